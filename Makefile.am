@@ -1,0 +1,39 @@
+AM_CPPFLAGS = -include config.h -I$(srcdir)/src -Isrc -DG_LOG_DOMAIN=\"differently\" $(DEPS_CFLAGS)
+AM_CFLAGS = $(WARN_CFLAGS) $(SANITIZE_CFLAGS)
+LDADD = libdifferently.a $(DEPS_LIBS) -lm
+
+# Every layer below src/fs/, shared by both programs and the unit tests.
+noinst_LIBRARIES = libdifferently.a
+libdifferently_a_SOURCES =
+
+bin_PROGRAMS =
+check_PROGRAMS =
+TESTS = $(check_PROGRAMS)
+
+# Scripts for the sandbox: "shell/list.sh.h" holds shell/list.sh as the string list_sh.
+embedded_scripts =
+BUILT_SOURCES = $(embedded_scripts:.sh=.sh.h)
+CLEANFILES = $(BUILT_SOURCES)
+EXTRA_DIST = README.md build-aux/embed $(embedded_scripts)
+
+%.sh.h: %.sh $(srcdir)/build-aux/embed
+	$(AM_V_GEN) $(MKDIR_P) $(@D) && $(srcdir)/build-aux/embed $< >$@.tmp && mv $@.tmp $@
+
+include src/base/build.mk
+include src/base/config/build.mk
+include src/provider/build.mk
+include src/provider/http/build.mk
+include src/provider/gcp/build.mk
+include src/provider/e2b/build.mk
+include src/provider/daytona/build.mk
+include src/provider/cloud-run/build.mk
+include src/provider/local/build.mk
+include src/shell/build.mk
+include src/shell/job/build.mk
+include src/cache/build.mk
+include src/pool/build.mk
+include src/fs/build.mk
+include src/cli/build.mk
+include tests/build.mk
+include tests/fuzz/build.mk
+include contrib/build.mk

@@ -1,0 +1,28 @@
+AC_INIT([differentlyfs], [0.1.0])
+AC_CONFIG_AUX_DIR([build-aux])
+AC_CONFIG_SRCDIR([src/base/error.c])
+AC_CONFIG_HEADERS([config.h])
+AM_INIT_AUTOMAKE([1.16 foreign subdir-objects tar-ustar -Wall -Wno-portability])
+AM_SILENT_RULES([yes])
+
+AC_PROG_CC
+AC_USE_SYSTEM_EXTENSIONS
+AC_SYS_LARGEFILE
+AM_PROG_AR
+AC_PROG_RANLIB
+
+PKG_CHECK_MODULES([DEPS], [gio-unix-2.0 >= 2.72 json-c >= 0.15 libcurl >= 7.81 libcrypto >= 3 zlib])
+PKG_CHECK_MODULES([FUSE], [fuse3 >= 3.10])
+
+AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [make warnings errors])])
+WARN_CFLAGS="-Wall -Wextra -Wshadow -Wmissing-prototypes -Wformat-security"
+AS_IF([test "x$enable_werror" = xyes], [WARN_CFLAGS="$WARN_CFLAGS -Werror"])
+AC_SUBST([WARN_CFLAGS])
+
+AC_ARG_ENABLE([sanitizers],
+  [AS_HELP_STRING([--enable-sanitizers=LIST], [build with -fsanitize=LIST])],
+  [SANITIZE_CFLAGS="-fsanitize=$enableval -fno-sanitize-recover=all -fno-omit-frame-pointer"])
+AC_SUBST([SANITIZE_CFLAGS])
+
+AC_CONFIG_FILES([Makefile])
+AC_OUTPUT

@@ -1,0 +1,6 @@
+libdifferently_a_SOURCES += \
+	src/base/error.c src/base/error.h \
+	src/base/json.c src/base/json.h \
+	src/base/report.c src/base/report.h \
+	src/base/stats.h \
+	src/base/wait.c src/base/wait.h

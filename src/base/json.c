@@ -1,0 +1,121 @@
+#include "base/json.h"
+
+json_object *
+dfs_json_parse (const char *text, gsize length)
+{
+  if (length == 0 || length >= G_MAXINT)
+    return NULL;
+  json_tokener *tokener = json_tokener_new ();
+  json_tokener_set_flags (tokener, JSON_TOKENER_STRICT);
+  g_autoptr (json_object) value = json_tokener_parse_ex (tokener, text, (int) length);
+  gboolean whole = json_tokener_get_parse_end (tokener) == length;
+  json_tokener_free (tokener);
+  if (!whole
+      || !(json_object_is_type (value, json_type_object)
+           || json_object_is_type (value, json_type_array)))
+    return NULL;
+  return g_steal_pointer (&value);
+}
+
+json_object *
+dfs_json_parse_bytes (GBytes *bytes)
+{
+  return dfs_json_parse (g_bytes_get_data (bytes, NULL), g_bytes_get_size (bytes));
+}
+
+const char *
+dfs_json_text (json_object *value)
+{
+  return json_object_to_json_string_ext (value,
+                                         JSON_C_TO_STRING_PLAIN | JSON_C_TO_STRING_NOSLASHESCAPE);
+}
+
+json_object *
+dfs_json_get (json_object *object, const char *key, json_type type)
+{
+  json_object *member = json_object_object_get (object, key);
+  return json_object_is_type (member, type) ? member : NULL;
+}
+
+const char *
+dfs_json_get_string (json_object *object, const char *key)
+{
+  return json_object_get_string (dfs_json_get (object, key, json_type_string));
+}
+
+gboolean
+dfs_json_get_bool (json_object *object, const char *key)
+{
+  return json_object_get_boolean (dfs_json_get (object, key, json_type_boolean));
+}
+
+gint64
+dfs_json_get_int (json_object *object, const char *key, gint64 fallback)
+{
+  json_object *member = json_object_object_get (object, key);
+  if (json_object_is_type (member, json_type_int) || json_object_is_type (member, json_type_double))
+    return json_object_get_int64 (member);
+
+  const char *text = dfs_json_get_string (object, key);
+  gint64 value;
+  if (text != NULL && g_ascii_string_to_signed (text, 10, G_MININT64, G_MAXINT64, &value, NULL))
+    return value;
+  return fallback;
+}
+
+gint64
+dfs_json_get_time (json_object *object, const char *key)
+{
+  const char *text = dfs_json_get_string (object, key);
+  g_autoptr (GDateTime) time = text != NULL ? g_date_time_new_from_iso8601 (text, NULL) : NULL;
+  return time != NULL ? g_date_time_to_unix (time) : 0;
+}
+
+gsize
+dfs_json_length (json_object *array)
+{
+  return json_object_is_type (array, json_type_array) ? json_object_array_length (array) : 0;
+}
+
+void
+dfs_json_set_string (json_object *object, const char *key, const char *value)
+{
+  g_autofree char *valid = value != NULL ? g_utf8_make_valid (value, -1) : NULL;
+  json_object_object_add (object, key, valid != NULL ? json_object_new_string (valid) : NULL);
+}
+
+void
+dfs_json_set_int (json_object *object, const char *key, gint64 value)
+{
+  json_object_object_add (object, key, json_object_new_int64 (value));
+}
+
+void
+dfs_json_set_bool (json_object *object, const char *key, gboolean value)
+{
+  json_object_object_add (object, key, json_object_new_boolean (value));
+}
+
+void
+dfs_json_set_time (json_object *object, const char *key, gint64 seconds)
+{
+  g_autoptr (GDateTime) time = seconds != 0 ? g_date_time_new_from_unix_utc (seconds) : NULL;
+  g_autofree char *text = time != NULL ? g_date_time_format_iso8601 (time) : NULL;
+  dfs_json_set_string (object, key, text);
+}
+
+json_object *
+dfs_json_add_object (json_object *object, const char *key)
+{
+  json_object *member = json_object_new_object ();
+  json_object_object_add (object, key, member);
+  return member;
+}
+
+json_object *
+dfs_json_add_array (json_object *object, const char *key)
+{
+  json_object *member = json_object_new_array ();
+  json_object_object_add (object, key, member);
+  return member;
+}

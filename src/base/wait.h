@@ -1,0 +1,33 @@
+/* Waits that yield to a GCancellable, and work on other threads. Times are in microseconds. */
+#pragma once
+
+#include <gio/gio.h>
+
+#define DFS_SECONDS(n) ((gint64) ((n) * (gint64) G_USEC_PER_SEC))
+#define DFS_MILLISECONDS(n) ((gint64) (n) *1000)
+#define DFS_FOREVER G_MAXINT64
+
+/* Holds @mutex to the end of the scope. */
+#define DFS_LOCK(mutex)                                                                            \
+  G_GNUC_UNUSED g_autoptr (GMutexLocker) G_PASTE (locker, __LINE__) = g_mutex_locker_new (mutex)
+
+/* Returns %FALSE only when cancelled. */
+gboolean dfs_sleep (gint64 duration, GCancellable *cancellable, GError **error);
+
+/**
+ * dfs_cond_wait:
+ * @deadline: monotonic time, or %DFS_FOREVER
+ *
+ * One g_cond_wait_until() that cancellation also ends. It may wake early, so call it in a loop
+ * that checks the condition and the deadline. Never cancel while holding @mutex.
+ *
+ * Returns: %FALSE only when cancelled
+ */
+gboolean dfs_cond_wait (GCond *cond, GMutex *mutex, gint64 deadline, GCancellable *cancellable,
+                        GError **error);
+
+/* Runs @func at once on a pooled thread. There is no limit on how many run, so it may block. */
+void dfs_spawn (void (*func) (gpointer data), gpointer data);
+
+/* Returns: (transfer full): @length random hex digits (at most 64), unique across machines */
+char *dfs_random_id (gsize length);

@@ -1,0 +1,155 @@
+/* One sandbox's files as a tree of nodes: cached, written back in order, and journaled.
+ *
+ * Everything is thread-safe. A function that takes @wait may need the network. If @wait is %NULL
+ * it fails with %DFS_ERROR_WOULD_BLOCK instead, having changed nothing; otherwise it blocks and
+ * yields to @wait. */
+#pragma once
+
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+
+#include "shell/remote.h"
+
+typedef struct DfsCache DfsCache;
+typedef struct DfsNode DfsNode;
+typedef struct DfsFile DfsFile;
+
+typedef struct
+{
+  const char *state_dir;
+  gint64 timeout; /* cache_timeout, in microseconds */
+  gboolean sync;
+  gboolean raw_symlinks;
+  /* Drops what the kernel caches of the node's data, and makes it send mapped pages that are
+   * dirty. Called with no lock held and never from within a node or file function; may block. */
+  void (*invalidate) (DfsNode *node, gpointer data);
+  gpointer data;
+} DfsCacheOptions;
+
+/* The memory for file data, which all caches share. */
+void dfs_cache_set_size (gsize bytes);
+
+/* Never waits. Starts sending what an earlier mount left in the journal for the gate's id. */
+DfsCache *dfs_cache_new (DfsRemote *remote, const DfsCacheOptions *options);
+DfsCache *dfs_cache_ref (DfsCache *self);
+void dfs_cache_unref (DfsCache *self);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC (DfsCache, dfs_cache_unref)
+
+typedef enum
+{
+  DFS_CLOSE_KEEP,    /* unmount: what is pending stays in the journal */
+  DFS_CLOSE_DISCARD, /* the user deleted the sandbox, with its pending changes */
+  DFS_CLOSE_RESCUE,  /* the sandbox vanished: what is pending is kept as files, and reported */
+} DfsCloseMode;
+
+/* Required before the last unref; a second call does nothing. Cancels requests and waits for the
+ * cache's own thread, so do not call it from a gate's callback. Nodes then give ESTALE. */
+void dfs_cache_close (DfsCache *self, DfsCloseMode mode);
+
+/* The barrier: waits for all earlier changes. Fails if they cannot land, or while any is refused.
+ */
+gboolean dfs_cache_sync (DfsCache *self, GCancellable *wait, GError **error);
+/* Makes the next use ask what changed. Call it after an exec or a resume. Sends no request. */
+void dfs_cache_expire (DfsCache *self);
+/* Forgets all listings and data. */
+void dfs_cache_refresh (DfsCache *self);
+/* Gives up on refused changes, so that barriers pass again. */
+void dfs_cache_discard (DfsCache *self);
+
+typedef struct
+{
+  guint64 pending_bytes;
+  guint pending_changes; /* counts each open file with unsent writes too */
+  guint refused_changes;
+  gint64 timeout; /* cache_timeout as it is now, stretched if quota is short */
+} DfsCacheStatus;
+
+DfsCacheStatus dfs_cache_get_status (DfsCache *self);
+
+/* A journal that an earlier mount left behind. */
+typedef struct
+{
+  char *pool;
+  char *sandbox;
+  char *id;
+} DfsLeftover;
+
+/* Returns: (transfer full) (element-type DfsLeftover). Call it before making any cache. */
+GPtrArray *dfs_cache_find_leftovers (const char *state_dir);
+/* For a sandbox that has gone: keeps the journal's changes as files, and reports where. */
+void dfs_cache_rescue_leftover (const char *state_dir, const DfsLeftover *leftover);
+
+/* Nodes. A pointer is aligned to 8 bytes, names one file for life, and keeps its cache alive. */
+
+DfsNode *dfs_cache_ref_root (DfsCache *self);
+DfsNode *dfs_node_ref (DfsNode *self);
+void dfs_node_unref (DfsNode *self);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC (DfsNode, dfs_node_unref)
+
+typedef struct
+{
+  char *name;
+  guint64 ino;
+  mode_t type;
+} DfsDirEntry;
+
+typedef struct
+{
+  const mode_t *mode; /* each is NULL to leave it alone */
+  const off_t *size;
+  const struct timespec *atime; /* UTIME_NOW works */
+  const struct timespec *mtime;
+} DfsAttrChange;
+
+/* Never waits: the attributes as last known. Inode numbers start at 2^32. */
+void dfs_node_peek (DfsNode *self, struct stat *out_stat);
+gboolean dfs_node_getattr (DfsNode *self, struct stat *out_stat, GCancellable *wait,
+                           GError **error);
+/* @file: (nullable): the descriptor of an ftruncate */
+gboolean dfs_node_setattr (DfsNode *self, DfsFile *file, const DfsAttrChange *change,
+                           struct stat *out_stat, GCancellable *wait, GError **error);
+/* The cache checks permissions itself, as the sandbox would: do not use default_permissions. */
+gboolean dfs_node_access (DfsNode *self, int mask, GCancellable *wait, GError **error);
+/* Applies the rule that keeps links inside files/. */
+char *dfs_node_readlink (DfsNode *self, GError **error);
+gboolean dfs_node_statfs (DfsNode *self, struct statvfs *out_stat, GCancellable *wait,
+                          GError **error);
+/* For files and directories. */
+gboolean dfs_node_fsync (DfsNode *self, GCancellable *wait, GError **error);
+
+/* Returns: (transfer full) (element-type DfsDirEntry): the entries, with "." and ".." */
+GArray *dfs_node_list (DfsNode *dir, GCancellable *wait, GError **error);
+
+/* These return a new reference. */
+DfsNode *dfs_node_lookup (DfsNode *dir, const char *name, struct stat *out_stat, GCancellable *wait,
+                          GError **error);
+/* Makes a directory, a FIFO, an empty file or, with @target, a symlink. @mode holds the type. */
+DfsNode *dfs_node_make (DfsNode *dir, const char *name, mode_t mode, const char *target,
+                        struct stat *out_stat, GCancellable *wait, GError **error);
+DfsNode *dfs_node_link (DfsNode *self, DfsNode *dir, const char *name, struct stat *out_stat,
+                        GCancellable *wait, GError **error);
+
+gboolean dfs_node_remove (DfsNode *dir, const char *name, gboolean is_dir, GCancellable *wait,
+                          GError **error);
+/* Takes RENAME_NOREPLACE. Gives EXDEV between sandboxes, as dfs_node_link() does. */
+gboolean dfs_node_rename (DfsNode *dir, const char *name, DfsNode *new_dir, const char *new_name,
+                          guint flags, GCancellable *wait, GError **error);
+
+/* Open files. @flags are those of open(2), O_TRUNC included. */
+
+/* @out_unchanged: whether what the kernel cached at the last open still holds */
+DfsFile *dfs_node_open (DfsNode *self, int flags, gboolean *out_unchanged, GCancellable *wait,
+                        GError **error);
+DfsFile *dfs_node_create (DfsNode *dir, const char *name, mode_t mode, int flags,
+                          struct stat *out_stat, GCancellable *wait, GError **error);
+/* Returns: (transfer none) */
+DfsNode *dfs_file_get_node (DfsFile *self);
+/* Short only at the end of the file. */
+GBytes *dfs_file_read (DfsFile *self, off_t offset, gsize size, GCancellable *wait, GError **error);
+/* @append: O_APPEND is set now and this is no mapped page, so @offset is only the kernel's guess */
+gboolean dfs_file_write (DfsFile *self, off_t offset, const void *data, gsize size, gboolean append,
+                         GCancellable *wait, GError **error);
+/* At each close(2). */
+gboolean dfs_file_flush (DfsFile *self, GCancellable *wait, GError **error);
+/* At the last one. Never waits. */
+void dfs_file_release (DfsFile *self);

@@ -1,0 +1,4 @@
+libdifferently_a_SOURCES += \
+	src/provider/adapters.c \
+	src/provider/gate.h \
+	src/provider/provider.c src/provider/provider.h

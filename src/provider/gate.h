@@ -1,0 +1,56 @@
+/* The gate that every command for one sandbox passes. It knows the sandbox's state, retries, fails
+ * fast when the sandbox is down, and shares the quota. All its functions are thread-safe. */
+#pragma once
+
+#include "provider/provider.h"
+
+typedef enum
+{
+  DFS_PRIORITY_INTERACTIVE, /* someone waits for just this */
+  DFS_PRIORITY_BULK,        /* part of a large transfer */
+  DFS_PRIORITY_PREFETCH,    /* a guess: one attempt, and it fails at once if it cannot go at once */
+} DfsPriority;
+
+/* How to send one request, which must be safe to repeat. */
+typedef struct
+{
+  DfsPriority priority;
+  guint duration;     /* seconds for which the script means to stay silent, as a long poll does */
+  gboolean uncertain; /* out, and never cleared: an attempt with no answer may have run */
+} DfsDelivery;
+
+typedef struct DfsGate DfsGate;
+
+DfsGate *dfs_gate_ref (DfsGate *self);
+void dfs_gate_unref (DfsGate *self);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC (DfsGate, dfs_gate_unref)
+
+DfsProvider *dfs_gate_get_provider (DfsGate *self);
+const char *dfs_gate_get_name (DfsGate *self);
+/* Returns %NULL until the provider has given one, which is before any command succeeds. */
+char *dfs_gate_dup_id (DfsGate *self);
+
+/* Never waits. Fails, as a command would, if the sandbox is known to be paused, failed or gone. */
+gboolean dfs_gate_check_state (DfsGate *self, GError **error);
+
+/* Whether so little of the minute's quota is left that only needed requests should go. */
+gboolean dfs_gate_quota_is_short (DfsGate *self);
+
+/**
+ * dfs_gate_exec:
+ *
+ * Waits for a sandbox that is starting or resuming, then for quota, and retries for up to
+ * retry_timeout. Failures of the sandbox or the provider go to dfs_report(). The script may run
+ * for as long as the provider allows.
+ *
+ * Returns: (transfer full): the script's output; or %NULL with a final code, or with
+ *   %DFS_ERROR_REPLY_TOO_BIG or %DFS_ERROR_TIMED_OUT, which are not retried
+ */
+GBytes *dfs_gate_exec (DfsGate *self, const char *script, gboolean in_workdir,
+                       DfsDelivery *delivery, GCancellable *cancellable, GError **error);
+
+/* Likewise; only with %DFS_CAN_TRANSFER. */
+gboolean dfs_gate_upload (DfsGate *self, const char *path, GBytes *data, DfsDelivery *delivery,
+                          GCancellable *cancellable, GError **error);
+GBytes *dfs_gate_download (DfsGate *self, const char *path, gsize max_size, DfsDelivery *delivery,
+                           GCancellable *cancellable, GError **error);

@@ -1,0 +1,146 @@
+#include "provider/provider.h"
+
+static const DfsAdapter *
+find_adapter (const DfsPoolConfig *config, GError **error)
+{
+  g_autoptr (GString) remedy = g_string_new ("Use one of:");
+  for (const DfsAdapter *const *row = dfs_adapters (); *row != NULL; row++)
+    {
+      if (g_str_equal ((*row)->name, config->adapter)
+          || g_strcmp0 ((*row)->alias, config->adapter) == 0)
+        return *row;
+      g_string_append_printf (remedy, " %s", (*row)->name);
+    }
+  dfs_pool_config_fail (config, "adapter", error, remedy->str, "there is no adapter '%s'",
+                        config->adapter);
+  return NULL;
+}
+
+DfsProvider *
+dfs_provider_new (DfsPoolConfig *config, const DfsProviderOptions *options, GError **error)
+{
+  const DfsAdapter *adapter = find_adapter (config, error);
+  if (adapter == NULL || !dfs_pool_config_check_keys (config, adapter->keys, error))
+    return NULL;
+
+  g_autoptr (DfsProvider) self = g_atomic_rc_box_alloc0 (adapter->size);
+  self->adapter = adapter;
+  self->config = dfs_pool_config_ref (config);
+  self->state_dir = g_strdup (options->state_dir);
+  self->retry_timeout = options->retry_timeout;
+  if (!adapter->init (self, error))
+    return NULL;
+
+  if (config->max_command_bytes != 0)
+    self->command_bytes = config->max_command_bytes;
+  if (config->max_reply_bytes != 0)
+    self->reply_bytes = config->max_reply_bytes;
+  if (config->requests_per_minute != 0)
+    self->requests_per_minute = config->requests_per_minute;
+  return g_steal_pointer (&self);
+}
+
+DfsProvider *
+dfs_provider_ref (DfsProvider *self)
+{
+  return g_atomic_rc_box_acquire (self);
+}
+
+static void
+provider_clear (gpointer data)
+{
+  DfsProvider *self = data;
+  if (self->adapter->finalize != NULL)
+    self->adapter->finalize (self);
+  dfs_pool_config_unref (self->config);
+  g_free (self->state_dir);
+  g_free (self->quota_key);
+}
+
+void
+dfs_provider_unref (DfsProvider *self)
+{
+  g_atomic_rc_box_release_full (self, provider_clear);
+}
+
+static void
+requirement_free (gpointer data)
+{
+  DfsRequirement *self = data;
+  g_free (self->what);
+  g_free (self->detail);
+  g_free (self->remedy);
+  g_free (self);
+}
+
+GPtrArray *
+dfs_provider_check (DfsProvider *self)
+{
+  GPtrArray *requirements = g_ptr_array_new_with_free_func (requirement_free);
+  self->adapter->check (self, requirements);
+  return requirements;
+}
+
+void
+dfs_requirements_add (GPtrArray *requirements, const char *what, gboolean met, const char *detail,
+                      const char *remedy)
+{
+  DfsRequirement *self = g_new (DfsRequirement, 1);
+  *self = (DfsRequirement){ g_strdup (what), met, g_strdup (detail), g_strdup (remedy) };
+  g_ptr_array_add (requirements, self);
+}
+
+const char *
+dfs_state_name (DfsState state)
+{
+  static const char *const names[] = {
+    [DFS_STATE_PROVISIONING] = "provisioning",
+    [DFS_STATE_RUNNING] = "running",
+    [DFS_STATE_PAUSING] = "pausing",
+    [DFS_STATE_PAUSED] = "paused",
+    [DFS_STATE_RESUMING] = "resuming",
+    [DFS_STATE_ERROR] = "error",
+    [DFS_STATE_GONE] = "gone",
+  };
+  return names[state];
+}
+
+DfsSandboxInfo *
+dfs_sandbox_info_copy (const DfsSandboxInfo *self)
+{
+  DfsSandboxInfo *copy = g_memdup2 (self, sizeof *self);
+  copy->name = g_strdup (self->name);
+  copy->id = g_strdup (self->id);
+  copy->template = g_strdup (self->template);
+  copy->reason = g_strdup (self->reason);
+  return copy;
+}
+
+void
+dfs_sandbox_info_free (DfsSandboxInfo *self)
+{
+  g_free (self->name);
+  g_free (self->id);
+  g_free (self->template);
+  g_free (self->reason);
+  g_free (self);
+}
+
+DfsSnapshotInfo *
+dfs_snapshot_info_copy (const DfsSnapshotInfo *self)
+{
+  DfsSnapshotInfo *copy = g_memdup2 (self, sizeof *self);
+  copy->name = g_strdup (self->name);
+  copy->id = g_strdup (self->id);
+  copy->source = g_strdup (self->source);
+  return copy;
+}
+
+void
+dfs_snapshot_info_free (DfsSnapshotInfo *self)
+{
+  g_free (self->name);
+  g_free (self->id);
+  g_free (self->source);
+  g_free (self);
+}

@@ -1,0 +1,201 @@
+/* The one interface behind which every backend sits. */
+#pragma once
+
+#include "base/config/config.h"
+#include "base/error.h"
+#include "base/stats.h"
+
+typedef enum
+{
+  DFS_STATE_PROVISIONING,
+  DFS_STATE_RUNNING,
+  DFS_STATE_PAUSING,
+  DFS_STATE_PAUSED,
+  DFS_STATE_RESUMING,
+  DFS_STATE_ERROR,
+  DFS_STATE_GONE,
+} DfsState;
+
+typedef enum
+{
+  DFS_CAN_PAUSE = 1 << 0,
+  DFS_CAN_SNAPSHOT = 1 << 1,
+  DFS_CAN_FORK = 1 << 2,
+  DFS_CAN_MOVE_TTL = 1 << 3,
+  DFS_CAN_TEMPLATE = 1 << 4,
+  DFS_CAN_LIMIT_EGRESS = 1 << 5, /* for each sandbox, through allowEgress */
+  DFS_CAN_ISOLATE = 1 << 6,
+  DFS_CAN_EXPIRE = 1 << 7,   /* deletes a sandbox at its TTL with no help from us */
+  DFS_CAN_TRANSFER = 1 << 8, /* has upload and download */
+} DfsCapability;
+
+/* Times are Unix seconds, and 0 is unknown or never. */
+typedef struct
+{
+  char *name;
+  char *id; /* never used for another sandbox, even one of the same name */
+  DfsState state;
+  char *template; /* nullable */
+  char *reason;   /* nullable: why it is in DFS_STATE_ERROR */
+  gint64 created;
+  gint64 expires; /* when its TTL ends, without any margin that the adapter adds */
+} DfsSandboxInfo;
+
+typedef struct
+{
+  char *name;
+  char *id;
+  char *source;     /* nullable: the sandbox's name, or else its id */
+  const char *kind; /* "disk" or "memory" */
+  gint64 created;
+  gint64 expires;
+} DfsSnapshotInfo;
+
+/* Called once the provider has accepted a create. @id is %NULL if it is not known yet. */
+typedef void (*DfsAcceptedFunc) (const char *id, gpointer data);
+
+typedef struct
+{
+  const char *name;
+  const char *template;        /* nullable: overrides the pool's */
+  const DfsSnapshotInfo *from; /* nullable */
+  guint ttl;                   /* seconds; 0 is the adapter's default */
+  GHashTable *env;             /* nullable; an adapter whose API has no variables ignores it */
+  DfsAcceptedFunc accepted;    /* nullable */
+  gpointer accepted_data;
+} DfsCreateRequest;
+
+typedef struct
+{
+  const char *script;  /* ASCII, POSIX sh, at most command_bytes long; its stdin is empty */
+  guint timeout;       /* seconds until the sandbox kills it */
+  gint64 silence;      /* microseconds without a byte until we give up; the script runs on */
+  gboolean in_workdir; /* start in the sandbox's working directory; otherwise anywhere */
+} DfsExecRequest;
+
+/* Something that a backend needs. */
+typedef struct
+{
+  char *what; /* such as "key project" or "program bwrap" */
+  gboolean met;
+  char *detail; /* nullable: what was found, or why it is not met; never a secret */
+  char *remedy; /* nullable if met */
+} DfsRequirement;
+
+typedef struct
+{
+  const char *state_dir;
+  gint64 retry_timeout; /* microseconds */
+} DfsProviderOptions;
+
+typedef struct DfsAdapter DfsAdapter;
+
+/* The start of every adapter's own struct. It does not change after init. */
+typedef struct
+{
+  /* Filled in before init. */
+  const DfsAdapter *adapter;
+  DfsPoolConfig *config;
+  char *state_dir;
+  gint64 retry_timeout;
+  DfsStats stats;
+
+  /* Filled in by init. The pool's keys then override the limits. */
+  DfsCapability capabilities;
+  const char *pause_keeps;   /* "disk", "memory" or NULL */
+  const char *snapshot_kind; /* likewise */
+  const char *isolation;     /* one sentence on what keeps a sandbox from the host */
+  gsize command_bytes;       /* the longest script */
+  gsize reply_bytes;         /* the most output, if it is base64 text */
+  guint command_seconds;     /* the longest timeout */
+  guint requests_per_minute; /* of exec, upload and download; 0 is no limit */
+  char *quota_key;           /* nullable: pools with the same key share that quota */
+} DfsProvider;
+
+/**
+ * DfsAdapter:
+ *
+ * Every function blocks, may run on many threads at once, and yields to its cancellable.
+ * Lifecycle functions retry by themselves for up to retry_timeout and return when the change is
+ * complete. exec, upload and download make one attempt, and the gate retries them. A sandbox that
+ * is gone gives %DFS_ERROR_NOT_FOUND. Snapshots and forks carry the working directory and $HOME.
+ */
+struct DfsAdapter
+{
+  const char *name;
+  const char *alias;       /* nullable */
+  const char *const *keys; /* its own configuration keys, NULL-ended */
+  gsize size;              /* of its struct */
+
+  /* Uses no network. Fails for a bad value; what is merely missing is for check to tell, and
+   * makes the other functions fail with the same cause. */
+  gboolean (*init) (DfsProvider *self, GError **error);
+  /* Optional. Also runs after a failed init. */
+  void (*finalize) (DfsProvider *self);
+  /* Adds every requirement that can be checked with no network, met or not. */
+  void (*check) (DfsProvider *self, GPtrArray *requirements);
+
+  /* This installation's sandboxes that are not gone: one DfsSandboxInfo for each name. */
+  GPtrArray *(*list) (DfsProvider *self, GCancellable *cancellable, GError **error);
+  DfsSandboxInfo *(*get) (DfsProvider *self, const char *id, GCancellable *cancellable,
+                          GError **error);
+  /* Returns when the provider calls it running. A taken name gives DFS_ERROR_EXISTS. */
+  DfsSandboxInfo *(*create) (DfsProvider *self, const DfsCreateRequest *request,
+                             GCancellable *cancellable, GError **error);
+  /* Returns once accepted, in any state. One that is already gone is a success. */
+  gboolean (*destroy) (DfsProvider *self, const char *id, GCancellable *cancellable,
+                       GError **error);
+
+  /* Returns the script's stdout, whatever its exit code; stderr may be mixed in or dropped.
+   * DFS_ERROR_PAUSED means that it did not run because the sandbox is paused. */
+  GBytes *(*exec) (DfsProvider *self, const char *id, const DfsExecRequest *request,
+                   GCancellable *cancellable, GError **error);
+
+  /* The rest is optional, and is called only with the matching capability. */
+
+  /* Finding the wanted state already there is a success. */
+  gboolean (*pause) (DfsProvider *self, const char *id, GCancellable *cancellable, GError **error);
+  gboolean (*resume) (DfsProvider *self, const char *id, GCancellable *cancellable, GError **error);
+  gboolean (*set_ttl) (DfsProvider *self, const char *id, guint ttl, GCancellable *cancellable,
+                       GError **error);
+  DfsSandboxInfo *(*fork) (DfsProvider *self, const char *id, const DfsCreateRequest *request,
+                           GCancellable *cancellable, GError **error);
+  DfsSnapshotInfo *(*snapshot) (DfsProvider *self, const char *id, const char *name, guint ttl,
+                                GCancellable *cancellable, GError **error);
+  GPtrArray *(*list_snapshots) (DfsProvider *self, GCancellable *cancellable, GError **error);
+  gboolean (*delete_snapshot) (DfsProvider *self, const char *snapshot_id,
+                               GCancellable *cancellable, GError **error);
+
+  /* Whole scratch files, by absolute path. A file's own failure is in DFS_ERRNO. */
+  gboolean (*upload) (DfsProvider *self, const char *id, const char *path, GBytes *data,
+                      gint64 silence, GCancellable *cancellable, GError **error);
+  GBytes *(*download) (DfsProvider *self, const char *id, const char *path, gsize max_size,
+                       gint64 silence, GCancellable *cancellable, GError **error);
+};
+
+/* Returns: (transfer none): every adapter, %NULL-ended */
+const DfsAdapter *const *dfs_adapters (void);
+
+/* Fails with %DFS_ERROR_CONFIG for an unknown adapter, an unknown key or a bad value. */
+DfsProvider *dfs_provider_new (DfsPoolConfig *config, const DfsProviderOptions *options,
+                               GError **error);
+DfsProvider *dfs_provider_ref (DfsProvider *self);
+void dfs_provider_unref (DfsProvider *self);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC (DfsProvider, dfs_provider_unref)
+
+/* Returns: (transfer full) (element-type DfsRequirement): the result of the adapter's check */
+GPtrArray *dfs_provider_check (DfsProvider *self);
+/* Copies its strings. */
+void dfs_requirements_add (GPtrArray *requirements, const char *what, gboolean met,
+                           const char *detail, const char *remedy);
+
+/* The word that a status file shows. */
+const char *dfs_state_name (DfsState state);
+
+DfsSandboxInfo *dfs_sandbox_info_copy (const DfsSandboxInfo *self);
+void dfs_sandbox_info_free (DfsSandboxInfo *self);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC (DfsSandboxInfo, dfs_sandbox_info_free)
+
+DfsSnapshotInfo *dfs_snapshot_info_copy (const DfsSnapshotInfo *self);
+void dfs_snapshot_info_free (DfsSnapshotInfo *self);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC (DfsSnapshotInfo, dfs_snapshot_info_free)
