@@ -2,14 +2,8 @@
  * fast when the sandbox is down, and shares the quota. All its functions are thread-safe. */
 #pragma once
 
+#include "provider/limiter.h"
 #include "provider/provider.h"
-
-typedef enum
-{
-  DFS_PRIORITY_INTERACTIVE, /* someone waits for just this */
-  DFS_PRIORITY_BULK,        /* part of a large transfer */
-  DFS_PRIORITY_PREFETCH,    /* a guess: one attempt, and it fails at once if it cannot go at once */
-} DfsPriority;
 
 /* How to send one request, which must be safe to repeat. */
 typedef struct

@@ -1,0 +1,70 @@
+/* One sandbox: its state, its files and its commands. A new sandbox with an old name is a new
+ * object, and the old one gives %DFS_ERROR_NOT_FOUND.
+ *
+ * Everything is thread-safe. A function that takes @wait fails with %DFS_ERROR_WOULD_BLOCK if @wait
+ * is %NULL and it cannot answer from memory. One that takes @cancellable always blocks, and puts
+ * failures of the provider or the sandbox in the errors file itself. Others never wait. */
+#pragma once
+
+#include "base/json.h"
+#include "cache/cache.h"
+#include "shell/job/job.h"
+
+typedef struct DfsPool DfsPool;
+typedef struct DfsSandbox DfsSandbox;
+
+DfsSandbox *dfs_sandbox_ref (DfsSandbox *self);
+void dfs_sandbox_unref (DfsSandbox *self);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC (DfsSandbox, dfs_sandbox_unref)
+
+const char *dfs_sandbox_get_name (DfsSandbox *self);
+DfsPool *dfs_sandbox_get_pool (DfsSandbox *self);
+DfsRemote *dfs_sandbox_get_remote (DfsSandbox *self);
+/* Differs for each object in this process, and is never 0. */
+guint64 dfs_sandbox_get_serial (DfsSandbox *self);
+
+/* As last known. The state is %DFS_STATE_GONE once it is deleted. */
+DfsState dfs_sandbox_peek_state (DfsSandbox *self);
+/* Returns: (transfer full): as last known; the id may be %NULL while it is provisioning */
+DfsSandboxInfo *dfs_sandbox_peek_info (DfsSandbox *self);
+
+/* For the status file: as the pool's list, at most 5 s old, has it. */
+gboolean dfs_sandbox_get_state (DfsSandbox *self, DfsState *out_state, GCancellable *wait,
+                                GError **error);
+/* Returns: (transfer full): the info file, likewise */
+json_object *dfs_sandbox_describe (DfsSandbox *self, GCancellable *wait, GError **error);
+
+/* Returns: (transfer full): made on first use, in any state. Fails only if the sandbox is gone. */
+DfsCache *dfs_sandbox_ref_cache (DfsSandbox *self, GError **error);
+
+/**
+ * dfs_sandbox_run:
+ *
+ * Waits for the sandbox to answer and for pending changes, runs @job, once, and returns when it
+ * has ended, with any exit code. Cancelling ends the job's process group.
+ */
+gboolean dfs_sandbox_run (DfsSandbox *self, DfsJob *job, GCancellable *cancellable, GError **error);
+/* Returns: (transfer full) (nullable): the job that stdout, stderr and exit_code show */
+DfsJob *dfs_sandbox_ref_last_job (DfsSandbox *self);
+gboolean dfs_sandbox_kill (DfsSandbox *self, const char *job_id, GCancellable *cancellable,
+                           GError **error);
+
+/* Waits until a sandbox that is starting or resuming answers; fails unless it then runs. */
+gboolean dfs_sandbox_wait_ready (DfsSandbox *self, GCancellable *cancellable, GError **error);
+gboolean dfs_sandbox_pause (DfsSandbox *self, GCancellable *cancellable, GError **error);
+gboolean dfs_sandbox_resume (DfsSandbox *self, GCancellable *cancellable, GError **error);
+gboolean dfs_sandbox_set_ttl (DfsSandbox *self, guint ttl, GCancellable *cancellable,
+                              GError **error);
+/* @name may be %NULL and @ttl 0, for the defaults. Returns: (transfer full): the name */
+char *dfs_sandbox_snapshot (DfsSandbox *self, const char *name, guint ttl,
+                            GCancellable *cancellable, GError **error);
+/* Returns: (transfer full): the new sandbox, once it answers */
+DfsSandbox *dfs_sandbox_fork (DfsSandbox *self, const char *name, guint ttl,
+                              GCancellable *cancellable, GError **error);
+/* In any state, with its pending changes. One that is already gone is a success. */
+gboolean dfs_sandbox_delete (DfsSandbox *self, GCancellable *cancellable, GError **error);
+
+/* The ctl lines of these names. The last two may call the cache's invalidate, and so may block. */
+gboolean dfs_sandbox_sync (DfsSandbox *self, GCancellable *cancellable, GError **error);
+void dfs_sandbox_refresh (DfsSandbox *self);
+void dfs_sandbox_discard (DfsSandbox *self);

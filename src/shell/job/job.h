@@ -1,0 +1,69 @@
+/* A user's command, spooled in the sandbox so that it runs at most once and may run for long.
+ * Everything is thread-safe. */
+#pragma once
+
+#include "shell/remote.h"
+
+enum
+{
+  DFS_JOB_KEPT_BYTES = 64 << 20, /* of each stream; a DfsOutputFunc gets all of it regardless */
+  DFS_EXIT_TIMED_OUT = 124,
+};
+
+typedef enum
+{
+  DFS_STDOUT,
+  DFS_STDERR,
+  DFS_N_STREAMS,
+} DfsStream;
+
+/* Called on the thread that runs the job, with no lock held. Blocking slows the job's polling. */
+typedef void (*DfsOutputFunc) (DfsStream stream, const void *bytes, gsize size, gpointer data);
+
+typedef struct
+{
+  const char *command;  /* for bash, or else sh */
+  const char *cwd;      /* nullable: absolute, or relative to the root */
+  GHashTable *env;      /* nullable: name to value, over the sandbox's own variables */
+  GBytes *input;        /* nullable */
+  gboolean open_input;  /* dfs_job_feed() will add to @input, and end it */
+  double timeout;       /* seconds; 0 is the pool's execTimeout, or none */
+  gsize kept_bytes;     /* of each stream; 0 is DFS_JOB_KEPT_BYTES */
+  DfsOutputFunc output; /* nullable */
+  gpointer output_data;
+} DfsJobSpec;
+
+typedef struct
+{
+  int exit_code; /* 128 + N after signal N */
+  gboolean timed_out;
+  guint64 total[DFS_N_STREAMS]; /* bytes written, which may be more than were kept */
+} DfsJobResult;
+
+typedef struct DfsJob DfsJob;
+
+/* Copies @spec and sends nothing; see dfs_sandbox_run(). Fails for a bad variable or timeout. */
+DfsJob *dfs_job_new (const DfsJobSpec *spec, GError **error);
+DfsJob *dfs_job_ref (DfsJob *self);
+void dfs_job_unref (DfsJob *self);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC (DfsJob, dfs_job_unref)
+
+const char *dfs_job_get_id (DfsJob *self);
+
+/**
+ * dfs_job_feed:
+ * @bytes: (nullable): %NULL ends the input
+ * @wait: (nullable): if %NULL, a full queue gives %DFS_ERROR_WOULD_BLOCK
+ *
+ * Queues input for a job with open_input, also before it runs. Gives EPIPE once the job is over.
+ */
+gboolean dfs_job_feed (DfsJob *self, GBytes *bytes, GCancellable *wait, GError **error);
+
+/* The output that has arrived and is kept. These never wait. */
+gsize dfs_job_get_output_size (DfsJob *self, DfsStream stream);
+/* Returns: (transfer full): up to @size bytes; G_MAXSIZE gives all from @offset on */
+GBytes *dfs_job_read_output (DfsJob *self, DfsStream stream, gsize offset, gsize size);
+/* The real time, in microseconds, at which the job was made or its output or result changed. */
+gint64 dfs_job_get_mtime (DfsJob *self);
+/* Returns %FALSE unless the command has ended. */
+gboolean dfs_job_get_result (DfsJob *self, DfsJobResult *out_result);
