@@ -1,0 +1,62 @@
+#include "provider/http/retry.h"
+
+#include "base/wait.h"
+
+#define FIRST_DELAY DFS_MILLISECONDS (100)
+#define FIRST_THROTTLED_DELAY DFS_SECONDS (1)
+#define LONGEST_DELAY DFS_SECONDS (16)
+#define JITTER 0.25
+#define SHORTEST_POLL DFS_MILLISECONDS (50)
+#define LONGEST_POLL DFS_SECONDS (1)
+
+DfsRetry
+dfs_retry_begin (DfsProvider *provider, gboolean repeatable)
+{
+  return (DfsRetry){ provider, repeatable, g_get_monotonic_time () + provider->retry_timeout,
+                     FIRST_DELAY };
+}
+
+gboolean
+dfs_retry_again (DfsRetry *self, const GError *failure, GCancellable *cancellable, GError **error)
+{
+  gboolean throttled = dfs_error_is (failure, DFS_ERROR_THROTTLED);
+  gboolean unknown = dfs_error_is (failure, DFS_ERROR_OUTCOME_UNKNOWN);
+  if (!throttled && !dfs_error_is (failure, DFS_ERROR_NOT_RUN) && !(unknown && self->repeatable))
+    {
+      g_propagate_error (error, g_error_copy (failure));
+      return FALSE;
+    }
+
+  gint64 left = self->deadline - g_get_monotonic_time ();
+  gint64 asked = dfs_error_get_retry_after (failure);
+  if (left <= asked)
+    return dfs_fail (error, throttled ? DFS_ERROR_CAPACITY : DFS_ERROR_UNAVAILABLE,
+                     unknown ? NULL : dfs_error_remedy (failure), "%s", failure->message);
+
+  if (throttled)
+    self->delay = MAX (self->delay, FIRST_THROTTLED_DELAY);
+  gint64 delay = (gint64) ((double) self->delay * g_random_double_range (1 - JITTER, 1 + JITTER));
+  self->delay = MIN (self->delay * 2, LONGEST_DELAY);
+  if (!dfs_sleep (CLAMP (delay, asked, left), cancellable, error))
+    return FALSE;
+  self->provider->stats.retries++;
+  return TRUE;
+}
+
+DfsPoll
+dfs_poll_begin (gint64 timeout)
+{
+  return (DfsPoll){ g_get_monotonic_time (), timeout };
+}
+
+gboolean
+dfs_poll_again (const DfsPoll *self, const char *what, GCancellable *cancellable, GError **error)
+{
+  gint64 waited = g_get_monotonic_time () - self->start;
+  if (waited >= self->timeout)
+    return dfs_fail (error, DFS_ERROR_UNAVAILABLE,
+                     "Look again later, since it may still happen, and check the provider's status",
+                     "Gave up after waiting %" G_GINT64_FORMAT " s for %s",
+                     self->timeout / G_USEC_PER_SEC, what);
+  return dfs_sleep (CLAMP (waited / 2, SHORTEST_POLL, LONGEST_POLL), cancellable, error);
+}
