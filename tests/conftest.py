@@ -1,0 +1,196 @@
+"""Fixtures and marks. doc/testing.md lists them."""
+
+import itertools
+import os
+import shutil
+import subprocess
+import threading
+
+import pytest
+
+pytest.register_assert_rewrite("harness")
+
+from emulators import launcher  # noqa: E402
+from emulators.disk import public_directory, remove_tree  # noqa: E402
+from emulators.variant import Variant  # noqa: E402
+from harness import Mount, backends  # noqa: E402
+
+DEFAULT_BACKENDS = ("local", "gcp")
+DEFAULT_DEADLINE = 180
+MARKS = [
+    "backends(*names): run on these; 'all' and 'emulated' name groups (default: local and gcp)",
+    "both_modes: run with write-back and with -o sync",
+    "options(*options): the mount's -o options",
+    "pool(keys): more keys for the pool, as a dict or as keywords",
+    "variant(**fields): what kind of sandbox it is; see emulators/variant.py",
+    "emulator(**options): arguments for the backend's emulator",
+    f"deadline(seconds): when the daemon is killed and the test fails ({DEFAULT_DEADLINE})",
+    "unsanitized: measures memory or CPU, or is too slow, so the sanitizer runs leave it out",
+]
+
+
+def pytest_configure(config):
+    for mark in MARKS:
+        config.addinivalue_line("markers", mark)
+    # A vforked child that touches the mount would wait for an emulator, which needs the GIL.
+    subprocess._USE_VFORK = False
+    os.umask(0o022)
+    launcher.start()
+
+
+def expand_backends(wanted):
+    for name in wanted:
+        if name == "all":
+            yield from backends.names()
+        elif name == "emulated":
+            yield from (other for other in backends.names()
+                        if issubclass(backends.load(other), backends.EmulatedBackend))
+        else:
+            yield name
+
+
+def pytest_generate_tests(metafunc):
+    given = {name.strip() for mark in metafunc.definition.iter_markers("parametrize")
+             for name in (mark.args[0].split(",") if isinstance(mark.args[0], str)
+                          else mark.args[0])}
+    open_names = set(metafunc.fixturenames) - given
+    if "backend_name" in open_names:
+        mark = metafunc.definition.get_closest_marker("backends")
+        names = expand_backends(mark.args if mark else DEFAULT_BACKENDS)
+        metafunc.parametrize("backend_name", list(dict.fromkeys(names)))
+    if "mode" in open_names and metafunc.definition.get_closest_marker("both_modes"):
+        metafunc.parametrize("mode", ["writeback", "sync"])
+
+
+def mark_keywords(request, name):
+    keywords = {}
+    for mark in reversed(list(request.node.iter_markers(name))):
+        keywords.update(*mark.args, **mark.kwargs)
+    return keywords
+
+
+@pytest.fixture(scope="session")
+def fuse():
+    if not shutil.which("fusermount3"):
+        pytest.exit("fusermount3 is missing: install the fuse3 package", 1)
+    try:
+        os.close(os.open("/dev/fuse", os.O_RDWR))
+    except OSError as error:
+        pytest.exit(f"these tests need FUSE, but /dev/fuse does not open: {error.strerror}. Load "
+                    "the fuse module; give a container --device /dev/fuse --cap-add SYS_ADMIN", 1)
+
+
+class Rig:
+    """Everything that one test starts, ended in the right order."""
+
+    def __init__(self):
+        self.directory = public_directory("dfs-test-")
+        self.mounts, self.backends, self.cleanups = [], [], []
+        self._numbers = itertools.count(1)
+
+    def new_directory(self, prefix):
+        path = self.directory / f"{prefix}{next(self._numbers)}"
+        path.mkdir()
+        return path
+
+    def abort(self):
+        for mount in self.mounts:
+            mount.abort("the test passed its deadline")
+
+    def close(self):
+        for backend in self.backends:
+            backend.heal()
+        problems = [problem for mount in reversed(self.mounts) for problem in mount.close()]
+        for mount in self.mounts:
+            print(f"--- log of {mount.path}\n{mount.log()[-8000:]}")
+        problems += [problem for backend in self.backends for problem in backend.close() or ()]
+        backends.end_processes_in(self.directory)
+        for cleanup in reversed(self.cleanups):
+            cleanup()
+        remove_tree(self.directory)
+        return problems
+
+
+@pytest.fixture
+def rig(request):
+    mark = request.node.get_closest_marker("deadline")
+    rig = Rig()
+    watchdog = threading.Timer(mark.args[0] if mark else DEFAULT_DEADLINE, rig.abort)
+    watchdog.daemon = True
+    watchdog.start()
+    yield rig
+    watchdog.cancel()
+    if problems := rig.close():
+        pytest.fail("\n".join(problems), pytrace=False)
+
+
+@pytest.fixture
+def workdir(rig):
+    """An empty directory that, unlike tmp_path, a guest's user can enter."""
+    return rig.new_directory("work")
+
+
+@pytest.fixture
+def mode():
+    return "writeback"
+
+
+@pytest.fixture
+def variant(request):
+    return Variant(**mark_keywords(request, "variant"))
+
+
+@pytest.fixture
+def make_backend(rig, variant):
+    """make_backend(name, variant=..., **emulator_options)"""
+    def make(name, variant=variant, **options):
+        rig.backends.append(backends.load(name)(rig.new_directory(name), variant, **options))
+        return rig.backends[-1]
+    return make
+
+
+@pytest.fixture
+def backend(request, make_backend, backend_name):
+    emulated = issubclass(backends.load(backend_name), backends.EmulatedBackend)
+    return make_backend(backend_name, **mark_keywords(request, "emulator") if emulated else {})
+
+
+@pytest.fixture
+def emulator(backend):
+    return backend.emulator
+
+
+@pytest.fixture
+def make_mount(request, fuse, rig, mode):
+    """make_mount(*backends, keys={...}, start=True, **arguments of Mount)
+
+    Each backend becomes a pool of its name, with `keys` added; a key set to None is left out.
+    """
+    def make(*used, keys=None, pools=None, options=(), env=None, start=True, **arguments):
+        keys = {**mark_keywords(request, "pool"), **(keys or {})}
+        pools = {**{one.name: {**one.pool_config(), **keys} for one in used}, **(pools or {})}
+        env = {**{k: v for one in used for k, v in one.environment().items()}, **(env or {})}
+        marked = [option for mark in reversed(list(request.node.iter_markers("options")))
+                  for option in mark.args]
+        mount = Mount(rig.new_directory("mount"), pools,
+                      [*["sync"] * (mode == "sync"), *marked, *options], env,
+                      backends={one.name: one for one in used}, **arguments)
+        rig.mounts.append(mount)
+        return mount.start() if start else mount
+    return make
+
+
+@pytest.fixture
+def mount(make_mount, backend):
+    return make_mount(backend)
+
+
+@pytest.fixture
+def pool(mount):
+    return mount.pool()
+
+
+@pytest.fixture
+def sandbox(pool):
+    """A running sandbox named "box"."""
+    return pool.create("box")

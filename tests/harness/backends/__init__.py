@@ -1,0 +1,97 @@
+"""Each module here defines BACKEND, a subclass of Backend, and gives it the module's name."""
+
+import importlib
+import os
+import pkgutil
+import signal
+import subprocess
+from pathlib import Path
+
+from emulators.guest import signal_all
+from emulators.variant import SYSTEM_PATH, Variant
+
+
+def names():
+    return sorted(module.name for module in pkgutil.iter_modules(__path__))
+
+
+def load(name):
+    return importlib.import_module(f"{__name__}.{name}").BACKEND
+
+
+class Backend:
+    """What one pool needs. As it stands, it suits sandboxes that are folders on this machine."""
+
+    emulator = None
+
+    def __init__(self, directory, variant=Variant()):
+        self.name = type(self).__module__.rpartition(".")[2]
+        self.directory = Path(directory)  # its own; removed after the test
+        self.variant = variant
+
+    def pool_config(self):
+        raise NotImplementedError
+
+    def environment(self):
+        """Variables for the daemon."""
+        return {}
+
+    def root(self, sandbox):
+        """The folder on this machine that holds what files/ shows."""
+        if not sandbox.info().get("root"):
+            os.listdir(sandbox.files)
+        return Path(sandbox.info()["root"])
+
+    def remote(self, sandbox, command):
+        """Returns something with stdout and stderr, in bytes, and returncode."""
+        return subprocess.run(["bash", "-c", command], cwd=sandbox.root, env={"PATH": SYSTEM_PATH},
+                              stdin=subprocess.DEVNULL, capture_output=True, timeout=120)
+
+    def heal(self):
+        """Ends every fault, so that the daemon can end quickly."""
+
+    def close(self):
+        """Runs after the mounts have ended. Returns what went wrong, if anything."""
+
+
+class EmulatedBackend(Backend):
+    """A subclass only has to name its emulator_class."""
+
+    emulator_class = None
+
+    def __init__(self, directory, variant=Variant(), **options):
+        super().__init__(directory, variant)
+        self.emulator = self.emulator_class(variant=variant, **options).start()
+
+    def pool_config(self):
+        return self.emulator.pool_config()
+
+    def root(self, sandbox):
+        return sandbox.guest.workspace
+
+    def remote(self, sandbox, command):
+        return sandbox.guest.run(command, env={"BASH_ENV": ""}, timeout=120)
+
+    def heal(self):
+        self.emulator.heal()
+
+    def close(self):
+        self.emulator.stop()
+        return self.emulator.crashes
+
+
+def end_processes_in(directory):
+    """Unmounting ends no job, so this ends those whose $HOME or folder is a test's."""
+    def find():
+        found = set()
+        for pid in filter(str.isdigit, os.listdir("/proc")):
+            try:
+                if (os.readlink(f"/proc/{pid}/cwd").startswith(f"{directory}/")
+                        or os.fsencode(f"HOME={directory}/")
+                        in Path(f"/proc/{pid}/environ").read_bytes()):
+                    found.add(int(pid))
+            except OSError:
+                continue
+        return found - {os.getpid()}
+
+    signal_all(find, signal.SIGKILL)
