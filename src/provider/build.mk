@@ -1,5 +1,5 @@
 libdifferently_a_SOURCES += \
 	src/provider/adapters.c \
-	src/provider/gate.h \
-	src/provider/limiter.h \
+	src/provider/gate.c src/provider/gate-send.c src/provider/gate.h src/provider/gate-private.h \
+	src/provider/limiter.c src/provider/limiter.h \
 	src/provider/provider.c src/provider/provider.h

@@ -48,3 +48,39 @@ gboolean dfs_gate_upload (DfsGate *self, const char *path, GBytes *data, DfsDeli
                           GCancellable *cancellable, GError **error);
 GBytes *dfs_gate_download (DfsGate *self, const char *path, gsize max_size, DfsDelivery *delivery,
                            GCancellable *cancellable, GError **error);
+
+/* The rest is for the sandbox's owner. */
+
+/* Returns: (transfer full): the limiter of @provider's gates; hold it to keep its count */
+DfsLimiter *dfs_gate_ref_limiter (DfsProvider *provider);
+
+/* Called with the gate locked, when a command finds the sandbox gone. It must not block. */
+typedef void (*DfsGoneFunc) (gpointer data);
+
+DfsGate *dfs_gate_new (DfsProvider *provider, const DfsSandboxInfo *info, DfsGoneFunc gone,
+                       gpointer data);
+/* Makes all commands fail, those under way too, and ends the callbacks. */
+void dfs_gate_close (DfsGate *self);
+
+DfsState dfs_gate_get_state (DfsGate *self);
+DfsSandboxInfo *dfs_gate_dup_info (DfsGate *self);
+/* Takes the id, template and times of @info, but not its state. */
+void dfs_gate_set_details (DfsGate *self, const DfsSandboxInfo *info);
+
+/* Sets the state, which then stays until the owner changes it. Nothing follows DFS_STATE_GONE. */
+void dfs_gate_hold (DfsGate *self, DfsState state, const char *reason);
+/* Sets the state, and lets the provider's word change it. If @state is one of transition, the next
+ * command asks the provider first. */
+void dfs_gate_release (DfsGate *self, DfsState state);
+gboolean dfs_gate_is_held (DfsGate *self);
+/* The monotonic time at which the state was last set by the owner or found out by a command. */
+gint64 dfs_gate_get_change_time (DfsGate *self);
+/* Takes what the provider said when @asked, unless the gate is held or has changed since. */
+void dfs_gate_observe (DfsGate *self, const DfsSandboxInfo *info, gint64 asked);
+
+/* Waits until a sandbox that is starting or resuming has done so, and fails unless it runs. */
+gboolean dfs_gate_wait_running (DfsGate *self, GCancellable *cancellable, GError **error);
+/* Waits until no request is under way, but not for long: a stalled one may never end. */
+gboolean dfs_gate_drain (DfsGate *self, GCancellable *cancellable, GError **error);
+/* Sends an empty command until one is answered, although the gate is held in a transition. */
+gboolean dfs_gate_ping (DfsGate *self, GCancellable *cancellable, GError **error);

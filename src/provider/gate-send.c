@@ -1,0 +1,313 @@
+/* How a request passes the gate: a slot, quota, attempts, and giving up. */
+#include "base/report.h"
+#include "provider/gate-private.h"
+
+#define LEAST_SILENCE DFS_SECONDS (2)
+#define PING_SILENCE DFS_MILLISECONDS (1500)
+#define LEAST_START_TIME DFS_SECONDS (10)
+#define FIRST_BACKOFF DFS_MILLISECONDS (100)
+#define LONGEST_BACKOFF DFS_SECONDS (2)
+#define LONGEST_THROTTLED_BACKOFF DFS_SECONDS (8)
+
+/* Requests under way for one sandbox. Long polls mostly sleep, and so are counted apart. */
+enum
+{
+  MAX_BACKGROUND_REQUESTS = 16,
+  MAX_REQUESTS = 24,
+  MAX_LONG_POLLS = 256,
+};
+
+typedef struct Call Call;
+typedef gboolean (*AttemptFunc) (Call *call, const char *id, gint64 silence, GError **error);
+
+struct Call
+{
+  DfsGate *gate;
+  AttemptFunc attempt;
+  DfsDelivery *delivery;
+  GCancellable *cancellable; /* ours: the caller's and dfs_gate_close() both cancel it */
+  gboolean starting;         /* goes although the gate is held in a transition */
+  gint64 budget;             /* what is left of retry_timeout */
+
+  const char *text; /* the script or the path */
+  gboolean in_workdir;
+  GBytes *data;
+  gsize max_size;
+  GBytes *reply;
+};
+
+static gboolean
+attempt_exec (Call *call, const char *id, gint64 silence, GError **error)
+{
+  DfsProvider *provider = call->gate->provider;
+  DfsExecRequest request = { call->text, provider->command_seconds, silence, call->in_workdir };
+  call->reply = provider->adapter->exec (provider, id, &request, call->cancellable, error);
+  return call->reply != NULL;
+}
+
+static gboolean
+attempt_ping (Call *call, const char *id, gint64 silence, GError **error)
+{
+  DfsProvider *provider = call->gate->provider;
+  DfsExecRequest request = { "true", provider->command_seconds, silence, FALSE };
+  g_autoptr (GBytes) reply =
+      provider->adapter->exec (provider, id, &request, call->cancellable, error);
+  return reply != NULL;
+}
+
+static gboolean
+attempt_upload (Call *call, const char *id, gint64 silence, GError **error)
+{
+  DfsProvider *provider = call->gate->provider;
+  return provider->adapter->upload (provider, id, call->text, call->data, silence,
+                                    call->cancellable, error);
+}
+
+static gboolean
+attempt_download (Call *call, const char *id, gint64 silence, GError **error)
+{
+  DfsProvider *provider = call->gate->provider;
+  call->reply = provider->adapter->download (provider, id, call->text, call->max_size, silence,
+                                             call->cancellable, error);
+  return call->reply != NULL;
+}
+
+static guint *
+slots_of (Call *call)
+{
+  return call->delivery->duration > 0 ? &call->gate->long_polls : &call->gate->requests;
+}
+
+static gboolean
+take_slot (Call *call, GError **error)
+{
+  DfsGate *self = call->gate;
+  DfsPriority priority = call->delivery->priority;
+  guint most = priority == DFS_PRIORITY_INTERACTIVE ? MAX_REQUESTS : MAX_BACKGROUND_REQUESTS;
+  if (call->delivery->duration > 0)
+    most = MAX_LONG_POLLS;
+
+  DFS_LOCK (&self->lock);
+  while (*slots_of (call) >= most)
+    {
+      if (priority == DFS_PRIORITY_PREFETCH)
+        return dfs_fail (error, DFS_ERROR_THROTTLED, NULL, "Too busy for a prefetch");
+      if (!dfs_cond_wait (&self->changed, &self->lock, DFS_FOREVER, call->cancellable, error))
+        return FALSE;
+    }
+  ++*slots_of (call);
+  return TRUE;
+}
+
+static void
+return_slot (Call *call)
+{
+  DFS_LOCK (&call->gate->lock);
+  --*slots_of (call);
+  g_cond_broadcast (&call->gate->changed);
+}
+
+static void
+note_answer (DfsGate *self, gint64 took)
+{
+  DFS_LOCK (&self->lock);
+  g_clear_error (&self->down);
+  if (self->round_trip == 0 || took < self->round_trip)
+    self->round_trip = took;
+}
+
+/* Quota comes before the slot, or bulk requests that wait for quota would hold every slot. */
+static gboolean
+send_once (Call *call, AttemptFunc attempt, gint64 silence, GError **error)
+{
+  DfsGate *self = call->gate;
+  if (!dfs_limiter_acquire (self->limiter, call->delivery->priority, self, call->cancellable,
+                            error))
+    return FALSE;
+  gint64 queued = g_get_monotonic_time ();
+  if (!take_slot (call, error))
+    return FALSE;
+
+  /* The sandbox may have been paused during those waits, and a command would wake it. */
+  g_autofree char *id = dfs_gate_dup_id (self);
+  gint64 start = g_get_monotonic_time ();
+  gboolean ok = dfs_gate_check_state (self, error) && attempt (call, id, silence, error);
+  return_slot (call);
+
+  gint64 end = g_get_monotonic_time ();
+  call->budget -= end - queued;
+  if (ok)
+    note_answer (self, end - start);
+  return ok;
+}
+
+static gboolean
+is_transient (const GError *error)
+{
+  return dfs_error_is (error, DFS_ERROR_THROTTLED) || dfs_error_is (error, DFS_ERROR_NOT_RUN)
+         || dfs_error_is (error, DFS_ERROR_OUTCOME_UNKNOWN);
+}
+
+/* After a call has given up, one short ping decides, so that the next neither waits nor fails for
+ * an outage that is over. */
+static gboolean
+check_alive (Call *call, GError **error)
+{
+  DfsGate *self = call->gate;
+  g_mutex_lock (&self->lock);
+  g_autoptr (GError) down = self->down != NULL ? g_error_copy (self->down) : NULL;
+  gint64 silence = MAX (PING_SILENCE, 3 * self->round_trip);
+  g_mutex_unlock (&self->lock);
+  if (down == NULL || call->starting)
+    return TRUE;
+  if (call->delivery->priority == DFS_PRIORITY_PREFETCH)
+    return dfs_propagate (error, &down);
+
+  g_autoptr (GError) failure = NULL;
+  if (send_once (call, attempt_ping, silence, &failure))
+    return TRUE;
+  return dfs_propagate (error, is_transient (failure) ? &down : &failure);
+}
+
+static gboolean
+give_up (Call *call, const GError *last, GError **error)
+{
+  DfsGate *self = call->gate;
+  g_autoptr (GError) failure = NULL;
+  if (dfs_error_is (last, DFS_ERROR_THROTTLED))
+    dfs_fail (&failure, DFS_ERROR_CAPACITY, dfs_error_remedy (last), "%s", last->message);
+  else
+    dfs_fail (&failure, DFS_ERROR_UNAVAILABLE, NULL, "Sandbox %s does not answer: %s", self->name,
+              last->message);
+
+  DFS_LOCK (&self->lock);
+  if (call->delivery->priority != DFS_PRIORITY_PREFETCH && self->down == NULL)
+    self->down = g_error_copy (failure);
+  return dfs_propagate (error, &failure);
+}
+
+static gboolean
+wait_for_state (Call *call, GError **error)
+{
+  if (call->starting)
+    return dfs_gate_check_state (call->gate, error);
+  if (call->delivery->priority == DFS_PRIORITY_PREFETCH
+      && dfs_gate_get_state (call->gate) != DFS_STATE_RUNNING)
+    return dfs_gate_check_state (call->gate, error)
+           && dfs_fail (error, DFS_ERROR_INVALID_STATE, NULL, "The sandbox is not running yet");
+  return dfs_gate_wait_running (call->gate, call->cancellable, error);
+}
+
+static gboolean
+retry (Call *call, GError **error)
+{
+  DfsProvider *provider = call->gate->provider;
+  gint64 duration = DFS_SECONDS (call->delivery->duration);
+  call->budget = duration + MAX (provider->retry_timeout, call->starting ? LEAST_START_TIME : 0);
+
+  for (gint64 backoff = FIRST_BACKOFF;; backoff = MIN (2 * backoff, LONGEST_THROTTLED_BACKOFF))
+    {
+      if (!wait_for_state (call, error) || !check_alive (call, error))
+        return FALSE;
+      gint64 patience = MIN (provider->retry_timeout / 3, call->budget);
+      g_autoptr (GError) failure = NULL;
+      if (send_once (call, call->attempt, duration + MAX (patience, LEAST_SILENCE), &failure))
+        return TRUE;
+      if (dfs_error_is (failure, DFS_ERROR_OUTCOME_UNKNOWN) || dfs_error_is_cancelled (failure))
+        call->delivery->uncertain = TRUE;
+      if (!is_transient (failure))
+        return dfs_propagate (error, &failure);
+
+      gint64 least = dfs_error_get_retry_after (failure);
+      if (call->delivery->priority == DFS_PRIORITY_PREFETCH || call->budget <= least)
+        return give_up (call, failure, error);
+      gint64 pause =
+          dfs_error_is (failure, DFS_ERROR_THROTTLED) ? backoff : MIN (backoff, LONGEST_BACKOFF);
+      pause = CLAMP ((gint64) ((double) pause * g_random_double_range (0.75, 1.25)), least,
+                     call->budget);
+      g_debug ("%s: trying again: %s", call->gate->name, failure->message);
+      if (!dfs_sleep (pause, call->cancellable, error))
+        return FALSE;
+      call->budget -= pause;
+      provider->stats.retries++;
+    }
+}
+
+static void
+pass_on_cancel (GCancellable *source G_GNUC_UNUSED, gpointer target)
+{
+  g_cancellable_cancel (target);
+}
+
+static gboolean
+is_news (Call *call, const GError *failure)
+{
+  return failure->domain == DFS_ERROR && call->delivery->priority != DFS_PRIORITY_PREFETCH
+         && !dfs_error_is (failure, DFS_ERROR_REPLY_TOO_BIG) && !dfs_gate_is_held (call->gate);
+}
+
+static gboolean
+deliver (Call *call, GCancellable *cancellable, GError **error)
+{
+  DfsGate *self = call->gate;
+  if (g_cancellable_set_error_if_cancelled (cancellable, error))
+    return FALSE;
+  g_autoptr (GCancellable) ours = g_cancellable_new ();
+  call->cancellable = ours;
+  gulong handler = 0;
+  if (cancellable != NULL)
+    handler = g_cancellable_connect (cancellable, G_CALLBACK (pass_on_cancel), ours, NULL);
+  g_mutex_lock (&self->lock);
+  g_ptr_array_add (self->callers, ours);
+  g_mutex_unlock (&self->lock);
+
+  g_autoptr (GError) failure = NULL;
+  gboolean ok = retry (call, &failure);
+
+  g_mutex_lock (&self->lock);
+  g_ptr_array_remove_fast (self->callers, ours);
+  gboolean closed = self->closed;
+  g_mutex_unlock (&self->lock);
+  g_cancellable_disconnect (cancellable, handler);
+  if (ok)
+    return TRUE;
+  if (closed)
+    return dfs_gate_check_state (self, error);
+
+  if (is_news (call, failure))
+    dfs_report (self->provider->config->name, self->name, failure);
+  dfs_gate_learn (self, failure);
+  return dfs_propagate (error, &failure);
+}
+
+GBytes *
+dfs_gate_exec (DfsGate *self, const char *script, gboolean in_workdir, DfsDelivery *delivery,
+               GCancellable *cancellable, GError **error)
+{
+  Call call = { self, attempt_exec, delivery, .text = script, .in_workdir = in_workdir };
+  return deliver (&call, cancellable, error) ? call.reply : NULL;
+}
+
+gboolean
+dfs_gate_upload (DfsGate *self, const char *path, GBytes *data, DfsDelivery *delivery,
+                 GCancellable *cancellable, GError **error)
+{
+  Call call = { self, attempt_upload, delivery, .text = path, .data = data };
+  return deliver (&call, cancellable, error);
+}
+
+GBytes *
+dfs_gate_download (DfsGate *self, const char *path, gsize max_size, DfsDelivery *delivery,
+                   GCancellable *cancellable, GError **error)
+{
+  Call call = { self, attempt_download, delivery, .text = path, .max_size = max_size };
+  return deliver (&call, cancellable, error) ? call.reply : NULL;
+}
+
+gboolean
+dfs_gate_ping (DfsGate *self, GCancellable *cancellable, GError **error)
+{
+  DfsDelivery delivery = { .priority = DFS_PRIORITY_INTERACTIVE };
+  Call call = { self, attempt_ping, &delivery, .starting = TRUE };
+  return deliver (&call, cancellable, error);
+}
