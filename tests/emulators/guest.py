@@ -71,19 +71,23 @@ class Guest:
             self._has_run = True
             return launcher.Process(argv, variables, cwd or self.workspace, stdin, merge_stderr)
 
-    def run(self, command, cwd=None, env=None, stdin=None, timeout=None, merge_stderr=False):
-        """Waits for the command and for both streams to close. A timeout kills its group."""
+    def run(self, command, cwd=None, env=None, stdin=None, timeout=None, merge_stderr=False,
+            patience=None):
+        """Waits for the command and for both streams to close. A timeout kills its group.
+
+        After `patience` seconds it raises TimeoutError instead, and the command runs on.
+        """
         process = self.spawn(command, cwd, env, stdin is not None, merge_stderr)
         if stdin is not None:
             threading.Thread(target=_feed, args=(process.stdin, stdin), daemon=True).start()
         deadline = None if timeout is None else time.monotonic() + timeout
         output = {process.stdout.fileno(): [], process.stderr.fileno(): []}
-        timed_out = not _drain(process, output, deadline)
-        if timed_out:
-            process.kill()
-        process.stdout.close()
-        process.stderr.close()
-        return Result(*(b"".join(parts) for parts in output.values()), process.wait(), timed_out)
+        if patience is not None and (timeout is None or patience < timeout):
+            if not _drain(process, output, time.monotonic() + patience):
+                threading.Thread(target=_finish, args=(process, output, deadline),
+                                 daemon=True).start()
+                raise TimeoutError
+        return _finish(process, output, deadline)
 
     @staticmethod
     def own(path):
@@ -173,6 +177,15 @@ def _feed(pipe, data):
         view = memoryview(data)
         while view:
             view = view[pipe.write(view):]
+
+
+def _finish(process, output, deadline):
+    timed_out = not _drain(process, output, deadline)
+    if timed_out:
+        process.kill()
+    process.stdout.close()
+    process.stderr.close()
+    return Result(*(b"".join(parts) for parts in output.values()), process.wait(), timed_out)
 
 
 def _drain(process, output, deadline):
