@@ -1,10 +1,12 @@
 """Fixtures and marks. doc/testing.md lists them."""
 
+import collections
 import itertools
 import os
 import shutil
 import subprocess
 import threading
+import zlib
 
 import pytest
 
@@ -27,6 +29,23 @@ MARKS = [
     f"deadline(seconds): when the daemon is killed and the test fails ({DEFAULT_DEADLINE})",
     "unsanitized: measures memory or CPU, or is too slow, so the sanitizer runs leave it out",
 ]
+
+
+def pytest_addoption(parser):
+    parser.addoption("--sanitized", action="store_true",
+                     help="run only what suits a build with sanitizers, and one case of each test")
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("sanitized"):
+        cases = collections.defaultdict(list)
+        for item in items:
+            if not item.get_closest_marker("unsanitized"):
+                cases[item.path, item.originalname].append(item)
+        # The choice differs from test to test, so that every backend and mode has its turn.
+        kept = [group[zlib.crc32(name.encode()) % len(group)] for (_, name), group in cases.items()]
+        config.hook.pytest_deselected(items=list(set(items) - set(kept)))
+        items[:] = kept
 
 
 def pytest_configure(config):
