@@ -79,5 +79,10 @@ gsize dfs_remote_reply_room (DfsRemote *self);
 /* How long a body can be beside @script, even if it does not compress. */
 gsize dfs_remote_body_room (DfsRemote *self, const char *script);
 
+/* Whether the sandbox has gzip and is far enough away for it to pay. */
+gboolean dfs_remote_compresses (DfsRemote *self, DfsProbe *probe);
+/* Has a later call remove the scratch files whose names start with @prefix. */
+void dfs_remote_remove_later (DfsRemote *self, const char *prefix);
+
 /* Appends a space and @word, quoted. */
 void dfs_shell_append (GString *text, const char *word);

@@ -1,0 +1,140 @@
+#include "shell/codec.h"
+
+#include <errno.h>
+#define ZLIB_CONST
+#include <zlib.h>
+
+#include "shell/remote.h"
+
+enum
+{
+  GZIP_WINDOW = MAX_WBITS + 16,
+  SAMPLE_BYTES = 2048,
+  SAMPLES = 4,
+};
+
+void
+dfs_shell_append (GString *text, const char *word)
+{
+  g_autofree char *quoted = g_shell_quote (word);
+  g_string_append_c (text, ' ');
+  g_string_append (text, quoted);
+}
+
+gboolean
+dfs_text_is_plain (const char *text)
+{
+  for (; *text != '\0'; text++)
+    if (!g_ascii_isprint (*text) && *text != '\n' && *text != '\t')
+      return FALSE;
+  return TRUE;
+}
+
+void
+dfs_text_append_printer (GString *text, const void *data, gsize size)
+{
+  g_autofree char *encoded = g_base64_encode (data, size);
+  g_string_append (text, "printf %s '");
+  g_string_append (text, encoded);
+  g_string_append (text, "'|base64 -d");
+}
+
+void
+dfs_text_append_packed (GString *text, const char *code, gboolean gzip)
+{
+  g_string_append (text, "eval \"$(");
+  if (gzip)
+    {
+      g_autoptr (GByteArray) packed = dfs_gzip (code, strlen (code));
+      dfs_text_append_printer (text, packed->data, packed->len);
+      g_string_append (text, "|gzip -d");
+    }
+  else
+    dfs_text_append_printer (text, code, strlen (code));
+  g_string_append (text, ")\"");
+}
+
+GByteArray *
+dfs_gzip (const void *data, gsize size)
+{
+  z_stream stream = { .next_in = data, .avail_in = size };
+  deflateInit2 (&stream, Z_BEST_SPEED, Z_DEFLATED, GZIP_WINDOW, 8, Z_DEFAULT_STRATEGY);
+  GByteArray *out = g_byte_array_set_size (g_byte_array_new (), deflateBound (&stream, size));
+  stream.next_out = out->data;
+  stream.avail_out = out->len;
+  deflate (&stream, Z_FINISH);
+  g_byte_array_set_size (out, stream.total_out);
+  deflateEnd (&stream);
+  return out;
+}
+
+GByteArray *
+dfs_gunzip (const void *data, gsize size, gsize max_size, gboolean *out_too_long)
+{
+  g_autoptr (GByteArray) out = g_byte_array_new ();
+  z_stream stream = { .next_in = data, .avail_in = size };
+  int status = inflateInit2 (&stream, GZIP_WINDOW);
+  while (status == Z_OK && stream.total_out <= max_size)
+    {
+      g_byte_array_set_size (out, MIN (MAX (stream.total_out, size) * 2 + 64, max_size + 1));
+      stream.next_out = out->data + stream.total_out;
+      stream.avail_out = out->len - stream.total_out;
+      status = inflate (&stream, Z_NO_FLUSH);
+    }
+  *out_too_long = stream.total_out > max_size;
+  g_byte_array_set_size (out, stream.total_out);
+  inflateEnd (&stream);
+  return status == Z_STREAM_END && !*out_too_long ? g_steal_pointer (&out) : NULL;
+}
+
+gboolean
+dfs_data_compresses (const void *data, gsize size)
+{
+  guint8 sample[SAMPLES * SAMPLE_BYTES];
+  if (size <= sizeof sample)
+    return TRUE;
+  for (gsize i = 0; i < SAMPLES; i++)
+    memcpy (sample + i * SAMPLE_BYTES, (const char *) data + i * (size / SAMPLES), SAMPLE_BYTES);
+  g_autoptr (GByteArray) packed = dfs_gzip (sample, sizeof sample);
+  return packed->len < sizeof sample * 9 / 10;
+}
+
+int
+dfs_errno_from_text (const char *text, int fallback)
+{
+  /* In the words of glibc, musl and the tools themselves. */
+  static const struct
+  {
+    const char *words;
+    int number;
+  } complaints[] = {
+    { "No space left on device", ENOSPC },
+    { "uota exceeded", EDQUOT },
+    { "Permission denied", EACCES },
+    { "Operation not permitted", EPERM },
+    { "Read-only file system", EROFS },
+    { "No such file or directory", ENOENT },
+    { "nonexistent", ENOENT },
+    { "Directory not empty", ENOTEMPTY },
+    { "File exists", EEXIST },
+    { "Not a directory", ENOTDIR },
+    { "s a directory", EISDIR },
+    { "with non-directory", EISDIR },
+    { "name too long", ENAMETOOLONG },
+    { "File too large", EFBIG },
+    { "Too many links", EMLINK },
+    { "Text file busy", ETXTBSY },
+    { "esource busy", EBUSY },
+    { "ross-device link", EXDEV },
+    { "changed by someone else", ESTALE },
+    { "short write", ENOSPC },
+  };
+
+  /* A file's name may hold any of these, but only the cause ends its line. */
+  g_auto (GStrv) lines = g_strsplit (text, "\n", 64);
+  for (char **line = lines; *line != NULL; line++)
+    for (gsize i = 0; i < G_N_ELEMENTS (complaints); i++)
+      if (g_str_has_suffix (*line, complaints[i].words))
+        return complaints[i].number;
+  return fallback;
+}

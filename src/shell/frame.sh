@@ -1,0 +1,47 @@
+# shellcheck shell=sh disable=SC2154
+# Wraps the output of dfs_main so that noise, loss and damage on the way are all noticed.
+# The reply is a line "MARK KIND LENGTH MD5 PID", and for the kind "text" a line of base64.
+dfs_had_locale=${LC_ALL+1}
+dfs_locale=${LC_ALL-}
+export LC_ALL=C
+
+dfs_restore_locale() {
+  if [ -n "$dfs_had_locale" ]; then LC_ALL=$dfs_locale; else unset LC_ALL; fi
+}
+
+dfs_raw() {
+  (dfs_main) </dev/null 2>/dev/null
+  printf %s "$dfs_mark"
+}
+
+dfs_gzip() { dfs_raw | gzip -1; }
+
+dfs_header() { printf '\n%s %s %s %.32s %s\n' "$dfs_mark" "$1" "$2" "$3" $$; }
+
+dfs_need_scratch() { [ -d "$dfs_scratch" ] || (umask 77 && mkdir -p "$dfs_scratch"); }
+
+# dfs_reply PRODUCER ROOM: text that exceeds ROOM waits in a file, to be fetched in pages.
+dfs_reply() {
+  dfs_text=$($1 | base64 -w0)
+  dfs_sum=$(printf %s "$dfs_text" | md5sum)
+  if [ ${#dfs_text} -le "$2" ]; then
+    dfs_header text ${#dfs_text} "$dfs_sum"
+    printf '%s\n' "$dfs_text"
+  elif dfs_need_scratch && printf %s "$dfs_text" >"$dfs_scratch/r.$dfs_mark.$$"; then
+    dfs_header pages ${#dfs_text} "$dfs_sum"
+  else
+    rm -f "$dfs_scratch/r.$dfs_mark.$$"
+    dfs_header full 0 "$dfs_sum"
+  fi
+}
+
+# The same, for a provider that can download a file.
+dfs_reply_by_file() {
+  dfs_file=$dfs_scratch/r.$dfs_mark.$$
+  if dfs_need_scratch && $1 >"$dfs_file"; then
+    dfs_header file "$(($(wc -c <"$dfs_file")))" "$(md5sum <"$dfs_file")"
+  else
+    rm -f "$dfs_file"
+    dfs_reply "$@"
+  fi
+}

@@ -1,0 +1,76 @@
+# shellcheck shell=sh disable=SC2154,SC2016
+# Lists directories. The notes:
+#   I         records of the directories themselves follow
+#   G, A DIR  it is gone; access to it is denied
+#   C DIR     the next section holds all its entries
+#   B LEVEL   a guessed section: all that lies LEVEL below the directories, if it is not cut
+#   U         a section of changed entries
+#   Z STATUS  ends a section, with find's exit status
+
+dfs_begin() {
+  dfs_clock "$dfs_scratch/now"
+  printf 'I\0'
+  dfs_find . -maxdepth 0
+}
+
+dfs_check() {
+  for dir; do
+    if [ -L "$dir" ] || [ ! -d "$dir" ]; then
+      printf 'G %s\0' "$dir"
+    elif [ ! -r "$dir" ] || [ ! -x "$dir" ]; then
+      printf 'A %s\0' "$dir"
+    fi
+  done
+}
+
+dfs_section() {
+  dfs_find "$@"
+  printf 'Z %s\0' $?
+}
+
+dfs_whole() {
+  dfs_check "$@"
+  printf 'C %s\0' "$@"
+  dfs_section "$@" -mindepth 1 -maxdepth 1
+}
+
+# Level by level, so that whatever the budget cuts off is the farthest away.
+dfs_guess() {
+  first=$1
+  shift
+  printf 'B 1\0'
+  if [ $# = 0 ]; then printf 'Z 0\0'; else dfs_section "$@" -mindepth 1 -maxdepth 1; fi
+  for level in 1 2 3 4 5 6 7 8; do
+    [ -n "$(find "$first" "$@" -xdev -mindepth $level -maxdepth $level -type d | head -n 1)" ] &&
+      printf 'B %s\0' $((level + 1)) &&
+      dfs_section "$first" "$@" -xdev -mindepth $((level + 1)) -maxdepth $((level + 1)) || return
+  done
+}
+
+# dfs_list BUDGET DIR [NEIGHBOUR...]
+dfs_list() {
+  budget=$1
+  shift
+  dfs_begin
+  dfs_find "$@" -maxdepth 0
+  dfs_whole "$1"
+  [ "$budget" = 0 ] || dfs_guess "$@" | head -c "$budget"
+}
+
+# dfs_changes SECONDS DIR...: BusyBox cannot select by ctime, so there every entry counts as changed.
+dfs_changes() {
+  since=$1
+  shift
+  dfs_begin
+  if [ -z "$dfs_printf" ]; then
+    dfs_whole "$@"
+    printf 'U\0Z 0\0'
+    return
+  fi
+  dfs_check "$@"
+  find "$@" -maxdepth 0 -type d -newerct "@$since" -exec sh -c \
+    'printf "C %s\0" "$@"; find "$@" -mindepth 1 -maxdepth 1 -printf "$0"; printf "Z %s\0" $?' \
+    "$dfs_format" {} +
+  printf 'U\0'
+  dfs_section "$@" -mindepth 1 -maxdepth 1 -newerct "@$since"
+}

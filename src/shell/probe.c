@@ -1,0 +1,83 @@
+#include "shell/probe.h"
+
+#include <limits.h>
+
+enum
+{
+  FIELD_ROOT,
+  FIELD_SCRATCH,
+  FIELD_UID,
+  FIELD_GID,
+  FIELD_TOOLS,
+  FIELD_COUNT,
+};
+
+DfsProbe *
+dfs_probe_ref (DfsProbe *self)
+{
+  return g_atomic_rc_box_acquire (self);
+}
+
+static void
+probe_clear (gpointer data)
+{
+  DfsProbe *self = data;
+  g_free (self->root);
+  g_free (self->scratch);
+  g_free (self->session);
+}
+
+void
+dfs_probe_unref (DfsProbe *self)
+{
+  g_atomic_rc_box_release_full (self, probe_clear);
+}
+
+static gboolean
+is_absolute_path (const char *path)
+{
+  return path[0] == '/' && strlen (path) < PATH_MAX;
+}
+
+DfsProbe *
+dfs_probe_parse (GBytes *reply, const char *session, GError **error)
+{
+  gsize size;
+  const char *data = g_bytes_get_data (reply, &size);
+  const char *fields[FIELD_COUNT];
+  gsize count = 0;
+  for (gsize at = 0; count < FIELD_COUNT && at < size && memchr (data + at, 0, size - at) != NULL;
+       at += strlen (data + at) + 1)
+    fields[count++] = data + at;
+
+  if (count == 1)
+    {
+      dfs_fail (error, DFS_ERROR_SANDBOX_FAILED,
+                "Set the pool's root to a directory that it can use",
+                "The sandbox cannot enter the root directory: %.200s", fields[0]);
+      return NULL;
+    }
+  guint64 uid;
+  guint64 gid;
+  if (count != FIELD_COUNT || !is_absolute_path (fields[FIELD_ROOT])
+      || !is_absolute_path (fields[FIELD_SCRATCH])
+      || !g_ascii_string_to_unsigned (fields[FIELD_UID], 10, 0, G_MAXUINT32, &uid, NULL)
+      || !g_ascii_string_to_unsigned (fields[FIELD_GID], 10, 0, G_MAXUINT32, &gid, NULL))
+    {
+      dfs_fail (error, DFS_ERROR_PROTOCOL, NULL, "The sandbox's account of itself is malformed");
+      return NULL;
+    }
+
+  DfsProbe *self = g_atomic_rc_box_new0 (DfsProbe);
+  self->root = g_strdup (fields[FIELD_ROOT]);
+  self->scratch = g_strdup (fields[FIELD_SCRATCH]);
+  self->session = g_strconcat (self->scratch, "/", session, NULL);
+  self->uid = uid;
+  self->gid = gid;
+  /* In the order of DfsTool's bits. */
+  static const char letters[] = "ztfdn";
+  for (guint bit = 0; letters[bit] != '\0'; bit++)
+    if (strchr (fields[FIELD_TOOLS], letters[bit]) != NULL)
+      self->tools |= 1U << bit;
+  return self;
+}

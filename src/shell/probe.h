@@ -1,0 +1,10 @@
+/* Reads what probe.sh prints. */
+#pragma once
+
+#include "shell/remote.h"
+
+/* No file whose name starts so is shown or can be made: they are our scratch files. */
+#define DFS_RESERVED_PREFIX ".differently~"
+
+/* @session: the name that the script was given */
+DfsProbe *dfs_probe_parse (GBytes *reply, const char *session, GError **error);

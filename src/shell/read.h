@@ -1,0 +1,41 @@
+/* Reads part of one file, and any number of whole neighbours, in one request. */
+#pragma once
+
+#include "shell/record.h"
+
+#define DFS_CHUNK_BYTES ((gsize) 65536)
+
+typedef struct
+{
+  const char *path;
+  guint64 first_chunk;
+  guint chunks;
+  GPtrArray *neighbours; /* their paths */
+  gsize expected_size;   /* of it all */
+  gboolean compress;
+  DfsPriority priority;
+} DfsReadRequest;
+
+typedef struct
+{
+  DfsAttrs attrs; /* from just before the read; the size agrees with the data */
+  gboolean racy;  /* see dfs_attrs_are_racy() */
+  GBytes *data;
+} DfsContent;
+
+/* How many bytes of paths one request takes, counting 3 more for each. */
+gsize dfs_read_room (DfsRemote *remote);
+
+/**
+ * dfs_read:
+ *
+ * A failure of the file itself is in %DFS_ERRNO. Neighbours that could not be read whole and
+ * unchanged are left out.
+ *
+ * Returns: (transfer full): each path's #DfsContent
+ */
+GHashTable *dfs_read (DfsRemote *remote, DfsProbe *probe, const DfsReadRequest *request,
+                      GCancellable *cancellable, GError **error);
+
+GHashTable *dfs_read_parse (GBytes *reply, const char *mark, const DfsReadRequest *request,
+                            GError **error);
