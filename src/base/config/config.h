@@ -55,6 +55,8 @@ gboolean dfs_pool_config_equal (const DfsPoolConfig *a, const DfsPoolConfig *b);
 
 /* An adapter's key, in any letter case. Returns %NULL if it is absent or empty. */
 const char *dfs_pool_config_get (const DfsPoolConfig *self, const char *key);
+/* Likewise, as a new absolute path: ~/ is the home, and a relative one starts beside the file. */
+char *dfs_pool_config_dup_path (const DfsPoolConfig *self, const char *key);
 /* Leaves @inout_value alone if the key is absent. */
 gboolean dfs_pool_config_get_bool (const DfsPoolConfig *self, const char *key,
                                    gboolean *inout_value, GError **error);
