@@ -1,0 +1,394 @@
+#include "provider/local/local.h"
+
+#include "provider/local/bubblewrap.h"
+#include "provider/local/copy.sh.h"
+#include "provider/local/family.h"
+#include "provider/local/stored.h"
+#include "provider/local/view.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum
+{
+  MESSAGE_BYTES = 4 << 20,
+  COMMAND_SECONDS = 3600,
+};
+
+typedef struct
+{
+  DfsStoredProvider stored;
+  char *working_dir; /* nullable */
+  gboolean isolated;
+  gboolean network;
+} Local;
+
+static gboolean
+read_isolation (Local *self, const DfsPoolConfig *config, GError **error)
+{
+  const char *isolation = dfs_pool_config_get (config, "isolation") ?: "none";
+  self->isolated = g_ascii_strcasecmp (isolation, "bubblewrap") == 0;
+  if (!self->isolated && g_ascii_strcasecmp (isolation, "none") != 0)
+    return dfs_pool_config_fail (config, "isolation", error, "Write none or bubblewrap",
+                                 "there is no isolation '%s'", isolation);
+  self->network = !self->isolated;
+  if (!dfs_pool_config_get_bool (config, "allowEgress", &self->network, error))
+    return FALSE;
+  return self->network || self->isolated
+         || dfs_pool_config_fail (config, "allowEgress", error,
+                                  "Add isolation=bubblewrap, or remove the key",
+                                  "a pool without isolation cannot keep commands off the network");
+}
+
+static gboolean
+local_init (DfsProvider *provider, GError **error)
+{
+  Local *self = (Local *) provider;
+  dfs_stored_init (&self->stored);
+  self->working_dir = dfs_pool_config_dup_path (provider->config, "workingDir");
+  if (!read_isolation (self, provider->config, error))
+    return FALSE;
+
+  provider->capabilities = DFS_CAN_PAUSE | DFS_CAN_SNAPSHOT | DFS_CAN_FORK | DFS_CAN_MOVE_TTL;
+  provider->isolation = "None: this pool isolates nothing, and its commands can do all that you "
+                        "can.";
+  if (self->isolated)
+    {
+      provider->capabilities |= DFS_CAN_ISOLATE | DFS_CAN_LIMIT_EGRESS;
+      provider->isolation = "Namespaces made by bubblewrap, on this machine's kernel, with the "
+                            "system read-only and your files out of sight.";
+    }
+  provider->pause_keeps = "memory";
+  provider->command_bytes = MESSAGE_BYTES;
+  provider->reply_bytes = MESSAGE_BYTES;
+  provider->command_seconds = COMMAND_SECONDS;
+  return TRUE;
+}
+
+static void
+local_finalize (DfsProvider *provider)
+{
+  Local *self = (Local *) provider;
+  dfs_stored_finalize (&self->stored);
+  g_free (self->working_dir);
+}
+
+static void
+local_check (DfsProvider *provider, GPtrArray *requirements)
+{
+  Local *self = (Local *) provider;
+  dfs_require_programs (requirements, (const char *[]){ "sh", "base64", "find", NULL });
+  dfs_stored_check (&self->stored, requirements);
+  if (self->working_dir != NULL)
+    {
+      gboolean met = g_file_test (self->working_dir, G_FILE_TEST_IS_DIR)
+                     && access (self->working_dir, X_OK) == 0;
+      g_autofree char *detail =
+          g_strconcat (self->working_dir, met ? "" : " is not a folder that you can enter", NULL);
+      dfs_requirements_add (requirements, "folder workingDir", met, detail,
+                            "Make the folder, or correct the key workingDir");
+    }
+  if (self->isolated)
+    dfs_bubblewrap_check (provider, self->network, requirements);
+}
+
+static char *
+work_folder (const DfsRecord *record)
+{
+  return g_strdup (record->working_dir) ?: dfs_record_path (record, "work");
+}
+
+static gboolean
+copy_folder (Local *self, const char *from, const char *to, GCancellable *cancellable,
+             GError **error)
+{
+  const char *argv[] = { "/bin/sh", "-c", copy_sh, "sh", from, to, NULL };
+  DfsSpawn spawn = { .argv = argv, .timeout = COMMAND_SECONDS };
+  g_autoptr (DfsView) view = NULL;
+  if (self->isolated)
+    {
+      /* Outside, a job could swap a folder for a symlink and have cp fetch the user's files. */
+      view = dfs_view_new (&self->stored.parent, FALSE, error);
+      if (view == NULL)
+        return FALSE;
+      argv[4] = "/from";
+      argv[5] = "/to";
+      dfs_view_bind (view, from, argv[4], FALSE);
+      dfs_view_bind (view, to, argv[5], TRUE);
+      spawn.argv = dfs_view_finish (view, argv);
+    }
+  g_autoptr (DfsChild) child = dfs_child_run (&spawn, cancellable, error);
+  return child != NULL
+         && (dfs_child_succeeded (child)
+             || dfs_fail (error, DFS_ERROR_SANDBOX_FAILED,
+                          "Make the files readable, and check the state directory's free space",
+                          "Cannot copy %s: %s", from, dfs_child_get_complaint (child)));
+}
+
+/* @source is nullable. */
+static gboolean
+fill_folders (DfsProvider *provider, const DfsRecord *source, const DfsRecord *draft,
+              GCancellable *cancellable, GError **error)
+{
+  Local *self = (Local *) provider;
+  g_autofree char *work = dfs_record_path (draft, "work");
+  g_autofree char *home = dfs_record_path (draft, "home");
+  if (g_mkdir_with_parents (work, 0755) != 0)
+    return dfs_fail_errno (error, errno, "Cannot make %s", work);
+  if (!dfs_make_folder (home, error))
+    return FALSE;
+  if (source == NULL)
+    return TRUE;
+  g_autofree char *old_work = work_folder (source);
+  g_autofree char *old_home = dfs_record_path (source, "home");
+  return copy_folder (self, old_work, work, cancellable, error)
+         && copy_folder (self, old_home, home, cancellable, error);
+}
+
+/* A copy gets a working directory of its own, so it never overwrites the pool's workingDir. */
+static DfsSandboxInfo *
+create_from (Local *self, DfsStore *store, const char *source_id, const DfsCreateRequest *request,
+             GCancellable *cancellable, GError **error)
+{
+  DfsProvider *provider = &self->stored.parent;
+  if (!dfs_stored_ensure_ready (provider, error))
+    return NULL;
+  g_autoptr (DfsRecord) source = source_id != NULL ? dfs_store_get (store, source_id, error) : NULL;
+  if (source_id != NULL && source == NULL)
+    return NULL;
+  g_autoptr (DfsRecord) draft =
+      dfs_store_draft (&self->stored.sandboxes, request->name, request->ttl, cancellable, error);
+  if (draft == NULL)
+    return NULL;
+  if (source == NULL && self->working_dir != NULL)
+    draft->working_dir = realpath (self->working_dir, NULL) ?: g_strdup (self->working_dir);
+  if (!fill_folders (provider, source, draft, cancellable, error)
+      || !dfs_store_publish (&self->stored.sandboxes, draft, cancellable, error))
+    return NULL;
+  if (request->accepted != NULL)
+    request->accepted (draft->info.id, request->accepted_data);
+  return dfs_sandbox_info_copy (&draft->info);
+}
+
+static DfsSandboxInfo *
+local_create (DfsProvider *provider, const DfsCreateRequest *request, GCancellable *cancellable,
+              GError **error)
+{
+  Local *self = (Local *) provider;
+  return create_from (self, &self->stored.snapshots,
+                      request->from != NULL ? request->from->id : NULL, request, cancellable,
+                      error);
+}
+
+static DfsSandboxInfo *
+local_fork (DfsProvider *provider, const char *id, const DfsCreateRequest *request,
+            GCancellable *cancellable, GError **error)
+{
+  Local *self = (Local *) provider;
+  return create_from (self, &self->stored.sandboxes, id, request, cancellable, error);
+}
+
+static DfsSnapshotInfo *
+local_snapshot (DfsProvider *provider, const char *id, const char *name, guint ttl,
+                GCancellable *cancellable, GError **error)
+{
+  return dfs_stored_snapshot (provider, id, name, ttl, fill_folders, cancellable, error);
+}
+
+static void
+end_processes (const DfsRecord *record, gpointer unused G_GNUC_UNUSED)
+{
+  dfs_family_signal (dfs_family_of (record->folder), SIGKILL);
+}
+
+static gboolean
+local_destroy (DfsProvider *provider, const char *id, GCancellable *cancellable, GError **error)
+{
+  Local *self = (Local *) provider;
+  return dfs_store_remove (&self->stored.sandboxes, id, end_processes, NULL, cancellable, error);
+}
+
+static DfsRecord *
+lock_healthy (DfsProvider *provider, const char *id, DfsFd *out_lock, GCancellable *cancellable,
+              GError **error)
+{
+  Local *self = (Local *) provider;
+  g_autoptr (DfsRecord) record =
+      dfs_store_lock (&self->stored.sandboxes, id, out_lock, cancellable, error);
+  if (record == NULL
+      || (record->info.state != DFS_STATE_PAUSED && !dfs_record_check_running (record, error)))
+    return NULL;
+  return g_steal_pointer (&record);
+}
+
+static gboolean
+local_pause (DfsProvider *provider, const char *id, GCancellable *cancellable, GError **error)
+{
+  g_auto (DfsFd) lock = -1;
+  g_autoptr (DfsRecord) record = lock_healthy (provider, id, &lock, cancellable, error);
+  if (record == NULL)
+    return FALSE;
+  record->info.state = DFS_STATE_PAUSED;
+  if (!dfs_record_save (record, error))
+    return FALSE;
+  dfs_family_signal (dfs_family_of (record->folder), SIGSTOP);
+  return TRUE;
+}
+
+static gboolean
+local_resume (DfsProvider *provider, const char *id, GCancellable *cancellable, GError **error)
+{
+  g_auto (DfsFd) lock = -1;
+  g_autoptr (DfsRecord) record = lock_healthy (provider, id, &lock, cancellable, error);
+  if (record == NULL || record->info.state == DFS_STATE_RUNNING)
+    return record != NULL;
+  /* In this order, a crash leaves no stopped process in a sandbox that is called running. */
+  dfs_family_signal (dfs_family_of (record->folder), SIGCONT);
+  record->info.state = DFS_STATE_RUNNING;
+  return dfs_record_save (record, error);
+}
+
+static gboolean
+local_set_ttl (DfsProvider *provider, const char *id, guint ttl, GCancellable *cancellable,
+               GError **error)
+{
+  g_auto (DfsFd) lock = -1;
+  g_autoptr (DfsRecord) record = lock_healthy (provider, id, &lock, cancellable, error);
+  if (record == NULL)
+    return FALSE;
+  record->info.expires = ttl != 0 ? g_get_real_time () / G_USEC_PER_SEC + ttl : 0;
+  return dfs_record_save (record, error);
+}
+
+static char **
+environment (const char *home, const char *tmp)
+{
+  const char *pairs[][2] = {
+    { "PATH", DFS_SYSTEM_PATH },
+    { "HOME", home },
+    { "TMPDIR", tmp },
+    { "LANG", "C.UTF-8" },
+    { "USER", g_get_user_name () },
+    { "LOGNAME", g_get_user_name () },
+  };
+  char **envp = g_new0 (char *, G_N_ELEMENTS (pairs) + 1);
+  for (gsize i = 0; i < G_N_ELEMENTS (pairs); i++)
+    envp[i] = g_strconcat (pairs[i][0], "=", pairs[i][1], NULL);
+  return envp;
+}
+
+static char *
+whole_script (const char *first, const char *work, const DfsExecRequest *request)
+{
+  g_autofree char *folder = g_shell_quote (request->in_workdir ? work : "/");
+  return g_strconcat (first, "exec 3<&- </dev/null 2>/dev/null; umask 022; cd ", folder,
+                      " || exit; unset OLDPWD\n", request->script, "\n", NULL);
+}
+
+static DfsRecord *
+get_running (Local *self, const char *id, GError **error)
+{
+  g_autoptr (DfsRecord) record = dfs_store_get (&self->stored.sandboxes, id, error);
+  return record != NULL && dfs_record_check_running (record, error) ? g_steal_pointer (&record)
+                                                                    : NULL;
+}
+
+static DfsChild *
+start_plain (Local *self, const DfsRecord *record, const DfsExecRequest *request, GError **error)
+{
+  g_autofree char *work = work_folder (record);
+  g_autofree char *home = dfs_record_path (record, "home");
+  g_autofree char *tmp = dfs_record_path (record, "tmp");
+  g_auto (GStrv) envp = environment (home, tmp);
+  g_autofree char *script = whole_script ("read -r _ || exit; ", work, request);
+  DfsSpawn spawn = { .argv = (const char *[]){ "/bin/sh", "/proc/self/fd/3", NULL },
+                     .envp = (const char *const *) envp,
+                     .input = "\n",
+                     .script = script,
+                     .timeout = request->timeout ?: COMMAND_SECONDS,
+                     .max_output = self->stored.parent.reply_bytes };
+  g_autoptr (DfsChild) child = dfs_child_spawn (&spawn, error);
+  if (child == NULL)
+    return NULL;
+
+  /* The shell waits for its line. Marking it before looking at the state again means that a pause
+   * or a delete either is seen here or finds the process. */
+  g_autoptr (DfsRecord) still = NULL;
+  if (dfs_family_add (dfs_family_of (record->folder), dfs_child_get_pid (child), error))
+    still = get_running (self, record->info.id, error);
+  if (still != NULL)
+    return g_steal_pointer (&child);
+  dfs_child_kill (child);
+  return NULL;
+}
+
+static DfsChild *
+start_isolated (Local *self, const DfsRecord *record, const DfsExecRequest *request,
+                GCancellable *cancellable, GError **error)
+{
+  g_auto (GStrv) envp = environment (DFS_BUBBLEWRAP_HOME, DFS_BUBBLEWRAP_TMP);
+  g_autofree char *script = whole_script ("", DFS_BUBBLEWRAP_WORK, request);
+  DfsBubble bubble = { &self->stored.parent, &self->stored.sandboxes, record, self->network,
+                       (const char *const *) envp };
+  return dfs_bubblewrap_start (&bubble, script, request->timeout ?: COMMAND_SECONDS, cancellable,
+                               error);
+}
+
+/* Commands may have removed any of the folders. A workingDir is not ours to make. */
+static gboolean
+prepare_folders (const DfsRecord *record, GError **error)
+{
+  const char *names[] = { "work", "home", "tmp" };
+  for (gsize i = 0; i < G_N_ELEMENTS (names); i++)
+    {
+      g_autofree char *path = dfs_record_path (record, names[i]);
+      (void) mkdir (path, 0700);
+    }
+  return record->working_dir == NULL || g_file_test (record->working_dir, G_FILE_TEST_IS_DIR)
+         || dfs_fail (error, DFS_ERROR_SANDBOX_FAILED, "Put it back, or delete the sandbox",
+                      "The workingDir %s is gone", record->working_dir);
+}
+
+static GBytes *
+local_exec (DfsProvider *provider, const char *id, const DfsExecRequest *request,
+            GCancellable *cancellable, GError **error)
+{
+  Local *self = (Local *) provider;
+  g_autoptr (DfsRecord) record = get_running (self, id, error);
+  if (record == NULL || !prepare_folders (record, error))
+    return NULL;
+  g_autoptr (DfsChild) child = self->isolated
+                                   ? start_isolated (self, record, request, cancellable, error)
+                                   : start_plain (self, record, request, error);
+  if (child == NULL)
+    return NULL;
+  g_autoptr (GBytes) output = dfs_child_finish_exec (child, provider, request, cancellable, error);
+  if (output == NULL || access (record->folder, F_OK) == 0)
+    return g_steal_pointer (&output);
+  dfs_fail (error, DFS_ERROR_NOT_FOUND, NULL, "The sandbox %s has been deleted", record->info.name);
+  return NULL;
+}
+
+const DfsAdapter dfs_adapter_local = {
+  .name = "local",
+  .keys = (const char *const[]){ "workingDir", "isolation", "allowEgress", NULL },
+  .size = sizeof (Local),
+  .init = local_init,
+  .finalize = local_finalize,
+  .check = local_check,
+  .list = dfs_stored_list,
+  .get = dfs_stored_get,
+  .create = local_create,
+  .destroy = local_destroy,
+  .exec = local_exec,
+  .pause = local_pause,
+  .resume = local_resume,
+  .set_ttl = local_set_ttl,
+  .fork = local_fork,
+  .snapshot = local_snapshot,
+  .list_snapshots = dfs_stored_list_snapshots,
+  .delete_snapshot = dfs_stored_delete_snapshot,
+};
