@@ -6,7 +6,8 @@
 #define FIRST_THROTTLED_DELAY DFS_SECONDS (1)
 #define LONGEST_DELAY DFS_SECONDS (16)
 #define JITTER 0.25
-#define SHORTEST_POLL DFS_MILLISECONDS (50)
+#define POLL_SHARE 6 /* a change is noticed at most this part of its duration late */
+#define SHORTEST_POLL DFS_MILLISECONDS (100)
 #define LONGEST_POLL DFS_SECONDS (1)
 
 DfsRetry
@@ -58,5 +59,5 @@ dfs_poll_again (const DfsPoll *self, const char *what, GCancellable *cancellable
                      "Look again later, since it may still happen, and check the provider's status",
                      "Gave up after waiting %" G_GINT64_FORMAT " s for %s",
                      self->timeout / G_USEC_PER_SEC, what);
-  return dfs_sleep (CLAMP (waited / 2, SHORTEST_POLL, LONGEST_POLL), cancellable, error);
+  return dfs_sleep (CLAMP (waited / POLL_SHARE, SHORTEST_POLL, LONGEST_POLL), cancellable, error);
 }

@@ -1,0 +1,37 @@
+/* The gcp-sandboxes adapter: shell sandboxes of Google Cloud Agent Platform. */
+#pragma once
+
+#include "provider/gcp/token.h"
+#include "provider/limiter.h"
+
+typedef struct
+{
+  DfsProvider parent;
+
+  /* Resource names, each NULL while a key that it needs is missing. */
+  char *location_name; /* projects/P/locations/L */
+  char *engine_name;
+  char *template_name;
+
+  char *api_url; /* up to and including /v1 */
+  char *prefix;  /* of this installation's display names */
+  DfsHttp *http;
+  DfsGcpCredentials credentials;
+  DfsGcpTokens *tokens;
+  DfsLimiter *writes;
+
+  GMutex mutex;        /* guards the rest */
+  GHashTable *deleted; /* what we deleted, which Google may list a while longer, to when */
+  GHashTable *names;   /* nullable: ID to name, of the sandboxes in the latest list */
+  gint64 listed;       /* when that list came */
+} DfsGcp;
+
+extern const DfsAdapter dfs_adapter_gcp;
+
+/* Fails with %DFS_ERROR_CONFIG, naming each required key that is missing. */
+gboolean dfs_gcp_require_keys (DfsGcp *self, GError **error);
+/* Likewise, for project and location only. */
+gboolean dfs_gcp_require_location (DfsGcp *self, GError **error);
+
+/* Returns: (transfer full) (nullable): the full name for a template's ID or full name */
+char *dfs_gcp_resolve_template (DfsGcp *self, const char *template);
