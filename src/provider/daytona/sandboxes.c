@@ -1,0 +1,244 @@
+#include "provider/daytona/sandboxes.h"
+
+#include "provider/hosted/label.h"
+#include "provider/hosted/notes.h"
+#include "provider/http/url.h"
+
+enum
+{
+  /* Until a note is this old, a list that agrees with it may still be showing an earlier time. */
+  NOTE_SECONDS = 120,
+  /* How far the tag may be from Daytona's deadline: its rounding, and the two clocks' difference.
+   */
+  EXPIRY_SLACK = 120,
+};
+
+typedef struct
+{
+  const char *word;
+  DfsState state;
+  gboolean settled;
+} StateRow;
+
+static const StateRow states[] = {
+  { "started", DFS_STATE_RUNNING, TRUE },       { "stopped", DFS_STATE_PAUSED, TRUE },
+  { "paused", DFS_STATE_PAUSED, TRUE },         { "archived", DFS_STATE_PAUSED, TRUE },
+  { "destroyed", DFS_STATE_GONE, TRUE },        { "error", DFS_STATE_ERROR, TRUE },
+  { "build_failed", DFS_STATE_ERROR, TRUE },    { "restoring", DFS_STATE_RESUMING, FALSE },
+  { "starting", DFS_STATE_RESUMING, FALSE },    { "resuming", DFS_STATE_RESUMING, FALSE },
+  { "stopping", DFS_STATE_PAUSING, FALSE },     { "pausing", DFS_STATE_PAUSING, FALSE },
+  { "archiving", DFS_STATE_PAUSED, FALSE },     { "resizing", DFS_STATE_RUNNING, FALSE },
+  { "snapshotting", DFS_STATE_RUNNING, FALSE }, { "forking", DFS_STATE_RUNNING, FALSE },
+  { "destroying", DFS_STATE_GONE, FALSE },
+};
+
+static const StateRow *
+find_state (json_object *sandbox, const char *key)
+{
+  static const StateRow other = { NULL, DFS_STATE_PROVISIONING, FALSE };
+  const char *word = dfs_json_get_string (sandbox, key);
+  for (gsize i = 0; i < G_N_ELEMENTS (states); i++)
+    if (g_strcmp0 (word, states[i].word) == 0)
+      return &states[i];
+  return &other;
+}
+
+DfsState
+dfs_daytona_get_state (json_object *sandbox)
+{
+  const StateRow *row = find_state (sandbox, "state");
+  DfsState desired = find_state (sandbox, "desiredState")->state;
+  /* A stopped sandbox can be resized or have its snapshot taken too. */
+  gboolean busy = row->state == DFS_STATE_RUNNING && !row->settled;
+  if (desired == DFS_STATE_GONE || (busy && desired == DFS_STATE_PAUSED))
+    return desired;
+  return row->state;
+}
+
+gboolean
+dfs_daytona_is_settled (json_object *sandbox)
+{
+  return find_state (sandbox, "state")->settled;
+}
+
+/* The tag counts only while nobody else has moved or removed the deadline. */
+static gint64
+get_expiry (json_object *sandbox, json_object *tags)
+{
+  gint64 deadline = dfs_json_get_time (sandbox, "autoDestroyAt");
+  gint64 exact = dfs_json_get_int (tags, DFS_DAYTONA_TAG_EXPIRES, 0);
+  return exact > 0 && exact < deadline && exact > deadline - EXPIRY_SLACK ? exact : deadline;
+}
+
+DfsSandboxInfo *
+dfs_daytona_parse (DfsHosted *self, json_object *sandbox, GError **error)
+{
+  const char *id = dfs_json_get_string (sandbox, "id");
+  g_auto (GStrv) fields =
+      dfs_label_parse (dfs_json_get_string (sandbox, "name"), self->base.config->installation, 1);
+  if (!dfs_hosted_is_id (id) || fields == NULL || !dfs_name_is_valid (fields[0]))
+    {
+      dfs_hosted_fail_malformed (self, "sandbox", error);
+      return NULL;
+    }
+
+  json_object *tags = dfs_json_get (sandbox, "labels", json_type_object);
+  const char *reason = dfs_json_get_string (sandbox, "errorReason");
+  DfsSandboxInfo *info = g_new0 (DfsSandboxInfo, 1);
+  info->name = g_strdup (fields[0]);
+  info->id = g_strdup (id);
+  info->state = dfs_daytona_get_state (sandbox);
+  info->template = g_strdup (dfs_json_get_string (sandbox, "snapshot"));
+  if (info->state == DFS_STATE_ERROR)
+    info->reason = dfs_http_quote (reason != NULL ? reason : "Daytona gives no reason");
+  info->created = dfs_json_get_time (sandbox, "createdAt");
+  info->expires = get_expiry (sandbox, tags);
+  dfs_hosted_check_tags (tags, info);
+  return info;
+}
+
+static gint64
+now (void)
+{
+  return g_get_real_time () / G_USEC_PER_SEC;
+}
+
+void
+dfs_daytona_note (DfsHosted *self, const char *id, DfsState state, gint64 expires)
+{
+  g_autoptr (json_object) note = json_object_new_object ();
+  dfs_json_set_string (note, "state", dfs_state_name (state));
+  dfs_json_set_int (note, "expires", expires);
+  dfs_json_set_int (note, "time", now ());
+  /* Without the note, the list is only late. */
+  g_autoptr (GError) failure = NULL;
+  if (!dfs_notes_write (&self->base, id, note, &failure))
+    g_debug ("%s", failure->message);
+}
+
+/* A sandbox that is missing has no @info. */
+static gboolean
+agrees (json_object *note, const DfsSandboxInfo *info)
+{
+  DfsState state = info != NULL ? info->state : DFS_STATE_GONE;
+  return g_strcmp0 (dfs_json_get_string (note, "state"), dfs_state_name (state)) == 0
+         && (state == DFS_STATE_GONE || dfs_json_get_int (note, "expires", 0) == info->expires);
+}
+
+DfsSandboxInfo *
+dfs_daytona_get (DfsProvider *provider, const char *id, GCancellable *cancellable, GError **error)
+{
+  DfsHosted *self = (DfsHosted *) provider;
+  g_autoptr (GError) failure = NULL;
+  g_autoptr (json_object) sandbox = dfs_hosted_get_sandbox (self, id, cancellable, &failure);
+  g_autoptr (DfsSandboxInfo) info = NULL;
+  if (sandbox != NULL && dfs_daytona_get_state (sandbox) == DFS_STATE_GONE)
+    dfs_fail (&failure, DFS_ERROR_NOT_FOUND, NULL, "The sandbox was deleted");
+  else if (sandbox != NULL)
+    info = dfs_daytona_parse (self, sandbox, &failure);
+
+  g_autoptr (json_object) note = dfs_notes_read (provider, id);
+  if (info != NULL && !agrees (note, info))
+    dfs_daytona_note (self, id, info->state, info->expires);
+  else if (dfs_error_is (failure, DFS_ERROR_NOT_FOUND) && !agrees (note, NULL))
+    dfs_daytona_note (self, id, DFS_STATE_GONE, 0);
+  if (info == NULL)
+    dfs_propagate (error, &failure);
+  return g_steal_pointer (&info);
+}
+
+static void
+add_sandbox (DfsHosted *self, json_object *sandbox, GPtrArray *infos)
+{
+  g_autoptr (DfsSandboxInfo) info = dfs_daytona_parse (self, sandbox, NULL);
+  if (info != NULL && info->state != DFS_STATE_GONE)
+    g_ptr_array_add (infos, g_steal_pointer (&info));
+}
+
+static char *
+dup_next_cursor (const DfsHttpReply *reply G_GNUC_UNUSED, json_object *page)
+{
+  return g_strdup (dfs_json_get_string (page, "nextCursor"));
+}
+
+static gboolean
+has_id (gconstpointer info, gconstpointer id)
+{
+  return g_str_equal (((const DfsSandboxInfo *) info)->id, id);
+}
+
+/* Where @infos differs from the note on sandbox @id, asks Daytona for the truth. */
+static gboolean
+correct (DfsProvider *provider, GPtrArray *infos, const char *id, GCancellable *cancellable,
+         GError **error)
+{
+  g_autoptr (json_object) note = dfs_notes_read (provider, id);
+  guint index = 0;
+  gboolean listed = g_ptr_array_find_with_equal_func (infos, id, has_id, &index);
+  if (note == NULL)
+    return TRUE;
+  if (agrees (note, listed ? infos->pdata[index] : NULL))
+    {
+      if (dfs_json_get_int (note, "time", 0) < now () - NOTE_SECONDS)
+        dfs_notes_remove (provider, id);
+      return TRUE;
+    }
+
+  if (listed)
+    g_ptr_array_remove_index_fast (infos, index);
+  if (agrees (note, NULL))
+    return TRUE;
+  g_autoptr (GError) failure = NULL;
+  DfsSandboxInfo *info = dfs_daytona_get (provider, id, cancellable, &failure);
+  if (info != NULL)
+    g_ptr_array_add (infos, info);
+  else if (dfs_error_is (failure, DFS_ERROR_PROTOCOL))
+    dfs_notes_remove (provider, id); /* from when the pool had another installation */
+  else if (!dfs_error_is (failure, DFS_ERROR_NOT_FOUND))
+    return dfs_propagate (error, &failure);
+  return TRUE;
+}
+
+static int
+compare_name_then_newest (gconstpointer first, gconstpointer second)
+{
+  const DfsSandboxInfo *a = *(DfsSandboxInfo *const *) first;
+  const DfsSandboxInfo *b = *(DfsSandboxInfo *const *) second;
+  int order = strcmp (a->name, b->name);
+  return order != 0 ? order : (a->created < b->created) - (a->created > b->created);
+}
+
+/* Names are unique at Daytona, so of two with one name the older is a deleted one that lingers. */
+static void
+drop_lingering (GPtrArray *infos)
+{
+  g_ptr_array_sort (infos, compare_name_then_newest);
+  for (guint i = infos->len; i-- > 1;)
+    {
+      const DfsSandboxInfo *info = infos->pdata[i];
+      const DfsSandboxInfo *before = infos->pdata[i - 1];
+      if (g_str_equal (info->name, before->name))
+        g_ptr_array_remove_index (infos, i);
+    }
+}
+
+GPtrArray *
+dfs_daytona_list (DfsProvider *provider, GCancellable *cancellable, GError **error)
+{
+  static const DfsPaging paging = { "items", "cursor", dup_next_cursor };
+  g_autofree char *prefix = dfs_label_new (provider->config->installation, "", NULL);
+  g_autoptr (GString) path = g_string_new ("/sandbox?limit=200");
+  dfs_url_add_query (path, "name", prefix);
+  g_autoptr (GPtrArray) infos =
+      g_ptr_array_new_with_free_func ((GDestroyNotify) dfs_sandbox_info_free);
+  if (!dfs_hosted_list ((DfsHosted *) provider, path->str, &paging, add_sandbox, infos, cancellable,
+                        error))
+    return NULL;
+
+  g_auto (GStrv) noted = dfs_notes_list (provider);
+  for (char **id = noted; *id != NULL; id++)
+    if (!correct (provider, infos, *id, cancellable, error))
+      return NULL;
+  drop_lingering (infos);
+  return g_steal_pointer (&infos);
+}

@@ -1,0 +1,20 @@
+/* The adapter for E2B. */
+#pragma once
+
+#include "provider/hosted/hosted.h"
+
+#define DFS_E2B_SANDBOXES "/sandboxes/"
+
+typedef struct
+{
+  DfsHosted hosted;
+  char *template;
+  char *domain;
+  char *sandbox_url; /* nullable: where every sandbox's envd is */
+  gint plan;         /* atomic: how many of the longer plans' time limits E2B has refused */
+} DfsE2b;
+
+extern const DfsAdapter dfs_adapter_e2b;
+
+/* Sandboxes and snapshots are paged alike. */
+extern const DfsPaging dfs_e2b_paging;

@@ -1,0 +1,12 @@
+/* Making, finding and deleting E2B sandboxes, whose names are in their metadata. */
+#pragma once
+
+#include "provider/e2b/e2b.h"
+
+GPtrArray *dfs_e2b_list (DfsProvider *provider, GCancellable *cancellable, GError **error);
+DfsSandboxInfo *dfs_e2b_get (DfsProvider *provider, const char *id, GCancellable *cancellable,
+                             GError **error);
+DfsSandboxInfo *dfs_e2b_create (DfsProvider *provider, const DfsCreateRequest *request,
+                                GCancellable *cancellable, GError **error);
+gboolean dfs_e2b_destroy (DfsProvider *provider, const char *id, GCancellable *cancellable,
+                          GError **error);
