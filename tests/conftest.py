@@ -25,6 +25,7 @@ MARKS = [
     "options(*options): the mount's -o options",
     "pool(keys): more keys for the pool, as a dict or as keywords",
     "variant(**fields): what kind of sandbox it is; see emulators/variant.py",
+    "no_quota: lift the provider's limit on requests a minute",
     "emulator(**options): arguments for the backend's emulator",
     f"deadline(seconds): when the daemon is killed and the test fails ({DEFAULT_DEADLINE})",
     "unsanitized: measures memory or CPU, or is too slow, so the sanitizer runs leave it out",
@@ -160,11 +161,14 @@ def variant(request):
 
 
 @pytest.fixture
-def make_backend(rig, variant):
+def make_backend(request, rig, variant):
     """make_backend(name, variant=..., **emulator_options)"""
     def make(name, variant=variant, **options):
-        rig.backends.append(backends.load(name)(rig.new_directory(name), variant, **options))
-        return rig.backends[-1]
+        made = backends.load(name)(rig.new_directory(name), variant, **options)
+        rig.backends.append(made)
+        if request.node.get_closest_marker("no_quota"):
+            made.lift_quota()
+        return made
     return make
 
 

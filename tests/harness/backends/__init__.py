@@ -47,6 +47,9 @@ class Backend:
         return subprocess.run(["bash", "-c", command], cwd=sandbox.root, env={"PATH": SYSTEM_PATH},
                               stdin=subprocess.DEVNULL, capture_output=True, timeout=120)
 
+    def lift_quota(self):
+        """For tests that send many requests and are not about their rate."""
+
     def heal(self):
         """Ends every fault, so that the daemon can end quickly."""
 

@@ -1,0 +1,147 @@
+"""Odd sandboxes. Those with only BusyBox, or no gzip and tar, are in harness/setups.py."""
+
+import errno
+import os
+import time
+
+import pytest
+
+from emulators.variant import Variant
+from harness import fails_with, make_source_tree, sh, tree, wait_for
+
+pytestmark = [pytest.mark.both_modes, pytest.mark.no_quota]
+gcp_only = pytest.mark.backends("gcp")
+
+GIB = 1 << 30
+
+
+def round_trip(sandbox, workdir):
+    source = make_source_tree(workdir / "source", files=5, folders=2)
+    (source / "blob").write_bytes(os.urandom(300_000))
+    sandbox.sh(f"cp -a {source} in")
+    assert sandbox.must("cp -r in out; echo done").endswith("done\n")
+    assert tree(sandbox.files / "out") == tree(sandbox.root / "in") == tree(source)
+
+
+@pytest.mark.parametrize("program", ["base64", "find"])
+def test_a_missing_program_is_named(make_backend, make_mount, backend_name, program):
+    mount = make_mount(make_backend(backend_name, Variant(missing=(program,))))
+    sandbox = mount.pool().sandbox("box")
+    sandbox.path.mkdir()
+    with fails_with(errno.EIO, errno.ENOTSUP):
+        os.listdir(sandbox.files)
+    assert program in sandbox.errors()
+    sandbox.delete()
+
+
+@pytest.mark.variant(noisy=True)
+def test_a_noisy_start_up_file(sandbox, workdir):
+    round_trip(sandbox, workdir)
+
+
+@gcp_only
+@pytest.mark.options("cache_timeout=0.2")
+@pytest.mark.parametrize("variant", [Variant(clock_skew=-90000), Variant(clock_skew=90000),
+                                     Variant(clock_skew=-90000, busybox=True)],
+                         ids=["behind", "ahead", "behind-busybox"])
+def test_a_skewed_clock(sandbox, workdir, variant):
+    assert abs(int(sandbox.must("date +%s")) - variant.clock_skew - time.time()) < 600
+    round_trip(sandbox, workdir)
+    for text in ("aa", "bb"):
+        sandbox.remote(f"printf {text} >in/blob")
+        wait_for(lambda: (sandbox.files / "in/blob").read_bytes() == text.encode(), 10)
+    sandbox.sh("printf X | dd of=in/blob conv=notrunc,fsync")
+    assert sandbox.remote("cat in/blob") == "Xb"
+
+
+def test_a_sparse_file_past_4_gib(sandbox):
+    sandbox.must(f"truncate -s {5 * GIB} theirs; printf end >>theirs")
+    with sandbox.counting() as used:
+        with open(sandbox.files / "theirs", "r+b", 0) as file:
+            assert os.pread(file.fileno(), 9, 5 * GIB - 1) == b"\0end"
+            os.pwrite(file.fileno(), b"mid", 4 * GIB + 1)
+        with open(sandbox.files / "ours", "wb", 0) as file:
+            os.pwrite(file.fileno(), b"end", 5 * GIB)
+        sandbox.sync()
+    assert used.requests < 20
+    assert sandbox.remote(f"tail -c 4 ours; tail -c +{4 * GIB + 1} theirs | head -c 5") == (
+        "\0end\0mid\0")
+    for name in ("ours", "theirs"):
+        info = (sandbox.root / name).stat()
+        assert info.st_size == 5 * GIB + 3 and info.st_blocks < 20000
+
+
+@gcp_only
+def test_scratch_space_that_is_wiped(sandbox, workdir):
+    sandbox.sh("echo 1 >log; sync log")
+    sandbox.guest.wipe_scratch()
+    sandbox.sh("echo 2 >>log; sync log")
+    sandbox.guest.wipe_scratch()
+    assert sandbox.must("echo 3 >>log; cat log") == "1\n2\n3\n"
+    sandbox.guest.wipe_scratch()
+    round_trip(sandbox, workdir)
+
+
+@gcp_only
+def test_scratch_space_that_is_wiped_during_an_upload(sandbox):
+    def wipe_once(request):
+        seen.append(request)
+        if len(seen) == 8:
+            guest.wipe_scratch()
+
+    seen, guest, data = [], sandbox.guest, os.urandom(2_000_000)
+    sandbox.faults.add("refused", "exec", when=wipe_once)
+    (sandbox.files / "f").write_bytes(data)
+    sandbox.sync()
+    assert len(seen) > 8 and (sandbox.root / "f").read_bytes() == data
+
+
+@gcp_only
+def test_a_lost_reply_with_wiped_records_runs_nothing_twice(sandbox, emulator):
+    def wipe_after_the_run(command, stdout):
+        if (guest.workspace / "count").exists():
+            emulator.rewrite_stdout = None
+            guest.wipe_scratch()
+            return b""
+        return stdout
+
+    guest = sandbox.guest
+    sandbox.must("true")
+    emulator.rewrite_stdout = wipe_after_the_run
+    reply = sandbox.ask("exec echo ran >>count")
+    assert not reply["ok"] and "unknown" in reply["message"]
+    assert sandbox.must("cat count") == "ran\n"
+
+
+@gcp_only
+@pytest.mark.variant(scratch_mib=4)
+def test_scratch_space_that_is_full(sandbox):
+    sandbox.sh("echo keep >f; sync f")
+    sandbox.guest.scratch_disk.fill()
+    sandbox.ctl("refresh")
+    assert (sandbox.files / "f").read_text() == "keep\n"
+    done = sandbox.sh("dd if=/dev/urandom of=f bs=64k count=8 conv=fsync", check=False)
+    assert done.returncode == 1 and "No space left on device" in done.stderr
+    assert sandbox.remote("cat f") == "keep\n"
+    sandbox.guest.scratch_disk.free()
+    sandbox.sh("echo again >f")
+    assert sandbox.must("cat f") == "again\n"
+
+
+@gcp_only
+def test_scratch_files_are_cleaned_up(sandbox):
+    for _ in range(3):
+        sandbox.sh("head -c 1000000 /dev/urandom >f; sync f")
+    sandbox.must("true")
+    assert int(sh(f"du -sk {sandbox.guest.tmp}").stdout.split()[0]) < 300
+
+
+@pytest.mark.parametrize("root", ["/", "/usr/include"])
+@gcp_only
+def test_a_pool_with_another_root(make_mount, backend, root):
+    sandbox = make_mount(backend, keys={"root": root}).pool().create()
+    header = os.path.relpath("/usr/include/stdio.h", root)
+    assert (sandbox.files / header).read_bytes() == open("/usr/include/stdio.h", "rb").read()
+    assert sandbox.must("pwd") == f"{root}\n"
+    with fails_with(errno.EACCES):
+        (sandbox.files / "not-ours").touch()
