@@ -1,1 +1,27 @@
-EXTRA_DIST += src/cli/mcp/message.c src/cli/mcp/message.h src/cli/mcp/text.c src/cli/mcp/text.h
+bin_PROGRAMS += differently
+differently_SOURCES = \
+	src/cli/admin.c \
+	src/cli/check.c \
+	src/cli/command.c src/cli/command.h \
+	src/cli/exec.c \
+	src/cli/interrupt.c src/cli/interrupt.h \
+	src/cli/invocation.c src/cli/invocation.h \
+	src/cli/ls.c \
+	src/cli/main.c \
+	src/cli/mcp.c \
+	src/cli/mcp/message.c src/cli/mcp/message.h \
+	src/cli/mcp/server.c src/cli/mcp/server.h \
+	src/cli/mcp/text.c src/cli/mcp/text.h \
+	src/cli/mcp/tools.c src/cli/mcp/tools.h \
+	src/cli/mount.c src/cli/mount.h \
+	src/cli/run.c \
+	src/cli/streams.c src/cli/streams.h \
+	src/cli/table.c src/cli/table.h \
+	src/cli/unmount.c \
+	src/cli/workspace.c src/cli/workspace.h
+
+libdifferently_a_SOURCES += src/shell/agent/files.c src/shell/agent/files.h
+embedded_scripts += src/shell/agent/files.sh
+
+check_PROGRAMS += tests/unit/test-mcp-text
+tests_unit_test_mcp_text_SOURCES = tests/unit/test-mcp-text.c src/cli/mcp/text.c

@@ -1,0 +1,128 @@
+#include "cli/command.h"
+
+#include <stdio.h>
+
+DfsCommonOptions dfs_common_options;
+
+const GOptionEntry dfs_common_entries[] = {
+  { "config", 0, 0, G_OPTION_ARG_FILENAME, &dfs_common_options.config_file,
+    "The configuration file", "FILE" },
+  { "state-dir", 0, 0, G_OPTION_ARG_FILENAME, &dfs_common_options.state_dir,
+    "Where local sandboxes are kept", "DIR" },
+  { "debug", 'd', 0, G_OPTION_ARG_NONE, &dfs_common_options.debug, "Show each request on stderr",
+    NULL },
+  G_OPTION_ENTRY_NULL,
+};
+
+void
+dfs_say (const char *format, ...)
+{
+  va_list args;
+  va_start (args, format);
+  g_autofree char *text = g_strdup_vprintf (format, args);
+  va_end (args);
+  fprintf (stderr, "differently: %s\n", text);
+}
+
+int
+dfs_complain (const GError *error)
+{
+  if (dfs_error_is_cancelled (error))
+    return EXIT_FAILURE;
+  g_autofree char *text =
+      *dfs_error_remedy (error) != '\0' ? dfs_error_describe (error) : g_strdup (error->message);
+  /* Part of the text may come from a sandbox, and a terminal obeys control characters. */
+  for (char *c = text; *c != '\0'; c++)
+    if (g_ascii_iscntrl (*c) && *c != '\n')
+      *c = ' ';
+  dfs_say ("%s", text);
+  return EXIT_FAILURE;
+}
+
+int
+dfs_command_misused (const DfsCommand *self, const char *format, ...)
+{
+  va_list args;
+  va_start (args, format);
+  g_autofree char *text = g_strdup_vprintf (format, args);
+  va_end (args);
+  dfs_say ("%s.\nUsage: differently %s %s\nSee 'differently %s --help'.", text, self->name,
+           self->synopsis, self->name);
+  return DFS_EXIT_USAGE;
+}
+
+static gboolean
+has_entry (const GOptionEntry *entries, const char *name)
+{
+  for (; entries != NULL && entries->long_name != NULL; entries++)
+    if (g_str_equal (entries->long_name, name))
+      return TRUE;
+  return FALSE;
+}
+
+static void
+add_entry (GOptionContext *context, GOptionEntry entry)
+{
+  const GOptionEntry entries[] = { entry, G_OPTION_ENTRY_NULL };
+  g_option_context_add_main_entries (context, entries, NULL);
+}
+
+GStrv
+dfs_command_parse (const DfsCommand *self, char **args, const GOptionEntry *entries, guint least,
+                   guint most)
+{
+  g_autofree char *program = g_strconcat ("differently ", self->name, NULL);
+  g_autofree char *examples = g_strconcat ("Examples:\n", self->examples, NULL);
+  g_set_prgname (program);
+
+  g_auto (GStrv) words = NULL;
+  g_autoptr (GOptionContext) context = g_option_context_new (self->synopsis);
+  g_option_context_set_summary (context, self->summary);
+  g_option_context_set_description (context, examples);
+  g_option_context_set_strict_posix (context, self->wraps);
+  if (entries != NULL)
+    g_option_context_add_main_entries (context, entries, NULL);
+  for (const GOptionEntry *entry = dfs_common_entries; entry->long_name != NULL; entry++)
+    if (!has_entry (entries, entry->long_name))
+      add_entry (context, *entry);
+  add_entry (context, (GOptionEntry){ .long_name = G_OPTION_REMAINING,
+                                      .arg = G_OPTION_ARG_FILENAME_ARRAY,
+                                      .arg_data = &words });
+
+  g_auto (GStrv) copy = g_strdupv (args);
+  g_autoptr (GError) error = NULL;
+  gboolean parsed = g_option_context_parse_strv (context, &copy, &error);
+  if (words == NULL)
+    words = g_new0 (char *, 1);
+
+  if (!parsed)
+    dfs_command_misused (self, "%s", error->message);
+  else if (g_strv_length (words) < least)
+    dfs_command_misused (self, "An argument is missing");
+  else if (g_strv_length (words) > most)
+    dfs_command_misused (self, "The argument '%s' is one too many", words[most]);
+  else
+    return g_steal_pointer (&words);
+  return NULL;
+}
+
+DfsPools *
+dfs_command_open_pool (const char *name, GError **error)
+{
+  const DfsPoolsOptions options = {
+    .config_file = dfs_common_options.config_file,
+    .only = name,
+    .pool.state_dir = dfs_common_options.state_dir,
+  };
+  return dfs_pools_new (&options, error);
+}
+
+void
+dfs_for_each_at_once (GPtrArray *items, GThreadFunc func)
+{
+  g_autoptr (GPtrArray) threads = g_ptr_array_new ();
+  for (guint i = 0; i < items->len; i++)
+    g_ptr_array_add (threads, g_thread_new ("each", func, items->pdata[i]));
+  for (guint i = 0; i < threads->len; i++)
+    g_thread_join (threads->pdata[i]);
+}

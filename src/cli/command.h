@@ -1,0 +1,63 @@
+/* What the subcommands share: their description, their options and their way of failing. */
+#pragma once
+
+#include "pool/pools.h"
+
+enum
+{
+  DFS_EXIT_USAGE = 2,
+  DFS_EXIT_NOT_RUN = 125, /* our own failure in exec and run, apart from the command's codes */
+};
+
+typedef struct DfsCommand DfsCommand;
+
+struct DfsCommand
+{
+  const char *name; /* one word or several */
+  const char *synopsis;
+  const char *summary;
+  const char *examples;
+  gboolean wraps; /* its first word that is no option starts another command */
+  /* Returns the exit code. @args starts with the last word of the name. */
+  int (*main) (const DfsCommand *self, char **args);
+};
+
+extern const DfsCommand dfs_command_check, dfs_command_ls, dfs_command_exec, dfs_command_unmount,
+    dfs_command_run, dfs_command_mcp, dfs_command_secret_put, dfs_command_pool_add,
+    dfs_command_gcp_setup;
+
+/* The options that every command takes, before or after its name. */
+typedef struct
+{
+  char *config_file;
+  char *state_dir;
+  gboolean debug;
+} DfsCommonOptions;
+
+extern DfsCommonOptions dfs_common_options;
+extern const GOptionEntry dfs_common_entries[];
+
+/**
+ * dfs_command_parse:
+ * @entries: (nullable): its own options, which hide common ones of the same name
+ *
+ * Exits after --help.
+ *
+ * Returns: (transfer full): from @least to @most words; or %NULL, having said what is wrong
+ */
+GStrv dfs_command_parse (const DfsCommand *self, char **args, const GOptionEntry *entries,
+                         guint least, guint most);
+
+/* Says what is wrong with the command line. Returns %DFS_EXIT_USAGE. */
+int dfs_command_misused (const DfsCommand *self, const char *format, ...) G_GNUC_PRINTF (2, 3);
+
+/* Prints a line on stderr, after the program's name. */
+void dfs_say (const char *format, ...) G_GNUC_PRINTF (1, 2);
+/* Prints the cause and the remedy, unless the user interrupted. Returns EXIT_FAILURE. */
+int dfs_complain (const GError *error);
+
+/* Returns: (transfer full): the pool @name alone, checked */
+DfsPools *dfs_command_open_pool (const char *name, GError **error);
+
+/* Calls @func for all @items side by side, so that one slow pool holds up no other. */
+void dfs_for_each_at_once (GPtrArray *items, GThreadFunc func);

@@ -1,0 +1,34 @@
+/* The command that `exec` or `run` was asked to run, and the forwarding of our stdin to it. */
+#pragma once
+
+#include "cli/command.h"
+
+typedef struct
+{
+  char *command; /* the words, quoted */
+  GHashTable *env;
+  double timeout;
+  GBytes *input;       /* what stdin had ready */
+  gboolean open_input; /* more may follow */
+} DfsInvocation;
+
+void dfs_invocation_clear (DfsInvocation *self);
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC (DfsInvocation, dfs_invocation_clear)
+
+/* As dfs_command_parse(), with --env and --timeout beside @entries. */
+gboolean dfs_invocation_parse (DfsInvocation *self, const DfsCommand *command, char **args,
+                               const GOptionEntry *entries);
+
+/* Never waits. Input that has ended already can go with the command, which saves requests. */
+gboolean dfs_invocation_take_input (DfsInvocation *self, GError **error);
+
+/* Passes on @bytes, or the end of the input if it is %NULL. Returns %FALSE if no more is wanted. */
+typedef gboolean (*DfsFeedFunc) (GBytes *bytes, GCancellable *stop, gpointer data);
+
+typedef struct DfsFeeder DfsFeeder;
+
+/* Calls @feed with the rest of stdin, on a new thread. */
+DfsFeeder *dfs_feeder_new (DfsFeedFunc feed, gpointer data);
+/* Stops it and waits for it. */
+void dfs_feeder_free (DfsFeeder *self);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC (DfsFeeder, dfs_feeder_free)

@@ -1,0 +1,61 @@
+/* differently mcp. */
+#include "cli/command.h"
+#include "cli/interrupt.h"
+#include "cli/mcp/server.h"
+
+static void
+serve (DfsWorkspace *workspace, gboolean shared, guint timeout)
+{
+  g_autofree char *instructions = g_strjoin (
+      " ", "These tools work in one sandbox, and relative paths mean the same to all of them.",
+      shared ? "It stays after this session, and other agents or people may be working in it."
+             : "It is yours alone, and is deleted with its files when this session ends.",
+      dfs_workspace_get_provider (workspace)->isolation, NULL);
+  g_autoptr (DfsTools) tools = dfs_tools_new (workspace, timeout);
+  dfs_mcp_serve (tools, instructions, dfs_interrupt_catch ());
+}
+
+static int
+mcp_main (const DfsCommand *self, char **args)
+{
+  g_autofree char *pool = NULL;
+  g_autofree char *name = NULL;
+  int timeout = 0;
+  int ttl = 0;
+  const GOptionEntry entries[] = {
+    { "pool", 'p', 0, G_OPTION_ARG_FILENAME, &pool, "The pool of the sandbox", "P" },
+    { "sandbox", 0, 0, G_OPTION_ARG_FILENAME, &name,
+      "Use this sandbox, made if it is missing, and keep it", "NAME" },
+    { "timeout", 0, 0, G_OPTION_ARG_INT, &timeout,
+      "End a command after S seconds (default: execTimeout, or 30)", "S" },
+    { "ttl", 0, 0, G_OPTION_ARG_INT, &ttl, "Let a new sandbox expire after S seconds", "S" },
+    G_OPTION_ENTRY_NULL,
+  };
+  g_auto (GStrv) words = dfs_command_parse (self, args, entries, 0, 0);
+  if (words == NULL)
+    return DFS_EXIT_USAGE;
+  if (pool == NULL)
+    return dfs_command_misused (self, "--pool is missing; 'differently check' lists the pools");
+  if (name != NULL && !dfs_name_is_valid (name))
+    return dfs_command_misused (self, "A sandbox's name is up to 40 letters, digits, '.', '_' and "
+                                      "'-', and starts with a letter or a digit");
+  if (timeout < 0 || ttl < 0)
+    return dfs_command_misused (self, "--timeout and --ttl must not be negative");
+
+  g_autoptr (GError) error = NULL;
+  const DfsWorkspaceOptions options = { .pool = pool, .name = name, .prefix = "mcp", .ttl = ttl };
+  DfsWorkspace *workspace = dfs_workspace_open (&options, &error);
+  if (workspace == NULL)
+    return dfs_complain (error);
+  serve (workspace, name != NULL, timeout);
+  return dfs_workspace_close (workspace, &error) ? EXIT_SUCCESS : dfs_complain (error);
+}
+
+const DfsCommand dfs_command_mcp = {
+  .name = "mcp",
+  .synopsis = "--pool P [--sandbox NAME]",
+  .summary = "Give an agent a sandbox, as an MCP server on stdin and stdout",
+  .examples = "  claude mcp add --transport stdio sandbox -- differently mcp --pool gcp\n"
+              "  gemini mcp add sandbox differently mcp --pool gcp --sandbox team\n",
+  .main = mcp_main,
+};

@@ -1,0 +1,233 @@
+/* differently unmount. */
+#include "base/config/files.h"
+#include "base/wait.h"
+#include "cli/command.h"
+#include "cli/mount.h"
+
+#include <errno.h>
+#include <sys/mount.h>
+#include <sys/syscall.h>
+
+#define PROGRESS_INTERVAL DFS_SECONDS (1)
+
+enum
+{
+  DAEMON_MILLISECONDS = 10 * 1000
+};
+
+typedef struct
+{
+  gint64 bytes;
+  gint64 changes;
+  gint64 refused;
+} Backlog;
+
+/* Adds a pool's stats or a sandbox's info. Returns whether it held anything. */
+static gboolean
+backlog_add (Backlog *self, json_object *counters)
+{
+  Backlog more = { dfs_json_get_int (counters, "pending_bytes", 0),
+                   dfs_json_get_int (counters, "pending_changes", 0),
+                   dfs_json_get_int (counters, "refused_changes", 0) };
+  self->bytes += more.bytes;
+  self->changes += more.changes;
+  self->refused += more.refused;
+  return more.bytes > 0 || more.changes > 0 || more.refused > 0;
+}
+
+/* Returns: (transfer full): the directories of the pools that hold changes */
+static GPtrArray *
+measure (const char *mount, Backlog *out_backlog, GError **error)
+{
+  g_autoptr (json_object) stats = dfs_mount_read_json (mount, "stats", error);
+  if (stats == NULL)
+    return NULL;
+  json_object *counters = dfs_json_get (stats, "pools", json_type_object);
+  if (counters == NULL)
+    {
+      dfs_fail_errno (error, EBADMSG, "Cannot read %s/stats", mount);
+      return NULL;
+    }
+  *out_backlog = (Backlog){ 0 };
+  GPtrArray *pools = g_ptr_array_new_with_free_func (g_free);
+  json_object_iter pool;
+  json_object_object_foreachC (counters, pool)
+  {
+    if (backlog_add (out_backlog, pool.val))
+      g_ptr_array_add (pools, g_build_filename (mount, "pools", pool.key, NULL));
+  }
+  return pools;
+}
+
+typedef struct
+{
+  const char *mount;
+  GCancellable *done;
+} Progress;
+
+static gpointer
+show_progress (gpointer data)
+{
+  const Progress *self = data;
+  gint64 shown = -1;
+  do
+    {
+      Backlog backlog;
+      g_autoptr (GPtrArray) pools = measure (self->mount, &backlog, NULL);
+      if (pools == NULL || backlog.changes == 0 || backlog.changes + backlog.bytes == shown)
+        continue;
+      shown = backlog.changes + backlog.bytes;
+      g_autofree char *size = g_format_size_full (backlog.bytes, G_FORMAT_SIZE_IEC_UNITS);
+      dfs_say ("Changes to send: %" G_GINT64_FORMAT " (%s)", backlog.changes, size);
+    }
+  while (dfs_sleep (PROGRESS_INTERVAL, self->done, NULL));
+  return NULL;
+}
+
+static gboolean
+sync_sandbox (const char *directory, GError **error)
+{
+  Backlog backlog = { 0 };
+  g_autoptr (json_object) info = dfs_mount_read_json (directory, "info", NULL);
+  if (info != NULL && !backlog_add (&backlog, info))
+    return TRUE;
+
+  g_autoptr (json_object) request = json_object_new_object ();
+  dfs_json_set_string (request, "op", "sync");
+  g_autoptr (DfsControl) control = dfs_control_open (directory, error);
+  if (control == NULL || !dfs_control_request (control, request, error))
+    return FALSE;
+  g_autoptr (json_object) result = dfs_control_receive (control, error);
+  return result != NULL;
+}
+
+static gboolean
+sync_pool (const char *directory)
+{
+  g_autoptr (GError) error = NULL;
+  g_autoptr (GDir) listing = g_dir_open (directory, 0, &error);
+  if (listing == NULL)
+    {
+      dfs_complain (error);
+      return FALSE;
+    }
+  gboolean synced = TRUE;
+  for (const char *name; (name = g_dir_read_name (listing)) != NULL;)
+    {
+      g_autofree char *sandbox = g_build_filename (directory, name, NULL);
+      if (!dfs_name_is_valid (name) || sync_sandbox (sandbox, &error))
+        continue;
+      g_prefix_error (&error, "%s: ", sandbox);
+      dfs_complain (error);
+      g_clear_error (&error);
+      synced = FALSE;
+    }
+  return synced;
+}
+
+/* The mount sends to all sandboxes side by side; we only wait for one after the other. */
+static gboolean
+sync_pools (const char *mount, GPtrArray *pools)
+{
+  g_autoptr (GCancellable) done = g_cancellable_new ();
+  Progress progress = { mount, done };
+  GThread *thread = g_thread_new ("progress", show_progress, &progress);
+  gboolean synced = TRUE;
+  for (guint i = 0; i < pools->len; i++)
+    synced = sync_pool (pools->pdata[i]) && synced;
+  g_cancellable_cancel (done);
+  g_thread_join (thread);
+  return synced;
+}
+
+static gboolean
+drain (const char *mount, GError **error)
+{
+  Backlog backlog;
+  g_autoptr (GPtrArray) before = measure (mount, &backlog, error);
+  gboolean synced = before != NULL && (before->len == 0 || sync_pools (mount, before));
+  g_autoptr (GPtrArray) after = before != NULL ? measure (mount, &backlog, error) : NULL;
+  if (after == NULL)
+    {
+      g_prefix_error (error, "Cannot tell whether everything landed. ");
+      return FALSE;
+    }
+  if (synced && after->len == 0)
+    return TRUE;
+  return dfs_fail (error, DFS_ERROR_UNAVAILABLE,
+                   "The state directory keeps them: mount it again and read the errors file",
+                   "Not all changes have landed: %" G_GINT64_FORMAT " pending, %" G_GINT64_FORMAT
+                   " refused",
+                   backlog.changes, backlog.refused);
+}
+
+static gboolean
+detach (const char *mount, GError **error)
+{
+  static const char remedy[] = "Close its files and leave its directories; 'fuser -vm MOUNTPOINT' "
+                               "shows who has not";
+  if (geteuid () == 0)
+    return umount2 (mount, UMOUNT_NOFOLLOW) == 0
+           || dfs_fail (error, DFS_ERROR_INVALID_STATE, remedy, "Cannot unmount %s: %s", mount,
+                        g_strerror (errno));
+
+  g_autoptr (GSubprocess) helper =
+      g_subprocess_new (G_SUBPROCESS_FLAGS_NONE, error, "fusermount3", "-u", "--", mount, NULL);
+  return helper != NULL
+         && (g_subprocess_wait_check (helper, NULL, NULL)
+             || dfs_fail (error, DFS_ERROR_INVALID_STATE, remedy, "Cannot unmount %s", mount));
+}
+
+static char *
+resolve_mount (const char *argument, GError **error)
+{
+  /* A mount whose daemon has died cannot be resolved, but must still be unmounted. */
+  g_autofree char *absolute = g_canonicalize_filename (argument, NULL);
+  g_autofree char *real = realpath (absolute, NULL);
+  const char *path = real != NULL ? real : absolute;
+  g_autofree char *mount = dfs_mount_find (path);
+  if (g_strcmp0 (mount, path) == 0)
+    return g_steal_pointer (&mount);
+  dfs_fail (error, DFS_ERROR_INVALID_REQUEST, "'findmnt -t fuse.differentlyfs' lists them",
+            "%s is not a mount point of differentlyfs", argument);
+  return NULL;
+}
+
+/* Returns a descriptor that becomes readable when the daemon has ended, or -1. */
+static DfsFd
+open_daemon (const char *mount)
+{
+  g_autoptr (json_object) stats = dfs_mount_read_json (mount, "stats", NULL);
+  return (DfsFd) syscall (SYS_pidfd_open, (pid_t) dfs_json_get_int (stats, "pid", 0), 0);
+}
+
+static int
+unmount_main (const DfsCommand *self, char **args)
+{
+  g_auto (GStrv) words = dfs_command_parse (self, args, NULL, 1, 1);
+  if (words == NULL)
+    return DFS_EXIT_USAGE;
+  g_autoptr (GError) error = NULL;
+  g_autofree char *mount = resolve_mount (words[0], &error);
+  if (mount == NULL)
+    return dfs_complain (error);
+
+  int status = drain (mount, &error) ? EXIT_SUCCESS : dfs_complain (error);
+  g_clear_error (&error);
+  /* On its way out, the daemon sends whatever was written since we looked. */
+  g_auto (DfsFd) daemon = status == EXIT_SUCCESS ? open_daemon (mount) : -1;
+  if (!detach (mount, &error))
+    return dfs_complain (error);
+  GPollFD ended = { .fd = daemon, .events = G_IO_IN };
+  if (daemon >= 0 && g_poll (&ended, 1, DAEMON_MILLISECONDS) == 0)
+    dfs_say ("The daemon still runs: a bind mount or another mount namespace may hold the mount.");
+  return status;
+}
+
+const DfsCommand dfs_command_unmount = {
+  .name = "unmount",
+  .synopsis = "MOUNTPOINT",
+  .summary = "Send what is pending, then unmount; exit 1 if anything is left",
+  .examples = "  differently unmount ~/sbx || echo 'some changes have not landed'\n",
+  .main = unmount_main,
+};

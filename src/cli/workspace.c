@@ -1,0 +1,221 @@
+#include "cli/workspace.h"
+
+#include "base/wait.h"
+#include "cli/command.h"
+
+enum
+{
+  /* The life of a throw-away sandbox that was given no TTL, in case we are killed. */
+  RENEWED_TTL = 60 * 60,
+  FIXED_TTL = 12 * 60 * 60,
+  RENEW_SECONDS = 10 * 60,
+
+  STALE_SECONDS = 60, /* after this long without a job, the state is asked for again */
+  NAME_DIGITS = 12,
+};
+
+struct DfsWorkspace
+{
+  DfsPools *pools;
+  DfsPool *pool;
+  char *name;
+  char *prefix;
+  guint ttl;
+  gboolean renews;
+  GCancellable *closing;
+
+  GMutex lock; /* guards the rest */
+  GCond changed;
+  gboolean making;
+  DfsSandbox *sandbox; /* set once */
+  gint64 last_used;
+  GThread *renewer;
+};
+
+DfsWorkspace *
+dfs_workspace_open (const DfsWorkspaceOptions *options, GError **error)
+{
+  g_autoptr (DfsPools) pools = dfs_command_open_pool (options->pool, error);
+  DfsPool *pool = pools != NULL ? dfs_pools_lookup (pools, options->pool, error) : NULL;
+  if (pool == NULL)
+    return NULL;
+
+  DfsWorkspace *self = g_new0 (DfsWorkspace, 1);
+  self->pools = g_steal_pointer (&pools);
+  self->pool = pool;
+  self->name = g_strdup (options->name);
+  self->prefix = g_strconcat (options->prefix, "-", NULL);
+  self->closing = g_cancellable_new ();
+  g_mutex_init (&self->lock);
+  g_cond_init (&self->changed);
+
+  const DfsProvider *provider = dfs_pool_get_provider (pool);
+  self->ttl = options->ttl != 0 ? options->ttl : provider->config->ttl;
+  if (self->name == NULL && self->ttl == 0)
+    {
+      self->renews = (provider->capabilities & DFS_CAN_MOVE_TTL) != 0;
+      self->ttl = self->renews ? RENEWED_TTL : FIXED_TTL;
+    }
+  return self;
+}
+
+DfsProvider *
+dfs_workspace_get_provider (DfsWorkspace *self)
+{
+  return dfs_pool_get_provider (self->pool);
+}
+
+static gboolean
+has_expired (DfsSandbox *sandbox)
+{
+  g_autoptr (DfsSandboxInfo) info = dfs_sandbox_peek_info (sandbox);
+  return info->expires != 0 && info->expires <= g_get_real_time () / G_USEC_PER_SEC;
+}
+
+static gpointer
+renew (gpointer data)
+{
+  DfsWorkspace *self = data;
+  while (dfs_sleep (DFS_SECONDS (RENEW_SECONDS), self->closing, NULL))
+    dfs_sandbox_set_ttl (self->sandbox, self->ttl, self->closing, NULL);
+  return NULL;
+}
+
+/* Where nothing but a mount enforces a TTL, clears away what a killed command left. */
+static void
+sweep (DfsWorkspace *self, GCancellable *cancellable)
+{
+  if (dfs_workspace_get_provider (self)->capabilities & DFS_CAN_EXPIRE)
+    return;
+  g_autoptr (GPtrArray) sandboxes = dfs_pool_list (self->pool, cancellable, NULL);
+  for (guint i = 0; sandboxes != NULL && i < sandboxes->len; i++)
+    {
+      DfsSandbox *sandbox = sandboxes->pdata[i];
+      if (g_str_has_prefix (dfs_sandbox_get_name (sandbox), self->prefix) && has_expired (sandbox))
+        dfs_sandbox_delete (sandbox, cancellable, NULL);
+    }
+}
+
+static DfsSandbox *
+make_throw_away (DfsWorkspace *self, GCancellable *cancellable, GError **error)
+{
+  sweep (self, cancellable);
+  g_autofree char *id = dfs_random_id (NAME_DIGITS);
+  g_autofree char *name = g_strconcat (self->prefix, id, NULL);
+  const DfsCreateOptions options = { .name = name, .ttl = self->ttl };
+  return dfs_pool_create (self->pool, &options, cancellable, error);
+}
+
+static DfsSandbox *
+find_or_make (DfsWorkspace *self, GCancellable *cancellable, GError **error)
+{
+  g_autoptr (GError) failure = NULL;
+  DfsSandbox *sandbox = dfs_pool_lookup (self->pool, self->name, cancellable, &failure);
+  if (dfs_error_is (failure, DFS_ERROR_NOT_FOUND))
+    {
+      g_clear_error (&failure);
+      const DfsCreateOptions options = { .name = self->name, .ttl = self->ttl };
+      sandbox = dfs_pool_create (self->pool, &options, cancellable, &failure);
+    }
+  /* Another agent was faster, and may have taken the pool's last place. */
+  if ((dfs_error_is (failure, DFS_ERROR_EXISTS) || dfs_error_is (failure, DFS_ERROR_CAPACITY))
+      && dfs_pool_refresh (self->pool, cancellable, NULL))
+    sandbox = dfs_pool_lookup (self->pool, self->name, cancellable, NULL);
+  if (sandbox == NULL)
+    dfs_propagate (error, &failure);
+  return sandbox;
+}
+
+/* Returns: (transfer none): the sandbox. One caller makes it, and the others wait. */
+static DfsSandbox *
+ensure_sandbox (DfsWorkspace *self, GCancellable *cancellable, GError **error)
+{
+  {
+    DFS_LOCK (&self->lock);
+    while (self->making)
+      if (!dfs_cond_wait (&self->changed, &self->lock, DFS_FOREVER, cancellable, error))
+        return NULL;
+    if (self->sandbox != NULL)
+      return self->sandbox;
+    self->making = TRUE;
+  }
+
+  DfsSandbox *sandbox = self->name != NULL ? find_or_make (self, cancellable, error)
+                                           : make_throw_away (self, cancellable, error);
+  DFS_LOCK (&self->lock);
+  self->making = FALSE;
+  self->sandbox = sandbox;
+  self->last_used = g_get_real_time ();
+  if (sandbox != NULL && self->renews)
+    self->renewer = g_thread_new ("renew", renew, self);
+  g_cond_broadcast (&self->changed);
+  return sandbox;
+}
+
+static gboolean
+was_idle (DfsWorkspace *self)
+{
+  DFS_LOCK (&self->lock);
+  gint64 before = self->last_used;
+  self->last_used = g_get_real_time ();
+  return self->last_used - before > DFS_SECONDS (STALE_SECONDS);
+}
+
+static gboolean
+prepare (DfsWorkspace *self, DfsSandbox *sandbox, GCancellable *cancellable, GError **error)
+{
+  /* Meanwhile someone may have moved the expiry, or paused or resumed the sandbox. */
+  DfsState state = dfs_sandbox_peek_state (sandbox);
+  if ((was_idle (self) || has_expired (sandbox) || state == DFS_STATE_PAUSED)
+      && !dfs_sandbox_get_state (sandbox, &state, cancellable, error))
+    return FALSE;
+  if (has_expired (sandbox))
+    return dfs_fail (error, DFS_ERROR_NOT_FOUND, NULL, "The sandbox has expired");
+
+  /* Some providers pause an idle sandbox, and nobody else will resume one that is ours alone. */
+  return state != DFS_STATE_PAUSED || self->name != NULL
+         || dfs_sandbox_resume (sandbox, cancellable, error);
+}
+
+gboolean
+dfs_workspace_run (DfsWorkspace *self, DfsJob *job, GCancellable *cancellable, GError **error)
+{
+  DfsSandbox *sandbox = ensure_sandbox (self, cancellable, error);
+  if (sandbox == NULL)
+    return FALSE;
+  g_autoptr (GError) failure = NULL;
+  if (prepare (self, sandbox, cancellable, &failure)
+      && dfs_sandbox_run (sandbox, job, cancellable, &failure))
+    return TRUE;
+  if (!dfs_error_is (failure, DFS_ERROR_NOT_FOUND))
+    return dfs_propagate (error, &failure);
+  return dfs_fail (error, DFS_ERROR_NOT_FOUND,
+                   "Start differently again for a new, empty sandbox; --ttl sets how long it lives",
+                   "The sandbox %s has expired or was deleted, and its files are gone with it",
+                   dfs_sandbox_get_name (sandbox));
+}
+
+gboolean
+dfs_workspace_close (DfsWorkspace *self, GError **error)
+{
+  g_cancellable_cancel (self->closing);
+  g_clear_pointer (&self->renewer, g_thread_join);
+
+  g_autoptr (GCancellable) never = g_cancellable_new ();
+  gboolean deleted = self->name != NULL || self->sandbox == NULL
+                     || dfs_sandbox_delete (self->sandbox, never, error);
+  if (!deleted)
+    g_prefix_error (
+        error, "The sandbox %s stays until it expires: ", dfs_sandbox_get_name (self->sandbox));
+
+  g_clear_pointer (&self->sandbox, dfs_sandbox_unref);
+  dfs_pool_unref (self->pool);
+  dfs_pools_free (self->pools);
+  g_object_unref (self->closing);
+  g_mutex_clear (&self->lock);
+  g_cond_clear (&self->changed);
+  g_free (self->name);
+  g_free (self->prefix);
+  g_free (self);
+  return deleted;
+}

@@ -1,0 +1,25 @@
+/* The one sandbox of `run` or `mcp`: made on first use, and never replaced. Thread-safe. */
+#pragma once
+
+#include "pool/pool.h"
+
+typedef struct
+{
+  const char *pool;
+  const char *name;   /* nullable: a throw-away sandbox */
+  const char *prefix; /* of a throw-away sandbox's name */
+  guint ttl;          /* 0 is the pool's */
+} DfsWorkspaceOptions;
+
+typedef struct DfsWorkspace DfsWorkspace;
+
+/* Checks the pool and its credentials, and makes nothing yet. */
+DfsWorkspace *dfs_workspace_open (const DfsWorkspaceOptions *options, GError **error);
+/* Deletes a throw-away sandbox and frees @self. No job may be running. */
+gboolean dfs_workspace_close (DfsWorkspace *self, GError **error);
+
+DfsProvider *dfs_workspace_get_provider (DfsWorkspace *self);
+
+/* As dfs_sandbox_run(). */
+gboolean dfs_workspace_run (DfsWorkspace *self, DfsJob *job, GCancellable *cancellable,
+                            GError **error);
