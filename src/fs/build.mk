@@ -1,0 +1,26 @@
+bin_PROGRAMS += differentlyfs
+differentlyfs_CPPFLAGS = $(AM_CPPFLAGS) $(FUSE_CFLAGS) -DFUSE_USE_VERSION=35
+differentlyfs_LDADD = $(LDADD) $(FUSE_LIBS)
+differentlyfs_SOURCES = \
+	src/differentlyfs.c \
+	src/fs/request.c src/fs/request.h \
+	src/fs/ctl/actions.c src/fs/ctl/actions.h \
+	src/fs/ctl/channel.c src/fs/ctl/channel.h \
+	src/fs/ctl/command.c src/fs/ctl/command.h \
+	src/fs/ctl/ctl.c src/fs/ctl/ctl.h \
+	src/fs/ctl/outbox.c src/fs/ctl/outbox.h \
+	src/fs/daemon/lock.c src/fs/daemon/lock.h \
+	src/fs/daemon/options.c src/fs/daemon/options.h \
+	src/fs/daemon/process.c src/fs/daemon/process.h \
+	src/fs/daemon/run.c src/fs/daemon/run.h \
+	src/fs/files.c \
+	src/fs/fs.c src/fs/fs.h \
+	src/fs/handle.c src/fs/handle.h \
+	src/fs/inodes.c src/fs/inodes.h \
+	src/fs/layout.c src/fs/layout.h \
+	src/fs/listing.c src/fs/listing.h \
+	src/fs/ops.c src/fs/ops.h \
+	src/fs/signals.c src/fs/signals.h \
+	src/fs/tasks.c src/fs/tasks.h \
+	src/fs/tree.c \
+	src/fs/views.c src/fs/views.h

@@ -1,0 +1,168 @@
+#include "fs/ctl/actions.h"
+
+#include <errno.h>
+
+json_object *
+dfs_result_new (void)
+{
+  json_object *result = json_object_new_object ();
+  dfs_json_set_bool (result, "ok", TRUE);
+  return result;
+}
+
+void
+dfs_result_set_error (json_object *result, const GError *error)
+{
+  gboolean interrupted = dfs_error_is_cancelled (error);
+  g_autofree char *message = dfs_error_describe (error);
+  dfs_json_set_bool (result, "ok", FALSE);
+  dfs_json_set_string (result, "error", interrupted ? "interrupted" : dfs_error_class (error));
+  dfs_json_set_string (result, "message", interrupted ? "A signal ended the command." : message);
+}
+
+/* Unlike GLib, JSON takes NUL for a character like any other. */
+static gboolean
+is_utf8 (const char *bytes, gsize size)
+{
+  const char *end = bytes + size;
+  while (!g_utf8_validate_len (bytes, (gsize) (end - bytes), &bytes))
+    if (*bytes++ != '\0')
+      return FALSE;
+  return TRUE;
+}
+
+void
+dfs_result_set_output (json_object *result, DfsStream stream, const char *bytes, gsize size)
+{
+  const char *key = stream == DFS_STDOUT ? "stdout" : "stderr";
+  if (size == 0)
+    bytes = "";
+  if (is_utf8 (bytes, size))
+    {
+      json_object_object_add (result, key, json_object_new_string_len (bytes, (int) size));
+      return;
+    }
+  g_autofree char *encoded_key = g_strconcat (key, "_base64", NULL);
+  g_autofree char *encoded = g_base64_encode ((const guchar *) bytes, size);
+  json_object_object_add (result, encoded_key, json_object_new_string (encoded));
+}
+
+DfsJob *
+dfs_act_new_job (const DfsCommand *command, DfsOutputFunc output, gpointer output_data,
+                 GError **error)
+{
+  DfsJobSpec spec = { .command = command->command,
+                      .cwd = g_strcmp0 (command->cwd, "") == 0 ? NULL : command->cwd,
+                      .env = command->env,
+                      .input = command->input,
+                      .open_input = command->open_input,
+                      .timeout = command->timeout,
+                      .output = output,
+                      .output_data = output_data };
+  return dfs_job_new (&spec, error);
+}
+
+gboolean
+dfs_act_run_job (DfsSandbox *sandbox, DfsJob *job, DfsOp op, json_object *result,
+                 GCancellable *cancellable, GError **error)
+{
+  DfsJobResult end = { 0 };
+  if (!dfs_sandbox_run (sandbox, job, cancellable, error))
+    return FALSE;
+  dfs_job_get_result (job, &end);
+  dfs_json_set_string (result, "id", dfs_job_get_id (job));
+  dfs_json_set_int (result, "exit_code", end.exit_code);
+  dfs_json_set_bool (result, "timed_out", end.timed_out);
+  if (op != DFS_OP_MUST || end.exit_code == 0)
+    return TRUE;
+  g_set_error (error, DFS_ERRNO, EREMOTEIO, "Job %s ended with exit code %d; see stderr",
+               dfs_job_get_id (job), end.exit_code);
+  return FALSE;
+}
+
+void
+dfs_result_set_job_output (json_object *result, DfsJob *job)
+{
+  DfsJobResult end;
+  if (!dfs_job_get_result (job, &end))
+    return;
+  for (DfsStream stream = 0; stream < DFS_N_STREAMS; stream++)
+    {
+      g_autoptr (GBytes) output = dfs_job_read_output (job, stream, 0, G_MAXSIZE);
+      gsize size = g_bytes_get_size (output);
+      dfs_result_set_output (result, stream, g_bytes_get_data (output, NULL), size);
+      if (size < end.total[stream])
+        dfs_json_set_bool (result, "truncated", TRUE);
+    }
+}
+
+static gboolean
+snapshot (DfsSandbox *sandbox, const DfsCommand *command, json_object *result,
+          GCancellable *cancellable, GError **error)
+{
+  g_autofree char *name =
+      dfs_sandbox_snapshot (sandbox, command->name, command->ttl, cancellable, error);
+  if (name != NULL)
+    dfs_json_set_string (result, "name", name);
+  return name != NULL;
+}
+
+static gboolean
+fork_sandbox (DfsSandbox *sandbox, const DfsCommand *command, json_object *result,
+              GCancellable *cancellable, GError **error)
+{
+  g_autoptr (DfsSandbox) copy =
+      dfs_sandbox_fork (sandbox, command->name, command->ttl, cancellable, error);
+  if (copy != NULL)
+    dfs_json_set_string (result, "name", command->name);
+  return copy != NULL;
+}
+
+gboolean
+dfs_act_on_sandbox (DfsSandbox *sandbox, const DfsCommand *command, json_object *result,
+                    GCancellable *cancellable, GError **error)
+{
+  switch (command->op)
+    {
+    case DFS_OP_KILL:
+      return dfs_sandbox_kill (sandbox, command->id, cancellable, error);
+    case DFS_OP_PAUSE:
+      return dfs_sandbox_pause (sandbox, cancellable, error);
+    case DFS_OP_RESUME:
+      return dfs_sandbox_resume (sandbox, cancellable, error);
+    case DFS_OP_SNAPSHOT:
+      return snapshot (sandbox, command, result, cancellable, error);
+    case DFS_OP_FORK:
+      return fork_sandbox (sandbox, command, result, cancellable, error);
+    case DFS_OP_SYNC:
+      return dfs_sandbox_sync (sandbox, cancellable, error);
+    case DFS_OP_TTL:
+      return dfs_sandbox_set_ttl (sandbox, command->ttl, cancellable, error);
+    case DFS_OP_REFRESH:
+      dfs_sandbox_refresh (sandbox);
+      return TRUE;
+    case DFS_OP_DISCARD:
+      dfs_sandbox_discard (sandbox);
+      return TRUE;
+    default:
+      return dfs_fail (error, DFS_ERROR_INVALID_REQUEST, NULL, "%s is no action", command->verb);
+    }
+}
+
+gboolean
+dfs_act_on_pool (DfsPool *pool, const DfsCommand *command, json_object *result,
+                 GCancellable *cancellable, GError **error)
+{
+  if (command->op == DFS_OP_REFRESH)
+    return dfs_pool_refresh (pool, cancellable, error);
+  DfsCreateOptions options = { .name = command->name,
+                               .from = command->from,
+                               .template = command->template,
+                               .ttl = command->ttl,
+                               .env = command->env };
+  g_autoptr (DfsSandbox) sandbox = dfs_pool_create (pool, &options, cancellable, error);
+  if (sandbox == NULL)
+    return FALSE;
+  dfs_json_set_string (result, "name", command->name);
+  return dfs_sandbox_wait_ready (sandbox, cancellable, error);
+}

@@ -1,0 +1,25 @@
+/* What each command does, and the JSON that tells of it. */
+#pragma once
+
+#include "fs/ctl/command.h"
+#include "pool/pool.h"
+
+/* These block, and add their members to @result. */
+gboolean dfs_act_on_pool (DfsPool *pool, const DfsCommand *command, json_object *result,
+                          GCancellable *cancellable, GError **error);
+gboolean dfs_act_on_sandbox (DfsSandbox *sandbox, const DfsCommand *command, json_object *result,
+                             GCancellable *cancellable, GError **error);
+
+/* An exec or a must has two halves, so that it can stream. @output is nullable. */
+DfsJob *dfs_act_new_job (const DfsCommand *command, DfsOutputFunc output, gpointer output_data,
+                         GError **error);
+gboolean dfs_act_run_job (DfsSandbox *sandbox, DfsJob *job, DfsOp op, json_object *result,
+                          GCancellable *cancellable, GError **error);
+
+/* Returns: (transfer full): {"ok":true} */
+json_object *dfs_result_new (void);
+void dfs_result_set_error (json_object *result, const GError *error);
+/* Sets "stdout" or "stderr", with "_base64" if the bytes are not UTF-8. */
+void dfs_result_set_output (json_object *result, DfsStream stream, const char *bytes, gsize size);
+/* Sets both, if @job has ended. */
+void dfs_result_set_job_output (json_object *result, DfsJob *job);

@@ -1,0 +1,252 @@
+#include "fs/ctl/channel.h"
+
+#include <errno.h>
+
+#include "base/report.h"
+#include "base/wait.h"
+#include "fs/ctl/actions.h"
+
+/* A job whose write has returned. */
+typedef struct
+{
+  DfsChannel *channel;
+  DfsJob *job;
+  DfsOp op;
+  GCancellable *cancellable;
+} Stream;
+
+struct DfsChannel
+{
+  DfsFs *fs;
+  char *pool;
+  DfsSandbox *sandbox;
+  gboolean has_reader;
+  DfsOutbox *outbox;
+
+  GMutex lock;          /* for the rest; taken before the outbox's */
+  Stream *stream;       /* while it runs */
+  gboolean takes_input; /* from "stdin":true to {"stdin":null}, even if the job ends before */
+};
+
+DfsChannel *
+dfs_channel_new (DfsFs *fs, const char *pool, DfsSandbox *sandbox, gboolean has_reader)
+{
+  DfsChannel *self = g_atomic_rc_box_new (DfsChannel);
+  *self = (DfsChannel){ .fs = fs,
+                        .pool = g_strdup (pool),
+                        .sandbox = sandbox != NULL ? dfs_sandbox_ref (sandbox) : NULL,
+                        .has_reader = has_reader,
+                        .outbox = dfs_outbox_new () };
+  g_mutex_init (&self->lock);
+  return self;
+}
+
+static void
+channel_clear (gpointer data)
+{
+  DfsChannel *self = data;
+  g_free (self->pool);
+  g_clear_pointer (&self->sandbox, dfs_sandbox_unref);
+  dfs_outbox_free (self->outbox);
+  g_mutex_clear (&self->lock);
+}
+
+static void
+stream_free (Stream *stream)
+{
+  g_clear_pointer (&stream->job, dfs_job_unref);
+  g_object_unref (stream->cancellable);
+  g_atomic_rc_box_release_full (stream->channel, channel_clear);
+  g_free (stream);
+}
+
+G_DEFINE_AUTOPTR_CLEANUP_FUNC (Stream, stream_free)
+
+DfsOutbox *
+dfs_channel_get_outbox (DfsChannel *self)
+{
+  return self->outbox;
+}
+
+/* @name: (nullable): the sandbox that a pool's command is about */
+static void
+note_failure (DfsChannel *self, const char *name, json_object *result, const GError *error)
+{
+  dfs_report (self->pool, self->sandbox ? dfs_sandbox_get_name (self->sandbox) : name, error);
+  dfs_result_set_error (result, error);
+}
+
+static void
+push_result (DfsChannel *self, json_object *result)
+{
+  if (self->has_reader)
+    dfs_outbox_push (self->outbox, result);
+}
+
+void
+dfs_channel_reject (DfsChannel *self, const GError *error)
+{
+  g_autoptr (json_object) result = dfs_result_new ();
+  note_failure (self, NULL, result, error);
+  if (dfs_outbox_check_room (self->outbox, NULL))
+    push_result (self, result);
+}
+
+static void
+on_output (DfsStream which, const void *bytes, gsize size, gpointer data)
+{
+  Stream *stream = data;
+  dfs_outbox_push_output (stream->channel->outbox, which, bytes, size, stream->cancellable);
+}
+
+static void
+run_stream (gpointer data)
+{
+  g_autoptr (Stream) stream = data;
+  DfsChannel *self = stream->channel;
+  g_autoptr (json_object) result = dfs_result_new ();
+  g_autoptr (GError) error = NULL;
+  if (!dfs_act_run_job (self->sandbox, stream->job, stream->op, result, stream->cancellable,
+                        &error))
+    note_failure (self, NULL, result, error);
+  for (DfsStream which = 0; which < DFS_N_STREAMS; which++)
+    on_output (which, NULL, 0, stream);
+
+  /* Whoever has read the result may send the next command at once. */
+  DFS_LOCK (&self->lock);
+  self->stream = NULL;
+  push_result (self, result);
+  dfs_outbox_end (self->outbox);
+}
+
+static gboolean
+start_stream (DfsChannel *self, const DfsCommand *command, GError **error)
+{
+  g_autoptr (Stream) stream = g_new (Stream, 1);
+  *stream = (Stream){ .channel = g_atomic_rc_box_acquire (self),
+                      .op = command->op,
+                      .cancellable = g_cancellable_new () };
+  stream->job = dfs_act_new_job (command, self->has_reader ? on_output : NULL, stream, error);
+  if (stream->job == NULL)
+    return FALSE;
+
+  DFS_LOCK (&self->lock);
+  if (!dfs_tasks_start (self->fs->tasks, stream->cancellable, run_stream, stream))
+    return dfs_request_refuse (error, ENOTCONN);
+  dfs_outbox_begin (self->outbox);
+  self->stream = g_steal_pointer (&stream);
+  self->takes_input = command->open_input;
+  return TRUE;
+}
+
+/* @bytes: (nullable): %NULL ends the input. What comes after the job has ended is dropped, since
+ * the writer cannot know that in time. */
+static gboolean
+feed (DfsChannel *self, GBytes *bytes, GCancellable *wait, GError **error)
+{
+  g_mutex_lock (&self->lock);
+  gboolean takes_input = self->takes_input;
+  g_autoptr (DfsJob) job = self->stream != NULL ? dfs_job_ref (self->stream->job) : NULL;
+  self->takes_input = takes_input && bytes != NULL;
+  g_mutex_unlock (&self->lock);
+
+  if (!takes_input)
+    return dfs_fail (error, DFS_ERROR_INVALID_REQUEST,
+                     "First write an exec with \"stream\":true and \"stdin\":true",
+                     "No job takes input on this descriptor");
+  g_autoptr (GError) failure = NULL;
+  if (job == NULL || dfs_job_feed (job, bytes, wait, &failure)
+      || g_error_matches (failure, DFS_ERRNO, EPIPE))
+    return TRUE;
+  return dfs_propagate (error, &failure);
+}
+
+static gboolean
+check_idle (DfsChannel *self, GError **error)
+{
+  DFS_LOCK (&self->lock);
+  return self->stream == NULL
+         || dfs_fail (error, DFS_ERROR_INVALID_STATE, "Wait for its result, or open ctl again",
+                      "A job is still streaming on this descriptor");
+}
+
+static gboolean
+run_job (DfsChannel *self, const DfsCommand *command, json_object *result,
+         GCancellable *cancellable, GError **error)
+{
+  g_autoptr (DfsJob) job = dfs_act_new_job (command, NULL, NULL, error);
+  if (job == NULL)
+    return FALSE;
+  gboolean ok = dfs_act_run_job (self->sandbox, job, command->op, result, cancellable, error);
+  if (self->has_reader)
+    dfs_result_set_job_output (result, job);
+  return ok;
+}
+
+static gboolean
+dispatch (DfsChannel *self, const DfsCommand *command, json_object *result,
+          GCancellable *cancellable, GError **error)
+{
+  if (command->op == DFS_OP_INPUT)
+    return feed (self, command->input, cancellable, error);
+  if (!check_idle (self, error) || g_cancellable_set_error_if_cancelled (cancellable, error))
+    return FALSE;
+
+  /* Only the verb: the rest may hold a secret. */
+  g_debug ("%s/%s: %s", self->pool, self->sandbox ? dfs_sandbox_get_name (self->sandbox) : ".ctl",
+           command->verb);
+  if (command->stream)
+    return start_stream (self, command, error);
+  if (command->op == DFS_OP_EXEC || command->op == DFS_OP_MUST)
+    return run_job (self, command, result, cancellable, error);
+  if (self->sandbox != NULL)
+    return dfs_act_on_sandbox (self->sandbox, command, result, cancellable, error);
+  g_autoptr (DfsPool) pool = dfs_pools_lookup (self->fs->pools, self->pool, error);
+  return pool != NULL && dfs_act_on_pool (pool, command, result, cancellable, error);
+}
+
+gboolean
+dfs_channel_run (DfsChannel *self, const DfsCommand *command, GCancellable *cancellable,
+                 GError **error)
+{
+  g_autoptr (GError) failure = NULL;
+  if (!dfs_outbox_check_room (self->outbox, &failure))
+    {
+      dfs_channel_reject (self, failure);
+      return dfs_propagate (error, &failure);
+    }
+
+  g_autoptr (json_object) result = dfs_result_new ();
+  if (dispatch (self, command, result, cancellable, &failure))
+    {
+      if (command->op != DFS_OP_INPUT && !command->stream)
+        push_result (self, result);
+      return TRUE;
+    }
+  note_failure (self, command->name, result, failure);
+  push_result (self, result);
+  if (command->json && self->has_reader && command->op != DFS_OP_MUST
+      && !dfs_error_is_cancelled (failure))
+    return TRUE;
+  return dfs_propagate (error, &failure);
+}
+
+void
+dfs_channel_interrupt (DfsChannel *self)
+{
+  g_mutex_lock (&self->lock);
+  g_autoptr (GCancellable) cancellable =
+      self->stream != NULL ? g_object_ref (self->stream->cancellable) : NULL;
+  g_mutex_unlock (&self->lock);
+  g_cancellable_cancel (cancellable);
+}
+
+void
+dfs_channel_close (DfsChannel *self)
+{
+  if (self->has_reader)
+    dfs_channel_interrupt (self);
+  else
+    feed (self, NULL, NULL, NULL);
+  g_atomic_rc_box_release_full (self, channel_clear);
+}

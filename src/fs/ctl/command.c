@@ -1,0 +1,435 @@
+#include "fs/ctl/command.h"
+
+#include <math.h>
+
+#include "base/config/config.h"
+#include "base/error.h"
+#include "base/json.h"
+
+#define SEE_USAGE "Read the file to see its commands"
+#define BLANKS " \t"
+
+enum
+{
+  MAX_SECONDS = G_MAXINT32
+};
+
+typedef enum
+{
+  FIELD_COMMAND = 1 << 0,
+  FIELD_CWD = 1 << 1,
+  FIELD_NAME = 1 << 2,
+  FIELD_ID = 1 << 3,
+  FIELD_FROM = 1 << 4,
+  FIELD_TEMPLATE = 1 << 5,
+  FIELD_ENV = 1 << 6,
+  FIELD_STDIN = 1 << 7,
+  FIELD_STDIN_BASE64 = 1 << 8,
+  FIELD_STREAM = 1 << 9,
+  FIELD_TIMEOUT = 1 << 10,
+  FIELD_TTL = 1 << 11,
+
+  INPUT_FIELDS = FIELD_STDIN | FIELD_STDIN_BASE64,
+  EXEC_FIELDS = FIELD_CWD | FIELD_ENV | INPUT_FIELDS | FIELD_STREAM | FIELD_TIMEOUT,
+} FieldSet;
+
+typedef struct
+{
+  const char *name;
+  DfsOp op;
+  DfsCtlScope scope;
+  FieldSet required;
+  FieldSet optional;
+  const char *arguments;
+  const char *summary;
+} Verb;
+
+static const Verb verbs[] = {
+  { "exec", DFS_OP_EXEC, DFS_CTL_OF_SANDBOX, FIELD_COMMAND, EXEC_FIELDS, " COMMAND",
+    "run it in files/; see stdout, stderr and exit_code" },
+  { "must", DFS_OP_MUST, DFS_CTL_OF_SANDBOX, FIELD_COMMAND, EXEC_FIELDS, " COMMAND",
+    "the same, but fail the write unless it exits with 0" },
+  { "kill", DFS_OP_KILL, DFS_CTL_OF_SANDBOX, FIELD_ID, 0, " ID", "end a job that info lists" },
+  { "pause", DFS_OP_PAUSE, DFS_CTL_OF_SANDBOX, 0, 0, "", "pause the sandbox" },
+  { "resume", DFS_OP_RESUME, DFS_CTL_OF_SANDBOX, 0, 0, "", "resume it" },
+  { "snapshot", DFS_OP_SNAPSHOT, DFS_CTL_OF_SANDBOX, 0, FIELD_NAME | FIELD_TTL,
+    " [NAME] [ttl=SECONDS]", "make ../.snapshots/NAME" },
+  { "fork", DFS_OP_FORK, DFS_CTL_OF_SANDBOX, FIELD_NAME, FIELD_TTL, " NAME [ttl=SECONDS]",
+    "make sandbox NAME from this one" },
+  { "sync", DFS_OP_SYNC, DFS_CTL_OF_SANDBOX, 0, 0, "", "wait for pending changes" },
+  { "refresh", DFS_OP_REFRESH, DFS_CTL_OF_SANDBOX, 0, 0, "", "forget what is cached" },
+  { "discard", DFS_OP_DISCARD, DFS_CTL_OF_SANDBOX, 0, 0, "", "give up on refused changes" },
+  { "ttl", DFS_OP_TTL, DFS_CTL_OF_SANDBOX, FIELD_TTL, 0, " SECONDS", "move the expiry" },
+  { "create", DFS_OP_CREATE, DFS_CTL_OF_POOL, FIELD_NAME,
+    FIELD_FROM | FIELD_TEMPLATE | FIELD_TTL | FIELD_ENV,
+    " NAME [from=SNAPSHOT] [template=T] [ttl=SECONDS] [env.KEY=VALUE]",
+    "make a sandbox and wait until it runs" },
+  { "refresh", DFS_OP_REFRESH, DFS_CTL_OF_POOL, 0, 0, "", "list the pool again" },
+};
+
+static const Verb input_verb = {
+  "stdin", DFS_OP_INPUT, DFS_CTL_OF_SANDBOX, 0, INPUT_FIELDS, "", ""
+};
+
+/* Plain words become JSON values too, so that both forms pass the same checks. */
+typedef gboolean (*Setter) (gpointer member, json_object *value);
+
+typedef struct
+{
+  const char *key;
+  FieldSet bit;
+  Setter set;
+  glong offset;
+  const char *expected;
+} Field;
+
+/* Returns %NULL unless @value is a string without NUL. */
+static const char *
+text_of (json_object *value)
+{
+  if (!json_object_is_type (value, json_type_string))
+    return NULL;
+  const char *text = json_object_get_string (value);
+  return strlen (text) == (gsize) json_object_get_string_len (value) ? text : NULL;
+}
+
+static gboolean
+set_text (gpointer member, json_object *value)
+{
+  const char *text = text_of (value);
+  *(char **) member = g_strdup (text);
+  return text != NULL;
+}
+
+static gboolean
+set_word (gpointer member, json_object *value)
+{
+  return set_text (member, value) && **(char **) member != '\0';
+}
+
+static gboolean
+set_name (gpointer member, json_object *value)
+{
+  return set_text (member, value) && dfs_name_is_valid (*(char **) member);
+}
+
+static gboolean
+set_flag (gpointer member, json_object *value)
+{
+  *(gboolean *) member = json_object_get_boolean (value);
+  return json_object_is_type (value, json_type_boolean);
+}
+
+static gboolean
+set_timeout (gpointer member, json_object *value)
+{
+  double seconds = json_object_get_double (value);
+  *(double *) member = seconds;
+  return (json_object_is_type (value, json_type_int)
+          || json_object_is_type (value, json_type_double))
+         && isfinite (seconds) && seconds >= 0 && seconds <= MAX_SECONDS;
+}
+
+static gboolean
+set_ttl (gpointer member, json_object *value)
+{
+  const char *digits =
+      json_object_is_type (value, json_type_int) ? json_object_get_string (value) : text_of (value);
+  guint64 seconds;
+  if (digits == NULL || !g_ascii_string_to_unsigned (digits, 10, 1, MAX_SECONDS, &seconds, NULL))
+    return FALSE;
+  *(guint *) member = (guint) seconds;
+  return TRUE;
+}
+
+static gboolean
+set_env (gpointer member, json_object *value)
+{
+  if (!json_object_is_type (value, json_type_object))
+    return FALSE;
+  GHashTable *env = g_hash_table_new_full (g_str_hash, g_str_equal, g_free, g_free);
+  *(GHashTable **) member = env;
+  json_object_iter variable;
+  json_object_object_foreachC (value, variable)
+  {
+    if (!dfs_variable_name_is_valid (variable.key) || text_of (variable.val) == NULL)
+      return FALSE;
+    g_hash_table_insert (env, g_strdup (variable.key), g_strdup (text_of (variable.val)));
+  }
+  return TRUE;
+}
+
+static gboolean
+set_stdin (gpointer member, json_object *value)
+{
+  DfsCommand *command = member;
+  if (command->op != DFS_OP_INPUT && json_object_is_type (value, json_type_boolean))
+    return set_flag (&command->open_input, value);
+  if (!json_object_is_type (value, json_type_string) || command->input != NULL)
+    return FALSE;
+  command->input =
+      g_bytes_new (json_object_get_string (value), (gsize) json_object_get_string_len (value));
+  return TRUE;
+}
+
+/* g_base64_decode() skips what it does not understand, which would lose bytes in silence. */
+static gboolean
+set_base64 (gpointer member, json_object *value)
+{
+  GBytes **input = member;
+  const char *text = text_of (value);
+  if (text == NULL || *input != NULL)
+    return FALSE;
+  gsize digits = strspn (text, G_CSET_A_2_Z G_CSET_a_2_z G_CSET_DIGITS "+/");
+  gsize padding = strspn (text + digits, "=");
+  if (text[digits + padding] != '\0' || padding > 2 || (digits + padding) % 4 != 0)
+    return FALSE;
+  gsize size = 0;
+  guchar *bytes = g_base64_decode (text, &size);
+  *input = g_bytes_new_take (bytes, size);
+  return TRUE;
+}
+
+#define MEMBER(name) G_STRUCT_OFFSET (DfsCommand, name)
+#define A_NAME "1 to 40 letters, digits, '.', '_' or '-', starting with a letter or digit"
+
+/* In the order of their bits. */
+static const Field fields[] = {
+  { "command", FIELD_COMMAND, set_word, MEMBER (command), "text without NUL, and not empty" },
+  { "cwd", FIELD_CWD, set_text, MEMBER (cwd), "text without NUL" },
+  { "name", FIELD_NAME, set_name, MEMBER (name), A_NAME },
+  { "id", FIELD_ID, set_word, MEMBER (id), "the id of a job" },
+  { "from", FIELD_FROM, set_name, MEMBER (from), A_NAME },
+  { "template", FIELD_TEMPLATE, set_word, MEMBER (template), "the name or id of a template" },
+  { "env", FIELD_ENV, set_env, MEMBER (env), "variable names such as MY_VAR, each with a text" },
+  { "stdin", FIELD_STDIN, set_stdin, 0, "text, or true to stream it, and be the only input" },
+  { "stdin_base64", FIELD_STDIN_BASE64, set_base64, MEMBER (input),
+    "padded base64 on one line, and be the only input" },
+  { "stream", FIELD_STREAM, set_flag, MEMBER (stream), "true or false" },
+  { "timeout", FIELD_TIMEOUT, set_timeout, MEMBER (timeout), "a number of seconds" },
+  { "ttl", FIELD_TTL, set_ttl, MEMBER (ttl), "a whole number of seconds, at least 1" },
+};
+
+/* Returns the first field of @set. */
+static const Field *
+first_field (FieldSet set)
+{
+  return &fields[g_bit_nth_lsf (set, -1)];
+}
+
+static const Field *
+find_field (const Verb *verb, const char *key)
+{
+  for (gsize i = 0; i < G_N_ELEMENTS (fields); i++)
+    if (g_str_equal (fields[i].key, key)
+        && ((verb->required | verb->optional) & fields[i].bit) != 0)
+      return &fields[i];
+  return NULL;
+}
+
+static const Verb *
+find_verb (DfsCtlScope scope, const char *name, GError **error)
+{
+  for (gsize i = 0; i < G_N_ELEMENTS (verbs); i++)
+    if (verbs[i].scope == scope && g_str_equal (verbs[i].name, name))
+      return &verbs[i];
+  dfs_fail (error, DFS_ERROR_INVALID_REQUEST, SEE_USAGE, "%s has no command '%.24s'",
+            scope == DFS_CTL_OF_POOL ? ".ctl" : "ctl", name);
+  return NULL;
+}
+
+static gboolean
+fail_with_usage (const Verb *verb, GError **error, const char *problem, const char *key)
+{
+  g_autofree char *remedy = g_strdup_printf ("Write '%s%s'", verb->name, verb->arguments);
+  return dfs_fail (error, DFS_ERROR_INVALID_REQUEST, verb == &input_verb ? SEE_USAGE : remedy,
+                   "%s %s '%.24s'", verb->name, problem, key);
+}
+
+static gboolean
+fill (DfsCommand *self, const Verb *verb, json_object *arguments, GError **error)
+{
+  self->op = verb->op;
+  self->verb = verb->name;
+  FieldSet missing = verb->required;
+  json_object_iter argument;
+  json_object_object_foreachC (arguments, argument)
+  {
+    const Field *field = find_field (verb, argument.key);
+    if (field == NULL)
+      return fail_with_usage (verb, error, "takes no", argument.key);
+    if (argument.val == NULL)
+      continue;
+    if (!field->set (G_STRUCT_MEMBER_P (self, field->offset), argument.val))
+      return dfs_fail (error, DFS_ERROR_INVALID_REQUEST, NULL, "The '%s' of %s must be %s",
+                       field->key, verb->name, field->expected);
+    missing &= ~field->bit;
+  }
+  if (missing != 0)
+    return fail_with_usage (verb, error, "needs its", first_field (missing)->key);
+  if (self->open_input && !self->stream)
+    return dfs_fail (error, DFS_ERROR_INVALID_REQUEST, "Add \"stream\":true",
+                     "Only a streaming job can have \"stdin\":true");
+  return TRUE;
+}
+
+static gboolean
+parse_json (DfsCommand *self, DfsCtlScope scope, const char *line, GError **error)
+{
+  g_autoptr (json_object) object = dfs_json_parse (line, strlen (line));
+  if (object == NULL)
+    return dfs_fail (error, DFS_ERROR_INVALID_REQUEST, "Write one JSON object on one line",
+                     "The line is not valid JSON");
+  json_object *op = NULL;
+  if (!json_object_object_get_ex (object, "op", &op) && scope == DFS_CTL_OF_SANDBOX
+      && (json_object_object_get_ex (object, "stdin", NULL)
+          || dfs_json_get_string (object, "stdin_base64") != NULL))
+    return fill (self, &input_verb, object, error);
+  if (text_of (op) == NULL)
+    return dfs_fail (error, DFS_ERROR_INVALID_REQUEST, SEE_USAGE, "The line has no \"op\"");
+
+  const Verb *verb = find_verb (scope, text_of (op), error);
+  json_object_object_del (object, "op");
+  return verb != NULL && fill (self, verb, object, error);
+}
+
+/* A bare word is the verb's main argument; the others are KEY=VALUE. Cuts @word. */
+static gboolean
+add_word (json_object *arguments, const Verb *verb, char *word, GError **error)
+{
+  static const char env_prefix[] = "env.";
+  const char *key = word;
+  char *value = strchr (word, '=');
+  FieldSet bare = verb->required | (verb->optional & FIELD_NAME);
+  if (value != NULL)
+    *value++ = '\0';
+  else if (bare != 0 && !json_object_object_get_ex (arguments, first_field (bare)->key, NULL))
+    {
+      key = first_field (bare)->key;
+      value = word;
+    }
+  else
+    return fail_with_usage (verb, error, "has too many words after",
+                            bare != 0 ? first_field (bare)->key : verb->name);
+
+  if (g_str_has_prefix (key, env_prefix))
+    {
+      json_object *env = dfs_json_get (arguments, "env", json_type_object);
+      arguments = env != NULL ? env : dfs_json_add_object (arguments, "env");
+      key += strlen (env_prefix);
+    }
+  else if (json_object_object_get_ex (arguments, key, NULL))
+    return fail_with_usage (verb, error, "takes only one", key);
+  json_object_object_add (arguments, key, json_object_new_string (value));
+  return TRUE;
+}
+
+static gboolean
+add_words (json_object *arguments, const Verb *verb, const char *text, GError **error)
+{
+  g_auto (GStrv) words = NULL;
+  g_autoptr (GError) failure = NULL;
+  if (!g_shell_parse_argv (text, NULL, &words, &failure))
+    return failure->code == G_SHELL_ERROR_EMPTY_STRING
+           || dfs_fail (error, DFS_ERROR_INVALID_REQUEST, "Quote words as in a shell",
+                        "A quote in the %s line is not closed", verb->name);
+  for (char **word = words; *word != NULL; word++)
+    if (!add_word (arguments, verb, *word, error))
+      return FALSE;
+  return TRUE;
+}
+
+static gboolean
+parse_plain (DfsCommand *self, DfsCtlScope scope, const char *line, GError **error)
+{
+  g_autofree char *name = g_strndup (line, strcspn (line, BLANKS));
+  const Verb *verb = find_verb (scope, name, error);
+  if (verb == NULL)
+    return FALSE;
+  const char *rest = line + strlen (name);
+  rest += strspn (rest, BLANKS);
+
+  g_autoptr (json_object) arguments = json_object_new_object ();
+  if (verb->required == FIELD_COMMAND && *rest != '\0')
+    json_object_object_add (arguments, "command", json_object_new_string (rest));
+  else if (!add_words (arguments, verb, rest, error))
+    return FALSE;
+  return fill (self, verb, arguments, error);
+}
+
+gboolean
+dfs_command_is_json (const char *line, gsize length)
+{
+  gsize start = 0;
+  while (start < length && (line[start] == ' ' || line[start] == '\t'))
+    start++;
+  return start < length && line[start] == '{';
+}
+
+gboolean
+dfs_command_check_length (gsize length, GError **error)
+{
+  return length <= DFS_CTL_MAX_LINE_BYTES
+         || dfs_fail (error, DFS_ERROR_INVALID_REQUEST,
+                      "Put large input in files/, or stream it in several lines",
+                      "The line is longer than %d MiB", DFS_CTL_MAX_LINE_BYTES >> 20);
+}
+
+static gboolean
+parse (DfsCommand *self, DfsCtlScope scope, const char *line, gsize length, GError **error)
+{
+  if (!dfs_command_check_length (length, error))
+    return FALSE;
+  if (memchr (line, '\0', length) != NULL)
+    return dfs_fail (error, DFS_ERROR_INVALID_REQUEST, "Send binary input as stdin_base64",
+                     "The line has a NUL byte");
+  if (length > 0 && line[length - 1] == '\r')
+    length--;
+  g_autofree char *text = g_strndup (line, length);
+  const char *start = text + strspn (text, BLANKS);
+  if (*start == '\0')
+    return TRUE;
+  self->json = dfs_command_is_json (line, length);
+  return self->json ? parse_json (self, scope, start, error)
+                    : parse_plain (self, scope, start, error);
+}
+
+DfsCommand *
+dfs_command_parse (DfsCtlScope scope, const char *line, gsize length, GError **error)
+{
+  g_autoptr (DfsCommand) self = g_new0 (DfsCommand, 1);
+  return parse (self, scope, line, length, error) ? g_steal_pointer (&self) : NULL;
+}
+
+void
+dfs_command_free (DfsCommand *self)
+{
+  g_free (self->command);
+  g_free (self->cwd);
+  g_free (self->name);
+  g_free (self->id);
+  g_free (self->from);
+  g_free (self->template);
+  g_clear_pointer (&self->env, g_hash_table_unref);
+  g_bytes_unref (self->input);
+  g_free (self);
+}
+
+char *
+dfs_command_usage (DfsCtlScope scope)
+{
+  GString *usage = g_string_new ("Write one command on each line:\n");
+  for (gsize i = 0; i < G_N_ELEMENTS (verbs); i++)
+    if (verbs[i].scope == scope)
+      g_string_append_printf (usage, "  %s%s\n      %s\n", verbs[i].name, verbs[i].arguments,
+                              verbs[i].summary);
+  g_string_append_printf (
+      usage, "or the same in JSON:\n  %s\nRead the same descriptor for a JSON line per command.\n",
+      scope == DFS_CTL_OF_POOL
+          ? "{\"op\":\"create\",\"name\":\"job1\",\"ttl\":3600,\"env\":{\"A\":\"1\"}}"
+          : "{\"op\":\"exec\",\"command\":\"wc -c\",\"stdin\":\"hi\",\"cwd\":\"src\","
+            "\"env\":{\"A\":\"1\"},\"timeout\":30}\n"
+            "With \"stream\":true, output comes as it is written. With \"stdin\":true as well,\n"
+            "later lines {\"stdin\":\"text\"} feed the job and {\"stdin\":null} ends its input.");
+  return g_string_free (usage, FALSE);
+}

@@ -1,0 +1,175 @@
+#include "fs/ctl/outbox.h"
+
+#include <errno.h>
+
+#include "base/wait.h"
+#include "fs/ctl/actions.h"
+
+enum
+{
+  MAX_UNREAD_STREAM_BYTES = 16 << 20,
+  MAX_UNREAD_BYTES = 256 << 20,
+  MAX_CHARACTER_BYTES = 4,
+};
+
+struct DfsOutbox
+{
+  GString *held[DFS_N_STREAMS]; /* the start of a character whose rest has not come yet */
+
+  GMutex lock; /* for the rest */
+  GCond changed;
+  GQueue lines;    /* of GBytes */
+  gsize head_read; /* of the first line */
+  gsize unread;
+  guint producers;
+  struct fuse_pollhandle *waiter;
+};
+
+DfsOutbox *
+dfs_outbox_new (void)
+{
+  DfsOutbox *self = g_new0 (DfsOutbox, 1);
+  g_mutex_init (&self->lock);
+  g_cond_init (&self->changed);
+  for (DfsStream stream = 0; stream < DFS_N_STREAMS; stream++)
+    self->held[stream] = g_string_new (NULL);
+  return self;
+}
+
+void
+dfs_outbox_free (DfsOutbox *self)
+{
+  for (DfsStream stream = 0; stream < DFS_N_STREAMS; stream++)
+    g_string_free (self->held[stream], TRUE);
+  g_queue_clear_full (&self->lines, (GDestroyNotify) g_bytes_unref);
+  g_clear_pointer (&self->waiter, fuse_pollhandle_destroy);
+  g_mutex_clear (&self->lock);
+  g_cond_clear (&self->changed);
+  g_free (self);
+}
+
+static void
+wake_readers (DfsOutbox *self)
+{
+  g_cond_broadcast (&self->changed);
+  if (self->waiter != NULL)
+    fuse_lowlevel_notify_poll (self->waiter);
+}
+
+static gboolean
+is_readable (const DfsOutbox *self)
+{
+  return self->unread > 0 || self->producers == 0;
+}
+
+void
+dfs_outbox_begin (DfsOutbox *self)
+{
+  DFS_LOCK (&self->lock);
+  self->producers++;
+}
+
+void
+dfs_outbox_end (DfsOutbox *self)
+{
+  DFS_LOCK (&self->lock);
+  if (--self->producers == 0)
+    wake_readers (self);
+}
+
+void
+dfs_outbox_push (DfsOutbox *self, json_object *line)
+{
+  char *text = g_strconcat (dfs_json_text (line), "\n", NULL);
+  gsize size = strlen (text);
+  DFS_LOCK (&self->lock);
+  g_queue_push_tail (&self->lines, g_bytes_new_take (text, size));
+  self->unread += size;
+  wake_readers (self);
+}
+
+gboolean
+dfs_outbox_check_room (DfsOutbox *self, GError **error)
+{
+  DFS_LOCK (&self->lock);
+  return self->unread <= MAX_UNREAD_BYTES
+         || dfs_fail (error, DFS_ERROR_CAPACITY, "Read them, or open the file only for writing",
+                      "More than %d MiB of results are unread", MAX_UNREAD_BYTES >> 20);
+}
+
+/* Returns how much of @text is left without a character that is cut short at its end. */
+static gsize
+whole_characters (const GString *text)
+{
+  for (gsize tail = 1; tail < MAX_CHARACTER_BYTES && tail <= text->len; tail++)
+    {
+      guchar byte = (guchar) text->str[text->len - tail];
+      gboolean is_continuation = (byte & 0xc0) == 0x80;
+      if (!is_continuation)
+        return (gsize) g_utf8_skip[byte] > tail ? text->len - tail : text->len;
+    }
+  return text->len;
+}
+
+static gboolean
+wait_for_reader (DfsOutbox *self, GCancellable *cancellable)
+{
+  DFS_LOCK (&self->lock);
+  while (self->unread > MAX_UNREAD_STREAM_BYTES)
+    if (!dfs_cond_wait (&self->changed, &self->lock, DFS_FOREVER, cancellable, NULL))
+      return FALSE;
+  return TRUE;
+}
+
+void
+dfs_outbox_push_output (DfsOutbox *self, DfsStream stream, const void *bytes, gsize size,
+                        GCancellable *cancellable)
+{
+  if (bytes != NULL && !wait_for_reader (self, cancellable))
+    return;
+  GString *held = g_string_append_len (self->held[stream], bytes, (gssize) size);
+  gsize ready = bytes != NULL ? whole_characters (held) : held->len;
+  if (ready == 0)
+    return;
+  g_autoptr (json_object) line = json_object_new_object ();
+  dfs_result_set_output (line, stream, held->str, ready);
+  g_string_erase (held, 0, (gssize) ready);
+  dfs_outbox_push (self, line);
+}
+
+GBytes *
+dfs_outbox_read (DfsOutbox *self, gsize size, GCancellable *wait, GError **error)
+{
+  DFS_LOCK (&self->lock);
+  while (!is_readable (self))
+    if (!dfs_request_may_block (wait, error)
+        || !dfs_cond_wait (&self->changed, &self->lock, DFS_FOREVER, wait, error))
+      return NULL;
+  if (self->unread == 0)
+    return g_bytes_new (NULL, 0);
+
+  GBytes *line = g_queue_peek_head (&self->lines);
+  size = MIN (size, g_bytes_get_size (line) - self->head_read);
+  GBytes *part = g_bytes_new_from_bytes (line, self->head_read, size);
+  self->head_read += size;
+  self->unread -= size;
+  if (self->head_read == g_bytes_get_size (line))
+    {
+      g_bytes_unref (g_queue_pop_head (&self->lines));
+      self->head_read = 0;
+    }
+  g_cond_broadcast (&self->changed);
+  return part;
+}
+
+gboolean
+dfs_outbox_poll (DfsOutbox *self, struct fuse_pollhandle *waiter)
+{
+  DFS_LOCK (&self->lock);
+  if (waiter != NULL)
+    {
+      g_clear_pointer (&self->waiter, fuse_pollhandle_destroy);
+      self->waiter = waiter;
+    }
+  return is_readable (self);
+}

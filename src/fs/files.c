@@ -1,0 +1,289 @@
+/* files/ and everything under it: the cache does the work. The kernel keeps no entry and no
+ * attribute, so that the end of an exec needs to tell it nothing. */
+#include <errno.h>
+#include <fcntl.h>
+
+#include "fs/handle.h"
+#include "fs/inodes.h"
+#include "fs/listing.h"
+#include "fs/ops.h"
+
+typedef struct
+{
+  DfsHandle handle;
+  DfsFile *file;
+} OpenFile;
+
+static DfsNode *
+node_of (const DfsRequest *request)
+{
+  return dfs_inodes_get_node (request->ino);
+}
+
+static DfsFile *
+file_of (const DfsRequest *request)
+{
+  const OpenFile *open_file = dfs_handle_of (&request->file);
+  return open_file->file;
+}
+
+static void
+count_lookup (DfsRequest *request, DfsNode *node, struct fuse_entry_param *entry)
+{
+  entry->ino = dfs_inodes_add_node (request->fs, node);
+  dfs_request_set_owner (request, &entry->attr);
+}
+
+/* Takes @node, which is %NULL after a failure. */
+static gboolean
+reply_node (DfsRequest *request, DfsNode *node, struct fuse_entry_param *entry)
+{
+  if (node == NULL)
+    return FALSE;
+  count_lookup (request, node, entry);
+  dfs_node_unref (node);
+  fuse_reply_entry (request->req, entry);
+  return TRUE;
+}
+
+static gboolean
+files_lookup (DfsRequest *request, GCancellable *wait, GError **error)
+{
+  struct fuse_entry_param entry = { 0 };
+  return reply_node (request,
+                     dfs_node_lookup (node_of (request), request->name, &entry.attr, wait, error),
+                     &entry);
+}
+
+/* `ls -l` of a sandbox that is starting or paused shows files/ as last known. */
+static gboolean
+is_root_at_rest (const DfsRequest *request)
+{
+  const DfsEntry *entry = dfs_inodes_get_entry (request->ino);
+  if (entry == NULL)
+    return FALSE;
+  DfsState state = dfs_sandbox_peek_state (entry->sandbox);
+  return state != DFS_STATE_RUNNING && state != DFS_STATE_GONE;
+}
+
+static gboolean
+files_getattr (DfsRequest *request, GCancellable *wait, GError **error)
+{
+  struct stat attr;
+  if (is_root_at_rest (request))
+    dfs_node_peek (node_of (request), &attr);
+  else if (!dfs_node_getattr (node_of (request), &attr, wait, error))
+    return FALSE;
+  return dfs_request_reply_attr (request, &attr, 0);
+}
+
+static const struct timespec *
+time_to_set (const DfsRequest *request, unsigned given, unsigned present,
+             const struct timespec *time)
+{
+  static const struct timespec now = { .tv_nsec = UTIME_NOW };
+  if ((request->flags & present) != 0)
+    return &now;
+  return (request->flags & given) != 0 ? time : NULL;
+}
+
+static gboolean
+files_setattr (DfsRequest *request, GCancellable *wait, GError **error)
+{
+  const struct stat *wanted = &request->attr;
+  DfsAttrChange change = {
+    .mode = (request->flags & FUSE_SET_ATTR_MODE) != 0 ? &wanted->st_mode : NULL,
+    .size = (request->flags & FUSE_SET_ATTR_SIZE) != 0 ? &wanted->st_size : NULL,
+    .atime = time_to_set (request, FUSE_SET_ATTR_ATIME, FUSE_SET_ATTR_ATIME_NOW, &wanted->st_atim),
+    .mtime = time_to_set (request, FUSE_SET_ATTR_MTIME, FUSE_SET_ATTR_MTIME_NOW, &wanted->st_mtim),
+  };
+  /* A chown succeeds and changes nothing. */
+  if (change.mode == NULL && change.size == NULL && change.atime == NULL && change.mtime == NULL)
+    return files_getattr (request, wait, error);
+
+  DfsFile *file = change.size != NULL && request->file.fh != 0 ? file_of (request) : NULL;
+  struct stat attr;
+  return dfs_node_setattr (node_of (request), file, &change, &attr, wait, error)
+         && dfs_request_reply_attr (request, &attr, 0);
+}
+
+static gboolean
+files_access (DfsRequest *request, GCancellable *wait, GError **error)
+{
+  return dfs_node_access (node_of (request), (int) request->flags, wait, error)
+         && dfs_request_reply_ok (request);
+}
+
+static gboolean
+files_readlink (DfsRequest *request, GCancellable *wait G_GNUC_UNUSED, GError **error)
+{
+  g_autofree char *target = dfs_node_readlink (node_of (request), error);
+  if (target == NULL)
+    return FALSE;
+  fuse_reply_readlink (request->req, target);
+  return TRUE;
+}
+
+static gboolean
+files_statfs (DfsRequest *request, GCancellable *wait, GError **error)
+{
+  struct statvfs usage = { 0 };
+  if (!dfs_node_statfs (node_of (request), &usage, wait, error))
+    return FALSE;
+  fuse_reply_statfs (request->req, &usage);
+  return TRUE;
+}
+
+static gboolean
+files_make (DfsRequest *request, GCancellable *wait, GError **error)
+{
+  if (S_ISCHR (request->mode) || S_ISBLK (request->mode) || S_ISSOCK (request->mode))
+    return dfs_request_refuse (error, EPERM);
+  struct fuse_entry_param entry = { 0 };
+  DfsNode *node = dfs_node_make (node_of (request), request->name, request->mode,
+                                 request->other_name, &entry.attr, wait, error);
+  return reply_node (request, node, &entry);
+}
+
+static gboolean
+files_link (DfsRequest *request, GCancellable *wait, GError **error)
+{
+  struct fuse_entry_param entry = { 0 };
+  DfsNode *node = dfs_node_link (node_of (request), dfs_inodes_get_node (request->new_dir),
+                                 request->name, &entry.attr, wait, error);
+  return reply_node (request, node, &entry);
+}
+
+static gboolean
+files_rename (DfsRequest *request, GCancellable *wait, GError **error)
+{
+  return dfs_node_rename (node_of (request), request->name, dfs_inodes_get_node (request->new_dir),
+                          request->other_name, request->flags, wait, error)
+         && dfs_request_reply_ok (request);
+}
+
+static gboolean
+files_unlink (DfsRequest *request, GCancellable *wait, GError **error)
+{
+  return dfs_node_remove (node_of (request), request->name, FALSE, wait, error)
+         && dfs_request_reply_ok (request);
+}
+
+static gboolean
+files_rmdir (DfsRequest *request, GCancellable *wait, GError **error)
+{
+  return dfs_node_remove (node_of (request), request->name, TRUE, wait, error)
+         && dfs_request_reply_ok (request);
+}
+
+static gboolean
+files_fsync (DfsRequest *request, GCancellable *wait, GError **error)
+{
+  return dfs_node_fsync (node_of (request), wait, error) && dfs_request_reply_ok (request);
+}
+
+static GArray *
+list_node (DfsRequest *request, GCancellable *wait, GError **error)
+{
+  return dfs_node_list (node_of (request), wait, error);
+}
+
+static gboolean
+files_opendir (DfsRequest *request, GCancellable *wait, GError **error)
+{
+  return dfs_node_access (node_of (request), R_OK, wait, error)
+         && dfs_listing_open (request, list_node);
+}
+
+static gboolean
+file_read (DfsRequest *request, GCancellable *wait, GError **error)
+{
+  g_autoptr (GBytes) bytes =
+      dfs_file_read (file_of (request), request->offset, request->size, wait, error);
+  return bytes != NULL
+         && dfs_request_reply_data (request, g_bytes_get_data (bytes, NULL),
+                                    g_bytes_get_size (bytes));
+}
+
+static gboolean
+file_write (DfsRequest *request, GCancellable *wait, GError **error)
+{
+  gboolean append = (request->file.flags & O_APPEND) != 0 && !request->file.writepage;
+  if (!dfs_file_write (file_of (request), request->offset, request->data, request->size, append,
+                       wait, error))
+    return FALSE;
+  fuse_reply_write (request->req, request->size);
+  return TRUE;
+}
+
+static gboolean
+file_flush (DfsRequest *request, GCancellable *wait, GError **error)
+{
+  return dfs_file_flush (file_of (request), wait, error) && dfs_request_reply_ok (request);
+}
+
+static void
+file_release (DfsHandle *handle)
+{
+  g_autofree OpenFile *self = (OpenFile *) handle;
+  dfs_file_release (self->file);
+}
+
+static void
+add_handle (DfsRequest *request, DfsFile *file)
+{
+  static const DfsHandleType type = {
+    .read = file_read, .write = file_write, .flush = file_flush, .release = file_release
+  };
+  OpenFile *self = g_new (OpenFile, 1);
+  self->file = file;
+  dfs_handle_add (request, &self->handle, &type);
+#if FUSE_VERSION >= FUSE_MAKE_VERSION(3, 11)
+  request->file.noflush = (request->file.flags & (O_ACCMODE | O_CREAT | O_TRUNC)) == O_RDONLY;
+#endif
+}
+
+static gboolean
+files_open (DfsRequest *request, GCancellable *wait, GError **error)
+{
+  gboolean unchanged = FALSE;
+  DfsFile *file = dfs_node_open (node_of (request), request->file.flags, &unchanged, wait, error);
+  if (file == NULL)
+    return FALSE;
+  add_handle (request, file);
+  request->file.keep_cache = unchanged != FALSE;
+  fuse_reply_open (request->req, &request->file);
+  return TRUE;
+}
+
+static gboolean
+files_create (DfsRequest *request, GCancellable *wait, GError **error)
+{
+  struct fuse_entry_param entry = { 0 };
+  DfsFile *file = dfs_node_create (node_of (request), request->name, request->mode,
+                                   request->file.flags, &entry.attr, wait, error);
+  if (file == NULL)
+    return FALSE;
+  add_handle (request, file);
+  count_lookup (request, dfs_file_get_node (file), &entry);
+  fuse_reply_create (request->req, &entry, &request->file);
+  return TRUE;
+}
+
+const DfsNodeOps dfs_files_ops = {
+  .lookup = files_lookup,
+  .getattr = files_getattr,
+  .setattr = files_setattr,
+  .access = files_access,
+  .readlink = files_readlink,
+  .statfs = files_statfs,
+  .make = files_make,
+  .create = files_create,
+  .link = files_link,
+  .rename = files_rename,
+  .unlink = files_unlink,
+  .rmdir = files_rmdir,
+  .open = files_open,
+  .opendir = files_opendir,
+  .fsync = files_fsync,
+};

@@ -1,0 +1,113 @@
+#include "fs/fs.h"
+
+#include "base/wait.h"
+#include "fs/handle.h"
+#include "fs/inodes.h"
+#include "fs/ops.h"
+
+enum
+{
+  MAX_IDLE_WORKERS = 10
+};
+
+DfsFs *
+dfs_fs_new (struct fuse_args *fuse_args, const char *mountpoint, const char *state_dir,
+            GError **error)
+{
+  g_autoptr (DfsFs) self = g_new (DfsFs, 1);
+  *self = (DfsFs){ .tasks = dfs_tasks_new (),
+                   .mountpoint = g_strdup (mountpoint),
+                   .state_dir = g_strdup (state_dir),
+                   .uid = getuid (),
+                   .gid = getgid (),
+                   .started = time (NULL),
+                   .parked = g_hash_table_new (NULL, NULL) };
+  g_mutex_init (&self->lock);
+  g_cond_init (&self->notice_ended);
+
+  self->session = fuse_session_new (fuse_args, &dfs_fuse_ops, sizeof dfs_fuse_ops, self);
+  if (self->session != NULL)
+    return g_steal_pointer (&self);
+  dfs_fail (error, DFS_ERROR_CONFIG, "See 'differentlyfs --help'", "An option is not valid");
+  return NULL;
+}
+
+void
+dfs_fs_free (DfsFs *self)
+{
+  g_clear_pointer (&self->session, fuse_session_destroy);
+  dfs_tasks_free (self->tasks);
+  g_hash_table_unref (self->parked);
+  g_free (self->mountpoint);
+  g_free (self->state_dir);
+  g_mutex_clear (&self->lock);
+  g_cond_clear (&self->notice_ended);
+  g_free (self);
+}
+
+void
+dfs_fs_invalidate (DfsNode *node, gpointer data)
+{
+  DfsFs *self = data;
+  g_mutex_lock (&self->lock);
+  gboolean notifying = self->notifying;
+  if (notifying)
+    self->notices++;
+  g_mutex_unlock (&self->lock);
+  if (!notifying)
+    return;
+
+  /* It fails only if the kernel does not know the node, and so caches nothing of it. */
+  fuse_lowlevel_notify_inval_inode (self->session, dfs_inodes_id_of_node (node), 0, 0);
+
+  DFS_LOCK (&self->lock);
+  self->notices--;
+  g_cond_broadcast (&self->notice_ended);
+}
+
+gboolean
+dfs_fs_mount (DfsFs *self, DfsPools *pools, GError **error)
+{
+  if (fuse_session_mount (self->session, self->mountpoint) != 0)
+    return dfs_fail (error, DFS_ERROR_CONFIG,
+                     "Check that fuse3 is installed, that you can open /dev/fuse, and that the "
+                     "directory is yours",
+                     "Cannot mount on %s", self->mountpoint);
+  self->pools = pools;
+  dfs_inodes_init (self);
+  DFS_LOCK (&self->lock);
+  self->notifying = TRUE;
+  return TRUE;
+}
+
+void
+dfs_fs_serve (DfsFs *self)
+{
+  struct fuse_loop_config config = { .max_idle_threads = MAX_IDLE_WORKERS };
+  int result = fuse_session_loop_mt (self->session, &config);
+  if (result < 0)
+    g_warning ("The connection to the kernel failed: %s", g_strerror (-result));
+}
+
+void
+dfs_fs_stop (DfsFs *self)
+{
+  dfs_pools_detach_jobs (self->pools);
+  dfs_tasks_stop (self->tasks);
+
+  /* A notice waits for the file's reads and writes, so it must end while those are still served. */
+  g_mutex_lock (&self->lock);
+  self->notifying = FALSE;
+  while (self->notices > 0)
+    g_cond_wait (&self->notice_ended, &self->lock);
+  g_mutex_unlock (&self->lock);
+  fuse_session_exit (self->session);
+}
+
+void
+dfs_fs_unmount (DfsFs *self)
+{
+  fuse_session_unmount (self->session);
+  dfs_handle_release_all (self);
+  dfs_inodes_clear (self);
+}

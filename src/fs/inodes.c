@@ -1,0 +1,176 @@
+#include "fs/inodes.h"
+
+#include "base/wait.h"
+
+/* A bit that is clear in aligned pointers and in FUSE_ROOT_ID. */
+#define NODE_TAG ((fuse_ino_t) 2)
+
+struct DfsNodeTable
+{
+  GMutex lock;
+  GHashTable *lookups; /* DfsNode, with one reference, to its count */
+};
+
+struct DfsEntryTable
+{
+  GMutex lock;
+  GHashTable *all;    /* owns each Known */
+  GHashTable *by_ino; /* those that the next lookup gives again */
+};
+
+typedef struct
+{
+  DfsEntry entry;
+  guint64 lookups;
+} Known;
+
+static const DfsEntry root_entry = {
+  .kind = DFS_KIND_ROOT, .name = "", .ino = FUSE_ROOT_ID, .parent_ino = FUSE_ROOT_ID
+};
+
+static Known *
+known_new (const DfsEntry *entry)
+{
+  Known *self = g_new (Known, 1);
+  *self = (Known){ .entry = *entry };
+  self->entry.name = g_strdup (entry->name);
+  self->entry.pool = g_strdup (entry->pool);
+  if (entry->sandbox != NULL)
+    dfs_sandbox_ref (entry->sandbox);
+  if (entry->root != NULL)
+    dfs_node_ref (entry->root);
+  return self;
+}
+
+static void
+known_free (gpointer data)
+{
+  g_autofree Known *self = data;
+  g_free ((char *) self->entry.name);
+  g_free ((char *) self->entry.pool);
+  g_clear_pointer (&self->entry.root, dfs_node_unref);
+  g_clear_pointer (&self->entry.sandbox, dfs_sandbox_unref);
+}
+
+void
+dfs_inodes_init (DfsFs *fs)
+{
+  fs->nodes = g_new (DfsNodeTable, 1);
+  g_mutex_init (&fs->nodes->lock);
+  fs->nodes->lookups = g_hash_table_new (NULL, NULL);
+
+  fs->entries = g_new (DfsEntryTable, 1);
+  g_mutex_init (&fs->entries->lock);
+  fs->entries->all = g_hash_table_new_full (NULL, NULL, known_free, NULL);
+  fs->entries->by_ino = g_hash_table_new (g_int64_hash, g_int64_equal);
+}
+
+void
+dfs_inodes_clear (DfsFs *fs)
+{
+  g_list_free_full (g_hash_table_get_keys (fs->nodes->lookups), (GDestroyNotify) dfs_node_unref);
+  g_hash_table_unref (fs->nodes->lookups);
+  g_mutex_clear (&fs->nodes->lock);
+  g_clear_pointer (&fs->nodes, g_free);
+
+  g_hash_table_unref (fs->entries->by_ino);
+  g_hash_table_unref (fs->entries->all);
+  g_mutex_clear (&fs->entries->lock);
+  g_clear_pointer (&fs->entries, g_free);
+}
+
+fuse_ino_t
+dfs_inodes_id_of_node (DfsNode *node)
+{
+  return GPOINTER_TO_SIZE (node) | NODE_TAG;
+}
+
+const DfsEntry *
+dfs_inodes_get_entry (fuse_ino_t id)
+{
+  if (id == FUSE_ROOT_ID)
+    return &root_entry;
+  return (id & NODE_TAG) != 0 ? NULL : GSIZE_TO_POINTER (id);
+}
+
+DfsNode *
+dfs_inodes_get_node (fuse_ino_t id)
+{
+  if ((id & NODE_TAG) != 0)
+    return GSIZE_TO_POINTER (id & ~NODE_TAG);
+  return dfs_inodes_get_entry (id)->root;
+}
+
+fuse_ino_t
+dfs_inodes_add_node (DfsFs *fs, DfsNode *node)
+{
+  DFS_LOCK (&fs->nodes->lock);
+  gsize count = GPOINTER_TO_SIZE (g_hash_table_lookup (fs->nodes->lookups, node));
+  if (count == 0)
+    dfs_node_ref (node);
+  g_hash_table_insert (fs->nodes->lookups, node, GSIZE_TO_POINTER (count + 1));
+  return dfs_inodes_id_of_node (node);
+}
+
+fuse_ino_t
+dfs_inodes_add_entry (DfsFs *fs, const DfsEntry *entry)
+{
+  DfsEntryTable *table = fs->entries;
+  DFS_LOCK (&table->lock);
+  Known *known = g_hash_table_lookup (table->by_ino, &entry->ino);
+  if (known == NULL)
+    {
+      known = known_new (entry);
+      g_hash_table_add (table->all, known);
+      /* The kernel serialises writes to one inode, so each user of a ctl gets their own. */
+      if (entry->kind != DFS_KIND_CTL)
+        g_hash_table_insert (table->by_ino, &known->entry.ino, known);
+    }
+  known->lookups++;
+  return GPOINTER_TO_SIZE (known);
+}
+
+void
+dfs_inodes_retire_entry (DfsFs *fs, guint64 ino)
+{
+  DFS_LOCK (&fs->entries->lock);
+  g_hash_table_remove (fs->entries->by_ino, &ino);
+}
+
+/* These two return whether that was the last lookup. */
+
+static gboolean
+forget_node (DfsNodeTable *table, DfsNode *node, guint64 lookups)
+{
+  DFS_LOCK (&table->lock);
+  gsize count = GPOINTER_TO_SIZE (g_hash_table_lookup (table->lookups, node));
+  if (count <= lookups)
+    return g_hash_table_remove (table->lookups, node);
+  g_hash_table_insert (table->lookups, node, GSIZE_TO_POINTER (count - lookups));
+  return FALSE;
+}
+
+static gboolean
+forget_entry (DfsEntryTable *table, Known *known, guint64 lookups)
+{
+  DFS_LOCK (&table->lock);
+  known->lookups -= lookups;
+  if (known->lookups > 0)
+    return FALSE;
+  if (g_hash_table_lookup (table->by_ino, &known->entry.ino) == known)
+    g_hash_table_remove (table->by_ino, &known->entry.ino);
+  return g_hash_table_steal (table->all, known);
+}
+
+void
+dfs_inodes_forget (DfsFs *fs, fuse_ino_t id, guint64 lookups)
+{
+  if ((id & NODE_TAG) != 0)
+    {
+      DfsNode *node = dfs_inodes_get_node (id);
+      if (forget_node (fs->nodes, node, lookups))
+        dfs_node_unref (node);
+    }
+  else if (id != FUSE_ROOT_ID && forget_entry (fs->entries, GSIZE_TO_POINTER (id), lookups))
+    known_free (GSIZE_TO_POINTER (id));
+}

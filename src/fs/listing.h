@@ -1,0 +1,10 @@
+/* An open directory. It lists at offset 0 and keeps that, so that changes skip no entry. */
+#pragma once
+
+#include "fs/request.h"
+
+/* Returns: (transfer full) (element-type DfsDirEntry): the entries of @request's node */
+typedef GArray *(*DfsListFunc) (DfsRequest *request, GCancellable *wait, GError **error);
+
+/* Replies to an opendir. Returns %TRUE. */
+gboolean dfs_listing_open (DfsRequest *request, DfsListFunc list);

@@ -1,0 +1,256 @@
+#include "fs/ops.h"
+
+#include <errno.h>
+#include <poll.h>
+
+#include "fs/handle.h"
+#include "fs/inodes.h"
+
+enum
+{
+  MAX_WRITE_BYTES = 1 << 20,
+  /* Read-ahead counts against this across the mount, so one stalled sandbox must not fill it. */
+  MAX_BACKGROUND_REQUESTS = 1024,
+};
+
+static const DfsNodeOps *
+ops_of (fuse_ino_t ino)
+{
+  return dfs_inodes_get_node (ino) != NULL ? &dfs_files_ops : &dfs_tree_ops;
+}
+
+static const DfsHandleType *
+type_of (const struct fuse_file_info *file)
+{
+  const DfsHandle *handle = dfs_handle_of (file);
+  return handle->type;
+}
+
+static void
+run (fuse_req_t req, DfsHandler handler, DfsRequest *request)
+{
+  if (handler != NULL)
+    dfs_request_run (request, req, handler);
+  else
+    fuse_reply_err (req, EPERM);
+}
+
+static void
+on_init (void *fs G_GNUC_UNUSED, struct fuse_conn_info *connection)
+{
+  connection->want |= connection->capable & (FUSE_CAP_ATOMIC_O_TRUNC | FUSE_CAP_AUTO_INVAL_DATA);
+  /* The kernel's write-back cache would keep its own idea of a file's size, and corrupt appends. */
+  connection->want &= ~(unsigned) FUSE_CAP_WRITEBACK_CACHE;
+  connection->max_write = MAX_WRITE_BYTES;
+  connection->max_background = MAX_BACKGROUND_REQUESTS;
+}
+
+static void
+on_lookup (fuse_req_t req, fuse_ino_t dir, const char *name)
+{
+  run (req, ops_of (dir)->lookup, &(DfsRequest){ .ino = dir, .name = name });
+}
+
+static void
+on_forget (fuse_req_t req, fuse_ino_t ino, uint64_t lookups)
+{
+  dfs_inodes_forget (fuse_req_userdata (req), ino, lookups);
+  fuse_reply_none (req);
+}
+
+static void
+on_forget_multi (fuse_req_t req, size_t count, struct fuse_forget_data *forgets)
+{
+  for (size_t i = 0; i < count; i++)
+    dfs_inodes_forget (fuse_req_userdata (req), forgets[i].ino, forgets[i].nlookup);
+  fuse_reply_none (req);
+}
+
+static void
+on_getattr (fuse_req_t req, fuse_ino_t ino, struct fuse_file_info *file)
+{
+  run (req, ops_of (ino)->getattr, &(DfsRequest){ .ino = ino, .file.fh = file ? file->fh : 0 });
+}
+
+static void
+on_setattr (fuse_req_t req, fuse_ino_t ino, struct stat *attr, int to_set,
+            struct fuse_file_info *file)
+{
+  run (req, ops_of (ino)->setattr,
+       &(DfsRequest){
+           .ino = ino, .attr = *attr, .flags = (unsigned) to_set, .file.fh = file ? file->fh : 0 });
+}
+
+static void
+on_access (fuse_req_t req, fuse_ino_t ino, int mask)
+{
+  run (req, ops_of (ino)->access, &(DfsRequest){ .ino = ino, .flags = (unsigned) mask });
+}
+
+static void
+on_readlink (fuse_req_t req, fuse_ino_t ino)
+{
+  run (req, ops_of (ino)->readlink, &(DfsRequest){ .ino = ino });
+}
+
+static void
+on_statfs (fuse_req_t req, fuse_ino_t ino)
+{
+  run (req, ops_of (ino)->statfs, &(DfsRequest){ .ino = ino });
+}
+
+static void
+on_mknod (fuse_req_t req, fuse_ino_t dir, const char *name, mode_t mode, dev_t device G_GNUC_UNUSED)
+{
+  run (req, ops_of (dir)->make, &(DfsRequest){ .ino = dir, .name = name, .mode = mode });
+}
+
+static void
+on_mkdir (fuse_req_t req, fuse_ino_t dir, const char *name, mode_t mode)
+{
+  on_mknod (req, dir, name, S_IFDIR | mode, 0);
+}
+
+static void
+on_symlink (fuse_req_t req, const char *target, fuse_ino_t dir, const char *name)
+{
+  run (req, ops_of (dir)->make,
+       &(DfsRequest){
+           .ino = dir, .name = name, .other_name = target, .mode = S_IFLNK | ACCESSPERMS });
+}
+
+static void
+on_create (fuse_req_t req, fuse_ino_t dir, const char *name, mode_t mode,
+           struct fuse_file_info *file)
+{
+  run (req, ops_of (dir)->create,
+       &(DfsRequest){ .ino = dir, .name = name, .mode = mode, .file = *file });
+}
+
+static void
+on_link (fuse_req_t req, fuse_ino_t ino, fuse_ino_t new_dir, const char *name)
+{
+  run (req, ops_of (ino) == ops_of (new_dir) ? ops_of (ino)->link : NULL,
+       &(DfsRequest){ .ino = ino, .new_dir = new_dir, .name = name });
+}
+
+static void
+on_rename (fuse_req_t req, fuse_ino_t dir, const char *name, fuse_ino_t new_dir,
+           const char *new_name, unsigned flags)
+{
+  run (req, ops_of (dir) == ops_of (new_dir) ? ops_of (dir)->rename : NULL,
+       &(DfsRequest){
+           .ino = dir, .name = name, .new_dir = new_dir, .other_name = new_name, .flags = flags });
+}
+
+static void
+on_unlink (fuse_req_t req, fuse_ino_t dir, const char *name)
+{
+  run (req, ops_of (dir)->unlink, &(DfsRequest){ .ino = dir, .name = name });
+}
+
+static void
+on_rmdir (fuse_req_t req, fuse_ino_t dir, const char *name)
+{
+  run (req, ops_of (dir)->rmdir, &(DfsRequest){ .ino = dir, .name = name });
+}
+
+static void
+on_open (fuse_req_t req, fuse_ino_t ino, struct fuse_file_info *file)
+{
+  run (req, ops_of (ino)->open, &(DfsRequest){ .ino = ino, .file = *file });
+}
+
+static void
+on_opendir (fuse_req_t req, fuse_ino_t ino, struct fuse_file_info *file)
+{
+  run (req, ops_of (ino)->opendir, &(DfsRequest){ .ino = ino, .file = *file });
+}
+
+static void
+on_fsync (fuse_req_t req, fuse_ino_t ino, int data_only G_GNUC_UNUSED, struct fuse_file_info *file)
+{
+  run (req, ops_of (ino)->fsync, &(DfsRequest){ .ino = ino, .file = *file });
+}
+
+static void
+on_read (fuse_req_t req, fuse_ino_t ino, size_t size, off_t offset, struct fuse_file_info *file)
+{
+  run (req, type_of (file)->read,
+       &(DfsRequest){ .ino = ino, .size = size, .offset = offset, .file = *file });
+}
+
+static void
+on_write (fuse_req_t req, fuse_ino_t ino, const char *data, size_t size, off_t offset,
+          struct fuse_file_info *file)
+{
+  run (req, type_of (file)->write,
+       &(DfsRequest){ .ino = ino, .data = data, .size = size, .offset = offset, .file = *file });
+}
+
+static void
+on_flush (fuse_req_t req, fuse_ino_t ino, struct fuse_file_info *file)
+{
+  if (type_of (file)->flush != NULL)
+    run (req, type_of (file)->flush, &(DfsRequest){ .ino = ino, .file = *file });
+  else
+    fuse_reply_err (req, 0);
+}
+
+static void
+on_poll (fuse_req_t req, fuse_ino_t ino G_GNUC_UNUSED, struct fuse_file_info *file,
+         struct fuse_pollhandle *waiter)
+{
+  unsigned ready = POLLIN | POLLOUT | POLLRDNORM | POLLWRNORM;
+  if (type_of (file)->poll != NULL)
+    ready = type_of (file)->poll (dfs_handle_of (file), waiter);
+  else if (waiter != NULL)
+    fuse_pollhandle_destroy (waiter);
+  fuse_reply_poll (req, ready);
+}
+
+static gboolean
+release (DfsRequest *request, GCancellable *wait G_GNUC_UNUSED, GError **error G_GNUC_UNUSED)
+{
+  dfs_handle_release (request->fs, dfs_handle_of (&request->file));
+  return dfs_request_reply_ok (request);
+}
+
+static void
+on_release (fuse_req_t req, fuse_ino_t ino, struct fuse_file_info *file)
+{
+  run (req, release, &(DfsRequest){ .ino = ino, .file = *file });
+}
+
+/* What is missing gets ENOSYS once, and the kernel then does without: it keeps locks by itself and
+ * asks for no more extended attributes. */
+const struct fuse_lowlevel_ops dfs_fuse_ops = {
+  .init = on_init,
+  .lookup = on_lookup,
+  .forget = on_forget,
+  .forget_multi = on_forget_multi,
+  .getattr = on_getattr,
+  .setattr = on_setattr,
+  .access = on_access,
+  .readlink = on_readlink,
+  .statfs = on_statfs,
+  .mknod = on_mknod,
+  .mkdir = on_mkdir,
+  .symlink = on_symlink,
+  .create = on_create,
+  .link = on_link,
+  .rename = on_rename,
+  .unlink = on_unlink,
+  .rmdir = on_rmdir,
+  .open = on_open,
+  .read = on_read,
+  .write = on_write,
+  .flush = on_flush,
+  .fsync = on_fsync,
+  .poll = on_poll,
+  .release = on_release,
+  .opendir = on_opendir,
+  .readdir = on_read,
+  .fsyncdir = on_fsync,
+  .releasedir = on_release,
+};

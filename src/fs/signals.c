@@ -1,0 +1,34 @@
+#include "fs/signals.h"
+
+#include <signal.h>
+
+#define BIT(number) (G_GUINT64_CONSTANT (1) << ((number) -1))
+
+/* These ask a program to stop even if it catches them. The kernel turns most other fatal signals
+ * into SIGKILL. */
+#define ENDING (BIT (SIGINT) | BIT (SIGTERM) | BIT (SIGHUP) | BIT (SIGQUIT) | BIT (SIGKILL))
+/* These end nothing even if they are not caught. */
+#define HARMLESS                                                                                   \
+  (BIT (SIGCHLD) | BIT (SIGCONT) | BIT (SIGURG) | BIT (SIGWINCH) | BIT (SIGSTOP) | BIT (SIGTSTP)   \
+   | BIT (SIGTTIN) | BIT (SIGTTOU))
+
+static guint64
+read_set (const char *status, const char *label)
+{
+  const char *line = strstr (status, label);
+  return line != NULL ? g_ascii_strtoull (line + strlen (label), NULL, 16) : 0;
+}
+
+gboolean
+dfs_signals_end_thread (pid_t thread)
+{
+  g_autofree char *path = g_strdup_printf ("/proc/%d/status", (int) thread);
+  g_autofree char *status = NULL;
+  if (!g_file_get_contents (path, &status, NULL, NULL))
+    return TRUE;
+
+  guint64 pending = read_set (status, "\nSigPnd:") | read_set (status, "\nShdPnd:");
+  guint64 held_back = read_set (status, "\nSigBlk:") | read_set (status, "\nSigIgn:");
+  guint64 fatal = ~(read_set (status, "\nSigCgt:") | HARMLESS);
+  return (pending & ~held_back & (ENDING | fatal)) != 0;
+}
