@@ -5,3 +5,6 @@ libdifferently_a_SOURCES += \
 	src/provider/hosted/notes.c src/provider/hosted/notes.h \
 	src/provider/hosted/route.c src/provider/hosted/route.h \
 	src/provider/hosted/snapshots.c src/provider/hosted/snapshots.h
+
+check_PROGRAMS += tests/unit/test-label
+tests_unit_test_label_SOURCES = tests/unit/test-label.c
