@@ -59,9 +59,10 @@ def new_id():
 
 
 def timestamp(seconds):
-    """RFC 3339, with any of the numbers of fraction digits that Google uses."""
+    """RFC 3339, with 0, 3, 6 or 9 fraction digits."""
     moment = datetime.datetime.fromtimestamp(seconds, datetime.timezone.utc)
-    fraction = f".{moment.microsecond:06}000"[:(0, 4, 7, 10)[moment.microsecond % 4]]
+    nanoseconds = moment.microsecond * 1000 + moment.microsecond % 2
+    fraction = re.sub(r"\.?(000)+$", "", f".{nanoseconds:09}")
     return f"{moment:%Y-%m-%dT%H:%M:%S}{fraction}Z"
 
 
