@@ -4,3 +4,6 @@ libdifferently_a_SOURCES += \
 	src/base/config/files.c src/base/config/files.h \
 	src/base/config/keys.c src/base/config/keys.h \
 	src/base/config/syntax.c src/base/config/syntax.h
+
+check_PROGRAMS += tests/unit/test-config
+tests_unit_test_config_SOURCES = tests/unit/test-config.c

@@ -11,3 +11,6 @@ embedded_scripts += \
 	src/provider/local/copy.sh \
 	src/provider/local/keeper.sh \
 	src/provider/local/remove.sh
+
+check_PROGRAMS += tests/unit/test-local
+tests_unit_test_local_SOURCES = tests/unit/test-local.c

@@ -280,12 +280,27 @@ environment (const char *home, const char *tmp)
   return envp;
 }
 
+/* The pool's variables are the sandbox's environment, so env.PATH also picks the tools behind
+ * files/. Our records stay in the sandbox's own $HOME and $TMPDIR. */
+static void
+append_variable (gpointer name, gpointer value, gpointer script)
+{
+  if (g_str_equal (name, "HOME") || g_str_equal (name, "TMPDIR"))
+    return;
+  g_autofree char *quoted = g_shell_quote (value);
+  g_string_append_printf (script, "command export %s=%s\n", (char *) name, quoted);
+}
+
 static char *
-whole_script (const char *first, const char *work, const DfsExecRequest *request)
+whole_script (Local *self, const char *first, const char *work, const DfsExecRequest *request)
 {
   g_autofree char *folder = g_shell_quote (request->in_workdir ? work : "/");
-  return g_strconcat (first, "exec 3<&- </dev/null 2>/dev/null; umask 022; cd ", folder,
-                      " || exit; unset OLDPWD\n", request->script, "\n", NULL);
+  GString *script = g_string_new (first);
+  g_string_append_printf (
+      script, "exec 3<&- </dev/null 2>/dev/null; umask 022; cd %s || exit; unset OLDPWD\n", folder);
+  g_hash_table_foreach (self->stored.parent.config->env, append_variable, script);
+  g_string_append (script, request->script);
+  return g_string_free (script, FALSE);
 }
 
 static DfsRecord *
@@ -303,7 +318,7 @@ start_plain (Local *self, const DfsRecord *record, const DfsExecRequest *request
   g_autofree char *home = dfs_record_path (record, "home");
   g_autofree char *tmp = dfs_record_path (record, "tmp");
   g_auto (GStrv) envp = environment (home, tmp);
-  g_autofree char *script = whole_script ("read -r _ || exit; ", work, request);
+  g_autofree char *script = whole_script (self, "read -r _ || exit; ", work, request);
   DfsSpawn spawn = { .argv = (const char *[]){ "/bin/sh", "/proc/self/fd/3", NULL },
                      .envp = (const char *const *) envp,
                      .input = "\n",
@@ -330,7 +345,7 @@ start_isolated (Local *self, const DfsRecord *record, const DfsExecRequest *requ
                 GCancellable *cancellable, GError **error)
 {
   g_auto (GStrv) envp = environment (DFS_BUBBLEWRAP_HOME, DFS_BUBBLEWRAP_TMP);
-  g_autofree char *script = whole_script ("", DFS_BUBBLEWRAP_WORK, request);
+  g_autofree char *script = whole_script (self, "", DFS_BUBBLEWRAP_WORK, request);
   DfsBubble bubble = { &self->stored.parent, &self->stored.sandboxes, record, self->network,
                        (const char *const *) envp };
   return dfs_bubblewrap_start (&bubble, script, request->timeout ?: COMMAND_SECONDS, cancellable,
