@@ -1,0 +1,142 @@
+"""Measures differentlyfs, sshfs and rclone over one simulated link.
+
+With no names it measures everything. Otherwise it measures those named, and keeps the other saved
+results. The exit code is 1 if something that it measured failed or missed its target.
+"""
+
+import argparse
+import datetime
+import os
+import re
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from emulators import launcher
+from harness import SOURCE_DIR, MountFailed
+
+from . import report
+from .extras import EXTRAS
+from .floor import floor
+from .results import OURS, PEERS, TITLES, Figure, Results, Run
+from .subjects import measure, ours, peer, scratch
+from .workloads import WORKLOADS, Source, Workload, WrongResult
+
+FAILURES = (WrongResult, OSError, subprocess.SubprocessError, MountFailed, AssertionError)
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        prog="bench/run", description=__doc__, formatter_class=argparse.RawTextHelpFormatter,
+        epilog="example: bench/run --output /tmp/tuning gcp floor grep cp")
+    parser.add_argument("names", nargs="*", metavar="NAME",
+                        help=f"subjects: {' '.join(TITLES)}\nworkloads: {' '.join(WORKLOADS)}\n"
+                             f"extras: {' '.join(EXTRAS)}, or extras for them all")
+    parser.add_argument("--output", type=Path, default=SOURCE_DIR / "doc", metavar="DIR",
+                        help="of performance.json, .md and .svg (default: doc)")
+    parser.add_argument("--repeat", type=int, default=3, metavar="N",
+                        help="runs of each quick measurement; the median counts (default: 3)")
+    parser.add_argument("--cap", type=float, default=150, metavar="SECONDS",
+                        help="when to stop a run (default: 150)")
+    args = parser.parse_args()
+    if unknown := set(args.names) - {*TITLES, *WORKLOADS, *EXTRAS, "extras"}:
+        parser.error(f"unknown: {' '.join(sorted(unknown))}; see --help")
+    if args.repeat < 1 or args.cap <= 0:
+        parser.error("--repeat and --cap must be positive")
+    return args
+
+
+def describe_machine() -> str:
+    def version(*command: str) -> str:
+        text = subprocess.run(command, capture_output=True, text=True).stdout
+        found = re.search(rf"{command[0]} v(?:ersion )?([\d.]+)", text, re.IGNORECASE)
+        return f"{command[0]} {found[1] if found else '(unknown)'}"
+
+    model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    return (f"Measured on {datetime.date.today()} with {os.cpu_count()} cores of "
+            f"{model[1] if model else os.uname().machine}, "
+            f"Linux {os.uname().release.partition('-')[0]}, {version('sshfs', '-V')} and "
+            f"{version('rclone', 'version')}.")
+
+
+def one_line(error: Exception) -> str:
+    return " ".join(str(error).replace("|", "/").split())[:300] or type(error).__name__
+
+
+def median_run(subject: str, workload: Workload, source: Source, repeat: int, cap: float) -> Run:
+    start = peer if subject in PEERS else ours if subject in OURS else floor
+    runs = []
+    try:
+        for _ in range(repeat):
+            with start(subject) as cold:
+                runs.append(measure(cold, workload, source, cap))
+            if runs[-1].capped:
+                break
+        run = runs[-1] if runs[-1].capped else sorted(runs, key=lambda r: r.seconds)[repeat // 2]
+    except FAILURES as error:
+        run = Run(error=one_line(error))
+    print(f"{subject} {workload.name}: {run.error or report.duration(run)}"
+          + f", {run.requests} requests" * (run.requests is not None), file=sys.stderr)
+    return run
+
+
+def run_extra(name: str, source: Source) -> list[Figure]:
+    figures: list[Figure] = []
+    try:
+        for figure in EXTRAS[name](source):
+            figures.append(figure)
+    except FAILURES as error:
+        figures.append(Figure(name, error=one_line(error)))
+    for figure in figures:
+        print(": ".join(report.figure_row(figure)[:2]), file=sys.stderr)
+    return figures
+
+
+def select(names: list[str]) -> tuple[list[tuple[str, Workload]], list[str]]:
+    subjects = [name for name in TITLES if name in names]
+    workloads = [name for name in WORKLOADS if name in names]
+    extras = [name for name in EXTRAS if not names or name in names or "extras" in names]
+    if names and not subjects and not workloads:
+        return [], extras
+    return [(subject, WORKLOADS[name]) for subject in subjects or TITLES
+            for name in workloads or WORKLOADS], extras
+
+
+def measure_all(args: argparse.Namespace, results: Results, source: Source) -> bool:
+    """Returns whether all went well."""
+    pairs, extras = select(args.names)
+    # These spend minutes waiting for round trips, so they can share the machine.
+    slow = [pair for pair in pairs if pair[0] in PEERS and pair[1].speedup]
+    with ThreadPoolExecutor(len(slow) + 1) as threads:
+        runs = dict(zip(slow, threads.map(
+            lambda pair: median_run(pair[0], pair[1], source, 1, args.cap), slow)))
+    for subject, workload in pairs:
+        run = runs.get((subject, workload)) or median_run(subject, workload, source, args.repeat,
+                                                          args.cap)
+        results.runs.setdefault(subject, {})[workload.name] = run
+    for name in extras:
+        results.extras[name] = run_extra(name, source)
+
+    return (all(results.judge(subject, workload).met is not False if subject in OURS
+                else not results.runs[subject][workload.name].error for subject, workload in pairs)
+            and all(figure.met for name in extras for figure in results.extras[name]))
+
+
+def main() -> int:
+    args = parse_arguments()
+    os.umask(0o022)
+    launcher.start()
+    args.output.mkdir(parents=True, exist_ok=True)
+    saved = args.output / "performance.json"
+    results = Results.load(saved) if args.names else Results()
+    results.machine = describe_machine()
+    with scratch() as folder:
+        good = measure_all(args, results, Source(folder))
+    results.save(saved)
+    report.write(results, args.output)
+    print(report.markdown(results))
+    return 0 if good else 1
+
+
+sys.exit(main())
