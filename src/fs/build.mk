@@ -1,5 +1,5 @@
 bin_PROGRAMS += differentlyfs
-differentlyfs_CPPFLAGS = $(AM_CPPFLAGS) $(FUSE_CFLAGS) -DFUSE_USE_VERSION=35
+differentlyfs_CPPFLAGS = $(AM_CPPFLAGS) $(FUSE_CFLAGS)
 differentlyfs_LDADD = $(LDADD) $(FUSE_LIBS)
 differentlyfs_SOURCES = \
 	src/differentlyfs.c \
@@ -24,3 +24,6 @@ differentlyfs_SOURCES = \
 	src/fs/tasks.c src/fs/tasks.h \
 	src/fs/tree.c \
 	src/fs/views.c src/fs/views.h
+
+check_PROGRAMS += tests/unit/test-ctl
+tests_unit_test_ctl_SOURCES = tests/unit/test-ctl.c src/fs/ctl/command.c

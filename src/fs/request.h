@@ -1,6 +1,7 @@
 /* One request from the kernel, and how it waits without holding a FUSE worker. */
 #pragma once
 
+#define FUSE_USE_VERSION 35
 #include <fuse_lowlevel.h>
 
 #include "fs/fs.h"

@@ -228,6 +228,10 @@ dfs_channel_run (DfsChannel *self, const DfsCommand *command, GCancellable *canc
   if (command->json && self->has_reader && command->op != DFS_OP_MUST
       && !dfs_error_is_cancelled (failure))
     return TRUE;
+  /* ENOENT would mean that something which the line names is missing. */
+  if (dfs_error_is (failure, DFS_ERROR_NOT_FOUND) && self->sandbox != NULL
+      && dfs_sandbox_peek_state (self->sandbox) == DFS_STATE_GONE)
+    return dfs_request_refuse (error, ESTALE);
   return dfs_propagate (error, &failure);
 }
 

@@ -315,6 +315,8 @@ add_word (json_object *arguments, const Verb *verb, char *word, GError **error)
   if (g_str_has_prefix (key, env_prefix))
     {
       json_object *env = dfs_json_get (arguments, "env", json_type_object);
+      if (env == NULL && json_object_object_get_ex (arguments, "env", NULL))
+        return fail_with_usage (verb, error, "takes no bare", "env");
       arguments = env != NULL ? env : dfs_json_add_object (arguments, "env");
       key += strlen (env_prefix);
     }
