@@ -11,3 +11,11 @@ dist-hook:
 # For scripts/lint, which compiles nothing but needs the generated headers.
 built-sources: $(BUILT_SOURCES)
 .PHONY: built-sources
+
+# A build with ThreadSanitizer needs to be told about GLib's locks.
+tsan_glib = $(if $(findstring thread,$(SANITIZE_CFLAGS)),tsan-glib.o)
+AM_LDFLAGS = $(tsan_glib)
+BUILT_SOURCES += $(tsan_glib)
+
+tsan-glib.o: $(srcdir)/tests/harness/tsan-glib.c
+	$(AM_V_CC)$(CC) $(DEPS_CFLAGS) $(WARN_CFLAGS) $(CFLAGS) -c -o $@ $<
