@@ -275,14 +275,16 @@ get_page (DfsGcp *self, const char *parent, const char *collection, const char *
   dfs_url_add_query (path, "pageToken", token);
   g_autoptr (GError) failure = NULL;
   json_object *page = dfs_gcp_call (self, "GET", path->str, NULL, cancellable, &failure);
+  if (page != NULL)
+    return page;
   if (dfs_error_is (failure, DFS_ERROR_NOT_FOUND))
     dfs_fail (error, DFS_ERROR_CONFIG,
               "Check the pool's project, location and reasoningEngine, and the quota project of "
               "its credentials",
               "There is no %s: %s", parent, failure->message);
-  else if (page == NULL)
+  else
     dfs_propagate (error, &failure);
-  return page;
+  return NULL;
 }
 
 GPtrArray *

@@ -9,3 +9,6 @@ libdifferently_a_SOURCES += \
 	src/provider/gcp/setup.c src/provider/gcp/setup.h \
 	src/provider/gcp/snapshot.c src/provider/gcp/snapshot.h \
 	src/provider/gcp/token.c src/provider/gcp/token.h
+
+check_PROGRAMS += tests/unit/test-gcp-exec
+tests_unit_test_gcp_exec_SOURCES = tests/unit/test-gcp-exec.c $(canned_server)

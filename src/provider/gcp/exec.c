@@ -28,6 +28,8 @@ static const struct
   { "*" PROXY_FAILURE "*Argument list too long*", DFS_ERROR_INVALID_REQUEST,
     "Lower the pool's maxCommandBytes to 131071 or less" },
   { "*" PROXY_FAILURE ". Error: INVALID_ARGUMENT*", DFS_ERROR_INVALID_REQUEST, NULL },
+  { "*" PROXY_FAILURE "*No such file or directory*", DFS_ERROR_SANDBOX_FAILED,
+    "Its working directory or its shell is gone, so make a new sandbox" },
   { "*" PROXY_FAILURE "*", DFS_ERROR_OUTCOME_UNKNOWN, NULL },
 };
 

@@ -4,3 +4,7 @@ libdifferently_a_SOURCES += \
 	src/provider/http/reply.c \
 	src/provider/http/retry.c src/provider/http/retry.h \
 	src/provider/http/url.c src/provider/http/url.h
+
+canned_server = tests/unit/canned-server.c tests/unit/canned-server.h
+check_PROGRAMS += tests/unit/test-http
+tests_unit_test_http_SOURCES = tests/unit/test-http.c $(canned_server)
