@@ -1,0 +1,73 @@
+# shellcheck shell=sh disable=SC2154
+# Everything else that is asked of jobs. All of it is safe to repeat.
+
+# dfs_job_kill NAME
+dfs_job_kill() {
+  if ! dfs_job_enter "$1"; then
+    echo gone
+    return
+  fi
+  true >stop
+  if dfs_job_alive; then
+    set -- "$dfs_fact" "${1##*.}"
+    dfs_job_signal TERM "$@"
+    for dfs_nap in 0.05 0.05 0.1 0.2 0.3 0.3; do
+      sleep $dfs_nap || sleep 1
+      dfs_job_fact exit && break
+    done
+    dfs_job_signal KILL "$@"
+  fi
+  echo ok
+}
+
+# dfs_job_list PREFIX prints "ID VERSION STARTED COMMAND" for each job that runs.
+dfs_job_list() {
+  for dfs_dir in "$dfs_scratch/$1"* "$dfs_spare$1"*; do
+    if cd "$dfs_dir" && ! dfs_job_fact exit && dfs_job_alive; then
+      dfs_line=
+      read -r dfs_line <meta
+      echo "${dfs_dir##*.} $dfs_line"
+    fi
+  done
+}
+
+# dfs_job_feed NAME N LAST adds piece N of the input, if it is not there yet.
+dfs_job_feed() {
+  if ! dfs_job_enter "$1" || dfs_job_fact exit; then
+    echo gone
+    return
+  fi
+  if [ ! -e "in.$2" ]; then
+    dfs_job_unpack "$dfs_dir" $$ && ln "in.$$.new" "in.$2"
+    dfs_code=$?
+    rm -f "in.$$.new"
+    if [ ! -e "in.$2" ]; then
+      if [ $dfs_code = 1 ]; then echo full; else echo damaged; fi
+      return
+    fi
+  fi
+  [ "$3" = 0 ] || true >"end.$(($2 + 1))"
+  [ ! -p more ] || echo 1<>./more
+  if [ "$3" = 0 ] && [ -s "in.$(($2 - 2))" ]; then echo busy; else echo ok; fi
+}
+
+# Adds to what a snapshot brought along, where the last assignment wins.
+dfs_store_variables() {
+  dfs_new=$dfs_variables.$$
+  dfs_line=$dfs_format
+  [ ! -f "$dfs_variables" ] || read -r dfs_line <"$dfs_variables"
+  if [ "$dfs_line" != "$dfs_format" ]; then
+    echo newer
+    return
+  fi
+  umask 77
+  dfs_unpack "$dfs_new.in" &&
+    { cat "$dfs_variables" || echo "$dfs_format" && cat "$dfs_new.in"; } >"$dfs_new" &&
+    mv -f "$dfs_new" "$dfs_variables"
+  case $? in
+  0) echo ok ;;
+  1) echo full ;;
+  *) echo damaged ;;
+  esac
+  rm -f "$dfs_new" "$dfs_new.in"
+}

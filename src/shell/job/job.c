@@ -1,0 +1,255 @@
+#include <errno.h>
+
+#include "shell/job/private.h"
+
+enum
+{
+  MAX_QUEUED_INPUT = 4 << 20,
+  MAX_TIMEOUT_SECONDS = 366 * 24 * 3600,
+  SHOWN_COMMAND_BYTES = 200,
+};
+
+gboolean
+dfs_variables_check (GHashTable *env, GError **error)
+{
+  if (env == NULL)
+    return TRUE;
+  GHashTableIter iter;
+  gpointer name;
+  g_hash_table_iter_init (&iter, env);
+  while (g_hash_table_iter_next (&iter, &name, NULL))
+    if (!dfs_variable_name_is_valid (name))
+      return dfs_fail (error, DFS_ERROR_INVALID_REQUEST,
+                       "Use letters, digits and underscores, with no digit first",
+                       "'%.100s' is not a variable's name", (const char *) name);
+  return TRUE;
+}
+
+static void
+add_variable (gpointer name, gpointer value, gpointer env)
+{
+  g_hash_table_replace (env, g_strdup (name), g_strdup (value));
+}
+
+void
+dfs_variables_add (GHashTable *env, GHashTable *source)
+{
+  if (source != NULL)
+    g_hash_table_foreach (source, add_variable, env);
+}
+
+static void
+queue_input (DfsJob *self, GBytes *bytes)
+{
+  if (g_bytes_get_size (bytes) == 0)
+    return;
+  g_queue_push_tail (&self->input, g_bytes_ref (bytes));
+  self->input_bytes += g_bytes_get_size (bytes);
+}
+
+DfsJob *
+dfs_job_new (const DfsJobSpec *spec, GError **error)
+{
+  if (!dfs_variables_check (spec->env, error))
+    return NULL;
+  if (!(spec->timeout >= 0 && spec->timeout <= MAX_TIMEOUT_SECONDS))
+    {
+      dfs_fail (error, DFS_ERROR_INVALID_REQUEST, "Give a number of seconds, up to a year",
+                "The timeout is out of range");
+      return NULL;
+    }
+
+  DfsJob *self = g_atomic_rc_box_new0 (DfsJob);
+  self->id = dfs_random_id (DFS_JOB_ID_DIGITS);
+  self->command = g_strdup (spec->command);
+  self->cwd = g_strdup (spec->cwd);
+  self->env = g_hash_table_new_full (g_str_hash, g_str_equal, g_free, g_free);
+  dfs_variables_add (self->env, spec->env);
+  self->timeout = spec->timeout;
+  self->kept_bytes =
+      spec->kept_bytes != 0 ? MIN (spec->kept_bytes, DFS_JOB_KEPT_BYTES) : DFS_JOB_KEPT_BYTES;
+  self->output = spec->output;
+  self->output_data = spec->output_data;
+  self->mtime = g_get_real_time ();
+  self->started = self->mtime / G_USEC_PER_SEC;
+  self->input_open = spec->open_input;
+  if (spec->input != NULL)
+    queue_input (self, spec->input);
+  for (int stream = 0; stream < DFS_N_STREAMS; stream++)
+    self->kept[stream] = g_byte_array_new ();
+  g_mutex_init (&self->lock);
+  g_cond_init (&self->changed);
+  return self;
+}
+
+DfsJob *
+dfs_job_ref (DfsJob *self)
+{
+  return g_atomic_rc_box_acquire (self);
+}
+
+static void
+drop_input (DfsJob *self)
+{
+  g_queue_clear_full (&self->input, (GDestroyNotify) g_bytes_unref);
+  self->input_bytes = 0;
+}
+
+static void
+job_clear (gpointer data)
+{
+  DfsJob *self = data;
+  g_free (self->id);
+  g_free (self->command);
+  g_free (self->cwd);
+  g_hash_table_unref (self->env);
+  drop_input (self);
+  for (int stream = 0; stream < DFS_N_STREAMS; stream++)
+    g_byte_array_unref (self->kept[stream]);
+  g_mutex_clear (&self->lock);
+  g_cond_clear (&self->changed);
+}
+
+void
+dfs_job_unref (DfsJob *self)
+{
+  g_atomic_rc_box_release_full (self, job_clear);
+}
+
+const char *
+dfs_job_get_id (DfsJob *self)
+{
+  return self->id;
+}
+
+DfsJobInfo *
+dfs_job_dup_info (DfsJob *self)
+{
+  DfsJobInfo *info = g_new (DfsJobInfo, 1);
+  *info = (DfsJobInfo){ g_strdup (self->id), g_strndup (self->command, SHOWN_COMMAND_BYTES),
+                        self->started };
+  return info;
+}
+
+void
+dfs_job_info_free (DfsJobInfo *self)
+{
+  g_free (self->id);
+  g_free (self->command);
+  g_free (self);
+}
+
+gboolean
+dfs_job_feed (DfsJob *self, GBytes *bytes, GCancellable *wait, GError **error)
+{
+  DFS_LOCK (&self->lock);
+  while (bytes != NULL && self->input_bytes >= MAX_QUEUED_INPUT)
+    {
+      if (wait == NULL)
+        return dfs_fail (error, DFS_ERROR_WOULD_BLOCK, NULL, "The job's input is full");
+      if (!dfs_cond_wait (&self->changed, &self->lock, DFS_FOREVER, wait, error))
+        return FALSE;
+    }
+  if (self->closed || !self->input_open)
+    return dfs_fail_errno (error, EPIPE, "Job %s takes no more input", self->id);
+
+  if (bytes != NULL)
+    queue_input (self, bytes);
+  else
+    self->input_open = FALSE;
+  g_cond_broadcast (&self->changed);
+  return TRUE;
+}
+
+gboolean
+dfs_job_wait_for_input (DfsJob *self)
+{
+  DFS_LOCK (&self->lock);
+  while (!self->closed && self->input_open && self->input_bytes == 0)
+    g_cond_wait (&self->changed, &self->lock);
+  return !self->closed;
+}
+
+GBytes *
+dfs_job_take_input (DfsJob *self, gboolean *out_last)
+{
+  DFS_LOCK (&self->lock);
+  GByteArray *all = g_byte_array_sized_new (self->input_bytes);
+  for (GList *link = self->input.head; link != NULL; link = link->next)
+    g_byte_array_append (all, g_bytes_get_data (link->data, NULL), g_bytes_get_size (link->data));
+  drop_input (self);
+  g_cond_broadcast (&self->changed);
+  *out_last = !self->input_open;
+  return g_byte_array_free_to_bytes (all);
+}
+
+void
+dfs_job_close (DfsJob *self)
+{
+  DFS_LOCK (&self->lock);
+  self->closed = TRUE;
+  drop_input (self);
+  g_cond_broadcast (&self->changed);
+}
+
+gboolean
+dfs_job_was_sent (DfsJob *self)
+{
+  DFS_LOCK (&self->lock);
+  return self->sent;
+}
+
+void
+dfs_job_add_output (DfsJob *self, DfsStream stream, const void *bytes, gsize size)
+{
+  if (size == 0)
+    return;
+  g_mutex_lock (&self->lock);
+  GByteArray *kept = self->kept[stream];
+  g_byte_array_append (kept, bytes, MIN (size, self->kept_bytes - kept->len));
+  self->mtime = g_get_real_time ();
+  g_mutex_unlock (&self->lock);
+  if (self->output != NULL)
+    self->output (stream, bytes, size, self->output_data);
+}
+
+void
+dfs_job_end (DfsJob *self, const DfsJobResult *result)
+{
+  DFS_LOCK (&self->lock);
+  self->result = *result;
+  self->ended = TRUE;
+  self->mtime = g_get_real_time ();
+}
+
+gsize
+dfs_job_get_output_size (DfsJob *self, DfsStream stream)
+{
+  DFS_LOCK (&self->lock);
+  return self->kept[stream]->len;
+}
+
+GBytes *
+dfs_job_read_output (DfsJob *self, DfsStream stream, gsize offset, gsize size)
+{
+  DFS_LOCK (&self->lock);
+  GByteArray *kept = self->kept[stream];
+  if (offset >= kept->len)
+    return g_bytes_new_static ("", 0);
+  return g_bytes_new (kept->data + offset, MIN (size, kept->len - offset));
+}
+
+gint64
+dfs_job_get_mtime (DfsJob *self)
+{
+  DFS_LOCK (&self->lock);
+  return self->mtime;
+}
+
+gboolean
+dfs_job_get_result (DfsJob *self, DfsJobResult *out_result)
+{
+  DFS_LOCK (&self->lock);
+  *out_result = self->result;
+  return self->ended;
+}

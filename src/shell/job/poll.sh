@@ -1,0 +1,115 @@
+# shellcheck shell=sh disable=SC2154
+# Waits for news of a job, and prints "STATE CODE FLAGS OUT_SIZE ERR_SIZE OUT_BYTES ERR_BYTES" and
+# the bytes. The job's processes hold a FIFO, the bell, so their end wakes us at once.
+
+# shellcheck disable=SC2094
+dfs_job_open() { exec 4<>bell 3<bell 4>&- 6<out 7<err; }
+
+# dfs_job_nap HUNDREDTHS fails if the bell has no holders left.
+dfs_job_nap() {
+  {
+    trap 'kill $!; exit' TERM
+    sleep "$(($1 / 100)).$(($1 / 10 % 10))$(($1 % 10))" &
+    wait $! || sleep 1
+    if [ -p bell ]; then echo 1<>bell; else echo 1<>/proc/self/fd/3; fi
+  } >/dev/null &
+  read -r dfs_line <&3
+  set -- $?
+  kill $!
+  dfs_code=${dfs_line:-$dfs_code}
+  return "$1"
+}
+
+dfs_job_measure() {
+  if [ ! -e out ] || [ ! -e err ]; then
+    dfs_sizes=$(stat -Lc %s /proc/self/fd/6 /proc/self/fd/7)
+  elif [ -s out ] || [ -s err ]; then
+    dfs_sizes=$(stat -c %s out err)
+  else
+    dfs_sizes='0 0'
+  fi
+  # shellcheck disable=SC2086
+  set -- $dfs_sizes 0 0
+  dfs_out=$1 dfs_err=$2
+  dfs_new_out=$(((dfs_out < dfs_limit ? dfs_out : dfs_limit) - dfs_out_at))
+  dfs_new_err=$(((dfs_err < dfs_limit ? dfs_err : dfs_limit) - dfs_err_at))
+}
+
+# A pump that sleeps has emptied its pipe.
+dfs_job_pump_idle() {
+  dfs_job_fact "pump.$1" || return
+  read -r dfs_line dfs_line dfs_letter dfs_line <"/proc/$dfs_fact/stat" || return 0
+  [ "$dfs_letter" != R ] && [ "$dfs_letter" != D ]
+}
+
+# What the command left in the background may keep the pipes open for ever.
+dfs_job_drain() {
+  dfs_tries=0
+  while dfs_job_nap 5 && [ $((dfs_tries += 1)) -lt 20 ]; do
+    [ $dfs_tries -ge 2 ] && dfs_job_pump_idle out && dfs_job_pump_idle err && break
+  done
+}
+
+dfs_job_wait() {
+  dfs_waited=0 dfs_nap=$1 dfs_state=ended dfs_code=
+  while :; do
+    dfs_job_fact exit && dfs_code=$dfs_fact
+    if [ -n "$dfs_code" ]; then
+      dfs_job_drain
+      return
+    fi
+    if [ "$dfs_waited" -ge "$1" ]; then
+      dfs_job_measure
+      if [ $((dfs_new_out + dfs_new_err)) -gt 0 ] || [ "$dfs_waited" -ge "$2" ]; then
+        dfs_state=running dfs_code=0
+        return
+      fi
+      dfs_nap=$((dfs_waited < 200 ? dfs_waited / 4 + 3 : 50))
+    fi
+    if ! dfs_job_nap "$dfs_nap"; then
+      # Only SIGKILL, or a restart of the sandbox, leaves no exit code.
+      dfs_job_fact exit && dfs_code=$dfs_fact
+      dfs_code=${dfs_code:-137}
+      return
+    fi
+    dfs_waited=$((dfs_waited + dfs_nap))
+  done
+}
+
+dfs_job_copy() {
+  [ "$2" -gt 0 ] || return
+  [ "$1" = 0 ] || dd bs=1 skip="$1" count=0
+  head -c "$2"
+}
+
+# dfs_job_report LINGER PATIENCE OUT_AT ERR_AT LIMIT ROOM. New output ends the wait only after
+# LINGER, and PATIENCE ends it anyway; both are hundredths of a second. Bytes past LIMIT stay.
+dfs_job_report() {
+  dfs_out_at=$3 dfs_err_at=$4 dfs_limit=$5 dfs_flags=-
+  dfs_job_wait "$1" "$2"
+  [ $dfs_state = running ] || dfs_job_measure
+  [ -e timed_out ] && dfs_flags=${dfs_flags}t
+  [ -e cut.out ] && dfs_flags=${dfs_flags}o
+  [ -e cut.err ] && dfs_flags=${dfs_flags}e
+  dfs_most=$((dfs_new_out < $6 / 2 ? $6 - dfs_new_out : $6 / 2))
+  dfs_new_err=$((dfs_new_err < dfs_most ? dfs_new_err : dfs_most))
+  dfs_new_out=$((dfs_new_out < $6 - dfs_new_err ? dfs_new_out : $6 - dfs_new_err))
+  echo "$dfs_state $dfs_code $dfs_flags $dfs_out $dfs_err $dfs_new_out $dfs_new_err"
+  dfs_job_copy "$3" $dfs_new_out <&6
+  dfs_job_copy "$4" $dfs_new_err <&7
+}
+
+# dfs_job_poll NAME, and the arguments of dfs_job_report
+dfs_job_poll() {
+  if ! dfs_job_enter "$1"; then
+    echo gone
+  elif ! dfs_job_fact pid; then
+    echo claimed
+  elif [ -p bell ] && [ -f out ] && [ -f err ]; then
+    shift
+    dfs_job_open
+    dfs_job_report "$@"
+  else
+    echo gone
+  fi
+}

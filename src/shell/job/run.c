@@ -1,0 +1,455 @@
+/* One job from its first request to its last. */
+#include "shell/job/news.h"
+#include "shell/job/private.h"
+
+#include "shell/job/poll.sh.h"
+#include "shell/job/signal.sh.h"
+#include "shell/job/spool.sh.h"
+#include "shell/job/start.sh.h"
+#include "shell/job/supervise.sh.h"
+
+#define SWEEP_INTERVAL DFS_SECONDS (24 * 3600)
+#define TIMEOUT_GRACE DFS_SECONDS (10)
+#define CALM_POLL DFS_SECONDS (2)
+#define IDLE_PAUSE DFS_MILLISECONDS (200)
+#define STREAMED_SPOOL_BYTES (G_GUINT64_CONSTANT (16) << 30)
+
+/* How long a request waits in the sandbox, in hundredths of a second. */
+enum
+{
+  TICKS = 100,
+  FIRST_LINGER = 300, /* so that a short job takes one request, although it prints early */
+  FIRST_STREAMED_LINGER = 20,
+  LINGER_STEP = 2,
+  LONGEST_LINGER = 100,
+  SHORT_QUOTA_LINGER = 300,
+  LEAST_PATIENCE = 500,
+  LONGEST_PATIENCE = 2000,
+};
+
+enum
+{
+  HEADER_BYTES = 256,
+  BACKLOG_REPLY_BYTES = 4 << 20, /* where the provider can download a file */
+  MAX_INLINE_BYTES = 32 << 10,   /* of a command or its variables */
+  MAX_GARBAGE_BYTES = 1024,
+  SMALL_SPOOL_BYTES = 256 << 10, /* a larger one is worth a request of its own to remove */
+  BLOCK_BYTES = 512,             /* the unit of ulimit -f */
+};
+
+typedef struct
+{
+  DfsRunner *runner;
+  DfsJob *job;
+  DfsProgressFunc progress;
+  gpointer progress_data;
+  GCancellable *cancellable;
+
+  DfsProbe *probe;
+  char *name;
+  GBytes *input;
+  gboolean whole_input;
+  double timeout;
+  gboolean uncertain; /* a request that starts the job may still be on its way */
+
+  guint64 at[DFS_N_STREAMS]; /* how much has arrived */
+  guint64 backlog;           /* and how much more is known to wait */
+  guint busy_polls;          /* in a row, each soon after the last */
+  gboolean ended;
+  gboolean cut[DFS_N_STREAMS];
+  DfsJobResult result;
+} Run;
+
+static void
+run_clear (Run *run)
+{
+  g_clear_pointer (&run->probe, dfs_probe_unref);
+  g_clear_pointer (&run->input, g_bytes_unref);
+  g_free (run->name);
+}
+
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC (Run, run_clear)
+
+static guint64
+wanted_bytes (const Run *run)
+{
+  return run->job->output != NULL ? STREAMED_SPOOL_BYTES : run->job->kept_bytes;
+}
+
+/* Ends @body with a call of @function, and sends it. */
+static GBytes *
+ask (Run *run, const char *script, GString *body, const char *function, guint linger,
+     guint patience, GError **error)
+{
+  DfsProvider *provider = run->runner->provider;
+  gsize room = dfs_remote_reply_room (run->runner->remote) - HEADER_BYTES;
+  if ((provider->capabilities & DFS_CAN_TRANSFER) != 0)
+    room = MAX (room, MIN (run->backlog, BACKLOG_REPLY_BYTES));
+  patience = MIN (patience, provider->command_seconds * TICKS / 2);
+  g_string_append_printf (
+      body, "%s %s %u %u %" G_GUINT64_FORMAT " %" G_GUINT64_FORMAT " %" G_GUINT64_FORMAT " %zu\n",
+      function, run->name, MIN (linger, patience), patience, run->at[DFS_STDOUT],
+      run->at[DFS_STDERR], wanted_bytes (run), room);
+
+  DfsCall call = {
+    .script = script,
+    .body = body->str,
+    .compress = run->backlog > 0,
+    .expected_size = MIN (run->backlog, room),
+    .max_size = room + HEADER_BYTES,
+    .delivery.priority = run->backlog > room ? DFS_PRIORITY_BULK : DFS_PRIORITY_INTERACTIVE,
+    .delivery.duration = run->backlog > 0 ? 0 : patience / TICKS + 1,
+  };
+  GBytes *reply = dfs_remote_call (run->runner->remote, run->probe, &call, run->cancellable, error);
+  run->uncertain |= call.delivery.uncertain;
+  return reply;
+}
+
+static void
+append_assignment (GString *body, const char *name, const char *value)
+{
+  g_autofree char *quoted = g_shell_quote (value);
+  g_string_append_printf (body, "%s=%s\n", name, quoted);
+}
+
+static gboolean
+append_file (Run *run, GString *body, const char *file, GBytes *data, gsize room, GError **error)
+{
+  if (!dfs_runner_append_upload (run->runner, run->probe, body, data, room, run->cancellable,
+                                 error))
+    return FALSE;
+  g_string_append_printf (body, "dfs_unpack \"$1/%s\" || return\n", file);
+  return TRUE;
+}
+
+/* Sets the variable dfs_@name to shell text that does what @code does. */
+static gboolean
+append_code (Run *run, GString *body, const char *name, const char *code, gsize room,
+             GError **error)
+{
+  g_autofree char *quoted = g_shell_quote (code);
+  if (strlen (quoted) <= MIN (room / 4, MAX_INLINE_BYTES))
+    {
+      g_string_append_printf (body, "dfs_%s=%s\n", name, quoted);
+      return TRUE;
+    }
+  /* The spool's path may hold any character, so the text names it by a variable. */
+  g_string_append_printf (body, "export dfs_spool=\"$1\"; dfs_%s='. \"$dfs_spool/%s\"'\n", name,
+                          name);
+  g_autoptr (GBytes) data = g_bytes_new (code, strlen (code));
+  return append_file (run, body, name, data, body->len + room / 4, error);
+}
+
+static void
+append_settings (Run *run, GString *body)
+{
+  g_autofree char *supervisor = g_strconcat (signal_sh, supervise_sh, NULL);
+  append_assignment (body, "dfs_supervisor", supervisor);
+
+  const char *cwd = run->job->cwd != NULL ? run->job->cwd : "";
+  g_autofree char *path =
+      g_path_is_absolute (cwd) ? g_strdup (cwd) : g_build_filename (run->probe->root, cwd, NULL);
+  append_assignment (body, "dfs_cwd", path);
+
+  DfsJobInfo *info = dfs_job_dup_info (run->job);
+  g_autofree char *command = g_base64_encode ((guchar *) info->command, strlen (info->command));
+  dfs_job_info_free (info);
+  char timeout[G_ASCII_DTOSTR_BUF_SIZE];
+  /* A spool a little longer than what is kept tells that there was more. */
+  guint64 blocks = MAX (wanted_bytes (run), DFS_JOB_KEPT_BYTES) / BLOCK_BYTES + 1;
+  g_string_append_printf (body,
+                          "dfs_meta='%d %" G_GINT64_FORMAT
+                          " %s' dfs_timeout=%s dfs_blocks=%" G_GUINT64_FORMAT "\n",
+                          DFS_JOB_META_VERSION, run->job->started, command,
+                          g_ascii_formatd (timeout, sizeof timeout, "%.10g", run->timeout), blocks);
+  g_string_append (body, DFS_VARIABLES_FILE);
+}
+
+static gboolean
+append_unpack (Run *run, GString *body, gsize room, GError **error)
+{
+  g_autoptr (GString) setup = g_string_new (NULL);
+  dfs_append_exports (setup, run->runner->provider->config->env);
+  g_string_append (setup, "dfs_stored_variables\n");
+  dfs_append_exports (setup, run->job->env);
+
+  gsize left = room - MIN (room, body->len);
+  g_string_append (body, "dfs_job_unpack() {\n");
+  if (!append_code (run, body, "setup", setup->str, left, error)
+      || !append_code (run, body, "command", run->job->command, left, error))
+    return FALSE;
+  if (g_bytes_get_size (run->input) > 0
+      && !append_file (run, body, "in.0", run->input, room, error))
+    return FALSE;
+  if (!run->whole_input)
+    g_string_append (body, "true >>\"$1/in.0\" && mkfifo \"$1/more\"\n");
+  g_string_append (body, "}\n");
+  return TRUE;
+}
+
+/* Cleaning up costs no request of its own, and runs beside the job. */
+static void
+append_chores (DfsRunner *runner, GString *body)
+{
+  DFS_LOCK (&runner->lock);
+  if (g_get_monotonic_time () >= runner->next_sweep)
+    {
+      runner->next_sweep = g_get_monotonic_time () + SWEEP_INTERVAL;
+      g_string_append (runner->garbage, "dfs_job_sweep\n");
+    }
+  if (runner->garbage->len > 0)
+    g_string_append_printf (body, "({\n%s} >/dev/null &)\n", runner->garbage->str);
+  g_string_truncate (runner->garbage, 0);
+}
+
+static GBytes *
+send_start (Run *run, gboolean check_epoch, GError **error)
+{
+  g_autofree char *script = g_strconcat (spool_sh, poll_sh, start_sh, NULL);
+  g_autoptr (GString) body = g_string_new (check_epoch ? "dfs_epoch=1\n" : "dfs_epoch=\n");
+  append_settings (run, body);
+  append_chores (run->runner, body);
+  if (!append_unpack (run, body, dfs_remote_body_room (run->runner->remote, script), error))
+    return NULL;
+
+  g_mutex_lock (&run->job->lock);
+  run->job->sent = TRUE;
+  g_mutex_unlock (&run->job->lock);
+  /* More input can follow only once this request has returned. */
+  guint patience = run->whole_input ? LEAST_PATIENCE : 0;
+  guint linger = run->job->output != NULL ? FIRST_STREAMED_LINGER : FIRST_LINGER;
+  return ask (run, script, body, "dfs_job_start", linger, patience, error);
+}
+
+static gboolean
+fail_unknown (Run *run, GError **error)
+{
+  return dfs_fail (error, DFS_ERROR_SANDBOX_FAILED, "Check in the sandbox whether it took effect",
+                   "Job %s: outcome unknown, because its records in the sandbox are gone",
+                   run->job->id);
+}
+
+/* Decides whether to send the start again. */
+static gboolean
+handle_refusal (Run *run, const char *word, int attempt, GError **error)
+{
+  if (g_str_equal (word, "wiped"))
+    {
+      dfs_remote_expire_probe (run->runner->remote, run->probe);
+      if (run->uncertain)
+        return fail_unknown (run, error);
+    }
+  else if (g_str_equal (word, "gone") || g_str_equal (word, "spent"))
+    return fail_unknown (run, error);
+  else if (g_str_equal (word, "nocwd"))
+    return dfs_fail (error, DFS_ERROR_INVALID_REQUEST, "Make the directory, or give another",
+                     "Cannot enter '%s' in the sandbox",
+                     run->job->cwd != NULL ? run->job->cwd : run->probe->root);
+  else if (!g_str_equal (word, "damaged"))
+    return dfs_runner_fail (word, error);
+  return attempt < DFS_JOB_MAX_ATTEMPTS || dfs_runner_fail (word, error);
+}
+
+static GBytes *
+send_poll (Run *run, GError **error)
+{
+  DfsProvider *provider = run->runner->provider;
+  /* A job that prints all the time must not use up the quota. */
+  guint linger = MIN (run->busy_polls * LINGER_STEP, LONGEST_LINGER);
+  if (dfs_gate_quota_is_short (dfs_remote_get_gate (run->runner->remote)))
+    linger = SHORT_QUOTA_LINGER;
+  gint64 third = provider->retry_timeout / 3 / (G_USEC_PER_SEC / TICKS);
+  guint patience = run->backlog > 0 ? 0 : CLAMP (third, LEAST_PATIENCE, LONGEST_PATIENCE);
+
+  g_autofree char *script = g_strconcat (spool_sh, poll_sh, NULL);
+  g_autoptr (GString) body = g_string_new (NULL);
+  gint64 start = g_get_monotonic_time ();
+  GBytes *reply = ask (run, script, body, "dfs_job_poll", linger, patience, error);
+  run->busy_polls = g_get_monotonic_time () - start < CALM_POLL ? run->busy_polls + 1 : 0;
+  return reply;
+}
+
+/* Returns how many bytes came. */
+static gsize
+take_news (Run *run, const DfsNews *news)
+{
+  gsize sizes[DFS_N_STREAMS];
+  run->backlog = 0;
+  for (int stream = 0; stream < DFS_N_STREAMS; stream++)
+    {
+      /* What the job left in the background may write on, but that is not its output. */
+      if (!run->ended)
+        {
+          run->result.total[stream] = MAX (news->streams[stream].total, run->at[stream]);
+          run->cut[stream] = news->streams[stream].cut;
+        }
+      guint64 left = MIN (run->result.total[stream], wanted_bytes (run)) - run->at[stream];
+      sizes[stream] = MIN (news->streams[stream].size, left);
+      run->at[stream] += sizes[stream];
+      run->backlog += left - sizes[stream];
+    }
+
+  gsize size = sizes[DFS_STDOUT] + sizes[DFS_STDERR];
+  if (!run->ended && (news->ended || size > 0))
+    run->progress (run->progress_data);
+  if (!run->ended && news->ended)
+    {
+      run->ended = TRUE;
+      run->result.timed_out |= news->timed_out;
+      run->result.exit_code = run->result.timed_out ? DFS_EXIT_TIMED_OUT : news->exit_code;
+    }
+  for (int stream = 0; stream < DFS_N_STREAMS; stream++)
+    dfs_job_add_output (run->job, stream, news->streams[stream].bytes, sizes[stream]);
+  return size;
+}
+
+static gboolean
+start (Run *run, GError **error)
+{
+  gint64 deadline = 0; /* for another request of ours that holds the claim */
+  for (int attempt = 1;; attempt++)
+    {
+      g_clear_pointer (&run->probe, dfs_probe_unref);
+      run->probe = dfs_remote_probe (run->runner->remote, run->cancellable, error);
+      if (run->probe == NULL)
+        return FALSE;
+      if (run->name == NULL)
+        run->name = dfs_runner_spool_name (run->runner, run->job->id);
+
+      /* A disk may be too full for a session, and then there is no epoch to check. */
+      g_autoptr (GBytes) reply = send_start (run, attempt < DFS_JOB_MAX_ATTEMPTS - 1, error);
+      DfsNews news;
+      if (reply == NULL || !dfs_news_parse (reply, &news, error))
+        return FALSE;
+      while (g_str_equal (news.word, "claimed"))
+        {
+          if (deadline == 0)
+            deadline = g_get_monotonic_time () + run->runner->provider->retry_timeout;
+          if (g_get_monotonic_time () > deadline)
+            return fail_unknown (run, error);
+          g_clear_pointer (&reply, g_bytes_unref);
+          if (!dfs_sleep (IDLE_PAUSE, run->cancellable, error))
+            return FALSE;
+          reply = send_poll (run, error);
+          if (reply == NULL || !dfs_news_parse (reply, &news, error))
+            return FALSE;
+        }
+      if (!dfs_news_is_refusal (&news))
+        {
+          take_news (run, &news);
+          return TRUE;
+        }
+      if (!handle_refusal (run, news.word, attempt, error))
+        return FALSE;
+    }
+}
+
+static gboolean
+poll_once (Run *run, GError **error)
+{
+  gboolean expected = run->backlog > 0;
+  g_autoptr (GBytes) reply = send_poll (run, error);
+  DfsNews news;
+  if (reply == NULL || !dfs_news_parse (reply, &news, error))
+    return FALSE;
+  /* The supervisor may not have begun when the first request returned. */
+  if (g_str_equal (news.word, "claimed") && run->busy_polls < LONGEST_LINGER)
+    return dfs_sleep (IDLE_PAUSE, run->cancellable, error);
+  if (dfs_news_is_refusal (&news))
+    return fail_unknown (run, error);
+  if (take_news (run, &news) > 0)
+    return TRUE;
+  if (expected)
+    return dfs_fail (error, DFS_ERROR_PROTOCOL, NULL, "The output of job %s is missing",
+                     run->job->id);
+  return run->ended || run->busy_polls == 0 || dfs_sleep (IDLE_PAUSE, run->cancellable, error);
+}
+
+static gboolean
+follow (Run *run, GError **error)
+{
+  /* The sandbox keeps the time, unless its sleep or its watcher fails. */
+  gint64 overdue = run->timeout > 0
+                       ? g_get_monotonic_time () + DFS_SECONDS (run->timeout) + TIMEOUT_GRACE
+                       : DFS_FOREVER;
+  g_autoptr (DfsFeeder) feeder = NULL;
+  if (!run->whole_input && !run->ended)
+    feeder = dfs_feeder_start (run->runner, run->probe, run->job);
+
+  while (!run->ended || run->backlog > 0)
+    {
+      if (!run->ended && feeder != NULL && !dfs_feeder_check (feeder, error))
+        {
+          dfs_runner_abort (run->runner, run->job, run->cancellable, NULL);
+          return FALSE;
+        }
+      if (!run->ended && g_get_monotonic_time () > overdue)
+        {
+          if (run->result.timed_out)
+            return dfs_fail (error, DFS_ERROR_SANDBOX_FAILED, NULL,
+                             "Job %s is past its timeout and cannot be ended", run->job->id);
+          run->result.timed_out = TRUE;
+          overdue = g_get_monotonic_time () + TIMEOUT_GRACE;
+          if (!dfs_runner_kill (run->runner, run->job->id, run->cancellable, error))
+            return FALSE;
+        }
+      if (!poll_once (run, error))
+        return FALSE;
+    }
+  return TRUE;
+}
+
+static void
+note_lost_output (Run *run)
+{
+  static const char notice[] = "\ndifferentlyfs: output was lost: the sandbox has no room for it\n";
+  gboolean lost = FALSE;
+  for (int stream = 0; stream < DFS_N_STREAMS; stream++)
+    if (run->cut[stream] && (run->job->output != NULL || run->at[stream] < wanted_bytes (run)))
+      {
+        lost = TRUE;
+        run->result.total[stream]++;
+      }
+  if (!lost)
+    return;
+  dfs_job_add_output (run->job, DFS_STDERR, notice, strlen (notice));
+  run->result.total[DFS_STDERR] += strlen (notice);
+}
+
+/* The spool had to stay until its last reply had arrived. */
+static void
+remove_spool (Run *run)
+{
+  DfsRunner *runner = run->runner;
+  guint64 size =
+      run->result.total[DFS_STDOUT] + run->result.total[DFS_STDERR] + g_bytes_get_size (run->input);
+  g_autofree char *garbage = NULL;
+  g_mutex_lock (&runner->lock);
+  if (run->uncertain)
+    g_string_append_printf (runner->garbage, "true >\"$dfs_session/%s\"\n", run->name);
+  g_string_append_printf (runner->garbage, "dfs_job_remove %s\n", run->name);
+  if (size > SMALL_SPOOL_BYTES || runner->garbage->len > MAX_GARBAGE_BYTES)
+    {
+      garbage = g_strdup (runner->garbage->str);
+      g_string_truncate (runner->garbage, 0);
+    }
+  g_mutex_unlock (&runner->lock);
+  if (garbage != NULL)
+    g_free (dfs_runner_control (runner, run->probe, garbage, run->cancellable, NULL));
+}
+
+gboolean
+dfs_runner_run (DfsRunner *self, DfsJob *job, DfsProgressFunc progress, gpointer data,
+                GCancellable *cancellable, GError **error)
+{
+  g_auto (Run) run = { self, job, progress, data, cancellable, .probe = NULL };
+  run.timeout =
+      job->timeout > 0 ? MAX (job->timeout, 1.0 / TICKS) : self->provider->config->exec_timeout;
+  run.input = dfs_job_take_input (job, &run.whole_input);
+  if (!start (&run, error) || !follow (&run, error))
+    return FALSE;
+  note_lost_output (&run);
+  dfs_job_end (job, &run.result);
+  remove_spool (&run);
+  return TRUE;
+}

@@ -1,0 +1,229 @@
+/* The runner, and all that it asks of a sandbox besides running a job. */
+#include <errno.h>
+
+#include "shell/job/private.h"
+#include "shell/upload.h"
+
+#include "shell/job/control.sh.h"
+#include "shell/job/signal.sh.h"
+#include "shell/job/spool.sh.h"
+
+enum
+{
+  MAX_CONTROL_REPLY = 1 << 20,
+  TAG_DIGITS = 8,
+  BODY_MARGIN = 512, /* for the calls that follow an upload's text */
+};
+
+DfsRunner *
+dfs_runner_new (DfsRemote *remote)
+{
+  DfsRunner *self = g_new0 (DfsRunner, 1);
+  self->remote = dfs_remote_ref (remote);
+  self->provider = dfs_gate_get_provider (dfs_remote_get_gate (remote));
+  self->garbage = g_string_new (NULL);
+  g_mutex_init (&self->lock);
+  return self;
+}
+
+void
+dfs_runner_free (DfsRunner *self)
+{
+  dfs_remote_unref (self->remote);
+  g_string_free (self->garbage, TRUE);
+  g_mutex_clear (&self->lock);
+  g_free (self);
+}
+
+char *
+dfs_runner_spool_name (DfsRunner *self, const char *id)
+{
+  g_autofree char *sandbox = dfs_gate_dup_id (dfs_remote_get_gate (self->remote));
+  g_autofree char *tag = g_compute_checksum_for_string (G_CHECKSUM_SHA256, sandbox, -1);
+  return g_strdup_printf ("j.%.*s.%s", TAG_DIGITS, tag, id);
+}
+
+static char *
+dup_control_script (void)
+{
+  return g_strconcat (spool_sh, signal_sh, control_sh, NULL);
+}
+
+gsize
+dfs_runner_control_room (DfsRunner *self)
+{
+  g_autofree char *script = dup_control_script ();
+  return dfs_remote_body_room (self->remote, script);
+}
+
+char *
+dfs_runner_control (DfsRunner *self, DfsProbe *probe, const char *body, GCancellable *cancellable,
+                    GError **error)
+{
+  g_autofree char *script = dup_control_script ();
+  DfsCall call = { .script = script, .body = body, .max_size = MAX_CONTROL_REPLY };
+  g_autoptr (GBytes) reply = dfs_remote_call (self->remote, probe, &call, cancellable, error);
+  if (reply == NULL)
+    return NULL;
+  gsize size;
+  const char *text = g_bytes_get_data (reply, &size);
+  return g_strchomp (g_strndup (size > 0 ? text : "", size));
+}
+
+gboolean
+dfs_runner_append_upload (DfsRunner *self, DfsProbe *probe, GString *body, GBytes *data, gsize room,
+                          GCancellable *cancellable, GError **error)
+{
+  g_autoptr (DfsUpload) upload = dfs_upload_new (self->remote, probe, cancellable);
+  gsize size;
+  const char *bytes = g_bytes_get_data (data, &size);
+  if (size > 0 && !dfs_upload_write (upload, bytes, size, error))
+    return FALSE;
+  g_autofree char *text =
+      dfs_upload_finish (upload, room - MIN (room, body->len + BODY_MARGIN), error);
+  if (text == NULL)
+    return FALSE;
+  g_string_append_printf (body, "%s\n", text);
+  return TRUE;
+}
+
+gboolean
+dfs_runner_fail (const char *word, GError **error)
+{
+  if (g_str_equal (word, "full"))
+    return dfs_fail_errno (error, ENOSPC, "The sandbox cannot store a command's input");
+  if (g_str_equal (word, "newer"))
+    return dfs_fail (error, DFS_ERROR_UNSUPPORTED, "Upgrade differentlyfs",
+                     "The sandbox's ~/.differently~env is in a newer format");
+  if (g_str_equal (word, "nofifo"))
+    return dfs_fail (error, DFS_ERROR_SANDBOX_FAILED,
+                     "Use a template with GNU coreutils, or with BusyBox",
+                     "The sandbox lacks the program mkfifo");
+  if (g_str_equal (word, "damaged"))
+    return dfs_fail (error, DFS_ERROR_PROTOCOL, NULL, "An upload keeps arriving damaged");
+  return dfs_fail (error, DFS_ERROR_PROTOCOL, NULL, "A job's script answered \"%.100s\"", word);
+}
+
+static void
+append_export (gpointer name, gpointer value, gpointer text)
+{
+  g_autofree char *quoted = g_shell_quote (value);
+  g_string_append_printf (text, "export %s=%s\n", (const char *) name, quoted);
+}
+
+void
+dfs_append_exports (GString *text, GHashTable *env)
+{
+  if (env != NULL)
+    g_hash_table_foreach (env, append_export, text);
+}
+
+gboolean
+dfs_runner_store_variables (DfsRunner *self, GHashTable *env, GCancellable *cancellable,
+                            GError **error)
+{
+  g_autoptr (DfsProbe) probe = dfs_remote_probe (self->remote, cancellable, error);
+  if (probe == NULL)
+    return FALSE;
+  g_autoptr (GString) exports = g_string_new (NULL);
+  dfs_append_exports (exports, env);
+  g_autoptr (GBytes) data = g_bytes_new (exports->str, exports->len);
+
+  for (int attempt = 1;; attempt++)
+    {
+      g_autoptr (GString) body = g_string_new (DFS_VARIABLES_FILE);
+      if (!dfs_runner_append_upload (self, probe, body, data, dfs_runner_control_room (self),
+                                     cancellable, error))
+        return FALSE;
+      g_string_append (body, "dfs_store_variables");
+      g_autofree char *word = dfs_runner_control (self, probe, body->str, cancellable, error);
+      if (word == NULL)
+        return FALSE;
+      if (g_str_equal (word, "full"))
+        return dfs_fail (error, DFS_ERROR_SANDBOX_FAILED,
+                         "Use a template whose home directory is writable, or the pool's env keys",
+                         "Cannot keep variables in the sandbox's home directory");
+      if (!g_str_equal (word, "damaged") || attempt == DFS_JOB_MAX_ATTEMPTS)
+        return g_str_equal (word, "ok") || dfs_runner_fail (word, error);
+    }
+}
+
+/* Runs @code with the spool's name as $1. */
+static char *
+control_spool (DfsRunner *self, const char *id, const char *code, GCancellable *cancellable,
+               GError **error)
+{
+  g_autoptr (DfsProbe) probe = dfs_remote_probe (self->remote, cancellable, error);
+  if (probe == NULL)
+    return NULL;
+  g_autofree char *name = dfs_runner_spool_name (self, id);
+  g_autofree char *body = g_strdup_printf ("set -- %s\n%s", name, code);
+  return dfs_runner_control (self, probe, body, cancellable, error);
+}
+
+gboolean
+dfs_runner_abort (DfsRunner *self, DfsJob *job, GCancellable *cancellable, GError **error)
+{
+  g_autofree char *word =
+      control_spool (self, job->id, "true >\"$dfs_session/$1\"; dfs_job_kill $1; dfs_job_remove $1",
+                     cancellable, error);
+  return word != NULL;
+}
+
+static gboolean
+is_job_id (const char *text)
+{
+  return strlen (text) == DFS_JOB_ID_DIGITS
+         && strspn (text, "0123456789abcdef") == DFS_JOB_ID_DIGITS;
+}
+
+gboolean
+dfs_runner_kill (DfsRunner *self, const char *id, GCancellable *cancellable, GError **error)
+{
+  g_autofree char *word = is_job_id (id)
+                              ? control_spool (self, id, "dfs_job_kill $1", cancellable, error)
+                              : g_strdup ("gone");
+  if (word == NULL)
+    return FALSE;
+  if (g_str_equal (word, "gone"))
+    return dfs_fail (error, DFS_ERROR_NOT_FOUND, "Take the id from the jobs in info",
+                     "There is no job '%.100s'", id);
+  return g_str_equal (word, "ok") || dfs_runner_fail (word, error);
+}
+
+/* "ID VERSION STARTED COMMAND". On a full disk, or in a newer format, only the id is known. */
+static DfsJobInfo *
+parse_job_line (const char *line)
+{
+  g_auto (GStrv) words = g_strsplit (line, " ", 4);
+  if (words[0] == NULL || !is_job_id (words[0]))
+    return NULL;
+  DfsJobInfo *info = g_new0 (DfsJobInfo, 1);
+  info->id = g_strdup (words[0]);
+  if (g_strv_length (words) == 4 && g_ascii_strtoll (words[1], NULL, 10) == DFS_JOB_META_VERSION)
+    {
+      gsize size;
+      g_autofree char *command = (char *) g_base64_decode (words[3], &size);
+      info->command = g_strndup (command, size);
+      if (!g_ascii_string_to_signed (words[2], 10, 0, G_MAXUINT32, &info->started, NULL))
+        info->started = 0;
+    }
+  return info;
+}
+
+GPtrArray *
+dfs_runner_list (DfsRunner *self, GCancellable *cancellable, GError **error)
+{
+  g_autofree char *text = control_spool (self, "", "dfs_job_list $1", cancellable, error);
+  if (text == NULL)
+    return NULL;
+  GPtrArray *jobs = g_ptr_array_new_with_free_func ((GDestroyNotify) dfs_job_info_free);
+  g_auto (GStrv) lines = g_strsplit (text, "\n", -1);
+  for (char **line = lines; *line != NULL; line++)
+    {
+      DfsJobInfo *info = parse_job_line (*line);
+      if (info != NULL)
+        g_ptr_array_add (jobs, info);
+    }
+  return jobs;
+}

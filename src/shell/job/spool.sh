@@ -1,0 +1,35 @@
+# shellcheck shell=sh disable=SC2154
+# A job's spool is a directory. Facts are the names of empty files, which a full disk still takes:
+# pid.N, exit.N, pump.STREAM.N, cut.STREAM, timed_out and stop.
+# Every variable starts with dfs_, or it could overwrite one that the user's command inherits.
+dfs_spare=/dev/shm/.differently~
+
+# dfs_job_enter NAME
+dfs_job_enter() {
+  for dfs_dir in "$dfs_scratch/$1" "$dfs_spare$1"; do
+    [ -d "$dfs_dir" ] && cd "$dfs_dir" && return
+  done
+  return 1
+}
+
+# dfs_job_fact KIND sets dfs_fact to the N of KIND.N.
+dfs_job_fact() {
+  for dfs_fact in "$1".*; do
+    [ -e "$dfs_fact" ] && dfs_fact=${dfs_fact##*.} && return
+  done
+  return 1
+}
+
+# The number alone could be another process's by now.
+dfs_job_alive() {
+  dfs_job_fact pid && kill -0 "$dfs_fact" || return
+  [ ! -d /proc/self ] || grep -q "${dfs_dir##*.}" "/proc/$dfs_fact/cmdline"
+}
+
+dfs_job_remove() {
+  for dfs_name; do
+    set -- "$@" "$dfs_scratch/$dfs_name" "$dfs_spare$dfs_name"
+    shift
+  done
+  rm -rf "$@"
+}

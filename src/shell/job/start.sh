@@ -1,0 +1,99 @@
+# shellcheck shell=sh disable=SC2154,SC2030,SC2031
+# Claims a job's name and starts it. A refusal is one word, and means that this request ran nothing.
+# The body sets the variables that are not set here, and defines dfs_job_unpack.
+
+# dfs_job_take DIR [anyway] fails with 2 if another request has the claim.
+dfs_job_take() {
+  dfs_dir=$1
+  if ! mkdir -m 700 "$1"; then
+    [ -d "$1" ] && return 2
+    return 1
+  fi
+  if cd "$1" && mkfifo bell && true >out && true >err; then
+    echo "$dfs_meta" >meta || [ $# = 2 ] && return
+  fi
+  rm -rf "$1"
+  return 1
+}
+
+# A full disk must not stop the command that frees it.
+dfs_job_claim() {
+  dfs_job_take "$dfs_scratch/$1"
+  case $? in 0) return ;; 2) return 2 ;; esac
+  dfs_job_take "$dfs_spare$1"
+  case $? in 0) return ;; 2) return 2 ;; esac
+  dfs_job_take "$dfs_scratch/$1" anyway
+}
+
+# The text goes by the environment, where neither ps nor pkill -f sees it. A shell's & would make
+# the command ignore SIGINT, so it comes last.
+dfs_job_launch() (
+  exec >/dev/null 3<&- 5<>bell 6>>out 7>>err
+  dfs_restore_locale
+  export dfs_supervisor dfs_command dfs_setup
+  # shellcheck disable=SC2016
+  set -- sh -c 'eval "$dfs_supervisor"' job "${1##*.}" "$dfs_timeout" "$dfs_blocks" "$dfs_cwd" \
+    "$dfs_variables"
+  if command -v setsid; then
+    setsid -f "$@" || { setsid "$@" & }
+  elif [ -n "${BASH_VERSION-}" ]; then
+    set -m
+    "$@" &
+  else
+    DIFFERENTLY_JOB=$5 "$@" &
+  fi
+)
+
+dfs_job_obstacle() {
+  if [ -e "$dfs_session/$1" ]; then
+    echo spent
+  elif [ -n "$dfs_epoch" ] && [ ! -d "$dfs_session" ]; then
+    echo wiped
+  elif ! command -v mkfifo >/dev/null; then
+    echo nofifo
+  elif ! cd "$dfs_cwd"; then
+    echo nocwd
+  elif [ -f "$dfs_variables" ] && read -r dfs_line <"$dfs_variables" &&
+    [ "$dfs_line" != "$dfs_format" ]; then
+    echo newer
+  else
+    return 1
+  fi
+}
+
+# Spools that no mount came back for.
+dfs_job_sweep() {
+  find "$dfs_scratch" -mindepth 1 -maxdepth 1 -name 'j.*' -mtime +0 | while read -r dfs_dir; do
+    cd "$dfs_dir" && ! dfs_job_alive && rm -rf "$dfs_dir"
+  done
+}
+
+# dfs_job_start NAME, and the arguments of dfs_job_report
+dfs_job_start() {
+  dfs_job_enter "$1" && { dfs_job_poll "$@"; return; }
+  dfs_job_obstacle "$1" && return
+  dfs_job_claim "$1"
+  case $? in
+  1) echo full && return ;;
+  2) dfs_job_poll "$@"; return ;;
+  esac
+
+  # A kill that came first has left its mark by now, and one that comes later finds the claim.
+  dfs_job_unpack "$dfs_dir"
+  case $? in
+  0) dfs_line= ;;
+  1) dfs_line=full ;;
+  *) dfs_line=damaged ;;
+  esac
+  [ -e "$dfs_session/$1" ] && dfs_line=spent
+  if [ -n "$dfs_line" ]; then
+    rm -rf "$dfs_dir"
+    echo $dfs_line
+    return
+  fi
+
+  dfs_job_open
+  dfs_job_launch "$1"
+  shift
+  dfs_job_report "$@"
+}
