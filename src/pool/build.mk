@@ -1,1 +1,15 @@
-libdifferently_a_SOURCES += src/pool/pool.h src/pool/pools.h src/pool/sandbox.h
+libdifferently_a_SOURCES += \
+	src/pool/create.c \
+	src/pool/describe.c \
+	src/pool/exec.c \
+	src/pool/expiry.c \
+	src/pool/fetcher.c src/pool/fetcher.h \
+	src/pool/leftovers.c \
+	src/pool/lifecycle.c \
+	src/pool/list.c \
+	src/pool/pool.c src/pool/pool.h \
+	src/pool/pools.c src/pool/pools.h \
+	src/pool/private.h \
+	src/pool/sandbox.c src/pool/sandbox.h \
+	src/pool/snapshots.c \
+	src/pool/tasks.c src/pool/tasks.h

@@ -14,6 +14,7 @@ struct DfsGate
   DfsSandboxInfo *info;
   gboolean held;
   gboolean closed;
+  gboolean end_expected;
   gint64 change_time;
   gint64 next_question; /* when the provider may next be asked about a transition */
   DfsGoneFunc gone;

@@ -242,8 +242,10 @@ pass_on_cancel (GCancellable *source G_GNUC_UNUSED, gpointer target)
 static gboolean
 is_news (Call *call, const GError *failure)
 {
+  DFS_LOCK (&call->gate->lock);
   return failure->domain == DFS_ERROR && call->delivery->priority != DFS_PRIORITY_PREFETCH
-         && !dfs_error_is (failure, DFS_ERROR_REPLY_TOO_BIG) && !dfs_gate_is_held (call->gate);
+         && !dfs_error_is (failure, DFS_ERROR_REPLY_TOO_BIG) && !call->starting
+         && !call->gate->end_expected;
 }
 
 static gboolean

@@ -104,6 +104,13 @@ dfs_gate_dup_info (DfsGate *self)
   return dfs_sandbox_info_copy (self->info);
 }
 
+void
+dfs_gate_expect_end (DfsGate *self, gboolean expected)
+{
+  DFS_LOCK (&self->lock);
+  self->end_expected = expected;
+}
+
 gboolean
 dfs_gate_is_held (DfsGate *self)
 {

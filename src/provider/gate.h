@@ -72,6 +72,8 @@ void dfs_gate_hold (DfsGate *self, DfsState state, const char *reason);
 /* Sets the state, and lets the provider's word change it. If @state is one of transition, the next
  * command asks the provider first. */
 void dfs_gate_release (DfsGate *self, DfsState state);
+/* While the owner deletes the sandbox, the failures of commands are no news. */
+void dfs_gate_expect_end (DfsGate *self, gboolean expected);
 gboolean dfs_gate_is_held (DfsGate *self);
 /* The monotonic time at which the state was last set by the owner or found out by a command. */
 gint64 dfs_gate_get_change_time (DfsGate *self);

@@ -1,0 +1,249 @@
+/* What a pool needs, and the JSON of info, .info, stats and snapshots. */
+#include "pool/private.h"
+
+#define INFO_PATIENCE DFS_SECONDS (3)
+#define ACCESS "access to the provider"
+
+/* Whether trying again cannot help, as when the provider refuses the key. */
+static gboolean
+is_verdict (const GError *failure)
+{
+  return dfs_error_is (failure, DFS_ERROR_DENIED) || dfs_error_is (failure, DFS_ERROR_CONFIG)
+         || dfs_error_is (failure, DFS_ERROR_INVALID_REQUEST);
+}
+
+static gboolean
+all_met (GPtrArray *requirements)
+{
+  for (guint i = 0; i < requirements->len; i++)
+    if (!((DfsRequirement *) requirements->pdata[i])->met)
+      return FALSE;
+  return TRUE;
+}
+
+static void
+add_missing (json_object *missing, const char *what, const char *detail, const char *remedy)
+{
+  json_object *lack = json_object_new_object ();
+  dfs_json_set_string (lack, "what", what);
+  dfs_json_set_string (lack, "detail", detail);
+  dfs_json_set_string (lack, "remedy", remedy);
+  json_object_array_add (missing, lack);
+}
+
+GPtrArray *
+dfs_pool_check (DfsPool *self, gint64 patience, GError **out_unreachable)
+{
+  GPtrArray *requirements = dfs_provider_check (self->provider);
+  json_object *missing = json_object_new_array ();
+  for (guint i = 0; i < requirements->len; i++)
+    {
+      const DfsRequirement *need = requirements->pdata[i];
+      if (!need->met)
+        add_missing (missing, need->what, need->detail, need->remedy);
+    }
+  g_mutex_lock (&self->lock);
+  json_object_put (self->missing);
+  self->missing = missing;
+  g_mutex_unlock (&self->lock);
+  if (!all_met (requirements))
+    return requirements;
+
+  g_autoptr (GError) failure = NULL;
+  if (dfs_fetcher_ensure (self->sandbox_fetcher, patience, self->closing, &failure))
+    dfs_requirements_add (requirements, ACCESS, TRUE, "it lists the sandboxes", NULL);
+  else if (is_verdict (failure))
+    dfs_requirements_add (requirements, ACCESS, FALSE, failure->message,
+                          dfs_error_remedy (failure));
+  else
+    dfs_propagate (out_unreachable, &failure);
+  return requirements;
+}
+
+static json_object *
+describe_missing (DfsPool *self)
+{
+  json_object *missing = NULL;
+  g_mutex_lock (&self->lock);
+  if (self->missing == NULL || json_object_deep_copy (self->missing, &missing, NULL) != 0)
+    missing = json_object_new_array ();
+  g_mutex_unlock (&self->lock);
+
+  g_autoptr (GError) failure = dfs_fetcher_dup_failure (self->sandbox_fetcher);
+  if (json_object_array_length (missing) == 0 && is_verdict (failure))
+    add_missing (missing, ACCESS, failure->message, dfs_error_remedy (failure));
+  return missing;
+}
+
+gboolean
+dfs_pool_lacks_something (DfsPool *self)
+{
+  g_autoptr (json_object) missing = describe_missing (self);
+  return json_object_array_length (missing) > 0;
+}
+
+static void
+set_limit (json_object *limits, const char *key, guint64 value)
+{
+  json_object_object_add (limits, key, value != 0 ? json_object_new_uint64 (value) : NULL);
+}
+
+json_object *
+dfs_pool_describe (DfsPool *self)
+{
+  static const struct
+  {
+    const char *name;
+    DfsCapability flag;
+  } capabilities[] = {
+    { "pause", DFS_CAN_PAUSE },       { "snapshot", DFS_CAN_SNAPSHOT },
+    { "fork", DFS_CAN_FORK },         { "move_ttl", DFS_CAN_MOVE_TTL },
+    { "template", DFS_CAN_TEMPLATE }, { "egress", DFS_CAN_LIMIT_EGRESS },
+    { "isolation", DFS_CAN_ISOLATE }, { "expiry", DFS_CAN_EXPIRE },
+    { "transfer", DFS_CAN_TRANSFER },
+  };
+  const DfsProvider *provider = self->provider;
+  const DfsPoolConfig *config = provider->config;
+  json_object *info = json_object_new_object ();
+  dfs_json_set_string (info, "name", config->name);
+  dfs_json_set_string (info, "adapter", self->adapter->name);
+  dfs_json_set_string (info, "trust", config->trust == DFS_TRUST_PRIVATE ? "private" : "external");
+  dfs_json_set_string (info, "installation", config->installation);
+  dfs_json_set_string (info, "isolation", provider->isolation);
+  dfs_json_set_string (info, "pause_keeps", provider->pause_keeps);
+  dfs_json_set_string (info, "snapshot_kind", provider->snapshot_kind);
+
+  json_object *can = dfs_json_add_object (info, "capabilities");
+  for (gsize i = 0; i < G_N_ELEMENTS (capabilities); i++)
+    dfs_json_set_bool (can, capabilities[i].name,
+                       (provider->capabilities & capabilities[i].flag) != 0);
+  /* The provider interface has no way to reach a sandbox's ports. */
+  dfs_json_set_bool (can, "ports", FALSE);
+
+  json_object *limits = dfs_json_add_object (info, "limits");
+  set_limit (limits, "command_bytes", provider->command_bytes);
+  set_limit (limits, "reply_bytes", provider->reply_bytes);
+  set_limit (limits, "command_seconds", provider->command_seconds);
+  set_limit (limits, "requests_per_minute", provider->requests_per_minute);
+  set_limit (limits, "max_concurrency", config->max_concurrency);
+  set_limit (limits, "ttl", config->ttl);
+  set_limit (limits, "exec_timeout", config->exec_timeout);
+  set_limit (limits, "kept_output_bytes", DFS_JOB_KEPT_BYTES);
+  json_object_object_add (info, "missing", describe_missing (self));
+  return info;
+}
+
+DfsCacheStatus
+dfs_pool_get_cache_status (DfsPool *self)
+{
+  DfsCacheStatus sum = { .timeout =
+                             self->cache_options != NULL ? self->cache_options->timeout : 0 };
+  g_autoptr (GPtrArray) sandboxes = dfs_pool_peek (self);
+  for (guint i = 0; i < sandboxes->len; i++)
+    {
+      DfsCacheStatus status = dfs_sandbox_get_cache_status (sandboxes->pdata[i]);
+      sum.pending_bytes += status.pending_bytes;
+      sum.pending_changes += status.pending_changes;
+      sum.refused_changes += status.refused_changes;
+      sum.timeout = MAX (sum.timeout, status.timeout);
+    }
+  /* A journal that waits for the provider holds at least one change. */
+  DFS_LOCK (&self->lock);
+  sum.pending_changes += self->leftovers;
+  return sum;
+}
+
+static void
+set_pending (json_object *object, const DfsCacheStatus *status)
+{
+  dfs_json_set_int (object, "pending_bytes", (gint64) status->pending_bytes);
+  dfs_json_set_int (object, "pending_changes", status->pending_changes);
+  dfs_json_set_int (object, "refused_changes", status->refused_changes);
+}
+
+json_object *
+dfs_pool_describe_stats (DfsPool *self)
+{
+  DfsStats *counts = &self->provider->stats;
+  json_object *stats = json_object_new_object ();
+  dfs_json_set_int (stats, "requests", counts->requests);
+  dfs_json_set_int (stats, "retries", counts->retries);
+  dfs_json_set_int (stats, "bytes_sent", counts->bytes_sent);
+  dfs_json_set_int (stats, "bytes_received", counts->bytes_received);
+  dfs_json_set_int (stats, "cache_hits", counts->cache_hits);
+  dfs_json_set_int (stats, "cache_misses", counts->cache_misses);
+
+  DfsCacheStatus status = dfs_pool_get_cache_status (self);
+  set_pending (stats, &status);
+  double timeout = (double) status.timeout / G_USEC_PER_SEC;
+  char text[G_ASCII_DTOSTR_BUF_SIZE];
+  g_ascii_formatd (text, sizeof text, "%g", timeout);
+  json_object_object_add (stats, "cache_timeout", json_object_new_double_s (timeout, text));
+  return stats;
+}
+
+json_object *
+dfs_pool_describe_snapshot (DfsPool *self, const char *name, GCancellable *wait, GError **error)
+{
+  g_autoptr (DfsSnapshotInfo) info = dfs_pool_find_snapshot (self, name, wait, error);
+  if (info == NULL)
+    return NULL;
+  json_object *snapshot = json_object_new_object ();
+  dfs_json_set_string (snapshot, "name", info->name);
+  dfs_json_set_string (snapshot, "id", info->id);
+  dfs_json_set_string (snapshot, "source", info->source);
+  dfs_json_set_string (snapshot, "kind", info->kind);
+  dfs_json_set_time (snapshot, "created", info->created);
+  dfs_json_set_time (snapshot, "expires", info->expires);
+  return snapshot;
+}
+
+static void
+add_job (gpointer data, gpointer array)
+{
+  const DfsJobInfo *info = data;
+  json_object *job = json_object_new_object ();
+  dfs_json_set_string (job, "id", info->id);
+  dfs_json_set_string (job, "command", info->command);
+  dfs_json_set_time (job, "started", info->started);
+  json_object_array_add (array, job);
+}
+
+json_object *
+dfs_sandbox_describe (DfsSandbox *self, GCancellable *wait, GError **error)
+{
+  /* During an outage, what is pending is just what people want to know. */
+  g_autoptr (GError) failure = NULL;
+  gboolean fresh =
+      dfs_gate_is_held (self->gate)
+      || dfs_fetcher_ensure (self->pool->sandbox_fetcher, INFO_PATIENCE, wait, &failure);
+  if (dfs_error_is (failure, DFS_ERROR_WOULD_BLOCK) || dfs_error_is_cancelled (failure))
+    {
+      dfs_propagate (error, &failure);
+      return NULL;
+    }
+  g_autoptr (GPtrArray) jobs = dfs_sandbox_list_jobs (self, fresh, wait, error);
+  g_autoptr (DfsSandboxInfo) info = dfs_sandbox_peek_info (self);
+  if (jobs == NULL || (info->state == DFS_STATE_GONE && !dfs_gate_check_state (self->gate, error)))
+    return NULL;
+
+  const DfsProvider *provider = self->pool->provider;
+  g_autoptr (DfsProbe) probe = dfs_remote_peek_probe (self->remote);
+  json_object *object = json_object_new_object ();
+  dfs_json_set_string (object, "name", info->name);
+  dfs_json_set_string (object, "pool", provider->config->name);
+  dfs_json_set_string (object, "adapter", provider->adapter->name);
+  dfs_json_set_string (object, "id", info->id);
+  dfs_json_set_string (object, "state", dfs_state_name (info->state));
+  dfs_json_set_string (object, "reason", info->reason);
+  dfs_json_set_bool (object, "stale", !fresh);
+  dfs_json_set_string (object, "template", info->template);
+  dfs_json_set_time (object, "created", info->created);
+  dfs_json_set_time (object, "expires", info->expires);
+  dfs_json_set_string (object, "root", probe != NULL ? probe->root : provider->config->root);
+  dfs_json_set_string (object, "isolation", provider->isolation);
+  DfsCacheStatus status = dfs_sandbox_get_cache_status (self);
+  set_pending (object, &status);
+  g_ptr_array_foreach (jobs, add_job, dfs_json_add_array (object, "jobs"));
+  return object;
+}

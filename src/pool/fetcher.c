@@ -1,0 +1,176 @@
+#include "pool/fetcher.h"
+
+#include "base/error.h"
+
+#define OUTAGE_PATIENCE DFS_MILLISECONDS (1500)
+#define RESTART_AGE DFS_MILLISECONDS (500)
+
+/* Requests are numbered from 1. */
+struct DfsFetcher
+{
+  DfsTasks *tasks;
+  DfsFetchFunc fetch;
+  gpointer data;
+
+  GMutex lock; /* for all that follows */
+  GCond changed;
+  guint64 started;       /* the last request that began */
+  guint64 expired;       /* this one and all before it are too old to count */
+  GCancellable *running; /* NULL unless one is under way */
+  gint64 start_time;
+
+  guint64 succeeded;
+  gint64 success_time;
+  gint64 usual_duration;
+  guint64 failed;
+  GError *failure; /* until one succeeds */
+};
+
+DfsFetcher *
+dfs_fetcher_new (DfsTasks *tasks, DfsFetchFunc fetch, gpointer data)
+{
+  DfsFetcher *self = g_new (DfsFetcher, 1);
+  *self = (DfsFetcher){ .tasks = tasks, .fetch = fetch, .data = data };
+  g_mutex_init (&self->lock);
+  g_cond_init (&self->changed);
+  return self;
+}
+
+void
+dfs_fetcher_free (DfsFetcher *self)
+{
+  g_clear_error (&self->failure);
+  g_mutex_clear (&self->lock);
+  g_cond_clear (&self->changed);
+  g_free (self);
+}
+
+static void
+run_fetch (gpointer data, GCancellable *cancellable)
+{
+  DfsFetcher *self = data;
+  g_mutex_lock (&self->lock);
+  g_autoptr (GCancellable) running = g_object_ref (self->running);
+  g_mutex_unlock (&self->lock);
+  g_autoptr (DfsStop) stop = dfs_stop_new (cancellable, running, DFS_FOREVER);
+  g_autoptr (GError) failure = NULL;
+  gboolean ok = self->fetch (self->data, dfs_stop_get (stop), &failure);
+
+  DFS_LOCK (&self->lock);
+  if (ok)
+    {
+      g_clear_error (&self->failure);
+      self->succeeded = self->started;
+      self->success_time = g_get_monotonic_time ();
+      self->usual_duration = MIN (self->success_time - self->start_time, DFS_LIST_LIFETIME);
+    }
+  else if (!dfs_error_is_cancelled (failure))
+    {
+      g_clear_error (&self->failure);
+      self->failure = g_steal_pointer (&failure);
+      self->failed = self->started;
+    }
+  g_clear_object (&self->running);
+  g_cond_broadcast (&self->changed);
+}
+
+static gboolean
+start_fetch (DfsFetcher *self)
+{
+  if (self->running != NULL)
+    return TRUE;
+  if (!dfs_tasks_spawn (self->tasks, run_fetch, self))
+    return FALSE;
+  self->running = g_cancellable_new ();
+  self->started++;
+  self->start_time = g_get_monotonic_time ();
+  return TRUE;
+}
+
+static gboolean
+is_fresh (DfsFetcher *self, guint64 expired, gint64 now)
+{
+  return self->succeeded > expired && now - self->success_time < DFS_LIST_LIFETIME;
+}
+
+static gboolean
+is_down (DfsFetcher *self)
+{
+  return dfs_error_is (self->failure, DFS_ERROR_UNAVAILABLE)
+         || dfs_error_is (self->failure, DFS_ERROR_CAPACITY);
+}
+
+/* A request that began during an outage may be stalled, or backing off, when it is over. */
+static void
+drop_old_request (DfsFetcher *self, gint64 now)
+{
+  if (self->running == NULL || now - self->start_time < RESTART_AGE + self->usual_duration)
+    return;
+  g_autoptr (GCancellable) running = g_object_ref (self->running);
+  g_mutex_unlock (&self->lock);
+  g_cancellable_cancel (running);
+  g_mutex_lock (&self->lock);
+}
+
+static gboolean
+fail_as_before (DfsFetcher *self, GError **error)
+{
+  if (self->failure == NULL)
+    return dfs_fail (error, DFS_ERROR_UNAVAILABLE, NULL, "The provider has not answered yet");
+  g_propagate_error (error, g_error_copy (self->failure));
+  return FALSE;
+}
+
+gboolean
+dfs_fetcher_ensure (DfsFetcher *self, gint64 patience, GCancellable *wait, GError **error)
+{
+  gint64 now = g_get_monotonic_time ();
+  DFS_LOCK (&self->lock);
+  guint64 expired = self->expired;
+  guint64 too_early = MAX (self->failed, expired);
+  if (is_fresh (self, expired, now))
+    return TRUE;
+  if (wait == NULL)
+    return dfs_fail (error, DFS_ERROR_WOULD_BLOCK, NULL, "The list is stale");
+  if (is_down (self))
+    drop_old_request (self, now);
+
+  while (!is_fresh (self, expired, now))
+    {
+      if (is_down (self))
+        patience = MIN (patience, OUTAGE_PATIENCE + self->usual_duration);
+      gint64 deadline = patience == DFS_FOREVER ? DFS_FOREVER : now + patience;
+      if ((self->failure != NULL && self->failed > too_early)
+          || g_get_monotonic_time () >= deadline)
+        return fail_as_before (self, error);
+      if (!start_fetch (self))
+        return dfs_fail (error, DFS_ERROR_UNAVAILABLE, "Open the path again",
+                         "The pool was unmounted or reloaded");
+      if (!dfs_cond_wait (&self->changed, &self->lock, deadline, wait, error))
+        return FALSE;
+    }
+  return TRUE;
+}
+
+void
+dfs_fetcher_nudge (DfsFetcher *self)
+{
+  gint64 now = g_get_monotonic_time ();
+  DFS_LOCK (&self->lock);
+  if (!is_fresh (self, self->expired, now) && now - self->start_time >= DFS_LIST_LIFETIME)
+    start_fetch (self);
+}
+
+void
+dfs_fetcher_expire (DfsFetcher *self)
+{
+  DFS_LOCK (&self->lock);
+  self->expired = self->started;
+}
+
+GError *
+dfs_fetcher_dup_failure (DfsFetcher *self)
+{
+  DFS_LOCK (&self->lock);
+  return self->failure != NULL ? g_error_copy (self->failure) : NULL;
+}

@@ -1,0 +1,24 @@
+/* Keeps one of a provider's lists at most 5 s old, on demand. Callers share one request, which
+ * none of them can cancel for the others. */
+#pragma once
+
+#include "pool/tasks.h"
+
+#define DFS_LIST_LIFETIME DFS_SECONDS (5)
+
+typedef struct DfsFetcher DfsFetcher;
+/* Asks the provider and takes in the answer. Never runs twice at once. */
+typedef gboolean (*DfsFetchFunc) (gpointer data, GCancellable *cancellable, GError **error);
+
+DfsFetcher *dfs_fetcher_new (DfsTasks *tasks, DfsFetchFunc fetch, gpointer data);
+void dfs_fetcher_free (DfsFetcher *self);
+
+/* Waits for up to @patience, which may be %DFS_FOREVER, and only briefly once a request has given
+ * up. A %NULL @wait gives %DFS_ERROR_WOULD_BLOCK instead. */
+gboolean dfs_fetcher_ensure (DfsFetcher *self, gint64 patience, GCancellable *wait, GError **error);
+/* Starts a request if the list is stale, and does not wait. */
+void dfs_fetcher_nudge (DfsFetcher *self);
+/* Makes the list stale, and any request that is under way too. */
+void dfs_fetcher_expire (DfsFetcher *self);
+/* Returns: (transfer full) (nullable): why the last request failed, if it did */
+GError *dfs_fetcher_dup_failure (DfsFetcher *self);

@@ -1,0 +1,381 @@
+#include "pool/pools.h"
+
+#include "pool/private.h"
+
+#define CHECK_PATIENCE DFS_SECONDS (3)
+#define FLUSH_PAUSE DFS_MILLISECONDS (500)
+
+struct DfsPools
+{
+  char *config_file;
+  char *only;
+  gboolean nocheck;
+  gboolean private_only;
+  char *state_dir;
+  DfsCacheOptions cache_options;
+  DfsPoolOptions pool_options;
+
+  GMutex change_lock; /* keeps reloads and the shutdown apart; nothing else takes it */
+  gboolean shut_down;
+
+  GMutex lock;
+  GPtrArray *pools; /* of DfsPool; replaced, never changed */
+};
+
+typedef struct
+{
+  DfsPool *pool;
+  GPtrArray *requirements;
+} Check;
+
+static GPtrArray *
+new_pool_array (void)
+{
+  return g_ptr_array_new_with_free_func ((GDestroyNotify) dfs_pool_unref);
+}
+
+static DfsPool *
+find_pool (GPtrArray *pools, const char *name)
+{
+  for (guint i = 0; i < pools->len; i++)
+    if (g_str_equal (dfs_pool_get_name (pools->pdata[i]), name))
+      return pools->pdata[i];
+  return NULL;
+}
+
+static GPtrArray *
+subtract (GPtrArray *pools, GPtrArray *others)
+{
+  GPtrArray *rest = new_pool_array ();
+  for (guint i = 0; i < pools->len; i++)
+    if (!g_ptr_array_find (others, pools->pdata[i], NULL))
+      g_ptr_array_add (rest, dfs_pool_ref (pools->pdata[i]));
+  return rest;
+}
+
+static gboolean
+has_changes (DfsPool *pool)
+{
+  return dfs_pool_get_cache_status (pool).pending_changes > 0;
+}
+
+static void
+close_all (GPtrArray *pools)
+{
+  for (guint i = 0; i < pools->len; i++)
+    dfs_pool_close (pools->pdata[i]);
+}
+
+static void
+run_check (gpointer data, GCancellable *cancellable G_GNUC_UNUSED)
+{
+  Check *check = data;
+  check->requirements = dfs_pool_check (check->pool, CHECK_PATIENCE, NULL);
+}
+
+static void
+append_lacks (GString *problems, const Check *check)
+{
+  const DfsPoolConfig *config = check->pool->provider->config;
+  for (guint i = 0; i < check->requirements->len; i++)
+    {
+      const DfsRequirement *need = check->requirements->pdata[i];
+      if (need->met)
+        continue;
+      g_autoptr (GError) lack = NULL;
+      dfs_fail (&lack, DFS_ERROR_CONFIG, need->remedy, "%s%spool %s lacks %s%s%s",
+                config->file != NULL ? config->file : "", config->file != NULL ? ": " : "",
+                config->name, need->what, need->detail != NULL ? ": " : "",
+                need->detail != NULL ? need->detail : "");
+      g_autofree char *line = dfs_error_describe (lack);
+      g_string_append_printf (problems, "%s\n", line);
+    }
+}
+
+static void
+check_all (DfsPools *self, GPtrArray *pools, GString *problems)
+{
+  g_autofree Check *checks = g_new0 (Check, pools->len + 1);
+  g_autoptr (DfsTasks) tasks = dfs_tasks_new ();
+  for (guint i = 0; i < pools->len; i++)
+    {
+      checks[i].pool = pools->pdata[i];
+      dfs_tasks_spawn (tasks, run_check, &checks[i]);
+    }
+  dfs_tasks_finish (tasks, 0);
+  for (guint i = 0; i < pools->len; i++)
+    {
+      if (!self->nocheck)
+        append_lacks (problems, &checks[i]);
+      g_ptr_array_unref (checks[i].requirements);
+    }
+}
+
+static gboolean
+is_served (DfsPools *self, const DfsPoolConfig *config)
+{
+  return (self->only == NULL || g_str_equal (config->name, self->only))
+         && (!self->private_only || config->trust == DFS_TRUST_PRIVATE);
+}
+
+/* A pool that lacked something is made anew, since a key file may have been mended. */
+static gboolean
+can_stay (DfsPool *pool, const DfsPoolConfig *wanted)
+{
+  return dfs_pool_config_equal (pool->provider->config, wanted) && !dfs_pool_lacks_something (pool);
+}
+
+static gboolean
+fail_no_pool (const char *name, const char *names, GError **error)
+{
+  g_autofree char *remedy = g_strconcat ("Use one of:", names, NULL);
+  return dfs_fail (error, DFS_ERROR_NOT_FOUND, remedy, "There is no pool '%.100s'", name);
+}
+
+/* Returns the pools of the configuration, with those of @old that have not changed. */
+static GPtrArray *
+load (DfsPools *self, GPtrArray *old, GError **error)
+{
+  g_autoptr (DfsConfig) config = dfs_config_load (self->config_file, error);
+  if (config == NULL)
+    return NULL;
+  g_autoptr (GPtrArray) pools = new_pool_array ();
+  g_autoptr (GString) problems = g_string_new (NULL);
+  g_autoptr (GString) names = g_string_new (NULL);
+  for (guint i = 0; i < config->pools->len; i++)
+    {
+      DfsPoolConfig *wanted = config->pools->pdata[i];
+      g_string_append_printf (names, " %s", wanted->name);
+      if (!is_served (self, wanted))
+        continue;
+      DfsPool *same = find_pool (old, wanted->name);
+      g_autoptr (GError) failure = NULL;
+      DfsPool *pool = same != NULL && can_stay (same, wanted)
+                          ? dfs_pool_ref (same)
+                          : dfs_pool_new (wanted, &self->pool_options, &failure);
+      g_autofree char *line = pool == NULL ? dfs_error_describe (failure) : NULL;
+      if (pool != NULL)
+        g_ptr_array_add (pools, pool);
+      else
+        g_string_append_printf (problems, "%s\n", line);
+    }
+
+  g_autoptr (GPtrArray) added = subtract (pools, old);
+  check_all (self, added, problems);
+  if (problems->len > 0)
+    dfs_fail (error, DFS_ERROR_CONFIG,
+              self->pool_options.cache != NULL && !self->nocheck
+                  ? "To mount although something is missing, add -o nocheck"
+                  : "'differently check' shows what each pool needs",
+              "%s", g_strchomp (problems->str));
+  else if (self->only != NULL && pools->len == 0)
+    fail_no_pool (self->only, names->str, error);
+  else
+    return g_steal_pointer (&pools);
+  close_all (added);
+  return NULL;
+}
+
+static void
+take_leftovers (DfsPools *self, GPtrArray *added, GPtrArray *all)
+{
+  if (self->pool_options.cache == NULL)
+    return;
+  g_autoptr (GPtrArray) leftovers = dfs_cache_find_leftovers (self->state_dir);
+  for (guint i = 0; i < added->len; i++)
+    dfs_pool_take_leftovers (added->pdata[i], leftovers);
+  for (guint i = 0; i < leftovers->len; i++)
+    {
+      const DfsLeftover *leftover = leftovers->pdata[i];
+      if (find_pool (all, leftover->pool) != NULL)
+        continue;
+      g_autoptr (GError) notice = NULL;
+      dfs_fail (&notice, DFS_ERROR_CONFIG, "Mount with that pool again to send them",
+                "Changes wait in the journal under %s, but this mount has no pool %s",
+                self->state_dir, leftover->pool);
+      dfs_report (leftover->pool, leftover->sandbox, notice);
+    }
+}
+
+DfsPools *
+dfs_pools_new (const DfsPoolsOptions *options, GError **error)
+{
+  g_autoptr (DfsPools) self = g_new0 (DfsPools, 1);
+  self->config_file = g_strdup (options->config_file);
+  self->only = g_strdup (options->only);
+  self->nocheck = options->nocheck;
+  self->private_only = options->private_only;
+  self->state_dir = options->pool.state_dir != NULL ? g_strdup (options->pool.state_dir)
+                                                    : dfs_config_default_state_dir ();
+  self->pool_options = (DfsPoolOptions){ self->state_dir, options->pool.retry_timeout, NULL };
+  if (options->pool.cache != NULL)
+    {
+      self->cache_options = *options->pool.cache;
+      self->pool_options.cache = &self->cache_options;
+    }
+  g_mutex_init (&self->change_lock);
+  g_mutex_init (&self->lock);
+  self->pools = new_pool_array ();
+
+  GPtrArray *pools = load (self, self->pools, error);
+  if (pools == NULL)
+    return NULL;
+  g_ptr_array_unref (self->pools);
+  self->pools = pools;
+  take_leftovers (self, pools, pools);
+  return g_steal_pointer (&self);
+}
+
+/* An outage makes a barrier fail early, but it may end before our time does. */
+static void
+flush_sandbox (DfsSandbox *sandbox, GCancellable *cancellable)
+{
+  while (dfs_sandbox_get_cache_status (sandbox).pending_changes > 0)
+    {
+      g_autoptr (GError) failure = NULL;
+      if (dfs_sandbox_sync (sandbox, cancellable, &failure)
+          || !(dfs_error_is (failure, DFS_ERROR_UNAVAILABLE)
+               || dfs_error_is (failure, DFS_ERROR_CAPACITY))
+          || !dfs_sleep (FLUSH_PAUSE, cancellable, NULL))
+        return;
+    }
+}
+
+static void
+run_flush (gpointer data, GCancellable *cancellable)
+{
+  g_autoptr (DfsSandbox) sandbox = data;
+  flush_sandbox (sandbox, cancellable);
+}
+
+/* Sends what is pending, for up to retry_timeout. Returns a pool that still has some, if any. */
+static DfsPool *
+flush (GPtrArray *pools)
+{
+  g_autoptr (DfsTasks) tasks = dfs_tasks_new ();
+  gint64 patience = 0;
+  for (guint i = 0; i < pools->len; i++)
+    {
+      DfsPool *pool = pools->pdata[i];
+      patience = pool->provider->retry_timeout;
+      g_autoptr (GPtrArray) sandboxes = dfs_pool_peek (pool);
+      for (guint j = 0; j < sandboxes->len; j++)
+        if (dfs_sandbox_get_cache_status (sandboxes->pdata[j]).pending_changes > 0)
+          dfs_tasks_spawn (tasks, run_flush, dfs_sandbox_ref (sandboxes->pdata[j]));
+    }
+  dfs_tasks_finish (tasks, patience);
+
+  for (guint i = 0; i < pools->len; i++)
+    if (has_changes (pools->pdata[i]))
+      return pools->pdata[i];
+  return NULL;
+}
+
+static gboolean
+reload (DfsPools *self, GError **error)
+{
+  g_autoptr (GPtrArray) old = dfs_pools_list (self);
+  g_autoptr (GPtrArray) pools = load (self, old, error);
+  if (pools == NULL)
+    return FALSE;
+  g_autoptr (GPtrArray) added = subtract (pools, old);
+  g_autoptr (GPtrArray) removed = subtract (old, pools);
+  DfsPool *unsent = flush (removed);
+  /* A journal outlives its pool, so one that cannot work as it is may go regardless. */
+  if (unsent != NULL && !dfs_pool_lacks_something (unsent))
+    {
+      close_all (added);
+      return dfs_fail (error, DFS_ERROR_INVALID_STATE, "Send SIGHUP again once they have landed",
+                       "Pool %s has changes that cannot be sent now", dfs_pool_get_name (unsent));
+    }
+
+  /* A change made since the flush is in a journal, which must be closed before it is taken up. */
+  close_all (removed);
+  take_leftovers (self, added, pools);
+  DFS_LOCK (&self->lock);
+  g_ptr_array_unref (self->pools);
+  self->pools = g_steal_pointer (&pools);
+  return TRUE;
+}
+
+gboolean
+dfs_pools_reload (DfsPools *self, GError **error)
+{
+  DFS_LOCK (&self->change_lock);
+  g_autoptr (GError) failure = NULL;
+  if (self->shut_down || reload (self, &failure))
+    return TRUE;
+  g_prefix_error (&failure, "The old configuration stays: ");
+  dfs_report (NULL, NULL, failure);
+  return dfs_propagate (error, &failure);
+}
+
+void
+dfs_pools_detach_jobs (DfsPools *self)
+{
+  g_autoptr (GPtrArray) pools = dfs_pools_list (self);
+  for (guint i = 0; i < pools->len; i++)
+    g_cancellable_cancel (((DfsPool *) pools->pdata[i])->detach_jobs);
+}
+
+gboolean
+dfs_pools_shutdown (DfsPools *self)
+{
+  DFS_LOCK (&self->change_lock);
+  if (self->shut_down)
+    return TRUE;
+  self->shut_down = TRUE;
+  dfs_pools_detach_jobs (self);
+  g_autoptr (GPtrArray) pools = dfs_pools_list (self);
+  gboolean landed = flush (pools) == NULL;
+  close_all (pools);
+  return landed;
+}
+
+void
+dfs_pools_free (DfsPools *self)
+{
+  dfs_pools_shutdown (self);
+  g_ptr_array_unref (self->pools);
+  g_free (self->config_file);
+  g_free (self->only);
+  g_free (self->state_dir);
+  g_mutex_clear (&self->change_lock);
+  g_mutex_clear (&self->lock);
+  g_free (self);
+}
+
+GPtrArray *
+dfs_pools_list (DfsPools *self)
+{
+  GPtrArray *pools = new_pool_array ();
+  DFS_LOCK (&self->lock);
+  for (guint i = 0; i < self->pools->len; i++)
+    g_ptr_array_add (pools, dfs_pool_ref (self->pools->pdata[i]));
+  return pools;
+}
+
+DfsPool *
+dfs_pools_lookup (DfsPools *self, const char *name, GError **error)
+{
+  DFS_LOCK (&self->lock);
+  DfsPool *pool = find_pool (self->pools, name);
+  if (pool != NULL)
+    return dfs_pool_ref (pool);
+  g_autoptr (GString) names = g_string_new (NULL);
+  for (guint i = 0; i < self->pools->len; i++)
+    g_string_append_printf (names, " %s", dfs_pool_get_name (self->pools->pdata[i]));
+  fail_no_pool (name, names->str, error);
+  return NULL;
+}
+
+json_object *
+dfs_pools_describe_stats (DfsPools *self)
+{
+  g_autoptr (GPtrArray) pools = dfs_pools_list (self);
+  json_object *stats = json_object_new_object ();
+  for (guint i = 0; i < pools->len; i++)
+    json_object_object_add (stats, dfs_pool_get_name (pools->pdata[i]),
+                            dfs_pool_describe_stats (pools->pdata[i]));
+  return stats;
+}
