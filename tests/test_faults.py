@@ -23,7 +23,7 @@ OTHER_EMULATORS = [name for name in backends.names() if name != "gcp"
 
 # No step may be done twice or left out without changing the result.
 WORKLOAD = """set -e
-    mkdir box; cd box/files
+    mkdir -p box; cd box/files
     echo one >log; cp "$BLOB" blob
     echo 'must echo two >>log; cp blob copy' >../ctl
     cmp copy "$BLOB"
@@ -81,6 +81,34 @@ def test_each_request_fails_in_turn(run_workload, fault):
 @pytest.mark.parametrize("fault", [Fault.LOST, Fault.CUT], ids=lambda fault: fault.value)
 def test_each_reply_is_lost_in_turn_on_other_providers(run_workload, name, fault):
     fail_each_request(run_workload, name, fault)
+
+
+# Stands in for a program, runs it, and drops its output every third time.
+FORGETFUL = """#!/bin/sh
+echo >>"$0.calls"
+[ "$1" != "{verb}" ] || [ $(($(wc -l <"$0.calls") % 3)) != 0 ] || exec >/dev/null 3>>"$0.lost"
+exec {real} "$@"
+"""
+
+
+@pytest.mark.both_modes
+@pytest.mark.backends("local", "bubblewrap", "cloud_run")
+def test_replies_are_lost_where_there_is_no_network(make_mount, backend, workdir):
+    (workdir / "blob").write_bytes(os.urandom(130_000))
+    if backend.name == "cloud_run":
+        (workdir / "sandbox").write_text(FORGETFUL.format(verb="exec", real=backend.binary))
+        (workdir / "sandbox").chmod(0o755)
+        sandbox = make_mount(backend, keys={"binary": workdir / "sandbox"}).pool().create()
+    else:
+        # The checksum of a reply is made after its command has run.
+        tools = workdir if backend.name == "local" else "/tmp/tools"
+        sandbox = make_mount(backend, keys={"env.PATH": f"{tools}:/usr/bin:/bin"}).pool().create()
+        sandbox.must(f"mkdir -p {tools}; cd {tools}; cat >new; chmod +x new; mv new md5sum",
+                     stdin=FORGETFUL.format(verb="", real="/usr/bin/md5sum"))
+    done = sh(WORKLOAD, sandbox.pool.path, {"BLOB": workdir / "blob"})
+    assert done.stdout == sandbox.remote("cat log") == "one\ntwo\nthree\nfour\n"
+    assert (sandbox.root / "moved").read_bytes() == (workdir / "blob").read_bytes()
+    assert any(workdir.glob("*.lost")) or sandbox.must("ls /tmp/tools/*.lost")
 
 
 @pytest.mark.parametrize("failure", ["unreachable", "no_answer", "precondition", "request_too_big"])
