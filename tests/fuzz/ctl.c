@@ -1,0 +1,27 @@
+/* Lines of ctl and .ctl. */
+#include "base/config/config.h"
+#include "fs/ctl/command.h"
+#include "fuzz.h"
+
+static void
+parse (DfsCtlScope scope, const char *line, gsize length)
+{
+  g_autoptr (GError) error = NULL;
+  g_autoptr (DfsCommand) command = dfs_command_parse (scope, line, length, &error);
+  fuzz_check_outcome (command != NULL, error);
+  if (command == NULL)
+    return;
+  g_assert_true (command->name == NULL || dfs_name_is_valid (command->name));
+  g_assert_true ((command->command != NULL)
+                 == (command->op == DFS_OP_EXEC || command->op == DFS_OP_MUST));
+  g_assert_true (command->name != NULL
+                 || (command->op != DFS_OP_CREATE && command->op != DFS_OP_FORK));
+}
+
+int
+LLVMFuzzerTestOneInput (const guint8 *data, gsize size)
+{
+  parse (DFS_CTL_OF_SANDBOX, (const char *) data, size);
+  parse (DFS_CTL_OF_POOL, (const char *) data, size);
+  return 0;
+}
