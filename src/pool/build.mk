@@ -1,5 +1,6 @@
 libdifferently_a_SOURCES += \
 	src/pool/create.c \
+	src/pool/crew.c src/pool/crew.h \
 	src/pool/describe.c \
 	src/pool/exec.c \
 	src/pool/expiry.c \
@@ -11,5 +12,4 @@ libdifferently_a_SOURCES += \
 	src/pool/pools.c src/pool/pools.h \
 	src/pool/private.h \
 	src/pool/sandbox.c src/pool/sandbox.h \
-	src/pool/snapshots.c \
-	src/pool/tasks.c src/pool/tasks.h
+	src/pool/snapshots.c

@@ -271,7 +271,7 @@ dfs_pool_start (DfsPool *self, const DfsCreateOptions *options, DfsSandbox *sour
 
   g_autoptr (DfsSandbox) sandbox = dfs_sandbox_ref (start->sandbox);
   /* In a pool that has closed meanwhile, the cancelled request ends at once. */
-  if (!dfs_tasks_spawn (self->chores, run_start, start))
+  if (!dfs_crew_spawn (self->chores, run_start, start))
     run_start (start, self->closing);
   return wait_accepted (sandbox, cancellable, error) ? g_steal_pointer (&sandbox) : NULL;
 }

@@ -8,7 +8,7 @@
 /* Requests are numbered from 1. */
 struct DfsFetcher
 {
-  DfsTasks *tasks;
+  DfsCrew *tasks;
   DfsFetchFunc fetch;
   gpointer data;
 
@@ -27,7 +27,7 @@ struct DfsFetcher
 };
 
 DfsFetcher *
-dfs_fetcher_new (DfsTasks *tasks, DfsFetchFunc fetch, gpointer data)
+dfs_fetcher_new (DfsCrew *tasks, DfsFetchFunc fetch, gpointer data)
 {
   DfsFetcher *self = g_new (DfsFetcher, 1);
   *self = (DfsFetcher){ .tasks = tasks, .fetch = fetch, .data = data };
@@ -79,7 +79,7 @@ start_fetch (DfsFetcher *self)
 {
   if (self->running != NULL)
     return TRUE;
-  if (!dfs_tasks_spawn (self->tasks, run_fetch, self))
+  if (!dfs_crew_spawn (self->tasks, run_fetch, self))
     return FALSE;
   self->running = g_cancellable_new ();
   self->started++;

@@ -2,7 +2,7 @@
  * none of them can cancel for the others. */
 #pragma once
 
-#include "pool/tasks.h"
+#include "pool/crew.h"
 
 #define DFS_LIST_LIFETIME DFS_SECONDS (5)
 
@@ -10,7 +10,7 @@ typedef struct DfsFetcher DfsFetcher;
 /* Asks the provider and takes in the answer. Never runs twice at once. */
 typedef gboolean (*DfsFetchFunc) (gpointer data, GCancellable *cancellable, GError **error);
 
-DfsFetcher *dfs_fetcher_new (DfsTasks *tasks, DfsFetchFunc fetch, gpointer data);
+DfsFetcher *dfs_fetcher_new (DfsCrew *tasks, DfsFetchFunc fetch, gpointer data);
 void dfs_fetcher_free (DfsFetcher *self);
 
 /* Waits for up to @patience, which may be %DFS_FOREVER, and only briefly once a request has given

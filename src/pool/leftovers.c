@@ -63,7 +63,7 @@ dfs_pool_take_leftovers (DfsPool *self, GPtrArray *leftovers)
       g_mutex_unlock (&self->lock);
       Recovery *recovery = g_new (Recovery, 1);
       *recovery = (Recovery){ self, g_ptr_array_ref (leftovers), leftover };
-      if (!dfs_tasks_spawn (self->tasks, recover, recovery))
+      if (!dfs_crew_spawn (self->tasks, recover, recovery))
         recover (recovery, self->closing);
     }
 }

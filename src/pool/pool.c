@@ -20,8 +20,8 @@ dfs_pool_new (DfsPoolConfig *config, const DfsPoolOptions *options, GError **err
   self->provider = provider;
   self->adapter = provider->adapter;
   self->limiter = dfs_gate_ref_limiter (provider);
-  self->tasks = dfs_tasks_new ();
-  self->chores = dfs_tasks_new ();
+  self->tasks = dfs_crew_new ();
+  self->chores = dfs_crew_new ();
   self->detach_jobs = g_cancellable_new ();
   self->closing = g_cancellable_new ();
   self->sandbox_fetcher = dfs_fetcher_new (self->tasks, dfs_pool_fetch_sandboxes, self);
@@ -37,7 +37,7 @@ dfs_pool_new (DfsPoolConfig *config, const DfsPoolOptions *options, GError **err
     {
       self->cache_options = g_memdup2 (options->cache, sizeof *options->cache);
       self->cache_options->state_dir = provider->state_dir;
-      dfs_tasks_spawn (self->tasks, dfs_pool_watch_expiry, self);
+      dfs_crew_spawn (self->tasks, dfs_pool_watch_expiry, self);
     }
   return self;
 }
@@ -52,8 +52,8 @@ static void
 pool_clear (gpointer data)
 {
   DfsPool *self = data;
-  dfs_tasks_free (self->tasks);
-  dfs_tasks_free (self->chores);
+  dfs_crew_free (self->tasks);
+  dfs_crew_free (self->chores);
   dfs_fetcher_free (self->sandbox_fetcher);
   dfs_fetcher_free (self->snapshot_fetcher);
   g_object_unref (self->detach_jobs);
@@ -111,8 +111,8 @@ dfs_pool_close (DfsPool *self)
   g_mutex_unlock (&self->lock);
   g_cancellable_cancel (self->detach_jobs);
   g_cancellable_cancel (self->closing);
-  dfs_tasks_finish (self->tasks, 0);
-  dfs_tasks_finish (self->chores, MIN (self->provider->retry_timeout, CHORE_GRACE));
+  dfs_crew_finish (self->tasks, 0);
+  dfs_crew_finish (self->chores, MIN (self->provider->retry_timeout, CHORE_GRACE));
 
   g_autoptr (GPtrArray) sandboxes = dfs_pool_peek (self);
   for (guint i = 0; i < sandboxes->len; i++)
@@ -184,7 +184,7 @@ static void
 note_gone (gpointer data)
 {
   DfsPool *self = data;
-  dfs_tasks_spawn (self->chores, retire_gone, self);
+  dfs_crew_spawn (self->chores, retire_gone, self);
 }
 
 DfsSandbox *

@@ -96,13 +96,13 @@ static void
 check_all (DfsPools *self, GPtrArray *pools, GString *problems)
 {
   g_autofree Check *checks = g_new0 (Check, pools->len + 1);
-  g_autoptr (DfsTasks) tasks = dfs_tasks_new ();
+  g_autoptr (DfsCrew) tasks = dfs_crew_new ();
   for (guint i = 0; i < pools->len; i++)
     {
       checks[i].pool = pools->pdata[i];
-      dfs_tasks_spawn (tasks, run_check, &checks[i]);
+      dfs_crew_spawn (tasks, run_check, &checks[i]);
     }
-  dfs_tasks_finish (tasks, 0);
+  dfs_crew_finish (tasks, 0);
   for (guint i = 0; i < pools->len; i++)
     {
       if (!self->nocheck)
@@ -252,7 +252,7 @@ run_flush (gpointer data, GCancellable *cancellable)
 static DfsPool *
 flush (GPtrArray *pools)
 {
-  g_autoptr (DfsTasks) tasks = dfs_tasks_new ();
+  g_autoptr (DfsCrew) tasks = dfs_crew_new ();
   gint64 patience = 0;
   for (guint i = 0; i < pools->len; i++)
     {
@@ -261,9 +261,9 @@ flush (GPtrArray *pools)
       g_autoptr (GPtrArray) sandboxes = dfs_pool_peek (pool);
       for (guint j = 0; j < sandboxes->len; j++)
         if (dfs_sandbox_get_cache_status (sandboxes->pdata[j]).pending_changes > 0)
-          dfs_tasks_spawn (tasks, run_flush, dfs_sandbox_ref (sandboxes->pdata[j]));
+          dfs_crew_spawn (tasks, run_flush, dfs_sandbox_ref (sandboxes->pdata[j]));
     }
-  dfs_tasks_finish (tasks, patience);
+  dfs_crew_finish (tasks, patience);
 
   for (guint i = 0; i < pools->len; i++)
     if (has_changes (pools->pdata[i]))

@@ -12,8 +12,8 @@ struct DfsPool
   const DfsAdapter *adapter;
   DfsLimiter *limiter;
   DfsCacheOptions *cache_options; /* NULL for the companion command */
-  DfsTasks *tasks;                /* cancelled at once when the pool closes */
-  DfsTasks *chores;               /* given a little time to finish */
+  DfsCrew *tasks;                 /* cancelled at once when the pool closes */
+  DfsCrew *chores;                /* given a little time to finish */
   GCancellable *detach_jobs;      /* fires when jobs are to be left running */
   GCancellable *closing;
   DfsFetcher *sandbox_fetcher;

@@ -3,16 +3,16 @@
 
 #include "base/wait.h"
 
-typedef struct DfsTasks DfsTasks;
+typedef struct DfsCrew DfsCrew;
 typedef void (*DfsTaskFunc) (gpointer data, GCancellable *cancellable);
 
-DfsTasks *dfs_tasks_new (void);
-/* Never blocks. Returns %FALSE, and runs nothing, after dfs_tasks_finish(). */
-gboolean dfs_tasks_spawn (DfsTasks *self, DfsTaskFunc func, gpointer data);
+DfsCrew *dfs_crew_new (void);
+/* Never blocks. Returns %FALSE, and runs nothing, after dfs_crew_finish(). */
+gboolean dfs_crew_spawn (DfsCrew *self, DfsTaskFunc func, gpointer data);
 /* Lets the tasks run for up to @grace, then cancels them and waits for their end. */
-void dfs_tasks_finish (DfsTasks *self, gint64 grace);
-void dfs_tasks_free (DfsTasks *self);
-G_DEFINE_AUTOPTR_CLEANUP_FUNC (DfsTasks, dfs_tasks_free)
+void dfs_crew_finish (DfsCrew *self, gint64 grace);
+void dfs_crew_free (DfsCrew *self);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC (DfsCrew, dfs_crew_free)
 
 /* Holds a cancellable that fires when either of two others does, or when time is up. */
 typedef struct DfsStop DfsStop;

@@ -1,6 +1,6 @@
-#include "pool/tasks.h"
+#include "pool/crew.h"
 
-struct DfsTasks
+struct DfsCrew
 {
   GCancellable *cancellable;
   GMutex lock;
@@ -11,15 +11,15 @@ struct DfsTasks
 
 typedef struct
 {
-  DfsTasks *tasks;
+  DfsCrew *tasks;
   DfsTaskFunc func;
   gpointer data;
 } Task;
 
-DfsTasks *
-dfs_tasks_new (void)
+DfsCrew *
+dfs_crew_new (void)
 {
-  DfsTasks *self = g_new0 (DfsTasks, 1);
+  DfsCrew *self = g_new0 (DfsCrew, 1);
   self->cancellable = g_cancellable_new ();
   g_mutex_init (&self->lock);
   g_cond_init (&self->idle);
@@ -38,7 +38,7 @@ run_task (gpointer data)
 }
 
 gboolean
-dfs_tasks_spawn (DfsTasks *self, DfsTaskFunc func, gpointer data)
+dfs_crew_spawn (DfsCrew *self, DfsTaskFunc func, gpointer data)
 {
   DFS_LOCK (&self->lock);
   if (self->finished)
@@ -50,7 +50,7 @@ dfs_tasks_spawn (DfsTasks *self, DfsTaskFunc func, gpointer data)
 }
 
 void
-dfs_tasks_finish (DfsTasks *self, gint64 grace)
+dfs_crew_finish (DfsCrew *self, gint64 grace)
 {
   gint64 deadline = g_get_monotonic_time () + grace;
   g_mutex_lock (&self->lock);
@@ -66,9 +66,9 @@ dfs_tasks_finish (DfsTasks *self, gint64 grace)
 }
 
 void
-dfs_tasks_free (DfsTasks *self)
+dfs_crew_free (DfsCrew *self)
 {
-  dfs_tasks_finish (self, 0);
+  dfs_crew_finish (self, 0);
   g_object_unref (self->cancellable);
   g_mutex_clear (&self->lock);
   g_cond_clear (&self->idle);
@@ -81,7 +81,7 @@ struct DfsStop
   GCancellable *sources[2];
   gulong handlers[2];
   gint64 patience;
-  DfsTasks *timer; /* nullable */
+  DfsCrew *timer; /* nullable */
 };
 
 static void
@@ -109,8 +109,8 @@ dfs_stop_new (GCancellable *first, GCancellable *second, gint64 patience)
           g_cancellable_connect (self->sources[i], G_CALLBACK (fire), self->cancellable, NULL);
   if (patience != DFS_FOREVER)
     {
-      self->timer = dfs_tasks_new ();
-      dfs_tasks_spawn (self->timer, fire_later, self);
+      self->timer = dfs_crew_new ();
+      dfs_crew_spawn (self->timer, fire_later, self);
     }
   return self;
 }
@@ -124,7 +124,7 @@ dfs_stop_get (DfsStop *self)
 void
 dfs_stop_free (DfsStop *self)
 {
-  g_clear_pointer (&self->timer, dfs_tasks_free);
+  g_clear_pointer (&self->timer, dfs_crew_free);
   for (gsize i = 0; i < G_N_ELEMENTS (self->sources); i++)
     g_cancellable_disconnect (self->sources[i], self->handlers[i]);
   g_object_unref (self->cancellable);
