@@ -93,7 +93,7 @@ dfs_invocation_take_input (DfsInvocation *self, GError **error)
   return TRUE;
 }
 
-struct DfsFeeder
+struct DfsInputPump
 {
   DfsFeedFunc feed;
   gpointer data;
@@ -104,7 +104,7 @@ struct DfsFeeder
 static gpointer
 forward_input (gpointer data)
 {
-  DfsFeeder *self = data;
+  DfsInputPump *self = data;
   while (dfs_stdin_wait (-1, self->stop))
     {
       g_autoptr (GError) error = NULL;
@@ -123,17 +123,17 @@ forward_input (gpointer data)
   return NULL;
 }
 
-DfsFeeder *
-dfs_feeder_new (DfsFeedFunc feed, gpointer data)
+DfsInputPump *
+dfs_input_pump_new (DfsFeedFunc feed, gpointer data)
 {
-  DfsFeeder *self = g_new (DfsFeeder, 1);
-  *self = (DfsFeeder){ .feed = feed, .data = data, .stop = g_cancellable_new () };
+  DfsInputPump *self = g_new (DfsInputPump, 1);
+  *self = (DfsInputPump){ .feed = feed, .data = data, .stop = g_cancellable_new () };
   self->thread = g_thread_new ("stdin", forward_input, self);
   return self;
 }
 
 void
-dfs_feeder_free (DfsFeeder *self)
+dfs_input_pump_free (DfsInputPump *self)
 {
   g_cancellable_cancel (self->stop);
   g_thread_join (self->thread);

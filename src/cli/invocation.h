@@ -25,10 +25,10 @@ gboolean dfs_invocation_take_input (DfsInvocation *self, GError **error);
 /* Passes on @bytes, or the end of the input if it is %NULL. Returns %FALSE if no more is wanted. */
 typedef gboolean (*DfsFeedFunc) (GBytes *bytes, GCancellable *stop, gpointer data);
 
-typedef struct DfsFeeder DfsFeeder;
+typedef struct DfsInputPump DfsInputPump;
 
 /* Calls @feed with the rest of stdin, on a new thread. */
-DfsFeeder *dfs_feeder_new (DfsFeedFunc feed, gpointer data);
+DfsInputPump *dfs_input_pump_new (DfsFeedFunc feed, gpointer data);
 /* Stops it and waits for it. */
-void dfs_feeder_free (DfsFeeder *self);
-G_DEFINE_AUTOPTR_CLEANUP_FUNC (DfsFeeder, dfs_feeder_free)
+void dfs_input_pump_free (DfsInputPump *self);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC (DfsInputPump, dfs_input_pump_free)

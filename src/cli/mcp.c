@@ -3,7 +3,7 @@
 #include "cli/interrupt.h"
 #include "cli/mcp/server.h"
 
-static void
+static int
 serve (DfsWorkspace *workspace, gboolean shared, guint timeout)
 {
   g_autofree char *instructions = g_strjoin (
@@ -12,7 +12,13 @@ serve (DfsWorkspace *workspace, gboolean shared, guint timeout)
              : "It is yours alone, and is deleted with its files when this session ends.",
       dfs_workspace_get_provider (workspace)->isolation, NULL);
   g_autoptr (DfsTools) tools = dfs_tools_new (workspace, timeout);
-  dfs_mcp_serve (tools, instructions, dfs_interrupt_catch ());
+  g_autoptr (DfsMcpServer) server =
+      dfs_mcp_server_new (tools, instructions, dfs_interrupt_catch ());
+  dfs_mcp_server_run (server);
+
+  /* Before waiting for the calls: a command may take longer to die than a client waits for us. */
+  g_autoptr (GError) error = NULL;
+  return dfs_workspace_close (workspace, &error) ? EXIT_SUCCESS : dfs_complain (error);
 }
 
 static int
@@ -44,11 +50,8 @@ mcp_main (const DfsCommand *self, char **args)
 
   g_autoptr (GError) error = NULL;
   const DfsWorkspaceOptions options = { .pool = pool, .name = name, .prefix = "mcp", .ttl = ttl };
-  DfsWorkspace *workspace = dfs_workspace_open (&options, &error);
-  if (workspace == NULL)
-    return dfs_complain (error);
-  serve (workspace, name != NULL, timeout);
-  return dfs_workspace_close (workspace, &error) ? EXIT_SUCCESS : dfs_complain (error);
+  g_autoptr (DfsWorkspace) workspace = dfs_workspace_open (&options, &error);
+  return workspace != NULL ? serve (workspace, name != NULL, timeout) : dfs_complain (error);
 }
 
 const DfsCommand dfs_command_mcp = {

@@ -47,7 +47,7 @@ run_job (DfsWorkspace *workspace, DfsInvocation *invocation, DfsJobResult *out_r
   g_autoptr (DfsJob) job = dfs_job_new (&spec, error);
   if (job == NULL)
     return FALSE;
-  g_autoptr (DfsFeeder) feeder = spec.open_input ? dfs_feeder_new (feed, job) : NULL;
+  g_autoptr (DfsInputPump) pump = spec.open_input ? dfs_input_pump_new (feed, job) : NULL;
   return dfs_workspace_run (workspace, job, interrupted, error)
          && !g_cancellable_set_error_if_cancelled (interrupted, error)
          && dfs_job_get_result (job, out_result);
@@ -73,7 +73,7 @@ run_main (const DfsCommand *self, char **args)
 
   g_autoptr (GError) error = NULL;
   const DfsWorkspaceOptions options = { .pool = pool, .prefix = "run", .ttl = ttl };
-  DfsWorkspace *workspace = dfs_workspace_open (&options, &error);
+  g_autoptr (DfsWorkspace) workspace = dfs_workspace_open (&options, &error);
   DfsJobResult result = { .exit_code = DFS_EXIT_NOT_RUN };
   if (workspace == NULL || !run_job (workspace, &invocation, &result, &error))
     dfs_complain (error);

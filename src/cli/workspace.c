@@ -137,6 +137,8 @@ ensure_sandbox (DfsWorkspace *self, GCancellable *cancellable, GError **error)
         return NULL;
     if (self->sandbox != NULL)
       return self->sandbox;
+    if (g_cancellable_set_error_if_cancelled (self->closing, error))
+      return NULL;
     self->making = TRUE;
   }
 
@@ -199,6 +201,10 @@ gboolean
 dfs_workspace_close (DfsWorkspace *self, GError **error)
 {
   g_cancellable_cancel (self->closing);
+  g_mutex_lock (&self->lock);
+  while (self->making)
+    g_cond_wait (&self->changed, &self->lock);
+  g_mutex_unlock (&self->lock);
   g_clear_pointer (&self->renewer, g_thread_join);
 
   g_autoptr (GCancellable) never = g_cancellable_new ();
@@ -207,7 +213,12 @@ dfs_workspace_close (DfsWorkspace *self, GError **error)
   if (!deleted)
     g_prefix_error (
         error, "The sandbox %s stays until it expires: ", dfs_sandbox_get_name (self->sandbox));
+  return deleted;
+}
 
+void
+dfs_workspace_free (DfsWorkspace *self)
+{
   g_clear_pointer (&self->sandbox, dfs_sandbox_unref);
   dfs_pool_unref (self->pool);
   dfs_pools_free (self->pools);
@@ -217,5 +228,4 @@ dfs_workspace_close (DfsWorkspace *self, GError **error)
   g_free (self->name);
   g_free (self->prefix);
   g_free (self);
-  return deleted;
 }

@@ -15,8 +15,11 @@ typedef struct DfsWorkspace DfsWorkspace;
 
 /* Checks the pool and its credentials, and makes nothing yet. */
 DfsWorkspace *dfs_workspace_open (const DfsWorkspaceOptions *options, GError **error);
-/* Deletes a throw-away sandbox and frees @self. No job may be running. */
+/* Deletes a throw-away sandbox. Jobs must have been cancelled, but need not have ended. */
 gboolean dfs_workspace_close (DfsWorkspace *self, GError **error);
+/* No job may be running. */
+void dfs_workspace_free (DfsWorkspace *self);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC (DfsWorkspace, dfs_workspace_free)
 
 DfsProvider *dfs_workspace_get_provider (DfsWorkspace *self);
 

@@ -16,7 +16,7 @@ enum
   TICK_MILLISECONDS = 1000,
 };
 
-typedef struct
+struct DfsMcpServer
 {
   DfsTools *tools;
   const char *instructions;
@@ -26,12 +26,12 @@ typedef struct
   GMutex lock;
   GCond ended;
   GPtrArray *calls; /* those that run; guarded by lock */
-} Server;
+};
 
 /* One line and its replies, which go out together when the last reference is dropped. */
 typedef struct
 {
-  Server *server;
+  DfsMcpServer *server;
   DfsMcpLine *line;
   json_object *replies; /* guarded by the server's lock */
 } Exchange;
@@ -48,7 +48,7 @@ typedef struct
 } Call;
 
 static void
-write_locked (Server *self, json_object *message)
+write_locked (DfsMcpServer *self, json_object *message)
 {
   g_autofree char *text = g_strconcat (dfs_json_text (message), "\n", NULL);
   if (!dfs_stream_write (STDOUT_FILENO, text, strlen (text), self->stop, NULL))
@@ -56,7 +56,7 @@ write_locked (Server *self, json_object *message)
 }
 
 static void
-send_message (Server *self, json_object *message)
+send_message (DfsMcpServer *self, json_object *message)
 {
   DFS_LOCK (&self->output_lock);
   write_locked (self, message);
@@ -109,7 +109,7 @@ static void
 run_call (gpointer data)
 {
   Call *call = data;
-  Server *self = call->exchange->server;
+  DfsMcpServer *self = call->exchange->server;
   json_object *params = call->request->params;
   g_autoptr (json_object) outcome =
       dfs_tools_call (self->tools, dfs_json_get_string (params, "name"),
@@ -129,7 +129,7 @@ run_call (gpointer data)
 }
 
 static guint
-count_calls (Server *self)
+count_calls (DfsMcpServer *self)
 {
   DFS_LOCK (&self->lock);
   return self->calls->len;
@@ -139,7 +139,7 @@ count_calls (Server *self)
 static json_object *
 start_call (Exchange *exchange, const DfsMcpMessage *request)
 {
-  Server *self = exchange->server;
+  DfsMcpServer *self = exchange->server;
   const char *name = dfs_json_get_string (request->params, "name");
   if (!dfs_tools_has (name))
     return dfs_mcp_error (request->id, DFS_MCP_INVALID_PARAMS,
@@ -170,7 +170,7 @@ start_call (Exchange *exchange, const DfsMcpMessage *request)
 
 /* @id: (nullable): %NULL cancels them all */
 static void
-cancel_calls (Server *self, json_object *id)
+cancel_calls (DfsMcpServer *self, json_object *id)
 {
   g_autoptr (GPtrArray) chosen = g_ptr_array_new_with_free_func (g_object_unref);
   g_mutex_lock (&self->lock);
@@ -187,7 +187,7 @@ cancel_calls (Server *self, json_object *id)
 
 /* Some clients give up on a call that stays silent. */
 static void
-report_progress (Server *self)
+report_progress (DfsMcpServer *self)
 {
   g_autoptr (json_object) due = json_object_new_array ();
   gint64 now = g_get_monotonic_time ();
@@ -211,7 +211,7 @@ report_progress (Server *self)
 }
 
 static void
-add_offer (Server *self, json_object *result)
+add_offer (DfsMcpServer *self, json_object *result)
 {
   dfs_json_add_object (dfs_json_add_object (result, "capabilities"), "tools");
   dfs_json_set_string (result, "instructions", self->instructions);
@@ -226,7 +226,7 @@ add_cache_hints (json_object *result)
 
 /* Returns: (transfer full): the reply to any request but tools/call */
 static json_object *
-answer (Server *self, const DfsMcpMessage *request)
+answer (DfsMcpServer *self, const DfsMcpMessage *request)
 {
   g_autoptr (json_object) result = json_object_new_object ();
   if (g_str_equal (request->method, "initialize"))
@@ -271,7 +271,7 @@ handle_message (Exchange *exchange, DfsMcpMessage *message)
 }
 
 static void
-handle_line (Server *self, const GString *text)
+handle_line (DfsMcpServer *self, const GString *text)
 {
   if (text->len > MAX_LINE_BYTES)
     {
@@ -296,7 +296,7 @@ handle_line (Server *self, const GString *text)
 
 /* @line holds the start of a line, and stops growing once it is too long. */
 static void
-handle_input (Server *self, GString *line, GBytes *input)
+handle_input (DfsMcpServer *self, GString *line, GBytes *input)
 {
   gsize size;
   const char *data = g_bytes_get_data (input, &size);
@@ -314,7 +314,7 @@ handle_input (Server *self, GString *line, GBytes *input)
 }
 
 static void
-read_requests (Server *self)
+read_requests (DfsMcpServer *self)
 {
   g_autoptr (GString) line = g_string_new (NULL);
   while (!g_cancellable_is_cancelled (self->stop))
@@ -336,7 +336,7 @@ read_requests (Server *self)
 }
 
 static void
-wait_for_calls (Server *self, gint64 deadline, GCancellable *cancellable)
+wait_for_calls (DfsMcpServer *self, gint64 deadline, GCancellable *cancellable)
 {
   DFS_LOCK (&self->lock);
   while (self->calls->len > 0 && g_get_monotonic_time () < deadline)
@@ -344,20 +344,36 @@ wait_for_calls (Server *self, gint64 deadline, GCancellable *cancellable)
       return;
 }
 
-void
-dfs_mcp_serve (DfsTools *tools, const char *instructions, GCancellable *stop)
+DfsMcpServer *
+dfs_mcp_server_new (DfsTools *tools, const char *instructions, GCancellable *stop)
 {
-  /* Static, since a call's thread may still be leaving the lock when we return. */
-  static Server server;
-  server.tools = tools;
-  server.instructions = instructions;
-  server.stop = stop;
-  server.calls = g_ptr_array_new_with_free_func (call_free);
+  DfsMcpServer *self = g_new (DfsMcpServer, 1);
+  *self = (DfsMcpServer){ .tools = tools,
+                          .instructions = instructions,
+                          .stop = stop,
+                          .calls = g_ptr_array_new_with_free_func (call_free) };
+  g_mutex_init (&self->output_lock);
+  g_mutex_init (&self->lock);
+  g_cond_init (&self->ended);
+  return self;
+}
 
-  read_requests (&server);
-  wait_for_calls (&server, g_get_monotonic_time () + GRACE, stop);
-  g_cancellable_cancel (stop);
-  cancel_calls (&server, NULL);
-  wait_for_calls (&server, DFS_FOREVER, NULL);
-  g_ptr_array_unref (server.calls);
+void
+dfs_mcp_server_run (DfsMcpServer *self)
+{
+  read_requests (self);
+  wait_for_calls (self, g_get_monotonic_time () + GRACE, self->stop);
+  g_cancellable_cancel (self->stop);
+  cancel_calls (self, NULL);
+}
+
+void
+dfs_mcp_server_free (DfsMcpServer *self)
+{
+  wait_for_calls (self, DFS_FOREVER, NULL);
+  g_ptr_array_unref (self->calls);
+  g_mutex_clear (&self->output_lock);
+  g_mutex_clear (&self->lock);
+  g_cond_clear (&self->ended);
+  g_free (self);
 }
