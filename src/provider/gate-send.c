@@ -198,6 +198,27 @@ wait_for_state (Call *call, GError **error)
   return dfs_gate_wait_running (call->gate, call->cancellable, error);
 }
 
+/* Some providers refuse a command for a paused sandbox, and resume it. */
+static gboolean
+woke_sandbox (Call *call)
+{
+  DfsGate *self = call->gate;
+  if (dfs_gate_is_held (self) || dfs_gate_get_state (self) != DFS_STATE_RUNNING)
+    return FALSE;
+  g_autofree char *id = dfs_gate_dup_id (self);
+  g_autoptr (DfsSandboxInfo) info =
+      self->provider->adapter->get (self->provider, id, call->cancellable, NULL);
+  if (info == NULL || (info->state != DFS_STATE_RESUMING && info->state != DFS_STATE_RUNNING))
+    return FALSE;
+
+  g_autoptr (GError) notice = NULL;
+  dfs_fail (&notice, DFS_ERROR_INVALID_STATE, "Write 'pause' to its ctl if it should stay paused",
+            "Someone else had paused the sandbox, and our command woke it");
+  dfs_report (self->provider->config->name, self->name, notice);
+  dfs_gate_observe (self, info, g_get_monotonic_time ());
+  return TRUE;
+}
+
 static gboolean
 retry (Call *call, GError **error)
 {
@@ -215,7 +236,8 @@ retry (Call *call, GError **error)
         return TRUE;
       if (dfs_error_is (failure, DFS_ERROR_OUTCOME_UNKNOWN) || dfs_error_is_cancelled (failure))
         call->delivery->uncertain = TRUE;
-      if (!is_transient (failure))
+      if (!is_transient (failure)
+          && !(dfs_error_is (failure, DFS_ERROR_PAUSED) && woke_sandbox (call)))
         return dfs_propagate (error, &failure);
 
       gint64 least = dfs_error_get_retry_after (failure);

@@ -4,7 +4,7 @@
 #define FIRST_PAUSE DFS_MILLISECONDS (50)
 #define LONGEST_PAUSE DFS_SECONDS (2)
 
-struct DfsFeeder
+struct DfsJobFeeder
 {
   DfsRunner *runner;
   DfsProbe *probe;
@@ -16,7 +16,7 @@ struct DfsFeeder
 
 /* @data: (nullable): %NULL only asks again about a piece that has arrived */
 static char *
-offer_piece (DfsFeeder *self, GBytes *data, guint number, gboolean last, GError **error)
+offer_piece (DfsJobFeeder *self, GBytes *data, guint number, gboolean last, GError **error)
 {
   g_autoptr (GString) body = g_string_new ("dfs_job_unpack() {\n");
   if (data != NULL
@@ -31,7 +31,7 @@ offer_piece (DfsFeeder *self, GBytes *data, guint number, gboolean last, GError 
 
 /* Returns once the job has read all but the latest pieces, so that its spool stays small. */
 static gboolean
-send_piece (DfsFeeder *self, GBytes *data, guint number, gboolean *inout_last, GError **error)
+send_piece (DfsJobFeeder *self, GBytes *data, guint number, gboolean *inout_last, GError **error)
 {
   gint64 pause = FIRST_PAUSE;
   for (int attempt = 1;;)
@@ -57,7 +57,7 @@ send_piece (DfsFeeder *self, GBytes *data, guint number, gboolean *inout_last, G
 static gpointer
 feed (gpointer data)
 {
-  DfsFeeder *self = data;
+  DfsJobFeeder *self = data;
   GError *failure = NULL;
   gboolean last = FALSE;
   /* Piece 0 went with the request that started the job. */
@@ -73,24 +73,24 @@ feed (gpointer data)
   return NULL;
 }
 
-DfsFeeder *
-dfs_feeder_start (DfsRunner *runner, DfsProbe *probe, DfsJob *job)
+DfsJobFeeder *
+dfs_job_feeder_start (DfsRunner *runner, DfsProbe *probe, DfsJob *job)
 {
-  DfsFeeder *self = g_new (DfsFeeder, 1);
-  *self = (DfsFeeder){ runner, dfs_probe_ref (probe), job, g_cancellable_new (), NULL, NULL };
+  DfsJobFeeder *self = g_new (DfsJobFeeder, 1);
+  *self = (DfsJobFeeder){ runner, dfs_probe_ref (probe), job, g_cancellable_new (), NULL, NULL };
   self->thread = g_thread_new ("feeder", feed, self);
   return self;
 }
 
 gboolean
-dfs_feeder_check (DfsFeeder *self, GError **error)
+dfs_job_feeder_check (DfsJobFeeder *self, GError **error)
 {
   DFS_LOCK (&self->job->lock);
   return self->failure == NULL || dfs_propagate (error, &self->failure);
 }
 
 void
-dfs_feeder_free (DfsFeeder *self)
+dfs_job_feeder_free (DfsJobFeeder *self)
 {
   dfs_job_close (self->job);
   g_cancellable_cancel (self->stop);

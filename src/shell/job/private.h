@@ -72,11 +72,11 @@ gboolean dfs_runner_fail (const char *word, GError **error);
 void dfs_append_exports (GString *text, GHashTable *env);
 
 /* Sends a running job's input, on a thread of its own. */
-typedef struct DfsFeeder DfsFeeder;
+typedef struct DfsJobFeeder DfsJobFeeder;
 
-DfsFeeder *dfs_feeder_start (DfsRunner *runner, DfsProbe *probe, DfsJob *job);
+DfsJobFeeder *dfs_job_feeder_start (DfsRunner *runner, DfsProbe *probe, DfsJob *job);
 /* Fails if input was lost. */
-gboolean dfs_feeder_check (DfsFeeder *self, GError **error);
+gboolean dfs_job_feeder_check (DfsJobFeeder *self, GError **error);
 /* Closes the job, and waits for the thread. */
-void dfs_feeder_free (DfsFeeder *self);
-G_DEFINE_AUTOPTR_CLEANUP_FUNC (DfsFeeder, dfs_feeder_free)
+void dfs_job_feeder_free (DfsJobFeeder *self);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC (DfsJobFeeder, dfs_job_feeder_free)

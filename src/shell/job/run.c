@@ -372,13 +372,13 @@ follow (Run *run, GError **error)
   gint64 overdue = run->timeout > 0
                        ? g_get_monotonic_time () + DFS_SECONDS (run->timeout) + TIMEOUT_GRACE
                        : DFS_FOREVER;
-  g_autoptr (DfsFeeder) feeder = NULL;
+  g_autoptr (DfsJobFeeder) feeder = NULL;
   if (!run->whole_input && !run->ended)
-    feeder = dfs_feeder_start (run->runner, run->probe, run->job);
+    feeder = dfs_job_feeder_start (run->runner, run->probe, run->job);
 
   while (!run->ended || run->backlog > 0)
     {
-      if (!run->ended && feeder != NULL && !dfs_feeder_check (feeder, error))
+      if (!run->ended && feeder != NULL && !dfs_job_feeder_check (feeder, error))
         {
           dfs_runner_abort (run->runner, run->job, run->cancellable, NULL);
           return FALSE;
