@@ -1,17 +1,24 @@
 libdifferently_a_SOURCES += \
+	src/shell/archive.c src/shell/archive.h \
+	src/shell/batch.c src/shell/batch.h \
+	src/shell/change.c src/shell/change.h \
 	src/shell/codec.c src/shell/codec.h \
 	src/shell/frame.c src/shell/frame.h \
 	src/shell/listing.c src/shell/listing.h \
+	src/shell/plan.c src/shell/plan.h \
 	src/shell/probe.c src/shell/probe.h \
 	src/shell/read.c src/shell/read.h \
 	src/shell/record.c src/shell/record.h \
 	src/shell/remote.c src/shell/remote.h \
+	src/shell/tar.c src/shell/tar.h \
 	src/shell/upload.c src/shell/upload.h
 
 embedded_scripts += \
+	src/shell/batch.sh \
 	src/shell/frame.sh \
 	src/shell/listing.sh \
 	src/shell/probe.sh \
 	src/shell/read.sh \
 	src/shell/record.sh \
+	src/shell/steps.sh \
 	src/shell/upload.sh

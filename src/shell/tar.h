@@ -1,0 +1,18 @@
+/* Writes tar headers that both GNU tar and BusyBox read, for names of any bytes. */
+#pragma once
+
+#include "shell/record.h"
+
+enum
+{
+  DFS_TAR_BLOCK = 512,
+};
+
+/* Uses the mode, size, mtime, uid and gid of @attrs, which is a file's or a directory's. */
+void dfs_tar_append_header (GByteArray *out, const char *path, const DfsAttrs *attrs);
+/* Fills the last block of @size bytes of data. */
+void dfs_tar_append_padding (GByteArray *out, guint64 size);
+void dfs_tar_append_end (GByteArray *out);
+
+/* "SECONDS.FRACTION", as pax and touch read it. */
+char *dfs_format_seconds (gint64 nanoseconds);
