@@ -1,0 +1,305 @@
+/* Fetches file data: what a reader waits for, and what it is likely to want next. */
+#include "cache/chunks.h"
+#include "cache/private.h"
+#include "shell/codec.h"
+#include "shell/read.h"
+
+enum
+{
+  FIRST_CHUNKS = 8,  /* at the start of a file */
+  RANDOM_CHUNKS = 2, /* elsewhere */
+  AHEAD_FROM_BYTES = 256 * 1024,
+  AHEAD_FACTOR = 32,
+  MAX_AHEAD_BYTES = 12 * 1024 * 1024,
+  MAX_REQUEST_BYTES = 2 * 1024 * 1024,
+  NEAR_BYTES = 512 * 1024,
+  FAR_REQUESTS = 6,
+  FAR_REQUEST_BYTES = 1024 * 1024,
+  SAME_READER_SECONDS = 2,
+  MAX_GUESSES = 12,
+  RECORD_BYTES = 200,
+};
+
+typedef struct
+{
+  DfsNode *node;
+  guint64 first_chunk;
+  guint chunks;
+  GPtrArray *neighbours; /* of referenced nodes */
+  gsize size;
+  DfsPriority priority;
+} Download;
+
+static guint64
+chunks_in (guint64 size)
+{
+  return (size + DFS_CHUNK_BYTES - 1) / DFS_CHUNK_BYTES;
+}
+
+static gsize
+request_bytes (DfsCache *cache)
+{
+  gsize room = MIN (dfs_remote_reply_room (cache->remote), dfs_chunks_capacity () / 8);
+  return MAX (MIN (room, MAX_REQUEST_BYTES), 2 * DFS_CHUNK_BYTES) - DFS_CHUNK_BYTES / 8;
+}
+
+gboolean
+dfs_download_is_under_way (DfsNode *node, guint64 chunk)
+{
+  GPtrArray *reads = node->cache->reads;
+  for (guint i = 0; node->downloads > 0 && i < reads->len; i++)
+    {
+      const Download *read = reads->pdata[i];
+      if (read->node == node ? chunk - read->first_chunk < read->chunks
+                             : g_ptr_array_find (read->neighbours, node, NULL))
+        return TRUE;
+    }
+  return FALSE;
+}
+
+static void
+unref_downloaded (gpointer data)
+{
+  ((DfsNode *) data)->downloads--;
+  dfs_node_unref (data);
+}
+
+/* Takes at least @least chunks, and up to @most while they are neither here nor coming. */
+static Download *
+download_new (DfsNode *node, guint64 first_chunk, guint least, guint most, DfsPriority priority)
+{
+  guint chunks = least;
+  while (chunks < most && first_chunk + chunks < chunks_in (node->base.size)
+         && !dfs_chunks_has (node->content, first_chunk + chunks)
+         && !dfs_download_is_under_way (node, first_chunk + chunks))
+    chunks++;
+
+  guint64 offset = first_chunk * DFS_CHUNK_BYTES;
+  Download *self = g_new (Download, 1);
+  *self = (Download){ dfs_node_ref (node),
+                      first_chunk,
+                      chunks,
+                      g_ptr_array_new_with_free_func (unref_downloaded),
+                      MIN (chunks * DFS_CHUNK_BYTES, MAX (node->base.size, offset) - offset),
+                      priority };
+  node->downloads++;
+  g_ptr_array_add (node->cache->reads, self);
+  return self;
+}
+
+static void
+download_free (Download *self)
+{
+  DfsCache *cache = self->node->cache;
+  g_ptr_array_remove_fast (cache->reads, self);
+  g_cond_broadcast (&cache->changed);
+  g_ptr_array_unref (self->neighbours);
+  unref_downloaded (self->node);
+  g_free (self);
+}
+
+/* Takes from @nodes, starting at @inout_next, until the request is full. */
+static void
+add_neighbours (Download *self, GPtrArray *nodes, guint *inout_next, gsize limit)
+{
+  gssize path_room = (gssize) dfs_read_room (self->node->cache->remote) - PATH_MAX;
+  for (; *inout_next < nodes->len; ++*inout_next)
+    {
+      DfsNode *node = nodes->pdata[*inout_next];
+      g_autofree char *path = dfs_node_path (node);
+      gsize size = node->size + 2 * (strlen (path) + RECORD_BYTES / 2);
+      path_room -= (gssize) strlen (path) + 3;
+      if (self->size + size > limit || path_room < 0)
+        return;
+      self->size += size;
+      node->downloads++;
+      g_ptr_array_add (self->neighbours, dfs_node_ref (node));
+    }
+}
+
+/* Beneath pending writes the base must stay as it is. Returns %FALSE if it is no longer there. */
+static gboolean
+store (DfsNode *node, guint64 first_chunk, guint chunks, const DfsContent *content, gint64 asked_at)
+{
+  gsize size;
+  const guint8 *data = g_bytes_get_data (content->data, &size);
+  guint64 offset = first_chunk * DFS_CHUNK_BYTES;
+  gboolean known = dfs_node_matches (node, &content->attrs);
+  if (dfs_node_is_busy (node) || node->names == NULL)
+    {
+      gsize wanted = MIN (chunks * DFS_CHUNK_BYTES, MAX (node->base.size, offset) - offset);
+      if (size < wanted)
+        return FALSE;
+      size = wanted;
+      node->racy |= !known;
+    }
+  else if (!dfs_merge_attrs (node, &content->attrs, asked_at))
+    return TRUE;
+
+  /* The time that we set ourselves would not survive someone else's write. */
+  node->racy |= content->racy && content->attrs.mtime + DFS_NANO > content->attrs.ctime;
+  node->was_fetched = TRUE;
+  if (size >= 2 * DFS_CHUNK_BYTES)
+    node->incompressible = !dfs_data_compresses (data, size);
+  for (gsize done = 0; done < size; done += DFS_CHUNK_BYTES)
+    dfs_chunks_put (node->content, first_chunk + done / DFS_CHUNK_BYTES, data + done,
+                    MIN (DFS_CHUNK_BYTES, size - done));
+  return TRUE;
+}
+
+static gboolean
+transfer (Download *self, DfsProbe *probe, GCancellable *wait, GError **error)
+{
+  DfsCache *cache = self->node->cache;
+  g_autofree char *path = self->node->unborn ? NULL : dfs_node_remote_path (self->node);
+  if (path == NULL)
+    return dfs_fail_errno (error, ESTALE, "Reading a file that someone else removed");
+  g_autoptr (GPtrArray) nodes = g_ptr_array_new ();
+  g_autoptr (GPtrArray) paths = g_ptr_array_new_with_free_func (g_free);
+  for (guint i = 0; i < self->neighbours->len; i++)
+    {
+      DfsNode *node = self->neighbours->pdata[i];
+      char *other = dfs_node_is_busy (node) ? NULL : dfs_node_remote_path (node);
+      if (other == NULL)
+        continue;
+      g_ptr_array_add (nodes, node);
+      g_ptr_array_add (paths, other);
+    }
+  DfsReadRequest request = { path,       self->first_chunk,           self->chunks,  paths,
+                             self->size, !self->node->incompressible, self->priority };
+
+  gint64 asked_at = g_get_monotonic_time ();
+  g_mutex_unlock (&cache->lock);
+  g_autoptr (GHashTable) contents = dfs_read (cache->remote, probe, &request, wait, error);
+  g_mutex_lock (&cache->lock);
+  if (contents == NULL || !dfs_cache_check (cache, error))
+    return FALSE;
+
+  for (guint i = 0; i < nodes->len; i++)
+    {
+      DfsNode *node = nodes->pdata[i];
+      const DfsContent *content = g_hash_table_lookup (contents, paths->pdata[i]);
+      if (content != NULL && !dfs_node_is_busy (node))
+        store (node, 0, chunks_in (content->attrs.size), content, asked_at);
+      /* One that could not be read would spoil the next request too. */
+      node->was_fetched = TRUE;
+    }
+  return store (self->node, self->first_chunk, self->chunks, g_hash_table_lookup (contents, path),
+                asked_at)
+         || dfs_fail_errno (error, ESTALE, "Reading %s, which someone else changed", path);
+}
+
+static gboolean
+run (Download *self, GCancellable *wait, GError **error)
+{
+  DfsCache *cache = self->node->cache;
+  g_autoptr (DfsProbe) probe = dfs_fetch_begin (cache, wait, error);
+  gboolean ok = probe != NULL && transfer (self, probe, wait, error);
+  if (probe != NULL)
+    dfs_fetch_end (cache);
+  download_free (self);
+  return ok;
+}
+
+static void
+run_guess (gpointer data)
+{
+  Download *self = data;
+  g_autoptr (DfsCache) cache = dfs_cache_ref (self->node->cache);
+  DFS_LOCK (&cache->lock);
+  run (self, cache->closing, NULL);
+}
+
+static gboolean
+may_guess (DfsCache *cache)
+{
+  return cache->reads->len < MAX_GUESSES && !dfs_gate_quota_is_short (cache->gate);
+}
+
+/* A miss in a second directory looks like a reader of the whole tree. */
+static void
+bring_neighbours (Download *self)
+{
+  DfsCache *cache = self->node->cache;
+  DfsNode *dir = dfs_node_parent (self->node);
+  gint64 now = g_get_monotonic_time ();
+  gboolean recent = now < cache->last_read_at + DFS_SECONDS (SAME_READER_SECONDS);
+  cache->read_misses = recent ? cache->read_misses + 1 : 0;
+  cache->last_read_at = now;
+  if (dir == NULL)
+    return;
+
+  gboolean far = cache->read_misses > 0;
+  gsize limit = MIN (request_bytes (cache), far ? FAR_REQUEST_BYTES : NEAR_BYTES);
+  g_autoptr (GPtrArray) nodes =
+      dfs_find_neighbours (self->node, far, limit * (far ? FAR_REQUESTS : 1));
+  guint next = 0;
+  add_neighbours (self, nodes, &next, limit);
+  for (guint i = 1; far && i < FAR_REQUESTS && next < nodes->len && may_guess (cache); i++)
+    {
+      DfsNode *first = nodes->pdata[next++];
+      Download *guess = download_new (first, 0, chunks_in (first->size), 0, DFS_PRIORITY_PREFETCH);
+      add_neighbours (guess, nodes, &next, limit);
+      dfs_spawn (run_guess, guess);
+    }
+}
+
+gboolean
+dfs_download (DfsFile *file, guint64 first_chunk, guint64 last_chunk, GCancellable *wait,
+              GError **error)
+{
+  DfsNode *node = file->node;
+  DfsCache *cache = node->cache;
+  guint full = request_bytes (cache) / DFS_CHUNK_BYTES;
+  gboolean streaming = file->streak >= AHEAD_FROM_BYTES;
+  guint most = streaming ? full : MIN (full, first_chunk == 0 ? FIRST_CHUNKS : RANDOM_CHUNKS);
+  Download *self = download_new (node, first_chunk, last_chunk - first_chunk + 1, most,
+                                 streaming ? DFS_PRIORITY_BULK : DFS_PRIORITY_INTERACTIVE);
+  if (first_chunk == 0 && self->size == node->base.size)
+    bring_neighbours (self);
+  cache->stats->cache_misses++;
+
+  g_autoptr (GError) failure = NULL;
+  if (run (self, wait, &failure))
+    return TRUE;
+  /* A pending chmod may be about to let us in. */
+  if (g_error_matches (failure, DFS_ERRNO, EACCES) && cache->queue.length > 0)
+    return dfs_queue_wait_for (cache, cache->last_seq, wait, error);
+  if (g_error_matches (failure, DFS_ERRNO, ENOENT))
+    {
+      cache->epoch++;
+      failure->code = ESTALE;
+    }
+  if (failure->domain == DFS_ERROR)
+    dfs_report_own (cache, failure);
+  return dfs_propagate (error, &failure);
+}
+
+void
+dfs_download_ahead (DfsFile *file)
+{
+  DfsNode *node = file->node;
+  if (file->streak < AHEAD_FROM_BYTES || node->unborn || node->layers != NULL
+      || node->dirty != NULL)
+    return;
+  guint64 window =
+      MIN (MIN (file->streak * AHEAD_FACTOR, MAX_AHEAD_BYTES), dfs_chunks_capacity () / 4);
+  guint64 end = chunks_in (MIN (file->next_offset + window, node->base.size));
+  file->ahead = MAX (file->ahead, file->next_offset / DFS_CHUNK_BYTES);
+  while (file->ahead < end)
+    {
+      if (dfs_chunks_has (node->content, file->ahead)
+          || dfs_download_is_under_way (node, file->ahead))
+        {
+          file->ahead++;
+          continue;
+        }
+      if (!may_guess (node->cache))
+        return;
+      Download *guess =
+          download_new (node, file->ahead, 1, request_bytes (node->cache) / DFS_CHUNK_BYTES,
+                        DFS_PRIORITY_PREFETCH);
+      file->ahead += guess->chunks;
+      dfs_spawn (run_guess, guess);
+    }
+}

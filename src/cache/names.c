@@ -1,0 +1,399 @@
+/* Looking up, making, removing and moving names. Each change is journaled before the tree shows it.
+ */
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "cache/private.h"
+#include "shell/probe.h"
+
+enum
+{
+  MAX_PATH_BYTES = PATH_MAX - 64, /* a scratch name must fit beside it */
+};
+
+static gpointer
+fail_null (GError **error, int number, const char *name)
+{
+  dfs_fail_errno (error, number, "%s", name);
+  return NULL;
+}
+
+DfsNode *
+dfs_node_lookup (DfsNode *dir, const char *name, struct stat *out_stat, GCancellable *wait,
+                 GError **error)
+{
+  if (strlen (name) > NAME_MAX)
+    return fail_null (error, ENAMETOOLONG, name);
+  DFS_LOCK (&dir->cache->lock);
+  if (!dfs_dir_refresh (dir, wait, error) || !dfs_node_permits (dir, X_OK, error))
+    return NULL;
+  DfsNode *node = dfs_dir_find (dir, name);
+  if (node == NULL)
+    return fail_null (error, ENOENT, name);
+  dfs_node_fill_stat (node, out_stat);
+  return dfs_node_ref (node);
+}
+
+static void
+entry_clear (gpointer data)
+{
+  g_free (((DfsDirEntry *) data)->name);
+}
+
+static void
+add_entry (GArray *entries, const char *name, const DfsNode *node)
+{
+  DfsDirEntry entry = { g_strdup (name), node->ino, node->mode & S_IFMT };
+  g_array_append_val (entries, entry);
+}
+
+GArray *
+dfs_node_list (DfsNode *dir, GCancellable *wait, GError **error)
+{
+  DFS_LOCK (&dir->cache->lock);
+  if (!dfs_dir_refresh (dir, wait, error) || !dfs_node_permits (dir, R_OK, error))
+    return NULL;
+  g_autoptr (GPtrArray) names = dfs_dir_names (dir);
+  GArray *entries = g_array_sized_new (FALSE, FALSE, sizeof (DfsDirEntry), names->len + 2);
+  g_array_set_clear_func (entries, entry_clear);
+  add_entry (entries, ".", dir);
+  add_entry (entries, "..", dir->names != NULL ? dfs_node_parent (dir) : dir);
+  for (guint i = 0; i < names->len; i++)
+    add_entry (entries, ((DfsName *) names->pdata[i])->name, ((DfsName *) names->pdata[i])->node);
+  dir->cache->entries_walked += names->len;
+  return entries;
+}
+
+/* Returns the path of @name, if @dir may be changed. Does not wait. */
+static char *
+writable_path (DfsNode *dir, const char *name, GError **error)
+{
+  g_autofree char *path = dfs_dir_path (dir, name);
+  if (path == NULL)
+    return fail_null (error, ENOENT, name);
+  if (strlen (name) > NAME_MAX || strlen (path) > MAX_PATH_BYTES)
+    return fail_null (error, ENAMETOOLONG, name);
+  if (g_str_has_prefix (name, DFS_RESERVED_PREFIX))
+    return fail_null (error, EINVAL, name);
+  return dfs_node_permits (dir, W_OK | X_OK, error) ? g_steal_pointer (&path) : NULL;
+}
+
+static gboolean
+prepare (DfsNode *dir, GCancellable *wait, GError **error)
+{
+  return dfs_queue_admit (dir->cache, wait, error) && dfs_dir_refresh (dir, wait, error);
+}
+
+static char *
+new_path (DfsNode *dir, const char *name, GError **error)
+{
+  if (dfs_dir_find (dir, name) != NULL)
+    return fail_null (error, EEXIST, name);
+  return writable_path (dir, name, error);
+}
+
+static void
+touch_dir (DfsNode *dir, int more_links)
+{
+  dir->mtime = dir->ctime = dfs_now ();
+  /* Some file systems do not count subdirectories. */
+  if (dir->links > 1)
+    dir->links = MAX ((int) dir->links + more_links, 2);
+}
+
+static DfsOp *
+op_in_dir (DfsChangeKind kind, DfsNode *node, DfsNode *dir, const char *path)
+{
+  DfsOp *op = dfs_op_new (kind, node, g_strdup (path));
+  op->dirs[0] = dfs_node_ref (dir);
+  op->change.flags |= dfs_node_is_locked (dir) ? DFS_CHANGE_UNLOCK : 0;
+  return op;
+}
+
+static DfsNode *
+unborn_new (DfsNode *dir, mode_t mode)
+{
+  DfsNode *node = dfs_node_new (dir->cache, mode);
+  node->unborn = node->mode_is_ours = node->was_read = TRUE;
+  if (node->dir != NULL)
+    {
+      node->mode |= dir->mode & S_ISGID;
+      node->size = 4096;
+      node->dir->listed = TRUE;
+      node->dir->clock = dir->dir->clock;
+    }
+  return node;
+}
+
+DfsNode *
+dfs_dir_add_file (DfsNode *dir, const char *name, mode_t mode, gboolean exclusive, GError **error)
+{
+  g_autofree char *path = new_path (dir, name, error);
+  if (path == NULL)
+    return NULL;
+  g_autoptr (DfsNode) node = unborn_new (dir, S_IFREG | (mode & 07777));
+  if (!dfs_node_truncate (node, 0, error))
+    return NULL;
+  node->dirty->change.flags = DFS_CHANGE_WAS_ABSENT | (exclusive ? DFS_CHANGE_GUARDED : 0);
+  dfs_dir_attach (dir, name, node);
+  touch_dir (dir, 0);
+  return g_steal_pointer (&node);
+}
+
+static DfsNode *
+add_other (DfsNode *dir, const char *name, mode_t mode, const char *target, GError **error)
+{
+  g_autofree char *path = new_path (dir, name, error);
+  if (path == NULL)
+    return NULL;
+  if (!S_ISDIR (mode) && !S_ISFIFO (mode) && !S_ISLNK (mode))
+    return fail_null (error, EPERM, name);
+  if (S_ISLNK (mode) && *target == '\0')
+    return fail_null (error, ENOENT, name);
+
+  g_autoptr (DfsNode) node = unborn_new (dir, mode);
+  DfsChangeKind kind = S_ISDIR (mode)   ? DFS_CHANGE_MKDIR
+                       : S_ISLNK (mode) ? DFS_CHANGE_SYMLINK
+                                        : DFS_CHANGE_MKFIFO;
+  g_autoptr (DfsOp) op = op_in_dir (kind, node, dir, path);
+  op->change.flags |=
+      DFS_CHANGE_WAS_ABSENT | (S_ISLNK (mode) ? DFS_CHANGE_HAS_MTIME : DFS_CHANGE_HAS_MODE);
+  node->target = g_strdup (target);
+  op->change.source = g_strdup (target);
+  if (!dfs_queue_add (dir->cache, &op, error))
+    return NULL;
+  dfs_dir_attach (dir, name, node);
+  touch_dir (dir, S_ISDIR (mode));
+  return g_steal_pointer (&node);
+}
+
+static DfsNode *
+confirm_made (DfsNode *node, DfsNode *dir, const char *name, struct stat *out_stat,
+              GCancellable *wait, GError **error)
+{
+  g_autofree char *path = dir->cache->options.sync ? dfs_dir_path (dir, name) : NULL;
+  if (node == NULL || !dfs_queue_confirm (node, path, wait, error))
+    return NULL;
+  dfs_node_fill_stat (node, out_stat);
+  return dfs_node_ref (node);
+}
+
+DfsNode *
+dfs_node_make (DfsNode *dir, const char *name, mode_t mode, const char *target,
+               struct stat *out_stat, GCancellable *wait, GError **error)
+{
+  DFS_LOCK (&dir->cache->lock);
+  if (!prepare (dir, wait, error))
+    return NULL;
+  g_autoptr (DfsNode) node = NULL;
+  if (target != NULL)
+    node =
+        add_other (dir, name, S_IFLNK | 0777,
+                   dir->cache->options.raw_symlinks ? target : dfs_symlink_strip (target), error);
+  else if (!S_ISREG (mode))
+    node = add_other (dir, name, mode, NULL, error);
+  else if ((node = dfs_dir_add_file (dir, name, mode, TRUE, error)) != NULL
+           && !dfs_node_commit (node, error))
+    return NULL;
+  return confirm_made (node, dir, name, out_stat, wait, error);
+}
+
+DfsNode *
+dfs_node_link (DfsNode *self, DfsNode *dir, const char *name, struct stat *out_stat,
+               GCancellable *wait, GError **error)
+{
+  if (self->cache != dir->cache)
+    return fail_null (error, EXDEV, name);
+  DFS_LOCK (&dir->cache->lock);
+  g_autofree char *path = prepare (dir, wait, error) ? new_path (dir, name, error) : NULL;
+  if (path == NULL)
+    return NULL;
+  if (self->dir != NULL || self->names == NULL)
+    return fail_null (error, self->dir != NULL ? EPERM : ENOENT, name);
+  if (!dfs_node_commit (self, error))
+    return NULL;
+
+  g_autoptr (DfsNode) node =
+      S_ISLNK (self->mode) ? unborn_new (dir, self->mode) : dfs_node_ref (self);
+  g_autoptr (DfsOp) op = op_in_dir (DFS_CHANGE_LINK, node, dir, path);
+  op->change.flags |= DFS_CHANGE_WAS_ABSENT;
+  op->change.source = dfs_node_path (self);
+  if (node != self)
+    node->target = g_strdup (self->target);
+  if (!dfs_queue_add (dir->cache, &op, error))
+    return NULL;
+  dfs_dir_attach (dir, name, node);
+  node->links = ++self->links;
+  node->mtime = self->mtime;
+  node->ctime = dfs_now ();
+  touch_dir (dir, 0);
+  return confirm_made (node, dir, name, out_stat, wait, error);
+}
+
+/* Checks that @node can go, which for a directory needs its entries. */
+static gboolean
+check_removable (DfsNode *node, gboolean as_dir, GCancellable *wait, GError **error)
+{
+  if (as_dir != (node->dir != NULL))
+    return dfs_fail_errno (error, as_dir ? ENOTDIR : EISDIR, "Removing a file");
+  if (!as_dir)
+    return TRUE;
+  /* If it cannot be listed, the sandbox decides. */
+  g_autoptr (GError) failure = NULL;
+  if (!dfs_dir_refresh (node, wait, &failure) && !g_error_matches (failure, DFS_ERRNO, EACCES))
+    return dfs_propagate (error, &failure);
+  return g_hash_table_size (node->dir->names) == 0
+         || dfs_fail_errno (error, ENOTEMPTY, "Removing a directory");
+}
+
+/* Finds @name, if it exists, and checks that it can go. The result holds when this returns. */
+static gboolean
+find_victim (DfsNode *dir, const char *name, gboolean as_dir, DfsNode **out_node,
+             GCancellable *wait, GError **error)
+{
+  for (;;)
+    {
+      *out_node = dfs_dir_find (dir, name);
+      if (*out_node == NULL)
+        return TRUE;
+      g_autoptr (DfsNode) held = dfs_node_ref (*out_node);
+      if (!check_removable (held, as_dir, wait, error))
+        return FALSE;
+      if (dfs_dir_find (dir, name) == held)
+        return TRUE;
+    }
+}
+
+/* The sandbox has never heard of it. */
+static gboolean
+is_only_local (DfsNode *node)
+{
+  return node->unborn && node->pending == 0 && node->dirty != NULL;
+}
+
+/* Describes what @op removes. A file that is open gets a name in the scratch space. */
+static gboolean
+describe_victim (DfsOp *op, DfsNode *victim, GError **error)
+{
+  DfsChange *change = &op->change;
+  if (victim == NULL || is_only_local (victim))
+    {
+      change->flags |= DFS_CHANGE_WAS_ABSENT;
+      return TRUE;
+    }
+  if (!S_ISREG (victim->mode))
+    return TRUE;
+  if (victim->links > 1 && !dfs_node_commit (victim, error))
+    return FALSE;
+  change->flags |= DFS_CHANGE_WAS_FILE;
+  change->old_size = victim->dirty != NULL ? victim->dirty->change.old_size : victim->size;
+  change->old_mtime = victim->dirty != NULL ? victim->dirty->change.old_mtime : victim->mtime;
+  if (victim->opens > 0 && victim->names->next == NULL
+      && (change->old_size > 0 || victim->links > 1))
+    {
+      g_autofree char *id = dfs_random_id (16);
+      change->keep_as = g_strconcat (victim->cache->probe->session, "/open.", id, NULL);
+    }
+  return TRUE;
+}
+
+static void
+remove_name (DfsNode *dir, const char *name, const char *kept_as)
+{
+  DfsNode *node = dfs_dir_find (dir, name);
+  node->links = node->dir != NULL ? 0 : MAX (node->links, 1) - 1;
+  node->ctime = dfs_now ();
+  node->kept_as = g_strdup (kept_as);
+  touch_dir (dir, node->dir != NULL ? -1 : 0);
+  if (node->names->next == NULL)
+    dfs_node_orphan_dirty (node);
+  dfs_dir_detach (dir, name);
+}
+
+gboolean
+dfs_node_remove (DfsNode *dir, const char *name, gboolean is_dir, GCancellable *wait,
+                 GError **error)
+{
+  DFS_LOCK (&dir->cache->lock);
+  DfsNode *found;
+  if (!prepare (dir, wait, error) || !find_victim (dir, name, is_dir, &found, wait, error))
+    return FALSE;
+  if (found == NULL)
+    return dfs_fail_errno (error, ENOENT, "%s", name);
+  g_autoptr (DfsNode) node = dfs_node_ref (found);
+  g_autofree char *path = writable_path (dir, name, error);
+  if (path == NULL)
+    return FALSE;
+
+  g_autoptr (DfsOp) op = op_in_dir (is_dir ? DFS_CHANGE_RMDIR : DFS_CHANGE_UNLINK, node, dir, path);
+  if (!describe_victim (op, node, error))
+    return FALSE;
+  g_autofree char *kept_as = g_strdup (op->change.keep_as);
+  if (!is_only_local (node) && !dfs_queue_add (dir->cache, &op, error))
+    return FALSE;
+  remove_name (dir, name, kept_as);
+  return dfs_queue_confirm (node, path, wait, error);
+}
+
+static gboolean
+move (DfsNode *node, DfsNode *dir, const char *name, DfsNode *new_dir, const char *new_name,
+      GCancellable *wait, GError **error)
+{
+  g_autofree char *source = writable_path (dir, name, error);
+  g_autofree char *path = source != NULL ? writable_path (new_dir, new_name, error) : NULL;
+  if (path == NULL)
+    return FALSE;
+  if (dfs_path_is_within (path, source))
+    return dfs_fail_errno (error, EINVAL, "Moving %s into itself", source);
+  /* Half a file must not replace a whole one. */
+  DfsNode *victim = dfs_dir_find (new_dir, new_name);
+  if ((victim != NULL && node->dir == NULL && !dfs_refusals_check (dir->cache, source, error))
+      || !dfs_node_commit (node, error))
+    return FALSE;
+
+  g_autoptr (DfsOp) op = op_in_dir (DFS_CHANGE_RENAME, node, new_dir, path);
+  op->change.source = g_steal_pointer (&source);
+  op->change.flags |= dfs_node_is_locked (dir) ? DFS_CHANGE_UNLOCK : 0;
+  op->dirs[1] = dfs_node_ref (dir);
+  op->victim = victim != NULL && !is_only_local (victim) ? dfs_node_ref (victim) : NULL;
+  if (!describe_victim (op, victim, error))
+    return FALSE;
+  g_autofree char *kept_as = g_strdup (op->change.keep_as);
+  if (!dfs_queue_add (dir->cache, &op, error))
+    return FALSE;
+
+  if (victim != NULL)
+    remove_name (new_dir, new_name, kept_as);
+  dfs_dir_attach (new_dir, new_name, node);
+  dfs_dir_detach (dir, name);
+  node->ctime = dfs_now ();
+  touch_dir (new_dir, node->dir != NULL);
+  touch_dir (dir, node->dir != NULL ? -1 : 0);
+  return dfs_queue_confirm (node, path, wait, error);
+}
+
+gboolean
+dfs_node_rename (DfsNode *dir, const char *name, DfsNode *new_dir, const char *new_name,
+                 guint flags, GCancellable *wait, GError **error)
+{
+  if (dir->cache != new_dir->cache || (flags & ~RENAME_NOREPLACE) != 0)
+    return dfs_fail_errno (error, dir->cache != new_dir->cache ? EXDEV : EINVAL, "%s", name);
+  DFS_LOCK (&dir->cache->lock);
+  if (!prepare (dir, wait, error) || !dfs_dir_refresh (new_dir, wait, error))
+    return FALSE;
+  DfsNode *found = dfs_dir_find (dir, name);
+  DfsNode *victim = dfs_dir_find (new_dir, new_name);
+  if (found == NULL || (victim != NULL && flags != 0))
+    return dfs_fail_errno (error, found == NULL ? ENOENT : EEXIST, "%s", name);
+  if (victim == found)
+    return TRUE;
+
+  g_autoptr (DfsNode) node = dfs_node_ref (found);
+  if (!find_victim (new_dir, new_name, node->dir != NULL, &victim, wait, error))
+    return FALSE;
+  if (dfs_dir_find (dir, name) != node || victim == node)
+    return dfs_fail_errno (error, ENOENT, "%s", name);
+  return move (node, dir, name, new_dir, new_name, wait, error);
+}
