@@ -265,7 +265,7 @@ change_state (DfsHosted *self, const char *id, DfsState wanted, GCancellable *ca
       g_autoptr (json_object) sandbox = await (self, id, NULL, cancellable, error);
       if (sandbox == NULL || dfs_daytona_get_state (sandbox) == wanted)
         return sandbox != NULL;
-      if (dfs_error_is (refusal, DFS_ERROR_INVALID_REQUEST))
+      if (refusal != NULL && dfs_error_is (refusal, DFS_ERROR_INVALID_REQUEST))
         return dfs_fail (error, DFS_ERROR_INVALID_STATE, NULL, "%s", refusal->message);
 
       g_clear_error (&refusal);

@@ -8,8 +8,7 @@ enum
 {
   /* Until a note is this old, a list that agrees with it may still be showing an earlier time. */
   NOTE_SECONDS = 120,
-  /* How far the tag may be from Daytona's deadline: its rounding, and the two clocks' difference.
-   */
+  /* How far the tag may be from Daytona's deadline, through rounding and the two clocks. */
   EXPIRY_SLACK = 120,
 };
 
