@@ -24,8 +24,9 @@ find_layers (DfsNode *node, guint64 offset, guint64 *out_base_size)
     g_ptr_array_add (layers, &((DfsOp *) link->data)->change);
   for (guint i = 0; i < layers->len; i++)
     {
-      *out_base_size = MIN (*out_base_size, ((DfsChange *) layers->pdata[i])->kept);
-      if (*out_base_size <= offset)
+      guint64 kept = ((DfsChange *) layers->pdata[i])->kept;
+      *out_base_size = MIN (*out_base_size, kept);
+      if (kept <= offset)
         g_ptr_array_set_size (layers, (gint) i + 1);
     }
   return layers;
