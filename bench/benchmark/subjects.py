@@ -51,6 +51,8 @@ def linked_backend(name: str, **options: object) -> Iterator[Any]:
             emulator.url = f"http://127.0.0.1:{stack.enter_context(relay(emulator.port))}"
             if name == "gcp":
                 emulator.key_file = emulator.write_credentials(emulator.service_account())
+            elif name == "daytona":
+                emulator.toolbox_url = f"{emulator.url}/toolbox"
         yield backend
 
 

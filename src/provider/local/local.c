@@ -128,6 +128,14 @@ copy_folder (Local *self, const char *from, const char *to, GCancellable *cancel
                           "Cannot copy %s: %s", from, dfs_child_get_complaint (child)));
 }
 
+/* A delete may have cut short what has just been done. */
+static gboolean
+check_still_there (const DfsRecord *record, GError **error)
+{
+  return access (record->folder, F_OK) == 0
+         || dfs_fail (error, DFS_ERROR_NOT_FOUND, NULL, "%s has been deleted", record->info.name);
+}
+
 /* @source is nullable. */
 static gboolean
 fill_folders (DfsProvider *provider, const DfsRecord *source, const DfsRecord *draft,
@@ -145,7 +153,8 @@ fill_folders (DfsProvider *provider, const DfsRecord *source, const DfsRecord *d
   g_autofree char *old_work = work_folder (source);
   g_autofree char *old_home = dfs_record_path (source, "home");
   return copy_folder (self, old_work, work, cancellable, error)
-         && copy_folder (self, old_home, home, cancellable, error);
+         && copy_folder (self, old_home, home, cancellable, error)
+         && check_still_there (source, error);
 }
 
 /* A copy gets a working directory of its own, so it never overwrites the pool's workingDir. */
@@ -381,10 +390,7 @@ local_exec (DfsProvider *provider, const char *id, const DfsExecRequest *request
   if (child == NULL)
     return NULL;
   g_autoptr (GBytes) output = dfs_child_finish_exec (child, provider, request, cancellable, error);
-  if (output == NULL || access (record->folder, F_OK) == 0)
-    return g_steal_pointer (&output);
-  dfs_fail (error, DFS_ERROR_NOT_FOUND, NULL, "The sandbox %s has been deleted", record->info.name);
-  return NULL;
+  return output != NULL && check_still_there (record, error) ? g_steal_pointer (&output) : NULL;
 }
 
 const DfsAdapter dfs_adapter_local = {
