@@ -98,6 +98,7 @@ call (CloudRun *self, const char *verb, const DfsRecord *record, const char *con
   spawn.argv = (const char *const *) argv;
   spawn.envp = (const char *const *) self->envp;
   self->stored.parent.stats.requests++;
+  g_debug ("%s: sandbox %s %s", self->stored.parent.config->name, verb, argv[2]);
   return dfs_child_run (&spawn, cancellable, error);
 }
 

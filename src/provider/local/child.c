@@ -375,9 +375,13 @@ dfs_child_finish_exec (DfsChild *self, DfsProvider *provider, const DfsExecReque
 {
   provider->stats.requests++;
   provider->stats.bytes_sent += (gint64) strlen (request->script);
+  gint64 started = g_get_monotonic_time ();
   GBytes *output = dfs_child_wait (self, request->silence, cancellable, error);
-  if (output != NULL)
-    provider->stats.bytes_received += (gint64) g_bytes_get_size (output);
+  gsize received = output != NULL ? g_bytes_get_size (output) : 0;
+  provider->stats.bytes_received += (gint64) received;
+  g_debug ("%s: a command of %zu bytes %s with %zu bytes after %" G_GINT64_FORMAT " ms",
+           provider->config->name, strlen (request->script), output != NULL ? "ended" : "failed",
+           received, (g_get_monotonic_time () - started) / 1000);
   return output;
 }
 
