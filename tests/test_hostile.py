@@ -2,10 +2,10 @@
 
 import base64
 import errno
-import gzip
 import hashlib
 import os
 import re
+import zlib
 
 import pytest
 
@@ -23,10 +23,10 @@ def record(path, kind="f", size="1", target=""):
 def forge_listings(sandbox, script):
     """From now on, `script` answers whenever find is asked for a directory's entries."""
     os.listdir(sandbox.files)
-    sandbox.guest.replace_program("find", f"""#!/bin/sh
+    sandbox.guest.replace_program("find", f"""
 case "$*" in
   *'-mindepth 1 -maxdepth 1 -printf'*) {script} ;;
-  *) exec /usr/bin/find "$@" ;;
+  *) exec "$real" "$@" ;;
 esac
 """)
     sandbox.ctl("refresh")
@@ -80,7 +80,7 @@ def test_a_forged_listing_is_refused(sandbox, case):
     forge_listings(sandbox, f"printf '{text}'")
     assert_refused(sandbox, words)
 
-    sandbox.guest.replace_program("find", '#!/bin/sh\nexec /usr/bin/find "$@"\n')
+    sandbox.guest.replace_program("find", None)
     assert os.listdir(sandbox.files) == ["real"]
     assert (sandbox.files / "real").read_text() == "kept"
 
@@ -90,9 +90,9 @@ def test_a_killed_find_is_no_empty_directory(sandbox):
     assert_refused(sandbox, "incomplete listing")
 
 
-def test_a_cycle_ends_at_the_limit_on_paths(sandbox):
+def test_endless_depth_ends_at_the_limit_on_paths(sandbox):
     name = "d" * 250
-    forge_listings(sandbox, f'printf "{record("%s/" + name, "d")}" "$1"')
+    sandbox.must(f"for i in $(seq 20); do mkdir {name} && cd {name}; done")
     fd = os.open(sandbox.files, os.O_RDONLY)
     try:
         with fails_with(errno.ENAMETOOLONG):
@@ -102,6 +102,7 @@ def test_a_cycle_ends_at_the_limit_on_paths(sandbox):
                 os.close(parent)
     finally:
         os.close(fd)
+        sandbox.must(f"rm -r {name}")
 
 
 @pytest.mark.unsanitized
@@ -114,7 +115,9 @@ def test_a_directory_past_the_limit(sandbox):
 @pytest.mark.unsanitized
 def test_a_gzip_bomb(sandbox, emulator):
     os.listdir(sandbox.files)
-    bomb = gzip.compress(bytes(600 << 20), 6)
+    packer = zlib.compressobj(wbits=31)
+    first, again = (packer.compress(bytes(1 << 20)) + packer.flush(zlib.Z_FULL_FLUSH) for _ in "12")
+    bomb = first + again * 1000
     forge_replies(emulator, lambda mark: framed(mark, bomb))
     sandbox.ctl("refresh")
     assert_refused(sandbox, "exceeds its limit")
