@@ -248,6 +248,12 @@ show_step (const char *message, G_GNUC_UNUSED gpointer data)
 static gboolean
 set_up (Setup *setup, GError **error)
 {
+  g_autofree char *key = setup->secret != NULL ? dfs_config_secret_file (setup->secret) : NULL;
+  if (key != NULL && !g_file_test (key, G_FILE_TEST_EXISTS))
+    return dfs_fail (error, DFS_ERROR_CONFIG,
+                     "Store the key with 'differently admin secret put NAME --from-file FILE'",
+                     "No stored secret has the name that --secret gives");
+
   g_autoptr (GStrvBuilder) builder = g_strv_builder_new ();
   add_setting (builder, "adapter", GCP_ADAPTER);
   add_setting (builder, "trust", "external");

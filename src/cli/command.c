@@ -67,6 +67,15 @@ add_entry (GOptionContext *context, GOptionEntry entry)
   g_option_context_add_main_entries (context, entries, NULL);
 }
 
+/* GLib's usage line has an ellipsis, which a locale that is not UTF-8 would show as '?'. */
+static void
+print_plainly (const char *text)
+{
+  g_autoptr (GString) plain = g_string_new (text);
+  g_string_replace (plain, "\u2026", "...", 0);
+  fputs (plain->str, stdout);
+}
+
 GStrv
 dfs_command_parse (const DfsCommand *self, char **args, const GOptionEntry *entries, guint least,
                    guint most)
@@ -74,6 +83,7 @@ dfs_command_parse (const DfsCommand *self, char **args, const GOptionEntry *entr
   g_autofree char *program = g_strconcat ("differently ", self->name, NULL);
   g_autofree char *examples = g_strconcat ("Examples:\n", self->examples, NULL);
   g_set_prgname (program);
+  g_set_print_handler (print_plainly);
 
   g_auto (GStrv) words = NULL;
   g_autoptr (GOptionContext) context = g_option_context_new (self->synopsis);
