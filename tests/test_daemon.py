@@ -99,7 +99,7 @@ def test_as_fstab_mounts_it(unmounted):
     given = (f"rw,noauto,nofail,_netdev,user,x-systemd.automount,suid,dev,noexec,"
              f"config={unmounted.config_file}")
     with in_background(unmounted, "a,b", unmounted.path, "-t", "fuse.differentlyfs", "-o", given,
-                       command="mount.fuse3") as (source, kind, options):
+                       command="/sbin/mount.fuse3") as (source, kind, options):
         assert (source, kind) == ("a,b", "fuse.differentlyfs")
         assert {"nosuid", "nodev", "noexec"} <= options
 
@@ -177,7 +177,7 @@ def test_sigterm_sends_open_files_and_leaves_jobs_running(mount, sandbox):
         mount.process.terminate()
         assert mount.process.wait(60) == 0
         assert not mount.mounted
-        assert "not connected" in writer.stderr.read()
+        assert "write error" in writer.stderr.read()
     mount.wait()
     with fails_with(errno.ENOTCONN):
         os.close(fd)

@@ -4,6 +4,7 @@ import errno
 import json
 import os
 import re
+import signal
 import subprocess
 
 import pytest
@@ -13,6 +14,7 @@ from harness.tools import fails_with, sh, wait_for
 local = pytest.mark.backends("local")
 gcp = pytest.mark.backends("gcp")
 
+LIBFUSE = tuple(map(int, sh("pkg-config --modversion fuse3").stdout.split(".")[:2]))
 SANDBOX_ENTRIES = ["ctl", "errors", "exit_code", "files", "info", "status", "stderr", "stdout"]
 
 
@@ -221,6 +223,8 @@ def test_a_stalled_sandbox_holds_up_nothing_else(mount, sandbox, emulator):
 
     interrupted = readers.pop()
     interrupted.terminate()
-    assert interrupted.communicate(timeout=20)[0] == b""
+    if LIBFUSE >= (3, 14):  # before, lookups in one directory queue in the kernel
+        assert interrupted.wait(20) == -signal.SIGTERM
     emulator.faults.clear()
+    interrupted.communicate()
     assert [int(reader.communicate()[0]) for reader in readers] == list(range(1, 15))

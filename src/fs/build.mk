@@ -19,6 +19,7 @@ differentlyfs_SOURCES = \
 	src/fs/inodes.c src/fs/inodes.h \
 	src/fs/layout.c src/fs/layout.h \
 	src/fs/listing.c src/fs/listing.h \
+	src/fs/parallel.c src/fs/parallel.h \
 	src/fs/ops.c src/fs/ops.h \
 	src/fs/signals.c src/fs/signals.h \
 	src/fs/tasks.c src/fs/tasks.h \

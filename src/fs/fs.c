@@ -4,6 +4,7 @@
 #include "fs/handle.h"
 #include "fs/inodes.h"
 #include "fs/ops.h"
+#include "fs/parallel.h"
 
 enum
 {
@@ -73,6 +74,7 @@ dfs_fs_mount (DfsFs *self, DfsPools *pools, GError **error)
                      "Check that fuse3 is installed, that you can open /dev/fuse, and that the "
                      "directory is yours",
                      "Cannot mount on %s", self->mountpoint);
+  dfs_ask_for_parallel_lookups (self);
   self->pools = pools;
   dfs_inodes_init (self);
   DFS_LOCK (&self->lock);

@@ -36,9 +36,13 @@ run (fuse_req_t req, DfsHandler handler, DfsRequest *request)
 }
 
 static void
-on_init (void *fs G_GNUC_UNUSED, struct fuse_conn_info *connection)
+on_init (void *data, struct fuse_conn_info *connection)
 {
-  connection->want |= connection->capable & (FUSE_CAP_ATOMIC_O_TRUNC | FUSE_CAP_AUTO_INVAL_DATA);
+  DfsFs *fs = data;
+  g_atomic_int_set (&fs->answering_init, TRUE);
+  connection->want |=
+      connection->capable
+      & (FUSE_CAP_ATOMIC_O_TRUNC | FUSE_CAP_AUTO_INVAL_DATA | FUSE_CAP_PARALLEL_DIROPS);
   /* The kernel's write-back cache would keep its own idea of a file's size, and corrupt appends. */
   connection->want &= ~(unsigned) FUSE_CAP_WRITEBACK_CACHE;
   connection->max_write = MAX_WRITE_BYTES;

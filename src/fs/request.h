@@ -24,6 +24,8 @@ struct DfsFs
   gid_t gid;
   time_t started;
 
+  gint answering_init; /* atomic: the next message to the kernel answers its INIT */
+
   GMutex lock;        /* for the rest */
   GQueue handles;     /* of DfsHandle */
   GHashTable *parked; /* by serial number */

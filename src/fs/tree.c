@@ -142,7 +142,7 @@ tree_make (DfsRequest *request, GCancellable *wait, GError **error)
       dfs_pool_create (pool, &(DfsCreateOptions){ .name = request->name }, wait, &failure);
   if (sandbox == NULL)
     {
-      dfs_report (dir->pool, request->name, failure);
+      dfs_report (dir->pool, dfs_name_is_valid (request->name) ? request->name : NULL, failure);
       return dfs_propagate (error, &failure);
     }
   g_auto (DfsChild) child = dfs_layout_sandbox (dir, sandbox);
