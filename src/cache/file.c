@@ -11,6 +11,7 @@ file_new (DfsNode *node, int flags)
   self->node = dfs_node_ref (node);
   self->flags = flags;
   node->opens++;
+  node->writers += (flags & O_ACCMODE) != O_RDONLY;
   node->mappable += (flags & O_ACCMODE) == O_RDWR;
   g_hash_table_add (node->cache->open, node);
   return self;
@@ -148,6 +149,8 @@ dfs_file_release (DfsFile *self)
   g_autoptr (DfsNode) node = self->node;
   DfsCache *cache = node->cache;
   DFS_LOCK (&cache->lock);
+  gboolean writer = (self->flags & O_ACCMODE) != O_RDONLY;
+  node->writers -= writer;
   node->mappable -= (self->flags & O_ACCMODE) == O_RDWR;
   if (--node->opens == 0)
     g_hash_table_remove (cache->open, node);
@@ -157,8 +160,7 @@ dfs_file_release (DfsFile *self)
   /* This can arrive after the next open has truncated the file. If the journal is full, the
    * sender tries again. */
   g_autoptr (GError) error = NULL;
-  gboolean writer = (self->flags & O_ACCMODE) != O_RDONLY;
-  if ((node->opens == 0 || (writer && !dfs_node_is_rewrite (node)))
+  if ((node->writers == 0 || (writer && !dfs_node_is_rewrite (node)))
       && !dfs_node_commit (node, &error))
     dfs_report_own (cache, error);
   if (node->opens == 0 && node->names == NULL)

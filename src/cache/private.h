@@ -77,6 +77,7 @@ struct DfsNode
 
   guint downloads; /* under way */
   guint opens;
+  guint writers;
   guint mappable; /* opens through which mapped pages can be written */
   int refusal;    /* the errno that its open files give */
   guint unborn : 1;

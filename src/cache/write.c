@@ -5,6 +5,8 @@
 #include "cache/spool.h"
 
 #define MAX_FILE_BYTES (G_GUINT64_CONSTANT (1) << 50)
+/* A held change must come after any batch that a replay finds under way, as it is in none. */
+#define HELD_SEQ_OFFSET (G_GUINT64_CONSTANT (1) << 32)
 
 enum
 {
@@ -190,7 +192,7 @@ dfs_node_hold (DfsNode *self, GError **error)
     return TRUE;
   if (op->held_seq != 0)
     dfs_journal_unset_change (cache->journal, op->held_seq);
-  op->change.seq = ++cache->last_seq;
+  op->change.seq = ++cache->last_seq + HELD_SEQ_OFFSET;
   dfs_journal_set_root (cache->journal, cache->probe->root);
   dfs_journal_set_change (cache->journal, &op->change);
   if (!dfs_journal_commit (cache->journal, FALSE, error))
@@ -259,7 +261,7 @@ dfs_commit_overdue (DfsCache *self)
   for (GList *link = nodes; link != NULL; link = link->next)
     {
       g_autoptr (DfsNode) node = dfs_node_ref (link->data);
-      if (node->names == NULL || (node->opens > 0 && dfs_node_is_rewrite (node)))
+      if (node->names == NULL || (node->writers > 0 && dfs_node_is_rewrite (node)))
         continue;
       if (now >= node->dirty->made_at + DFS_MILLISECONDS (OVERDUE_MILLISECONDS))
         {

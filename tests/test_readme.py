@@ -1,0 +1,34 @@
+"""The README's examples work as written, and the manual's links lead somewhere."""
+
+import re
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from harness.tools import sh
+
+TOP = Path(__file__).resolve().parent.parent
+
+
+def test_the_examples(make_mount):
+    home = make_mount(config=False, start=False)
+    readme = (TOP / "README.md").read_text()
+    script = "\n".join(re.findall(r"^```sh\n(.*?)^```", readme, re.M | re.S))
+    promised = re.findall(r" # (.*)$", script, re.M)
+    try:
+        done = sh(f"set -e; mkdir ~/sbx; differentlyfs ~/sbx\n{script}\ndifferently unmount ~/sbx",
+                  home.home, home.env)
+    finally:
+        subprocess.run(["fusermount3", "-uzq", home.home / "sbx"])
+    lines = iter(done.stdout.splitlines())
+    assert len(promised) >= 5
+    assert [line for line in promised if line in lines] == promised, done
+
+
+def test_the_links():
+    pages = [TOP / "README.md", *TOP.glob("doc/**/*.md")]
+    links = [(page, link) for page in pages
+             for link in re.findall(r"\]\(([^):#]+)(?:#[^)]*)?\)", page.read_text())]
+    assert len(links) > len(pages)
+    assert [(page.name, link) for page, link in links if not (page.parent / link).exists()] == []
