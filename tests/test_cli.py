@@ -163,6 +163,14 @@ def test_unmount_waits_for_what_is_pending(sandbox, mount, emulator):
 
 
 @gcp_only
+def test_unmount_right_after_a_bare_truncation(sandbox, mount):
+    sandbox.must("echo old > f")
+    root = sandbox.root
+    sh(f": > {sandbox.files}/f; differently unmount {mount.path}", env=mount.env)
+    assert (root / "f").read_text() == "" and mount.wait() == 0
+
+
+@gcp_only
 @pytest.mark.options("retry_timeout=1", "cache_timeout=600")
 @pytest.mark.parametrize("trouble", ["outage", "refusal", "deletion"])
 def test_unmount_fails_if_anything_is_left(sandbox, mount, emulator, trouble):
@@ -175,7 +183,7 @@ def test_unmount_fails_if_anything_is_left(sandbox, mount, emulator, trouble):
         emulator.delete_sandbox("box")
     (sandbox.files / "f").write_text("left")
     if trouble == "deletion":
-        wait_for(lambda: "not_found" in mount.errors())
+        wait_for(lambda: "never reached" in mount.errors())
     done = mount.cli("unmount", mount.path, check=False)
     assert not mount.mounted
     mount.wait()

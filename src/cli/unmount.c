@@ -20,19 +20,21 @@ typedef struct
   gint64 bytes;
   gint64 changes;
   gint64 refused;
+  gint64 stranded; /* their sandbox has gone, so waiting does not help */
 } Backlog;
 
-/* Adds a pool's stats or a sandbox's info. Returns whether it held anything. */
+/* Adds a pool's stats or a sandbox's info. Returns whether that has changes to wait for. */
 static gboolean
 backlog_add (Backlog *self, json_object *counters)
 {
-  Backlog more = { dfs_json_get_int (counters, "pending_bytes", 0),
-                   dfs_json_get_int (counters, "pending_changes", 0),
-                   dfs_json_get_int (counters, "refused_changes", 0) };
-  self->bytes += more.bytes;
-  self->changes += more.changes;
-  self->refused += more.refused;
-  return more.bytes > 0 || more.changes > 0 || more.refused > 0;
+  gint64 bytes = dfs_json_get_int (counters, "pending_bytes", 0);
+  gint64 changes = dfs_json_get_int (counters, "pending_changes", 0);
+  gint64 refused = dfs_json_get_int (counters, "refused_changes", 0);
+  self->bytes += bytes;
+  self->changes += changes;
+  self->refused += refused;
+  self->stranded += dfs_json_get_int (counters, "stranded_changes", 0);
+  return bytes > 0 || changes > 0 || refused > 0;
 }
 
 /* Returns: (transfer full): the directories of the pools that hold changes */
@@ -152,13 +154,14 @@ drain (const char *mount, GError **error)
       g_prefix_error (error, "Cannot tell whether everything landed. ");
       return FALSE;
     }
-  if (synced && after->len == 0)
+  if (synced && after->len == 0 && backlog.stranded == 0)
     return TRUE;
   return dfs_fail (error, DFS_ERROR_UNAVAILABLE,
-                   "The state directory keeps them: mount it again and read the errors file",
+                   "The next mount sends those that are pending; the others are in the folder "
+                   "'refused' of the state directory",
                    "Not all changes have landed: %" G_GINT64_FORMAT " pending, %" G_GINT64_FORMAT
-                   " refused",
-                   backlog.changes, backlog.refused);
+                   " refused, %" G_GINT64_FORMAT " for a sandbox that has gone",
+                   backlog.changes, backlog.refused, backlog.stranded);
 }
 
 static gboolean
