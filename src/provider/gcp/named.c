@@ -5,6 +5,8 @@
 /* Each create lists before and after. In a run of them one list serves as both, which saves a
  * third of the round trips, and a name that was taken in between still shows in the next. */
 #define LIST_STAYS_FRESH DFS_MILLISECONDS (250)
+/* The time that an unanswered create gets to show in the list. */
+#define LATE_ARRIVAL DFS_SECONDS (1)
 
 static const struct
 {
@@ -235,7 +237,7 @@ typedef struct
   DfsGcp *gcp;
   const DfsGcpCreate *create;
   GCancellable *cancellable;
-  gboolean uncertain; /* a request went unanswered, and may have made one too */
+  guint unanswered; /* requests that may each have made one too */
   gboolean accepted;
 } Claim;
 
@@ -265,15 +267,22 @@ delete_loser (const Claim *self, json_object *item)
   dfs_report (self->gcp->parent.config->name, NULL, failure);
 }
 
+/* Nobody uses these, whoever made them. */
+static void
+delete_younger (const Claim *self, GPtrArray *holders)
+{
+  for (guint i = 1; holders != NULL && i < holders->len; i++)
+    delete_loser (self, holders->pdata[i]);
+}
+
 /* Picks ours from @holders when no reply has told its ID. */
 static json_object *
 adopt (const Claim *self, GPtrArray *holders, GError **error)
 {
-  if (holders->len == 1)
+  delete_younger (self, holders);
+  /* If there are more than we can have made, the oldest may be another mount's. */
+  if (holders->len != 0 && holders->len <= self->unanswered)
     return json_object_get (holders->pdata[0]);
-  /* Nobody uses the younger ones. The oldest may be another mount's, so it cannot count as ours. */
-  for (guint i = 1; i < holders->len; i++)
-    delete_loser (self, holders->pdata[i]);
   if (holders->len == 0)
     dfs_fail (error, DFS_ERROR_SANDBOX_FAILED, NULL, "The new %s is not listed",
               kinds[self->create->kind].noun);
@@ -293,10 +302,14 @@ settle (const Claim *self, json_object *ours, GError **error)
   json_object *oldest = holders != NULL && holders->len != 0 ? holders->pdata[0] : ours;
   if (g_strcmp0 (dfs_gcp_item_get_id (oldest), dfs_gcp_item_get_id (ours)) == 0
       || dfs_gcp_item_compare (ours, oldest) < 0)
-    return json_object_get (ours);
+    {
+      if (self->unanswered != 0)
+        delete_younger (self, holders);
+      return json_object_get (ours);
+    }
 
   delete_loser (self, ours);
-  if (self->uncertain)
+  if (self->unanswered != 0)
     return json_object_get (oldest);
   fail_taken (self->create->kind, self->create->name, error);
   return NULL;
@@ -327,6 +340,7 @@ follow (Claim *self, json_object *operation, GError **error)
   const char *id = dfs_gcp_operation_get_result (done);
   if (id == NULL)
     {
+      self->unanswered++;
       g_autoptr (GPtrArray) holders = find_holders (self, error);
       return holders != NULL ? adopt (self, holders, error) : NULL;
     }
@@ -347,10 +361,14 @@ post (Claim *self, GError **error)
       if (operation != NULL)
         return follow (self, operation, error);
 
-      self->uncertain |= dfs_error_is (failure, DFS_ERROR_OUTCOME_UNKNOWN);
+      if (dfs_error_is (failure, DFS_ERROR_OUTCOME_UNKNOWN))
+        {
+          self->unanswered++;
+          retry.delay = MAX (retry.delay, LATE_ARRIVAL);
+        }
       g_autoptr (GError) last = NULL;
       gboolean again = dfs_retry_again (&retry, failure, self->cancellable, &last);
-      if (self->uncertain)
+      if (self->unanswered != 0)
         {
           g_autoptr (GPtrArray) holders = find_holders (self, error);
           if (holders == NULL || holders->len != 0)

@@ -164,10 +164,7 @@ on_connected (void *data, char *remote G_GNUC_UNUSED, char *local G_GNUC_UNUSED,
   /* When a reused connection dies unanswered, libcurl sends the request again, even a POST. */
   Transfer *self = data;
   if (self->sent && !self->may_resend)
-    {
-      g_strlcpy (self->reason, "the connection closed before the reply", sizeof self->reason);
-      return CURL_PREREQFUNC_ABORT;
-    }
+    return CURL_PREREQFUNC_ABORT;
   self->sent = TRUE;
   return CURL_PREREQFUNC_OK;
 }
@@ -377,6 +374,8 @@ explain (const Line *self, CURLcode result, gint64 silence, GError **error)
   else if (transfer->silent)
     dfs_fail (error, code, NULL, "No answer from %s for %.0f s", self->origin,
               (double) silence / G_USEC_PER_SEC);
+  else if (result == CURLE_ABORTED_BY_CALLBACK)
+    dfs_fail (error, code, NULL, "The connection to %s closed before the reply", self->origin);
   else if (result == CURLE_PEER_FAILED_VERIFICATION || result == CURLE_SSL_CACERT_BADFILE)
     dfs_fail (error, DFS_ERROR_UNAVAILABLE,
               "Check the URL and the clock, or name the authorities to trust in SSL_CERT_FILE",
