@@ -1,6 +1,7 @@
 AM_CPPFLAGS = -include config.h -I$(srcdir)/src -Isrc -DG_LOG_DOMAIN=\"differently\" $(DEPS_CFLAGS)
 AM_CFLAGS = $(WARN_CFLAGS) $(SANITIZE_CFLAGS)
 LDADD = libdifferently.a $(DEPS_LIBS) -lm
+ARFLAGS = cr
 
 # Every layer below src/fs/, shared by both programs and the unit tests.
 noinst_LIBRARIES = libdifferently.a

@@ -11,4 +11,5 @@ typedef struct
   atomic_llong bytes_received;
   atomic_llong cache_hits;
   atomic_llong cache_misses;
+  atomic_llong stranded_changes; /* were pending when their sandbox expired or vanished */
 } DfsStats;

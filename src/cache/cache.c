@@ -130,6 +130,8 @@ close_journal (DfsCache *self, DfsCloseMode mode)
   g_autoptr (GPtrArray) changes = g_ptr_array_new ();
   for (GList *link = self->queue.head; link != NULL; link = link->next)
     g_ptr_array_add (changes, &((DfsOp *) link->data)->change);
+  if (mode == DFS_CLOSE_RESCUE)
+    self->stats->stranded_changes += changes->len;
   if (mode == DFS_CLOSE_KEEP
       || (mode == DFS_CLOSE_RESCUE
           && !dfs_rescue_all (self->options.state_dir, self->pool, self->name, changes)))

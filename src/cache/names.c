@@ -222,6 +222,7 @@ dfs_node_link (DfsNode *self, DfsNode *dir, const char *name, struct stat *out_s
   op->change.source = dfs_node_path (self);
   if (node != self)
     node->target = g_strdup (self->target);
+  node->twin = self->twin;
   if (!dfs_queue_add (dir->cache, &op, error))
     return NULL;
   dfs_dir_attach (dir, name, node);
@@ -374,6 +375,14 @@ move (DfsNode *node, DfsNode *dir, const char *name, DfsNode *new_dir, const cha
   return dfs_queue_confirm (node, path, wait, error);
 }
 
+static gboolean
+is_same_file (const DfsNode *a, const DfsNode *b)
+{
+  return a->twin == b->twin
+         || (a->links > 1 && b->links > 1 && a->base.ino != 0 && a->base.ino == b->base.ino
+             && a->base.dev == b->base.dev && a->dir == NULL);
+}
+
 gboolean
 dfs_node_rename (DfsNode *dir, const char *name, DfsNode *new_dir, const char *new_name,
                  guint flags, GCancellable *wait, GError **error)
@@ -387,7 +396,7 @@ dfs_node_rename (DfsNode *dir, const char *name, DfsNode *new_dir, const char *n
   DfsNode *victim = dfs_dir_find (new_dir, new_name);
   if (found == NULL || (victim != NULL && flags != 0))
     return dfs_fail_errno (error, found == NULL ? ENOENT : EEXIST, "%s", name);
-  if (victim == found)
+  if (victim != NULL && is_same_file (victim, found))
     return TRUE;
 
   g_autoptr (DfsNode) node = dfs_node_ref (found);

@@ -58,6 +58,7 @@ struct DfsNode
   gint64 mtime;
   gint64 ctime;
   char *target;
+  guint64 twin; /* a symlink's: the ino of the node that it was hard-linked from, or its own */
   GSList *names;
   DfsDir *dir;
 
@@ -305,7 +306,8 @@ void dfs_flight_free (DfsFlight *self);
 /* settle.c */
 gboolean dfs_settle_flight (DfsCache *self, const DfsBatchResult *result, GError **error);
 void dfs_settle_no_room (DfsCache *self, guint64 last_seq, int number);
-void dfs_op_doom (DfsOp *self, int number);
+/* @cause: (nullable): in place of the errno's own words */
+void dfs_op_doom (DfsOp *self, int number, const char *cause);
 
 /* refuse.c */
 /* Sets the first op aside, with those that depend on it. Releases the lock meanwhile. */

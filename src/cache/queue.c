@@ -107,7 +107,7 @@ take_replay (DfsCache *self, DfsReplay *replay)
           || op->change.kind == DFS_CHANGE_UNLINK)
         op->change.flags |= DFS_CHANGE_GUARDED;
       if (g_hash_table_contains (replay->damaged, change))
-        dfs_op_doom (op, EBADMSG);
+        dfs_op_doom (op, EIO, "its data in the journal is damaged");
       push (self, op);
     }
   self->replayed_seq = self->taken_seq = self->urgent_seq = self->last_seq;

@@ -160,11 +160,7 @@ dfs_refuse_first (DfsCache *self, GError **error)
 {
   DfsOp *first = self->queue.head->data;
   if (first->doom == NULL)
-    {
-      g_autofree char *what = dfs_change_describe (&first->change);
-      g_set_error (&first->doom, DFS_ERRNO, EIO,
-                   "%s: outcome unknown, as the sandbox has no record of it", what);
-    }
+    dfs_op_doom (first, EIO, "outcome unknown, as the sandbox has no record of it");
   if (self->rescue_dir == NULL)
     self->rescue_dir = dfs_rescue_make_dir (self->options.state_dir, self->pool, self->name, error);
   g_autoptr (GPtrArray) ops =
@@ -208,7 +204,7 @@ dfs_refusals_check (DfsCache *self, const char *path, GError **error)
     if (path == NULL || dfs_path_is_within (key, path))
       {
         const GError *refusal = value;
-        g_set_error (error, DFS_ERRNO, refusal->code, "%s. " REMEDY, refusal->message);
+        g_propagate_error (error, g_error_copy (refusal));
         return FALSE;
       }
   return TRUE;

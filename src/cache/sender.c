@@ -148,7 +148,7 @@ doom_if_root_moved (DfsCache *self, DfsProbe *probe)
     return;
   for (GList *link = self->queue.head;
        link != NULL && ((DfsOp *) link->data)->change.seq <= self->replayed_seq; link = link->next)
-    dfs_op_doom (link->data, EREMCHG);
+    dfs_op_doom (link->data, EIO, "the pool's root has changed since it was made");
 }
 
 static gboolean

@@ -7,16 +7,13 @@ enum
 };
 
 void
-dfs_op_doom (DfsOp *self, int number)
+dfs_op_doom (DfsOp *self, int number, const char *cause)
 {
+  if (cause == NULL || *cause == '\0')
+    cause = number == ESTALE ? "someone else changed it meanwhile" : g_strerror (number);
   g_autofree char *what = dfs_change_describe (&self->change);
-  const char *cause = number == ESTALE    ? "someone else changed it meanwhile"
-                      : number == EBADMSG ? "its data in the journal is damaged"
-                      : number == EREMCHG ? "the pool's root has changed since it was made"
-                                          : g_strerror (number);
   g_clear_error (&self->doom);
-  g_set_error (&self->doom, DFS_ERRNO, number == EBADMSG || number == EREMCHG ? EIO : number,
-               "%s failed: %s", what, cause);
+  g_set_error (&self->doom, DFS_ERRNO, number, "%s failed: %s", what, cause);
 }
 
 static DfsOp *
@@ -31,7 +28,11 @@ dfs_settle_no_room (DfsCache *self, guint64 last_seq, int number)
 {
   DfsOp *first = self->queue.head->data;
   if (first->change.seq == last_seq || first->change.seq <= self->single_seq)
-    dfs_op_doom (first, number);
+    {
+      g_autofree char *cause =
+          g_strconcat (g_strerror (number), ", in the sandbox's scratch space", NULL);
+      dfs_op_doom (first, number, cause);
+    }
   self->single_seq = MAX (self->single_seq, last_seq);
 }
 
@@ -110,7 +111,7 @@ note_no_session (DfsCache *self, DfsFlight *flight, DfsOp *next)
     return;
   dfs_remote_expire_probe (self->remote, flight->probe);
   if (self->sessionless && next != NULL && dfs_queue_holds (self, self->single_seq))
-    dfs_op_doom (next, ENOSPC);
+    dfs_op_doom (next, ENOSPC, NULL);
   if (self->sessionless)
     self->single_seq = flight->last_seq;
   self->sessionless = self->fruitless > 1;
@@ -137,7 +138,7 @@ dfs_settle_flight (DfsCache *self, const DfsBatchResult *result, GError **error)
   else if (next != NULL && result->no_room)
     dfs_settle_no_room (self, flight->last_seq, result->failure);
   else if (next != NULL && result->failure != 0 && !flight->grouped)
-    dfs_op_doom (next, result->failure);
+    dfs_op_doom (next, result->failure, result->complaint);
   else if (next != NULL)
     self->ungrouped_seq = flight->last_seq;
   if (flight->turn.unrecorded)

@@ -9,7 +9,7 @@ dfs_node_new (DfsCache *cache, guint32 mode)
   DfsNode *self = g_new0 (DfsNode, 1);
   g_atomic_ref_count_init (&self->refs);
   self->cache = dfs_cache_ref (cache);
-  self->ino = self->content = dfs_chunks_new_id ();
+  self->ino = self->twin = self->content = dfs_chunks_new_id ();
   self->mode = self->base.mode = mode;
   self->links = S_ISDIR (mode) ? 2 : 1;
   self->atime = self->mtime = self->ctime = dfs_now ();

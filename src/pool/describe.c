@@ -170,6 +170,7 @@ dfs_pool_describe_stats (DfsPool *self)
   dfs_json_set_int (stats, "retries", counts->retries);
   dfs_json_set_int (stats, "bytes_sent", counts->bytes_sent);
   dfs_json_set_int (stats, "bytes_received", counts->bytes_received);
+  dfs_json_set_int (stats, "stranded_changes", counts->stranded_changes);
   dfs_json_set_int (stats, "cache_hits", counts->cache_hits);
   dfs_json_set_int (stats, "cache_misses", counts->cache_misses);
 

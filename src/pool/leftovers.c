@@ -33,6 +33,8 @@ try_recovery (DfsPool *self, const DfsLeftover *leftover, GCancellable *cancella
   if (info == NULL || info->state != DFS_STATE_GONE)
     return FALSE;
   dfs_cache_rescue_leftover (self->provider->state_dir, leftover);
+  /* A journal holds at least one change. */
+  self->provider->stats.stranded_changes++;
   return TRUE;
 }
 

@@ -97,6 +97,8 @@ dfs_batch_parse_result (GBytes *reply, DfsBatchResult *out_result, GError **erro
           out_result->no_room = records.note == 'W';
           out_result->failure =
               dfs_errno_from_text (records.text, out_result->no_room ? ENOSPC : EIO);
+          if (out_result->failure == EIO)
+            g_strlcpy (out_result->complaint, records.text, sizeof out_result->complaint);
         }
       for (gsize i = 0; records.note == 'R' && i < G_N_ELEMENTS (outcomes); i++)
         if (g_str_equal (records.text, outcomes[i]))

@@ -15,11 +15,12 @@ typedef enum
 typedef struct
 {
   DfsBatchOutcome outcome;
-  guint64 landed;     /* the seq of the last change that did, or 0 */
-  int failure;        /* the errno of the step after that, or 0 if none is known */
-  gboolean no_room;   /* the failure was in the scratch space, before any step */
-  gint64 clock;       /* the sandbox's time at its end, or 0 */
-  gboolean uncertain; /* an earlier request with no answer may have run it */
+  guint64 landed;      /* the seq of the last change that did, or 0 */
+  int failure;         /* the errno of the step after that, or 0 if none is known */
+  char complaint[160]; /* the start of what that step said, if it names no errno */
+  gboolean no_room;    /* the failure was in the scratch space, before any step */
+  gint64 clock;        /* the sandbox's time at its end, or 0 */
+  gboolean uncertain;  /* an earlier request with no answer may have run it */
 } DfsBatchResult;
 
 typedef struct DfsBatch DfsBatch;

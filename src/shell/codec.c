@@ -123,6 +123,7 @@ dfs_errno_from_text (const char *text, int fallback)
     { "name too long", ENAMETOOLONG },
     { "File too large", EFBIG },
     { "Too many links", EMLINK },
+    { "symbolic links", ELOOP },
     { "Text file busy", ETXTBSY },
     { "esource busy", EBUSY },
     { "ross-device link", EXDEV },

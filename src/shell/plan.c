@@ -244,7 +244,7 @@ add_action (DfsPlan *self, const DfsChange *change, gboolean alone)
       break;
     case DFS_CHANGE_LINK:
     case DFS_CHANGE_RENAME:
-      dfs_plan_add_command (self, change->kind == DFS_CHANGE_LINK ? "ln -T" : "mv -fT",
+      dfs_plan_add_command (self, change->kind == DFS_CHANGE_LINK ? "make_link" : "move",
                             change->source);
       dfs_shell_append (self->script, change->path);
       break;

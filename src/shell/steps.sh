@@ -74,6 +74,21 @@ make_fifo() { [ -p "$1" ] || mkfifo -m "$2" "$1"; }
 
 make_symlink() { { [ -L "$1" ] && [ "$(readlink "$1")" = "$2" ]; } || ln -sT -- "$2" "$1"; }
 
+# Where mv refuses what rename(2) allows, the old name goes first: GNU's will not replace a file by
+# a link to it, and BusyBox's follows a link that is in the way and replaces no directory.
+move() {
+  mv -fT "$1" "$2" && return
+  exists "$1" && [ -w "${1%/*}" ] || return
+  if [ -L "$2" ] || { [ -L "$1" ] && [ -f "$2" ]; }; then
+    rm -f "$2"
+  else
+    [ -d "$1" ] && [ ! -L "$1" ] && rmdir "$2"
+  fi && mv -fT "$1" "$2"
+}
+
+# BusyBox's ln wants a symlink's target to exist.
+make_link() { ln -T "$1" "$2" || { [ -L "$1" ] && ! exists "$2" && cp -P "$1" "$2"; }; }
+
 remove_dir() { ! exists "$1" || rmdir "$1"; }
 
 keep() { ln -T "$1" "$2" || cp "$1" "$2" || true; }
