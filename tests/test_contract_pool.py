@@ -193,6 +193,22 @@ def test_a_reload_never_loses_pending_changes(mount, sandbox, backend, emulator)
 
 
 @on_gcp
+def test_a_reload_leaves_an_unchanged_pools_journal_alone(mount, sandbox, backend, emulator):
+    (sandbox.files / "first").write_text("sent")
+    sandbox.sync()
+    pools = {"gcp": backend.pool_config(), "more": {"adapter": "local"}}
+    mount.config_file.write_text(config_text(pools))
+    os.kill(mount.pid, signal.SIGHUP)
+    wait_for(mount.pool("more").path.exists)
+    with open(sandbox.files / "f", "w") as file, emulator.outage():
+        file.write("pending")
+        file.close()
+        mount.kill()
+    mount.start()
+    assert sandbox.must("cat f") == "pending"
+
+
+@on_gcp
 @pytest.mark.options("retry_timeout=1")
 def test_a_journal_waits_for_its_pool_and_its_provider(mount, sandbox, emulator):
     os.listdir(sandbox.files)
@@ -205,7 +221,8 @@ def test_a_journal_waits_for_its_pool_and_its_provider(mount, sandbox, emulator)
     mount.config_file.write_text(config_text({}))
     assert "no pool gcp" in mount.start().errors()
     mount.config_file.write_text(config)
-    mount.remount()
+    os.kill(mount.pid, signal.SIGHUP)
+    wait_for(sandbox.pool.path.exists)
     assert sandbox.pool.stats()["pending_changes"] > 0
     emulator.end_outage()
     wait_for(lambda: sandbox.remote("cat f", check=False) == "pending")

@@ -149,7 +149,7 @@ dfs_pool_get_cache_status (DfsPool *self)
     }
   /* A journal that waits for the provider holds at least one change. */
   DFS_LOCK (&self->lock);
-  sum.pending_changes += self->leftovers;
+  sum.pending_changes += self->leftovers->len;
   return sum;
 }
 

@@ -7,9 +7,34 @@
 typedef struct
 {
   DfsPool *pool;
-  GPtrArray *all; /* owns the leftovers */
-  const DfsLeftover *leftover;
+  DfsLeftover *leftover; /* in the pool's leftovers */
 } Recovery;
+
+static void
+free_copy (gpointer data)
+{
+  DfsLeftover *leftover = data;
+  g_free (leftover->pool);
+  g_free (leftover->sandbox);
+  g_free (leftover->id);
+  g_free (leftover);
+}
+
+GPtrArray *
+dfs_leftovers_new (void)
+{
+  return g_ptr_array_new_with_free_func (free_copy);
+}
+
+DfsLeftover *
+dfs_leftovers_add (GPtrArray *leftovers, const DfsLeftover *leftover)
+{
+  DfsLeftover *copy = g_new (DfsLeftover, 1);
+  *copy = (DfsLeftover){ g_strdup (leftover->pool), g_strdup (leftover->sandbox),
+                         g_strdup (leftover->id) };
+  g_ptr_array_add (leftovers, copy);
+  return copy;
+}
 
 /* Making its cache is what replays a sandbox's journal. */
 static gboolean
@@ -42,30 +67,49 @@ static void
 recover (gpointer data, GCancellable *cancellable)
 {
   g_autofree Recovery *recovery = data;
-  G_GNUC_UNUSED g_autoptr (GPtrArray) all = recovery->all;
   DfsPool *self = recovery->pool;
   for (gint64 pause = FIRST_PAUSE; !try_recovery (self, recovery->leftover, cancellable);
        pause = MIN (2 * pause, LONGEST_PAUSE))
     if (!dfs_sleep (pause, cancellable, NULL))
       return;
   DFS_LOCK (&self->lock);
-  self->leftovers--;
+  g_ptr_array_remove (self->leftovers, recovery->leftover);
 }
 
 void
-dfs_pool_take_leftovers (DfsPool *self, GPtrArray *leftovers)
+dfs_pool_take_leftovers (DfsPool *self, GPtrArray *unclaimed)
 {
-  for (guint i = 0; i < leftovers->len; i++)
+  for (guint i = unclaimed->len; i > 0; i--)
     {
-      const DfsLeftover *leftover = leftovers->pdata[i];
-      if (!g_str_equal (leftover->pool, dfs_pool_get_name (self)) || replay (self, leftover))
+      const DfsLeftover *leftover = unclaimed->pdata[i - 1];
+      if (!g_str_equal (leftover->pool, dfs_pool_get_name (self)))
         continue;
-      g_mutex_lock (&self->lock);
-      self->leftovers++;
-      g_mutex_unlock (&self->lock);
-      Recovery *recovery = g_new (Recovery, 1);
-      *recovery = (Recovery){ self, g_ptr_array_ref (leftovers), leftover };
-      if (!dfs_crew_spawn (self->tasks, recover, recovery))
-        recover (recovery, self->closing);
+      if (!replay (self, leftover))
+        {
+          DFS_LOCK (&self->lock);
+          Recovery *recovery = g_new (Recovery, 1);
+          *recovery = (Recovery){ self, dfs_leftovers_add (self->leftovers, leftover) };
+          if (!dfs_crew_spawn (self->tasks, recover, recovery))
+            g_free (recovery);
+        }
+      g_ptr_array_remove_index (unclaimed, i - 1);
     }
+}
+
+void
+dfs_pool_note_leftover (DfsPool *self, DfsSandbox *sandbox)
+{
+  g_autoptr (DfsSandboxInfo) info = dfs_gate_dup_info (sandbox->gate);
+  DFS_LOCK (&self->lock);
+  if (info->id != NULL)
+    dfs_leftovers_add (self->leftovers,
+                       &(DfsLeftover){ self->provider->config->name, info->name, info->id });
+}
+
+void
+dfs_pool_return_leftovers (DfsPool *self, GPtrArray *unclaimed)
+{
+  DFS_LOCK (&self->lock);
+  for (guint i = 0; i < self->leftovers->len; i++)
+    dfs_leftovers_add (unclaimed, self->leftovers->pdata[i]);
 }

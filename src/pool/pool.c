@@ -31,6 +31,7 @@ dfs_pool_new (DfsPoolConfig *config, const DfsPoolOptions *options, GError **err
   self->snapshots =
       g_hash_table_new_full (g_str_hash, g_str_equal, g_free, dfs_snapshot_entry_free);
   self->deleted = g_hash_table_new_full (g_str_hash, g_str_equal, g_free, g_free);
+  self->leftovers = dfs_leftovers_new ();
   g_mutex_init (&self->lock);
   g_cond_init (&self->changed);
   if (options->cache != NULL)
@@ -61,6 +62,7 @@ pool_clear (gpointer data)
   g_hash_table_unref (self->sandboxes);
   g_hash_table_unref (self->snapshots);
   g_hash_table_unref (self->deleted);
+  g_ptr_array_unref (self->leftovers);
   json_object_put (self->missing);
   g_free (self->cache_options);
   dfs_limiter_unref (self->limiter);

@@ -17,6 +17,7 @@ struct DfsPools
 
   GMutex change_lock; /* keeps reloads and the shutdown apart; nothing else takes it */
   gboolean shut_down;
+  GPtrArray *unclaimed; /* of DfsLeftover: journals of pools that are not configured */
 
   GMutex lock;
   GPtrArray *pools; /* of DfsPool; replaced, never changed */
@@ -177,18 +178,14 @@ load (DfsPools *self, GPtrArray *old, GError **error)
 }
 
 static void
-take_leftovers (DfsPools *self, GPtrArray *added, GPtrArray *all)
+take_leftovers (DfsPools *self, GPtrArray *added)
 {
-  if (self->pool_options.cache == NULL)
-    return;
-  g_autoptr (GPtrArray) leftovers = dfs_cache_find_leftovers (self->state_dir);
+  GPtrArray *leftovers = self->unclaimed;
   for (guint i = 0; i < added->len; i++)
     dfs_pool_take_leftovers (added->pdata[i], leftovers);
   for (guint i = 0; i < leftovers->len; i++)
     {
       const DfsLeftover *leftover = leftovers->pdata[i];
-      if (find_pool (all, leftover->pool) != NULL)
-        continue;
       g_autoptr (GError) notice = NULL;
       dfs_fail (&notice, DFS_ERROR_CONFIG, "Mount with that pool again to send them",
                 "Changes wait in the journal under %s, but this mount has no pool %s",
@@ -216,13 +213,21 @@ dfs_pools_new (const DfsPoolsOptions *options, GError **error)
   g_mutex_init (&self->change_lock);
   g_mutex_init (&self->lock);
   self->pools = new_pool_array ();
+  self->unclaimed = dfs_leftovers_new ();
 
   GPtrArray *pools = load (self, self->pools, error);
   if (pools == NULL)
     return NULL;
   g_ptr_array_unref (self->pools);
   self->pools = pools;
-  take_leftovers (self, pools, pools);
+  if (self->pool_options.cache != NULL)
+    {
+      /* Only now: once a cache has a journal open, nothing else may read it. */
+      g_autoptr (GPtrArray) found = dfs_cache_find_leftovers (self->state_dir);
+      for (guint i = 0; i < found->len; i++)
+        dfs_leftovers_add (self->unclaimed, found->pdata[i]);
+    }
+  take_leftovers (self, pools);
   return g_steal_pointer (&self);
 }
 
@@ -291,7 +296,9 @@ reload (DfsPools *self, GError **error)
 
   /* A change made since the flush is in a journal, which must be closed before it is taken up. */
   close_all (removed);
-  take_leftovers (self, added, pools);
+  for (guint i = 0; i < removed->len; i++)
+    dfs_pool_return_leftovers (removed->pdata[i], self->unclaimed);
+  take_leftovers (self, added);
   DFS_LOCK (&self->lock);
   g_ptr_array_unref (self->pools);
   self->pools = g_steal_pointer (&pools);
@@ -337,6 +344,7 @@ dfs_pools_free (DfsPools *self)
 {
   dfs_pools_shutdown (self);
   g_ptr_array_unref (self->pools);
+  g_ptr_array_unref (self->unclaimed);
   g_free (self->config_file);
   g_free (self->only);
   g_free (self->state_dir);

@@ -26,7 +26,7 @@ struct DfsPool
   GHashTable *snapshots; /* name to DfsSnapshotEntry */
   GHashTable *deleted;   /* id to the time of its deletion: a lagging list may still show it */
   json_object *missing;  /* nullable: what the last check found lacking, with no network */
-  guint leftovers;       /* journals that still wait for the provider's word */
+  GPtrArray *leftovers;  /* journals with no cache: not yet taken up, or closed with the pool */
 };
 
 typedef struct
@@ -118,8 +118,14 @@ void dfs_pool_forget_ttl (DfsPool *self, const char *id);
 
 /* leftovers.c */
 
-/* Replays or rescues those of @leftovers that are this pool's, as soon as the provider answers. */
-void dfs_pool_take_leftovers (DfsPool *self, GPtrArray *leftovers);
+GPtrArray *dfs_leftovers_new (void);
+/* Returns: (transfer none): the copy that it added */
+DfsLeftover *dfs_leftovers_add (GPtrArray *leftovers, const DfsLeftover *leftover);
+/* Takes this pool's out of @unclaimed, and replays or rescues each once the provider answers. */
+void dfs_pool_take_leftovers (DfsPool *self, GPtrArray *unclaimed);
+void dfs_pool_note_leftover (DfsPool *self, DfsSandbox *sandbox);
+/* Adds the journals that a closed pool leaves behind to @unclaimed. */
+void dfs_pool_return_leftovers (DfsPool *self, GPtrArray *unclaimed);
 
 /* describe.c */
 

@@ -57,7 +57,11 @@ dfs_sandbox_close (DfsSandbox *self)
   g_mutex_unlock (&self->lock);
 
   if (cache != NULL)
-    dfs_cache_close (cache, mode);
+    {
+      dfs_cache_close (cache, mode);
+      if (mode == DFS_CLOSE_KEEP && dfs_cache_get_status (cache).pending_changes > 0)
+        dfs_pool_note_leftover (self->pool, self);
+    }
   dfs_gate_close (self->gate);
 }
 

@@ -28,6 +28,7 @@ struct Call
   GCancellable *cancellable; /* ours: the caller's and dfs_gate_close() both cancel it */
   gboolean starting;         /* goes although the gate is held in a transition */
   gint64 budget;             /* what is left of retry_timeout */
+  gint64 grace;              /* what is left of the duration, which is not charged to that */
 
   const char *text; /* the script or the path */
   gboolean in_workdir;
@@ -135,7 +136,9 @@ send_once (Call *call, AttemptFunc attempt, gint64 silence, GError **error)
   return_slot (call);
 
   gint64 end = g_get_monotonic_time ();
-  call->budget -= end - queued;
+  gint64 excused = MIN (end - queued, call->grace);
+  call->grace -= excused;
+  call->budget -= end - queued - excused;
   if (ok)
     note_answer (self, end - start);
   return ok;
@@ -224,7 +227,8 @@ retry (Call *call, GError **error)
 {
   DfsProvider *provider = call->gate->provider;
   gint64 duration = DFS_SECONDS (call->delivery->duration);
-  call->budget = duration + MAX (provider->retry_timeout, call->starting ? LEAST_START_TIME : 0);
+  call->grace = duration;
+  call->budget = MAX (provider->retry_timeout, call->starting ? LEAST_START_TIME : 0);
 
   for (gint64 backoff = FIRST_BACKOFF;; backoff = MIN (2 * backoff, LONGEST_THROTTLED_BACKOFF))
     {
