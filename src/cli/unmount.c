@@ -5,7 +5,6 @@
 #include "cli/mount.h"
 
 #include <errno.h>
-#include <sys/mount.h>
 #include <sys/syscall.h>
 
 #define PROGRESS_INTERVAL DFS_SECONDS (1)
@@ -169,11 +168,6 @@ detach (const char *mount, GError **error)
 {
   static const char remedy[] = "Close its files and leave its directories; 'fuser -vm MOUNTPOINT' "
                                "shows who has not";
-  if (geteuid () == 0)
-    return umount2 (mount, UMOUNT_NOFOLLOW) == 0
-           || dfs_fail (error, DFS_ERROR_INVALID_STATE, remedy, "Cannot unmount %s: %s", mount,
-                        g_strerror (errno));
-
   g_autoptr (GSubprocess) helper =
       g_subprocess_new (G_SUBPROCESS_FLAGS_NONE, error, "fusermount3", "-u", "--", mount, NULL);
   return helper != NULL
