@@ -8,6 +8,7 @@ import argparse
 import datetime
 import os
 import re
+import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -126,6 +127,7 @@ def measure_all(args: argparse.Namespace, results: Results, source: Source) -> b
 def main() -> int:
     args = parse_arguments()
     os.umask(0o022)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that it unmounts
     launcher.start()
     args.output.mkdir(parents=True, exist_ok=True)
     saved = args.output / "performance.json"
@@ -139,4 +141,7 @@ def main() -> int:
     return 0 if good else 1
 
 
-sys.exit(main())
+try:
+    sys.exit(main())
+except KeyboardInterrupt:
+    sys.exit("bench/run: interrupted; nothing was saved")
