@@ -101,6 +101,17 @@ def test_where_a_line_ends(sandbox):
     assert sandbox.must("cat log").split() == list("123456")
 
 
+@pytest.mark.parametrize("end, runs", [("os.kill(os.getpid(), 9)", False), ("os._exit(0)", True)],
+                         ids=["killed", "exits"])
+def test_an_unfinished_line_runs_at_exit_unless_its_writer_is_killed(sandbox, end, runs):
+    subprocess.run([sys.executable, "-c", f"""if True:
+        import os, threading
+        threading.Thread(target=threading.Event().wait).start()
+        os.write(os.open("ctl", os.O_WRONLY), b"exec touch ran" + b" " * 2000)
+        {end}"""], cwd=sandbox.path)
+    assert (sandbox.root / "ran").exists() == runs
+
+
 def test_a_bad_line_stops_its_whole_write_and_its_descriptor(sandbox):
     with Ctl(sandbox) as ctl:
         with fails_with(errno.EINVAL):

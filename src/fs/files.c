@@ -12,6 +12,7 @@ typedef struct
 {
   DfsHandle handle;
   DfsFile *file;
+  gint interrupted; /* atomic: a signal ended its last write, fsync or flush */
 } OpenFile;
 
 static DfsNode *
@@ -25,6 +26,16 @@ file_of (const DfsRequest *request)
 {
   const OpenFile *open_file = dfs_handle_of (&request->file);
   return open_file->file;
+}
+
+/* Returns @ok. */
+static gboolean
+note_outcome (const DfsRequest *request, gboolean ok, GCancellable *wait)
+{
+  OpenFile *open_file = dfs_handle_of (&request->file);
+  if (ok || wait != NULL)
+    g_atomic_int_set (&open_file->interrupted, !ok && g_cancellable_is_cancelled (wait));
+  return ok;
 }
 
 static void
@@ -176,12 +187,6 @@ files_rmdir (DfsRequest *request, GCancellable *wait, GError **error)
          && dfs_request_reply_ok (request);
 }
 
-static gboolean
-files_fsync (DfsRequest *request, GCancellable *wait, GError **error)
-{
-  return dfs_node_fsync (node_of (request), wait, error) && dfs_request_reply_ok (request);
-}
-
 static GArray *
 list_node (DfsRequest *request, GCancellable *wait, GError **error)
 {
@@ -209,8 +214,9 @@ static gboolean
 file_write (DfsRequest *request, GCancellable *wait, GError **error)
 {
   gboolean append = (request->file.flags & O_APPEND) != 0 && !request->file.writepage;
-  if (!dfs_file_write (file_of (request), request->offset, request->data, request->size, append,
-                       wait, error))
+  gboolean ok = dfs_file_write (file_of (request), request->offset, request->data, request->size,
+                                append, wait, error);
+  if (!note_outcome (request, ok, wait))
     return FALSE;
   fuse_reply_write (request->req, request->size);
   return TRUE;
@@ -219,7 +225,13 @@ file_write (DfsRequest *request, GCancellable *wait, GError **error)
 static gboolean
 file_flush (DfsRequest *request, GCancellable *wait, GError **error)
 {
-  return dfs_file_flush (file_of (request), wait, error) && dfs_request_reply_ok (request);
+  /* A program that catches Ctrl-C closes its files on the way out, and must not wait again. The
+   * change is journaled all the same. */
+  OpenFile *self = dfs_handle_of (&request->file);
+  if (g_atomic_int_get (&self->interrupted))
+    g_cancellable_cancel (wait);
+  return note_outcome (request, dfs_file_flush (self->file, wait, error), wait)
+         && dfs_request_reply_ok (request);
 }
 
 static void
@@ -229,15 +241,26 @@ file_release (DfsHandle *handle)
   dfs_file_release (self->file);
 }
 
+static const DfsHandleType file_type = {
+  .read = file_read, .write = file_write, .flush = file_flush, .release = file_release
+};
+
+static gboolean
+files_fsync (DfsRequest *request, GCancellable *wait, GError **error)
+{
+  gboolean ok = dfs_node_fsync (node_of (request), wait, error);
+  const DfsHandle *handle = dfs_handle_of (&request->file);
+  if (handle->type == &file_type)
+    note_outcome (request, ok, wait);
+  return ok && dfs_request_reply_ok (request);
+}
+
 static void
 add_handle (DfsRequest *request, DfsFile *file)
 {
-  static const DfsHandleType type = {
-    .read = file_read, .write = file_write, .flush = file_flush, .release = file_release
-  };
-  OpenFile *self = g_new (OpenFile, 1);
+  OpenFile *self = g_new0 (OpenFile, 1);
   self->file = file;
-  dfs_handle_add (request, &self->handle, &type);
+  dfs_handle_add (request, &self->handle, &file_type);
 #if FUSE_VERSION >= FUSE_MAKE_VERSION(3, 11)
   request->file.noflush = (request->file.flags & (O_ACCMODE | O_CREAT | O_TRUNC)) == O_RDONLY;
 #endif

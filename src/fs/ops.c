@@ -196,7 +196,7 @@ static void
 on_flush (fuse_req_t req, fuse_ino_t ino, struct fuse_file_info *file)
 {
   if (type_of (file)->flush != NULL)
-    run (req, type_of (file)->flush, &(DfsRequest){ .ino = ino, .file = *file });
+    run (req, type_of (file)->flush, &(DfsRequest){ .ino = ino, .closing = TRUE, .file = *file });
   else
     fuse_reply_err (req, 0);
 }

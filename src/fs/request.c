@@ -96,6 +96,8 @@ run_parked (gpointer data)
 {
   Parked *self = data;
   g_autoptr (GError) error = NULL;
+  if (self->request.closing && dfs_signals_killed_thread (self->caller))
+    g_cancellable_cancel (self->wait);
   if (!self->handler (&self->request, self->wait, &error))
     reply_error (&self->request, error);
   unpark (self);

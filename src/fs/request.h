@@ -48,7 +48,8 @@ typedef struct
   size_t size;
   off_t offset;
   mode_t mode;
-  unsigned flags; /* of access, rename or setattr */
+  gboolean closing; /* a flush, which a dying process sends too */
+  unsigned flags;   /* of access, rename or setattr */
   struct stat attr;
   struct fuse_file_info file; /* fh is 0 unless the request is on an open file */
 } DfsRequest;

@@ -1,6 +1,7 @@
 #include "fs/signals.h"
 
 #include <signal.h>
+#include <sys/wait.h>
 
 #define BIT(number) (G_GUINT64_CONSTANT (1) << ((number) -1))
 
@@ -31,4 +32,25 @@ dfs_signals_end_thread (pid_t thread)
   guint64 held_back = read_set (status, "\nSigBlk:") | read_set (status, "\nSigIgn:");
   guint64 fatal = ~(read_set (status, "\nSigCgt:") | HARMLESS);
   return (pending & ~held_back & (ENDING | fatal)) != 0;
+}
+
+gboolean
+dfs_signals_killed_thread (pid_t thread)
+{
+  /* The fields of proc(5), counted from the name, which may hold spaces. */
+  enum
+  {
+    FLAGS = 9 - 2,
+    EXIT_CODE = 52 - 2,
+    PF_SIGNALED = 0x400,
+  };
+  g_autofree char *path = g_strdup_printf ("/proc/%d/stat", (int) thread);
+  g_autofree char *text = NULL;
+  if (!g_file_get_contents (path, &text, NULL, NULL) || strrchr (text, ')') == NULL)
+    return FALSE;
+  g_auto (GStrv) fields = g_strsplit (strrchr (text, ')'), " ", -1);
+  /* An ordinary exit sets the flag too, in the process's other threads. */
+  return g_strv_length (fields) > EXIT_CODE
+         && (g_ascii_strtoull (fields[FLAGS], NULL, 10) & PF_SIGNALED) != 0
+         && WIFSIGNALED (g_ascii_strtoll (fields[EXIT_CODE], NULL, 10));
 }
