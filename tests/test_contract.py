@@ -202,7 +202,8 @@ def everything(make_backend, make_mount):
 def test_a_tree_passes_through_every_adapter(everything, workdir):
     source = make_source_tree(workdir / "source", files=60, folders=8)
     (source / "random").write_bytes(random.Random(1).randbytes(700_000))
-    sh("chmod 444 random; ln random hard; ln -s lib0 near; ln -s ../../far far; mkdir empty", source)
+    sh("chmod 444 random; ln random hard; ln -s lib0 near; ln -s ../../far far; mkdir empty",
+       source)
     previous = source
     for name in backends.names():
         sandbox = everything.pool(name).create("box")

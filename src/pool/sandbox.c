@@ -58,9 +58,9 @@ dfs_sandbox_close (DfsSandbox *self)
 
   if (cache != NULL)
     {
-      dfs_cache_close (cache, mode);
       if (mode == DFS_CLOSE_KEEP && dfs_cache_get_status (cache).pending_changes > 0)
         dfs_pool_note_leftover (self->pool, self);
+      dfs_cache_close (cache, mode);
     }
   dfs_gate_close (self->gate);
 }
