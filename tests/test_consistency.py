@@ -129,7 +129,8 @@ def test_a_rewrite_is_never_seen_half_done(sandbox):
         seen = None
         while seen != version:
             seen = (sandbox.root / "f").read_bytes()
-            assert seen in versions and os.listdir(sandbox.root) == ["f"]
+            assert seen in versions and os.listdir(sandbox.files) == ["f"]
+    assert sandbox.must("ls -A") == "f\n"
 
 
 @pytest.mark.options(LONG_CACHE)
