@@ -88,6 +88,17 @@ def test_a_create_that_lands_after_its_repeat_is_deleted(pool, emulator):
     assert emulator.count("delete") == 1
 
 
+def test_a_twin_that_lands_much_later_goes_at_the_next_list_or_delete(pool, emulator):
+    emulator.faults.add("refused", "create", nth=1)
+    box = pool.create("box")
+    emulator.add_sandbox("box")
+    pool.ctl("refresh")
+    assert [each.id for each in emulator.sandboxes()] == [box.info()["id"]]
+    emulator.add_sandbox("box")
+    box.delete()
+    assert emulator.sandboxes() == []
+
+
 @pytest.mark.parametrize("seconds", [0, 1])
 def test_the_loser_of_a_race_deletes_its_own_and_gets_eexist(make_mount, backend, emulator,
                                                              seconds):

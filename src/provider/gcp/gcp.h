@@ -22,6 +22,7 @@ typedef struct
 
   GMutex mutex;        /* guards the rest */
   GHashTable *deleted; /* what we deleted, which Google may list a while longer, to when */
+  GHashTable *doubted; /* IDs that an unanswered create of ours may yet give a twin */
   GHashTable *names;   /* nullable: ID to name, of the sandboxes in the latest list */
   gint64 listed;       /* when that list came */
 } DfsGcp;

@@ -68,6 +68,7 @@ note_deleted (DfsGcp *self, DfsGcpKind kind, const char *id)
 {
   gint64 now = g_get_monotonic_time ();
   DFS_LOCK (&self->mutex);
+  g_hash_table_remove (self->doubted, id);
   g_hash_table_foreach_remove (self->deleted, is_long_ago, NULL);
   g_hash_table_insert (self->deleted, g_strconcat (kinds[kind].noun, id, NULL),
                        g_memdup2 (&now, sizeof now));
@@ -136,22 +137,6 @@ find (DfsGcp *self, DfsGcpKind kind, const char *name, GCancellable *cancellable
   return items;
 }
 
-GPtrArray *
-dfs_gcp_named_list (DfsGcp *self, DfsGcpKind kind, GCancellable *cancellable, GError **error)
-{
-  GPtrArray *items = find (self, kind, NULL, cancellable, error);
-  g_autoptr (GHashTable) seen = g_hash_table_new_full (g_str_hash, g_str_equal, g_free, NULL);
-  for (guint i = 0; items != NULL && i < items->len;)
-    {
-      const char *name = dfs_gcp_named_get_name (self, items->pdata[i]);
-      if (dfs_name_is_valid (name) && g_hash_table_add (seen, g_strdup (name)))
-        i++;
-      else
-        g_ptr_array_remove_index (items, i);
-    }
-  return items;
-}
-
 json_object *
 dfs_gcp_named_get (DfsGcp *self, DfsGcpKind kind, const char *id, GCancellable *cancellable,
                    GError **error)
@@ -194,9 +179,9 @@ request_delete (DfsGcp *self, DfsGcpKind kind, const char *id, GCancellable *can
   return dfs_error_is (failure, DFS_ERROR_NOT_FOUND) || dfs_propagate (error, &failure);
 }
 
-gboolean
-dfs_gcp_named_delete (DfsGcp *self, DfsGcpKind kind, const char *id, GCancellable *cancellable,
-                      GError **error)
+static gboolean
+delete_when_allowed (DfsGcp *self, DfsGcpKind kind, const char *id, GCancellable *cancellable,
+                     GError **error)
 {
   DfsPoll poll = dfs_poll_begin (DFS_GCP_OPERATION_TIMEOUT);
   do
@@ -212,6 +197,56 @@ dfs_gcp_named_delete (DfsGcp *self, DfsGcpKind kind, const char *id, GCancellabl
     }
   while (dfs_poll_again (&poll, DFS_GCP_SERVICE " to allow the delete", cancellable, error));
   return FALSE;
+}
+
+static void
+delete_loser (DfsGcp *self, DfsGcpKind kind, json_object *item, GCancellable *cancellable)
+{
+  g_autoptr (GError) failure = NULL;
+  if (delete_when_allowed (self, kind, dfs_gcp_item_get_id (item), cancellable, &failure))
+    return;
+  g_prefix_error (&failure,
+                  "A second %s called %s, with ID %s, is left until it expires: ", kinds[kind].noun,
+                  dfs_gcp_named_get_name (self, item), dfs_gcp_item_get_id (item));
+  dfs_report (self->parent.config->name, NULL, failure);
+}
+
+static gboolean
+is_doubted (DfsGcp *self, const char *id)
+{
+  DFS_LOCK (&self->mutex);
+  return g_hash_table_contains (self->doubted, id);
+}
+
+GPtrArray *
+dfs_gcp_named_list (DfsGcp *self, DfsGcpKind kind, GCancellable *cancellable, GError **error)
+{
+  GPtrArray *items = find (self, kind, NULL, cancellable, error);
+  g_autoptr (GHashTable) owners = g_hash_table_new (g_str_hash, g_str_equal);
+  for (guint i = 0; items != NULL && i < items->len;)
+    {
+      const char *name = dfs_gcp_named_get_name (self, items->pdata[i]);
+      json_object *owner = g_hash_table_lookup (owners, name);
+      if (owner == NULL && dfs_name_is_valid (name))
+        {
+          g_hash_table_insert (owners, (gpointer) name, items->pdata[i++]);
+          continue;
+        }
+      if (owner != NULL && is_doubted (self, dfs_gcp_item_get_id (owner)))
+        delete_loser (self, kind, items->pdata[i], cancellable);
+      g_ptr_array_remove_index (items, i);
+    }
+  return items;
+}
+
+gboolean
+dfs_gcp_named_delete (DfsGcp *self, DfsGcpKind kind, const char *id, GCancellable *cancellable,
+                      GError **error)
+{
+  /* Listing deletes its twin, which would otherwise inherit the name. */
+  G_GNUC_UNUSED g_autoptr (GPtrArray) items =
+      is_doubted (self, id) ? dfs_gcp_named_list (self, kind, cancellable, NULL) : NULL;
+  return delete_when_allowed (self, kind, id, cancellable, error);
 }
 
 static gboolean
@@ -255,24 +290,12 @@ tell_accepted (Claim *self, const char *id)
   self->accepted = TRUE;
 }
 
-static void
-delete_loser (const Claim *self, json_object *item)
-{
-  g_autoptr (GError) failure = NULL;
-  if (dfs_gcp_named_delete (self->gcp, self->create->kind, dfs_gcp_item_get_id (item),
-                            self->cancellable, &failure))
-    return;
-  g_prefix_error (&failure, "A second %s called %s, with ID %s, is left until it expires: ",
-                  kinds[self->create->kind].noun, self->create->name, dfs_gcp_item_get_id (item));
-  dfs_report (self->gcp->parent.config->name, NULL, failure);
-}
-
 /* Nobody uses these, whoever made them. */
 static void
 delete_younger (const Claim *self, GPtrArray *holders)
 {
   for (guint i = 1; holders != NULL && i < holders->len; i++)
-    delete_loser (self, holders->pdata[i]);
+    delete_loser (self->gcp, self->create->kind, holders->pdata[i], self->cancellable);
 }
 
 /* Picks ours from @holders when no reply has told its ID. */
@@ -308,7 +331,7 @@ settle (const Claim *self, json_object *ours, GError **error)
       return json_object_get (ours);
     }
 
-  delete_loser (self, ours);
+  delete_loser (self->gcp, self->create->kind, ours, self->cancellable);
   if (self->unanswered != 0)
     return json_object_get (oldest);
   fail_taken (self->create->kind, self->create->name, error);
@@ -397,7 +420,13 @@ dfs_gcp_named_create (DfsGcp *self, const DfsGcpCreate *create, GCancellable *ca
 
   Claim claim = { .gcp = self, .create = create, .cancellable = cancellable };
   json_object *item = post (&claim, error);
-  if (item != NULL)
-    tell_accepted (&claim, dfs_gcp_item_get_id (item));
+  if (item == NULL)
+    return NULL;
+  if (claim.unanswered != 0)
+    {
+      DFS_LOCK (&self->mutex);
+      g_hash_table_add (self->doubted, g_strdup (dfs_gcp_item_get_id (item)));
+    }
+  tell_accepted (&claim, dfs_gcp_item_get_id (item));
   return item;
 }

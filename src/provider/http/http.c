@@ -12,7 +12,7 @@
 #define MAX_ERROR_REPLY ((gsize) 64 * 1024)
 #define MAX_HEADER_BYTES ((gsize) 256 * 1024)
 #define BUFFER_BYTES (256L * 1024)
-#define SHORTEST_SILENCE DFS_SECONDS (5)
+#define SHORTEST_SILENCE DFS_SECONDS (2)
 #define LONGEST_SILENCE DFS_SECONDS (30)
 #define MAX_IDLE_LINES 32
 #define SHORTEST_SECRET 8
@@ -442,7 +442,7 @@ dfs_http_send (DfsHttp *self, const DfsHttpRequest *request, GCancellable *cance
   gint64 start = g_get_monotonic_time ();
   gint64 silence = request->silence;
   if (silence == 0)
-    silence = CLAMP (self->provider->retry_timeout, SHORTEST_SILENCE, LONGEST_SILENCE);
+    silence = CLAMP (self->provider->retry_timeout / 3, SHORTEST_SILENCE, LONGEST_SILENCE);
 
   g_autofree char *origin = dup_origin (request->url);
   Line *line = borrow_line (self, origin);

@@ -37,7 +37,7 @@ typedef struct
   GBytes *body;
   const char *content_type; /* default application/json */
   gsize max_reply;          /* bytes after decompression; default 16 MiB */
-  gint64 silence;           /* microseconds without a byte; default retry_timeout, 5 to 30 s */
+  gint64 silence;           /* microseconds with no byte; default retry_timeout/3, 2 to 30 s */
   gboolean metadata_server; /* a cloud's own: plain http is allowed, and no proxy is used */
 } DfsHttpRequest;
 
