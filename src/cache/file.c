@@ -143,9 +143,9 @@ dfs_node_release_kept (DfsNode *self)
 }
 
 void
-dfs_file_release (DfsFile *self)
+dfs_file_release (DfsFile *file)
 {
-  g_autofree DfsFile *file = self;
+  g_autofree DfsFile *self = file;
   g_autoptr (DfsNode) node = self->node;
   DfsCache *cache = node->cache;
   DFS_LOCK (&cache->lock);

@@ -21,6 +21,7 @@ struct DfsGate
   gpointer gone_data;
 
   GError *down;       /* why a call gave up, until the sandbox answers again */
+  gint64 next_ping;   /* until then, calls fail with that and ask nothing */
   gint64 round_trip;  /* the quickest answer so far, or 0 */
   guint requests;     /* under way, without long polls */
   guint long_polls;   /* under way */

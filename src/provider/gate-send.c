@@ -4,6 +4,7 @@
 
 #define LEAST_SILENCE DFS_SECONDS (2)
 #define PING_SILENCE DFS_MILLISECONDS (1500)
+#define PING_REST DFS_SECONDS (1)
 #define LEAST_START_TIME DFS_SECONDS (10)
 #define FIRST_BACKOFF DFS_MILLISECONDS (100)
 #define LONGEST_BACKOFF DFS_SECONDS (2)
@@ -160,15 +161,22 @@ check_alive (Call *call, GError **error)
   g_mutex_lock (&self->lock);
   g_autoptr (GError) down = self->down != NULL ? g_error_copy (self->down) : NULL;
   gint64 silence = MAX (PING_SILENCE, 3 * self->round_trip);
+  gint64 start = g_get_monotonic_time ();
+  gboolean resting = start < self->next_ping;
   g_mutex_unlock (&self->lock);
   if (down == NULL || call->starting)
     return TRUE;
-  if (call->delivery->priority == DFS_PRIORITY_PREFETCH)
+  if (resting || call->delivery->priority == DFS_PRIORITY_PREFETCH)
     return dfs_propagate (error, &down);
 
   g_autoptr (GError) failure = NULL;
   if (send_once (call, attempt_ping, silence, &failure))
     return TRUE;
+
+  /* A ping that fails at once costs the next call nothing, but one that meets silence does. */
+  DFS_LOCK (&self->lock);
+  if (g_get_monotonic_time () - start >= silence)
+    self->next_ping = g_get_monotonic_time () + PING_REST;
   return dfs_propagate (error, is_transient (failure) ? &down : &failure);
 }
 
