@@ -107,7 +107,7 @@ def test_a_journal_of_unknown_format_is_reported_and_left_alone(sandbox):
     with never_sent(sandbox):
         (sandbox.files / "f").write_text("pending")
     [log] = journal_logs(sandbox.mount)
-    foreign = log.read_bytes().replace(b"1", b"9", 1)  # the version, in its first line
+    foreign = log.read_bytes().replace(b"DFSJ\x01", b"DFSJ\x09", 1)
     log.write_bytes(foreign)
     sandbox.mount.start()
     sandbox.ask("sync")
