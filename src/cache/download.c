@@ -6,15 +6,16 @@
 
 enum
 {
-  FIRST_CHUNKS = 8,  /* at the start of a file */
+  FIRST_CHUNKS = 5,  /* at the start of a file */
   RANDOM_CHUNKS = 2, /* elsewhere */
   AHEAD_FROM_BYTES = 256 * 1024,
-  AHEAD_FACTOR = 32,
-  MAX_AHEAD_BYTES = 12 * 1024 * 1024,
+  AHEAD_FACTOR = 48,
+  AHEAD_REQUESTS = 8,
+  MAX_AHEAD_BYTES = 24 * 1024 * 1024,
   MAX_REQUEST_BYTES = 2 * 1024 * 1024,
   NEAR_BYTES = 512 * 1024,
-  FAR_REQUESTS = 6,
-  FAR_REQUEST_BYTES = 1024 * 1024,
+  FAR_REQUESTS = 4,
+  FAR_REQUEST_BYTES = 1536 * 1024,
   SAME_READER_SECONDS = 2,
   MAX_GUESSES = 12,
   RECORD_BYTES = 200,
@@ -201,19 +202,47 @@ run (Download *self, GCancellable *wait, GError **error)
   return ok;
 }
 
-static void
-run_guess (gpointer data)
-{
-  Download *self = data;
-  g_autoptr (DfsCache) cache = dfs_cache_ref (self->node->cache);
-  DFS_LOCK (&cache->lock);
-  run (self, cache->closing, NULL);
-}
-
 static gboolean
 may_guess (DfsCache *cache)
 {
   return cache->reads->len < MAX_GUESSES && !dfs_gate_quota_is_short (cache->gate);
+}
+
+static void run_guess (gpointer data);
+
+/* A few requests at a time, each replaced as it ends, keep the link busier than all at once. */
+static void
+keep_ahead (DfsNode *node)
+{
+  if (node->opens == 0 || node->unborn || node->layers != NULL || node->dirty != NULL)
+    return;
+  while (node->ahead < MIN (node->ahead_end, chunks_in (node->base.size))
+         && node->downloads < AHEAD_REQUESTS)
+    {
+      if (dfs_chunks_has (node->content, node->ahead)
+          || dfs_download_is_under_way (node, node->ahead))
+        {
+          node->ahead++;
+          continue;
+        }
+      if (!may_guess (node->cache))
+        return;
+      Download *guess =
+          download_new (node, node->ahead, 1, request_bytes (node->cache) / DFS_CHUNK_BYTES,
+                        DFS_PRIORITY_PREFETCH);
+      node->ahead += guess->chunks;
+      dfs_spawn (run_guess, guess);
+    }
+}
+
+static void
+run_guess (gpointer data)
+{
+  Download *self = data;
+  g_autoptr (DfsNode) node = dfs_node_ref (self->node);
+  DFS_LOCK (&node->cache->lock);
+  if (run (self, node->cache->closing, NULL))
+    keep_ahead (node);
 }
 
 /* A miss in a second directory looks like a reader of the whole tree. */
@@ -279,27 +308,13 @@ void
 dfs_download_ahead (DfsFile *file)
 {
   DfsNode *node = file->node;
-  if (file->streak < AHEAD_FROM_BYTES || node->unborn || node->layers != NULL
-      || node->dirty != NULL)
+  if (file->streak < AHEAD_FROM_BYTES)
     return;
   guint64 window =
       MIN (MIN (file->streak * AHEAD_FACTOR, MAX_AHEAD_BYTES), dfs_chunks_capacity () / 4);
-  guint64 end = chunks_in (MIN (file->next_offset + window, node->base.size));
-  file->ahead = MAX (file->ahead, file->next_offset / DFS_CHUNK_BYTES);
-  while (file->ahead < end)
-    {
-      if (dfs_chunks_has (node->content, file->ahead)
-          || dfs_download_is_under_way (node, file->ahead))
-        {
-          file->ahead++;
-          continue;
-        }
-      if (!may_guess (node->cache))
-        return;
-      Download *guess =
-          download_new (node, file->ahead, 1, request_bytes (node->cache) / DFS_CHUNK_BYTES,
-                        DFS_PRIORITY_PREFETCH);
-      file->ahead += guess->chunks;
-      dfs_spawn (run_guess, guess);
-    }
+  guint64 first = file->next_offset / DFS_CHUNK_BYTES;
+  node->ahead_end = chunks_in (file->next_offset + window);
+  if (node->ahead < first || node->ahead > node->ahead_end + MAX_REQUEST_BYTES / DFS_CHUNK_BYTES)
+    node->ahead = first;
+  keep_ahead (node);
 }

@@ -153,7 +153,10 @@ dfs_file_release (DfsFile *file)
   node->writers -= writer;
   node->mappable -= (self->flags & O_ACCMODE) == O_RDWR;
   if (--node->opens == 0)
-    g_hash_table_remove (cache->open, node);
+    {
+      g_hash_table_remove (cache->open, node);
+      node->ahead = node->ahead_end = 0;
+    }
   if (cache->closed)
     return;
 

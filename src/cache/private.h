@@ -76,6 +76,8 @@ struct DfsNode
   guint64 last_seq;
   guint64 refused_seq;
 
+  guint64 ahead; /* the chunks from this up to the next are to be read ahead */
+  guint64 ahead_end;
   guint downloads; /* under way */
   guint opens;
   guint writers;
@@ -97,7 +99,6 @@ struct DfsFile
   int flags;
   guint64 next_offset;
   guint64 streak; /* bytes read in sequence */
-  guint64 ahead;  /* the chunk up to which read-ahead has been started */
 };
 
 /* A batch whose outcome is not known yet. */

@@ -97,7 +97,6 @@ note_read (DfsFile *self, guint64 offset, gsize size)
   gboolean in_sequence =
       offset <= self->next_offset + SEQUENCE_SLACK && offset + SEQUENCE_SLACK >= self->next_offset;
   self->streak = (in_sequence ? self->streak : 0) + size;
-  self->ahead = in_sequence ? self->ahead : 0;
   self->next_offset = in_sequence ? MAX (self->next_offset, offset + size) : offset + size;
   self->node->was_read = TRUE;
   dfs_download_ahead (self);

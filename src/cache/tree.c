@@ -70,6 +70,7 @@ dfs_node_drop_content (DfsNode *self)
   if (self->was_fetched)
     dfs_chunks_drop (self->content, self->base.size);
   self->content = dfs_chunks_new_id ();
+  self->ahead = self->ahead_end = 0;
   self->was_fetched = self->racy = self->incompressible = FALSE;
 }
 
