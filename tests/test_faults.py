@@ -153,6 +153,7 @@ def test_a_sandbox_vanishes_with_writes_pending(sandbox, emulator, ending):
 @pytest.mark.options("sync", "cache_timeout=600")
 def test_a_sandbox_vanishes_under_a_synchronous_writer(sandbox, emulator):
     with fails_with(errno.ESTALE, errno.ENOENT), open(sandbox.files / "f", "wb", 0) as file:
+        os.fsync(file.fileno())
         emulator.delete_sandbox("box")
         file.write(b"unheard")
 

@@ -4,8 +4,6 @@ import re
 import subprocess
 from pathlib import Path
 
-import pytest
-
 from harness.tools import sh
 
 TOP = Path(__file__).resolve().parent.parent

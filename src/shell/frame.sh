@@ -35,6 +35,24 @@ dfs_reply() {
   fi
 }
 
+# The same, for megabytes, which a shell's variable makes slow.
+dfs_reply_long() {
+  dfs_file=$dfs_scratch/r.$dfs_mark.$$
+  if ! { dfs_need_scratch && $1 | base64 -w0 >"$dfs_file"; }; then
+    rm -f "$dfs_file"
+    dfs_reply "$@"
+    return
+  fi
+  dfs_size=$(($(wc -c <"$dfs_file")))
+  if [ $dfs_size -gt "$2" ]; then
+    dfs_header pages $dfs_size "$(md5sum <"$dfs_file")"
+  else
+    dfs_header text $dfs_size "$(md5sum <"$dfs_file")"
+    cat "$dfs_file"
+    rm -f "$dfs_file"
+  fi
+}
+
 # The same, for a provider that can download a file.
 dfs_reply_by_file() {
   dfs_file=$dfs_scratch/r.$dfs_mark.$$

@@ -4,7 +4,7 @@
 # Runs outside the frame, which needs some of these itself.
 dfs_require() {
   dfs_missing=
-  for dfs_tool in base64 find md5sum stat dd cat head tail xargs mv rm mkdir ln touch chmod; do
+  for dfs_tool in base64 find md5sum stat dd cat head tail xargs mv rm mkdir ln touch chmod wc; do
     command -v $dfs_tool >/dev/null || dfs_missing="$dfs_missing $dfs_tool"
   done
   [ -z "$dfs_missing" ] && return

@@ -18,6 +18,7 @@ enum
   REPLY_MARGIN = 2048,   /* for the header, and a start-up file's noise */
   COMMAND_MARGIN = 2048, /* for the variables and the garbage */
   GARBAGE_BYTES = 1024,
+  LONG_FROM_BYTES = 128 * 1024,
   DOWNLOAD_FROM_BYTES = 512 * 1024,
   CUT_MEMORY_SECONDS = 60,
   MAX_PROBE_BYTES = 65536,
@@ -176,11 +177,12 @@ build_command (const Attempt *attempt, GError **error)
 {
   DfsProvider *provider = attempt->remote->provider;
   const DfsCall *call = attempt->call;
-  gboolean by_file = (provider->capabilities & DFS_CAN_TRANSFER) != 0
-                     && call->expected_size >= DOWNLOAD_FROM_BYTES;
+  const char *reply = call->expected_size >= LONG_FROM_BYTES ? "dfs_reply_long" : "dfs_reply";
+  if ((provider->capabilities & DFS_CAN_TRANSFER) != 0
+      && call->expected_size >= DOWNLOAD_FROM_BYTES)
+    reply = "dfs_reply_by_file";
   g_autofree char *ending =
-      g_strdup_printf ("\n}\n%s%s %s %zu\n", attempt->probe == NULL ? "dfs_require\n" : "",
-                       by_file ? "dfs_reply_by_file" : "dfs_reply",
+      g_strdup_printf ("\n}\n%s%s %s %zu\n", attempt->probe == NULL ? "dfs_require\n" : "", reply,
                        attempt->gzip ? "dfs_gzip" : "dfs_raw", text_room (attempt->remote));
 
   g_autoptr (GString) command = g_string_new (NULL);
@@ -353,7 +355,7 @@ dfs_remote_call (DfsRemote *self, DfsProbe *probe, DfsCall *call, GCancellable *
       gboolean damaged = dfs_error_is (failure, DFS_ERROR_OUTCOME_UNKNOWN)
                          || dfs_error_is (failure, DFS_ERROR_REPLY_TOO_BIG);
       call->delivery.uncertain |= damaged || dfs_error_is (failure, DFS_ERROR_TIMED_OUT);
-      if (!damaged)
+      if (failure == NULL || !damaged)
         {
           dfs_propagate (error, &failure);
           return NULL;
