@@ -229,3 +229,17 @@ def test_two_mounts_share_a_sandbox(make_mount, backend, workdir):
     assert sorted(Path(one.root, "log").read_text().split()) == sorted(
         f"{writer}.{line}" for writer in (1, 2) for line in range(1, 11))
     wait_for(lambda: tree(one.files) == tree(two.files) == one.remote_tree(), 10)
+
+
+@pytest.mark.both_modes
+def test_opening_for_append_makes_an_empty_file(sandbox):
+    sandbox.sh(": >>f; sync f")
+    assert sandbox.remote("stat -c '%s %a' f") == "0 644\n"
+
+
+def test_a_rewrite_in_place_keeps_a_mode_that_is_set_meanwhile(sandbox):
+    sandbox.must("mkdir d; echo old >d/f; chmod 555 d")
+    with open(sandbox.files / "d/f", "w") as file:
+        os.fchmod(file.fileno(), 0o600)
+        file.write("new\n")
+    assert sandbox.must("chmod 755 d; stat -c %a d/f; cat d/f") == "600\nnew\n"

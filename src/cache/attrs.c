@@ -89,8 +89,7 @@ change_attrs (DfsNode *self, const DfsAttrChange *change, GError **error)
   guint32 mode =
       change->mode != NULL ? (self->mode & S_IFMT) | (*change->mode & 07777) : self->mode;
   gint64 mtime = change->mtime != NULL ? to_nanoseconds (change->mtime) : self->mtime;
-  gboolean carried = self->dirty != NULL && self->dirty->change.kind == DFS_CHANGE_PUT
-                     && self->links == 1 && !self->cache->options.sync;
+  gboolean carried = dfs_node_is_staged (self) && !self->cache->options.sync;
   if (self->names != NULL || self == self->cache->root)
     {
       if (!carried && !dfs_node_commit (self, error))

@@ -264,6 +264,8 @@ gboolean dfs_node_truncate (DfsNode *self, guint64 size, GError **error);
 /* Queues the dirty op, if there is one and the node has a path. */
 gboolean dfs_node_commit (DfsNode *self, GError **error);
 gboolean dfs_node_is_rewrite (DfsNode *self);
+/* Whether the dirty op makes a new file, with the node's mode, and renames it into place. */
+gboolean dfs_node_is_staged (DfsNode *self);
 gboolean dfs_node_is_bare_truncation (DfsNode *self);
 /* Journals a bare truncation without queuing it. */
 gboolean dfs_node_hold (DfsNode *self, GError **error);

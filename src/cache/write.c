@@ -29,6 +29,18 @@ dfs_node_is_bare_truncation (DfsNode *self)
   return dfs_node_is_rewrite (self) && self->size == 0;
 }
 
+/* A new inode would lose the file's other names or its owner, and needs a writable directory. */
+gboolean
+dfs_node_is_staged (DfsNode *self)
+{
+  if (self->dirty == NULL || self->dirty->change.kind != DFS_CHANGE_PUT)
+    return FALSE;
+  DfsNode *dir = dfs_node_parent (self);
+  return (self->dirty->change.flags & DFS_CHANGE_WAS_ABSENT) != 0
+         || (self->links == 1 && dir != NULL && !dfs_node_is_locked (dir)
+             && self->base.uid == self->cache->probe->uid);
+}
+
 static DfsChange *
 begin_dirty (DfsNode *self, DfsChangeKind kind, GError **error)
 {
@@ -147,10 +159,7 @@ complete_dirty (DfsNode *self)
   DfsNode *dir = dfs_node_parent (self);
   gboolean is_new = (change->flags & DFS_CHANGE_WAS_ABSENT) != 0;
   gboolean dir_locked = dir != NULL && dfs_node_is_locked (dir);
-  gboolean in_place = change->kind != DFS_CHANGE_PUT;
-  if (!in_place && !is_new)
-    in_place =
-        self->links > 1 || dir == NULL || dir_locked || self->base.uid != self->cache->probe->uid;
+  gboolean in_place = !dfs_node_is_staged (self);
 
   change->flags &= DFS_CHANGE_WAS_ABSENT | DFS_CHANGE_WAS_FILE | (is_new ? DFS_CHANGE_GUARDED : 0);
   change->flags |= DFS_CHANGE_HAS_MTIME;

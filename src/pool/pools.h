@@ -49,6 +49,6 @@ DfsPool *dfs_pools_lookup (DfsPools *self, const char *name, GError **error);
  *
  * Returns: (transfer full): the stats file: {"POOL": {"requests", "retries", "bytes_sent",
  *   "bytes_received", "cache_hits", "cache_misses", "pending_bytes", "pending_changes",
- *   "refused_changes", "cache_timeout"}}
+ *   "refused_changes", "stranded_changes", "cache_timeout"}}
  */
 json_object *dfs_pools_describe_stats (DfsPools *self);

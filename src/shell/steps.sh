@@ -63,6 +63,7 @@ place() { chmod "$2" "$staged" && stamp "$staged" "$3" && mv -fT "$staged" "$1" 
 # append PATH MODE POSITION LENGTH
 append() {
   exists "$1" || { true >"$1" && chmod "$2" "$1"; } || return
+  [ "$4" != 0 ] || return 0
   size=$(stat -c %s "$1") && { slice "$3" "$4" >>"$1" || ! resize "$1" "$size"; }
 }
 

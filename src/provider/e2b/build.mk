@@ -1,5 +1,3 @@
-include src/provider/hosted/build.mk
-
 libdifferently_a_SOURCES += \
 	src/provider/e2b/e2b.c src/provider/e2b/e2b.h \
 	src/provider/e2b/envd.c src/provider/e2b/envd.h \
