@@ -22,7 +22,6 @@ differentlyfs_SOURCES = \
 	src/fs/parallel.c src/fs/parallel.h \
 	src/fs/ops.c src/fs/ops.h \
 	src/fs/signals.c src/fs/signals.h \
-	src/fs/tasks.c src/fs/tasks.h \
 	src/fs/tree.c \
 	src/fs/views.c src/fs/views.h
 

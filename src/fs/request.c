@@ -43,7 +43,7 @@ reply_error (DfsRequest *request, const GError *error)
   if (dfs_error_is (error, DFS_ERROR_NOT_FOUND) && request->file.fh != 0)
     number = ESTALE;
   /* Programs retry after EINTR. */
-  if (number == EINTR && dfs_tasks_are_stopped (request->fs->tasks))
+  if (number == EINTR && dfs_crew_is_finished (request->fs->tasks))
     number = ENOTCONN;
   /* The kernel takes ENOSYS to mean that the operation never works, in any sandbox. */
   fuse_reply_err (request->req, number == ENOSYS ? ENOTSUP : number);
@@ -52,7 +52,7 @@ reply_error (DfsRequest *request, const GError *error)
 /* The kernel interrupts a request only once, so a Ctrl-C after a stray signal must be polled for.
  */
 static void
-watch_signals (gpointer data)
+watch_signals (gpointer data, GCancellable *cancellable G_GNUC_UNUSED)
 {
   Parked *self = data;
   do
@@ -76,7 +76,7 @@ on_interrupt (fuse_req_t req, void *serial)
     g_atomic_rc_box_acquire (self);
   g_mutex_unlock (&fs->lock);
 
-  if (self != NULL && !dfs_tasks_start (fs->tasks, self->answered, watch_signals, self))
+  if (self != NULL && !dfs_crew_spawn_with (fs->tasks, self->answered, watch_signals, self))
     parked_unref (self);
 }
 
@@ -92,7 +92,7 @@ unpark (Parked *self)
 }
 
 static void
-run_parked (gpointer data)
+run_parked (gpointer data, GCancellable *cancellable G_GNUC_UNUSED)
 {
   Parked *self = data;
   g_autoptr (GError) error = NULL;
@@ -123,7 +123,7 @@ park (const DfsRequest *request, DfsHandler handler)
   g_mutex_unlock (&fs->lock);
 
   fuse_req_interrupt_func (request->req, on_interrupt, self->serial);
-  if (!dfs_tasks_start (fs->tasks, self->wait, run_parked, self))
+  if (!dfs_crew_spawn_with (fs->tasks, self->wait, run_parked, self))
     {
       fuse_reply_err (request->req, ENOTCONN);
       unpark (self);

@@ -4,8 +4,8 @@
 #define FUSE_USE_VERSION 35
 #include <fuse_lowlevel.h>
 
+#include "base/crew.h"
 #include "fs/fs.h"
-#include "fs/tasks.h"
 
 typedef struct DfsNodeTable DfsNodeTable;
 typedef struct DfsEntryTable DfsEntryTable;
@@ -15,7 +15,7 @@ struct DfsFs
   /* Constant while requests are served. */
   struct fuse_session *session;
   DfsPools *pools;
-  DfsTasks *tasks;
+  DfsCrew *tasks;
   DfsNodeTable *nodes;
   DfsEntryTable *entries;
   char *mountpoint;

@@ -1,6 +1,6 @@
 libdifferently_a_SOURCES += \
 	src/pool/create.c \
-	src/pool/crew.c src/pool/crew.h \
+	src/pool/stop.c src/pool/stop.h \
 	src/pool/describe.c \
 	src/pool/exec.c \
 	src/pool/expiry.c \

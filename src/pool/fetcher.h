@@ -2,7 +2,8 @@
  * none of them can cancel for the others. */
 #pragma once
 
-#include "pool/crew.h"
+#include "base/crew.h"
+#include "pool/stop.h"
 
 #define DFS_LIST_LIFETIME DFS_SECONDS (5)
 

@@ -100,7 +100,7 @@ on_output (DfsStream which, const void *bytes, gsize size, gpointer data)
 }
 
 static void
-run_stream (gpointer data)
+run_stream (gpointer data, GCancellable *cancellable G_GNUC_UNUSED)
 {
   g_autoptr (Stream) stream = data;
   DfsChannel *self = stream->channel;
@@ -131,7 +131,7 @@ start_stream (DfsChannel *self, const DfsCommand *command, GError **error)
     return FALSE;
 
   DFS_LOCK (&self->lock);
-  if (!dfs_tasks_start (self->fs->tasks, stream->cancellable, run_stream, stream))
+  if (!dfs_crew_spawn_with (self->fs->tasks, stream->cancellable, run_stream, stream))
     return dfs_request_refuse (error, ENOTCONN);
   dfs_outbox_begin (self->outbox);
   self->stream = g_steal_pointer (&stream);

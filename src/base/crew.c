@@ -1,85 +1,85 @@
-#include "fs/tasks.h"
+#include "base/crew.h"
 
-#include "base/wait.h"
-
-struct DfsTasks
+struct DfsCrew
 {
   GMutex lock;
   GCond ended;
   GQueue running; /* of Task */
-  gboolean stopped;
+  gboolean finished;
 };
 
 typedef struct
 {
   GList link;
-  DfsTasks *tasks;
+  DfsCrew *crew; /* referenced, as the last task may still be unlocking when the owner goes on */
   GCancellable *cancellable;
-  void (*func) (gpointer data);
+  DfsTaskFunc func;
   gpointer data;
 } Task;
 
-DfsTasks *
-dfs_tasks_new (void)
+DfsCrew *
+dfs_crew_new (void)
 {
-  DfsTasks *self = g_atomic_rc_box_new0 (DfsTasks);
+  DfsCrew *self = g_atomic_rc_box_new0 (DfsCrew);
   g_mutex_init (&self->lock);
   g_cond_init (&self->ended);
   return self;
 }
 
 static void
-clear (gpointer data)
+crew_clear (gpointer data)
 {
-  DfsTasks *self = data;
+  DfsCrew *self = data;
   g_mutex_clear (&self->lock);
   g_cond_clear (&self->ended);
 }
 
-void
-dfs_tasks_free (DfsTasks *self)
-{
-  /* The last task may still be unlocking, so each holds a reference. */
-  g_atomic_rc_box_release_full (self, clear);
-}
-
 static void
-run (gpointer data)
+run_task (gpointer data)
 {
   g_autofree Task *task = data;
-  DfsTasks *self = task->tasks;
-  task->func (task->data);
+  DfsCrew *self = task->crew;
+  task->func (task->data, task->cancellable);
 
   g_mutex_lock (&self->lock);
   g_queue_unlink (&self->running, &task->link);
   g_cond_broadcast (&self->ended);
   g_mutex_unlock (&self->lock);
   g_object_unref (task->cancellable);
-  dfs_tasks_free (self);
+  g_atomic_rc_box_release_full (self, crew_clear);
 }
 
 gboolean
-dfs_tasks_start (DfsTasks *self, GCancellable *cancellable, void (*func) (gpointer data),
-                 gpointer data)
+dfs_crew_spawn_with (DfsCrew *self, GCancellable *cancellable, DfsTaskFunc func, gpointer data)
 {
   DFS_LOCK (&self->lock);
-  if (self->stopped)
+  if (self->finished)
     return FALSE;
   Task *task = g_new (Task, 1);
   *task = (Task){
     { .data = task }, g_atomic_rc_box_acquire (self), g_object_ref (cancellable), func, data
   };
   g_queue_push_tail_link (&self->running, &task->link);
-  dfs_spawn (run, task);
+  dfs_spawn (run_task, task);
   return TRUE;
 }
 
-void
-dfs_tasks_stop (DfsTasks *self)
+gboolean
+dfs_crew_spawn (DfsCrew *self, DfsTaskFunc func, gpointer data)
 {
+  g_autoptr (GCancellable) cancellable = g_cancellable_new ();
+  return dfs_crew_spawn_with (self, cancellable, func, data);
+}
+
+void
+dfs_crew_finish (DfsCrew *self, gint64 grace)
+{
+  gint64 deadline = g_get_monotonic_time () + grace;
   g_autoptr (GPtrArray) cancellables = g_ptr_array_new_with_free_func (g_object_unref);
   g_mutex_lock (&self->lock);
-  self->stopped = TRUE;
+  while (self->running.length > 0 && g_get_monotonic_time () < deadline)
+    g_cond_wait_until (&self->ended, &self->lock, deadline);
+  self->finished = TRUE;
   for (GList *link = self->running.head; link != NULL; link = link->next)
     g_ptr_array_add (cancellables, g_object_ref (((Task *) link->data)->cancellable));
   g_mutex_unlock (&self->lock);
@@ -93,8 +93,15 @@ dfs_tasks_stop (DfsTasks *self)
 }
 
 gboolean
-dfs_tasks_are_stopped (DfsTasks *self)
+dfs_crew_is_finished (DfsCrew *self)
 {
   DFS_LOCK (&self->lock);
-  return self->stopped;
+  return self->finished;
+}
+
+void
+dfs_crew_free (DfsCrew *self)
+{
+  dfs_crew_finish (self, 0);
+  g_atomic_rc_box_release_full (self, crew_clear);
 }
