@@ -243,3 +243,10 @@ def test_a_rewrite_in_place_keeps_a_mode_that_is_set_meanwhile(sandbox):
         os.fchmod(file.fileno(), 0o600)
         file.write("new\n")
     assert sandbox.must("chmod 755 d; stat -c %a d/f; cat d/f") == "600\nnew\n"
+
+
+def test_a_new_directory_keeps_the_time_that_it_showed(sandbox):
+    sandbox.sh("mkdir d; echo x >d/f")
+    shown = (sandbox.files / "d").stat().st_mtime_ns
+    sandbox.sync()
+    assert (sandbox.root / "d").stat().st_mtime_ns == shown

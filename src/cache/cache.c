@@ -142,12 +142,8 @@ close_journal (DfsCache *self, DfsCloseMode mode)
   g_autoptr (GList) dirty = g_hash_table_get_keys (self->dirty);
   for (GList *link = dirty; link != NULL; link = link->next)
     dfs_node_drop_dirty (link->data);
-  while (self->queue.length > 0)
-    {
-      DfsOp *op = self->queue.head->data;
-      dfs_queue_remove (self, op, FALSE, 0);
-      dfs_op_free (op);
-    }
+  for (DfsOp *op; (op = g_queue_peek_head (&self->queue)) != NULL; dfs_op_free (op))
+    dfs_queue_remove (self, op, FALSE, 0);
   dfs_journal_free (journal);
 }
 

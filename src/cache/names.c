@@ -150,7 +150,7 @@ add_other (DfsNode *dir, const char *name, mode_t mode, const char *target, GErr
     return NULL;
   if (!S_ISDIR (mode) && !S_ISFIFO (mode) && !S_ISLNK (mode))
     return fail_null (error, EPERM, name);
-  if (S_ISLNK (mode) && *target == '\0')
+  if (S_ISLNK (mode) && (target == NULL || *target == '\0'))
     return fail_null (error, ENOENT, name);
 
   g_autoptr (DfsNode) node = unborn_new (dir, mode);

@@ -64,9 +64,10 @@ count_op (DfsCache *self, DfsOp *op, int step)
     op->victim->pending += step;
   for (gsize i = 0; i < G_N_ELEMENTS (op->dirs) && op->dirs[i] != NULL; i++)
     op->dirs[i]->dir->changing += step;
-  if (change->kind == DFS_CHANGE_RENAME)
+  if (op->dirs[1] != NULL)
     count_vacated (op->dirs[1], change->source, step);
-  else if (change->kind == DFS_CHANGE_UNLINK || change->kind == DFS_CHANGE_RMDIR)
+  else if (op->dirs[0] != NULL
+           && (change->kind == DFS_CHANGE_UNLINK || change->kind == DFS_CHANGE_RMDIR))
     count_vacated (op->dirs[0], change->path, step);
 
   if (change->extents != NULL)

@@ -63,6 +63,35 @@ all_repeatable (GPtrArray *changes)
   return TRUE;
 }
 
+/* A change lands later than the mount showed it. rsync sets no time that looks right already, so
+ * the directories that we made must end up with the times that they show. */
+static GHashTable *
+collect_dir_times (DfsCache *self, guint64 last_seq)
+{
+  GHashTable *times = g_hash_table_new_full (g_str_hash, g_str_equal, g_free, g_free);
+  for (GList *link = self->moves.tail; link != NULL; link = link->prev)
+    {
+      const DfsChange *change = &((DfsOp *) link->data)->change;
+      if (change->seq > last_seq && (change->flags & DFS_CHANGE_ON_DIR) != 0)
+        return times;
+    }
+
+  g_autoptr (GHashTable) seen = g_hash_table_new (NULL, NULL);
+  for (GList *link = self->queue.head;
+       link != NULL && ((DfsOp *) link->data)->change.seq <= last_seq; link = link->next)
+    {
+      DfsOp *op = link->data;
+      DfsNode *dirs[] = { op->dirs[0], op->dirs[1],
+                          op->change.kind == DFS_CHANGE_MKDIR ? op->node : NULL };
+      for (gsize i = 0; i < G_N_ELEMENTS (dirs); i++)
+        if (dirs[i] != NULL && dirs[i]->mode_is_ours && dirs[i]->names != NULL
+            && g_hash_table_add (seen, dirs[i]))
+          g_hash_table_insert (times, dfs_node_path (dirs[i]),
+                               g_memdup2 (&dirs[i]->mtime, sizeof dirs[i]->mtime));
+    }
+  return times;
+}
+
 /* Lets in the readers that waited for the last commit, and then waits for all readers. */
 static gboolean
 exclude_fetches (DfsCache *self, GError **error)
@@ -85,10 +114,12 @@ board (DfsCache *self, DfsProbe *probe, GError **error)
   g_autoptr (GPtrArray) changes = choose_changes (self);
   guint64 last_seq = ((DfsChange *) changes->pdata[changes->len - 1])->seq;
   gboolean grouped = changes->len > 1 && !dfs_queue_holds (self, self->ungrouped_seq);
+  g_autoptr (GHashTable) dir_times = collect_dir_times (self, last_seq);
   g_autoptr (GError) failure = NULL;
   g_mutex_unlock (&self->lock);
-  g_autoptr (DfsBatch) batch = dfs_batch_stage (self->remote, probe, (DfsChange **) changes->pdata,
-                                                changes->len, grouped, self->closing, &failure);
+  g_autoptr (DfsBatch) batch =
+      dfs_batch_stage (self->remote, probe, (DfsChange **) changes->pdata, changes->len, grouped,
+                       dir_times, self->closing, &failure);
   g_mutex_lock (&self->lock);
   if (batch == NULL && failure->domain != DFS_ERRNO)
     return dfs_propagate (error, &failure);

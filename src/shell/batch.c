@@ -57,10 +57,11 @@ dfs_batch_free (DfsBatch *self)
 
 DfsBatch *
 dfs_batch_stage (DfsRemote *remote, DfsProbe *probe, DfsChange *const *changes, guint count,
-                 gboolean grouped, GCancellable *cancellable, GError **error)
+                 gboolean grouped, GHashTable *dir_times, GCancellable *cancellable, GError **error)
 {
   g_autoptr (DfsBatch) self = batch_new (remote, probe);
   g_autoptr (DfsPlan) plan = dfs_plan_new (probe, changes, count, grouped);
+  dfs_plan_add_dir_times (plan, dir_times);
   gsize room = MAX (dfs_remote_body_room (remote, self->script), BODY_MARGIN) - BODY_MARGIN;
 
   /* This needs no scratch space, so files can be removed from a full disk. */

@@ -344,6 +344,22 @@ dfs_plan_new (DfsProbe *probe, DfsChange *const *changes, guint count, gboolean 
 }
 
 void
+dfs_plan_add_dir_times (DfsPlan *self, GHashTable *dir_times)
+{
+  GHashTableIter iter;
+  gpointer path;
+  gpointer mtime;
+  g_hash_table_iter_init (&iter, dir_times);
+  while (g_hash_table_iter_next (&iter, &path, &mtime))
+    {
+      g_string_append (self->script, "stamp");
+      dfs_shell_append (self->script, path);
+      add_mtime (self, &(DfsChange){ .mtime = *(gint64 *) mtime });
+      g_string_append_c (self->script, '\n');
+    }
+}
+
+void
 dfs_plan_free (DfsPlan *self)
 {
   dfs_probe_unref (self->probe);

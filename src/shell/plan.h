@@ -18,6 +18,9 @@ DfsPlan *dfs_plan_new (DfsProbe *probe, DfsChange *const *changes, guint count, 
 void dfs_plan_free (DfsPlan *self);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC (DfsPlan, dfs_plan_free)
 
+/* Once every step has succeeded, tries to set these times; see dfs_batch_stage(). */
+void dfs_plan_add_dir_times (DfsPlan *self, GHashTable *dir_times);
+
 /* Writes the data and then the script. */
 gboolean dfs_plan_upload (DfsPlan *self, DfsUpload *upload, GError **error);
 
