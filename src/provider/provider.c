@@ -1,5 +1,7 @@
 #include "provider/provider.h"
 
+#include <openssl/crypto.h>
+
 static const DfsAdapter *
 find_adapter (const DfsPoolConfig *config, GError **error)
 {
@@ -19,6 +21,10 @@ find_adapter (const DfsPoolConfig *config, GError **error)
 DfsProvider *
 dfs_provider_new (DfsPoolConfig *config, const DfsProviderOptions *options, GError **error)
 {
+  /* Pooled threads that have used OpenSSL can end while the process does, and would find it gone.
+   */
+  OPENSSL_init_crypto (OPENSSL_INIT_NO_ATEXIT, NULL);
+
   const DfsAdapter *adapter = find_adapter (config, error);
   if (adapter == NULL || !dfs_pool_config_check_keys (config, adapter->keys, error))
     return NULL;
