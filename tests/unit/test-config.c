@@ -4,6 +4,8 @@
 
 #include <glib/gstdio.h>
 
+#include "isolated-dirs.h"
+
 #define CLEAN                                                                                      \
   "[differently]\ninstallation=lab\n[pool one]\nadapter=e2b\ntrust=external\nttl=60\n"             \
   "env.Name=a b#c\ntemplate=base\n"

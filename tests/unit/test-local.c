@@ -6,6 +6,8 @@
 #include <fcntl.h>
 #include <signal.h>
 
+#include "isolated-dirs.h"
+
 typedef struct
 {
   DfsProvider *provider;

@@ -6,4 +6,4 @@ libdifferently_a_SOURCES += \
 	src/base/config/syntax.c src/base/config/syntax.h
 
 check_PROGRAMS += tests/unit/test-config
-tests_unit_test_config_SOURCES = tests/unit/test-config.c
+tests_unit_test_config_SOURCES = tests/unit/test-config.c tests/unit/isolated-dirs.h

@@ -13,4 +13,4 @@ embedded_scripts += \
 	src/provider/local/remove.sh
 
 check_PROGRAMS += tests/unit/test-local
-tests_unit_test_local_SOURCES = tests/unit/test-local.c
+tests_unit_test_local_SOURCES = tests/unit/test-local.c tests/unit/isolated-dirs.h
