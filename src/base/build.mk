@@ -1,5 +1,5 @@
 libdifferently_a_SOURCES += \
-	src/base/crew.c src/base/crew.h \
+	src/base/task-group.c src/base/task-group.h \
 	src/base/error.c src/base/error.h \
 	src/base/json.c src/base/json.h \
 	src/base/report.c src/base/report.h \

@@ -2,6 +2,24 @@
 
 #include <sys/random.h>
 
+#include "base/error.h"
+
+GCancellable *
+dfs_no_wait (void)
+{
+  static GCancellable *marker;
+  if (g_once_init_enter (&marker))
+    g_once_init_leave (&marker, g_cancellable_new ());
+  return marker;
+}
+
+gboolean
+dfs_may_wait (GCancellable *cancellable, GError **error)
+{
+  return cancellable != DFS_NO_WAIT
+         || dfs_fail (error, DFS_ERROR_WOULD_BLOCK, NULL, "The call must wait");
+}
+
 typedef struct
 {
   GCond *cond;
@@ -31,6 +49,9 @@ gboolean
 dfs_cond_wait (GCond *cond, GMutex *mutex, gint64 deadline, GCancellable *cancellable,
                GError **error)
 {
+  if (!dfs_may_wait (cancellable, error))
+    return FALSE;
+
   Waiter waiter = { cond, mutex };
   gpointer pair[] = { &waiter, g_thread_self () };
   gulong handler = 0;

@@ -11,7 +11,16 @@
 #define DFS_LOCK(mutex)                                                                            \
   G_GNUC_UNUSED g_autoptr (GMutexLocker) G_PASTE (locker, __LINE__) = g_mutex_locker_new (mutex)
 
-/* Returns %FALSE only when cancelled. */
+/* Stands for a cancellable where the caller may not block, as on a FUSE worker. A function that
+ * would have to then fails with %DFS_ERROR_WOULD_BLOCK, having changed nothing. A %NULL cancellable
+ * means what it does in GLib: block, with no way to cancel. */
+#define DFS_NO_WAIT (dfs_no_wait ())
+GCancellable *dfs_no_wait (void);
+
+/* Call it before anything that blocks. It fails for %DFS_NO_WAIT. */
+gboolean dfs_may_wait (GCancellable *cancellable, GError **error);
+
+/* Returns %FALSE only when cancelled, or for %DFS_NO_WAIT. */
 gboolean dfs_sleep (gint64 duration, GCancellable *cancellable, GError **error);
 
 /**
@@ -21,7 +30,7 @@ gboolean dfs_sleep (gint64 duration, GCancellable *cancellable, GError **error);
  * One g_cond_wait_until() that cancellation also ends. It may wake early, so call it in a loop
  * that checks the condition and the deadline. Never cancel while holding @mutex.
  *
- * Returns: %FALSE only when cancelled
+ * Returns: %FALSE only when cancelled, or for %DFS_NO_WAIT
  */
 gboolean dfs_cond_wait (GCond *cond, GMutex *mutex, gint64 deadline, GCancellable *cancellable,
                         GError **error);

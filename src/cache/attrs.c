@@ -43,22 +43,22 @@ dfs_node_peek (DfsNode *self, struct stat *out_stat)
 
 /* Listing a sandbox's directory stats files/, and that must work in any state and start nothing. */
 static gboolean
-refresh_any (DfsNode *self, GCancellable *wait, GError **error)
+refresh_any (DfsNode *self, GCancellable *cancellable, GError **error)
 {
   if (self != self->cache->root)
-    return dfs_node_refresh (self, wait, error);
+    return dfs_node_refresh (self, cancellable, error);
   g_autoptr (GError) failure = NULL;
-  if (!self->dir->listed || dfs_dir_refresh (self, wait, &failure))
+  if (!self->dir->listed || dfs_dir_refresh (self, cancellable, &failure))
     return TRUE;
   return !(dfs_error_is (failure, DFS_ERROR_WOULD_BLOCK) || dfs_error_is_cancelled (failure))
          || dfs_propagate (error, &failure);
 }
 
 gboolean
-dfs_node_getattr (DfsNode *self, struct stat *out_stat, GCancellable *wait, GError **error)
+dfs_node_getattr (DfsNode *self, struct stat *out_stat, GCancellable *cancellable, GError **error)
 {
   DFS_LOCK (&self->cache->lock);
-  if (!refresh_any (self, wait, error))
+  if (!refresh_any (self, cancellable, error))
     return FALSE;
   dfs_node_fill_stat (self, out_stat);
   if (self->lost)
@@ -67,10 +67,10 @@ dfs_node_getattr (DfsNode *self, struct stat *out_stat, GCancellable *wait, GErr
 }
 
 gboolean
-dfs_node_access (DfsNode *self, int mask, GCancellable *wait, GError **error)
+dfs_node_access (DfsNode *self, int mask, GCancellable *cancellable, GError **error)
 {
   DFS_LOCK (&self->cache->lock);
-  return refresh_any (self, wait, error) && dfs_node_permits (self, mask, error);
+  return refresh_any (self, cancellable, error) && dfs_node_permits (self, mask, error);
 }
 
 static gint64
@@ -131,7 +131,7 @@ may_change (DfsNode *self, DfsFile *file, const DfsAttrChange *change, GError **
 
 gboolean
 dfs_node_setattr (DfsNode *self, DfsFile *file, const DfsAttrChange *change, struct stat *out_stat,
-                  GCancellable *wait, GError **error)
+                  GCancellable *cancellable, GError **error)
 {
   DfsCache *cache = self->cache;
   DFS_LOCK (&cache->lock);
@@ -141,8 +141,8 @@ dfs_node_setattr (DfsNode *self, DfsFile *file, const DfsAttrChange *change, str
       || (change->mtime != NULL && (change->size == NULL || change->mtime->tv_nsec != UTIME_NOW));
   if (has_attrs || change->size != NULL)
     {
-      if (!dfs_queue_admit (cache, wait, error)
-          || !(self == cache->root ? dfs_dir_refresh : dfs_node_refresh) (self, wait, error)
+      if (!dfs_queue_admit (cache, cancellable, error)
+          || !(self == cache->root ? dfs_dir_refresh : dfs_node_refresh) (self, cancellable, error)
           || !may_change (self, file, change, error))
         return FALSE;
       /* Through a descriptor, data may follow; else nothing will close the file. */
@@ -153,7 +153,7 @@ dfs_node_setattr (DfsNode *self, DfsFile *file, const DfsAttrChange *change, str
       if (has_attrs && !change_attrs (self, change, error))
         return FALSE;
       g_autofree char *path = cache->options.sync ? dfs_node_path (self) : NULL;
-      if (!dfs_queue_confirm (self, path, wait, error))
+      if (!dfs_queue_confirm (self, path, cancellable, error))
         return FALSE;
     }
   if (change->atime != NULL)
@@ -163,7 +163,7 @@ dfs_node_setattr (DfsNode *self, DfsFile *file, const DfsAttrChange *change, str
 }
 
 gboolean
-dfs_node_statfs (DfsNode *self, struct statvfs *out_stat, GCancellable *wait, GError **error)
+dfs_node_statfs (DfsNode *self, struct statvfs *out_stat, GCancellable *cancellable, GError **error)
 {
   DfsCache *cache = self->cache;
   DFS_LOCK (&cache->lock);
@@ -174,12 +174,13 @@ dfs_node_statfs (DfsNode *self, struct statvfs *out_stat, GCancellable *wait, GE
       *out_stat = cache->space;
       return TRUE;
     }
-  if (wait == NULL)
-    return dfs_fail_would_block (error);
+  if (cancellable == DFS_NO_WAIT)
+    return dfs_may_wait (cancellable, error);
 
   g_mutex_unlock (&cache->lock);
-  g_autoptr (DfsProbe) probe = dfs_remote_probe (cache->remote, wait, error);
-  gboolean ok = probe != NULL && dfs_stat_file_system (cache->remote, probe, out_stat, wait, error);
+  g_autoptr (DfsProbe) probe = dfs_remote_probe (cache->remote, cancellable, error);
+  gboolean ok =
+      probe != NULL && dfs_stat_file_system (cache->remote, probe, out_stat, cancellable, error);
   g_mutex_lock (&cache->lock);
   if (ok)
     {

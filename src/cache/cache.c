@@ -18,12 +18,6 @@ dfs_now (void)
   return now.tv_sec * DFS_NANO + now.tv_nsec;
 }
 
-gboolean
-dfs_fail_would_block (GError **error)
-{
-  return dfs_fail (error, DFS_ERROR_WOULD_BLOCK, NULL, "It needs the network");
-}
-
 static gboolean
 fail_stale (DfsCache *self, GError **error)
 {
@@ -43,11 +37,12 @@ dfs_cache_check (DfsCache *self, GError **error)
 
 /* No deadline of its own: it waits for a request, and the gate ends every one. */
 gboolean
-dfs_cache_wait (DfsCache *self, GCancellable *wait, GError **error)
+dfs_cache_wait (DfsCache *self, GCancellable *cancellable, GError **error)
 {
-  if (wait == NULL)
-    return dfs_fail_would_block (error);
-  if (!self->closed && !dfs_cond_wait (&self->changed, &self->lock, DFS_FOREVER, wait, error))
+  if (cancellable == DFS_NO_WAIT)
+    return dfs_may_wait (cancellable, error);
+  if (!self->closed
+      && !dfs_cond_wait (&self->changed, &self->lock, DFS_FOREVER, cancellable, error))
     return FALSE;
   return !self->closed || fail_stale (self, error);
 }
@@ -229,16 +224,16 @@ invalidate_open_files (DfsCache *self, gboolean only_mappable)
 }
 
 gboolean
-dfs_cache_sync (DfsCache *self, GCancellable *wait, GError **error)
+dfs_cache_sync (DfsCache *self, GCancellable *cancellable, GError **error)
 {
-  if (wait == NULL)
-    return dfs_fail_would_block (error);
+  if (cancellable == DFS_NO_WAIT)
+    return dfs_may_wait (cancellable, error);
   invalidate_open_files (self, TRUE);
   DFS_LOCK (&self->lock);
   if (self->closed)
     return dfs_fail (error, DFS_ERROR_NOT_FOUND, NULL, "The sandbox %s is gone", self->name);
   return dfs_commit_below (self, NULL, error)
-         && dfs_queue_wait_for (self, self->last_seq, wait, error)
+         && dfs_queue_wait_for (self, self->last_seq, cancellable, error)
          && dfs_refusals_check (self, NULL, error);
 }
 

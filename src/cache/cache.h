@@ -1,8 +1,7 @@
 /* One sandbox's files as a tree of nodes: cached, written back in order, and journaled.
  *
- * Everything is thread-safe. A function that takes @wait may need the network. If @wait is %NULL
- * it fails with %DFS_ERROR_WOULD_BLOCK instead, having changed nothing; otherwise it blocks and
- * yields to @wait. */
+ * Everything is thread-safe. A function that takes @cancellable may need the network. Given
+ * %DFS_NO_WAIT it fails instead, having changed nothing. */
 #pragma once
 
 #include <sys/stat.h>
@@ -48,7 +47,7 @@ void dfs_cache_close (DfsCache *self, DfsCloseMode mode);
 
 /* The barrier: waits for all earlier changes. Fails if they cannot land, or while any is refused.
  */
-gboolean dfs_cache_sync (DfsCache *self, GCancellable *wait, GError **error);
+gboolean dfs_cache_sync (DfsCache *self, GCancellable *cancellable, GError **error);
 /* Makes the next use ask what changed. Call it after an exec or a resume. Sends no request. */
 void dfs_cache_expire (DfsCache *self);
 /* Forgets all listings and data. */
@@ -103,53 +102,54 @@ typedef struct
 
 /* Never waits: the attributes as last known. Inode numbers start at 2^32. */
 void dfs_node_peek (DfsNode *self, struct stat *out_stat);
-gboolean dfs_node_getattr (DfsNode *self, struct stat *out_stat, GCancellable *wait,
+gboolean dfs_node_getattr (DfsNode *self, struct stat *out_stat, GCancellable *cancellable,
                            GError **error);
 /* @file: (nullable): the descriptor of an ftruncate */
 gboolean dfs_node_setattr (DfsNode *self, DfsFile *file, const DfsAttrChange *change,
-                           struct stat *out_stat, GCancellable *wait, GError **error);
+                           struct stat *out_stat, GCancellable *cancellable, GError **error);
 /* The cache checks permissions itself, as the sandbox would: do not use default_permissions. */
-gboolean dfs_node_access (DfsNode *self, int mask, GCancellable *wait, GError **error);
+gboolean dfs_node_access (DfsNode *self, int mask, GCancellable *cancellable, GError **error);
 /* Applies the rule that keeps links inside files/. */
 char *dfs_node_readlink (DfsNode *self, GError **error);
-gboolean dfs_node_statfs (DfsNode *self, struct statvfs *out_stat, GCancellable *wait,
+gboolean dfs_node_statfs (DfsNode *self, struct statvfs *out_stat, GCancellable *cancellable,
                           GError **error);
 /* For files and directories. */
-gboolean dfs_node_fsync (DfsNode *self, GCancellable *wait, GError **error);
+gboolean dfs_node_fsync (DfsNode *self, GCancellable *cancellable, GError **error);
 
 /* Returns: (transfer full) (element-type DfsDirEntry): the entries, with "." and ".." */
-GArray *dfs_node_list (DfsNode *dir, GCancellable *wait, GError **error);
+GArray *dfs_node_list (DfsNode *dir, GCancellable *cancellable, GError **error);
 
 /* These return a new reference. */
-DfsNode *dfs_node_lookup (DfsNode *dir, const char *name, struct stat *out_stat, GCancellable *wait,
-                          GError **error);
+DfsNode *dfs_node_lookup (DfsNode *dir, const char *name, struct stat *out_stat,
+                          GCancellable *cancellable, GError **error);
 /* Makes a directory, a FIFO, an empty file or, with @target, a symlink. @mode holds the type. */
 DfsNode *dfs_node_make (DfsNode *dir, const char *name, mode_t mode, const char *target,
-                        struct stat *out_stat, GCancellable *wait, GError **error);
+                        struct stat *out_stat, GCancellable *cancellable, GError **error);
 DfsNode *dfs_node_link (DfsNode *self, DfsNode *dir, const char *name, struct stat *out_stat,
-                        GCancellable *wait, GError **error);
+                        GCancellable *cancellable, GError **error);
 
-gboolean dfs_node_remove (DfsNode *dir, const char *name, gboolean is_dir, GCancellable *wait,
-                          GError **error);
+gboolean dfs_node_remove (DfsNode *dir, const char *name, gboolean is_dir,
+                          GCancellable *cancellable, GError **error);
 /* Takes RENAME_NOREPLACE. Gives EXDEV between sandboxes, as dfs_node_link() does. */
 gboolean dfs_node_rename (DfsNode *dir, const char *name, DfsNode *new_dir, const char *new_name,
-                          guint flags, GCancellable *wait, GError **error);
+                          guint flags, GCancellable *cancellable, GError **error);
 
 /* Open files. @flags are those of open(2), O_TRUNC included. */
 
 /* @out_unchanged: whether what the kernel cached at the last open still holds */
-DfsFile *dfs_node_open (DfsNode *self, int flags, gboolean *out_unchanged, GCancellable *wait,
-                        GError **error);
+DfsFile *dfs_node_open (DfsNode *self, int flags, gboolean *out_unchanged,
+                        GCancellable *cancellable, GError **error);
 DfsFile *dfs_node_create (DfsNode *dir, const char *name, mode_t mode, int flags,
-                          struct stat *out_stat, GCancellable *wait, GError **error);
+                          struct stat *out_stat, GCancellable *cancellable, GError **error);
 /* Returns: (transfer none) */
 DfsNode *dfs_file_get_node (DfsFile *self);
 /* Short only at the end of the file. */
-GBytes *dfs_file_read (DfsFile *self, off_t offset, gsize size, GCancellable *wait, GError **error);
+GBytes *dfs_file_read (DfsFile *self, off_t offset, gsize size, GCancellable *cancellable,
+                       GError **error);
 /* @append: O_APPEND is set now and this is no mapped page, so @offset is only the kernel's guess */
 gboolean dfs_file_write (DfsFile *self, off_t offset, const void *data, gsize size, gboolean append,
-                         GCancellable *wait, GError **error);
+                         GCancellable *cancellable, GError **error);
 /* At each close(2). */
-gboolean dfs_file_flush (DfsFile *self, GCancellable *wait, GError **error);
+gboolean dfs_file_flush (DfsFile *self, GCancellable *cancellable, GError **error);
 /* At the last one. Never waits. */
 void dfs_file_release (DfsFile *self);

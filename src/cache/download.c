@@ -149,7 +149,7 @@ store (DfsNode *node, guint64 first_chunk, guint chunks, const DfsContent *conte
 }
 
 static gboolean
-transfer (Download *self, DfsProbe *probe, GCancellable *wait, GError **error)
+transfer (Download *self, DfsProbe *probe, GCancellable *cancellable, GError **error)
 {
   DfsCache *cache = self->node->cache;
   g_autofree char *path = self->node->unborn ? NULL : dfs_node_remote_path (self->node);
@@ -171,7 +171,7 @@ transfer (Download *self, DfsProbe *probe, GCancellable *wait, GError **error)
 
   gint64 asked_at = g_get_monotonic_time ();
   g_mutex_unlock (&cache->lock);
-  g_autoptr (GHashTable) contents = dfs_read (cache->remote, probe, &request, wait, error);
+  g_autoptr (GHashTable) contents = dfs_read (cache->remote, probe, &request, cancellable, error);
   g_mutex_lock (&cache->lock);
   if (contents == NULL || !dfs_cache_check (cache, error))
     return FALSE;
@@ -191,11 +191,11 @@ transfer (Download *self, DfsProbe *probe, GCancellable *wait, GError **error)
 }
 
 static gboolean
-run (Download *self, GCancellable *wait, GError **error)
+run (Download *self, GCancellable *cancellable, GError **error)
 {
   DfsCache *cache = self->node->cache;
-  g_autoptr (DfsProbe) probe = dfs_fetch_begin (cache, wait, error);
-  gboolean ok = probe != NULL && transfer (self, probe, wait, error);
+  g_autoptr (DfsProbe) probe = dfs_fetch_begin (cache, cancellable, error);
+  gboolean ok = probe != NULL && transfer (self, probe, cancellable, error);
   if (probe != NULL)
     dfs_fetch_end (cache);
   download_free (self);
@@ -274,7 +274,7 @@ bring_neighbours (Download *self)
 }
 
 gboolean
-dfs_download (DfsFile *file, guint64 first_chunk, guint64 last_chunk, GCancellable *wait,
+dfs_download (DfsFile *file, guint64 first_chunk, guint64 last_chunk, GCancellable *cancellable,
               GError **error)
 {
   DfsNode *node = file->node;
@@ -289,11 +289,11 @@ dfs_download (DfsFile *file, guint64 first_chunk, guint64 last_chunk, GCancellab
   cache->stats->cache_misses++;
 
   g_autoptr (GError) failure = NULL;
-  if (run (self, wait, &failure))
+  if (run (self, cancellable, &failure))
     return TRUE;
   /* A pending chmod may be about to let us in. */
   if (g_error_matches (failure, DFS_ERRNO, EACCES) && cache->queue.length > 0)
-    return dfs_queue_wait_for (cache, cache->last_seq, wait, error);
+    return dfs_queue_wait_for (cache, cache->last_seq, cancellable, error);
   if (g_error_matches (failure, DFS_ERRNO, ENOENT))
     {
       cache->epoch++;

@@ -27,19 +27,19 @@ typedef struct
 } Request;
 
 DfsProbe *
-dfs_fetch_begin (DfsCache *self, GCancellable *wait, GError **error)
+dfs_fetch_begin (DfsCache *self, GCancellable *cancellable, GError **error)
 {
   g_mutex_unlock (&self->lock);
-  g_autoptr (DfsProbe) probe = dfs_remote_probe (self->remote, wait, error);
+  g_autoptr (DfsProbe) probe = dfs_remote_probe (self->remote, cancellable, error);
   g_mutex_lock (&self->lock);
   /* An earlier mount's changes have no nodes, so nothing can be shown before they land. */
-  if (probe == NULL || !dfs_queue_wait_for (self, self->replayed_seq, wait, error))
+  if (probe == NULL || !dfs_queue_wait_for (self, self->replayed_seq, cancellable, error))
     return NULL;
 
   gboolean ok = TRUE;
   self->fetchers_waiting++;
   while (ok && (self->commit_wanted || self->flight != NULL))
-    ok = dfs_queue_wait (self, wait, error);
+    ok = dfs_queue_wait (self, cancellable, error);
   self->fetchers_waiting--;
   g_cond_broadcast (&self->changed);
   if (!ok || !dfs_cache_check (self, error))
@@ -174,7 +174,7 @@ check_state (DfsListing *listing, const char *path, DfsNode *dir, GError **error
 }
 
 static gboolean
-ask (DfsNode *dir, DfsProbe *probe, GCancellable *wait, GError **error)
+ask (DfsNode *dir, DfsProbe *probe, GCancellable *cancellable, GError **error)
 {
   DfsCache *cache = dir->cache;
   g_autofree char *path = dfs_node_remote_path (dir);
@@ -202,8 +202,8 @@ ask (DfsNode *dir, DfsProbe *probe, GCancellable *wait, GError **error)
   cache->stats->cache_misses++;
   g_mutex_unlock (&cache->lock);
   g_autoptr (DfsListing) listing =
-      asked.whole_trees ? dfs_list_tree (cache->remote, probe, paths, budget, wait, error)
-                        : dfs_list_changes (cache->remote, probe, paths, since, wait, error);
+      asked.whole_trees ? dfs_list_tree (cache->remote, probe, paths, budget, cancellable, error)
+                        : dfs_list_changes (cache->remote, probe, paths, since, cancellable, error);
   g_mutex_lock (&cache->lock);
   if (listing == NULL || !dfs_cache_check (cache, error))
     return FALSE;
@@ -212,15 +212,15 @@ ask (DfsNode *dir, DfsProbe *probe, GCancellable *wait, GError **error)
 }
 
 static gboolean
-fetch (DfsNode *dir, GCancellable *wait, GError **error)
+fetch (DfsNode *dir, GCancellable *cancellable, GError **error)
 {
   DfsCache *cache = dir->cache;
   cache->listing = TRUE;
   g_autoptr (GError) failure = NULL;
-  g_autoptr (DfsProbe) probe = dfs_fetch_begin (cache, wait, &failure);
+  g_autoptr (DfsProbe) probe = dfs_fetch_begin (cache, cancellable, &failure);
   if (probe != NULL)
     {
-      ask (dir, probe, wait, &failure);
+      ask (dir, probe, cancellable, &failure);
       dfs_fetch_end (cache);
     }
   cache->listing = FALSE;
@@ -228,14 +228,14 @@ fetch (DfsNode *dir, GCancellable *wait, GError **error)
 
   /* A pending chmod may be about to let us in. */
   if (g_error_matches (failure, DFS_ERRNO, EACCES) && cache->queue.length > 0)
-    return dfs_queue_wait_for (cache, cache->last_seq, wait, error);
+    return dfs_queue_wait_for (cache, cache->last_seq, cancellable, error);
   if (failure != NULL && failure->domain == DFS_ERROR)
     dfs_report_own (cache, failure);
   return failure == NULL || dfs_propagate (error, &failure);
 }
 
 gboolean
-dfs_dir_refresh (DfsNode *dir, GCancellable *wait, GError **error)
+dfs_dir_refresh (DfsNode *dir, GCancellable *cancellable, GError **error)
 {
   DfsCache *cache = dir->cache;
   if (dir->dir == NULL)
@@ -252,18 +252,19 @@ dfs_dir_refresh (DfsNode *dir, GCancellable *wait, GError **error)
           cache->stats->cache_hits += round == 0;
           return TRUE;
         }
-      if (wait == NULL)
-        return dfs_fail_would_block (error);
+      if (cancellable == DFS_NO_WAIT)
+        return dfs_may_wait (cancellable, error);
       if (round == MAX_ROUNDS)
         return dfs_fail_malformed (error, "listings that never settle");
       round += !cache->listing;
-      if (!(cache->listing ? dfs_cache_wait (cache, wait, error) : fetch (dir, wait, error)))
+      if (!(cache->listing ? dfs_cache_wait (cache, cancellable, error)
+                           : fetch (dir, cancellable, error)))
         return FALSE;
     }
 }
 
 gboolean
-dfs_node_refresh (DfsNode *self, GCancellable *wait, GError **error)
+dfs_node_refresh (DfsNode *self, GCancellable *cancellable, GError **error)
 {
   DfsNode *parent = dfs_node_parent (self);
   if (parent == NULL || dfs_node_is_busy (self))
@@ -272,6 +273,7 @@ dfs_node_refresh (DfsNode *self, GCancellable *wait, GError **error)
   /* An open file outlives its directory, and the right to list it. */
   g_autoptr (DfsNode) held = dfs_node_ref (parent);
   g_autoptr (GError) failure = NULL;
-  return dfs_dir_refresh (held, wait, &failure) || g_error_matches (failure, DFS_ERRNO, ENOENT)
+  return dfs_dir_refresh (held, cancellable, &failure)
+         || g_error_matches (failure, DFS_ERRNO, ENOENT)
          || g_error_matches (failure, DFS_ERRNO, EACCES) || dfs_propagate (error, &failure);
 }

@@ -39,11 +39,12 @@ open_existing (DfsNode *node, int flags, GError **error)
 }
 
 DfsFile *
-dfs_node_open (DfsNode *self, int flags, gboolean *out_unchanged, GCancellable *wait,
+dfs_node_open (DfsNode *self, int flags, gboolean *out_unchanged, GCancellable *cancellable,
                GError **error)
 {
   DFS_LOCK (&self->cache->lock);
-  DfsFile *file = dfs_node_refresh (self, wait, error) ? open_existing (self, flags, error) : NULL;
+  DfsFile *file =
+      dfs_node_refresh (self, cancellable, error) ? open_existing (self, flags, error) : NULL;
   if (file == NULL)
     return NULL;
   *out_unchanged = !self->kernel_is_stale;
@@ -53,10 +54,11 @@ dfs_node_open (DfsNode *self, int flags, gboolean *out_unchanged, GCancellable *
 
 DfsFile *
 dfs_node_create (DfsNode *dir, const char *name, mode_t mode, int flags, struct stat *out_stat,
-                 GCancellable *wait, GError **error)
+                 GCancellable *cancellable, GError **error)
 {
   DFS_LOCK (&dir->cache->lock);
-  if (!dfs_queue_admit (dir->cache, wait, error) || !dfs_dir_refresh (dir, wait, error))
+  if (!dfs_queue_admit (dir->cache, cancellable, error)
+      || !dfs_dir_refresh (dir, cancellable, error))
     return NULL;
   DfsNode *existing = dfs_dir_find (dir, name);
   DfsFile *file;
@@ -89,7 +91,7 @@ check_refusal (DfsNode *node, GError **error)
 }
 
 gboolean
-dfs_file_flush (DfsFile *self, GCancellable *wait, GError **error)
+dfs_file_flush (DfsFile *self, GCancellable *cancellable, GError **error)
 {
   DfsNode *node = self->node;
   DfsCache *cache = node->cache;
@@ -98,28 +100,29 @@ dfs_file_flush (DfsFile *self, GCancellable *wait, GError **error)
   DFS_LOCK (&cache->lock);
   if (cache->closed)
     return dfs_cache_check (cache, error);
-  if (cache->options.sync && wait == NULL && dfs_node_is_busy (node))
-    return dfs_fail_would_block (error);
+  if (cache->options.sync && cancellable == DFS_NO_WAIT && dfs_node_is_busy (node))
+    return dfs_may_wait (cancellable, error);
 
   /* A shell closes a copy of the descriptor between truncating and writing. */
   if (dfs_node_is_bare_truncation (node))
     return dfs_node_hold (node, error);
   if (!dfs_node_commit (node, error))
     return FALSE;
-  if (cache->options.sync && !dfs_queue_wait_for (cache, node->last_seq, wait, error))
+  if (cache->options.sync && !dfs_queue_wait_for (cache, node->last_seq, cancellable, error))
     return FALSE;
   return check_refusal (node, error);
 }
 
 gboolean
-dfs_node_fsync (DfsNode *self, GCancellable *wait, GError **error)
+dfs_node_fsync (DfsNode *self, GCancellable *cancellable, GError **error)
 {
   DfsCache *cache = self->cache;
   DFS_LOCK (&cache->lock);
   if (cache->closed)
     return dfs_cache_check (cache, error);
-  if (wait == NULL && (self->dir != NULL || dfs_node_is_busy (self) || cache->queue.length > 0))
-    return dfs_fail_would_block (error);
+  if (cancellable == DFS_NO_WAIT
+      && (self->dir != NULL || dfs_node_is_busy (self) || cache->queue.length > 0))
+    return dfs_may_wait (cancellable, error);
 
   /* A file is not in the sandbox under its name until its directories' renames are. */
   g_autofree char *path = dfs_node_path (self);
@@ -128,7 +131,7 @@ dfs_node_fsync (DfsNode *self, GCancellable *wait, GError **error)
   guint64 seq = self->dir != NULL ? cache->last_seq : self->last_seq;
   for (DfsNode *dir = dfs_node_parent (self); dir != NULL; dir = dfs_node_parent (dir))
     seq = MAX (seq, dir->last_seq);
-  return dfs_queue_wait_for (cache, seq, wait, error)
+  return dfs_queue_wait_for (cache, seq, cancellable, error)
          && (path == NULL || dfs_refusals_check (cache, path, error))
          && (self->dir != NULL || check_refusal (self, error));
 }

@@ -21,13 +21,13 @@ fail_null (GError **error, int number, const char *name)
 }
 
 DfsNode *
-dfs_node_lookup (DfsNode *dir, const char *name, struct stat *out_stat, GCancellable *wait,
+dfs_node_lookup (DfsNode *dir, const char *name, struct stat *out_stat, GCancellable *cancellable,
                  GError **error)
 {
   if (strlen (name) > NAME_MAX)
     return fail_null (error, ENAMETOOLONG, name);
   DFS_LOCK (&dir->cache->lock);
-  if (!dfs_dir_refresh (dir, wait, error) || !dfs_node_permits (dir, X_OK, error))
+  if (!dfs_dir_refresh (dir, cancellable, error) || !dfs_node_permits (dir, X_OK, error))
     return NULL;
   DfsNode *node = dfs_dir_find (dir, name);
   if (node == NULL)
@@ -50,10 +50,10 @@ add_entry (GArray *entries, const char *name, const DfsNode *node)
 }
 
 GArray *
-dfs_node_list (DfsNode *dir, GCancellable *wait, GError **error)
+dfs_node_list (DfsNode *dir, GCancellable *cancellable, GError **error)
 {
   DFS_LOCK (&dir->cache->lock);
-  if (!dfs_dir_refresh (dir, wait, error) || !dfs_node_permits (dir, R_OK, error))
+  if (!dfs_dir_refresh (dir, cancellable, error) || !dfs_node_permits (dir, R_OK, error))
     return NULL;
   g_autoptr (GPtrArray) names = dfs_dir_names (dir);
   GArray *entries = g_array_sized_new (FALSE, FALSE, sizeof (DfsDirEntry), names->len + 2);
@@ -81,9 +81,10 @@ writable_path (DfsNode *dir, const char *name, GError **error)
 }
 
 static gboolean
-prepare (DfsNode *dir, GCancellable *wait, GError **error)
+prepare (DfsNode *dir, GCancellable *cancellable, GError **error)
 {
-  return dfs_queue_admit (dir->cache, wait, error) && dfs_dir_refresh (dir, wait, error);
+  return dfs_queue_admit (dir->cache, cancellable, error)
+         && dfs_dir_refresh (dir, cancellable, error);
 }
 
 static char *
@@ -171,10 +172,10 @@ add_other (DfsNode *dir, const char *name, mode_t mode, const char *target, GErr
 
 static DfsNode *
 confirm_made (DfsNode *node, DfsNode *dir, const char *name, struct stat *out_stat,
-              GCancellable *wait, GError **error)
+              GCancellable *cancellable, GError **error)
 {
   g_autofree char *path = dir->cache->options.sync ? dfs_dir_path (dir, name) : NULL;
-  if (node == NULL || !dfs_queue_confirm (node, path, wait, error))
+  if (node == NULL || !dfs_queue_confirm (node, path, cancellable, error))
     return NULL;
   dfs_node_fill_stat (node, out_stat);
   return dfs_node_ref (node);
@@ -182,10 +183,10 @@ confirm_made (DfsNode *node, DfsNode *dir, const char *name, struct stat *out_st
 
 DfsNode *
 dfs_node_make (DfsNode *dir, const char *name, mode_t mode, const char *target,
-               struct stat *out_stat, GCancellable *wait, GError **error)
+               struct stat *out_stat, GCancellable *cancellable, GError **error)
 {
   DFS_LOCK (&dir->cache->lock);
-  if (!prepare (dir, wait, error))
+  if (!prepare (dir, cancellable, error))
     return NULL;
   g_autoptr (DfsNode) node = NULL;
   if (target != NULL)
@@ -197,17 +198,17 @@ dfs_node_make (DfsNode *dir, const char *name, mode_t mode, const char *target,
   else if ((node = dfs_dir_add_file (dir, name, mode, TRUE, error)) != NULL
            && !dfs_node_commit (node, error))
     return NULL;
-  return confirm_made (node, dir, name, out_stat, wait, error);
+  return confirm_made (node, dir, name, out_stat, cancellable, error);
 }
 
 DfsNode *
 dfs_node_link (DfsNode *self, DfsNode *dir, const char *name, struct stat *out_stat,
-               GCancellable *wait, GError **error)
+               GCancellable *cancellable, GError **error)
 {
   if (self->cache != dir->cache)
     return fail_null (error, EXDEV, name);
   DFS_LOCK (&dir->cache->lock);
-  g_autofree char *path = prepare (dir, wait, error) ? new_path (dir, name, error) : NULL;
+  g_autofree char *path = prepare (dir, cancellable, error) ? new_path (dir, name, error) : NULL;
   if (path == NULL)
     return NULL;
   if (self->dir != NULL || self->names == NULL)
@@ -230,12 +231,12 @@ dfs_node_link (DfsNode *self, DfsNode *dir, const char *name, struct stat *out_s
   node->mtime = self->mtime;
   node->ctime = dfs_now ();
   touch_dir (dir, 0);
-  return confirm_made (node, dir, name, out_stat, wait, error);
+  return confirm_made (node, dir, name, out_stat, cancellable, error);
 }
 
 /* Checks that @node can go, which for a directory needs its entries. */
 static gboolean
-check_removable (DfsNode *node, gboolean as_dir, GCancellable *wait, GError **error)
+check_removable (DfsNode *node, gboolean as_dir, GCancellable *cancellable, GError **error)
 {
   if (as_dir != (node->dir != NULL))
     return dfs_fail_errno (error, as_dir ? ENOTDIR : EISDIR, "Removing a file");
@@ -243,7 +244,8 @@ check_removable (DfsNode *node, gboolean as_dir, GCancellable *wait, GError **er
     return TRUE;
   /* If it cannot be listed, the sandbox decides. */
   g_autoptr (GError) failure = NULL;
-  if (!dfs_dir_refresh (node, wait, &failure) && !g_error_matches (failure, DFS_ERRNO, EACCES))
+  if (!dfs_dir_refresh (node, cancellable, &failure)
+      && !g_error_matches (failure, DFS_ERRNO, EACCES))
     return dfs_propagate (error, &failure);
   return g_hash_table_size (node->dir->names) == 0
          || dfs_fail_errno (error, ENOTEMPTY, "Removing a directory");
@@ -252,7 +254,7 @@ check_removable (DfsNode *node, gboolean as_dir, GCancellable *wait, GError **er
 /* Finds @name, if it exists, and checks that it can go. The result holds when this returns. */
 static gboolean
 find_victim (DfsNode *dir, const char *name, gboolean as_dir, DfsNode **out_node,
-             GCancellable *wait, GError **error)
+             GCancellable *cancellable, GError **error)
 {
   for (;;)
     {
@@ -260,7 +262,7 @@ find_victim (DfsNode *dir, const char *name, gboolean as_dir, DfsNode **out_node
       if (*out_node == NULL)
         return TRUE;
       g_autoptr (DfsNode) held = dfs_node_ref (*out_node);
-      if (!check_removable (held, as_dir, wait, error))
+      if (!check_removable (held, as_dir, cancellable, error))
         return FALSE;
       if (dfs_dir_find (dir, name) == held)
         return TRUE;
@@ -314,12 +316,13 @@ remove_name (DfsNode *dir, const char *name, const char *kept_as)
 }
 
 gboolean
-dfs_node_remove (DfsNode *dir, const char *name, gboolean is_dir, GCancellable *wait,
+dfs_node_remove (DfsNode *dir, const char *name, gboolean is_dir, GCancellable *cancellable,
                  GError **error)
 {
   DFS_LOCK (&dir->cache->lock);
   DfsNode *found;
-  if (!prepare (dir, wait, error) || !find_victim (dir, name, is_dir, &found, wait, error))
+  if (!prepare (dir, cancellable, error)
+      || !find_victim (dir, name, is_dir, &found, cancellable, error))
     return FALSE;
   if (found == NULL)
     return dfs_fail_errno (error, ENOENT, "%s", name);
@@ -335,12 +338,12 @@ dfs_node_remove (DfsNode *dir, const char *name, gboolean is_dir, GCancellable *
   if (!is_only_local (node) && !dfs_queue_add (dir->cache, &op, error))
     return FALSE;
   remove_name (dir, name, kept_as);
-  return dfs_queue_confirm (node, path, wait, error);
+  return dfs_queue_confirm (node, path, cancellable, error);
 }
 
 static gboolean
 move (DfsNode *node, DfsNode *dir, const char *name, DfsNode *new_dir, const char *new_name,
-      GCancellable *wait, GError **error)
+      GCancellable *cancellable, GError **error)
 {
   g_autofree char *source = writable_path (dir, name, error);
   g_autofree char *path = source != NULL ? writable_path (new_dir, new_name, error) : NULL;
@@ -372,7 +375,7 @@ move (DfsNode *node, DfsNode *dir, const char *name, DfsNode *new_dir, const cha
   node->ctime = dfs_now ();
   touch_dir (new_dir, node->dir != NULL);
   touch_dir (dir, node->dir != NULL ? -1 : 0);
-  return dfs_queue_confirm (node, path, wait, error);
+  return dfs_queue_confirm (node, path, cancellable, error);
 }
 
 static gboolean
@@ -385,12 +388,12 @@ is_same_file (const DfsNode *a, const DfsNode *b)
 
 gboolean
 dfs_node_rename (DfsNode *dir, const char *name, DfsNode *new_dir, const char *new_name,
-                 guint flags, GCancellable *wait, GError **error)
+                 guint flags, GCancellable *cancellable, GError **error)
 {
   if (dir->cache != new_dir->cache || (flags & ~RENAME_NOREPLACE) != 0)
     return dfs_fail_errno (error, dir->cache != new_dir->cache ? EXDEV : EINVAL, "%s", name);
   DFS_LOCK (&dir->cache->lock);
-  if (!prepare (dir, wait, error) || !dfs_dir_refresh (new_dir, wait, error))
+  if (!prepare (dir, cancellable, error) || !dfs_dir_refresh (new_dir, cancellable, error))
     return FALSE;
   DfsNode *found = dfs_dir_find (dir, name);
   DfsNode *victim = dfs_dir_find (new_dir, new_name);
@@ -400,9 +403,9 @@ dfs_node_rename (DfsNode *dir, const char *name, DfsNode *new_dir, const char *n
     return TRUE;
 
   g_autoptr (DfsNode) node = dfs_node_ref (found);
-  if (!find_victim (new_dir, new_name, node->dir != NULL, &victim, wait, error))
+  if (!find_victim (new_dir, new_name, node->dir != NULL, &victim, cancellable, error))
     return FALSE;
   if (dfs_dir_find (dir, name) != node || victim == node)
     return dfs_fail_errno (error, ENOENT, "%s", name);
-  return move (node, dir, name, new_dir, new_name, wait, error);
+  return move (node, dir, name, new_dir, new_name, cancellable, error);
 }

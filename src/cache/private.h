@@ -1,5 +1,5 @@
 /* What the files of src/cache/ share. Unless a comment says otherwise, the cache's lock guards
- * every field here and is held around every function; one that takes @wait may release it
+ * every field here and is held around every function; one that takes @cancellable may release it
  * meanwhile. */
 #pragma once
 
@@ -180,11 +180,10 @@ struct DfsCache
 
 /* cache.c */
 gboolean dfs_cache_check (DfsCache *self, GError **error);
-gboolean dfs_cache_wait (DfsCache *self, GCancellable *wait, GError **error);
+gboolean dfs_cache_wait (DfsCache *self, GCancellable *cancellable, GError **error);
 gint64 dfs_cache_timeout (DfsCache *self);
 /* Has the kernel drop the node's data soon. */
 void dfs_node_invalidate (DfsNode *self);
-gboolean dfs_fail_would_block (GError **error);
 gint64 dfs_now (void);
 /* Reports a failure, unless it is of a kind that the gate reports. */
 void dfs_report_own (DfsCache *self, const GError *error);
@@ -238,17 +237,17 @@ gboolean dfs_node_matches (DfsNode *self, const DfsAttrs *attrs);
 
 /* fetch.c */
 /* Returns a probe, and holds commits back until dfs_fetch_end(). */
-DfsProbe *dfs_fetch_begin (DfsCache *self, GCancellable *wait, GError **error);
+DfsProbe *dfs_fetch_begin (DfsCache *self, GCancellable *cancellable, GError **error);
 void dfs_fetch_end (DfsCache *self);
 /* Makes the directory's entries complete and fresh. */
-gboolean dfs_dir_refresh (DfsNode *dir, GCancellable *wait, GError **error);
+gboolean dfs_dir_refresh (DfsNode *dir, GCancellable *cancellable, GError **error);
 /* Makes the node's attributes fresh. */
-gboolean dfs_node_refresh (DfsNode *self, GCancellable *wait, GError **error);
+gboolean dfs_node_refresh (DfsNode *self, GCancellable *cancellable, GError **error);
 
 /* download.c */
 gboolean dfs_download_is_under_way (DfsNode *node, guint64 chunk);
-gboolean dfs_download (DfsFile *file, guint64 first_chunk, guint64 last_chunk, GCancellable *wait,
-                       GError **error);
+gboolean dfs_download (DfsFile *file, guint64 first_chunk, guint64 last_chunk,
+                       GCancellable *cancellable, GError **error);
 void dfs_download_ahead (DfsFile *file);
 
 /* neighbours.c */
@@ -288,19 +287,21 @@ DfsOp *dfs_op_new (DfsChangeKind kind, DfsNode *node, char *path);
 void dfs_op_free (DfsOp *self);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC (DfsOp, dfs_op_free)
 gboolean dfs_queue_open_journal (DfsCache *self, GError **error);
-gboolean dfs_queue_wait_for_room (DfsCache *self, GCancellable *wait, GError **error);
+gboolean dfs_queue_wait_for_room (DfsCache *self, GCancellable *cancellable, GError **error);
 /* The same, before a change that dfs_queue_confirm() will wait for. */
-gboolean dfs_queue_admit (DfsCache *self, GCancellable *wait, GError **error);
+gboolean dfs_queue_admit (DfsCache *self, GCancellable *cancellable, GError **error);
 /* Journals the op. On success it takes it. */
 gboolean dfs_queue_add (DfsCache *self, DfsOp **inout_op, GError **error);
 /* Takes @op out, as landed at the sandbox's @clock or else as refused. The caller frees it. */
 void dfs_queue_remove (DfsCache *self, DfsOp *op, gboolean landed, gint64 clock);
 gboolean dfs_queue_holds (DfsCache *self, guint64 seq);
 /* Hurries the sender and waits for its next news. Fails if that is a failure. */
-gboolean dfs_queue_wait (DfsCache *self, GCancellable *wait, GError **error);
-gboolean dfs_queue_wait_for (DfsCache *self, guint64 seq, GCancellable *wait, GError **error);
+gboolean dfs_queue_wait (DfsCache *self, GCancellable *cancellable, GError **error);
+gboolean dfs_queue_wait_for (DfsCache *self, guint64 seq, GCancellable *cancellable,
+                             GError **error);
 /* With `sync`, waits for the change that was just added to @node, and fails as that does. */
-gboolean dfs_queue_confirm (DfsNode *node, const char *path, GCancellable *wait, GError **error);
+gboolean dfs_queue_confirm (DfsNode *node, const char *path, GCancellable *cancellable,
+                            GError **error);
 
 /* sender.c */
 void dfs_sender_wake (DfsCache *self);

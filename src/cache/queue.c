@@ -142,20 +142,20 @@ dfs_queue_open_journal (DfsCache *self, GError **error)
 }
 
 gboolean
-dfs_queue_wait_for_room (DfsCache *self, GCancellable *wait, GError **error)
+dfs_queue_wait_for_room (DfsCache *self, GCancellable *cancellable, GError **error)
 {
   while (self->queued_bytes >= MAX_QUEUED_BYTES || self->queue.length >= MAX_QUEUED_CHANGES)
-    if (!dfs_queue_wait (self, wait, error))
+    if (!dfs_queue_wait (self, cancellable, error))
       return FALSE;
   return TRUE;
 }
 
 gboolean
-dfs_queue_admit (DfsCache *self, GCancellable *wait, GError **error)
+dfs_queue_admit (DfsCache *self, GCancellable *cancellable, GError **error)
 {
-  if (self->options.sync && wait == NULL)
-    return dfs_fail_would_block (error);
-  return dfs_queue_wait_for_room (self, wait, error);
+  if (self->options.sync && cancellable == DFS_NO_WAIT)
+    return dfs_may_wait (cancellable, error);
+  return dfs_queue_wait_for_room (self, cancellable, error);
 }
 
 static gboolean
@@ -308,15 +308,15 @@ dfs_queue_holds (DfsCache *self, guint64 seq)
 }
 
 gboolean
-dfs_queue_wait (DfsCache *self, GCancellable *wait, GError **error)
+dfs_queue_wait (DfsCache *self, GCancellable *cancellable, GError **error)
 {
   guint failures = self->failures;
-  if (self->retry_at != 0 && wait != NULL)
+  if (self->retry_at != 0 && cancellable != DFS_NO_WAIT)
     {
       self->retry_at = 0;
       dfs_sender_wake (self);
     }
-  if (!dfs_cache_wait (self, wait, error))
+  if (!dfs_cache_wait (self, cancellable, error))
     return FALSE;
   if (failures == self->failures)
     return TRUE;
@@ -327,7 +327,7 @@ dfs_queue_wait (DfsCache *self, GCancellable *wait, GError **error)
 }
 
 gboolean
-dfs_queue_wait_for (DfsCache *self, guint64 seq, GCancellable *wait, GError **error)
+dfs_queue_wait_for (DfsCache *self, guint64 seq, GCancellable *cancellable, GError **error)
 {
   if (dfs_queue_holds (self, seq))
     {
@@ -335,13 +335,13 @@ dfs_queue_wait_for (DfsCache *self, guint64 seq, GCancellable *wait, GError **er
       dfs_sender_wake (self);
     }
   while (dfs_queue_holds (self, seq))
-    if (!dfs_queue_wait (self, wait, error))
+    if (!dfs_queue_wait (self, cancellable, error))
       return FALSE;
   return !self->closed || dfs_cache_check (self, error);
 }
 
 gboolean
-dfs_queue_confirm (DfsNode *node, const char *path, GCancellable *wait, GError **error)
+dfs_queue_confirm (DfsNode *node, const char *path, GCancellable *cancellable, GError **error)
 {
   DfsCache *cache = node->cache;
   if (!cache->options.sync || path == NULL || node->pending == 0)
@@ -349,7 +349,7 @@ dfs_queue_confirm (DfsNode *node, const char *path, GCancellable *wait, GError *
   gboolean had_data = node->layers != NULL;
   gboolean stood = g_hash_table_contains (cache->refusals, path);
   guint64 seq = node->last_seq;
-  if (!dfs_queue_wait_for (cache, seq, wait, error))
+  if (!dfs_queue_wait_for (cache, seq, cancellable, error))
     return FALSE;
   const GError *refusal = g_hash_table_lookup (cache->refusals, path);
   if (refusal == NULL || node->refused_seq < seq)

@@ -103,12 +103,12 @@ note_read (DfsFile *self, guint64 offset, gsize size)
 }
 
 GBytes *
-dfs_file_read (DfsFile *self, off_t offset, gsize size, GCancellable *wait, GError **error)
+dfs_file_read (DfsFile *self, off_t offset, gsize size, GCancellable *cancellable, GError **error)
 {
   DfsNode *node = self->node;
   DfsCache *cache = node->cache;
   DFS_LOCK (&cache->lock);
-  if (!dfs_node_refresh (node, wait, error))
+  if (!dfs_node_refresh (node, cancellable, error))
     return NULL;
 
   g_autoptr (GError) failure = NULL;
@@ -122,16 +122,16 @@ dfs_file_read (DfsFile *self, off_t offset, gsize size, GCancellable *wait, GErr
           note_read (self, offset, g_bytes_get_size (data));
           return data;
         }
-      if (failure != NULL || (wait == NULL && !dfs_fail_would_block (&failure)))
+      if (failure != NULL || (cancellable == DFS_NO_WAIT && !dfs_may_wait (cancellable, &failure)))
         break;
 
       /* A file that keeps changing has to come in one piece. */
       gboolean patient = round < PATIENT_ROUNDS;
       gboolean coming = patient && dfs_download_is_under_way (node, missing);
       round += !coming;
-      if (!(coming ? dfs_cache_wait (cache, wait, &failure)
+      if (!(coming ? dfs_cache_wait (cache, cancellable, &failure)
                    : dfs_download (self, patient ? missing : offset / DFS_CHUNK_BYTES,
-                                   (offset + size - 1) / DFS_CHUNK_BYTES, wait, &failure)))
+                                   (offset + size - 1) / DFS_CHUNK_BYTES, cancellable, &failure)))
         break;
     }
   if (failure == NULL || dfs_error_is (failure, DFS_ERROR_NOT_FOUND))

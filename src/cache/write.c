@@ -100,14 +100,14 @@ abandon_rewrite (DfsNode *self, int number)
 
 gboolean
 dfs_file_write (DfsFile *self, off_t offset, const void *data, gsize size, gboolean append,
-                GCancellable *wait, GError **error)
+                GCancellable *cancellable, GError **error)
 {
   DfsNode *node = self->node;
   DfsCache *cache = node->cache;
   DFS_LOCK (&cache->lock);
   /* A change to part of a file is refused unless it starts from the sandbox's version. */
-  if (!dfs_queue_wait_for_room (cache, wait, error)
-      || !(append ? dfs_cache_check (cache, error) : dfs_node_refresh (node, wait, error)))
+  if (!dfs_queue_wait_for_room (cache, cancellable, error)
+      || !(append ? dfs_cache_check (cache, error) : dfs_node_refresh (node, cancellable, error)))
     return FALSE;
   guint64 start = append ? node->size : (guint64) offset;
   if (size == 0 || start + size > MAX_FILE_BYTES)

@@ -39,8 +39,7 @@ list_pool (gpointer data)
   g_autoptr (DfsPool) pool = dfs_pool_new (self->config, &options, &self->error);
   if (pool == NULL)
     return NULL;
-  g_autoptr (GCancellable) wait = g_cancellable_new ();
-  g_autoptr (GPtrArray) sandboxes = dfs_pool_list (pool, wait, &self->error);
+  g_autoptr (GPtrArray) sandboxes = dfs_pool_list (pool, NULL, &self->error);
   for (guint i = 0; sandboxes != NULL && i < sandboxes->len; i++)
     g_ptr_array_add (self->sandboxes, dfs_sandbox_peek_info (sandboxes->pdata[i]));
   g_prefix_error (&self->error, "Cannot list pool %s: ", self->config->name);

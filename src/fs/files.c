@@ -30,11 +30,11 @@ file_of (const DfsRequest *request)
 
 /* Returns @ok. */
 static gboolean
-note_outcome (const DfsRequest *request, gboolean ok, GCancellable *wait)
+note_outcome (const DfsRequest *request, gboolean ok, GCancellable *cancellable)
 {
   OpenFile *open_file = dfs_handle_of (&request->file);
-  if (ok || wait != NULL)
-    g_atomic_int_set (&open_file->interrupted, !ok && g_cancellable_is_cancelled (wait));
+  if (ok || cancellable != DFS_NO_WAIT)
+    g_atomic_int_set (&open_file->interrupted, !ok && g_cancellable_is_cancelled (cancellable));
   return ok;
 }
 
@@ -58,12 +58,12 @@ reply_node (DfsRequest *request, DfsNode *node, struct fuse_entry_param *entry)
 }
 
 static gboolean
-files_lookup (DfsRequest *request, GCancellable *wait, GError **error)
+files_lookup (DfsRequest *request, GCancellable *cancellable, GError **error)
 {
   struct fuse_entry_param entry = { 0 };
-  return reply_node (request,
-                     dfs_node_lookup (node_of (request), request->name, &entry.attr, wait, error),
-                     &entry);
+  return reply_node (
+      request, dfs_node_lookup (node_of (request), request->name, &entry.attr, cancellable, error),
+      &entry);
 }
 
 /* `ls -l` of a sandbox that is starting or paused shows files/ as last known. */
@@ -78,12 +78,12 @@ is_root_at_rest (const DfsRequest *request)
 }
 
 static gboolean
-files_getattr (DfsRequest *request, GCancellable *wait, GError **error)
+files_getattr (DfsRequest *request, GCancellable *cancellable, GError **error)
 {
   struct stat attr;
   if (is_root_at_rest (request))
     dfs_node_peek (node_of (request), &attr);
-  else if (!dfs_node_getattr (node_of (request), &attr, wait, error))
+  else if (!dfs_node_getattr (node_of (request), &attr, cancellable, error))
     return FALSE;
   return dfs_request_reply_attr (request, &attr, 0);
 }
@@ -99,7 +99,7 @@ time_to_set (const DfsRequest *request, unsigned given, unsigned present,
 }
 
 static gboolean
-files_setattr (DfsRequest *request, GCancellable *wait, GError **error)
+files_setattr (DfsRequest *request, GCancellable *cancellable, GError **error)
 {
   const struct stat *wanted = &request->attr;
   DfsAttrChange change = {
@@ -110,23 +110,23 @@ files_setattr (DfsRequest *request, GCancellable *wait, GError **error)
   };
   /* A chown succeeds and changes nothing. */
   if (change.mode == NULL && change.size == NULL && change.atime == NULL && change.mtime == NULL)
-    return files_getattr (request, wait, error);
+    return files_getattr (request, cancellable, error);
 
   DfsFile *file = change.size != NULL && request->file.fh != 0 ? file_of (request) : NULL;
   struct stat attr;
-  return dfs_node_setattr (node_of (request), file, &change, &attr, wait, error)
+  return dfs_node_setattr (node_of (request), file, &change, &attr, cancellable, error)
          && dfs_request_reply_attr (request, &attr, 0);
 }
 
 static gboolean
-files_access (DfsRequest *request, GCancellable *wait, GError **error)
+files_access (DfsRequest *request, GCancellable *cancellable, GError **error)
 {
-  return dfs_node_access (node_of (request), (int) request->flags, wait, error)
+  return dfs_node_access (node_of (request), (int) request->flags, cancellable, error)
          && dfs_request_reply_ok (request);
 }
 
 static gboolean
-files_readlink (DfsRequest *request, GCancellable *wait G_GNUC_UNUSED, GError **error)
+files_readlink (DfsRequest *request, GCancellable *cancellable G_GNUC_UNUSED, GError **error)
 {
   g_autofree char *target = dfs_node_readlink (node_of (request), error);
   if (target == NULL)
@@ -136,101 +136,101 @@ files_readlink (DfsRequest *request, GCancellable *wait G_GNUC_UNUSED, GError **
 }
 
 static gboolean
-files_statfs (DfsRequest *request, GCancellable *wait, GError **error)
+files_statfs (DfsRequest *request, GCancellable *cancellable, GError **error)
 {
   struct statvfs usage = { 0 };
-  if (!dfs_node_statfs (node_of (request), &usage, wait, error))
+  if (!dfs_node_statfs (node_of (request), &usage, cancellable, error))
     return FALSE;
   fuse_reply_statfs (request->req, &usage);
   return TRUE;
 }
 
 static gboolean
-files_make (DfsRequest *request, GCancellable *wait, GError **error)
+files_make (DfsRequest *request, GCancellable *cancellable, GError **error)
 {
   if (S_ISCHR (request->mode) || S_ISBLK (request->mode) || S_ISSOCK (request->mode))
     return dfs_request_refuse (error, EPERM);
   struct fuse_entry_param entry = { 0 };
   DfsNode *node = dfs_node_make (node_of (request), request->name, request->mode,
-                                 request->other_name, &entry.attr, wait, error);
+                                 request->other_name, &entry.attr, cancellable, error);
   return reply_node (request, node, &entry);
 }
 
 static gboolean
-files_link (DfsRequest *request, GCancellable *wait, GError **error)
+files_link (DfsRequest *request, GCancellable *cancellable, GError **error)
 {
   struct fuse_entry_param entry = { 0 };
   DfsNode *node = dfs_node_link (node_of (request), dfs_inodes_get_node (request->new_dir),
-                                 request->name, &entry.attr, wait, error);
+                                 request->name, &entry.attr, cancellable, error);
   return reply_node (request, node, &entry);
 }
 
 static gboolean
-files_rename (DfsRequest *request, GCancellable *wait, GError **error)
+files_rename (DfsRequest *request, GCancellable *cancellable, GError **error)
 {
   return dfs_node_rename (node_of (request), request->name, dfs_inodes_get_node (request->new_dir),
-                          request->other_name, request->flags, wait, error)
+                          request->other_name, request->flags, cancellable, error)
          && dfs_request_reply_ok (request);
 }
 
 static gboolean
-files_unlink (DfsRequest *request, GCancellable *wait, GError **error)
+files_unlink (DfsRequest *request, GCancellable *cancellable, GError **error)
 {
-  return dfs_node_remove (node_of (request), request->name, FALSE, wait, error)
+  return dfs_node_remove (node_of (request), request->name, FALSE, cancellable, error)
          && dfs_request_reply_ok (request);
 }
 
 static gboolean
-files_rmdir (DfsRequest *request, GCancellable *wait, GError **error)
+files_rmdir (DfsRequest *request, GCancellable *cancellable, GError **error)
 {
-  return dfs_node_remove (node_of (request), request->name, TRUE, wait, error)
+  return dfs_node_remove (node_of (request), request->name, TRUE, cancellable, error)
          && dfs_request_reply_ok (request);
 }
 
 static GArray *
-list_node (DfsRequest *request, GCancellable *wait, GError **error)
+list_node (DfsRequest *request, GCancellable *cancellable, GError **error)
 {
-  return dfs_node_list (node_of (request), wait, error);
+  return dfs_node_list (node_of (request), cancellable, error);
 }
 
 static gboolean
-files_opendir (DfsRequest *request, GCancellable *wait, GError **error)
+files_opendir (DfsRequest *request, GCancellable *cancellable, GError **error)
 {
-  return dfs_node_access (node_of (request), R_OK, wait, error)
+  return dfs_node_access (node_of (request), R_OK, cancellable, error)
          && dfs_listing_open (request, list_node);
 }
 
 static gboolean
-file_read (DfsRequest *request, GCancellable *wait, GError **error)
+file_read (DfsRequest *request, GCancellable *cancellable, GError **error)
 {
   g_autoptr (GBytes) bytes =
-      dfs_file_read (file_of (request), request->offset, request->size, wait, error);
+      dfs_file_read (file_of (request), request->offset, request->size, cancellable, error);
   return bytes != NULL
          && dfs_request_reply_data (request, g_bytes_get_data (bytes, NULL),
                                     g_bytes_get_size (bytes));
 }
 
 static gboolean
-file_write (DfsRequest *request, GCancellable *wait, GError **error)
+file_write (DfsRequest *request, GCancellable *cancellable, GError **error)
 {
   gboolean append = (request->file.flags & O_APPEND) != 0 && !request->file.writepage;
   gboolean ok = dfs_file_write (file_of (request), request->offset, request->data, request->size,
-                                append, wait, error);
-  if (!note_outcome (request, ok, wait))
+                                append, cancellable, error);
+  if (!note_outcome (request, ok, cancellable))
     return FALSE;
   fuse_reply_write (request->req, request->size);
   return TRUE;
 }
 
 static gboolean
-file_flush (DfsRequest *request, GCancellable *wait, GError **error)
+file_flush (DfsRequest *request, GCancellable *cancellable, GError **error)
 {
   /* A program that catches Ctrl-C closes its files on the way out, and must not wait again. The
    * change is journaled all the same. */
   OpenFile *self = dfs_handle_of (&request->file);
   if (g_atomic_int_get (&self->interrupted))
-    g_cancellable_cancel (wait);
-  return note_outcome (request, dfs_file_flush (self->file, wait, error), wait)
+    g_cancellable_cancel (cancellable);
+  return note_outcome (request, dfs_file_flush (self->file, cancellable, error), cancellable)
          && dfs_request_reply_ok (request);
 }
 
@@ -246,12 +246,12 @@ static const DfsHandleType file_type = {
 };
 
 static gboolean
-files_fsync (DfsRequest *request, GCancellable *wait, GError **error)
+files_fsync (DfsRequest *request, GCancellable *cancellable, GError **error)
 {
-  gboolean ok = dfs_node_fsync (node_of (request), wait, error);
+  gboolean ok = dfs_node_fsync (node_of (request), cancellable, error);
   const DfsHandle *handle = dfs_handle_of (&request->file);
   if (handle->type == &file_type)
-    note_outcome (request, ok, wait);
+    note_outcome (request, ok, cancellable);
   return ok && dfs_request_reply_ok (request);
 }
 
@@ -267,10 +267,11 @@ add_handle (DfsRequest *request, DfsFile *file)
 }
 
 static gboolean
-files_open (DfsRequest *request, GCancellable *wait, GError **error)
+files_open (DfsRequest *request, GCancellable *cancellable, GError **error)
 {
   gboolean unchanged = FALSE;
-  DfsFile *file = dfs_node_open (node_of (request), request->file.flags, &unchanged, wait, error);
+  DfsFile *file =
+      dfs_node_open (node_of (request), request->file.flags, &unchanged, cancellable, error);
   if (file == NULL)
     return FALSE;
   add_handle (request, file);
@@ -280,11 +281,11 @@ files_open (DfsRequest *request, GCancellable *wait, GError **error)
 }
 
 static gboolean
-files_create (DfsRequest *request, GCancellable *wait, GError **error)
+files_create (DfsRequest *request, GCancellable *cancellable, GError **error)
 {
   struct fuse_entry_param entry = { 0 };
   DfsFile *file = dfs_node_create (node_of (request), request->name, request->mode,
-                                   request->file.flags, &entry.attr, wait, error);
+                                   request->file.flags, &entry.attr, cancellable, error);
   if (file == NULL)
     return FALSE;
   add_handle (request, file);

@@ -16,7 +16,7 @@ dfs_fs_new (struct fuse_args *fuse_args, const char *mountpoint, const char *sta
             GError **error)
 {
   g_autoptr (DfsFs) self = g_new (DfsFs, 1);
-  *self = (DfsFs){ .tasks = dfs_crew_new (),
+  *self = (DfsFs){ .tasks = dfs_task_group_new (),
                    .mountpoint = g_strdup (mountpoint),
                    .state_dir = g_strdup (state_dir),
                    .uid = getuid (),
@@ -37,7 +37,7 @@ void
 dfs_fs_free (DfsFs *self)
 {
   g_clear_pointer (&self->session, fuse_session_destroy);
-  dfs_crew_free (self->tasks);
+  dfs_task_group_free (self->tasks);
   g_hash_table_unref (self->parked);
   g_free (self->mountpoint);
   g_free (self->state_dir);
@@ -95,7 +95,7 @@ void
 dfs_fs_stop (DfsFs *self)
 {
   dfs_pools_detach_jobs (self->pools);
-  dfs_crew_finish (self->tasks, 0);
+  dfs_task_group_finish (self->tasks, 0);
 
   /* A notice waits for the file's reads and writes, so it must end while those are still served. */
   g_mutex_lock (&self->lock);

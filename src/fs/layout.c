@@ -103,16 +103,16 @@ make_fixed (const DfsEntry *dir, gsize row, DfsChild *out_child, GError **error)
 
 static gboolean
 find_in_pool (DfsPool *pool, const DfsEntry *dir, const char *name, DfsChild *out_child,
-              GCancellable *wait, GError **error)
+              GCancellable *cancellable, GError **error)
 {
   if (dir->kind == DFS_KIND_POOL)
     {
-      g_autoptr (DfsSandbox) sandbox = dfs_pool_lookup (pool, name, wait, error);
+      g_autoptr (DfsSandbox) sandbox = dfs_pool_lookup (pool, name, cancellable, error);
       if (sandbox != NULL)
         *out_child = dfs_layout_sandbox (dir, sandbox);
       return sandbox != NULL;
     }
-  g_autoptr (json_object) snapshot = dfs_pool_describe_snapshot (pool, name, wait, error);
+  g_autoptr (json_object) snapshot = dfs_pool_describe_snapshot (pool, name, cancellable, error);
   if (snapshot != NULL)
     *out_child = child_of (dir, DFS_KIND_SNAPSHOT, name);
   return snapshot != NULL;
@@ -120,7 +120,7 @@ find_in_pool (DfsPool *pool, const DfsEntry *dir, const char *name, DfsChild *ou
 
 gboolean
 dfs_layout_find (DfsFs *fs, const DfsEntry *dir, const char *name, DfsChild *out_child,
-                 GCancellable *wait, GError **error)
+                 GCancellable *cancellable, GError **error)
 {
   for (gsize i = 0; i < G_N_ELEMENTS (fixed); i++)
     if (fixed[i].dir == dir->kind && g_str_equal (fixed[i].name, name))
@@ -134,7 +134,7 @@ dfs_layout_find (DfsFs *fs, const DfsEntry *dir, const char *name, DfsChild *out
   if (pool == NULL)
     return FALSE;
   if (!is_pool)
-    return find_in_pool (pool, dir, name, out_child, wait, error);
+    return find_in_pool (pool, dir, name, out_child, cancellable, error);
   *out_child = child_of (dir, DFS_KIND_POOL, name);
   return TRUE;
 }
@@ -170,14 +170,14 @@ add_named (GArray *rows, const DfsEntry *dir, DfsKind kind, const char *name)
 }
 
 static gboolean
-list_pool (DfsFs *fs, const DfsEntry *dir, GArray *rows, GCancellable *wait, GError **error)
+list_pool (DfsFs *fs, const DfsEntry *dir, GArray *rows, GCancellable *cancellable, GError **error)
 {
   g_autoptr (DfsPool) pool = dfs_pools_lookup (fs->pools, dir->pool, error);
   if (pool == NULL)
     return FALSE;
   gboolean of_sandboxes = dir->kind == DFS_KIND_POOL;
-  g_autoptr (GPtrArray) items = of_sandboxes ? dfs_pool_list (pool, wait, error)
-                                             : dfs_pool_list_snapshots (pool, wait, error);
+  g_autoptr (GPtrArray) items = of_sandboxes ? dfs_pool_list (pool, cancellable, error)
+                                             : dfs_pool_list_snapshots (pool, cancellable, error);
   if (items == NULL)
     return FALSE;
   for (guint i = 0; i < items->len; i++)
@@ -192,7 +192,7 @@ list_pool (DfsFs *fs, const DfsEntry *dir, GArray *rows, GCancellable *wait, GEr
 }
 
 GArray *
-dfs_layout_list (DfsFs *fs, const DfsEntry *dir, GCancellable *wait, GError **error)
+dfs_layout_list (DfsFs *fs, const DfsEntry *dir, GCancellable *cancellable, GError **error)
 {
   g_autoptr (GArray) rows = g_array_new (FALSE, FALSE, sizeof (DfsDirEntry));
   g_array_set_clear_func (rows, clear_row);
@@ -216,7 +216,7 @@ dfs_layout_list (DfsFs *fs, const DfsEntry *dir, GCancellable *wait, GError **er
         add_named (rows, dir, DFS_KIND_POOL, dfs_pool_get_name (pools->pdata[i]));
     }
   if ((dir->kind == DFS_KIND_POOL || dir->kind == DFS_KIND_SNAPSHOTS)
-      && !list_pool (fs, dir, rows, wait, error))
+      && !list_pool (fs, dir, rows, cancellable, error))
     return NULL;
   return g_steal_pointer (&rows);
 }

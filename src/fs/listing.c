@@ -11,13 +11,13 @@ typedef struct
 } Listing;
 
 static gboolean
-listing_read (DfsRequest *request, GCancellable *wait, GError **error)
+listing_read (DfsRequest *request, GCancellable *cancellable, GError **error)
 {
   Listing *self = dfs_handle_of (&request->file);
   if (request->offset == 0 || self->entries == NULL)
     {
       g_clear_pointer (&self->entries, g_array_unref);
-      self->entries = self->list (request, wait, error);
+      self->entries = self->list (request, cancellable, error);
       if (self->entries == NULL)
         return FALSE;
     }

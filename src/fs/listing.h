@@ -4,7 +4,7 @@
 #include "fs/request.h"
 
 /* Returns: (transfer full) (element-type DfsDirEntry): the entries of @request's node */
-typedef GArray *(*DfsListFunc) (DfsRequest *request, GCancellable *wait, GError **error);
+typedef GArray *(*DfsListFunc) (DfsRequest *request, GCancellable *cancellable, GError **error);
 
 /* Replies to an opendir. Returns %TRUE. */
 gboolean dfs_listing_open (DfsRequest *request, DfsListFunc list);

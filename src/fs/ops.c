@@ -214,7 +214,7 @@ on_poll (fuse_req_t req, fuse_ino_t ino G_GNUC_UNUSED, struct fuse_file_info *fi
 }
 
 static gboolean
-release (DfsRequest *request, GCancellable *wait G_GNUC_UNUSED, GError **error G_GNUC_UNUSED)
+release (DfsRequest *request, GCancellable *cancellable G_GNUC_UNUSED, GError **error G_GNUC_UNUSED)
 {
   dfs_handle_release (request->fs, dfs_handle_of (&request->file));
   return dfs_request_reply_ok (request);

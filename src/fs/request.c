@@ -15,7 +15,7 @@ typedef struct
   DfsHandler handler;
   gpointer serial;
   pid_t caller;
-  GCancellable *wait;
+  GCancellable *cancellable;
   GCancellable *answered;
 } Parked;
 
@@ -26,7 +26,7 @@ parked_clear (gpointer data)
   g_free ((char *) self->request.name);
   g_free ((char *) self->request.other_name);
   g_free ((char *) self->request.data);
-  g_object_unref (self->wait);
+  g_object_unref (self->cancellable);
   g_object_unref (self->answered);
 }
 
@@ -43,7 +43,7 @@ reply_error (DfsRequest *request, const GError *error)
   if (dfs_error_is (error, DFS_ERROR_NOT_FOUND) && request->file.fh != 0)
     number = ESTALE;
   /* Programs retry after EINTR. */
-  if (number == EINTR && dfs_crew_is_finished (request->fs->tasks))
+  if (number == EINTR && dfs_task_group_is_finished (request->fs->tasks))
     number = ENOTCONN;
   /* The kernel takes ENOSYS to mean that the operation never works, in any sandbox. */
   fuse_reply_err (request->req, number == ENOSYS ? ENOTSUP : number);
@@ -58,7 +58,7 @@ watch_signals (gpointer data, GCancellable *cancellable G_GNUC_UNUSED)
   do
     if (dfs_signals_end_thread (self->caller))
       {
-        g_cancellable_cancel (self->wait);
+        g_cancellable_cancel (self->cancellable);
         break;
       }
   while (dfs_sleep (SIGNAL_POLL_INTERVAL, self->answered, NULL));
@@ -76,7 +76,7 @@ on_interrupt (fuse_req_t req, void *serial)
     g_atomic_rc_box_acquire (self);
   g_mutex_unlock (&fs->lock);
 
-  if (self != NULL && !dfs_crew_spawn_with (fs->tasks, self->answered, watch_signals, self))
+  if (self != NULL && !dfs_task_group_spawn_with (fs->tasks, self->answered, watch_signals, self))
     parked_unref (self);
 }
 
@@ -97,8 +97,8 @@ run_parked (gpointer data, GCancellable *cancellable G_GNUC_UNUSED)
   Parked *self = data;
   g_autoptr (GError) error = NULL;
   if (self->request.closing && dfs_signals_killed_thread (self->caller))
-    g_cancellable_cancel (self->wait);
-  if (!self->handler (&self->request, self->wait, &error))
+    g_cancellable_cancel (self->cancellable);
+  if (!self->handler (&self->request, self->cancellable, &error))
     reply_error (&self->request, error);
   unpark (self);
 }
@@ -111,7 +111,7 @@ park (const DfsRequest *request, DfsHandler handler)
   *self = (Parked){ .request = *request,
                     .handler = handler,
                     .caller = fuse_req_ctx (request->req)->pid,
-                    .wait = g_cancellable_new (),
+                    .cancellable = g_cancellable_new (),
                     .answered = g_cancellable_new () };
   self->request.name = g_strdup (request->name);
   self->request.other_name = g_strdup (request->other_name);
@@ -123,7 +123,7 @@ park (const DfsRequest *request, DfsHandler handler)
   g_mutex_unlock (&fs->lock);
 
   fuse_req_interrupt_func (request->req, on_interrupt, self->serial);
-  if (!dfs_crew_spawn_with (fs->tasks, self->wait, run_parked, self))
+  if (!dfs_task_group_spawn_with (fs->tasks, self->cancellable, run_parked, self))
     {
       fuse_reply_err (request->req, ENOTCONN);
       unpark (self);
@@ -152,18 +152,12 @@ dfs_request_run (DfsRequest *request, fuse_req_t req, DfsHandler handler)
   request->req = req;
 
   g_autoptr (GError) error = NULL;
-  if (handler (request, NULL, &error))
+  if (handler (request, DFS_NO_WAIT, &error))
     return;
   if (dfs_error_is (error, DFS_ERROR_WOULD_BLOCK))
     park (request, handler);
   else
     reply_error (request, error);
-}
-
-gboolean
-dfs_request_may_block (GCancellable *wait, GError **error)
-{
-  return wait != NULL || dfs_fail (error, DFS_ERROR_WOULD_BLOCK, NULL, "The call must wait");
 }
 
 gboolean

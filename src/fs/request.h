@@ -4,7 +4,7 @@
 #define FUSE_USE_VERSION 35
 #include <fuse_lowlevel.h>
 
-#include "base/crew.h"
+#include "base/task-group.h"
 #include "fs/fs.h"
 
 typedef struct DfsNodeTable DfsNodeTable;
@@ -15,7 +15,7 @@ struct DfsFs
   /* Constant while requests are served. */
   struct fuse_session *session;
   DfsPools *pools;
-  DfsCrew *tasks;
+  DfsTaskGroup *tasks;
   DfsNodeTable *nodes;
   DfsEntryTable *entries;
   char *mountpoint;
@@ -56,17 +56,15 @@ typedef struct
 
 /**
  * DfsHandler:
- * @wait: (nullable): %NULL on a FUSE worker, where nothing may block
+ * @cancellable: %DFS_NO_WAIT on a FUSE worker, where nothing may block
  *
  * Either replies and returns %TRUE, or sets @error. After %DFS_ERROR_WOULD_BLOCK it runs again on
  * a thread of its own. The reply lets the kernel forget nodes and release handles, so it is last.
  */
-typedef gboolean (*DfsHandler) (DfsRequest *request, GCancellable *wait, GError **error);
+typedef gboolean (*DfsHandler) (DfsRequest *request, GCancellable *cancellable, GError **error);
 
 void dfs_request_run (DfsRequest *request, fuse_req_t req, DfsHandler handler);
 
-/* For a handler that is about to block: fails with %DFS_ERROR_WOULD_BLOCK if @wait is %NULL. */
-gboolean dfs_request_may_block (GCancellable *wait, GError **error);
 /* Fails with an errno that needs no explanation. */
 gboolean dfs_request_refuse (GError **error, int number);
 

@@ -78,20 +78,22 @@ reply_child (DfsRequest *request, const DfsChild *child)
 }
 
 static gboolean
-find_child (DfsRequest *request, DfsChild *out_child, GCancellable *wait, GError **error)
+find_child (DfsRequest *request, DfsChild *out_child, GCancellable *cancellable, GError **error)
 {
-  return dfs_layout_find (request->fs, entry_of (request), request->name, out_child, wait, error);
+  return dfs_layout_find (request->fs, entry_of (request), request->name, out_child, cancellable,
+                          error);
 }
 
 static gboolean
-tree_lookup (DfsRequest *request, GCancellable *wait, GError **error)
+tree_lookup (DfsRequest *request, GCancellable *cancellable, GError **error)
 {
   g_auto (DfsChild) child = { 0 };
-  return find_child (request, &child, wait, error) && reply_child (request, &child);
+  return find_child (request, &child, cancellable, error) && reply_child (request, &child);
 }
 
 static gboolean
-tree_getattr (DfsRequest *request, GCancellable *wait G_GNUC_UNUSED, GError **error G_GNUC_UNUSED)
+tree_getattr (DfsRequest *request, GCancellable *cancellable G_GNUC_UNUSED,
+              GError **error G_GNUC_UNUSED)
 {
   struct stat attr;
   stat_entry (request->fs, entry_of (request), &attr);
@@ -100,15 +102,15 @@ tree_getattr (DfsRequest *request, GCancellable *wait G_GNUC_UNUSED, GError **er
 
 /* Owners, times and modes are taken and ignored, so that `mkdir -m` and `touch` succeed. */
 static gboolean
-tree_setattr (DfsRequest *request, GCancellable *wait, GError **error)
+tree_setattr (DfsRequest *request, GCancellable *cancellable, GError **error)
 {
   if ((request->flags & FUSE_SET_ATTR_SIZE) != 0 && entry_of (request)->kind != DFS_KIND_CTL)
     return dfs_request_refuse (error, EACCES);
-  return tree_getattr (request, wait, error);
+  return tree_getattr (request, cancellable, error);
 }
 
 static gboolean
-tree_access (DfsRequest *request, GCancellable *wait G_GNUC_UNUSED, GError **error)
+tree_access (DfsRequest *request, GCancellable *cancellable G_GNUC_UNUSED, GError **error)
 {
   mode_t mode = dfs_layout_mode (entry_of (request)->kind);
   if (((request->flags & W_OK) != 0 && (mode & S_IWUSR) == 0)
@@ -118,7 +120,8 @@ tree_access (DfsRequest *request, GCancellable *wait G_GNUC_UNUSED, GError **err
 }
 
 static gboolean
-tree_statfs (DfsRequest *request, GCancellable *wait G_GNUC_UNUSED, GError **error G_GNUC_UNUSED)
+tree_statfs (DfsRequest *request, GCancellable *cancellable G_GNUC_UNUSED,
+             GError **error G_GNUC_UNUSED)
 {
   struct statvfs usage = { .f_bsize = BLOCK_BYTES, .f_frsize = BLOCK_BYTES, .f_namemax = NAME_MAX };
   fuse_reply_statfs (request->req, &usage);
@@ -126,12 +129,12 @@ tree_statfs (DfsRequest *request, GCancellable *wait G_GNUC_UNUSED, GError **err
 }
 
 static gboolean
-tree_make (DfsRequest *request, GCancellable *wait, GError **error)
+tree_make (DfsRequest *request, GCancellable *cancellable, GError **error)
 {
   const DfsEntry *dir = entry_of (request);
   if (dir->kind != DFS_KIND_POOL || !S_ISDIR (request->mode))
     return dfs_request_refuse (error, EPERM);
-  if (!dfs_request_may_block (wait, error))
+  if (!dfs_may_wait (cancellable, error))
     return FALSE;
   g_autoptr (DfsPool) pool = dfs_pools_lookup (request->fs->pools, dir->pool, error);
   if (pool == NULL)
@@ -139,7 +142,7 @@ tree_make (DfsRequest *request, GCancellable *wait, GError **error)
 
   g_autoptr (GError) failure = NULL;
   g_autoptr (DfsSandbox) sandbox =
-      dfs_pool_create (pool, &(DfsCreateOptions){ .name = request->name }, wait, &failure);
+      dfs_pool_create (pool, &(DfsCreateOptions){ .name = request->name }, cancellable, &failure);
   if (sandbox == NULL)
     {
       dfs_report (dir->pool, dfs_name_is_valid (request->name) ? request->name : NULL, failure);
@@ -151,40 +154,40 @@ tree_make (DfsRequest *request, GCancellable *wait, GError **error)
 
 /* A control file stays, but says that it went, so that `rm -rf` of a sandbox succeeds. */
 static gboolean
-tree_unlink (DfsRequest *request, GCancellable *wait, GError **error)
+tree_unlink (DfsRequest *request, GCancellable *cancellable, GError **error)
 {
   const DfsEntry *dir = entry_of (request);
   if (dir->kind != DFS_KIND_SNAPSHOTS)
     return dfs_request_reply_ok (request);
-  if (!dfs_request_may_block (wait, error))
+  if (!dfs_may_wait (cancellable, error))
     return FALSE;
   g_autoptr (DfsPool) pool = dfs_pools_lookup (request->fs->pools, dir->pool, error);
-  return pool != NULL && dfs_pool_delete_snapshot (pool, request->name, wait, error)
+  return pool != NULL && dfs_pool_delete_snapshot (pool, request->name, cancellable, error)
          && dfs_request_reply_ok (request);
 }
 
 static gboolean
-check_empty (DfsNode *dir, GCancellable *wait, GError **error)
+check_empty (DfsNode *dir, GCancellable *cancellable, GError **error)
 {
   static const guint dots = 2;
-  g_autoptr (GArray) entries = dfs_node_list (dir, wait, error);
+  g_autoptr (GArray) entries = dfs_node_list (dir, cancellable, error);
   return entries != NULL && (entries->len <= dots || dfs_request_refuse (error, ENOTEMPTY));
 }
 
 /* `rm -rf` deletes the sandbox next, and its pending changes with it. A workingDir outlives the
  * sandbox, so the removal of its files must land first. */
 static gboolean
-remove_files_dir (DfsFs *fs, const DfsChild *files, GCancellable *wait, GError **error)
+remove_files_dir (DfsFs *fs, const DfsChild *files, GCancellable *cancellable, GError **error)
 {
   g_autoptr (DfsCache) cache = dfs_sandbox_ref_cache (files->sandbox, error);
-  if (cache == NULL || !check_empty (files->root, wait, error))
+  if (cache == NULL || !check_empty (files->root, cancellable, error))
     return FALSE;
   g_autoptr (GError) failure = NULL;
   /* A refused removal brings its file back; any other refused change does not matter here. */
-  if (!dfs_node_fsync (files->root, wait, &failure)
+  if (!dfs_node_fsync (files->root, cancellable, &failure)
       && (dfs_error_is_cancelled (failure) || dfs_cache_get_status (cache).refused_changes == 0))
     return dfs_propagate (error, &failure);
-  if (!check_empty (files->root, wait, error))
+  if (!check_empty (files->root, cancellable, error))
     return FALSE;
   /* The kernel now takes that inode for dead. */
   dfs_inodes_retire_entry (fs, files->ino);
@@ -192,20 +195,21 @@ remove_files_dir (DfsFs *fs, const DfsChild *files, GCancellable *wait, GError *
 }
 
 static gboolean
-tree_rmdir (DfsRequest *request, GCancellable *wait, GError **error)
+tree_rmdir (DfsRequest *request, GCancellable *cancellable, GError **error)
 {
   g_auto (DfsChild) child = { 0 };
-  if (!dfs_request_may_block (wait, error) || !find_child (request, &child, wait, error))
+  if (!dfs_may_wait (cancellable, error) || !find_child (request, &child, cancellable, error))
     return FALSE;
   if (child.kind == DFS_KIND_SANDBOX)
-    return dfs_sandbox_delete (child.sandbox, wait, error) && dfs_request_reply_ok (request);
+    return dfs_sandbox_delete (child.sandbox, cancellable, error) && dfs_request_reply_ok (request);
   if (child.kind == DFS_KIND_FILES)
-    return remove_files_dir (request->fs, &child, wait, error) && dfs_request_reply_ok (request);
+    return remove_files_dir (request->fs, &child, cancellable, error)
+           && dfs_request_reply_ok (request);
   return dfs_request_refuse (error, EPERM);
 }
 
 static gboolean
-tree_open (DfsRequest *request, GCancellable *wait G_GNUC_UNUSED, GError **error)
+tree_open (DfsRequest *request, GCancellable *cancellable G_GNUC_UNUSED, GError **error)
 {
   const DfsEntry *entry = entry_of (request);
   if (entry->kind == DFS_KIND_CTL)
@@ -214,30 +218,31 @@ tree_open (DfsRequest *request, GCancellable *wait G_GNUC_UNUSED, GError **error
 }
 
 static GArray *
-list_entry (DfsRequest *request, GCancellable *wait, GError **error)
+list_entry (DfsRequest *request, GCancellable *cancellable, GError **error)
 {
-  return dfs_layout_list (request->fs, entry_of (request), wait, error);
+  return dfs_layout_list (request->fs, entry_of (request), cancellable, error);
 }
 
 static gboolean
-tree_opendir (DfsRequest *request, GCancellable *wait G_GNUC_UNUSED, GError **error G_GNUC_UNUSED)
+tree_opendir (DfsRequest *request, GCancellable *cancellable G_GNUC_UNUSED,
+              GError **error G_GNUC_UNUSED)
 {
   return dfs_listing_open (request, list_entry);
 }
 
 static gboolean
-sync_pool (DfsPool *pool, GCancellable *wait, GError **error)
+sync_pool (DfsPool *pool, GCancellable *cancellable, GError **error)
 {
-  g_autoptr (GPtrArray) sandboxes = dfs_pool_list (pool, wait, error);
+  g_autoptr (GPtrArray) sandboxes = dfs_pool_list (pool, cancellable, error);
   for (guint i = 0; sandboxes != NULL && i < sandboxes->len; i++)
-    if (!dfs_sandbox_sync (sandboxes->pdata[i], wait, error))
+    if (!dfs_sandbox_sync (sandboxes->pdata[i], cancellable, error))
       return FALSE;
   return sandboxes != NULL;
 }
 
 /* @only: (nullable): a pool's name. A pool with nothing to send is not even listed. */
 static gboolean
-sync_pools (DfsPools *all, const char *only, GCancellable *wait, GError **error)
+sync_pools (DfsPools *all, const char *only, GCancellable *cancellable, GError **error)
 {
   g_autoptr (json_object) stats = dfs_pools_describe_stats (all);
   g_autoptr (GPtrArray) pools = dfs_pools_list (all);
@@ -248,23 +253,23 @@ sync_pools (DfsPools *all, const char *only, GCancellable *wait, GError **error)
       gint64 unsent = dfs_json_get_int (counts, "pending_changes", 0)
                       + dfs_json_get_int (counts, "refused_changes", 0);
       if (unsent > 0 && (only == NULL || g_str_equal (only, name))
-          && !sync_pool (pools->pdata[i], wait, error))
+          && !sync_pool (pools->pdata[i], cancellable, error))
         return FALSE;
     }
   return TRUE;
 }
 
 static gboolean
-tree_fsync (DfsRequest *request, GCancellable *wait, GError **error)
+tree_fsync (DfsRequest *request, GCancellable *cancellable, GError **error)
 {
   const DfsEntry *entry = entry_of (request);
   if (!is_dir (entry) || entry->kind == DFS_KIND_SNAPSHOTS)
     return dfs_request_reply_ok (request);
-  if (!dfs_request_may_block (wait, error))
+  if (!dfs_may_wait (cancellable, error))
     return FALSE;
   if (entry->sandbox != NULL)
-    return dfs_sandbox_sync (entry->sandbox, wait, error) && dfs_request_reply_ok (request);
-  return sync_pools (request->fs->pools, entry->pool, wait, error)
+    return dfs_sandbox_sync (entry->sandbox, cancellable, error) && dfs_request_reply_ok (request);
+  return sync_pools (request->fs->pools, entry->pool, cancellable, error)
          && dfs_request_reply_ok (request);
 }
 

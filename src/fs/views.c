@@ -68,10 +68,10 @@ exit_code_text (DfsJob *job)
 }
 
 static char *
-status_text (DfsSandbox *sandbox, GCancellable *wait, GError **error)
+status_text (DfsSandbox *sandbox, GCancellable *cancellable, GError **error)
 {
   DfsState state;
-  if (!dfs_sandbox_get_state (sandbox, &state, wait, error))
+  if (!dfs_sandbox_get_state (sandbox, &state, cancellable, error))
     return NULL;
   if (state != DFS_STATE_GONE)
     return g_strconcat (dfs_state_name (state), "\n", NULL);
@@ -80,18 +80,18 @@ status_text (DfsSandbox *sandbox, GCancellable *wait, GError **error)
 }
 
 static char *
-pool_text (DfsFs *fs, const DfsEntry *entry, GCancellable *wait, GError **error)
+pool_text (DfsFs *fs, const DfsEntry *entry, GCancellable *cancellable, GError **error)
 {
   g_autoptr (DfsPool) pool = dfs_pools_lookup (fs->pools, entry->pool, error);
   if (pool == NULL)
     return NULL;
   if (entry->kind == DFS_KIND_POOL_INFO)
     return json_file (dfs_pool_describe (pool));
-  return json_file (dfs_pool_describe_snapshot (pool, entry->name, wait, error));
+  return json_file (dfs_pool_describe_snapshot (pool, entry->name, cancellable, error));
 }
 
 static char *
-make_text (DfsFs *fs, const DfsEntry *entry, GCancellable *wait, GError **error)
+make_text (DfsFs *fs, const DfsEntry *entry, GCancellable *cancellable, GError **error)
 {
   switch (entry->kind)
     {
@@ -100,16 +100,16 @@ make_text (DfsFs *fs, const DfsEntry *entry, GCancellable *wait, GError **error)
     case DFS_KIND_ERRORS:
       return errors_text (entry);
     case DFS_KIND_STATUS:
-      return status_text (entry->sandbox, wait, error);
+      return status_text (entry->sandbox, cancellable, error);
     case DFS_KIND_INFO:
-      return json_file (dfs_sandbox_describe (entry->sandbox, wait, error));
+      return json_file (dfs_sandbox_describe (entry->sandbox, cancellable, error));
     case DFS_KIND_EXIT_CODE:
       {
         g_autoptr (DfsJob) job = dfs_sandbox_ref_last_job (entry->sandbox);
         return exit_code_text (job);
       }
     default:
-      return pool_text (fs, entry, wait, error);
+      return pool_text (fs, entry, cancellable, error);
     }
 }
 
@@ -126,14 +126,14 @@ ref_kept_text (View *self, const DfsEntry *entry, off_t offset)
 }
 
 static gboolean
-text_read (DfsRequest *request, GCancellable *wait, GError **error)
+text_read (DfsRequest *request, GCancellable *cancellable, GError **error)
 {
   View *self = dfs_handle_of (&request->file);
   const DfsEntry *entry = dfs_inodes_get_entry (request->ino);
   g_autoptr (GBytes) text = ref_kept_text (self, entry, request->offset);
   if (text == NULL)
     {
-      char *made = make_text (request->fs, entry, wait, error);
+      char *made = make_text (request->fs, entry, cancellable, error);
       if (made == NULL)
         return FALSE;
       text = g_bytes_new_take (made, strlen (made));
@@ -157,11 +157,11 @@ stream_of (const DfsEntry *entry)
 }
 
 static gboolean
-view_read (DfsRequest *request, GCancellable *wait, GError **error)
+view_read (DfsRequest *request, GCancellable *cancellable, GError **error)
 {
   const DfsEntry *entry = dfs_inodes_get_entry (request->ino);
   if (!is_output (entry))
-    return text_read (request, wait, error);
+    return text_read (request, cancellable, error);
   g_autoptr (DfsJob) job = dfs_sandbox_ref_last_job (entry->sandbox);
   if (job == NULL)
     return dfs_request_reply_data (request, NULL, 0);

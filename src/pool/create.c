@@ -200,7 +200,7 @@ update_list (DfsPool *self, const char *name, GCancellable *cancellable, GError 
   if (known != NULL && dfs_gate_get_state (known->gate) == DFS_STATE_GONE)
     dfs_pool_retire (self, known);
   return (known == NULL && self->provider->config->max_concurrency == 0)
-         || dfs_fetch (self->sandbox_fetcher, cancellable, error);
+         || dfs_fetcher_ensure (self->sandbox_fetcher, DFS_FOREVER, cancellable, error);
 }
 
 static gboolean
@@ -218,10 +218,11 @@ check_options (DfsPool *self, const DfsCreateOptions *options, GError **error)
 }
 
 static Start *
-plan (DfsPool *self, const DfsCreateOptions *options, DfsSandbox *source, GCancellable *wait,
+plan (DfsPool *self, const DfsCreateOptions *options, DfsSandbox *source, GCancellable *cancellable,
       GError **error)
 {
-  if (!check_options (self, options, error) || !update_list (self, options->name, wait, error))
+  if (!check_options (self, options, error)
+      || !update_list (self, options->name, cancellable, error))
     return NULL;
   g_autoptr (Start) start = g_new0 (Start, 1);
   start->own_env = g_hash_table_new_full (g_str_hash, g_str_equal, g_free, g_free);
@@ -231,7 +232,7 @@ plan (DfsPool *self, const DfsCreateOptions *options, DfsSandbox *source, GCance
   start->ttl = options->ttl != 0 ? options->ttl : self->provider->config->ttl;
   if (options->from != NULL)
     {
-      start->from = dfs_pool_find_snapshot (self, options->from, wait, error);
+      start->from = dfs_pool_find_snapshot (self, options->from, cancellable, error);
       if (start->from == NULL)
         return NULL;
     }
@@ -271,7 +272,7 @@ dfs_pool_start (DfsPool *self, const DfsCreateOptions *options, DfsSandbox *sour
 
   g_autoptr (DfsSandbox) sandbox = dfs_sandbox_ref (start->sandbox);
   /* In a pool that has closed meanwhile, the cancelled request ends at once. */
-  if (!dfs_crew_spawn (self->chores, run_start, start))
+  if (!dfs_task_group_spawn (self->chores, run_start, start))
     run_start (start, self->closing);
   return wait_accepted (sandbox, cancellable, error) ? g_steal_pointer (&sandbox) : NULL;
 }

@@ -184,9 +184,10 @@ dfs_pool_describe_stats (DfsPool *self)
 }
 
 json_object *
-dfs_pool_describe_snapshot (DfsPool *self, const char *name, GCancellable *wait, GError **error)
+dfs_pool_describe_snapshot (DfsPool *self, const char *name, GCancellable *cancellable,
+                            GError **error)
 {
-  g_autoptr (DfsSnapshotInfo) info = dfs_pool_find_snapshot (self, name, wait, error);
+  g_autoptr (DfsSnapshotInfo) info = dfs_pool_find_snapshot (self, name, cancellable, error);
   if (info == NULL)
     return NULL;
   json_object *snapshot = json_object_new_object ();
@@ -211,19 +212,19 @@ add_job (gpointer data, gpointer array)
 }
 
 json_object *
-dfs_sandbox_describe (DfsSandbox *self, GCancellable *wait, GError **error)
+dfs_sandbox_describe (DfsSandbox *self, GCancellable *cancellable, GError **error)
 {
   /* During an outage, what is pending is just what people want to know. */
   g_autoptr (GError) failure = NULL;
   gboolean fresh =
       dfs_gate_is_held (self->gate)
-      || dfs_fetcher_ensure (self->pool->sandbox_fetcher, INFO_PATIENCE, wait, &failure);
+      || dfs_fetcher_ensure (self->pool->sandbox_fetcher, INFO_PATIENCE, cancellable, &failure);
   if (dfs_error_is (failure, DFS_ERROR_WOULD_BLOCK) || dfs_error_is_cancelled (failure))
     {
       dfs_propagate (error, &failure);
       return NULL;
     }
-  g_autoptr (GPtrArray) jobs = dfs_sandbox_list_jobs (self, fresh, wait, error);
+  g_autoptr (GPtrArray) jobs = dfs_sandbox_list_jobs (self, fresh, cancellable, error);
   g_autoptr (DfsSandboxInfo) info = dfs_sandbox_peek_info (self);
   if (jobs == NULL || (info->state == DFS_STATE_GONE && !dfs_gate_check_state (self->gate, error)))
     return NULL;

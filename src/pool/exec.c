@@ -55,7 +55,7 @@ abort_job (DfsSandbox *self, DfsJob *job)
 {
   Abort *task = g_new (Abort, 1);
   *task = (Abort){ dfs_sandbox_ref (self), dfs_job_ref (job) };
-  if (!dfs_crew_spawn (self->pool->chores, run_abort, task))
+  if (!dfs_task_group_spawn (self->pool->chores, run_abort, task))
     run_abort (task, self->pool->closing);
 
   gint64 deadline = g_get_monotonic_time () + ABORT_PATIENCE;
@@ -74,11 +74,11 @@ gboolean
 dfs_sandbox_run (DfsSandbox *self, DfsJob *job, GCancellable *cancellable, GError **error)
 {
   g_autoptr (DfsStop) stop = dfs_stop_new (cancellable, self->pool->detach_jobs, DFS_FOREVER);
-  GCancellable *wait = dfs_stop_get (stop);
+  GCancellable *either = dfs_stop_get (stop);
   g_autoptr (GError) failure = NULL;
-  gboolean ok = admit (self, job, &failure) && dfs_sandbox_wait_ready (self, wait, &failure)
-                && dfs_sandbox_sync (self, wait, &failure)
-                && dfs_runner_run (self->runner, job, note_progress, self, wait, &failure);
+  gboolean ok = admit (self, job, &failure) && dfs_sandbox_wait_ready (self, either, &failure)
+                && dfs_sandbox_sync (self, either, &failure)
+                && dfs_runner_run (self->runner, job, note_progress, self, either, &failure);
   dfs_job_close (job);
 
   gboolean stray = !ok && dfs_job_was_sent (job);
@@ -169,9 +169,9 @@ must_ask (DfsSandbox *self)
 }
 
 static void
-ask_for_jobs (DfsSandbox *self, GCancellable *wait)
+ask_for_jobs (DfsSandbox *self, GCancellable *cancellable)
 {
-  g_autoptr (DfsStop) stop = dfs_stop_new (wait, NULL, LIST_PATIENCE);
+  g_autoptr (DfsStop) stop = dfs_stop_new (cancellable, NULL, LIST_PATIENCE);
   GPtrArray *jobs = dfs_runner_list (self->runner, dfs_stop_get (stop), NULL);
   DFS_LOCK (&self->lock);
   self->next_job_list = g_get_monotonic_time () + DFS_LIST_LIFETIME;
@@ -185,16 +185,14 @@ ask_for_jobs (DfsSandbox *self, GCancellable *wait)
 }
 
 GPtrArray *
-dfs_sandbox_list_jobs (DfsSandbox *self, gboolean may_ask, GCancellable *wait, GError **error)
+dfs_sandbox_list_jobs (DfsSandbox *self, gboolean may_ask, GCancellable *cancellable,
+                       GError **error)
 {
   if (may_ask && must_ask (self))
     {
-      if (wait == NULL)
-        {
-          dfs_fail (error, DFS_ERROR_WOULD_BLOCK, NULL, "The list of jobs is stale");
-          return NULL;
-        }
-      ask_for_jobs (self, wait);
+      if (!dfs_may_wait (cancellable, error))
+        return NULL;
+      ask_for_jobs (self, cancellable);
     }
 
   GPtrArray *jobs = g_ptr_array_new_with_free_func ((GDestroyNotify) dfs_job_info_free);

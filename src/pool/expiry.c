@@ -172,7 +172,7 @@ tend_sandbox (DfsPool *self, DfsSandbox *sandbox, gint64 now)
   if (now < due)
     return due;
   sandbox->next_deletion = NEVER;
-  if (!dfs_crew_spawn (self->tasks, delete_if_due, dfs_sandbox_ref (sandbox)))
+  if (!dfs_task_group_spawn (self->tasks, delete_if_due, dfs_sandbox_ref (sandbox)))
     dfs_sandbox_unref (sandbox);
   return NEVER;
 }

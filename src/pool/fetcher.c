@@ -8,7 +8,7 @@
 /* Requests are numbered from 1. */
 struct DfsFetcher
 {
-  DfsCrew *tasks;
+  DfsTaskGroup *tasks;
   DfsFetchFunc fetch;
   gpointer data;
 
@@ -27,7 +27,7 @@ struct DfsFetcher
 };
 
 DfsFetcher *
-dfs_fetcher_new (DfsCrew *tasks, DfsFetchFunc fetch, gpointer data)
+dfs_fetcher_new (DfsTaskGroup *tasks, DfsFetchFunc fetch, gpointer data)
 {
   DfsFetcher *self = g_new (DfsFetcher, 1);
   *self = (DfsFetcher){ .tasks = tasks, .fetch = fetch, .data = data };
@@ -79,7 +79,7 @@ start_fetch (DfsFetcher *self)
 {
   if (self->running != NULL)
     return TRUE;
-  if (!dfs_crew_spawn (self->tasks, run_fetch, self))
+  if (!dfs_task_group_spawn (self->tasks, run_fetch, self))
     return FALSE;
   self->running = g_cancellable_new ();
   self->started++;
@@ -122,7 +122,7 @@ fail_as_before (DfsFetcher *self, GError **error)
 }
 
 gboolean
-dfs_fetcher_ensure (DfsFetcher *self, gint64 patience, GCancellable *wait, GError **error)
+dfs_fetcher_ensure (DfsFetcher *self, gint64 patience, GCancellable *cancellable, GError **error)
 {
   gint64 now = g_get_monotonic_time ();
   DFS_LOCK (&self->lock);
@@ -130,8 +130,8 @@ dfs_fetcher_ensure (DfsFetcher *self, gint64 patience, GCancellable *wait, GErro
   guint64 too_early = MAX (self->failed, expired);
   if (is_fresh (self, expired, now))
     return TRUE;
-  if (wait == NULL)
-    return dfs_fail (error, DFS_ERROR_WOULD_BLOCK, NULL, "The list is stale");
+  if (!dfs_may_wait (cancellable, error))
+    return FALSE;
   if (is_down (self))
     drop_old_request (self, now);
 
@@ -146,7 +146,7 @@ dfs_fetcher_ensure (DfsFetcher *self, gint64 patience, GCancellable *wait, GErro
       if (!start_fetch (self))
         return dfs_fail (error, DFS_ERROR_UNAVAILABLE, "Open the path again",
                          "The pool was unmounted or reloaded");
-      if (!dfs_cond_wait (&self->changed, &self->lock, deadline, wait, error))
+      if (!dfs_cond_wait (&self->changed, &self->lock, deadline, cancellable, error))
         return FALSE;
     }
   return TRUE;

@@ -2,7 +2,7 @@
  * none of them can cancel for the others. */
 #pragma once
 
-#include "base/crew.h"
+#include "base/task-group.h"
 #include "pool/stop.h"
 
 #define DFS_LIST_LIFETIME DFS_SECONDS (5)
@@ -11,12 +11,13 @@ typedef struct DfsFetcher DfsFetcher;
 /* Asks the provider and takes in the answer. Never runs twice at once. */
 typedef gboolean (*DfsFetchFunc) (gpointer data, GCancellable *cancellable, GError **error);
 
-DfsFetcher *dfs_fetcher_new (DfsCrew *tasks, DfsFetchFunc fetch, gpointer data);
+DfsFetcher *dfs_fetcher_new (DfsTaskGroup *tasks, DfsFetchFunc fetch, gpointer data);
 void dfs_fetcher_free (DfsFetcher *self);
 
 /* Waits for up to @patience, which may be %DFS_FOREVER, and only briefly once a request has given
- * up. A %NULL @wait gives %DFS_ERROR_WOULD_BLOCK instead. */
-gboolean dfs_fetcher_ensure (DfsFetcher *self, gint64 patience, GCancellable *wait, GError **error);
+ * up. */
+gboolean dfs_fetcher_ensure (DfsFetcher *self, gint64 patience, GCancellable *cancellable,
+                             GError **error);
 /* Starts a request if the list is stale, and does not wait. */
 void dfs_fetcher_nudge (DfsFetcher *self);
 /* Makes the list stale, and any request that is under way too. */

@@ -40,7 +40,7 @@ dfs_leftovers_add (GPtrArray *leftovers, const DfsLeftover *leftover)
 static gboolean
 replay (DfsPool *self, const DfsLeftover *leftover)
 {
-  g_autoptr (DfsSandbox) sandbox = dfs_pool_lookup (self, leftover->sandbox, NULL, NULL);
+  g_autoptr (DfsSandbox) sandbox = dfs_pool_lookup (self, leftover->sandbox, DFS_NO_WAIT, NULL);
   g_autofree char *id = sandbox != NULL ? dfs_gate_dup_id (sandbox->gate) : NULL;
   g_autoptr (DfsCache) cache =
       g_strcmp0 (id, leftover->id) == 0 ? dfs_sandbox_ref_cache (sandbox, NULL) : NULL;
@@ -50,7 +50,7 @@ replay (DfsPool *self, const DfsLeftover *leftover)
 static gboolean
 try_recovery (DfsPool *self, const DfsLeftover *leftover, GCancellable *cancellable)
 {
-  if (!dfs_fetch (self->sandbox_fetcher, cancellable, NULL))
+  if (!dfs_fetcher_ensure (self->sandbox_fetcher, DFS_FOREVER, cancellable, NULL))
     return FALSE;
   if (replay (self, leftover))
     return TRUE;
@@ -89,7 +89,7 @@ dfs_pool_take_leftovers (DfsPool *self, GPtrArray *unclaimed)
           DFS_LOCK (&self->lock);
           Recovery *recovery = g_new (Recovery, 1);
           *recovery = (Recovery){ self, dfs_leftovers_add (self->leftovers, leftover) };
-          if (!dfs_crew_spawn (self->tasks, recover, recovery))
+          if (!dfs_task_group_spawn (self->tasks, recover, recovery))
             g_free (recovery);
         }
       g_ptr_array_remove_index (unclaimed, i - 1);

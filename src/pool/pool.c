@@ -20,8 +20,8 @@ dfs_pool_new (DfsPoolConfig *config, const DfsPoolOptions *options, GError **err
   self->provider = provider;
   self->adapter = provider->adapter;
   self->limiter = dfs_gate_ref_limiter (provider);
-  self->tasks = dfs_crew_new ();
-  self->chores = dfs_crew_new ();
+  self->tasks = dfs_task_group_new ();
+  self->chores = dfs_task_group_new ();
   self->detach_jobs = g_cancellable_new ();
   self->closing = g_cancellable_new ();
   self->sandbox_fetcher = dfs_fetcher_new (self->tasks, dfs_pool_fetch_sandboxes, self);
@@ -38,7 +38,7 @@ dfs_pool_new (DfsPoolConfig *config, const DfsPoolOptions *options, GError **err
     {
       self->cache_options = g_memdup2 (options->cache, sizeof *options->cache);
       self->cache_options->state_dir = provider->state_dir;
-      dfs_crew_spawn (self->tasks, dfs_pool_watch_expiry, self);
+      dfs_task_group_spawn (self->tasks, dfs_pool_watch_expiry, self);
     }
   return self;
 }
@@ -53,8 +53,8 @@ static void
 pool_clear (gpointer data)
 {
   DfsPool *self = data;
-  dfs_crew_free (self->tasks);
-  dfs_crew_free (self->chores);
+  dfs_task_group_free (self->tasks);
+  dfs_task_group_free (self->chores);
   dfs_fetcher_free (self->sandbox_fetcher);
   dfs_fetcher_free (self->snapshot_fetcher);
   g_object_unref (self->detach_jobs);
@@ -113,8 +113,8 @@ dfs_pool_close (DfsPool *self)
   g_mutex_unlock (&self->lock);
   g_cancellable_cancel (self->detach_jobs);
   g_cancellable_cancel (self->closing);
-  dfs_crew_finish (self->tasks, 0);
-  dfs_crew_finish (self->chores, MIN (self->provider->retry_timeout, CHORE_GRACE));
+  dfs_task_group_finish (self->tasks, 0);
+  dfs_task_group_finish (self->chores, MIN (self->provider->retry_timeout, CHORE_GRACE));
 
   g_autoptr (GPtrArray) sandboxes = dfs_pool_peek (self);
   for (guint i = 0; i < sandboxes->len; i++)
@@ -161,13 +161,6 @@ dfs_check_name (const char *name, GError **error)
                       "'%.100s' is not a valid name", name);
 }
 
-gboolean
-dfs_fetch (DfsFetcher *fetcher, GCancellable *cancellable, GError **error)
-{
-  g_autoptr (DfsStop) stop = dfs_stop_new (cancellable, NULL, DFS_FOREVER);
-  return dfs_fetcher_ensure (fetcher, DFS_FOREVER, dfs_stop_get (stop), error);
-}
-
 void
 dfs_pool_wake (DfsPool *self)
 {
@@ -186,7 +179,7 @@ static void
 note_gone (gpointer data)
 {
   DfsPool *self = data;
-  dfs_crew_spawn (self->chores, retire_gone, self);
+  dfs_task_group_spawn (self->chores, retire_gone, self);
 }
 
 DfsSandbox *
@@ -224,9 +217,9 @@ compare_names (gconstpointer a, gconstpointer b)
 }
 
 GPtrArray *
-dfs_pool_list (DfsPool *self, GCancellable *wait, GError **error)
+dfs_pool_list (DfsPool *self, GCancellable *cancellable, GError **error)
 {
-  if (!dfs_fetcher_ensure (self->sandbox_fetcher, DFS_FOREVER, wait, error))
+  if (!dfs_fetcher_ensure (self->sandbox_fetcher, DFS_FOREVER, cancellable, error))
     return NULL;
   GPtrArray *sandboxes = dfs_pool_peek (self);
   g_ptr_array_sort (sandboxes, compare_names);
@@ -244,12 +237,12 @@ ref_known (DfsPool *self, const char *name)
 }
 
 DfsSandbox *
-dfs_pool_lookup (DfsPool *self, const char *name, GCancellable *wait, GError **error)
+dfs_pool_lookup (DfsPool *self, const char *name, GCancellable *cancellable, GError **error)
 {
   DfsSandbox *sandbox = ref_known (self, name);
   if (sandbox == NULL && dfs_name_is_valid (name))
     {
-      if (!dfs_fetcher_ensure (self->sandbox_fetcher, DFS_FOREVER, wait, error))
+      if (!dfs_fetcher_ensure (self->sandbox_fetcher, DFS_FOREVER, cancellable, error))
         return NULL;
       sandbox = ref_known (self, name);
     }
@@ -264,5 +257,5 @@ dfs_pool_refresh (DfsPool *self, GCancellable *cancellable, GError **error)
 {
   dfs_fetcher_expire (self->snapshot_fetcher);
   dfs_fetcher_expire (self->sandbox_fetcher);
-  return dfs_fetch (self->sandbox_fetcher, cancellable, error);
+  return dfs_fetcher_ensure (self->sandbox_fetcher, DFS_FOREVER, cancellable, error);
 }

@@ -39,9 +39,10 @@ GPtrArray *dfs_pool_check (DfsPool *self, gint64 patience, GError **out_unreacha
 json_object *dfs_pool_describe (DfsPool *self);
 
 /* Returns: (transfer full) (element-type DfsSandbox): sorted by name, and at most 5 s old */
-GPtrArray *dfs_pool_list (DfsPool *self, GCancellable *wait, GError **error);
+GPtrArray *dfs_pool_list (DfsPool *self, GCancellable *cancellable, GError **error);
 /* Returns: (transfer full): a known name at once; for others it asks the 5 s list */
-DfsSandbox *dfs_pool_lookup (DfsPool *self, const char *name, GCancellable *wait, GError **error);
+DfsSandbox *dfs_pool_lookup (DfsPool *self, const char *name, GCancellable *cancellable,
+                             GError **error);
 /* Lists the sandboxes again, and forgets the snapshots. */
 gboolean dfs_pool_refresh (DfsPool *self, GCancellable *cancellable, GError **error);
 
@@ -60,9 +61,9 @@ DfsSandbox *dfs_pool_create (DfsPool *self, const DfsCreateOptions *options,
                              GCancellable *cancellable, GError **error);
 
 /* Returns: (transfer full) (element-type DfsSnapshotInfo): empty if the adapter has none */
-GPtrArray *dfs_pool_list_snapshots (DfsPool *self, GCancellable *wait, GError **error);
+GPtrArray *dfs_pool_list_snapshots (DfsPool *self, GCancellable *cancellable, GError **error);
 /* Returns: (transfer full): the snapshot's file, or %DFS_ERROR_NOT_FOUND */
-json_object *dfs_pool_describe_snapshot (DfsPool *self, const char *name, GCancellable *wait,
+json_object *dfs_pool_describe_snapshot (DfsPool *self, const char *name, GCancellable *cancellable,
                                          GError **error);
 gboolean dfs_pool_delete_snapshot (DfsPool *self, const char *name, GCancellable *cancellable,
                                    GError **error);

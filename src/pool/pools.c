@@ -97,13 +97,13 @@ static void
 check_all (DfsPools *self, GPtrArray *pools, GString *problems)
 {
   g_autofree Check *checks = g_new0 (Check, pools->len + 1);
-  g_autoptr (DfsCrew) tasks = dfs_crew_new ();
+  g_autoptr (DfsTaskGroup) tasks = dfs_task_group_new ();
   for (guint i = 0; i < pools->len; i++)
     {
       checks[i].pool = pools->pdata[i];
-      dfs_crew_spawn (tasks, run_check, &checks[i]);
+      dfs_task_group_spawn (tasks, run_check, &checks[i]);
     }
-  dfs_crew_finish (tasks, 0);
+  dfs_task_group_finish (tasks, 0);
   for (guint i = 0; i < pools->len; i++)
     {
       if (!self->nocheck)
@@ -257,7 +257,7 @@ run_flush (gpointer data, GCancellable *cancellable)
 static DfsPool *
 flush (GPtrArray *pools)
 {
-  g_autoptr (DfsCrew) tasks = dfs_crew_new ();
+  g_autoptr (DfsTaskGroup) tasks = dfs_task_group_new ();
   gint64 patience = 0;
   for (guint i = 0; i < pools->len; i++)
     {
@@ -266,9 +266,9 @@ flush (GPtrArray *pools)
       g_autoptr (GPtrArray) sandboxes = dfs_pool_peek (pool);
       for (guint j = 0; j < sandboxes->len; j++)
         if (dfs_sandbox_get_cache_status (sandboxes->pdata[j]).pending_changes > 0)
-          dfs_crew_spawn (tasks, run_flush, dfs_sandbox_ref (sandboxes->pdata[j]));
+          dfs_task_group_spawn (tasks, run_flush, dfs_sandbox_ref (sandboxes->pdata[j]));
     }
-  dfs_crew_finish (tasks, patience);
+  dfs_task_group_finish (tasks, patience);
 
   for (guint i = 0; i < pools->len; i++)
     if (has_changes (pools->pdata[i]))

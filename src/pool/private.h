@@ -12,8 +12,8 @@ struct DfsPool
   const DfsAdapter *adapter;
   DfsLimiter *limiter;
   DfsCacheOptions *cache_options; /* NULL for the companion command */
-  DfsCrew *tasks;                 /* cancelled at once when the pool closes */
-  DfsCrew *chores;                /* given a little time to finish */
+  DfsTaskGroup *tasks;            /* cancelled at once when the pool closes */
+  DfsTaskGroup *chores;           /* given a little time to finish */
   GCancellable *detach_jobs;      /* fires when jobs are to be left running */
   GCancellable *closing;
   DfsFetcher *sandbox_fetcher;
@@ -75,8 +75,6 @@ gboolean dfs_pool_fail (DfsPool *self, const char *sandbox, GError **failure, GE
 gboolean dfs_pool_require (DfsPool *self, DfsCapability capability, const char *verb,
                            GError **error);
 gboolean dfs_check_name (const char *name, GError **error);
-/* Waits for a list although @cancellable may be %NULL. */
-gboolean dfs_fetch (DfsFetcher *fetcher, GCancellable *cancellable, GError **error);
 /* Returns: (transfer full) (element-type DfsSandbox): as last known, without those that are gone */
 GPtrArray *dfs_pool_peek (DfsPool *self);
 /* These need the lock. */
@@ -98,7 +96,7 @@ DfsSandboxInfo *dfs_pool_ask (DfsPool *self, const char *id, GCancellable *cance
 
 void dfs_snapshot_entry_free (gpointer entry);
 gboolean dfs_pool_fetch_snapshots (gpointer pool, GCancellable *cancellable, GError **error);
-DfsSnapshotInfo *dfs_pool_find_snapshot (DfsPool *self, const char *name, GCancellable *wait,
+DfsSnapshotInfo *dfs_pool_find_snapshot (DfsPool *self, const char *name, GCancellable *cancellable,
                                          GError **error);
 char *dfs_pool_make_snapshot (DfsPool *self, DfsSandbox *source, const char *name, guint ttl,
                               GCancellable *cancellable, GError **error);
@@ -152,6 +150,6 @@ gboolean dfs_sandbox_destroy (DfsSandbox *self, GCancellable *cancellable, GErro
 
 /* exec.c */
 
-/* Returns: (transfer full) (element-type DfsJobInfo). Fails only as @wait makes it. */
-GPtrArray *dfs_sandbox_list_jobs (DfsSandbox *self, gboolean may_ask, GCancellable *wait,
+/* Returns: (transfer full) (element-type DfsJobInfo). Fails only as @cancellable makes it. */
+GPtrArray *dfs_sandbox_list_jobs (DfsSandbox *self, gboolean may_ask, GCancellable *cancellable,
                                   GError **error);

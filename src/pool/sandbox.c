@@ -113,10 +113,11 @@ dfs_sandbox_peek_info (DfsSandbox *self)
 }
 
 gboolean
-dfs_sandbox_get_state (DfsSandbox *self, DfsState *out_state, GCancellable *wait, GError **error)
+dfs_sandbox_get_state (DfsSandbox *self, DfsState *out_state, GCancellable *cancellable,
+                       GError **error)
 {
   if (!dfs_gate_is_held (self->gate)
-      && !dfs_fetcher_ensure (self->pool->sandbox_fetcher, DFS_FOREVER, wait, error))
+      && !dfs_fetcher_ensure (self->pool->sandbox_fetcher, DFS_FOREVER, cancellable, error))
     return FALSE;
   *out_state = dfs_sandbox_peek_state (self);
   return *out_state != DFS_STATE_GONE || dfs_gate_check_state (self->gate, error);
@@ -235,7 +236,8 @@ dfs_sandbox_wait_ready (DfsSandbox *self, GCancellable *cancellable, GError **er
 {
   if (!dfs_sandbox_wait_started (self, cancellable, error))
     return FALSE;
-  if (may_have_recovered (self) && !dfs_fetch (self->pool->sandbox_fetcher, cancellable, error))
+  if (may_have_recovered (self)
+      && !dfs_fetcher_ensure (self->pool->sandbox_fetcher, DFS_FOREVER, cancellable, error))
     return FALSE;
   return dfs_gate_wait_running (self->gate, cancellable, error);
 }

@@ -1,9 +1,9 @@
 /* One sandbox: its state, its files and its commands. A new sandbox with an old name is a new
  * object, and the old one gives %DFS_ERROR_NOT_FOUND.
  *
- * Everything is thread-safe. A function that takes @wait fails with %DFS_ERROR_WOULD_BLOCK if @wait
- * is %NULL and it cannot answer from memory. One that takes @cancellable always blocks, and puts
- * failures of the provider or the sandbox in the errors file itself. Others never wait. */
+ * Everything is thread-safe. A function that takes @cancellable may block, and puts failures of the
+ * provider or the sandbox in the errors file itself. Those that only look something up also take
+ * %DFS_NO_WAIT. */
 #pragma once
 
 #include "base/json.h"
@@ -29,10 +29,10 @@ DfsState dfs_sandbox_peek_state (DfsSandbox *self);
 DfsSandboxInfo *dfs_sandbox_peek_info (DfsSandbox *self);
 
 /* For the status file: as the pool's list, at most 5 s old, has it. */
-gboolean dfs_sandbox_get_state (DfsSandbox *self, DfsState *out_state, GCancellable *wait,
+gboolean dfs_sandbox_get_state (DfsSandbox *self, DfsState *out_state, GCancellable *cancellable,
                                 GError **error);
 /* Returns: (transfer full): the info file, likewise */
-json_object *dfs_sandbox_describe (DfsSandbox *self, GCancellable *wait, GError **error);
+json_object *dfs_sandbox_describe (DfsSandbox *self, GCancellable *cancellable, GError **error);
 
 /* Returns: (transfer full): made on first use, in any state. Fails only if the sandbox is gone. */
 DfsCache *dfs_sandbox_ref_cache (DfsSandbox *self, GError **error);

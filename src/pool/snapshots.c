@@ -79,9 +79,9 @@ compare_names (gconstpointer a, gconstpointer b)
 }
 
 GPtrArray *
-dfs_pool_list_snapshots (DfsPool *self, GCancellable *wait, GError **error)
+dfs_pool_list_snapshots (DfsPool *self, GCancellable *cancellable, GError **error)
 {
-  if (!dfs_fetcher_ensure (self->snapshot_fetcher, DFS_FOREVER, wait, error))
+  if (!dfs_fetcher_ensure (self->snapshot_fetcher, DFS_FOREVER, cancellable, error))
     return NULL;
   GPtrArray *infos = g_ptr_array_new_with_free_func ((GDestroyNotify) dfs_snapshot_info_free);
   DFS_LOCK (&self->lock);
@@ -96,10 +96,10 @@ dfs_pool_list_snapshots (DfsPool *self, GCancellable *wait, GError **error)
 }
 
 DfsSnapshotInfo *
-dfs_pool_find_snapshot (DfsPool *self, const char *name, GCancellable *wait, GError **error)
+dfs_pool_find_snapshot (DfsPool *self, const char *name, GCancellable *cancellable, GError **error)
 {
   if (dfs_name_is_valid (name)
-      && !dfs_fetcher_ensure (self->snapshot_fetcher, DFS_FOREVER, wait, error))
+      && !dfs_fetcher_ensure (self->snapshot_fetcher, DFS_FOREVER, cancellable, error))
     return NULL;
   DFS_LOCK (&self->lock);
   const DfsSnapshotEntry *entry = g_hash_table_lookup (self->snapshots, name);
@@ -160,7 +160,7 @@ dfs_pool_make_snapshot (DfsPool *self, DfsSandbox *source, const char *name, gui
 {
   /* Another mount may have taken the name a moment ago. */
   dfs_fetcher_expire (self->snapshot_fetcher);
-  if (!dfs_fetch (self->snapshot_fetcher, cancellable, error))
+  if (!dfs_fetcher_ensure (self->snapshot_fetcher, DFS_FOREVER, cancellable, error))
     return NULL;
   if (name != NULL && !reserve (self, name))
     {

@@ -1,6 +1,6 @@
 #include "pool/stop.h"
 
-#include "base/crew.h"
+#include "base/task-group.h"
 
 struct DfsStop
 {
@@ -8,7 +8,7 @@ struct DfsStop
   GCancellable *sources[2];
   gulong handlers[2];
   gint64 patience;
-  DfsCrew *timer; /* nullable */
+  DfsTaskGroup *timer; /* nullable */
 };
 
 static void
@@ -36,8 +36,8 @@ dfs_stop_new (GCancellable *first, GCancellable *second, gint64 patience)
           g_cancellable_connect (self->sources[i], G_CALLBACK (fire), self->cancellable, NULL);
   if (patience != DFS_FOREVER)
     {
-      self->timer = dfs_crew_new ();
-      dfs_crew_spawn (self->timer, fire_later, self);
+      self->timer = dfs_task_group_new ();
+      dfs_task_group_spawn (self->timer, fire_later, self);
     }
   return self;
 }
@@ -51,7 +51,7 @@ dfs_stop_get (DfsStop *self)
 void
 dfs_stop_free (DfsStop *self)
 {
-  g_clear_pointer (&self->timer, dfs_crew_free);
+  g_clear_pointer (&self->timer, dfs_task_group_free);
   for (gsize i = 0; i < G_N_ELEMENTS (self->sources); i++)
     g_cancellable_disconnect (self->sources[i], self->handlers[i]);
   g_object_unref (self->cancellable);

@@ -131,7 +131,7 @@ start_stream (DfsChannel *self, const DfsCommand *command, GError **error)
     return FALSE;
 
   DFS_LOCK (&self->lock);
-  if (!dfs_crew_spawn_with (self->fs->tasks, stream->cancellable, run_stream, stream))
+  if (!dfs_task_group_spawn_with (self->fs->tasks, stream->cancellable, run_stream, stream))
     return dfs_request_refuse (error, ENOTCONN);
   dfs_outbox_begin (self->outbox);
   self->stream = g_steal_pointer (&stream);
@@ -142,7 +142,7 @@ start_stream (DfsChannel *self, const DfsCommand *command, GError **error)
 /* @bytes: (nullable): %NULL ends the input. What comes after the job has ended is dropped, since
  * the writer cannot know that in time. */
 static gboolean
-feed (DfsChannel *self, GBytes *bytes, GCancellable *wait, GError **error)
+feed (DfsChannel *self, GBytes *bytes, GCancellable *cancellable, GError **error)
 {
   g_mutex_lock (&self->lock);
   gboolean takes_input = self->takes_input;
@@ -155,7 +155,7 @@ feed (DfsChannel *self, GBytes *bytes, GCancellable *wait, GError **error)
                      "First write an exec with \"stream\":true and \"stdin\":true",
                      "No job takes input on this descriptor");
   g_autoptr (GError) failure = NULL;
-  if (job == NULL || dfs_job_feed (job, bytes, wait, &failure)
+  if (job == NULL || dfs_job_feed (job, bytes, cancellable, &failure)
       || g_error_matches (failure, DFS_ERRNO, EPIPE))
     return TRUE;
   return dfs_propagate (error, &failure);
@@ -251,6 +251,6 @@ dfs_channel_close (DfsChannel *self)
   if (self->has_reader)
     dfs_channel_interrupt (self);
   else
-    feed (self, NULL, NULL, NULL);
+    feed (self, NULL, DFS_NO_WAIT, NULL);
   g_atomic_rc_box_release_full (self, channel_clear);
 }

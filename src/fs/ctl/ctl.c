@@ -86,12 +86,12 @@ parse_batch (Ctl *self, const Batch *batch, GError **error)
 }
 
 static gboolean
-run_commands (Ctl *self, const Batch *batch, GCancellable *wait, GError **error)
+run_commands (Ctl *self, const Batch *batch, GCancellable *cancellable, GError **error)
 {
   g_autoptr (GPtrArray) commands = parse_batch (self, batch, error);
   g_autoptr (GError) failure = NULL;
   for (guint i = 0; commands != NULL && i < commands->len; i++)
-    if (!dfs_channel_run (self->channel, commands->pdata[i], wait, &failure))
+    if (!dfs_channel_run (self->channel, commands->pdata[i], cancellable, &failure))
       return refuse_from_now_on (self, failure, error);
   return commands != NULL;
 }
@@ -128,25 +128,25 @@ check_not_refused (Ctl *self, GError **error)
 }
 
 static gboolean
-write_lines (Ctl *self, const DfsRequest *request, GCancellable *wait, GError **error)
+write_lines (Ctl *self, const DfsRequest *request, GCancellable *cancellable, GError **error)
 {
   g_auto (Batch) batch = { 0 };
   g_autoptr (GError) failure = NULL;
   if (take_lines (self, request, &batch, &failure))
-    return batch.text == NULL || run_commands (self, &batch, wait, error);
+    return batch.text == NULL || run_commands (self, &batch, cancellable, error);
   dfs_channel_reject (self->channel, failure);
   return refuse_from_now_on (self, failure, error);
 }
 
 static gboolean
-ctl_write (DfsRequest *request, GCancellable *wait, GError **error)
+ctl_write (DfsRequest *request, GCancellable *cancellable, GError **error)
 {
   Ctl *self = dfs_handle_of (&request->file);
-  if (!check_not_refused (self, error) || !dfs_request_may_block (wait, error))
+  if (!check_not_refused (self, error) || !dfs_may_wait (cancellable, error))
     return FALSE;
   DfsOutbox *outbox = dfs_channel_get_outbox (self->channel);
   dfs_outbox_begin (outbox);
-  gboolean ok = write_lines (self, request, wait, error);
+  gboolean ok = write_lines (self, request, cancellable, error);
   dfs_outbox_end (outbox);
   if (ok)
     fuse_reply_write (request->req, request->size);
@@ -155,13 +155,13 @@ ctl_write (DfsRequest *request, GCancellable *wait, GError **error)
 
 /* A child that closes its copy of the descriptor must not end its parent's line. */
 static gboolean
-take_last_line (Ctl *self, const DfsRequest *request, Batch *out_batch, GCancellable *wait,
+take_last_line (Ctl *self, const DfsRequest *request, Batch *out_batch, GCancellable *cancellable,
                 GError **error)
 {
   DFS_LOCK (&self->lock);
   if (self->partial->len == 0 || self->partial_owner != request->file.lock_owner)
     return TRUE;
-  if (!dfs_request_may_block (wait, error))
+  if (!dfs_may_wait (cancellable, error))
     return FALSE;
   out_batch->text = self->partial;
   self->partial = g_string_new (NULL);
@@ -169,17 +169,17 @@ take_last_line (Ctl *self, const DfsRequest *request, Batch *out_batch, GCancell
 }
 
 static gboolean
-ctl_flush (DfsRequest *request, GCancellable *wait, GError **error)
+ctl_flush (DfsRequest *request, GCancellable *cancellable, GError **error)
 {
   Ctl *self = dfs_handle_of (&request->file);
   g_auto (Batch) batch = { 0 };
-  if (!take_last_line (self, request, &batch, wait, error))
+  if (!take_last_line (self, request, &batch, cancellable, error))
     return FALSE;
   if (batch.text == NULL)
     return dfs_request_reply_ok (request);
   DfsOutbox *outbox = dfs_channel_get_outbox (self->channel);
   dfs_outbox_begin (outbox);
-  gboolean ok = run_commands (self, &batch, wait, error);
+  gboolean ok = run_commands (self, &batch, cancellable, error);
   dfs_outbox_end (outbox);
   return ok && dfs_request_reply_ok (request);
 }
@@ -192,7 +192,7 @@ has_written (Ctl *self)
 }
 
 static gboolean
-ctl_read (DfsRequest *request, GCancellable *wait, GError **error)
+ctl_read (DfsRequest *request, GCancellable *cancellable, GError **error)
 {
   Ctl *self = dfs_handle_of (&request->file);
   if (!has_written (self))
@@ -202,8 +202,8 @@ ctl_read (DfsRequest *request, GCancellable *wait, GError **error)
     }
 
   g_autoptr (GError) failure = NULL;
-  g_autoptr (GBytes) part =
-      dfs_outbox_read (dfs_channel_get_outbox (self->channel), request->size, wait, &failure);
+  g_autoptr (GBytes) part = dfs_outbox_read (dfs_channel_get_outbox (self->channel), request->size,
+                                             cancellable, &failure);
   if (part != NULL)
     return dfs_request_reply_data (request, g_bytes_get_data (part, NULL), g_bytes_get_size (part));
   if (dfs_error_is_cancelled (failure))

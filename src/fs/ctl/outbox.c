@@ -138,12 +138,12 @@ dfs_outbox_push_output (DfsOutbox *self, DfsStream stream, const void *bytes, gs
 }
 
 GBytes *
-dfs_outbox_read (DfsOutbox *self, gsize size, GCancellable *wait, GError **error)
+dfs_outbox_read (DfsOutbox *self, gsize size, GCancellable *cancellable, GError **error)
 {
   DFS_LOCK (&self->lock);
   while (!is_readable (self))
-    if (!dfs_request_may_block (wait, error)
-        || !dfs_cond_wait (&self->changed, &self->lock, DFS_FOREVER, wait, error))
+    if (!dfs_may_wait (cancellable, error)
+        || !dfs_cond_wait (&self->changed, &self->lock, DFS_FOREVER, cancellable, error))
       return NULL;
   if (self->unread == 0)
     return g_bytes_new (NULL, 0);

@@ -22,6 +22,6 @@ void dfs_outbox_push_output (DfsOutbox *self, DfsStream stream, const void *byte
 
 /* Returns: (transfer full): up to @size bytes of one line, so that a shell's `read` takes no more
  *   than its own; nothing at the end of the file */
-GBytes *dfs_outbox_read (DfsOutbox *self, gsize size, GCancellable *wait, GError **error);
+GBytes *dfs_outbox_read (DfsOutbox *self, gsize size, GCancellable *cancellable, GError **error);
 /* Whether a read would not wait. Takes @waiter, which is nullable, and tells it of a change. */
 gboolean dfs_outbox_poll (DfsOutbox *self, struct fuse_pollhandle *waiter);

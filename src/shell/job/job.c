@@ -140,16 +140,12 @@ dfs_job_info_free (DfsJobInfo *self)
 }
 
 gboolean
-dfs_job_feed (DfsJob *self, GBytes *bytes, GCancellable *wait, GError **error)
+dfs_job_feed (DfsJob *self, GBytes *bytes, GCancellable *cancellable, GError **error)
 {
   DFS_LOCK (&self->lock);
   while (bytes != NULL && self->input_bytes >= MAX_QUEUED_INPUT)
-    {
-      if (wait == NULL)
-        return dfs_fail (error, DFS_ERROR_WOULD_BLOCK, NULL, "The job's input is full");
-      if (!dfs_cond_wait (&self->changed, &self->lock, DFS_FOREVER, wait, error))
-        return FALSE;
-    }
+    if (!dfs_cond_wait (&self->changed, &self->lock, DFS_FOREVER, cancellable, error))
+      return FALSE;
   if (self->closed || !self->input_open)
     return dfs_fail_errno (error, EPIPE, "Job %s takes no more input", self->id);
 

@@ -53,11 +53,11 @@ const char *dfs_job_get_id (DfsJob *self);
 /**
  * dfs_job_feed:
  * @bytes: (nullable): %NULL ends the input
- * @wait: (nullable): if %NULL, a full queue gives %DFS_ERROR_WOULD_BLOCK
+ * @cancellable: with %DFS_NO_WAIT, a full queue gives %DFS_ERROR_WOULD_BLOCK
  *
  * Queues input for a job with open_input, also before it runs. Gives EPIPE once the job is over.
  */
-gboolean dfs_job_feed (DfsJob *self, GBytes *bytes, GCancellable *wait, GError **error);
+gboolean dfs_job_feed (DfsJob *self, GBytes *bytes, GCancellable *cancellable, GError **error);
 
 /* The output that has arrived and is kept. These never wait. */
 gsize dfs_job_get_output_size (DfsJob *self, DfsStream stream);

@@ -1,6 +1,6 @@
-#include "base/crew.h"
+#include "base/task-group.h"
 
-struct DfsCrew
+struct DfsTaskGroup
 {
   GMutex lock;
   GCond ended;
@@ -11,25 +11,26 @@ struct DfsCrew
 typedef struct
 {
   GList link;
-  DfsCrew *crew; /* referenced, as the last task may still be unlocking when the owner goes on */
+  DfsTaskGroup
+      *group; /* referenced, as the last task may still be unlocking when the owner goes on */
   GCancellable *cancellable;
   DfsTaskFunc func;
   gpointer data;
 } Task;
 
-DfsCrew *
-dfs_crew_new (void)
+DfsTaskGroup *
+dfs_task_group_new (void)
 {
-  DfsCrew *self = g_atomic_rc_box_new0 (DfsCrew);
+  DfsTaskGroup *self = g_atomic_rc_box_new0 (DfsTaskGroup);
   g_mutex_init (&self->lock);
   g_cond_init (&self->ended);
   return self;
 }
 
 static void
-crew_clear (gpointer data)
+group_clear (gpointer data)
 {
-  DfsCrew *self = data;
+  DfsTaskGroup *self = data;
   g_mutex_clear (&self->lock);
   g_cond_clear (&self->ended);
 }
@@ -38,7 +39,7 @@ static void
 run_task (gpointer data)
 {
   g_autofree Task *task = data;
-  DfsCrew *self = task->crew;
+  DfsTaskGroup *self = task->group;
   task->func (task->data, task->cancellable);
 
   g_mutex_lock (&self->lock);
@@ -46,11 +47,12 @@ run_task (gpointer data)
   g_cond_broadcast (&self->ended);
   g_mutex_unlock (&self->lock);
   g_object_unref (task->cancellable);
-  g_atomic_rc_box_release_full (self, crew_clear);
+  g_atomic_rc_box_release_full (self, group_clear);
 }
 
 gboolean
-dfs_crew_spawn_with (DfsCrew *self, GCancellable *cancellable, DfsTaskFunc func, gpointer data)
+dfs_task_group_spawn_with (DfsTaskGroup *self, GCancellable *cancellable, DfsTaskFunc func,
+                           gpointer data)
 {
   DFS_LOCK (&self->lock);
   if (self->finished)
@@ -65,14 +67,14 @@ dfs_crew_spawn_with (DfsCrew *self, GCancellable *cancellable, DfsTaskFunc func,
 }
 
 gboolean
-dfs_crew_spawn (DfsCrew *self, DfsTaskFunc func, gpointer data)
+dfs_task_group_spawn (DfsTaskGroup *self, DfsTaskFunc func, gpointer data)
 {
   g_autoptr (GCancellable) cancellable = g_cancellable_new ();
-  return dfs_crew_spawn_with (self, cancellable, func, data);
+  return dfs_task_group_spawn_with (self, cancellable, func, data);
 }
 
 void
-dfs_crew_finish (DfsCrew *self, gint64 grace)
+dfs_task_group_finish (DfsTaskGroup *self, gint64 grace)
 {
   gint64 deadline = g_get_monotonic_time () + grace;
   g_autoptr (GPtrArray) cancellables = g_ptr_array_new_with_free_func (g_object_unref);
@@ -93,15 +95,15 @@ dfs_crew_finish (DfsCrew *self, gint64 grace)
 }
 
 gboolean
-dfs_crew_is_finished (DfsCrew *self)
+dfs_task_group_is_finished (DfsTaskGroup *self)
 {
   DFS_LOCK (&self->lock);
   return self->finished;
 }
 
 void
-dfs_crew_free (DfsCrew *self)
+dfs_task_group_free (DfsTaskGroup *self)
 {
-  dfs_crew_finish (self, 0);
-  g_atomic_rc_box_release_full (self, crew_clear);
+  dfs_task_group_finish (self, 0);
+  g_atomic_rc_box_release_full (self, group_clear);
 }
