@@ -11,6 +11,9 @@
 #define DFS_LOCK(mutex)                                                                            \
   G_GNUC_UNUSED g_autoptr (GMutexLocker) G_PASTE (locker, __LINE__) = g_mutex_locker_new (mutex)
 
+/* For a function whose caller must hold @mutex. It can only tell that someone does. */
+#define DFS_ASSERT_LOCKED(mutex) g_assert (!g_mutex_trylock (mutex))
+
 /* Stands for a cancellable where the caller may not block, as on a FUSE worker. A function that
  * would have to then fails with %DFS_ERROR_WOULD_BLOCK, having changed nothing. A %NULL cancellable
  * means what it does in GLib: block, with no way to cancel. */

@@ -73,6 +73,8 @@ typedef struct
   char *id;
 } DfsLeftover;
 
+void dfs_leftover_free (DfsLeftover *self);
+
 /* Returns: (transfer full) (element-type DfsLeftover). Call it before making any cache. */
 GPtrArray *dfs_cache_find_leftovers (const char *state_dir);
 /* For a sandbox that has gone: keeps the journal's changes as files, and reports where. */

@@ -224,17 +224,17 @@ dfs_journal_read (DfsJournal *self)
   return replay;
 }
 
-static void
-leftover_free (gpointer data)
+void
+dfs_leftover_free (DfsLeftover *self)
 {
-  leftover_clear (data);
-  g_free (data);
+  leftover_clear (self);
+  g_free (self);
 }
 
 GPtrArray *
 dfs_cache_find_leftovers (const char *state_dir)
 {
-  GPtrArray *leftovers = g_ptr_array_new_with_free_func (leftover_free);
+  GPtrArray *leftovers = g_ptr_array_new_with_free_func ((GDestroyNotify) dfs_leftover_free);
   g_autofree char *journals = g_build_filename (state_dir, "journal", NULL);
   g_autoptr (GDir) listing = g_dir_open (journals, 0, NULL);
   for (const char *name; listing != NULL && (name = g_dir_read_name (listing)) != NULL;)
