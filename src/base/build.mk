@@ -1,7 +1,11 @@
 libdifferently_a_SOURCES += \
+	src/base/backoff.c src/base/backoff.h \
 	src/base/task-group.c src/base/task-group.h \
 	src/base/error.c src/base/error.h \
 	src/base/json.c src/base/json.h \
 	src/base/report.c src/base/report.h \
 	src/base/stats.h \
 	src/base/wait.c src/base/wait.h
+
+check_PROGRAMS += tests/unit/test-backoff
+tests_unit_test_backoff_SOURCES = tests/unit/test-backoff.c

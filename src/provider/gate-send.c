@@ -1,4 +1,5 @@
 /* How a request passes the gate: a slot, quota, attempts, and giving up. */
+#include "base/backoff.h"
 #include "base/report.h"
 #include "provider/gate-private.h"
 
@@ -238,7 +239,7 @@ retry (Call *call, GError **error)
   call->grace = duration;
   call->budget = MAX (provider->retry_timeout, call->starting ? LEAST_START_TIME : 0);
 
-  for (gint64 backoff = FIRST_BACKOFF;; backoff = MIN (2 * backoff, LONGEST_THROTTLED_BACKOFF))
+  for (guint attempts = 1;; attempts++)
     {
       if (!wait_for_state (call, error) || !check_alive (call, error))
         return FALSE;
@@ -255,10 +256,10 @@ retry (Call *call, GError **error)
       gint64 least = dfs_error_get_retry_after (failure);
       if (call->delivery->priority == DFS_PRIORITY_PREFETCH || call->budget <= least)
         return give_up (call, failure, error);
-      gint64 pause =
-          dfs_error_is (failure, DFS_ERROR_THROTTLED) ? backoff : MIN (backoff, LONGEST_BACKOFF);
-      pause = CLAMP ((gint64) ((double) pause * g_random_double_range (0.75, 1.25)), least,
-                     call->budget);
+      gint64 longest =
+          dfs_error_is (failure, DFS_ERROR_THROTTLED) ? LONGEST_THROTTLED_BACKOFF : LONGEST_BACKOFF;
+      gint64 pause = dfs_jitter (dfs_backoff (attempts, FIRST_BACKOFF, longest));
+      pause = CLAMP (pause, least, call->budget);
       g_debug ("%s: trying again: %s", call->gate->name, failure->message);
       if (!dfs_sleep (pause, call->cancellable, error))
         return FALSE;

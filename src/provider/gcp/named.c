@@ -387,7 +387,7 @@ post (Claim *self, GError **error)
       if (dfs_error_is (failure, DFS_ERROR_OUTCOME_UNKNOWN))
         {
           self->unanswered++;
-          retry.delay = MAX (retry.delay, LATE_ARRIVAL);
+          dfs_retry_slow_down (&retry, LATE_ARRIVAL);
         }
       g_autoptr (GError) last = NULL;
       gboolean again = dfs_retry_again (&retry, failure, self->cancellable, &last);

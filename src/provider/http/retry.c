@@ -1,11 +1,11 @@
 #include "provider/http/retry.h"
 
+#include "base/backoff.h"
 #include "base/wait.h"
 
 #define FIRST_DELAY DFS_MILLISECONDS (100)
 #define FIRST_THROTTLED_DELAY DFS_SECONDS (1)
 #define LONGEST_DELAY DFS_SECONDS (16)
-#define JITTER 0.25
 #define POLL_SHARE 6 /* a change is noticed at most this part of its duration late */
 #define SHORTEST_POLL DFS_MILLISECONDS (100)
 #define LONGEST_POLL DFS_SECONDS (1)
@@ -14,7 +14,16 @@ DfsRetry
 dfs_retry_begin (DfsProvider *provider, gboolean repeatable)
 {
   return (DfsRetry){ provider, repeatable, g_get_monotonic_time () + provider->retry_timeout,
-                     FIRST_DELAY };
+                     FIRST_DELAY, 0 };
+}
+
+void
+dfs_retry_slow_down (DfsRetry *self, gint64 least)
+{
+  if (dfs_backoff (self->failures + 1, self->first_delay, LONGEST_DELAY) >= least)
+    return;
+  self->first_delay = least;
+  self->failures = 0;
 }
 
 gboolean
@@ -35,9 +44,8 @@ dfs_retry_again (DfsRetry *self, const GError *failure, GCancellable *cancellabl
                      unknown ? NULL : dfs_error_remedy (failure), "%s", failure->message);
 
   if (throttled)
-    self->delay = MAX (self->delay, FIRST_THROTTLED_DELAY);
-  gint64 delay = (gint64) ((double) self->delay * g_random_double_range (1 - JITTER, 1 + JITTER));
-  self->delay = MIN (self->delay * 2, LONGEST_DELAY);
+    dfs_retry_slow_down (self, FIRST_THROTTLED_DELAY);
+  gint64 delay = dfs_jitter (dfs_backoff (++self->failures, self->first_delay, LONGEST_DELAY));
   if (!dfs_sleep (CLAMP (delay, asked, left), cancellable, error))
     return FALSE;
   self->provider->stats.retries++;

@@ -8,11 +8,15 @@ typedef struct
   DfsProvider *provider;
   gboolean repeatable; /* the call is harmless even if an attempt of unknown outcome took effect */
   gint64 deadline;
-  gint64 delay;
+  gint64 first_delay;
+  guint failures; /* since first_delay was set */
 } DfsRetry;
 
 /* The provider's retry_timeout starts now. */
 DfsRetry dfs_retry_begin (DfsProvider *provider, gboolean repeatable);
+
+/* Makes the next delay at least about @least, and the later ones grow from there. */
+void dfs_retry_slow_down (DfsRetry *self, gint64 least);
 
 /**
  * dfs_retry_again:
