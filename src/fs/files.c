@@ -228,7 +228,7 @@ file_flush (DfsRequest *request, GCancellable *cancellable, GError **error)
   /* A program that catches Ctrl-C closes its files on the way out, and must not wait again. The
    * change is journaled all the same. */
   OpenFile *self = dfs_handle_of (&request->file);
-  if (g_atomic_int_get (&self->interrupted))
+  if (g_atomic_int_get (&self->interrupted) && cancellable != DFS_NO_WAIT)
     g_cancellable_cancel (cancellable);
   return note_outcome (request, dfs_file_flush (self->file, cancellable, error), cancellable)
          && dfs_request_reply_ok (request);
