@@ -1,5 +1,7 @@
 #include "base/task-group.h"
 
+#include "base/thread.h"
+
 struct DfsTaskGroup
 {
   GMutex lock;
@@ -11,8 +13,8 @@ struct DfsTaskGroup
 typedef struct
 {
   GList link;
-  DfsTaskGroup
-      *group; /* referenced, as the last task may still be unlocking when the owner goes on */
+  /* Referenced, since the last task may still be unlocking when the owner frees the group. */
+  DfsTaskGroup *group;
   GCancellable *cancellable;
   DfsTaskFunc func;
   gpointer data;
@@ -36,9 +38,17 @@ group_clear (gpointer data)
 }
 
 static void
+task_free (Task *task)
+{
+  g_object_unref (task->cancellable);
+  g_atomic_rc_box_release_full (task->group, group_clear);
+  g_free (task);
+}
+
+static void
 run_task (gpointer data)
 {
-  g_autofree Task *task = data;
+  Task *task = data;
   DfsTaskGroup *self = task->group;
   task->func (task->data, task->cancellable);
 
@@ -46,31 +56,36 @@ run_task (gpointer data)
   g_queue_unlink (&self->running, &task->link);
   g_cond_broadcast (&self->ended);
   g_mutex_unlock (&self->lock);
-  g_object_unref (task->cancellable);
-  g_atomic_rc_box_release_full (self, group_clear);
+  task_free (task);
 }
 
 gboolean
 dfs_task_group_spawn_with (DfsTaskGroup *self, GCancellable *cancellable, DfsTaskFunc func,
-                           gpointer data)
+                           gpointer data, GError **error)
 {
   DFS_LOCK (&self->lock);
   if (self->finished)
-    return FALSE;
+    {
+      g_set_error_literal (error, G_IO_ERROR, G_IO_ERROR_CANCELLED, "It is shutting down");
+      return FALSE;
+    }
   Task *task = g_new (Task, 1);
   *task = (Task){
     { .data = task }, g_atomic_rc_box_acquire (self), g_object_ref (cancellable), func, data
   };
   g_queue_push_tail_link (&self->running, &task->link);
-  dfs_spawn (run_task, task);
-  return TRUE;
+  if (dfs_spawn (run_task, task, error))
+    return TRUE;
+  g_queue_unlink (&self->running, &task->link);
+  task_free (task);
+  return FALSE;
 }
 
 gboolean
-dfs_task_group_spawn (DfsTaskGroup *self, DfsTaskFunc func, gpointer data)
+dfs_task_group_spawn (DfsTaskGroup *self, DfsTaskFunc func, gpointer data, GError **error)
 {
   g_autoptr (GCancellable) cancellable = g_cancellable_new ();
-  return dfs_task_group_spawn_with (self, cancellable, func, data);
+  return dfs_task_group_spawn_with (self, cancellable, func, data, error);
 }
 
 void

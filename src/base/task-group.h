@@ -7,11 +7,13 @@ typedef struct DfsTaskGroup DfsTaskGroup;
 typedef void (*DfsTaskFunc) (gpointer data, GCancellable *cancellable);
 
 DfsTaskGroup *dfs_task_group_new (void);
-/* Never blocks. Returns %FALSE, and runs nothing, after dfs_task_group_finish(). */
-gboolean dfs_task_group_spawn (DfsTaskGroup *self, DfsTaskFunc func, gpointer data);
+/* Never blocks. It fails, and runs nothing, if there is no thread to be had (see dfs_spawn()), and
+ * with %G_IO_ERROR_CANCELLED after dfs_task_group_finish(). */
+gboolean dfs_task_group_spawn (DfsTaskGroup *self, DfsTaskFunc func, gpointer data,
+                               GError **error) G_GNUC_WARN_UNUSED_RESULT;
 /* The same, for a task that others can cancel too. */
 gboolean dfs_task_group_spawn_with (DfsTaskGroup *self, GCancellable *cancellable, DfsTaskFunc func,
-                                    gpointer data);
+                                    gpointer data, GError **error) G_GNUC_WARN_UNUSED_RESULT;
 /* Lets the tasks run for up to @grace, then cancels them and waits for their end. */
 void dfs_task_group_finish (DfsTaskGroup *self, gint64 grace);
 gboolean dfs_task_group_is_finished (DfsTaskGroup *self);

@@ -92,34 +92,6 @@ dfs_sleep (gint64 duration, GCancellable *cancellable, GError **error)
   return ok;
 }
 
-typedef struct
-{
-  void (*func) (gpointer data);
-  gpointer data;
-} Task;
-
-static void
-run_task (gpointer data, gpointer unused G_GNUC_UNUSED)
-{
-  g_autofree Task *task = data;
-  task->func (task->data);
-}
-
-void
-dfs_spawn (void (*func) (gpointer data), gpointer data)
-{
-  static GThreadPool *pool;
-  static gsize once;
-  if (g_once_init_enter (&once))
-    {
-      pool = g_thread_pool_new (run_task, NULL, -1, FALSE, NULL);
-      g_once_init_leave (&once, 1);
-    }
-  Task *task = g_new (Task, 1);
-  *task = (Task){ func, data };
-  g_thread_pool_push (pool, task, NULL);
-}
-
 char *
 dfs_random_id (gsize length)
 {

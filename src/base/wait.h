@@ -1,4 +1,4 @@
-/* Waits that yield to a GCancellable, and work on other threads. Times are in microseconds. */
+/* Waits that yield to a GCancellable. Times are in microseconds. */
 #pragma once
 
 #include <gio/gio.h>
@@ -37,9 +37,6 @@ gboolean dfs_sleep (gint64 duration, GCancellable *cancellable, GError **error);
  */
 gboolean dfs_cond_wait (GCond *cond, GMutex *mutex, gint64 deadline, GCancellable *cancellable,
                         GError **error);
-
-/* Runs @func at once on a pooled thread. There is no limit on how many run, so it may block. */
-void dfs_spawn (void (*func) (gpointer data), gpointer data);
 
 /* Returns: (transfer full): @length random hex digits (at most 64), unique across machines */
 char *dfs_random_id (gsize length);

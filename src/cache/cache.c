@@ -2,6 +2,7 @@
 #include <unistd.h>
 
 #include "base/report.h"
+#include "base/thread.h"
 #include "cache/private.h"
 #include "cache/rescue.h"
 
@@ -201,7 +202,8 @@ dfs_node_invalidate (DfsNode *self)
   if (self->opens == 0 || self->cache->closed || self->cache->options.invalidate == NULL)
     return;
   self->cache->invalidating++;
-  dfs_spawn (run_hook, dfs_node_ref (self));
+  if (!dfs_spawn (run_hook, dfs_node_ref (self), NULL))
+    g_error ("Cannot start a thread");
 }
 
 /* Called without the lock, and returns when the kernel is done. */

@@ -1,4 +1,5 @@
 /* Fetches file data: what a reader waits for, and what it is likely to want next. */
+#include "base/thread.h"
 #include "cache/chunks.h"
 #include "cache/private.h"
 #include "shell/codec.h"
@@ -231,7 +232,8 @@ keep_ahead (DfsNode *node)
           download_new (node, node->ahead, 1, request_bytes (node->cache) / DFS_CHUNK_BYTES,
                         DFS_PRIORITY_PREFETCH);
       node->ahead += guess->chunks;
-      dfs_spawn (run_guess, guess);
+      if (!dfs_spawn (run_guess, guess, NULL))
+        g_error ("Cannot start a thread");
     }
 }
 
@@ -269,7 +271,8 @@ bring_neighbours (Download *self)
       DfsNode *first = nodes->pdata[next++];
       Download *guess = download_new (first, 0, chunks_in (first->size), 0, DFS_PRIORITY_PREFETCH);
       add_neighbours (guess, nodes, &next, limit);
-      dfs_spawn (run_guess, guess);
+      if (!dfs_spawn (run_guess, guess, NULL))
+        g_error ("Cannot start a thread");
     }
 }
 

@@ -2,6 +2,8 @@
 
 #include <stdio.h>
 
+#include "base/thread.h"
+
 DfsCommonOptions dfs_common_options;
 
 const GOptionEntry dfs_common_entries[] = {
@@ -132,7 +134,13 @@ dfs_for_each_at_once (GPtrArray *items, GThreadFunc func)
 {
   g_autoptr (GPtrArray) threads = g_ptr_array_new ();
   for (guint i = 0; i < items->len; i++)
-    g_ptr_array_add (threads, g_thread_new ("each", func, items->pdata[i]));
+    {
+      GThread *thread = dfs_thread_new ("each", func, items->pdata[i], NULL);
+      if (thread != NULL)
+        g_ptr_array_add (threads, thread);
+      else
+        func (items->pdata[i]);
+    }
   for (guint i = 0; i < threads->len; i++)
     g_thread_join (threads->pdata[i]);
 }

@@ -126,12 +126,12 @@ follow (DfsControl *control, const DfsInvocation *invocation)
   /* It is less than the mount queues, so this cannot wait for output that nobody reads yet. */
   if (invocation->open_input && g_bytes_get_size (invocation->input) > 0)
     feed (invocation->input, NULL, control);
+  g_autoptr (GError) error = NULL;
   g_autoptr (DfsInputPump) pump =
-      invocation->open_input ? dfs_input_pump_new (feed, control) : NULL;
+      invocation->open_input ? dfs_input_pump_new (feed, control, &error) : NULL;
 
   int status = DFS_EXIT_NOT_RUN;
-  g_autoptr (GError) error = NULL;
-  if (print_until_result (control, &status, &error))
+  if (error == NULL && print_until_result (control, &status, &error))
     return status;
   dfs_complain (error);
   /* The job may live, and then the pump's write ends only with the process. */

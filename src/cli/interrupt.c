@@ -1,5 +1,6 @@
 #include "cli/interrupt.h"
 
+#include "base/thread.h"
 #include "base/wait.h"
 
 #include <errno.h>
@@ -40,7 +41,7 @@ set_handler (int number, void (*handler) (int))
   sigaction (number, &action, NULL);
 }
 
-static gpointer
+static void
 watch (G_GNUC_UNUSED gpointer data)
 {
   while (sem_wait (&arrived) != 0)
@@ -49,16 +50,16 @@ watch (G_GNUC_UNUSED gpointer data)
   /* If cleaning up takes long, another Ctrl-C gives up on it. */
   dfs_sleep (ECHO_TIME, NULL, NULL);
   set_handler (SIGINT, SIG_DFL);
-  return NULL;
 }
 
 GCancellable *
-dfs_interrupt_catch (void)
+dfs_interrupt_catch (GError **error)
 {
   static const int signals[] = { SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGPIPE };
   interrupted = g_cancellable_new ();
   sem_init (&arrived, 0, 0);
-  g_thread_unref (g_thread_new ("signals", watch, NULL));
+  if (!dfs_spawn (watch, NULL, error))
+    return NULL;
   for (gsize i = 0; i < G_N_ELEMENTS (signals); i++)
     {
       struct sigaction inherited;

@@ -5,7 +5,7 @@
 
 /* Call it once. Returns: (transfer none): cancelled by SIGINT, SIGTERM, SIGHUP, SIGQUIT or by hand.
  * From now on, a write to a closed pipe gives EPIPE. */
-GCancellable *dfs_interrupt_catch (void);
+GCancellable *dfs_interrupt_catch (GError **error);
 
 /* Cancels as if the signal @number had come. */
 void dfs_interrupt (int number);

@@ -1,5 +1,6 @@
 #include "cli/invocation.h"
 
+#include "base/thread.h"
 #include "cli/streams.h"
 
 #include <math.h>
@@ -124,11 +125,13 @@ forward_input (gpointer data)
 }
 
 DfsInputPump *
-dfs_input_pump_new (DfsFeedFunc feed, gpointer data)
+dfs_input_pump_new (DfsFeedFunc feed, gpointer data, GError **error)
 {
   DfsInputPump *self = g_new (DfsInputPump, 1);
   *self = (DfsInputPump){ .feed = feed, .data = data, .stop = g_cancellable_new () };
-  self->thread = g_thread_new ("stdin", forward_input, self);
+  self->thread = dfs_thread_new ("stdin", forward_input, self, error);
+  if (self->thread == NULL)
+    g_clear_pointer (&self, dfs_input_pump_free);
   return self;
 }
 
@@ -136,7 +139,7 @@ void
 dfs_input_pump_free (DfsInputPump *self)
 {
   g_cancellable_cancel (self->stop);
-  g_thread_join (self->thread);
+  g_clear_pointer (&self->thread, g_thread_join);
   g_object_unref (self->stop);
   g_free (self);
 }

@@ -28,7 +28,7 @@ typedef gboolean (*DfsFeedFunc) (GBytes *bytes, GCancellable *stop, gpointer dat
 typedef struct DfsInputPump DfsInputPump;
 
 /* Calls @feed with the rest of stdin, on a new thread. */
-DfsInputPump *dfs_input_pump_new (DfsFeedFunc feed, gpointer data);
+DfsInputPump *dfs_input_pump_new (DfsFeedFunc feed, gpointer data, GError **error);
 /* Stops it and waits for it. */
 void dfs_input_pump_free (DfsInputPump *self);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC (DfsInputPump, dfs_input_pump_free)

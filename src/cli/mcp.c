@@ -11,13 +11,15 @@ serve (DfsWorkspace *workspace, gboolean shared, guint timeout)
       shared ? "It stays after this session, and other agents or people may be working in it."
              : "It is yours alone, and is deleted with its files when this session ends.",
       dfs_workspace_get_provider (workspace)->isolation, NULL);
+  g_autoptr (GError) error = NULL;
+  GCancellable *interrupted = dfs_interrupt_catch (&error);
+  if (interrupted == NULL)
+    return dfs_complain (error);
   g_autoptr (DfsTools) tools = dfs_tools_new (workspace, timeout);
-  g_autoptr (DfsMcpServer) server =
-      dfs_mcp_server_new (tools, instructions, dfs_interrupt_catch ());
+  g_autoptr (DfsMcpServer) server = dfs_mcp_server_new (tools, instructions, interrupted);
   dfs_mcp_server_run (server);
 
   /* Before waiting for the calls: a command may take longer to die than a client waits for us. */
-  g_autoptr (GError) error = NULL;
   return dfs_workspace_close (workspace, &error) ? EXIT_SUCCESS : dfs_complain (error);
 }
 

@@ -33,7 +33,9 @@ run_job (DfsWorkspace *workspace, DfsInvocation *invocation, DfsJobResult *out_r
 {
   if (!dfs_invocation_take_input (invocation, error))
     return FALSE;
-  GCancellable *interrupted = dfs_interrupt_catch ();
+  GCancellable *interrupted = dfs_interrupt_catch (error);
+  if (interrupted == NULL)
+    return FALSE;
   const DfsJobSpec spec = {
     .command = invocation->command,
     .env = invocation->env,
@@ -47,7 +49,9 @@ run_job (DfsWorkspace *workspace, DfsInvocation *invocation, DfsJobResult *out_r
   g_autoptr (DfsJob) job = dfs_job_new (&spec, error);
   if (job == NULL)
     return FALSE;
-  g_autoptr (DfsInputPump) pump = spec.open_input ? dfs_input_pump_new (feed, job) : NULL;
+  g_autoptr (DfsInputPump) pump = spec.open_input ? dfs_input_pump_new (feed, job, error) : NULL;
+  if (spec.open_input && pump == NULL)
+    return FALSE;
   return dfs_workspace_run (workspace, job, interrupted, error)
          && !g_cancellable_set_error_if_cancelled (interrupted, error)
          && dfs_job_get_result (job, out_result);

@@ -1,5 +1,6 @@
 /* differently unmount. */
 #include "base/config/files.h"
+#include "base/thread.h"
 #include "base/wait.h"
 #include "cli/command.h"
 #include "cli/mount.h"
@@ -132,12 +133,12 @@ sync_pools (const char *mount, GPtrArray *pools)
 {
   g_autoptr (GCancellable) done = g_cancellable_new ();
   Progress progress = { mount, done };
-  GThread *thread = g_thread_new ("progress", show_progress, &progress);
+  GThread *thread = dfs_thread_new ("progress", show_progress, &progress, NULL);
   gboolean synced = TRUE;
   for (guint i = 0; i < pools->len; i++)
     synced = sync_pool (pools->pdata[i]) && synced;
   g_cancellable_cancel (done);
-  g_thread_join (thread);
+  g_clear_pointer (&thread, g_thread_join);
   return synced;
 }
 

@@ -1,5 +1,6 @@
 #include "cli/workspace.h"
 
+#include "base/thread.h"
 #include "base/wait.h"
 #include "cli/command.h"
 
@@ -77,7 +78,13 @@ renew (gpointer data)
 {
   DfsWorkspace *self = data;
   while (dfs_sleep (DFS_SECONDS (RENEW_SECONDS), self->closing, NULL))
-    dfs_sandbox_set_ttl (self->sandbox, self->ttl, self->closing, NULL);
+    {
+      g_mutex_lock (&self->lock);
+      DfsSandbox *sandbox = self->sandbox;
+      g_mutex_unlock (&self->lock);
+      if (sandbox != NULL)
+        dfs_sandbox_set_ttl (sandbox, self->ttl, self->closing, NULL);
+    }
   return NULL;
 }
 
@@ -139,6 +146,10 @@ ensure_sandbox (DfsWorkspace *self, GCancellable *cancellable, GError **error)
       return self->sandbox;
     if (g_cancellable_set_error_if_cancelled (self->closing, error))
       return NULL;
+    if (self->renews && self->renewer == NULL)
+      self->renewer = dfs_thread_new ("renew", renew, self, error);
+    if (self->renews && self->renewer == NULL)
+      return NULL;
     self->making = TRUE;
   }
 
@@ -148,8 +159,6 @@ ensure_sandbox (DfsWorkspace *self, GCancellable *cancellable, GError **error)
   self->making = FALSE;
   self->sandbox = sandbox;
   self->last_used = g_get_real_time ();
-  if (sandbox != NULL && self->renews)
-    self->renewer = g_thread_new ("renew", renew, self);
   g_cond_broadcast (&self->changed);
   return sandbox;
 }

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <signal.h>
 
+#include "base/report.h"
 #include "base/wait.h"
 #include "fs/signals.h"
 
@@ -76,8 +77,12 @@ on_interrupt (fuse_req_t req, void *serial)
     g_atomic_rc_box_acquire (self);
   g_mutex_unlock (&fs->lock);
 
-  if (self != NULL && !dfs_task_group_spawn_with (fs->tasks, self->answered, watch_signals, self))
-    parked_unref (self);
+  if (self == NULL
+      || dfs_task_group_spawn_with (fs->tasks, self->answered, watch_signals, self, NULL))
+    return;
+  /* With no thread to watch for later signals, any signal ends the wait. */
+  g_cancellable_cancel (self->cancellable);
+  parked_unref (self);
 }
 
 static void
@@ -123,9 +128,11 @@ park (const DfsRequest *request, DfsHandler handler)
   g_mutex_unlock (&fs->lock);
 
   fuse_req_interrupt_func (request->req, on_interrupt, self->serial);
-  if (!dfs_task_group_spawn_with (fs->tasks, self->cancellable, run_parked, self))
+  g_autoptr (GError) error = NULL;
+  if (!dfs_task_group_spawn_with (fs->tasks, self->cancellable, run_parked, self, &error))
     {
-      fuse_reply_err (request->req, ENOTCONN);
+      dfs_report (NULL, NULL, error);
+      reply_error (&self->request, error);
       unpark (self);
     }
 }

@@ -271,8 +271,8 @@ dfs_pool_start (DfsPool *self, const DfsCreateOptions *options, DfsSandbox *sour
     }
 
   g_autoptr (DfsSandbox) sandbox = dfs_sandbox_ref (start->sandbox);
-  /* In a pool that has closed meanwhile, the cancelled request ends at once. */
-  if (!dfs_task_group_spawn (self->chores, run_start, start))
+  /* With no thread it runs here. In a pool that has closed meanwhile, it ends at once. */
+  if (!dfs_task_group_spawn (self->chores, run_start, start, NULL))
     run_start (start, self->closing);
   return wait_accepted (sandbox, cancellable, error) ? g_steal_pointer (&sandbox) : NULL;
 }

@@ -55,7 +55,7 @@ abort_job (DfsSandbox *self, DfsJob *job)
 {
   Abort *task = g_new (Abort, 1);
   *task = (Abort){ dfs_sandbox_ref (self), dfs_job_ref (job) };
-  if (!dfs_task_group_spawn (self->pool->chores, run_abort, task))
+  if (!dfs_task_group_spawn (self->pool->chores, run_abort, task, NULL))
     run_abort (task, self->pool->closing);
 
   gint64 deadline = g_get_monotonic_time () + ABORT_PATIENCE;

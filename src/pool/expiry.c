@@ -172,9 +172,12 @@ tend_sandbox (DfsPool *self, DfsSandbox *sandbox, gint64 now)
   if (now < due)
     return due;
   sandbox->next_deletion = NEVER;
-  if (!dfs_task_group_spawn (self->tasks, delete_if_due, dfs_sandbox_ref (sandbox)))
-    dfs_sandbox_unref (sandbox);
-  return NEVER;
+  if (!dfs_task_group_spawn (self->tasks, delete_if_due, dfs_sandbox_ref (sandbox), NULL))
+    {
+      sandbox->next_deletion = now + RETRY_SECONDS;
+      dfs_sandbox_unref (sandbox);
+    }
+  return sandbox->next_deletion;
 }
 
 static gint64

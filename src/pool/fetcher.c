@@ -75,11 +75,14 @@ run_fetch (gpointer data, GCancellable *cancellable)
 }
 
 static gboolean
-start_fetch (DfsFetcher *self)
+start_fetch (DfsFetcher *self, GError **error)
 {
   if (self->running != NULL)
     return TRUE;
-  if (!dfs_task_group_spawn (self->tasks, run_fetch, self))
+  if (dfs_task_group_is_finished (self->tasks))
+    return dfs_fail (error, DFS_ERROR_UNAVAILABLE, "Open the path again",
+                     "The pool was unmounted or reloaded");
+  if (!dfs_task_group_spawn (self->tasks, run_fetch, self, error))
     return FALSE;
   self->running = g_cancellable_new ();
   self->started++;
@@ -143,10 +146,8 @@ dfs_fetcher_ensure (DfsFetcher *self, gint64 patience, GCancellable *cancellable
       if ((self->failure != NULL && self->failed > too_early)
           || g_get_monotonic_time () >= deadline)
         return fail_as_before (self, error);
-      if (!start_fetch (self))
-        return dfs_fail (error, DFS_ERROR_UNAVAILABLE, "Open the path again",
-                         "The pool was unmounted or reloaded");
-      if (!dfs_cond_wait (&self->changed, &self->lock, deadline, cancellable, error))
+      if (!start_fetch (self, error)
+          || !dfs_cond_wait (&self->changed, &self->lock, deadline, cancellable, error))
         return FALSE;
     }
   return TRUE;
@@ -158,7 +159,7 @@ dfs_fetcher_nudge (DfsFetcher *self)
   gint64 now = g_get_monotonic_time ();
   DFS_LOCK (&self->lock);
   if (!is_fresh (self, self->expired, now) && now - self->start_time >= DFS_LIST_LIFETIME)
-    start_fetch (self);
+    start_fetch (self, NULL);
 }
 
 void

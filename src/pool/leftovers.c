@@ -1,6 +1,8 @@
 /* Journals of an earlier mount: each is replayed in its own sandbox, or rescued if that is gone. */
 #include "pool/private.h"
 
+#include "base/report.h"
+
 #define FIRST_PAUSE DFS_SECONDS (1)
 #define LONGEST_PAUSE DFS_SECONDS (30)
 
@@ -89,8 +91,12 @@ dfs_pool_take_leftovers (DfsPool *self, GPtrArray *unclaimed)
           DFS_LOCK (&self->lock);
           Recovery *recovery = g_new (Recovery, 1);
           *recovery = (Recovery){ self, dfs_leftovers_add (self->leftovers, leftover) };
-          if (!dfs_task_group_spawn (self->tasks, recover, recovery))
-            g_free (recovery);
+          g_autoptr (GError) error = NULL;
+          if (!dfs_task_group_spawn (self->tasks, recover, recovery, &error))
+            {
+              dfs_report (dfs_pool_get_name (self), NULL, error);
+              g_free (recovery);
+            }
         }
       g_ptr_array_remove_index (unclaimed, i - 1);
     }

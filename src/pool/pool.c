@@ -1,5 +1,7 @@
 #include "pool/private.h"
 
+#include "base/report.h"
+
 #define DEFAULT_RETRY_TIMEOUT DFS_SECONDS (60)
 #define CHORE_GRACE DFS_SECONDS (10)
 
@@ -38,7 +40,8 @@ dfs_pool_new (DfsPoolConfig *config, const DfsPoolOptions *options, GError **err
     {
       self->cache_options = g_memdup2 (options->cache, sizeof *options->cache);
       self->cache_options->state_dir = provider->state_dir;
-      dfs_task_group_spawn (self->tasks, dfs_pool_watch_expiry, self);
+      if (!dfs_task_group_spawn (self->tasks, dfs_pool_watch_expiry, self, error))
+        g_clear_pointer (&self, dfs_pool_unref);
     }
   return self;
 }
@@ -179,7 +182,9 @@ static void
 note_gone (gpointer data)
 {
   DfsPool *self = data;
-  dfs_task_group_spawn (self->chores, retire_gone, self);
+  g_autoptr (GError) error = NULL;
+  if (!dfs_task_group_spawn (self->chores, retire_gone, self, &error))
+    dfs_report (dfs_pool_get_name (self), NULL, error);
 }
 
 DfsSandbox *

@@ -101,7 +101,8 @@ check_all (DfsPools *self, GPtrArray *pools, GString *problems)
   for (guint i = 0; i < pools->len; i++)
     {
       checks[i].pool = pools->pdata[i];
-      dfs_task_group_spawn (tasks, run_check, &checks[i]);
+      if (!dfs_task_group_spawn (tasks, run_check, &checks[i], NULL))
+        run_check (&checks[i], NULL);
     }
   dfs_task_group_finish (tasks, 0);
   for (guint i = 0; i < pools->len; i++)
@@ -265,8 +266,10 @@ flush (GPtrArray *pools)
       patience = pool->provider->retry_timeout;
       g_autoptr (GPtrArray) sandboxes = dfs_pool_peek (pool);
       for (guint j = 0; j < sandboxes->len; j++)
-        if (dfs_sandbox_get_cache_status (sandboxes->pdata[j]).pending_changes > 0)
-          dfs_task_group_spawn (tasks, run_flush, dfs_sandbox_ref (sandboxes->pdata[j]));
+        if (dfs_sandbox_get_cache_status (sandboxes->pdata[j]).pending_changes > 0
+            && !dfs_task_group_spawn (tasks, run_flush, dfs_sandbox_ref (sandboxes->pdata[j]),
+                                      NULL))
+          dfs_sandbox_unref (sandboxes->pdata[j]);
     }
   dfs_task_group_finish (tasks, patience);
 

@@ -37,7 +37,9 @@ dfs_stop_new (GCancellable *first, GCancellable *second, gint64 patience)
   if (patience != DFS_FOREVER)
     {
       self->timer = dfs_task_group_new ();
-      dfs_task_group_spawn (self->timer, fire_later, self);
+      /* With nothing to keep the time, it is up at once. */
+      if (!dfs_task_group_spawn (self->timer, fire_later, self, NULL))
+        g_cancellable_cancel (self->cancellable);
     }
   return self;
 }

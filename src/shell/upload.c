@@ -4,6 +4,7 @@
 #define ZLIB_CONST
 #include <zlib.h>
 
+#include "base/thread.h"
 #include "base/wait.h"
 #include "shell/codec.h"
 #include "shell/frame.h"
@@ -188,9 +189,11 @@ dispatch_piece (DfsUpload *self, GError **error)
   Piece *piece = g_new (Piece, 1);
   *piece = (Piece){ self, self->count++, g_byte_array_free_to_bytes (self->piece) };
   self->piece = g_byte_array_new ();
-  DFS_LOCK (&self->lock);
+  g_mutex_lock (&self->lock);
   self->under_way++;
-  dfs_spawn (send_piece, piece);
+  g_mutex_unlock (&self->lock);
+  if (!dfs_spawn (send_piece, piece, NULL))
+    send_piece (piece);
   return TRUE;
 }
 

@@ -150,39 +150,6 @@ closure_free (gpointer data)
 }
 
 static void
-run_task (gpointer task, gpointer data)
-{
-  Closure *self = data;
-  __tsan_acquire (self);
-  __tsan_acquire (task);
-  ((GFunc) self->func) (task, self->data);
-  __tsan_release (&self->data);
-}
-
-GThreadPool *
-g_thread_pool_new (GFunc func, gpointer data, gint max_threads, gboolean exclusive, GError **error)
-{
-  Closure *closure = closure_new (G_CALLBACK (func), data, NULL);
-  return REAL (g_thread_pool_new) (run_task, closure, max_threads, exclusive, error);
-}
-
-gboolean
-g_thread_pool_push (GThreadPool *pool, gpointer task, GError **error)
-{
-  __tsan_release (task);
-  return REAL (g_thread_pool_push) (pool, task, error);
-}
-
-void
-g_thread_pool_free (GThreadPool *pool, gboolean immediate, gboolean wait)
-{
-  Closure *closure = pool->user_data;
-  REAL (g_thread_pool_free) (pool, immediate, wait);
-  if (wait)
-    __tsan_acquire (&closure->data);
-}
-
-static void
 run_handler (GCancellable *cancellable, gpointer data)
 {
   Closure *self = data;

@@ -1,5 +1,6 @@
 #include "cli/mcp/server.h"
 
+#include "base/thread.h"
 #include "base/wait.h"
 #include "cli/command.h"
 #include "cli/mcp/message.h"
@@ -164,8 +165,13 @@ start_call (Exchange *exchange, const DfsMcpMessage *request)
   };
   DFS_LOCK (&self->lock);
   g_ptr_array_add (self->calls, call);
-  dfs_spawn (run_call, call);
-  return NULL;
+  g_autoptr (GError) error = NULL;
+  if (dfs_spawn (run_call, call, &error))
+    return NULL;
+  g_ptr_array_remove (self->calls, call);
+  g_atomic_rc_box_release (exchange); /* never the last reference: the caller has one */
+  g_autofree char *reason = dfs_error_describe (error);
+  return tool_reply_take (request, dfs_tools_refuse (name, reason));
 }
 
 /* @id: (nullable): %NULL cancels them all */

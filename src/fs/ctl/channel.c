@@ -131,8 +131,8 @@ start_stream (DfsChannel *self, const DfsCommand *command, GError **error)
     return FALSE;
 
   DFS_LOCK (&self->lock);
-  if (!dfs_task_group_spawn_with (self->fs->tasks, stream->cancellable, run_stream, stream))
-    return dfs_request_refuse (error, ENOTCONN);
+  if (!dfs_task_group_spawn_with (self->fs->tasks, stream->cancellable, run_stream, stream, error))
+    return FALSE;
   dfs_outbox_begin (self->outbox);
   self->stream = g_steal_pointer (&stream);
   self->takes_input = command->open_input;

@@ -2,6 +2,7 @@
  * Line, which is a curl handle with its connections, and drives it on the caller's own thread. */
 #include "provider/http/http.h"
 
+#include "base/thread.h"
 #include "base/wait.h"
 #include "provider/http/url.h"
 
@@ -133,10 +134,9 @@ return_line (DfsHttp *self, Line *line, gboolean completed)
   if (!completed)
     {
       /* Freeing a handle waits for its name lookup, which nothing can interrupt. */
-      if (line->transfer.sent || dfs_url_is_loopback (line->origin))
+      if (line->transfer.sent || dfs_url_is_loopback (line->origin)
+          || !dfs_spawn (line_free, line, NULL))
         line_free (line);
-      else
-        dfs_spawn (line_free, line);
       return;
     }
   curl_multi_remove_handle (line->multi, line->easy);

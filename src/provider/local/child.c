@@ -1,5 +1,6 @@
 #include "provider/local/child.h"
 
+#include "base/thread.h"
 #include "base/wait.h"
 
 #include <errno.h>
@@ -301,8 +302,8 @@ dfs_child_release (DfsChild *self)
 {
   if (self->ended)
     child_free (self);
-  else
-    dfs_spawn (see_out, self);
+  else if (!dfs_spawn (see_out, self, NULL))
+    see_out (self);
 }
 
 static gboolean

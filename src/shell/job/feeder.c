@@ -1,6 +1,8 @@
 /* A running job's input goes in numbered pieces, so that each arrives once and in order. */
 #include "shell/job/private.h"
 
+#include "base/thread.h"
+
 #define FIRST_PAUSE DFS_MILLISECONDS (50)
 #define LONGEST_PAUSE DFS_SECONDS (2)
 
@@ -74,11 +76,13 @@ feed (gpointer data)
 }
 
 DfsJobFeeder *
-dfs_job_feeder_start (DfsRunner *runner, DfsProbe *probe, DfsJob *job)
+dfs_job_feeder_start (DfsRunner *runner, DfsProbe *probe, DfsJob *job, GError **error)
 {
   DfsJobFeeder *self = g_new (DfsJobFeeder, 1);
   *self = (DfsJobFeeder){ runner, dfs_probe_ref (probe), job, g_cancellable_new (), NULL, NULL };
-  self->thread = g_thread_new ("feeder", feed, self);
+  self->thread = dfs_thread_new ("feeder", feed, self, error);
+  if (self->thread == NULL)
+    g_clear_pointer (&self, dfs_job_feeder_free);
   return self;
 }
 
@@ -94,7 +98,7 @@ dfs_job_feeder_free (DfsJobFeeder *self)
 {
   dfs_job_close (self->job);
   g_cancellable_cancel (self->stop);
-  g_thread_join (self->thread);
+  g_clear_pointer (&self->thread, g_thread_join);
   g_object_unref (self->stop);
   dfs_probe_unref (self->probe);
   g_clear_error (&self->failure);

@@ -74,7 +74,8 @@ void dfs_append_exports (GString *text, GHashTable *env);
 /* Sends a running job's input, on a thread of its own. */
 typedef struct DfsJobFeeder DfsJobFeeder;
 
-DfsJobFeeder *dfs_job_feeder_start (DfsRunner *runner, DfsProbe *probe, DfsJob *job);
+DfsJobFeeder *dfs_job_feeder_start (DfsRunner *runner, DfsProbe *probe, DfsJob *job,
+                                    GError **error);
 /* Fails if input was lost. */
 gboolean dfs_job_feeder_check (DfsJobFeeder *self, GError **error);
 /* Closes the job, and waits for the thread. */

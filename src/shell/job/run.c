@@ -374,7 +374,14 @@ follow (Run *run, GError **error)
                        : DFS_FOREVER;
   g_autoptr (DfsJobFeeder) feeder = NULL;
   if (!run->whole_input && !run->ended)
-    feeder = dfs_job_feeder_start (run->runner, run->probe, run->job);
+    {
+      feeder = dfs_job_feeder_start (run->runner, run->probe, run->job, error);
+      if (feeder == NULL)
+        {
+          dfs_runner_abort (run->runner, run->job, run->cancellable, NULL);
+          return FALSE;
+        }
+    }
 
   while (!run->ended || run->backlog > 0)
     {
