@@ -6,7 +6,7 @@ differentlyfs_SOURCES = \
 	src/fs/request.c src/fs/request.h \
 	src/fs/ctl/actions.c src/fs/ctl/actions.h \
 	src/fs/ctl/channel.c src/fs/ctl/channel.h \
-	src/fs/ctl/command.c src/fs/ctl/command.h \
+	src/fs/ctl/line.c src/fs/ctl/line.h \
 	src/fs/ctl/ctl.c src/fs/ctl/ctl.h \
 	src/fs/ctl/outbox.c src/fs/ctl/outbox.h \
 	src/fs/daemon/lock.c src/fs/daemon/lock.h \
@@ -26,4 +26,4 @@ differentlyfs_SOURCES = \
 	src/fs/views.c src/fs/views.h
 
 check_PROGRAMS += tests/unit/test-ctl
-tests_unit_test_ctl_SOURCES = tests/unit/test-ctl.c src/fs/ctl/command.c
+tests_unit_test_ctl_SOURCES = tests/unit/test-ctl.c src/fs/ctl/line.c

@@ -70,7 +70,7 @@ files_lookup (DfsRequest *request, GCancellable *cancellable, GError **error)
 static gboolean
 is_root_at_rest (const DfsRequest *request)
 {
-  const DfsEntry *entry = dfs_inodes_get_entry (request->ino);
+  const DfsTreeEntry *entry = dfs_inodes_get_entry (request->ino);
   if (entry == NULL)
     return FALSE;
   DfsState state = dfs_sandbox_peek_state (entry->sandbox);

@@ -20,16 +20,16 @@ struct DfsEntryTable
 
 typedef struct
 {
-  DfsEntry entry;
+  DfsTreeEntry entry;
   guint64 lookups;
 } Known;
 
-static const DfsEntry root_entry = {
+static const DfsTreeEntry root_entry = {
   .kind = DFS_KIND_ROOT, .name = "", .ino = FUSE_ROOT_ID, .parent_ino = FUSE_ROOT_ID
 };
 
 static Known *
-known_new (const DfsEntry *entry)
+known_new (const DfsTreeEntry *entry)
 {
   Known *self = g_new (Known, 1);
   *self = (Known){ .entry = *entry };
@@ -85,7 +85,7 @@ dfs_inodes_id_of_node (DfsNode *node)
   return GPOINTER_TO_SIZE (node) | NODE_TAG;
 }
 
-const DfsEntry *
+const DfsTreeEntry *
 dfs_inodes_get_entry (fuse_ino_t id)
 {
   if (id == FUSE_ROOT_ID)
@@ -113,7 +113,7 @@ dfs_inodes_add_node (DfsFs *fs, DfsNode *node)
 }
 
 fuse_ino_t
-dfs_inodes_add_entry (DfsFs *fs, const DfsEntry *entry)
+dfs_inodes_add_entry (DfsFs *fs, const DfsTreeEntry *entry)
 {
   DfsEntryTable *table = fs->entries;
   DFS_LOCK (&table->lock);

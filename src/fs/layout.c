@@ -60,7 +60,7 @@ hash_ino (guint64 parent, const char *name, guint64 serial)
 }
 
 static DfsChild
-child_of (const DfsEntry *dir, DfsKind kind, const char *name)
+child_of (const DfsTreeEntry *dir, DfsKind kind, const char *name)
 {
   return (DfsChild){ .kind = kind,
                      .name = name,
@@ -71,7 +71,7 @@ child_of (const DfsEntry *dir, DfsKind kind, const char *name)
 }
 
 DfsChild
-dfs_layout_sandbox (const DfsEntry *dir, DfsSandbox *sandbox)
+dfs_layout_sandbox (const DfsTreeEntry *dir, DfsSandbox *sandbox)
 {
   DfsChild child = child_of (dir, DFS_KIND_SANDBOX, dfs_sandbox_get_name (sandbox));
   child.sandbox = dfs_sandbox_ref (sandbox);
@@ -88,7 +88,7 @@ dfs_child_clear (DfsChild *self)
 }
 
 static gboolean
-make_fixed (const DfsEntry *dir, gsize row, DfsChild *out_child, GError **error)
+make_fixed (const DfsTreeEntry *dir, gsize row, DfsChild *out_child, GError **error)
 {
   if (dir->sandbox != NULL && dfs_sandbox_peek_state (dir->sandbox) == DFS_STATE_GONE)
     return dfs_request_refuse (error, ENOENT);
@@ -102,7 +102,7 @@ make_fixed (const DfsEntry *dir, gsize row, DfsChild *out_child, GError **error)
 }
 
 static gboolean
-find_in_pool (DfsPool *pool, const DfsEntry *dir, const char *name, DfsChild *out_child,
+find_in_pool (DfsPool *pool, const DfsTreeEntry *dir, const char *name, DfsChild *out_child,
               GCancellable *cancellable, GError **error)
 {
   if (dir->kind == DFS_KIND_POOL)
@@ -119,7 +119,7 @@ find_in_pool (DfsPool *pool, const DfsEntry *dir, const char *name, DfsChild *ou
 }
 
 gboolean
-dfs_layout_find (DfsFs *fs, const DfsEntry *dir, const char *name, DfsChild *out_child,
+dfs_layout_find (DfsFs *fs, const DfsTreeEntry *dir, const char *name, DfsChild *out_child,
                  GCancellable *cancellable, GError **error)
 {
   for (gsize i = 0; i < G_N_ELEMENTS (fixed); i++)
@@ -163,14 +163,15 @@ add_child (GArray *rows, const DfsChild *child)
 }
 
 static void
-add_named (GArray *rows, const DfsEntry *dir, DfsKind kind, const char *name)
+add_named (GArray *rows, const DfsTreeEntry *dir, DfsKind kind, const char *name)
 {
   g_auto (DfsChild) child = child_of (dir, kind, name);
   add_child (rows, &child);
 }
 
 static gboolean
-list_pool (DfsFs *fs, const DfsEntry *dir, GArray *rows, GCancellable *cancellable, GError **error)
+list_pool (DfsFs *fs, const DfsTreeEntry *dir, GArray *rows, GCancellable *cancellable,
+           GError **error)
 {
   g_autoptr (DfsPool) pool = dfs_pools_lookup (fs->pools, dir->pool, error);
   if (pool == NULL)
@@ -192,7 +193,7 @@ list_pool (DfsFs *fs, const DfsEntry *dir, GArray *rows, GCancellable *cancellab
 }
 
 GArray *
-dfs_layout_list (DfsFs *fs, const DfsEntry *dir, GCancellable *cancellable, GError **error)
+dfs_layout_list (DfsFs *fs, const DfsTreeEntry *dir, GCancellable *cancellable, GError **error)
 {
   g_autoptr (GArray) rows = g_array_new (FALSE, FALSE, sizeof (DfsDirEntry));
   g_array_set_clear_func (rows, clear_row);

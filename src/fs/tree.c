@@ -15,20 +15,20 @@ enum
   KERNEL_CACHE_SECONDS = 1,
 };
 
-static const DfsEntry *
+static const DfsTreeEntry *
 entry_of (const DfsRequest *request)
 {
   return dfs_inodes_get_entry (request->ino);
 }
 
 static gboolean
-is_dir (const DfsEntry *entry)
+is_dir (const DfsTreeEntry *entry)
 {
   return S_ISDIR (dfs_layout_mode (entry->kind));
 }
 
 static time_t
-time_of (DfsFs *fs, const DfsEntry *entry)
+time_of (DfsFs *fs, const DfsTreeEntry *entry)
 {
   if (entry->sandbox == NULL)
     return fs->started;
@@ -37,7 +37,7 @@ time_of (DfsFs *fs, const DfsEntry *entry)
 }
 
 static void
-stat_entry (DfsFs *fs, const DfsEntry *entry, struct stat *attr)
+stat_entry (DfsFs *fs, const DfsTreeEntry *entry, struct stat *attr)
 {
   if (entry->root != NULL)
     {
@@ -57,7 +57,7 @@ stat_entry (DfsFs *fs, const DfsEntry *entry, struct stat *attr)
 }
 
 static double
-attr_timeout (const DfsEntry *entry)
+attr_timeout (const DfsTreeEntry *entry)
 {
   return is_dir (entry) && entry->kind != DFS_KIND_FILES ? KERNEL_CACHE_SECONDS : 0;
 }
@@ -131,7 +131,7 @@ tree_statfs (DfsRequest *request, GCancellable *cancellable G_GNUC_UNUSED,
 static gboolean
 tree_make (DfsRequest *request, GCancellable *cancellable, GError **error)
 {
-  const DfsEntry *dir = entry_of (request);
+  const DfsTreeEntry *dir = entry_of (request);
   if (dir->kind != DFS_KIND_POOL || !S_ISDIR (request->mode))
     return dfs_request_refuse (error, EPERM);
   if (!dfs_may_wait (cancellable, error))
@@ -156,7 +156,7 @@ tree_make (DfsRequest *request, GCancellable *cancellable, GError **error)
 static gboolean
 tree_unlink (DfsRequest *request, GCancellable *cancellable, GError **error)
 {
-  const DfsEntry *dir = entry_of (request);
+  const DfsTreeEntry *dir = entry_of (request);
   if (dir->kind != DFS_KIND_SNAPSHOTS)
     return dfs_request_reply_ok (request);
   if (!dfs_may_wait (cancellable, error))
@@ -211,7 +211,7 @@ tree_rmdir (DfsRequest *request, GCancellable *cancellable, GError **error)
 static gboolean
 tree_open (DfsRequest *request, GCancellable *cancellable G_GNUC_UNUSED, GError **error)
 {
-  const DfsEntry *entry = entry_of (request);
+  const DfsTreeEntry *entry = entry_of (request);
   if (entry->kind == DFS_KIND_CTL)
     return dfs_ctl_open (request, entry->pool, entry->sandbox);
   return dfs_view_open (request, error);
@@ -262,7 +262,7 @@ sync_pools (DfsPools *all, const char *only, GCancellable *cancellable, GError *
 static gboolean
 tree_fsync (DfsRequest *request, GCancellable *cancellable, GError **error)
 {
-  const DfsEntry *entry = entry_of (request);
+  const DfsTreeEntry *entry = entry_of (request);
   if (!is_dir (entry) || entry->kind == DFS_KIND_SNAPSHOTS)
     return dfs_request_reply_ok (request);
   if (!dfs_may_wait (cancellable, error))

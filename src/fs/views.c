@@ -52,7 +52,7 @@ describe_stats (DfsFs *fs)
 }
 
 static char *
-errors_text (const DfsEntry *entry)
+errors_text (const DfsTreeEntry *entry)
 {
   return dfs_report_dup_lines (entry->pool,
                                entry->sandbox ? dfs_sandbox_get_name (entry->sandbox) : NULL);
@@ -80,7 +80,7 @@ status_text (DfsSandbox *sandbox, GCancellable *cancellable, GError **error)
 }
 
 static char *
-pool_text (DfsFs *fs, const DfsEntry *entry, GCancellable *cancellable, GError **error)
+pool_text (DfsFs *fs, const DfsTreeEntry *entry, GCancellable *cancellable, GError **error)
 {
   g_autoptr (DfsPool) pool = dfs_pools_lookup (fs->pools, entry->pool, error);
   if (pool == NULL)
@@ -91,7 +91,7 @@ pool_text (DfsFs *fs, const DfsEntry *entry, GCancellable *cancellable, GError *
 }
 
 static char *
-make_text (DfsFs *fs, const DfsEntry *entry, GCancellable *cancellable, GError **error)
+make_text (DfsFs *fs, const DfsTreeEntry *entry, GCancellable *cancellable, GError **error)
 {
   switch (entry->kind)
     {
@@ -115,7 +115,7 @@ make_text (DfsFs *fs, const DfsEntry *entry, GCancellable *cancellable, GError *
 
 /* Returns: (transfer full) (nullable): the text, if a read at @offset goes on in it */
 static GBytes *
-ref_kept_text (View *self, const DfsEntry *entry, off_t offset)
+ref_kept_text (View *self, const DfsTreeEntry *entry, off_t offset)
 {
   DFS_LOCK (&self->lock);
   if (self->text == NULL || offset == 0)
@@ -129,7 +129,7 @@ static gboolean
 text_read (DfsRequest *request, GCancellable *cancellable, GError **error)
 {
   View *self = dfs_handle_of (&request->file);
-  const DfsEntry *entry = dfs_inodes_get_entry (request->ino);
+  const DfsTreeEntry *entry = dfs_inodes_get_entry (request->ino);
   g_autoptr (GBytes) text = ref_kept_text (self, entry, request->offset);
   if (text == NULL)
     {
@@ -145,13 +145,13 @@ text_read (DfsRequest *request, GCancellable *cancellable, GError **error)
 }
 
 static gboolean
-is_output (const DfsEntry *entry)
+is_output (const DfsTreeEntry *entry)
 {
   return entry->kind == DFS_KIND_STDOUT || entry->kind == DFS_KIND_STDERR;
 }
 
 static DfsStream
-stream_of (const DfsEntry *entry)
+stream_of (const DfsTreeEntry *entry)
 {
   return entry->kind == DFS_KIND_STDOUT ? DFS_STDOUT : DFS_STDERR;
 }
@@ -159,7 +159,7 @@ stream_of (const DfsEntry *entry)
 static gboolean
 view_read (DfsRequest *request, GCancellable *cancellable, GError **error)
 {
-  const DfsEntry *entry = dfs_inodes_get_entry (request->ino);
+  const DfsTreeEntry *entry = dfs_inodes_get_entry (request->ino);
   if (!is_output (entry))
     return text_read (request, cancellable, error);
   g_autoptr (DfsJob) job = dfs_sandbox_ref_last_job (entry->sandbox);
@@ -198,7 +198,7 @@ take_length (char *text)
 }
 
 void
-dfs_view_stat (const DfsEntry *entry, struct stat *attr)
+dfs_view_stat (const DfsTreeEntry *entry, struct stat *attr)
 {
   if (entry->kind == DFS_KIND_ERRORS)
     attr->st_size = take_length (errors_text (entry));

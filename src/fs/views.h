@@ -4,5 +4,5 @@
 #include "fs/inodes.h"
 
 /* Fills in the size and mtime of those that grow, for `tail -f`. Never waits. */
-void dfs_view_stat (const DfsEntry *entry, struct stat *attr);
+void dfs_view_stat (const DfsTreeEntry *entry, struct stat *attr);
 gboolean dfs_view_open (DfsRequest *request, GError **error);

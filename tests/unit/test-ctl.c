@@ -1,18 +1,18 @@
 /* The lines of ctl and .ctl. */
 #include "base/error.h"
-#include "fs/ctl/command.h"
+#include "fs/ctl/line.h"
 
-static DfsCommand *
+static DfsCtlLine *
 parse (DfsCtlScope scope, const char *line)
 {
   g_autoptr (GError) error = NULL;
-  DfsCommand *command = dfs_command_parse (scope, line, strlen (line), &error);
+  DfsCtlLine *command = dfs_ctl_line_parse (scope, line, strlen (line), &error);
   g_assert_no_error (error);
   return command;
 }
 
 static void
-assert_input (const DfsCommand *command, const char *bytes, gsize size)
+assert_input (const DfsCtlLine *command, const char *bytes, gsize size)
 {
   g_assert_cmpmem (g_bytes_get_data (command->input, NULL), g_bytes_get_size (command->input),
                    bytes, size);
@@ -21,8 +21,8 @@ assert_input (const DfsCommand *command, const char *bytes, gsize size)
 static void
 test_exec_keeps_its_text (void)
 {
-  g_autoptr (DfsCommand) command = parse (DFS_CTL_OF_SANDBOX, " exec\t echo 'a  \xff # b=c \r");
-  g_assert_cmpint (command->op, ==, DFS_OP_EXEC);
+  g_autoptr (DfsCtlLine) command = parse (DFS_CTL_OF_SANDBOX, " exec\t echo 'a  \xff # b=c \r");
+  g_assert_cmpint (command->op, ==, DFS_CTL_EXEC);
   g_assert_cmpstr (command->command, ==, "echo 'a  \xff # b=c ");
   g_assert_false (command->json);
 }
@@ -30,8 +30,8 @@ test_exec_keeps_its_text (void)
 static void
 test_blank (void)
 {
-  g_autoptr (DfsCommand) command = parse (DFS_CTL_OF_POOL, " \t\r");
-  g_assert_cmpint (command->op, ==, DFS_OP_BLANK);
+  g_autoptr (DfsCtlLine) command = parse (DFS_CTL_OF_POOL, " \t\r");
+  g_assert_cmpint (command->op, ==, DFS_CTL_BLANK);
 }
 
 static void
@@ -44,8 +44,8 @@ test_create_in_both_forms (void)
   };
   for (gsize i = 0; i < G_N_ELEMENTS (lines); i++)
     {
-      g_autoptr (DfsCommand) command = parse (DFS_CTL_OF_POOL, lines[i]);
-      g_assert_cmpint (command->op, ==, DFS_OP_CREATE);
+      g_autoptr (DfsCtlLine) command = parse (DFS_CTL_OF_POOL, lines[i]);
+      g_assert_cmpint (command->op, ==, DFS_CTL_CREATE);
       g_assert_cmpstr (command->name, ==, "job1");
       g_assert_cmpstr (command->from, ==, "s.1");
       g_assert_cmpstr (command->template, ==, "a b");
@@ -58,11 +58,11 @@ test_create_in_both_forms (void)
 static void
 test_bare_words (void)
 {
-  g_autoptr (DfsCommand) ttl = parse (DFS_CTL_OF_SANDBOX, "ttl 90");
+  g_autoptr (DfsCtlLine) ttl = parse (DFS_CTL_OF_SANDBOX, "ttl 90");
   g_assert_cmpuint (ttl->ttl, ==, 90);
-  g_autoptr (DfsCommand) kill = parse (DFS_CTL_OF_SANDBOX, "kill 0abc");
+  g_autoptr (DfsCtlLine) kill = parse (DFS_CTL_OF_SANDBOX, "kill 0abc");
   g_assert_cmpstr (kill->id, ==, "0abc");
-  g_autoptr (DfsCommand) snapshot = parse (DFS_CTL_OF_SANDBOX, "snapshot ttl=5");
+  g_autoptr (DfsCtlLine) snapshot = parse (DFS_CTL_OF_SANDBOX, "snapshot ttl=5");
   g_assert_null (snapshot->name);
   g_assert_cmpuint (snapshot->ttl, ==, 5);
 }
@@ -70,10 +70,10 @@ test_bare_words (void)
 static void
 test_json_exec (void)
 {
-  g_autoptr (DfsCommand) command =
+  g_autoptr (DfsCtlLine) command =
       parse (DFS_CTL_OF_SANDBOX, "{\"op\":\"must\",\"command\":\"a\\nb\",\"stdin\":\"x\\u0000y\","
                                  "\"cwd\":null,\"timeout\":0.5}");
-  g_assert_cmpint (command->op, ==, DFS_OP_MUST);
+  g_assert_cmpint (command->op, ==, DFS_CTL_MUST);
   g_assert_true (command->json);
   g_assert_cmpstr (command->command, ==, "a\nb");
   g_assert_null (command->cwd);
@@ -84,13 +84,13 @@ test_json_exec (void)
 static void
 test_input_lines (void)
 {
-  g_autoptr (DfsCommand) bytes = parse (DFS_CTL_OF_SANDBOX, "{\"stdin_base64\":\"/wA=\"}");
-  g_assert_cmpint (bytes->op, ==, DFS_OP_INPUT);
+  g_autoptr (DfsCtlLine) bytes = parse (DFS_CTL_OF_SANDBOX, "{\"stdin_base64\":\"/wA=\"}");
+  g_assert_cmpint (bytes->op, ==, DFS_CTL_INPUT);
   assert_input (bytes, "\xff", 2);
-  g_autoptr (DfsCommand) empty = parse (DFS_CTL_OF_SANDBOX, "{\"stdin_base64\":\"\"}");
+  g_autoptr (DfsCtlLine) empty = parse (DFS_CTL_OF_SANDBOX, "{\"stdin_base64\":\"\"}");
   g_assert_nonnull (empty->input);
-  g_autoptr (DfsCommand) end = parse (DFS_CTL_OF_SANDBOX, "{\"stdin\":null}");
-  g_assert_cmpint (end->op, ==, DFS_OP_INPUT);
+  g_autoptr (DfsCtlLine) end = parse (DFS_CTL_OF_SANDBOX, "{\"stdin\":null}");
+  g_assert_cmpint (end->op, ==, DFS_CTL_INPUT);
   g_assert_null (end->input);
 }
 
@@ -98,7 +98,7 @@ static void
 assert_refused (DfsCtlScope scope, const char *line, gsize length, const char *cause)
 {
   g_autoptr (GError) error = NULL;
-  g_autoptr (DfsCommand) command = dfs_command_parse (scope, line, length, &error);
+  g_autoptr (DfsCtlLine) command = dfs_ctl_line_parse (scope, line, length, &error);
   g_assert_null (command);
   g_assert_error (error, DFS_ERROR, DFS_ERROR_INVALID_REQUEST);
   g_test_message ("%s", error->message);

@@ -48,7 +48,7 @@ dfs_result_set_output (json_object *result, DfsStream stream, const char *bytes,
 }
 
 DfsJob *
-dfs_act_new_job (const DfsCommand *command, DfsOutputFunc output, gpointer output_data,
+dfs_act_new_job (const DfsCtlLine *command, DfsOutputFunc output, gpointer output_data,
                  GError **error)
 {
   DfsJobSpec spec = { .command = command->command,
@@ -63,7 +63,7 @@ dfs_act_new_job (const DfsCommand *command, DfsOutputFunc output, gpointer outpu
 }
 
 gboolean
-dfs_act_run_job (DfsSandbox *sandbox, DfsJob *job, DfsOp op, json_object *result,
+dfs_act_run_job (DfsSandbox *sandbox, DfsJob *job, DfsCtlOp op, json_object *result,
                  GCancellable *cancellable, GError **error)
 {
   DfsJobResult end = { 0 };
@@ -73,7 +73,7 @@ dfs_act_run_job (DfsSandbox *sandbox, DfsJob *job, DfsOp op, json_object *result
   dfs_json_set_string (result, "id", dfs_job_get_id (job));
   dfs_json_set_int (result, "exit_code", end.exit_code);
   dfs_json_set_bool (result, "timed_out", end.timed_out);
-  if (op != DFS_OP_MUST || end.exit_code == 0)
+  if (op != DFS_CTL_MUST || end.exit_code == 0)
     return TRUE;
   g_set_error (error, DFS_ERRNO, EREMOTEIO, "Job %s ended with exit code %d; see stderr",
                dfs_job_get_id (job), end.exit_code);
@@ -97,7 +97,7 @@ dfs_result_set_job_output (json_object *result, DfsJob *job)
 }
 
 static gboolean
-snapshot (DfsSandbox *sandbox, const DfsCommand *command, json_object *result,
+snapshot (DfsSandbox *sandbox, const DfsCtlLine *command, json_object *result,
           GCancellable *cancellable, GError **error)
 {
   g_autofree char *name =
@@ -108,7 +108,7 @@ snapshot (DfsSandbox *sandbox, const DfsCommand *command, json_object *result,
 }
 
 static gboolean
-fork_sandbox (DfsSandbox *sandbox, const DfsCommand *command, json_object *result,
+fork_sandbox (DfsSandbox *sandbox, const DfsCtlLine *command, json_object *result,
               GCancellable *cancellable, GError **error)
 {
   g_autoptr (DfsSandbox) copy =
@@ -119,29 +119,29 @@ fork_sandbox (DfsSandbox *sandbox, const DfsCommand *command, json_object *resul
 }
 
 gboolean
-dfs_act_on_sandbox (DfsSandbox *sandbox, const DfsCommand *command, json_object *result,
+dfs_act_on_sandbox (DfsSandbox *sandbox, const DfsCtlLine *command, json_object *result,
                     GCancellable *cancellable, GError **error)
 {
   switch (command->op)
     {
-    case DFS_OP_KILL:
+    case DFS_CTL_KILL:
       return dfs_sandbox_kill (sandbox, command->id, cancellable, error);
-    case DFS_OP_PAUSE:
+    case DFS_CTL_PAUSE:
       return dfs_sandbox_pause (sandbox, cancellable, error);
-    case DFS_OP_RESUME:
+    case DFS_CTL_RESUME:
       return dfs_sandbox_resume (sandbox, cancellable, error);
-    case DFS_OP_SNAPSHOT:
+    case DFS_CTL_SNAPSHOT:
       return snapshot (sandbox, command, result, cancellable, error);
-    case DFS_OP_FORK:
+    case DFS_CTL_FORK:
       return fork_sandbox (sandbox, command, result, cancellable, error);
-    case DFS_OP_SYNC:
+    case DFS_CTL_SYNC:
       return dfs_sandbox_sync (sandbox, cancellable, error);
-    case DFS_OP_TTL:
+    case DFS_CTL_TTL:
       return dfs_sandbox_set_ttl (sandbox, command->ttl, cancellable, error);
-    case DFS_OP_REFRESH:
+    case DFS_CTL_REFRESH:
       dfs_sandbox_refresh (sandbox);
       return TRUE;
-    case DFS_OP_DISCARD:
+    case DFS_CTL_DISCARD:
       dfs_sandbox_discard (sandbox);
       return TRUE;
     default:
@@ -150,10 +150,10 @@ dfs_act_on_sandbox (DfsSandbox *sandbox, const DfsCommand *command, json_object 
 }
 
 gboolean
-dfs_act_on_pool (DfsPool *pool, const DfsCommand *command, json_object *result,
+dfs_act_on_pool (DfsPool *pool, const DfsCtlLine *command, json_object *result,
                  GCancellable *cancellable, GError **error)
 {
-  if (command->op == DFS_OP_REFRESH)
+  if (command->op == DFS_CTL_REFRESH)
     return dfs_pool_refresh (pool, cancellable, error);
   DfsCreateOptions options = { .name = command->name,
                                .from = command->from,

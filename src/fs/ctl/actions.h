@@ -1,19 +1,19 @@
 /* What each command does, and the JSON that tells of it. */
 #pragma once
 
-#include "fs/ctl/command.h"
+#include "fs/ctl/line.h"
 #include "pool/pool.h"
 
 /* These block, and add their members to @result. */
-gboolean dfs_act_on_pool (DfsPool *pool, const DfsCommand *command, json_object *result,
+gboolean dfs_act_on_pool (DfsPool *pool, const DfsCtlLine *command, json_object *result,
                           GCancellable *cancellable, GError **error);
-gboolean dfs_act_on_sandbox (DfsSandbox *sandbox, const DfsCommand *command, json_object *result,
+gboolean dfs_act_on_sandbox (DfsSandbox *sandbox, const DfsCtlLine *command, json_object *result,
                              GCancellable *cancellable, GError **error);
 
 /* An exec or a must has two halves, so that it can stream. @output is nullable. */
-DfsJob *dfs_act_new_job (const DfsCommand *command, DfsOutputFunc output, gpointer output_data,
+DfsJob *dfs_act_new_job (const DfsCtlLine *command, DfsOutputFunc output, gpointer output_data,
                          GError **error);
-gboolean dfs_act_run_job (DfsSandbox *sandbox, DfsJob *job, DfsOp op, json_object *result,
+gboolean dfs_act_run_job (DfsSandbox *sandbox, DfsJob *job, DfsCtlOp op, json_object *result,
                           GCancellable *cancellable, GError **error);
 
 /* Returns: (transfer full): {"ok":true} */

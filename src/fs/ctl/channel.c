@@ -11,7 +11,7 @@ typedef struct
 {
   DfsChannel *channel;
   DfsJob *job;
-  DfsOp op;
+  DfsCtlOp op;
   GCancellable *cancellable;
 } Stream;
 
@@ -120,7 +120,7 @@ run_stream (gpointer data, GCancellable *cancellable G_GNUC_UNUSED)
 }
 
 static gboolean
-start_stream (DfsChannel *self, const DfsCommand *command, GError **error)
+start_stream (DfsChannel *self, const DfsCtlLine *command, GError **error)
 {
   g_autoptr (Stream) stream = g_new (Stream, 1);
   *stream = (Stream){ .channel = g_atomic_rc_box_acquire (self),
@@ -171,7 +171,7 @@ check_idle (DfsChannel *self, GError **error)
 }
 
 static gboolean
-run_job (DfsChannel *self, const DfsCommand *command, json_object *result,
+run_job (DfsChannel *self, const DfsCtlLine *command, json_object *result,
          GCancellable *cancellable, GError **error)
 {
   g_autoptr (DfsJob) job = dfs_act_new_job (command, NULL, NULL, error);
@@ -184,10 +184,10 @@ run_job (DfsChannel *self, const DfsCommand *command, json_object *result,
 }
 
 static gboolean
-dispatch (DfsChannel *self, const DfsCommand *command, json_object *result,
+dispatch (DfsChannel *self, const DfsCtlLine *command, json_object *result,
           GCancellable *cancellable, GError **error)
 {
-  if (command->op == DFS_OP_INPUT)
+  if (command->op == DFS_CTL_INPUT)
     return feed (self, command->input, cancellable, error);
   if (!check_idle (self, error) || g_cancellable_set_error_if_cancelled (cancellable, error))
     return FALSE;
@@ -197,7 +197,7 @@ dispatch (DfsChannel *self, const DfsCommand *command, json_object *result,
            command->verb);
   if (command->stream)
     return start_stream (self, command, error);
-  if (command->op == DFS_OP_EXEC || command->op == DFS_OP_MUST)
+  if (command->op == DFS_CTL_EXEC || command->op == DFS_CTL_MUST)
     return run_job (self, command, result, cancellable, error);
   if (self->sandbox != NULL)
     return dfs_act_on_sandbox (self->sandbox, command, result, cancellable, error);
@@ -206,7 +206,7 @@ dispatch (DfsChannel *self, const DfsCommand *command, json_object *result,
 }
 
 gboolean
-dfs_channel_run (DfsChannel *self, const DfsCommand *command, GCancellable *cancellable,
+dfs_channel_run (DfsChannel *self, const DfsCtlLine *command, GCancellable *cancellable,
                  GError **error)
 {
   g_autoptr (GError) failure = NULL;
@@ -219,13 +219,13 @@ dfs_channel_run (DfsChannel *self, const DfsCommand *command, GCancellable *canc
   g_autoptr (json_object) result = dfs_result_new ();
   if (dispatch (self, command, result, cancellable, &failure))
     {
-      if (command->op != DFS_OP_INPUT && !command->stream)
+      if (command->op != DFS_CTL_INPUT && !command->stream)
         push_result (self, result);
       return TRUE;
     }
   note_failure (self, command->name, result, failure);
   push_result (self, result);
-  if (command->json && self->has_reader && command->op != DFS_OP_MUST
+  if (command->json && self->has_reader && command->op != DFS_CTL_MUST
       && !dfs_error_is_cancelled (failure))
     return TRUE;
   /* ENOENT would mean that something which the line names is missing. */

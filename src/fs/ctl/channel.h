@@ -1,7 +1,7 @@
 /* The commands of one ctl descriptor: it runs them and puts their results in its outbox. */
 #pragma once
 
-#include "fs/ctl/command.h"
+#include "fs/ctl/line.h"
 #include "fs/ctl/outbox.h"
 
 typedef struct DfsChannel DfsChannel;
@@ -16,7 +16,7 @@ DfsOutbox *dfs_channel_get_outbox (DfsChannel *self);
 
 /* Returns %FALSE if the write must fail. A JSON command's failure does not need that if its result
  * can be read. */
-gboolean dfs_channel_run (DfsChannel *self, const DfsCommand *command, GCancellable *cancellable,
+gboolean dfs_channel_run (DfsChannel *self, const DfsCtlLine *command, GCancellable *cancellable,
                           GError **error);
 /* Tells of a line that could not run at all. */
 void dfs_channel_reject (DfsChannel *self, const GError *error);

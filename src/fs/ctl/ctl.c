@@ -61,24 +61,24 @@ static GPtrArray *
 parse_batch (Ctl *self, const Batch *batch, GError **error)
 {
   g_autoptr (GPtrArray) commands =
-      g_ptr_array_new_with_free_func ((GDestroyNotify) dfs_command_free);
+      g_ptr_array_new_with_free_func ((GDestroyNotify) dfs_ctl_line_free);
   const char *end = batch->text->str + batch->text->len;
   for (const char *line = batch->text->str; line < end;)
     {
       const char *newline = memchr (line, '\n', (gsize) (end - line));
       gsize length = (gsize) ((newline != NULL ? newline : end) - line);
       g_autoptr (GError) failure = NULL;
-      g_autoptr (DfsCommand) command = dfs_command_parse (self->scope, line, length, &failure);
+      g_autoptr (DfsCtlLine) command = dfs_ctl_line_parse (self->scope, line, length, &failure);
       if (command == NULL)
         {
           dfs_channel_reject (self->channel, failure);
-          if (batch->stands_alone && dfs_command_is_json (line, length))
+          if (batch->stands_alone && dfs_ctl_line_is_json (line, length))
             dfs_propagate (error, &failure);
           else
             refuse_from_now_on (self, failure, error);
           return NULL;
         }
-      if (command->op != DFS_OP_BLANK)
+      if (command->op != DFS_CTL_BLANK)
         g_ptr_array_add (commands, g_steal_pointer (&command));
       line += length + 1;
     }
@@ -117,7 +117,7 @@ take_lines (Ctl *self, const DfsRequest *request, Batch *out_batch, GError **err
     }
   g_string_append_len (self->partial, request->data + ended, (gssize) (request->size - ended));
   self->partial_owner = request->file.lock_owner;
-  return dfs_command_check_length (self->partial->len, error);
+  return dfs_ctl_line_check_length (self->partial->len, error);
 }
 
 static gboolean
@@ -197,7 +197,7 @@ ctl_read (DfsRequest *request, GCancellable *cancellable, GError **error)
   Ctl *self = dfs_handle_of (&request->file);
   if (!has_written (self))
     {
-      g_autofree char *usage = dfs_command_usage (self->scope);
+      g_autofree char *usage = dfs_ctl_usage (self->scope);
       return dfs_request_reply_range (request, usage, strlen (usage));
     }
 

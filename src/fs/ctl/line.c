@@ -1,4 +1,4 @@
-#include "fs/ctl/command.h"
+#include "fs/ctl/line.h"
 
 #include <math.h>
 
@@ -36,7 +36,7 @@ typedef enum
 typedef struct
 {
   const char *name;
-  DfsOp op;
+  DfsCtlOp op;
   DfsCtlScope scope;
   FieldSet required;
   FieldSet optional;
@@ -45,30 +45,30 @@ typedef struct
 } Verb;
 
 static const Verb verbs[] = {
-  { "exec", DFS_OP_EXEC, DFS_CTL_OF_SANDBOX, FIELD_COMMAND, EXEC_FIELDS, " COMMAND",
+  { "exec", DFS_CTL_EXEC, DFS_CTL_OF_SANDBOX, FIELD_COMMAND, EXEC_FIELDS, " COMMAND",
     "run it in files/; see stdout, stderr and exit_code" },
-  { "must", DFS_OP_MUST, DFS_CTL_OF_SANDBOX, FIELD_COMMAND, EXEC_FIELDS, " COMMAND",
+  { "must", DFS_CTL_MUST, DFS_CTL_OF_SANDBOX, FIELD_COMMAND, EXEC_FIELDS, " COMMAND",
     "the same, but fail the write unless it exits with 0" },
-  { "kill", DFS_OP_KILL, DFS_CTL_OF_SANDBOX, FIELD_ID, 0, " ID", "end a job that info lists" },
-  { "pause", DFS_OP_PAUSE, DFS_CTL_OF_SANDBOX, 0, 0, "", "pause the sandbox" },
-  { "resume", DFS_OP_RESUME, DFS_CTL_OF_SANDBOX, 0, 0, "", "resume it" },
-  { "snapshot", DFS_OP_SNAPSHOT, DFS_CTL_OF_SANDBOX, 0, FIELD_NAME | FIELD_TTL,
+  { "kill", DFS_CTL_KILL, DFS_CTL_OF_SANDBOX, FIELD_ID, 0, " ID", "end a job that info lists" },
+  { "pause", DFS_CTL_PAUSE, DFS_CTL_OF_SANDBOX, 0, 0, "", "pause the sandbox" },
+  { "resume", DFS_CTL_RESUME, DFS_CTL_OF_SANDBOX, 0, 0, "", "resume it" },
+  { "snapshot", DFS_CTL_SNAPSHOT, DFS_CTL_OF_SANDBOX, 0, FIELD_NAME | FIELD_TTL,
     " [NAME] [ttl=SECONDS]", "make ../.snapshots/NAME" },
-  { "fork", DFS_OP_FORK, DFS_CTL_OF_SANDBOX, FIELD_NAME, FIELD_TTL, " NAME [ttl=SECONDS]",
+  { "fork", DFS_CTL_FORK, DFS_CTL_OF_SANDBOX, FIELD_NAME, FIELD_TTL, " NAME [ttl=SECONDS]",
     "make sandbox NAME from this one" },
-  { "sync", DFS_OP_SYNC, DFS_CTL_OF_SANDBOX, 0, 0, "", "wait for pending changes" },
-  { "refresh", DFS_OP_REFRESH, DFS_CTL_OF_SANDBOX, 0, 0, "", "forget what is cached" },
-  { "discard", DFS_OP_DISCARD, DFS_CTL_OF_SANDBOX, 0, 0, "", "give up on refused changes" },
-  { "ttl", DFS_OP_TTL, DFS_CTL_OF_SANDBOX, FIELD_TTL, 0, " SECONDS", "move the expiry" },
-  { "create", DFS_OP_CREATE, DFS_CTL_OF_POOL, FIELD_NAME,
+  { "sync", DFS_CTL_SYNC, DFS_CTL_OF_SANDBOX, 0, 0, "", "wait for pending changes" },
+  { "refresh", DFS_CTL_REFRESH, DFS_CTL_OF_SANDBOX, 0, 0, "", "forget what is cached" },
+  { "discard", DFS_CTL_DISCARD, DFS_CTL_OF_SANDBOX, 0, 0, "", "give up on refused changes" },
+  { "ttl", DFS_CTL_TTL, DFS_CTL_OF_SANDBOX, FIELD_TTL, 0, " SECONDS", "move the expiry" },
+  { "create", DFS_CTL_CREATE, DFS_CTL_OF_POOL, FIELD_NAME,
     FIELD_FROM | FIELD_TEMPLATE | FIELD_TTL | FIELD_ENV,
     " NAME [from=SNAPSHOT] [template=T] [ttl=SECONDS] [env.KEY=VALUE]",
     "make a sandbox and wait until it runs" },
-  { "refresh", DFS_OP_REFRESH, DFS_CTL_OF_POOL, 0, 0, "", "list the pool again" },
+  { "refresh", DFS_CTL_REFRESH, DFS_CTL_OF_POOL, 0, 0, "", "list the pool again" },
 };
 
 static const Verb input_verb = {
-  "stdin", DFS_OP_INPUT, DFS_CTL_OF_SANDBOX, 0, INPUT_FIELDS, "", ""
+  "stdin", DFS_CTL_INPUT, DFS_CTL_OF_SANDBOX, 0, INPUT_FIELDS, "", ""
 };
 
 /* Plain words become JSON values too, so that both forms pass the same checks. */
@@ -162,8 +162,8 @@ set_env (gpointer member, json_object *value)
 static gboolean
 set_stdin (gpointer member, json_object *value)
 {
-  DfsCommand *command = member;
-  if (command->op != DFS_OP_INPUT && json_object_is_type (value, json_type_boolean))
+  DfsCtlLine *command = member;
+  if (command->op != DFS_CTL_INPUT && json_object_is_type (value, json_type_boolean))
     return set_flag (&command->open_input, value);
   if (!json_object_is_type (value, json_type_string) || command->input != NULL)
     return FALSE;
@@ -190,7 +190,7 @@ set_base64 (gpointer member, json_object *value)
   return TRUE;
 }
 
-#define MEMBER(name) G_STRUCT_OFFSET (DfsCommand, name)
+#define MEMBER(name) G_STRUCT_OFFSET (DfsCtlLine, name)
 #define A_NAME "1 to 40 letters, digits, '.', '_' or '-', starting with a letter or digit"
 
 /* In the order of their bits. */
@@ -247,7 +247,7 @@ fail_with_usage (const Verb *verb, GError **error, const char *problem, const ch
 }
 
 static gboolean
-fill (DfsCommand *self, const Verb *verb, json_object *arguments, GError **error)
+fill (DfsCtlLine *self, const Verb *verb, json_object *arguments, GError **error)
 {
   self->op = verb->op;
   self->verb = verb->name;
@@ -274,7 +274,7 @@ fill (DfsCommand *self, const Verb *verb, json_object *arguments, GError **error
 }
 
 static gboolean
-parse_json (DfsCommand *self, DfsCtlScope scope, const char *line, GError **error)
+parse_json (DfsCtlLine *self, DfsCtlScope scope, const char *line, GError **error)
 {
   g_autoptr (json_object) object = dfs_json_parse (line, strlen (line));
   if (object == NULL)
@@ -342,7 +342,7 @@ add_words (json_object *arguments, const Verb *verb, const char *text, GError **
 }
 
 static gboolean
-parse_plain (DfsCommand *self, DfsCtlScope scope, const char *line, GError **error)
+parse_plain (DfsCtlLine *self, DfsCtlScope scope, const char *line, GError **error)
 {
   g_autofree char *name = g_strndup (line, strcspn (line, BLANKS));
   const Verb *verb = find_verb (scope, name, error);
@@ -360,7 +360,7 @@ parse_plain (DfsCommand *self, DfsCtlScope scope, const char *line, GError **err
 }
 
 gboolean
-dfs_command_is_json (const char *line, gsize length)
+dfs_ctl_line_is_json (const char *line, gsize length)
 {
   gsize start = 0;
   while (start < length && (line[start] == ' ' || line[start] == '\t'))
@@ -369,7 +369,7 @@ dfs_command_is_json (const char *line, gsize length)
 }
 
 gboolean
-dfs_command_check_length (gsize length, GError **error)
+dfs_ctl_line_check_length (gsize length, GError **error)
 {
   return length <= DFS_CTL_MAX_LINE_BYTES
          || dfs_fail (error, DFS_ERROR_INVALID_REQUEST,
@@ -378,9 +378,9 @@ dfs_command_check_length (gsize length, GError **error)
 }
 
 static gboolean
-parse (DfsCommand *self, DfsCtlScope scope, const char *line, gsize length, GError **error)
+parse (DfsCtlLine *self, DfsCtlScope scope, const char *line, gsize length, GError **error)
 {
-  if (!dfs_command_check_length (length, error))
+  if (!dfs_ctl_line_check_length (length, error))
     return FALSE;
   if (memchr (line, '\0', length) != NULL)
     return dfs_fail (error, DFS_ERROR_INVALID_REQUEST, "Send binary input as stdin_base64",
@@ -391,20 +391,20 @@ parse (DfsCommand *self, DfsCtlScope scope, const char *line, gsize length, GErr
   const char *start = text + strspn (text, BLANKS);
   if (*start == '\0')
     return TRUE;
-  self->json = dfs_command_is_json (line, length);
+  self->json = dfs_ctl_line_is_json (line, length);
   return self->json ? parse_json (self, scope, start, error)
                     : parse_plain (self, scope, start, error);
 }
 
-DfsCommand *
-dfs_command_parse (DfsCtlScope scope, const char *line, gsize length, GError **error)
+DfsCtlLine *
+dfs_ctl_line_parse (DfsCtlScope scope, const char *line, gsize length, GError **error)
 {
-  g_autoptr (DfsCommand) self = g_new0 (DfsCommand, 1);
+  g_autoptr (DfsCtlLine) self = g_new0 (DfsCtlLine, 1);
   return parse (self, scope, line, length, error) ? g_steal_pointer (&self) : NULL;
 }
 
 void
-dfs_command_free (DfsCommand *self)
+dfs_ctl_line_free (DfsCtlLine *self)
 {
   g_free (self->command);
   g_free (self->cwd);
@@ -418,7 +418,7 @@ dfs_command_free (DfsCommand *self)
 }
 
 char *
-dfs_command_usage (DfsCtlScope scope)
+dfs_ctl_usage (DfsCtlScope scope)
 {
   GString *usage = g_string_new ("Write one command on each line:\n");
   for (gsize i = 0; i < G_N_ELEMENTS (verbs); i++)

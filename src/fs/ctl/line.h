@@ -1,0 +1,63 @@
+/* One line of a ctl or .ctl file, plain or JSON. Parsing has no side effect. */
+#pragma once
+
+#include <glib.h>
+
+enum
+{
+  DFS_CTL_MAX_LINE_BYTES = 16 << 20
+};
+
+typedef enum
+{
+  DFS_CTL_OF_SANDBOX = 1 << 0,
+  DFS_CTL_OF_POOL = 1 << 1,
+} DfsCtlScope;
+
+typedef enum
+{
+  DFS_CTL_BLANK,
+  DFS_CTL_INPUT, /* {"stdin": …} for a streaming job */
+  DFS_CTL_EXEC,
+  DFS_CTL_MUST,
+  DFS_CTL_KILL,
+  DFS_CTL_PAUSE,
+  DFS_CTL_RESUME,
+  DFS_CTL_SNAPSHOT,
+  DFS_CTL_FORK,
+  DFS_CTL_SYNC,
+  DFS_CTL_REFRESH,
+  DFS_CTL_DISCARD,
+  DFS_CTL_TTL,
+  DFS_CTL_CREATE,
+} DfsCtlOp;
+
+/* What a line leaves out is %NULL or 0. */
+typedef struct
+{
+  DfsCtlOp op;
+  const char *verb;
+  gboolean json;
+  char *command;
+  char *cwd;
+  char *name;
+  char *id;
+  char *from;
+  char *template;
+  GHashTable *env;
+  GBytes *input; /* for DFS_CTL_INPUT, NULL ends the input */
+  gboolean open_input;
+  gboolean stream;
+  double timeout;
+  guint ttl;
+} DfsCtlLine;
+
+/* @line has no newline. Messages quote no value, which may be a secret. */
+DfsCtlLine *dfs_ctl_line_parse (DfsCtlScope scope, const char *line, gsize length, GError **error);
+void dfs_ctl_line_free (DfsCtlLine *self);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC (DfsCtlLine, dfs_ctl_line_free)
+
+gboolean dfs_ctl_line_is_json (const char *line, gsize length);
+gboolean dfs_ctl_line_check_length (gsize length, GError **error);
+/* Returns: (transfer full): what a descriptor that wrote nothing reads */
+char *dfs_ctl_usage (DfsCtlScope scope);
