@@ -12,4 +12,5 @@ libdifferently_a_SOURCES += \
 	src/pool/pools.c src/pool/pools.h \
 	src/pool/private.h \
 	src/pool/sandbox.c src/pool/sandbox.h \
-	src/pool/snapshots.c
+	src/pool/snapshots.c \
+	src/pool/ttls.c src/pool/ttls.h

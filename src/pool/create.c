@@ -36,7 +36,7 @@ note_accepted (const char *id, gpointer data)
       info->id = g_strdup (id);
       dfs_gate_set_details (sandbox->gate, info);
       if (start->ttl != 0)
-        dfs_pool_remember_ttl (sandbox->pool, id, start->ttl);
+        dfs_ttls_remember (sandbox->pool->ttls, id, start->ttl);
     }
   DFS_LOCK (&sandbox->lock);
   sandbox->accepted = TRUE;

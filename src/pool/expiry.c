@@ -1,12 +1,4 @@
-/* Warns before things expire, and deletes a sandbox at the TTL that a user gave it.
- *
- * A provider's list does not say whether an expiry is such a TTL or its own default, at which it
- * may only pause the sandbox. So each TTL is recorded in the state directory. */
-#include <errno.h>
-#include <fcntl.h>
-#include <glib/gstdio.h>
-#include <utime.h>
-
+/* Warns before things expire, and deletes a sandbox at the TTL that a user gave it. */
 #include "pool/private.h"
 
 #define NEVER G_MAXINT64
@@ -17,76 +9,12 @@ enum
   WARNING_PART = 7, /* of a lifetime, and at most a day */
   RETRY_SECONDS = 30,
   LONGEST_SLEEP_SECONDS = 3600, /* our timers stand still while the machine is suspended */
-  RECORD_LIFETIME = 30 * DAY,
 };
 
 static gint64
 unix_now (void)
 {
   return g_get_real_time () / G_USEC_PER_SEC;
-}
-
-static char *
-record_folder (DfsPool *self)
-{
-  return g_build_filename (self->provider->state_dir, "ttl", "v1", NULL);
-}
-
-/* An empty file, whose mtime is the end of the TTL by our own clock. */
-static char *
-record_path (DfsPool *self, const char *id)
-{
-  g_autofree char *folder = record_folder (self);
-  g_autofree char *key = g_strconcat (self->adapter->name, " ", id, NULL);
-  g_autofree char *name = g_compute_checksum_for_string (G_CHECKSUM_SHA256, key, -1);
-  return g_build_filename (folder, name, NULL);
-}
-
-void
-dfs_pool_remember_ttl (DfsPool *self, const char *id, guint ttl)
-{
-  g_autofree char *folder = record_folder (self);
-  g_autofree char *path = record_path (self, id);
-  struct utimbuf times = { .actime = unix_now (), .modtime = unix_now () + ttl };
-  int fd = -1;
-  if (g_mkdir_with_parents (folder, 0700) != 0
-      || (fd = g_open (path, O_WRONLY | O_CREAT | O_CLOEXEC, 0600)) < 0
-      || g_utime (path, &times) != 0)
-    {
-      g_autoptr (GError) failure = NULL;
-      dfs_fail_errno (&failure, errno, "Cannot record a TTL in %s", folder);
-      dfs_report (dfs_pool_get_name (self), NULL, failure);
-    }
-  if (fd >= 0)
-    close (fd);
-}
-
-void
-dfs_pool_forget_ttl (DfsPool *self, const char *id)
-{
-  g_autofree char *path = record_path (self, id);
-  g_unlink (path);
-}
-
-static gint64
-read_record (const char *path)
-{
-  GStatBuf status;
-  return g_stat (path, &status) == 0 ? status.st_mtime : NEVER;
-}
-
-/* Of sandboxes that ended while nothing was mounted. */
-static void
-remove_old_records (DfsPool *self)
-{
-  g_autofree char *folder = record_folder (self);
-  g_autoptr (GDir) dir = g_dir_open (folder, 0, NULL);
-  for (const char *name; dir != NULL && (name = g_dir_read_name (dir)) != NULL;)
-    {
-      g_autofree char *path = g_build_filename (folder, name, NULL);
-      if (read_record (path) < unix_now () - RECORD_LIFETIME)
-        g_unlink (path);
-    }
 }
 
 /* The provider's clock may be behind ours, so both must agree. */
@@ -97,8 +25,8 @@ deletion_time (DfsPool *self, const DfsSandboxInfo *info)
     return NEVER;
   if ((self->provider->capabilities & DFS_CAN_EXPIRE) == 0)
     return info->expires;
-  g_autofree char *path = record_path (self, info->id);
-  return MAX (info->expires, read_record (path));
+  gint64 end = dfs_ttls_get_end (self->ttls, info->id);
+  return end != 0 ? MAX (info->expires, end) : NEVER;
 }
 
 static void
@@ -227,7 +155,6 @@ void
 dfs_pool_watch_expiry (gpointer pool, GCancellable *cancellable)
 {
   DfsPool *self = pool;
-  remove_old_records (self);
   gulong handler = g_cancellable_connect (cancellable, G_CALLBACK (wake), self, NULL);
   g_mutex_lock (&self->lock);
   while (!g_cancellable_is_cancelled (cancellable))

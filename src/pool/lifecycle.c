@@ -162,7 +162,7 @@ set_ttl (DfsSandbox *self, guint ttl, GCancellable *cancellable, GError **error)
   if (!pool->adapter->set_ttl (pool->provider, id, ttl, cancellable, error))
     return FALSE;
 
-  dfs_pool_remember_ttl (pool, id, ttl);
+  dfs_ttls_remember (pool->ttls, id, ttl);
   g_autoptr (DfsSandboxInfo) info = dfs_gate_dup_info (self->gate);
   info->expires = g_get_real_time () / G_USEC_PER_SEC + ttl;
   dfs_gate_set_details (self->gate, info);

@@ -22,6 +22,7 @@ dfs_pool_new (DfsPoolConfig *config, const DfsPoolOptions *options, GError **err
   self->provider = provider;
   self->adapter = provider->adapter;
   self->limiter = dfs_gate_ref_limiter (provider);
+  self->ttls = dfs_ttls_new (provider);
   self->tasks = dfs_task_group_new ();
   self->chores = dfs_task_group_new ();
   self->detach_jobs = g_cancellable_new ();
@@ -40,6 +41,7 @@ dfs_pool_new (DfsPoolConfig *config, const DfsPoolOptions *options, GError **err
     {
       self->cache_options = g_memdup2 (options->cache, sizeof *options->cache);
       self->cache_options->state_dir = provider->state_dir;
+      dfs_ttls_tidy (self->ttls);
       if (!dfs_task_group_spawn (self->tasks, dfs_pool_watch_expiry, self, error))
         g_clear_pointer (&self, dfs_pool_unref);
     }
@@ -68,6 +70,7 @@ pool_clear (gpointer data)
   g_ptr_array_unref (self->leftovers);
   json_object_put (self->missing);
   g_free (self->cache_options);
+  dfs_ttls_free (self->ttls);
   dfs_limiter_unref (self->limiter);
   dfs_provider_unref (self->provider);
   g_mutex_clear (&self->lock);
@@ -211,7 +214,7 @@ dfs_pool_retire (DfsPool *self, DfsSandbox *sandbox)
 
   dfs_sandbox_close (sandbox);
   if (id != NULL)
-    dfs_pool_forget_ttl (self, id);
+    dfs_ttls_forget (self->ttls, id);
 }
 
 static int

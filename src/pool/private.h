@@ -4,6 +4,7 @@
 #include "base/report.h"
 #include "pool/fetcher.h"
 #include "pool/pool.h"
+#include "pool/ttls.h"
 #include "shell/job/runner.h"
 
 struct DfsPool
@@ -11,6 +12,7 @@ struct DfsPool
   DfsProvider *provider;
   const DfsAdapter *adapter;
   DfsLimiter *limiter;
+  DfsTtls *ttls;
   DfsCacheOptions *cache_options; /* NULL for the companion command */
   DfsTaskGroup *tasks;            /* cancelled at once when the pool closes */
   DfsTaskGroup *chores;           /* given a little time to finish */
@@ -110,9 +112,6 @@ DfsSandbox *dfs_pool_start (DfsPool *self, const DfsCreateOptions *options, DfsS
 /* expiry.c */
 
 void dfs_pool_watch_expiry (gpointer pool, GCancellable *cancellable);
-/* Records that a user asked for this TTL, so that any later mount enforces it too. */
-void dfs_pool_remember_ttl (DfsPool *self, const char *id, guint ttl);
-void dfs_pool_forget_ttl (DfsPool *self, const char *id);
 
 /* leftovers.c */
 

@@ -34,6 +34,8 @@ dfs_provider_new (DfsPoolConfig *config, const DfsProviderOptions *options, GErr
   self->config = dfs_pool_config_ref (config);
   self->state_dir = g_strdup (options->state_dir);
   self->retry_timeout = options->retry_timeout;
+  g_autofree char *subject = g_build_filename (adapter->name, config->name, NULL);
+  self->notes = dfs_notes_new (options->state_dir, subject);
   if (!adapter->init (self, error))
     return NULL;
 
@@ -59,6 +61,7 @@ provider_clear (gpointer data)
   if (self->adapter->finalize != NULL)
     self->adapter->finalize (self);
   dfs_pool_config_unref (self->config);
+  dfs_notes_free (self->notes);
   g_free (self->state_dir);
   g_free (self->quota_key);
 }

@@ -4,6 +4,7 @@
 #include "base/config/config.h"
 #include "base/error.h"
 #include "base/stats.h"
+#include "provider/notes.h"
 
 typedef enum
 {
@@ -99,6 +100,7 @@ typedef struct
   char *state_dir;
   gint64 retry_timeout;
   DfsStats stats;
+  DfsNotes *notes; /* the adapter's own, for this pool, by a sandbox's id */
 
   /* Filled in by init. The pool's keys then override the limits. */
   DfsCapability capabilities;

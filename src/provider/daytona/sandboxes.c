@@ -1,7 +1,6 @@
 #include "provider/daytona/sandboxes.h"
 
 #include "provider/hosted/label.h"
-#include "provider/hosted/notes.h"
 #include "provider/http/url.h"
 
 enum
@@ -111,7 +110,7 @@ dfs_daytona_note (DfsHosted *self, const char *id, DfsState state, gint64 expire
   dfs_json_set_int (note, "time", now ());
   /* Without the note, the list is only late. */
   g_autoptr (GError) failure = NULL;
-  if (!dfs_notes_write (&self->base, id, note, &failure))
+  if (!dfs_notes_write (self->base.notes, id, note, &failure))
     g_debug ("%s", failure->message);
 }
 
@@ -136,7 +135,7 @@ dfs_daytona_get (DfsProvider *provider, const char *id, GCancellable *cancellabl
   else if (sandbox != NULL)
     info = dfs_daytona_parse (self, sandbox, &failure);
 
-  g_autoptr (json_object) note = dfs_notes_read (provider, id);
+  g_autoptr (json_object) note = dfs_notes_read (provider->notes, id);
   if (info != NULL && !agrees (note, info))
     dfs_daytona_note (self, id, info->state, info->expires);
   else if (dfs_error_is (failure, DFS_ERROR_NOT_FOUND) && !agrees (note, NULL))
@@ -171,7 +170,7 @@ static gboolean
 correct (DfsProvider *provider, GPtrArray *infos, const char *id, GCancellable *cancellable,
          GError **error)
 {
-  g_autoptr (json_object) note = dfs_notes_read (provider, id);
+  g_autoptr (json_object) note = dfs_notes_read (provider->notes, id);
   guint index = 0;
   gboolean listed = g_ptr_array_find_with_equal_func (infos, id, has_id, &index);
   if (note == NULL)
@@ -179,7 +178,7 @@ correct (DfsProvider *provider, GPtrArray *infos, const char *id, GCancellable *
   if (agrees (note, listed ? infos->pdata[index] : NULL))
     {
       if (dfs_json_get_int (note, "time", 0) < now () - NOTE_SECONDS)
-        dfs_notes_remove (provider, id);
+        dfs_notes_remove (provider->notes, id);
       return TRUE;
     }
 
@@ -192,7 +191,7 @@ correct (DfsProvider *provider, GPtrArray *infos, const char *id, GCancellable *
   if (info != NULL)
     g_ptr_array_add (infos, info);
   else if (dfs_error_is (failure, DFS_ERROR_PROTOCOL))
-    dfs_notes_remove (provider, id); /* from when the pool had another installation */
+    dfs_notes_remove (provider->notes, id); /* from when the pool had another installation */
   else if (!dfs_error_is (failure, DFS_ERROR_NOT_FOUND))
     return dfs_propagate (error, &failure);
   return TRUE;
@@ -234,7 +233,7 @@ dfs_daytona_list (DfsProvider *provider, GCancellable *cancellable, GError **err
                         error))
     return NULL;
 
-  g_auto (GStrv) noted = dfs_notes_list (provider);
+  g_auto (GStrv) noted = dfs_notes_list (provider->notes);
   for (char **id = noted; *id != NULL; id++)
     if (!correct (provider, infos, *id, cancellable, error))
       return NULL;

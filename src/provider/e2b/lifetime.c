@@ -1,6 +1,5 @@
 #include "provider/e2b/lifetime.h"
 
-#include "provider/hosted/notes.h"
 #include "provider/http/retry.h"
 
 enum
@@ -42,7 +41,7 @@ dfs_e2b_get_expiry (DfsE2b *self, const char *id, json_object *sandbox)
 
   /* Someone else who resumes the sandbox or moves its time also moves endAt. The note is void then:
    * it must not delete what they mean to keep. */
-  g_autoptr (json_object) note = dfs_notes_read (&self->hosted.base, id);
+  g_autoptr (json_object) note = dfs_notes_read (self->hosted.base.notes, id);
   gint64 noted_end = dfs_json_get_int (note, "end", 0);
   gboolean ran_out =
       dfs_json_get_bool (note, "running") && dfs_e2b_get_state (sandbox) == DFS_STATE_PAUSED;
@@ -59,7 +58,7 @@ keep_expiry (DfsE2b *self, const char *id, gint64 expires, GCancellable *cancell
   DfsProvider *provider = &self->hosted.base;
   if (expires == 0)
     {
-      dfs_notes_remove (provider, id);
+      dfs_notes_remove (provider->notes, id);
       return TRUE;
     }
 
@@ -68,7 +67,7 @@ keep_expiry (DfsE2b *self, const char *id, gint64 expires, GCancellable *cancell
     return FALSE;
   if (ends_by_itself (sandbox))
     {
-      dfs_notes_remove (provider, id);
+      dfs_notes_remove (provider->notes, id);
       return TRUE;
     }
 
@@ -76,7 +75,7 @@ keep_expiry (DfsE2b *self, const char *id, gint64 expires, GCancellable *cancell
   dfs_json_set_int (note, "expires", expires);
   dfs_json_set_int (note, "end", dfs_json_get_time (sandbox, "endAt"));
   dfs_json_set_bool (note, "running", dfs_e2b_get_state (sandbox) == DFS_STATE_RUNNING);
-  return dfs_notes_write (provider, id, note, error);
+  return dfs_notes_write (provider->notes, id, note, error);
 }
 
 json_object *

@@ -1,7 +1,6 @@
 #include "provider/e2b/sandboxes.h"
 
 #include "provider/e2b/lifetime.h"
-#include "provider/hosted/notes.h"
 #include "provider/hosted/snapshots.h"
 #include "provider/http/retry.h"
 #include "provider/http/url.h"
@@ -245,7 +244,7 @@ dfs_e2b_destroy (DfsProvider *provider, const char *id, GCancellable *cancellabl
   if (!dfs_hosted_delete (self, DFS_E2B_SANDBOXES, id, cancellable, error))
     return FALSE;
   dfs_routes_forget (self->routes, id);
-  dfs_notes_remove (provider, id);
+  dfs_notes_remove (provider->notes, id);
   dfs_hosted_drop_origin (self, tags_of (sandbox), cancellable);
   return TRUE;
 }

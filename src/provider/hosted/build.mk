@@ -2,7 +2,6 @@ libdifferently_a_SOURCES += \
 	src/provider/hosted/agent.c src/provider/hosted/agent.h \
 	src/provider/hosted/hosted.c src/provider/hosted/hosted.h \
 	src/provider/hosted/label.c src/provider/hosted/label.h \
-	src/provider/hosted/notes.c src/provider/hosted/notes.h \
 	src/provider/hosted/route.c src/provider/hosted/route.h \
 	src/provider/hosted/snapshots.c src/provider/hosted/snapshots.h
 
