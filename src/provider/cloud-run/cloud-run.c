@@ -223,7 +223,7 @@ await_start (CloudRun *self, const DfsRecord *record, GCancellable *cancellable,
 
 /* Records how the start went: it failed if there is a @failure. */
 static DfsSandboxInfo *
-settle (CloudRun *self, const DfsRecord *started, GError **failure, GError **error)
+record_start (CloudRun *self, const DfsRecord *started, GError **failure, GError **error)
 {
   g_auto (DfsFd) lock = -1;
   g_autoptr (DfsRecord) record =
@@ -266,7 +266,7 @@ create_from (CloudRun *self, const DfsRecord *snapshot, const DfsRecord *parent,
     await_start (self, record, cancellable, &failure);
   if (parent != NULL)
     unlink (archive);
-  return settle (self, record, &failure, error);
+  return record_start (self, record, &failure, error);
 }
 
 static DfsSandboxInfo *

@@ -43,7 +43,7 @@ look (DfsHosted *self, const char *id, GCancellable *cancellable, GError **error
   if (info == NULL)
     return NULL;
 
-  if (dfs_daytona_is_settled (sandbox))
+  if (dfs_daytona_is_at_rest (sandbox))
     dfs_daytona_note (self, id, info->state, info->expires);
   if (info->state != DFS_STATE_ERROR)
     return g_steal_pointer (&sandbox);
@@ -61,7 +61,7 @@ await (DfsHosted *self, const char *id, const DfsState *wanted, GCancellable *ca
     {
       g_autoptr (json_object) sandbox = look (self, id, cancellable, error);
       if (sandbox == NULL
-          || (dfs_daytona_is_settled (sandbox)
+          || (dfs_daytona_is_at_rest (sandbox)
               && (wanted == NULL || dfs_daytona_get_state (sandbox) == *wanted)))
         return g_steal_pointer (&sandbox);
     }

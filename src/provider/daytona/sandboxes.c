@@ -15,7 +15,7 @@ typedef struct
 {
   const char *word;
   DfsState state;
-  gboolean settled;
+  gboolean at_rest;
 } StateRow;
 
 static const StateRow states[] = {
@@ -47,16 +47,16 @@ dfs_daytona_get_state (json_object *sandbox)
   const StateRow *row = find_state (sandbox, "state");
   DfsState desired = find_state (sandbox, "desiredState")->state;
   /* A stopped sandbox can be resized or have its snapshot taken too. */
-  gboolean busy = row->state == DFS_STATE_RUNNING && !row->settled;
+  gboolean busy = row->state == DFS_STATE_RUNNING && !row->at_rest;
   if (desired == DFS_STATE_GONE || (busy && desired == DFS_STATE_PAUSED))
     return desired;
   return row->state;
 }
 
 gboolean
-dfs_daytona_is_settled (json_object *sandbox)
+dfs_daytona_is_at_rest (json_object *sandbox)
 {
-  return find_state (sandbox, "state")->settled;
+  return find_state (sandbox, "state")->at_rest;
 }
 
 /* The tag counts only while nobody else has moved or removed the deadline. */

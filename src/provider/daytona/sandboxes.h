@@ -9,7 +9,7 @@
 
 DfsState dfs_daytona_get_state (json_object *sandbox);
 /* Whether no change is under way. */
-gboolean dfs_daytona_is_settled (json_object *sandbox);
+gboolean dfs_daytona_is_at_rest (json_object *sandbox);
 
 /* Fails unless @sandbox is one of this installation's. */
 DfsSandboxInfo *dfs_daytona_parse (DfsHosted *self, json_object *sandbox, GError **error);

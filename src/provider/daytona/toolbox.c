@@ -1,7 +1,7 @@
 #include "provider/daytona/toolbox.h"
 
 #include "provider/daytona/sandboxes.h"
-#include "provider/hosted/agent.h"
+#include "provider/hosted/guest-api.h"
 #include "provider/http/url.h"
 
 /* The toolbox pipes a command to zsh or bash, which read a pipe one byte at a time, and mixes
@@ -76,15 +76,15 @@ dfs_toolbox_exec (DfsProvider *provider, const char *id, const DfsExecRequest *r
   /* Nothing starts in a working directory that has been removed. */
   if (!request->in_workdir)
     dfs_json_set_string (body, "cwd", "/");
-  DfsAgentCall call = {
+  DfsGuestCall call = {
     .path = "/process/execute",
     .request = { .bearer = self->key.value, .json = body, .silence = request->silence },
   };
 
   g_autoptr (GError) failure = NULL;
-  g_autoptr (DfsRoute) route = dfs_agent_find (self, id, cancellable, &failure);
+  g_autoptr (DfsRoute) route = dfs_guest_api_find_route (self, id, cancellable, &failure);
   g_autoptr (DfsHttpReply) reply =
-      route != NULL ? dfs_agent_run (self, id, route, &call, cancellable, &failure) : NULL;
+      route != NULL ? dfs_guest_api_run (self, id, route, &call, cancellable, &failure) : NULL;
   if (reply != NULL)
     return read_result (self, reply, error);
 
@@ -100,16 +100,16 @@ dfs_toolbox_upload (DfsProvider *provider, const char *id, const char *path, GBy
                     gint64 silence, GCancellable *cancellable, GError **error)
 {
   DfsHosted *self = (DfsHosted *) provider;
-  g_autoptr (DfsRoute) route = dfs_agent_find (self, id, cancellable, error);
+  g_autoptr (DfsRoute) route = dfs_guest_api_find_route (self, id, cancellable, error);
   /* The only upload that both old and new toolboxes have. */
-  DfsAgentCall call = {
+  DfsGuestCall call = {
     "/files/bulk-upload",
     path,
     { .bearer = self->key.value, .silence = silence },
   };
   return route != NULL
-         && dfs_agent_upload (self, id, route, &call, "files[0].path", "files[0].file", data,
-                              cancellable, error);
+         && dfs_guest_api_upload (self, id, route, &call, "files[0].path", "files[0].file", data,
+                                  cancellable, error);
 }
 
 GBytes *
@@ -117,11 +117,11 @@ dfs_toolbox_download (DfsProvider *provider, const char *id, const char *path, g
                       gint64 silence, GCancellable *cancellable, GError **error)
 {
   DfsHosted *self = (DfsHosted *) provider;
-  g_autoptr (DfsRoute) route = dfs_agent_find (self, id, cancellable, error);
+  g_autoptr (DfsRoute) route = dfs_guest_api_find_route (self, id, cancellable, error);
   if (route == NULL)
     return NULL;
-  DfsAgentCall call = { "/files/download",
+  DfsGuestCall call = { "/files/download",
                         path,
                         { .bearer = self->key.value, .silence = silence } };
-  return dfs_agent_download (self, id, route, &call, max_size, cancellable, error);
+  return dfs_guest_api_download (self, id, route, &call, max_size, cancellable, error);
 }

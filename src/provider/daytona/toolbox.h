@@ -1,4 +1,4 @@
-/* Commands and transfers through the toolbox, the agent in each Daytona sandbox. */
+/* Commands and transfers through the toolbox, the server in each Daytona sandbox. */
 #pragma once
 
 #include "provider/daytona/daytona.h"

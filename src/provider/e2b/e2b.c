@@ -19,14 +19,6 @@ classify (const DfsHttpReply *reply, const char *message)
                                             : dfs_http_reply_get_code (reply);
 }
 
-static char *
-dup_next_token (const DfsHttpReply *reply, json_object *page G_GNUC_UNUSED)
-{
-  return g_strdup (dfs_http_reply_get_header (reply, "X-Next-Token"));
-}
-
-const DfsPaging dfs_e2b_paging = { .parameter = "nextToken", .dup_next = dup_next_token };
-
 /* Each of its names has the form TEAM/LABEL:TAG. */
 static void
 add_snapshot (DfsHosted *self, json_object *item, GPtrArray *snapshots)

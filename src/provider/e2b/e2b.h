@@ -15,6 +15,3 @@ typedef struct
 } DfsE2b;
 
 extern const DfsAdapter dfs_adapter_e2b;
-
-/* Sandboxes and snapshots are paged alike. */
-extern const DfsPaging dfs_e2b_paging;

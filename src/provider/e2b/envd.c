@@ -1,6 +1,6 @@
 #include "provider/e2b/envd.h"
 
-#include "provider/hosted/agent.h"
+#include "provider/hosted/guest-api.h"
 
 #define PORT "49983"
 #define ADDRESS_HEADERS(id, route)                                                                 \
@@ -160,7 +160,7 @@ dfs_envd_exec (DfsProvider *provider, const char *id, const DfsExecRequest *requ
                GCancellable *cancellable, GError **error)
 {
   DfsHosted *self = (DfsHosted *) provider;
-  g_autoptr (DfsRoute) route = dfs_agent_find (self, id, cancellable, error);
+  g_autoptr (DfsRoute) route = dfs_guest_api_find_route (self, id, cancellable, error);
   if (route == NULL)
     return NULL;
 
@@ -176,14 +176,14 @@ dfs_envd_exec (DfsProvider *provider, const char *id, const DfsExecRequest *requ
     NULL,
   };
   g_autoptr (GBytes) body = frame_start (request);
-  DfsAgentCall call = {
+  DfsGuestCall call = {
     .path = "/process.Process/Start",
     .request = { .headers = headers,
                  .body = body,
                  .content_type = "application/connect+json",
                  .silence = request->silence },
   };
-  g_autoptr (DfsHttpReply) reply = dfs_agent_run (self, id, route, &call, cancellable, error);
+  g_autoptr (DfsHttpReply) reply = dfs_guest_api_run (self, id, route, &call, cancellable, error);
   return reply != NULL ? dfs_envd_parse_stream (reply->body, error) : NULL;
 }
 
@@ -192,14 +192,14 @@ dfs_envd_upload (DfsProvider *provider, const char *id, const char *path, GBytes
                  gint64 silence, GCancellable *cancellable, GError **error)
 {
   DfsHosted *self = (DfsHosted *) provider;
-  g_autoptr (DfsRoute) route = dfs_agent_find (self, id, cancellable, error);
+  g_autoptr (DfsRoute) route = dfs_guest_api_find_route (self, id, cancellable, error);
   if (route == NULL)
     return FALSE;
 
   /* Every version of envd takes a form; only newer ones take a raw body. */
   const char *headers[] = { ADDRESS_HEADERS (id, route), NULL };
-  DfsAgentCall call = { "/files", path, { .headers = headers, .silence = silence } };
-  return dfs_agent_upload (self, id, route, &call, NULL, "file", data, cancellable, error);
+  DfsGuestCall call = { "/files", path, { .headers = headers, .silence = silence } };
+  return dfs_guest_api_upload (self, id, route, &call, NULL, "file", data, cancellable, error);
 }
 
 GBytes *
@@ -207,12 +207,12 @@ dfs_envd_download (DfsProvider *provider, const char *id, const char *path, gsiz
                    gint64 silence, GCancellable *cancellable, GError **error)
 {
   DfsHosted *self = (DfsHosted *) provider;
-  g_autoptr (DfsRoute) route = dfs_agent_find (self, id, cancellable, error);
+  g_autoptr (DfsRoute) route = dfs_guest_api_find_route (self, id, cancellable, error);
   if (route == NULL)
     return NULL;
 
   /* The caller has compressed what was worth it, and envd would try the rest again. */
   const char *headers[] = { ADDRESS_HEADERS (id, route), "Accept-Encoding", "identity", NULL };
-  DfsAgentCall call = { "/files", path, { .headers = headers, .silence = silence } };
-  return dfs_agent_download (self, id, route, &call, max_size, cancellable, error);
+  DfsGuestCall call = { "/files", path, { .headers = headers, .silence = silence } };
+  return dfs_guest_api_download (self, id, route, &call, max_size, cancellable, error);
 }

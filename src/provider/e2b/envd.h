@@ -1,4 +1,4 @@
-/* Commands and transfers through envd, the agent in each E2B sandbox. */
+/* Commands and transfers through envd, the server in each E2B sandbox. */
 #pragma once
 
 #include "provider/e2b/e2b.h"

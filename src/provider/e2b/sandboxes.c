@@ -8,6 +8,14 @@
 /* E2B's own startedAt moves with each resume. */
 #define TAG_CREATED "dly.created"
 
+static char *
+dup_next_token (const DfsHttpReply *reply, json_object *page G_GNUC_UNUSED)
+{
+  return g_strdup (dfs_http_reply_get_header (reply, "X-Next-Token"));
+}
+
+const DfsPaging dfs_e2b_paging = { .parameter = "nextToken", .dup_next = dup_next_token };
+
 /* A sandbox that lays claim to a name. E2B does not keep two from claiming the same. */
 typedef struct
 {
@@ -158,8 +166,8 @@ describe (DfsE2b *self, const DfsCreateRequest *request)
 
 /* Deletes what our create made in vain, and returns the best of @claims if it is ours. */
 static DfsSandboxInfo *
-settle (DfsE2b *self, GPtrArray *claims, const char *nonce, GCancellable *cancellable,
-        GError **error)
+keep_best_claim (DfsE2b *self, GPtrArray *claims, const char *nonce, GCancellable *cancellable,
+                 GError **error)
 {
   for (guint i = 1; i < claims->len; i++)
     {
@@ -216,7 +224,7 @@ claim_name (DfsE2b *self, const DfsCreateRequest *request, GCancellable *cancell
       if (claims == NULL)
         return NULL;
       if (claims->len > 0)
-        return settle (self, claims, nonce, cancellable, error);
+        return keep_best_claim (self, claims, nonce, cancellable, error);
       if (*id != '\0')
         return dfs_e2b_get (&self->hosted.base, id, cancellable, error);
       g_free (id);

@@ -3,6 +3,9 @@
 
 #include "provider/e2b/e2b.h"
 
+/* Sandboxes and snapshots are paged alike. */
+extern const DfsPaging dfs_e2b_paging;
+
 GPtrArray *dfs_e2b_list (DfsProvider *provider, GCancellable *cancellable, GError **error);
 DfsSandboxInfo *dfs_e2b_get (DfsProvider *provider, const char *id, GCancellable *cancellable,
                              GError **error);

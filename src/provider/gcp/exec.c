@@ -1,6 +1,6 @@
 #include "provider/gcp/exec.h"
 
-#include "provider/gcp/named.h"
+#include "provider/gcp/resource.h"
 #include "provider/gcp/sandbox.h"
 
 /* The first two chunks are the path /exec and the port 8080. */
@@ -124,7 +124,7 @@ explain_by_state (DfsGcp *self, const char *name, const GError *failure, GCancel
   g_autoptr (json_object) item = dfs_gcp_try (self, "GET", name, NULL, cancellable, &absence);
   if (dfs_error_is_cancelled (absence))
     return dfs_propagate (error, &absence);
-  DfsState state = item != NULL ? dfs_gcp_named_get_state (item) : DFS_STATE_RUNNING;
+  DfsState state = item != NULL ? dfs_gcp_resource_get_state (item) : DFS_STATE_RUNNING;
   if (state == DFS_STATE_GONE || dfs_error_is (absence, DFS_ERROR_NOT_FOUND))
     return dfs_fail (error, DFS_ERROR_NOT_FOUND, NULL, "The sandbox has expired or was deleted");
   if (state == DFS_STATE_ERROR)
@@ -165,7 +165,7 @@ dfs_gcp_exec (DfsProvider *provider, const char *id, const DfsExecRequest *reque
               GCancellable *cancellable, GError **error)
 {
   DfsGcp *self = (DfsGcp *) provider;
-  g_autofree char *name = dfs_gcp_named_dup_path (self, DFS_GCP_SANDBOX, id, error);
+  g_autofree char *name = dfs_gcp_resource_dup_path (self, DFS_GCP_SANDBOX, id, error);
   if (name == NULL)
     return NULL;
   g_autofree char *path = g_strconcat (name, ":execute", NULL);

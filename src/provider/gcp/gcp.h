@@ -28,11 +28,3 @@ typedef struct
 } DfsGcp;
 
 extern const DfsAdapter dfs_adapter_gcp;
-
-/* Fails with %DFS_ERROR_CONFIG, naming each required key that is missing. */
-gboolean dfs_gcp_require_keys (DfsGcp *self, GError **error);
-/* Likewise, for project and location only. */
-gboolean dfs_gcp_require_location (DfsGcp *self, GError **error);
-
-/* Returns: (transfer full) (nullable): the full name for a template's ID or full name */
-char *dfs_gcp_resolve_template (DfsGcp *self, const char *template);

@@ -1,6 +1,7 @@
 #include "provider/gcp/sandbox.h"
 
-#include "provider/gcp/named.h"
+#include "provider/gcp/keys.h"
+#include "provider/gcp/resource.h"
 
 /* Google's expiry only backs up our own delete at the TTL, so it comes this much later. */
 #define TTL_MARGIN 300
@@ -31,9 +32,9 @@ describe (DfsGcp *self, json_object *item)
 {
   const char *template = dfs_json_get_string (item, "sandboxEnvironmentTemplate");
   DfsSandboxInfo *info = g_new0 (DfsSandboxInfo, 1);
-  info->name = g_strdup (dfs_gcp_named_get_name (self, item));
+  info->name = g_strdup (dfs_gcp_resource_get_name (self, item));
   info->id = g_strdup (dfs_gcp_item_get_id (item));
-  info->state = dfs_gcp_named_get_state (item);
+  info->state = dfs_gcp_resource_get_state (item);
   info->template = g_strdup (dfs_gcp_name_get_id (template));
   info->reason = info->state == DFS_STATE_ERROR ? g_strdup (TERMINATED) : NULL;
   info->created = dfs_json_get_time (item, "createTime");
@@ -45,7 +46,7 @@ GPtrArray *
 dfs_gcp_list_sandboxes (DfsProvider *provider, GCancellable *cancellable, GError **error)
 {
   DfsGcp *self = (DfsGcp *) provider;
-  g_autoptr (GPtrArray) items = dfs_gcp_named_list (self, DFS_GCP_SANDBOX, cancellable, error);
+  g_autoptr (GPtrArray) items = dfs_gcp_resource_list (self, DFS_GCP_SANDBOX, cancellable, error);
   if (items == NULL)
     return NULL;
   GPtrArray *sandboxes = g_ptr_array_new_with_free_func ((GDestroyNotify) dfs_sandbox_info_free);
@@ -59,7 +60,8 @@ dfs_gcp_get_sandbox (DfsProvider *provider, const char *id, GCancellable *cancel
                      GError **error)
 {
   DfsGcp *self = (DfsGcp *) provider;
-  g_autoptr (json_object) item = dfs_gcp_named_get (self, DFS_GCP_SANDBOX, id, cancellable, error);
+  g_autoptr (json_object) item =
+      dfs_gcp_resource_get (self, DFS_GCP_SANDBOX, id, cancellable, error);
   return item != NULL ? describe (self, item) : NULL;
 }
 
@@ -73,7 +75,7 @@ set_origin (DfsGcp *self, json_object *body, const DfsCreateRequest *request, GE
   if (request->from != NULL)
     {
       g_autofree char *snapshot =
-          dfs_gcp_named_dup_path (self, DFS_GCP_SNAPSHOT, request->from->id, error);
+          dfs_gcp_resource_dup_path (self, DFS_GCP_SNAPSHOT, request->from->id, error);
       dfs_json_set_string (body, "sandboxEnvironmentSnapshot", snapshot);
       return snapshot != NULL;
     }
@@ -122,7 +124,7 @@ dfs_gcp_create_sandbox (DfsProvider *provider, const DfsCreateRequest *request,
     .accepted_data = request->accepted_data,
   };
   g_autoptr (GError) failure = NULL;
-  g_autoptr (json_object) item = dfs_gcp_named_create (self, &create, cancellable, &failure);
+  g_autoptr (json_object) item = dfs_gcp_resource_create (self, &create, cancellable, &failure);
   if (item != NULL)
     return wait_until_started (self, item, cancellable, error);
 
@@ -143,14 +145,14 @@ gboolean
 dfs_gcp_destroy_sandbox (DfsProvider *provider, const char *id, GCancellable *cancellable,
                          GError **error)
 {
-  return dfs_gcp_named_delete ((DfsGcp *) provider, DFS_GCP_SANDBOX, id, cancellable, error);
+  return dfs_gcp_resource_delete ((DfsGcp *) provider, DFS_GCP_SANDBOX, id, cancellable, error);
 }
 
 static gboolean
 request_change (DfsGcp *self, const char *id, const char *verb, const char *what,
                 GCancellable *cancellable, GError **error)
 {
-  g_autofree char *name = dfs_gcp_named_dup_path (self, DFS_GCP_SANDBOX, id, error);
+  g_autofree char *name = dfs_gcp_resource_dup_path (self, DFS_GCP_SANDBOX, id, error);
   if (name == NULL)
     return FALSE;
   g_autofree char *path = g_strconcat (name, ":", verb, NULL);

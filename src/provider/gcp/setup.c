@@ -1,6 +1,7 @@
 #include "provider/gcp/setup.h"
 
 #include "provider/gcp/api.h"
+#include "provider/gcp/keys.h"
 
 #define ENGINE_NAME "differentlyfs"
 #define SHELL_CATEGORY "DEFAULT_CONTAINER_CATEGORY_SHELL_SANDBOX"

@@ -1,7 +1,7 @@
 #include "provider/gcp/snapshot.h"
 
 #include "provider/gcp/exec.h"
-#include "provider/gcp/named.h"
+#include "provider/gcp/resource.h"
 #include "provider/gcp/sandbox.h"
 
 /* A fork's snapshot has a name that no user can give, so no list shows it, and it expires by itself
@@ -15,9 +15,9 @@ static DfsSnapshotInfo *
 describe (DfsGcp *self, json_object *item)
 {
   const char *source = dfs_gcp_name_get_id (dfs_json_get_string (item, "sourceSandboxEnvironment"));
-  char *source_name = source != NULL ? dfs_gcp_named_recall (self, source) : NULL;
+  char *source_name = source != NULL ? dfs_gcp_dup_listed_name (self, source) : NULL;
   DfsSnapshotInfo *info = g_new0 (DfsSnapshotInfo, 1);
-  info->name = g_strdup (dfs_gcp_named_get_name (self, item));
+  info->name = g_strdup (dfs_gcp_resource_get_name (self, item));
   info->id = g_strdup (dfs_gcp_item_get_id (item));
   info->source = source_name != NULL ? source_name : g_strdup (source);
   info->kind = self->parent.snapshot_kind;
@@ -31,7 +31,7 @@ dfs_gcp_snapshot (DfsProvider *provider, const char *id, const char *name, guint
                   GCancellable *cancellable, GError **error)
 {
   DfsGcp *self = (DfsGcp *) provider;
-  g_autofree char *sandbox = dfs_gcp_named_dup_path (self, DFS_GCP_SANDBOX, id, error);
+  g_autofree char *sandbox = dfs_gcp_resource_dup_path (self, DFS_GCP_SANDBOX, id, error);
   if (sandbox == NULL)
     return NULL;
   g_autofree char *path = g_strconcat (sandbox, ":snapshot", NULL);
@@ -39,7 +39,7 @@ dfs_gcp_snapshot (DfsProvider *provider, const char *id, const char *name, guint
   DfsGcpCreate create = {
     .kind = DFS_GCP_SNAPSHOT, .name = name, .path = path, .body = body, .ttl = ttl
   };
-  g_autoptr (json_object) item = dfs_gcp_named_create (self, &create, cancellable, error);
+  g_autoptr (json_object) item = dfs_gcp_resource_create (self, &create, cancellable, error);
   return item != NULL ? describe (self, item) : NULL;
 }
 
@@ -47,7 +47,7 @@ GPtrArray *
 dfs_gcp_list_snapshots (DfsProvider *provider, GCancellable *cancellable, GError **error)
 {
   DfsGcp *self = (DfsGcp *) provider;
-  g_autoptr (GPtrArray) items = dfs_gcp_named_list (self, DFS_GCP_SNAPSHOT, cancellable, error);
+  g_autoptr (GPtrArray) items = dfs_gcp_resource_list (self, DFS_GCP_SNAPSHOT, cancellable, error);
   if (items == NULL)
     return NULL;
   GPtrArray *snapshots = g_ptr_array_new_with_free_func ((GDestroyNotify) dfs_snapshot_info_free);
@@ -60,8 +60,8 @@ gboolean
 dfs_gcp_delete_snapshot (DfsProvider *provider, const char *snapshot_id, GCancellable *cancellable,
                          GError **error)
 {
-  return dfs_gcp_named_delete ((DfsGcp *) provider, DFS_GCP_SNAPSHOT, snapshot_id, cancellable,
-                               error);
+  return dfs_gcp_resource_delete ((DfsGcp *) provider, DFS_GCP_SNAPSHOT, snapshot_id, cancellable,
+                                  error);
 }
 
 /* Google calls a fork running before it has finished restoring it. */
@@ -85,8 +85,8 @@ DfsSandboxInfo *
 dfs_gcp_fork (DfsProvider *provider, const char *id, const DfsCreateRequest *request,
               GCancellable *cancellable, GError **error)
 {
-  if (!dfs_gcp_named_check_free ((DfsGcp *) provider, DFS_GCP_SANDBOX, request->name, cancellable,
-                                 error))
+  if (!dfs_gcp_resource_check_free ((DfsGcp *) provider, DFS_GCP_SANDBOX, request->name,
+                                    cancellable, error))
     return NULL;
   g_autofree char *unique = dfs_random_id (FORK_ID_LENGTH);
   g_autofree char *name = g_strconcat (FORK_PREFIX, unique, NULL);

@@ -1,5 +1,5 @@
 libdifferently_a_SOURCES += \
-	src/provider/hosted/agent.c src/provider/hosted/agent.h \
+	src/provider/hosted/guest-api.c src/provider/hosted/guest-api.h \
 	src/provider/hosted/hosted.c src/provider/hosted/hosted.h \
 	src/provider/hosted/label.c src/provider/hosted/label.h \
 	src/provider/hosted/route.c src/provider/hosted/route.h \

@@ -1,5 +1,5 @@
 /* What the hosted services, E2B and Daytona, have in common: a JSON control API behind one key,
- * and an agent inside each sandbox that runs commands and moves files. */
+ * and a guest API, served inside each sandbox, that runs commands and moves files. */
 #pragma once
 
 #include "provider/hosted/route.h"

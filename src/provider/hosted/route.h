@@ -1,4 +1,4 @@
-/* The ways to the agents of running sandboxes, kept so that a command costs one request. */
+/* The ways to the guest APIs of running sandboxes, kept so that a command costs one request. */
 #pragma once
 
 #include <glib.h>

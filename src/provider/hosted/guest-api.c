@@ -1,4 +1,4 @@
-#include "provider/hosted/agent.h"
+#include "provider/hosted/guest-api.h"
 
 #include "base/wait.h"
 #include "provider/http/url.h"
@@ -35,7 +35,8 @@ check_running (DfsHosted *self, json_object *sandbox, GError **error)
 }
 
 DfsRoute *
-dfs_agent_find (DfsHosted *self, const char *id, GCancellable *cancellable, GError **error)
+dfs_guest_api_find_route (DfsHosted *self, const char *id, GCancellable *cancellable,
+                          GError **error)
 {
   DfsRoute *known = dfs_routes_lookup (self->routes, id);
   if (known != NULL)
@@ -62,7 +63,7 @@ dfs_agent_find (DfsHosted *self, const char *id, GCancellable *cancellable, GErr
 }
 
 static DfsHttpReply *
-send_call (DfsHosted *self, const DfsRoute *route, const DfsAgentCall *call,
+send_call (DfsHosted *self, const DfsRoute *route, const DfsGuestCall *call,
            GCancellable *cancellable, GError **error)
 {
   g_autoptr (GString) url = g_string_new (route->url);
@@ -75,7 +76,7 @@ send_call (DfsHosted *self, const DfsRoute *route, const DfsAgentCall *call,
   return dfs_http_send (self->http, &request, cancellable, error);
 }
 
-/* Whether the request was turned away, by the agent or by the proxy before it. */
+/* Whether the request was turned away, by the guest or by the proxy before it. */
 static gboolean
 was_refused (const DfsHttpReply *reply)
 {
@@ -98,7 +99,7 @@ check_still_running (DfsHosted *self, const char *id, const DfsHttpReply *reply,
   dfs_routes_forget (self->routes, id);
   if (!was_refused (reply))
     return TRUE;
-  g_autoptr (DfsRoute) route = dfs_agent_find (self, id, cancellable, error);
+  g_autoptr (DfsRoute) route = dfs_guest_api_find_route (self, id, cancellable, error);
   return route != NULL;
 }
 
@@ -110,7 +111,7 @@ fail_reply (DfsHosted *self, const DfsHttpReply *reply, GError **error)
   dfs_hosted_fail (self, reply, &failure);
   if (reply->status == DFS_HTTP_REQUEST_TIMEOUT)
     return dfs_fail (error, DFS_ERROR_TIMED_OUT, NULL, "%s", failure->message);
-  /* The control API has just taken our key, so the agent is starting or its token has changed. */
+  /* The control API has just taken our key, so the guest is starting or its token has changed. */
   if (was_refused (reply) && reply->status != DFS_HTTP_TOO_MANY_REQUESTS
       && reply->status != DFS_HTTP_FORBIDDEN && reply->status != DFS_HTTP_TOO_LARGE)
     return dfs_fail (error, DFS_ERROR_NOT_RUN, NULL, "%s", failure->message);
@@ -118,10 +119,10 @@ fail_reply (DfsHosted *self, const DfsHttpReply *reply, GError **error)
 }
 
 DfsHttpReply *
-dfs_agent_run (DfsHosted *self, const char *id, const DfsRoute *route, const DfsAgentCall *call,
-               GCancellable *cancellable, GError **error)
+dfs_guest_api_run (DfsHosted *self, const char *id, const DfsRoute *route, const DfsGuestCall *call,
+                   GCancellable *cancellable, GError **error)
 {
-  DfsAgentCall bounded = *call;
+  DfsGuestCall bounded = *call;
   bounded.request.method = "POST";
   bounded.request.max_reply = self->base.reply_bytes * MAX_EXPANSION + ROOM_FOR_AN_ERROR;
   g_autoptr (GError) failure = NULL;
@@ -138,7 +139,7 @@ dfs_agent_run (DfsHosted *self, const char *id, const DfsRoute *route, const Dfs
   return NULL;
 }
 
-/* Both agents pass on the system's own words. Returns 0 if the file is not at fault. */
+/* Both servers pass on the system's own words. Returns 0 if the file is not at fault. */
 static int
 find_errno (const DfsHttpReply *reply, gboolean reading)
 {
@@ -167,7 +168,7 @@ find_errno (const DfsHttpReply *reply, gboolean reading)
 }
 
 static DfsHttpReply *
-transfer (DfsHosted *self, const char *id, const DfsRoute *route, const DfsAgentCall *call,
+transfer (DfsHosted *self, const char *id, const DfsRoute *route, const DfsGuestCall *call,
           GCancellable *cancellable, GError **error)
 {
   g_autoptr (DfsHttpReply) reply = send_call (self, route, call, cancellable, error);
@@ -187,9 +188,9 @@ transfer (DfsHosted *self, const char *id, const DfsRoute *route, const DfsAgent
 }
 
 gboolean
-dfs_agent_upload (DfsHosted *self, const char *id, const DfsRoute *route, const DfsAgentCall *call,
-                  const char *path_field, const char *data_field, GBytes *data,
-                  GCancellable *cancellable, GError **error)
+dfs_guest_api_upload (DfsHosted *self, const char *id, const DfsRoute *route,
+                      const DfsGuestCall *call, const char *path_field, const char *data_field,
+                      GBytes *data, GCancellable *cancellable, GError **error)
 {
   gsize size = 0;
   const char *bytes = g_bytes_get_data (data, &size);
@@ -208,7 +209,7 @@ dfs_agent_upload (DfsHosted *self, const char *id, const DfsRoute *route, const 
 
   g_autoptr (GBytes) body = g_string_free_to_bytes (form);
   g_autofree char *type = g_strconcat ("multipart/form-data; boundary=", boundary, NULL);
-  DfsAgentCall post = *call;
+  DfsGuestCall post = *call;
   post.file = path_field == NULL ? call->file : NULL;
   post.request.method = "POST";
   post.request.body = body;
@@ -218,11 +219,11 @@ dfs_agent_upload (DfsHosted *self, const char *id, const DfsRoute *route, const 
 }
 
 GBytes *
-dfs_agent_download (DfsHosted *self, const char *id, const DfsRoute *route,
-                    const DfsAgentCall *call, gsize max_size, GCancellable *cancellable,
-                    GError **error)
+dfs_guest_api_download (DfsHosted *self, const char *id, const DfsRoute *route,
+                        const DfsGuestCall *call, gsize max_size, GCancellable *cancellable,
+                        GError **error)
 {
-  DfsAgentCall get = *call;
+  DfsGuestCall get = *call;
   get.request.method = "GET";
   get.request.max_reply = MAX (max_size, ROOM_FOR_AN_ERROR);
   g_autoptr (DfsHttpReply) reply = transfer (self, id, route, &get, cancellable, error);

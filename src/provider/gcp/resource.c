@@ -1,6 +1,7 @@
-#include "provider/gcp/named.h"
+#include "provider/gcp/resource.h"
 
 #include "base/report.h"
+#include "provider/gcp/keys.h"
 
 /* Each create lists before and after. In a run of them one list serves as both, which saves a
  * third of the round trips, and a name that was taken in between still shows in the next. */
@@ -18,7 +19,7 @@ static const struct
 };
 
 char *
-dfs_gcp_named_dup_path (DfsGcp *self, DfsGcpKind kind, const char *id, GError **error)
+dfs_gcp_resource_dup_path (DfsGcp *self, DfsGcpKind kind, const char *id, GError **error)
 {
   if (!dfs_gcp_require_keys (self, error))
     return NULL;
@@ -29,7 +30,7 @@ dfs_gcp_named_dup_path (DfsGcp *self, DfsGcpKind kind, const char *id, GError **
 }
 
 const char *
-dfs_gcp_named_get_name (DfsGcp *self, json_object *item)
+dfs_gcp_resource_get_name (DfsGcp *self, json_object *item)
 {
   const char *display_name = dfs_json_get_string (item, "displayName");
   if (display_name == NULL || !g_str_has_prefix (display_name, self->prefix))
@@ -38,7 +39,7 @@ dfs_gcp_named_get_name (DfsGcp *self, json_object *item)
 }
 
 DfsState
-dfs_gcp_named_get_state (json_object *item)
+dfs_gcp_resource_get_state (json_object *item)
 {
   static const struct
   {
@@ -81,7 +82,7 @@ is_gone (DfsGcp *self, DfsGcpKind kind, json_object *item)
   DFS_LOCK (&self->mutex);
   gint64 *when = g_hash_table_lookup (self->deleted, key);
   return (when != NULL && !is_long_ago (key, when, NULL))
-         || dfs_gcp_named_get_state (item) == DFS_STATE_GONE;
+         || dfs_gcp_resource_get_state (item) == DFS_STATE_GONE;
 }
 
 static void
@@ -90,7 +91,7 @@ remember_names (DfsGcp *self, GPtrArray *sandboxes)
   GHashTable *names = g_hash_table_new_full (g_str_hash, g_str_equal, g_free, g_free);
   for (guint i = 0; i < sandboxes->len; i++)
     g_hash_table_insert (names, g_strdup (dfs_gcp_item_get_id (sandboxes->pdata[i])),
-                         g_strdup (dfs_gcp_named_get_name (self, sandboxes->pdata[i])));
+                         g_strdup (dfs_gcp_resource_get_name (self, sandboxes->pdata[i])));
   DFS_LOCK (&self->mutex);
   g_clear_pointer (&self->names, g_hash_table_unref);
   self->names = names;
@@ -98,7 +99,7 @@ remember_names (DfsGcp *self, GPtrArray *sandboxes)
 }
 
 char *
-dfs_gcp_named_recall (DfsGcp *self, const char *id)
+dfs_gcp_dup_listed_name (DfsGcp *self, const char *id)
 {
   DFS_LOCK (&self->mutex);
   return self->names != NULL ? g_strdup (g_hash_table_lookup (self->names, id)) : NULL;
@@ -131,17 +132,17 @@ find (DfsGcp *self, DfsGcpKind kind, const char *name, GCancellable *cancellable
   if (kind == DFS_GCP_SANDBOX)
     remember_names (self, items);
   for (guint i = items->len; i-- > 0;)
-    if ((name != NULL && !g_str_equal (dfs_gcp_named_get_name (self, items->pdata[i]), name))
+    if ((name != NULL && !g_str_equal (dfs_gcp_resource_get_name (self, items->pdata[i]), name))
         || is_gone (self, kind, items->pdata[i]))
       g_ptr_array_remove_index (items, i);
   return items;
 }
 
 json_object *
-dfs_gcp_named_get (DfsGcp *self, DfsGcpKind kind, const char *id, GCancellable *cancellable,
-                   GError **error)
+dfs_gcp_resource_get (DfsGcp *self, DfsGcpKind kind, const char *id, GCancellable *cancellable,
+                      GError **error)
 {
-  g_autofree char *path = dfs_gcp_named_dup_path (self, kind, id, error);
+  g_autofree char *path = dfs_gcp_resource_dup_path (self, kind, id, error);
   g_autoptr (json_object) item =
       path != NULL ? dfs_gcp_call (self, "GET", path, NULL, cancellable, error) : NULL;
   if (item == NULL)
@@ -161,7 +162,7 @@ static gboolean
 request_delete (DfsGcp *self, DfsGcpKind kind, const char *id, GCancellable *cancellable,
                 GError **error)
 {
-  g_autofree char *path = dfs_gcp_named_dup_path (self, kind, id, error);
+  g_autofree char *path = dfs_gcp_resource_dup_path (self, kind, id, error);
   if (path == NULL)
     return FALSE;
   g_autoptr (GError) failure = NULL;
@@ -172,7 +173,7 @@ request_delete (DfsGcp *self, DfsGcpKind kind, const char *id, GCancellable *can
   if (dfs_error_is (failure, DFS_ERROR_INVALID_STATE))
     {
       g_autoptr (GError) absence = NULL;
-      json_object_put (dfs_gcp_named_get (self, kind, id, cancellable, &absence));
+      json_object_put (dfs_gcp_resource_get (self, kind, id, cancellable, &absence));
       if (dfs_error_is (absence, DFS_ERROR_NOT_FOUND))
         return TRUE;
     }
@@ -207,7 +208,7 @@ delete_loser (DfsGcp *self, DfsGcpKind kind, json_object *item, GCancellable *ca
     return;
   g_prefix_error (&failure,
                   "A second %s called %s, with ID %s, is left until it expires: ", kinds[kind].noun,
-                  dfs_gcp_named_get_name (self, item), dfs_gcp_item_get_id (item));
+                  dfs_gcp_resource_get_name (self, item), dfs_gcp_item_get_id (item));
   dfs_report (self->parent.config->name, NULL, failure);
 }
 
@@ -219,13 +220,13 @@ is_doubted (DfsGcp *self, const char *id)
 }
 
 GPtrArray *
-dfs_gcp_named_list (DfsGcp *self, DfsGcpKind kind, GCancellable *cancellable, GError **error)
+dfs_gcp_resource_list (DfsGcp *self, DfsGcpKind kind, GCancellable *cancellable, GError **error)
 {
   GPtrArray *items = find (self, kind, NULL, cancellable, error);
   g_autoptr (GHashTable) owners = g_hash_table_new (g_str_hash, g_str_equal);
   for (guint i = 0; items != NULL && i < items->len;)
     {
-      const char *name = dfs_gcp_named_get_name (self, items->pdata[i]);
+      const char *name = dfs_gcp_resource_get_name (self, items->pdata[i]);
       json_object *owner = g_hash_table_lookup (owners, name);
       if (owner == NULL && dfs_name_is_valid (name))
         {
@@ -240,12 +241,12 @@ dfs_gcp_named_list (DfsGcp *self, DfsGcpKind kind, GCancellable *cancellable, GE
 }
 
 gboolean
-dfs_gcp_named_delete (DfsGcp *self, DfsGcpKind kind, const char *id, GCancellable *cancellable,
-                      GError **error)
+dfs_gcp_resource_delete (DfsGcp *self, DfsGcpKind kind, const char *id, GCancellable *cancellable,
+                         GError **error)
 {
   /* Listing deletes its twin, which would otherwise inherit the name. */
   G_GNUC_UNUSED g_autoptr (GPtrArray) items =
-      is_doubted (self, id) ? dfs_gcp_named_list (self, kind, cancellable, NULL) : NULL;
+      is_doubted (self, id) ? dfs_gcp_resource_list (self, kind, cancellable, NULL) : NULL;
   return delete_when_allowed (self, kind, id, cancellable, error);
 }
 
@@ -257,8 +258,8 @@ fail_taken (DfsGcpKind kind, const char *name, GError **error)
 }
 
 gboolean
-dfs_gcp_named_check_free (DfsGcp *self, DfsGcpKind kind, const char *name,
-                          GCancellable *cancellable, GError **error)
+dfs_gcp_resource_check_free (DfsGcp *self, DfsGcpKind kind, const char *name,
+                             GCancellable *cancellable, GError **error)
 {
   if (kind == DFS_GCP_SANDBOX && was_just_free (self, name))
     return TRUE;
@@ -316,7 +317,7 @@ adopt (const Claim *self, GPtrArray *holders, GError **error)
 
 /* Returns @ours if no older one has its name. */
 static json_object *
-settle (const Claim *self, json_object *ours, GError **error)
+keep_if_oldest (const Claim *self, json_object *ours, GError **error)
 {
   /* If this list fails there is probably no rival, and each later list picks the owner anyway. */
   g_autoptr (GPtrArray) holders = find_holders (self, NULL);
@@ -345,7 +346,7 @@ accept_if_alone (Claim *self)
   g_autoptr (GPtrArray) holders = find_holders (self, NULL);
   if (holders == NULL || holders->len == 0
       || (holders->len == 1
-          && dfs_gcp_named_get_state (holders->pdata[0]) == DFS_STATE_PROVISIONING))
+          && dfs_gcp_resource_get_state (holders->pdata[0]) == DFS_STATE_PROVISIONING))
     tell_accepted (self, NULL);
 }
 
@@ -368,8 +369,8 @@ follow (Claim *self, json_object *operation, GError **error)
       return holders != NULL ? adopt (self, holders, error) : NULL;
     }
   g_autoptr (json_object) ours =
-      dfs_gcp_named_get (self->gcp, self->create->kind, id, self->cancellable, error);
-  return ours != NULL ? settle (self, ours, error) : NULL;
+      dfs_gcp_resource_get (self->gcp, self->create->kind, id, self->cancellable, error);
+  return ours != NULL ? keep_if_oldest (self, ours, error) : NULL;
 }
 
 static json_object *
@@ -406,10 +407,10 @@ post (Claim *self, GError **error)
 }
 
 json_object *
-dfs_gcp_named_create (DfsGcp *self, const DfsGcpCreate *create, GCancellable *cancellable,
-                      GError **error)
+dfs_gcp_resource_create (DfsGcp *self, const DfsGcpCreate *create, GCancellable *cancellable,
+                         GError **error)
 {
-  if (!dfs_gcp_named_check_free (self, create->kind, create->name, cancellable, error))
+  if (!dfs_gcp_resource_check_free (self, create->kind, create->name, cancellable, error))
     return NULL;
   g_autofree char *display_name = g_strconcat (self->prefix, create->name, NULL);
   g_autofree char *ttl = g_strdup_printf ("%" G_GINT64_FORMAT "s", create->ttl);
