@@ -1,16 +1,22 @@
 libdifferently_a_SOURCES += \
-	src/pool/create.c \
-	src/pool/stop.c src/pool/stop.h \
+	src/pool/context.c src/pool/context.h \
+	src/pool/create.c src/pool/create.h \
 	src/pool/describe.c \
 	src/pool/exec.c \
-	src/pool/expiry.c \
+	src/pool/expiry.c src/pool/expiry.h \
 	src/pool/fetcher.c src/pool/fetcher.h \
-	src/pool/leftovers.c \
-	src/pool/lifecycle.c \
-	src/pool/list.c \
+	src/pool/jobs.c src/pool/jobs.h \
+	src/pool/leftovers.c src/pool/leftovers.h \
+	src/pool/list.c src/pool/list.h \
+	src/pool/member.h \
+	src/pool/needs.c src/pool/needs.h \
+	src/pool/parts.h \
 	src/pool/pool.c src/pool/pool.h \
 	src/pool/pools.c src/pool/pools.h \
-	src/pool/private.h \
+	src/pool/roster.c src/pool/roster.h \
 	src/pool/sandbox.c src/pool/sandbox.h \
-	src/pool/snapshots.c \
-	src/pool/ttls.c src/pool/ttls.h
+	src/pool/snapshots.c src/pool/snapshots.h \
+	src/pool/stop.c src/pool/stop.h \
+	src/pool/tombstones.c src/pool/tombstones.h \
+	src/pool/ttls.c src/pool/ttls.h \
+	src/pool/verbs.c

@@ -1,86 +1,8 @@
-/* What a pool needs, and the JSON of info, .info, stats and snapshots. */
-#include "pool/private.h"
+/* The JSON of info, .info, stats and snapshots. */
+#include "pool/parts.h"
+#include "pool/pool.h"
 
 #define INFO_PATIENCE DFS_SECONDS (3)
-#define ACCESS "access to the provider"
-
-/* Whether trying again cannot help, as when the provider refuses the key. */
-static gboolean
-is_verdict (const GError *failure)
-{
-  return dfs_error_is (failure, DFS_ERROR_DENIED) || dfs_error_is (failure, DFS_ERROR_CONFIG)
-         || dfs_error_is (failure, DFS_ERROR_INVALID_REQUEST);
-}
-
-static gboolean
-all_met (GPtrArray *requirements)
-{
-  for (guint i = 0; i < requirements->len; i++)
-    if (!((DfsRequirement *) requirements->pdata[i])->met)
-      return FALSE;
-  return TRUE;
-}
-
-static void
-add_missing (json_object *missing, const char *what, const char *detail, const char *remedy)
-{
-  json_object *lack = json_object_new_object ();
-  dfs_json_set_string (lack, "what", what);
-  dfs_json_set_string (lack, "detail", detail);
-  dfs_json_set_string (lack, "remedy", remedy);
-  json_object_array_add (missing, lack);
-}
-
-GPtrArray *
-dfs_pool_check (DfsPool *self, gint64 patience, GError **out_unreachable)
-{
-  GPtrArray *requirements = dfs_provider_check (self->provider);
-  json_object *missing = json_object_new_array ();
-  for (guint i = 0; i < requirements->len; i++)
-    {
-      const DfsRequirement *need = requirements->pdata[i];
-      if (!need->met)
-        add_missing (missing, need->what, need->detail, need->remedy);
-    }
-  g_mutex_lock (&self->lock);
-  json_object_put (self->missing);
-  self->missing = missing;
-  g_mutex_unlock (&self->lock);
-  if (!all_met (requirements))
-    return requirements;
-
-  g_autoptr (GError) failure = NULL;
-  if (dfs_fetcher_ensure (self->sandbox_fetcher, patience, self->closing, &failure))
-    dfs_requirements_add (requirements, ACCESS, TRUE, "it lists the sandboxes", NULL);
-  else if (is_verdict (failure))
-    dfs_requirements_add (requirements, ACCESS, FALSE, failure->message,
-                          dfs_error_remedy (failure));
-  else
-    dfs_propagate (out_unreachable, &failure);
-  return requirements;
-}
-
-static json_object *
-describe_missing (DfsPool *self)
-{
-  json_object *missing = NULL;
-  g_mutex_lock (&self->lock);
-  if (self->missing == NULL || json_object_deep_copy (self->missing, &missing, NULL) != 0)
-    missing = json_object_new_array ();
-  g_mutex_unlock (&self->lock);
-
-  g_autoptr (GError) failure = dfs_fetcher_dup_failure (self->sandbox_fetcher);
-  if (json_object_array_length (missing) == 0 && is_verdict (failure))
-    add_missing (missing, ACCESS, failure->message, dfs_error_remedy (failure));
-  return missing;
-}
-
-gboolean
-dfs_pool_lacks_something (DfsPool *self)
-{
-  g_autoptr (json_object) missing = describe_missing (self);
-  return json_object_array_length (missing) > 0;
-}
 
 static void
 set_limit (json_object *limits, const char *key, guint64 value)
@@ -102,11 +24,11 @@ dfs_pool_describe (DfsPool *self)
     { "isolation", DFS_CAN_ISOLATE }, { "expiry", DFS_CAN_EXPIRE },
     { "transfer", DFS_CAN_TRANSFER },
   };
-  const DfsProvider *provider = self->provider;
+  const DfsProvider *provider = dfs_pool_get_provider (self);
   const DfsPoolConfig *config = provider->config;
   json_object *info = json_object_new_object ();
   dfs_json_set_string (info, "name", config->name);
-  dfs_json_set_string (info, "adapter", self->adapter->name);
+  dfs_json_set_string (info, "adapter", provider->adapter->name);
   dfs_json_set_string (info, "trust", config->trust == DFS_TRUST_PRIVATE ? "private" : "external");
   dfs_json_set_string (info, "installation", config->installation);
   dfs_json_set_string (info, "isolation", provider->isolation);
@@ -129,28 +51,9 @@ dfs_pool_describe (DfsPool *self)
   set_limit (limits, "ttl", config->ttl);
   set_limit (limits, "exec_timeout", config->exec_timeout);
   set_limit (limits, "kept_output_bytes", DFS_JOB_KEPT_BYTES);
-  json_object_object_add (info, "missing", describe_missing (self));
+  json_object_object_add (info, "missing",
+                          dfs_needs_describe_missing (dfs_pool_get_parts (self)->needs));
   return info;
-}
-
-DfsCacheStatus
-dfs_pool_get_cache_status (DfsPool *self)
-{
-  DfsCacheStatus sum = { .timeout =
-                             self->cache_options != NULL ? self->cache_options->timeout : 0 };
-  g_autoptr (GPtrArray) sandboxes = dfs_pool_peek (self);
-  for (guint i = 0; i < sandboxes->len; i++)
-    {
-      DfsCacheStatus status = dfs_sandbox_get_cache_status (sandboxes->pdata[i]);
-      sum.pending_bytes += status.pending_bytes;
-      sum.pending_changes += status.pending_changes;
-      sum.refused_changes += status.refused_changes;
-      sum.timeout = MAX (sum.timeout, status.timeout);
-    }
-  /* A journal that waits for the provider holds at least one change. */
-  DFS_LOCK (&self->lock);
-  sum.pending_changes += self->leftovers->len;
-  return sum;
 }
 
 static void
@@ -164,7 +67,7 @@ set_pending (json_object *object, const DfsCacheStatus *status)
 json_object *
 dfs_pool_describe_stats (DfsPool *self)
 {
-  DfsStats *counts = &self->provider->stats;
+  DfsStats *counts = &dfs_pool_get_provider (self)->stats;
   json_object *stats = json_object_new_object ();
   dfs_json_set_int (stats, "requests", counts->requests);
   dfs_json_set_int (stats, "retries", counts->retries);
@@ -187,7 +90,8 @@ json_object *
 dfs_pool_describe_snapshot (DfsPool *self, const char *name, GCancellable *cancellable,
                             GError **error)
 {
-  g_autoptr (DfsSnapshotInfo) info = dfs_pool_find_snapshot (self, name, cancellable, error);
+  g_autoptr (DfsSnapshotInfo) info =
+      dfs_snapshots_find (dfs_pool_get_parts (self)->snapshots, name, cancellable, error);
   if (info == NULL)
     return NULL;
   json_object *snapshot = json_object_new_object ();
@@ -214,23 +118,26 @@ add_job (gpointer data, gpointer array)
 json_object *
 dfs_sandbox_describe (DfsSandbox *self, GCancellable *cancellable, GError **error)
 {
-  /* During an outage, what is pending is just what people want to know. */
+  const DfsPoolContext *context = dfs_sandbox_get_context (self);
+  DfsLifecycle *lifecycle = dfs_sandbox_get_lifecycle (self);
+  /* An outage does not fail this: it is when people most want to see what is pending. */
   g_autoptr (GError) failure = NULL;
   gboolean fresh =
-      dfs_gate_is_held (self->gate)
-      || dfs_fetcher_ensure (self->pool->sandbox_fetcher, INFO_PATIENCE, cancellable, &failure);
+      dfs_lifecycle_get_standing (lifecycle).pinned
+      || dfs_fetcher_ensure (context->sandbox_list, INFO_PATIENCE, cancellable, &failure);
   if (dfs_error_is (failure, DFS_ERROR_WOULD_BLOCK) || dfs_error_is_cancelled (failure))
     {
       dfs_propagate (error, &failure);
       return NULL;
     }
-  g_autoptr (GPtrArray) jobs = dfs_sandbox_list_jobs (self, fresh, cancellable, error);
+  g_autoptr (GPtrArray) jobs =
+      dfs_jobs_list (dfs_sandbox_get_jobs (self), fresh, cancellable, error);
   g_autoptr (DfsSandboxInfo) info = dfs_sandbox_peek_info (self);
-  if (jobs == NULL || (info->state == DFS_STATE_GONE && !dfs_gate_check_state (self->gate, error)))
+  if (jobs == NULL || (info->state == DFS_STATE_GONE && !dfs_lifecycle_check (lifecycle, error)))
     return NULL;
 
-  const DfsProvider *provider = self->pool->provider;
-  g_autoptr (DfsProbe) probe = dfs_remote_peek_probe (self->remote);
+  const DfsProvider *provider = context->provider;
+  g_autoptr (DfsProbe) probe = dfs_remote_peek_probe (dfs_sandbox_get_remote (self));
   json_object *object = json_object_new_object ();
   dfs_json_set_string (object, "name", info->name);
   dfs_json_set_string (object, "pool", provider->config->name);

@@ -1,5 +1,6 @@
-/* Warns before things expire, and deletes a sandbox at the TTL that a user gave it. */
-#include "pool/private.h"
+#include "pool/expiry.h"
+
+#include "base/report.h"
 
 #define NEVER G_MAXINT64
 
@@ -11,19 +12,89 @@ enum
   LONGEST_SLEEP_SECONDS = 3600, /* our timers stand still while the machine is suspended */
 };
 
+/* What has been done about one sandbox's or snapshot's expiry. Times are Unix seconds. */
+typedef struct
+{
+  gint64 warned;        /* the expiry that errors has warned of */
+  gint64 spared;        /* an expiry that is not ours to enforce */
+  gint64 next_deletion; /* no attempt before this; NEVER during one */
+  guint round;          /* the last that saw it */
+} Watch;
+
+struct DfsExpiry
+{
+  const DfsPoolContext *context;
+  DfsRoster *roster;
+  DfsSnapshots *snapshots;
+  DfsTtls *ttls;
+
+  GMutex lock; /* for all that follows */
+  GCond woken;
+  GHashTable *watches; /* "sandbox ID" or "snapshot ID" to Watch */
+  guint round;
+};
+
+typedef struct
+{
+  DfsExpiry *timer;
+  DfsSandbox *sandbox;
+} Deletion;
+
+DfsExpiry *
+dfs_expiry_new (DfsRoster *roster, DfsSnapshots *snapshots, DfsTtls *ttls)
+{
+  DfsExpiry *self = g_new (DfsExpiry, 1);
+  *self = (DfsExpiry){ dfs_roster_get_context (roster), roster, snapshots, ttls,
+                       .watches = g_hash_table_new_full (g_str_hash, g_str_equal, g_free, g_free) };
+  g_mutex_init (&self->lock);
+  g_cond_init (&self->woken);
+  return self;
+}
+
+void
+dfs_expiry_free (DfsExpiry *self)
+{
+  g_hash_table_unref (self->watches);
+  g_mutex_clear (&self->lock);
+  g_cond_clear (&self->woken);
+  g_free (self);
+}
+
+void
+dfs_expiry_wake (DfsExpiry *self)
+{
+  DFS_LOCK (&self->lock);
+  g_cond_signal (&self->woken);
+}
+
 static gint64
 unix_now (void)
 {
   return g_get_real_time () / G_USEC_PER_SEC;
 }
 
+static Watch *
+find_watch (DfsExpiry *self, const char *noun, const char *id)
+{
+  DFS_ASSERT_LOCKED (&self->lock);
+  g_autofree char *key = g_strconcat (noun, " ", id, NULL);
+  Watch *watch = g_hash_table_lookup (self->watches, key);
+  if (watch == NULL)
+    {
+      watch = g_new0 (Watch, 1);
+      g_hash_table_insert (self->watches, g_steal_pointer (&key), watch);
+    }
+  watch->round = self->round;
+  return watch;
+}
+
 /* The provider's clock may be behind ours, so both must agree. */
 static gint64
-deletion_time (DfsPool *self, const DfsSandboxInfo *info)
+deletion_time (DfsExpiry *self, const DfsSandboxInfo *info)
 {
   if (info->expires == 0)
     return NEVER;
-  if ((self->provider->capabilities & DFS_CAN_EXPIRE) == 0)
+  if (!dfs_context_can (self->context, DFS_CAN_EXPIRE))
     return info->expires;
   gint64 end = dfs_ttls_get_end (self->ttls, info->id);
   return end != 0 ? MAX (info->expires, end) : NEVER;
@@ -32,26 +103,39 @@ deletion_time (DfsPool *self, const DfsSandboxInfo *info)
 static void
 delete_if_due (gpointer data, GCancellable *cancellable)
 {
-  g_autoptr (DfsSandbox) sandbox = data;
-  DfsPool *self = sandbox->pool;
-  g_autofree char *id = dfs_gate_dup_id (sandbox->gate);
+  g_autofree Deletion *deletion = data;
+  g_autoptr (DfsSandbox) sandbox = deletion->sandbox;
+  DfsExpiry *self = deletion->timer;
+  g_autofree char *id = dfs_sandbox_dup_id (sandbox);
   /* Another mount may have moved the expiry. */
-  g_autoptr (DfsSandboxInfo) info = dfs_pool_ask (self, id, cancellable, NULL);
+  g_autoptr (DfsSandboxInfo) info = dfs_context_ask (self->context, id, cancellable, NULL);
   gboolean gone = info != NULL && info->state == DFS_STATE_GONE;
   gboolean moved = info != NULL && !gone && deletion_time (self, info) > unix_now ();
   if (moved)
-    dfs_gate_set_details (sandbox->gate, info);
-  else if (info != NULL && dfs_sandbox_destroy (sandbox, cancellable, NULL))
+    dfs_lifecycle_set_details (dfs_sandbox_get_lifecycle (sandbox), info);
+  else if (info != NULL && dfs_roster_destroy (self->roster, sandbox, cancellable, NULL))
     {
       g_autoptr (GError) notice = NULL;
       dfs_fail (&notice, DFS_ERROR_NOT_FOUND, "Give the next one a longer ttl if you need it",
                 "The sandbox reached its TTL and was deleted");
-      dfs_report (dfs_pool_get_name (self), dfs_sandbox_get_name (sandbox), notice);
+      dfs_report (self->context->name, dfs_sandbox_get_name (sandbox), notice);
     }
 
   DFS_LOCK (&self->lock);
-  sandbox->next_deletion = moved ? 0 : unix_now () + RETRY_SECONDS;
-  g_cond_broadcast (&self->changed);
+  find_watch (self, "sandbox", id)->next_deletion = moved ? 0 : unix_now () + RETRY_SECONDS;
+  g_cond_signal (&self->woken);
+}
+
+static gboolean
+start_deletion (DfsExpiry *self, DfsSandbox *sandbox)
+{
+  Deletion *deletion = g_new (Deletion, 1);
+  *deletion = (Deletion){ self, dfs_sandbox_ref (sandbox) };
+  if (dfs_task_group_spawn (self->context->tasks, delete_if_due, deletion, NULL))
+    return TRUE;
+  dfs_sandbox_unref (sandbox);
+  g_free (deletion);
+  return FALSE;
 }
 
 static gint64
@@ -61,7 +145,7 @@ warning_time (gint64 created, gint64 expires)
 }
 
 static void
-warn (DfsPool *self, const char *sandbox, const char *what, gint64 expires, const char *remedy)
+warn (DfsExpiry *self, const char *sandbox, const char *what, gint64 expires, const char *remedy)
 {
   g_autoptr (GDateTime) time = g_date_time_new_from_unix_utc (expires);
   if (time == NULL || expires < unix_now ())
@@ -69,103 +153,105 @@ warn (DfsPool *self, const char *sandbox, const char *what, gint64 expires, cons
   g_autofree char *when = g_date_time_format_iso8601 (time);
   g_autoptr (GError) warning = NULL;
   dfs_fail (&warning, DFS_ERROR_NOT_FOUND, remedy, "%s expires at %s", what, when);
-  dfs_report (dfs_pool_get_name (self), sandbox, warning);
+  dfs_report (self->context->name, sandbox, warning);
 }
 
 /* Both of these do what is due, and return when to look again. */
 
 static gint64
-tend_sandbox (DfsPool *self, DfsSandbox *sandbox, gint64 now)
+tend_sandbox (DfsExpiry *self, DfsSandbox *sandbox, gint64 now)
 {
-  g_autoptr (DfsSandboxInfo) info = dfs_gate_dup_info (sandbox->gate);
-  if (info->expires == 0 || info->id == NULL || info->state == DFS_STATE_GONE
-      || info->expires == sandbox->spared_expiry)
+  g_autoptr (DfsSandboxInfo) info = dfs_sandbox_peek_info (sandbox);
+  if (info->expires == 0 || info->id == NULL)
+    return NEVER;
+  Watch *watch = find_watch (self, "sandbox", info->id);
+  if (info->expires == watch->spared)
     return NEVER;
   gint64 warning = warning_time (info->created, info->expires);
   if (now < warning)
     return warning;
-  if (sandbox->warned_expiry != info->expires)
+  if (watch->warned != info->expires)
     warn (self, info->name, "The sandbox", info->expires,
-          (self->provider->capabilities & DFS_CAN_MOVE_TTL) != 0
+          dfs_context_can (self->context, DFS_CAN_MOVE_TTL)
               ? "Write 'ttl SECONDS' to its ctl to keep it"
               : "Fork it, make a snapshot, or copy its files out");
-  sandbox->warned_expiry = info->expires;
+  watch->warned = info->expires;
   if (now < info->expires)
     return info->expires;
 
   gint64 due = deletion_time (self, info);
   if (due == NEVER)
-    sandbox->spared_expiry = info->expires;
-  due = MAX (due, sandbox->next_deletion);
+    watch->spared = info->expires;
+  due = MAX (due, watch->next_deletion);
   if (now < due)
     return due;
-  sandbox->next_deletion = NEVER;
-  if (!dfs_task_group_spawn (self->tasks, delete_if_due, dfs_sandbox_ref (sandbox), NULL))
-    {
-      sandbox->next_deletion = now + RETRY_SECONDS;
-      dfs_sandbox_unref (sandbox);
-    }
-  return sandbox->next_deletion;
+  watch->next_deletion = start_deletion (self, sandbox) ? NEVER : now + RETRY_SECONDS;
+  return watch->next_deletion;
 }
 
 static gint64
-tend_snapshot (DfsPool *self, DfsSnapshotEntry *entry, gint64 now)
+tend_snapshot (DfsExpiry *self, const DfsSnapshotInfo *info, gint64 now)
 {
-  if (entry->info == NULL || entry->info->expires == 0 || entry->warned)
+  Watch *watch = find_watch (self, "snapshot", info->id);
+  if (info->expires == 0 || watch->warned != 0)
     return NEVER;
-  gint64 warning = warning_time (entry->info->created, entry->info->expires);
+  gint64 warning = warning_time (info->created, info->expires);
   if (now < warning)
     return warning;
-  g_autofree char *what = g_strconcat ("Snapshot ", entry->info->name, NULL);
-  warn (self, NULL, what, entry->info->expires,
+  g_autofree char *what = g_strconcat ("Snapshot ", info->name, NULL);
+  warn (self, NULL, what, info->expires,
         "Create a sandbox from it and make a new snapshot of that");
-  entry->warned = TRUE;
+  watch->warned = info->expires;
   return NEVER;
 }
 
-static gint64
-tend_all (DfsPool *self)
+static gboolean
+was_not_seen (gpointer key G_GNUC_UNUSED, gpointer watch, gpointer timer)
 {
+  return ((Watch *) watch)->round != ((DfsExpiry *) timer)->round;
+}
+
+static gint64
+tend_all (DfsExpiry *self)
+{
+  DFS_ASSERT_LOCKED (&self->lock);
   gint64 now = unix_now ();
   gint64 next = NEVER;
-  GHashTableIter iter;
-  gpointer item;
-  g_hash_table_iter_init (&iter, self->sandboxes);
-  while (g_hash_table_iter_next (&iter, NULL, &item))
+  self->round++;
+  g_autoptr (GPtrArray) sandboxes = dfs_roster_peek (self->roster);
+  for (guint i = 0; i < sandboxes->len; i++)
     {
-      gint64 time = tend_sandbox (self, item, now);
+      gint64 time = tend_sandbox (self, sandboxes->pdata[i], now);
       next = MIN (next, time);
     }
-  g_hash_table_iter_init (&iter, self->snapshots);
-  while (g_hash_table_iter_next (&iter, NULL, &item))
+  g_autoptr (GPtrArray) snapshots = dfs_snapshots_peek (self->snapshots);
+  for (guint i = 0; i < snapshots->len; i++)
     {
-      gint64 time = tend_snapshot (self, item, now);
+      gint64 time = tend_snapshot (self, snapshots->pdata[i], now);
       next = MIN (next, time);
     }
+  g_hash_table_foreach_remove (self->watches, was_not_seen, self);
   return next == NEVER ? NEVER : MIN (next, now + LONGEST_SLEEP_SECONDS);
 }
 
 static void
-wake (GCancellable *cancellable G_GNUC_UNUSED, gpointer pool)
+run_timer (gpointer data, GCancellable *cancellable)
 {
-  dfs_pool_wake (pool);
-}
-
-void
-dfs_pool_watch_expiry (gpointer pool, GCancellable *cancellable)
-{
-  DfsPool *self = pool;
-  gulong handler = g_cancellable_connect (cancellable, G_CALLBACK (wake), self, NULL);
-  g_mutex_lock (&self->lock);
-  while (!g_cancellable_is_cancelled (cancellable))
+  DfsExpiry *self = data;
+  DFS_LOCK (&self->lock);
+  gint64 deadline;
+  do
     {
       gint64 next = tend_all (self);
-      if (next == NEVER)
-        g_cond_wait (&self->changed, &self->lock);
-      else
-        g_cond_wait_until (&self->changed, &self->lock,
-                           g_get_monotonic_time () + DFS_SECONDS (next) - g_get_real_time ());
+      deadline = next == NEVER ? DFS_FOREVER
+                               : g_get_monotonic_time () + DFS_SECONDS (next) - g_get_real_time ();
     }
-  g_mutex_unlock (&self->lock);
-  g_cancellable_disconnect (cancellable, handler);
+  while (dfs_cond_wait (&self->woken, &self->lock, deadline, cancellable, NULL));
+}
+
+gboolean
+dfs_expiry_start (DfsExpiry *self, GError **error)
+{
+  dfs_ttls_tidy (self->ttls);
+  return dfs_task_group_spawn (self->context->tasks, run_timer, self, error);
 }

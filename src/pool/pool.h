@@ -37,6 +37,8 @@ GPtrArray *dfs_pool_check (DfsPool *self, gint64 patience, GError **out_unreacha
 
 /* Returns: (transfer full): the .info file */
 json_object *dfs_pool_describe (DfsPool *self);
+/* Returns: (transfer full): its member of the stats file */
+json_object *dfs_pool_describe_stats (DfsPool *self);
 
 /* Returns: (transfer full) (element-type DfsSandbox): sorted by name, and at most 5 s old */
 GPtrArray *dfs_pool_list (DfsPool *self, GCancellable *cancellable, GError **error);

@@ -1,6 +1,7 @@
 #include "pool/pools.h"
 
-#include "pool/private.h"
+#include "base/report.h"
+#include "pool/parts.h"
 
 #define CHECK_PATIENCE DFS_SECONDS (3)
 #define FLUSH_PAUSE DFS_MILLISECONDS (500)
@@ -60,6 +61,12 @@ has_changes (DfsPool *pool)
   return dfs_pool_get_cache_status (pool).pending_changes > 0;
 }
 
+static gboolean
+has_all_it_needs (DfsPool *pool)
+{
+  return dfs_needs_are_met (dfs_pool_get_parts (pool)->needs);
+}
+
 static void
 close_all (GPtrArray *pools)
 {
@@ -77,7 +84,7 @@ run_check (gpointer data, GCancellable *cancellable G_GNUC_UNUSED)
 static void
 append_lacks (GString *problems, const Check *check)
 {
-  const DfsPoolConfig *config = check->pool->provider->config;
+  const DfsPoolConfig *config = dfs_pool_get_provider (check->pool)->config;
   for (guint i = 0; i < check->requirements->len; i++)
     {
       const DfsRequirement *need = check->requirements->pdata[i];
@@ -124,7 +131,8 @@ is_served (DfsPools *self, const DfsPoolConfig *config)
 static gboolean
 can_stay (DfsPool *pool, const DfsPoolConfig *wanted)
 {
-  return dfs_pool_config_equal (pool->provider->config, wanted) && !dfs_pool_lacks_something (pool);
+  return dfs_pool_config_equal (dfs_pool_get_provider (pool)->config, wanted)
+         && has_all_it_needs (pool);
 }
 
 static gboolean
@@ -183,7 +191,7 @@ take_leftovers (DfsPools *self, GPtrArray *added)
 {
   GPtrArray *leftovers = self->unclaimed;
   for (guint i = 0; i < added->len; i++)
-    dfs_pool_take_leftovers (added->pdata[i], leftovers);
+    dfs_leftovers_claim (dfs_pool_get_parts (added->pdata[i])->leftovers, leftovers);
   for (guint i = 0; i < leftovers->len; i++)
     {
       const DfsLeftover *leftover = leftovers->pdata[i];
@@ -214,7 +222,7 @@ dfs_pools_new (const DfsPoolsOptions *options, GError **error)
   g_mutex_init (&self->change_lock);
   g_mutex_init (&self->lock);
   self->pools = new_pool_array ();
-  self->unclaimed = dfs_leftovers_new ();
+  self->unclaimed = dfs_leftover_array_new ();
 
   GPtrArray *pools = load (self, self->pools, error);
   if (pools == NULL)
@@ -226,7 +234,7 @@ dfs_pools_new (const DfsPoolsOptions *options, GError **error)
       /* Only now: once a cache has a journal open, nothing else may read it. */
       g_autoptr (GPtrArray) found = dfs_cache_find_leftovers (self->state_dir);
       for (guint i = 0; i < found->len; i++)
-        dfs_leftovers_add (self->unclaimed, found->pdata[i]);
+        dfs_leftover_array_add (self->unclaimed, found->pdata[i]);
     }
   take_leftovers (self, pools);
   return g_steal_pointer (&self);
@@ -263,8 +271,8 @@ flush (GPtrArray *pools)
   for (guint i = 0; i < pools->len; i++)
     {
       DfsPool *pool = pools->pdata[i];
-      patience = pool->provider->retry_timeout;
-      g_autoptr (GPtrArray) sandboxes = dfs_pool_peek (pool);
+      patience = dfs_pool_get_provider (pool)->retry_timeout;
+      g_autoptr (GPtrArray) sandboxes = dfs_roster_peek (dfs_pool_get_parts (pool)->roster);
       for (guint j = 0; j < sandboxes->len; j++)
         if (dfs_sandbox_get_cache_status (sandboxes->pdata[j]).pending_changes > 0
             && !dfs_task_group_spawn (tasks, run_flush, dfs_sandbox_ref (sandboxes->pdata[j]),
@@ -290,7 +298,7 @@ reload (DfsPools *self, GError **error)
   g_autoptr (GPtrArray) removed = subtract (old, pools);
   DfsPool *unsent = flush (removed);
   /* A journal outlives its pool, so one that cannot work as it is may go regardless. */
-  if (unsent != NULL && !dfs_pool_lacks_something (unsent))
+  if (unsent != NULL && has_all_it_needs (unsent))
     {
       close_all (added);
       return dfs_fail (error, DFS_ERROR_INVALID_STATE, "Send SIGHUP again once they have landed",
@@ -300,7 +308,7 @@ reload (DfsPools *self, GError **error)
   /* A change made since the flush is in a journal, which must be closed before it is taken up. */
   close_all (removed);
   for (guint i = 0; i < removed->len; i++)
-    dfs_pool_return_leftovers (removed->pdata[i], self->unclaimed);
+    dfs_leftovers_return (dfs_pool_get_parts (removed->pdata[i])->leftovers, self->unclaimed);
   take_leftovers (self, added);
   DFS_LOCK (&self->lock);
   g_ptr_array_unref (self->pools);
@@ -325,7 +333,7 @@ dfs_pools_detach_jobs (DfsPools *self)
 {
   g_autoptr (GPtrArray) pools = dfs_pools_list (self);
   for (guint i = 0; i < pools->len; i++)
-    g_cancellable_cancel (((DfsPool *) pools->pdata[i])->detach_jobs);
+    g_cancellable_cancel (dfs_pool_get_parts (pools->pdata[i])->context->detach_jobs);
 }
 
 gboolean

@@ -1,18 +1,33 @@
-#include "pool/private.h"
+#include "pool/member.h"
+
+struct DfsSandbox
+{
+  const DfsPoolContext *context;
+  DfsGate *gate;
+  DfsLifecycle *lifecycle; /* the gate's */
+  DfsRemote *remote;
+  DfsJobs *jobs;
+  guint64 serial;
+
+  GMutex lock;     /* for all that follows */
+  DfsCache *cache; /* NULL until its first use, and after the close */
+  gboolean cache_closed;
+};
 
 DfsSandbox *
-dfs_sandbox_new (DfsPool *pool, const DfsSandboxInfo *info, DfsGoneFunc gone)
+dfs_sandbox_new (const DfsPoolContext *context, const DfsSandboxInfo *info, DfsGoneFunc gone,
+                 gpointer data)
 {
   static atomic_ullong last_serial;
   DfsSandbox *self = g_atomic_rc_box_new0 (DfsSandbox);
-  self->pool = dfs_pool_ref (pool);
-  self->gate = dfs_gate_new (pool->provider, info, gone, pool);
+  context->ref_pool (context->pool);
+  self->context = context;
+  self->gate = dfs_gate_new (context->provider, info, gone, data);
+  self->lifecycle = dfs_gate_get_lifecycle (self->gate);
   self->remote = dfs_remote_new (self->gate);
-  self->runner = dfs_runner_new (self->remote);
+  self->jobs = dfs_jobs_new (self->remote);
   self->serial = ++last_serial;
-  self->jobs = g_ptr_array_new_with_free_func ((GDestroyNotify) dfs_job_unref);
   g_mutex_init (&self->lock);
-  g_cond_init (&self->changed);
   return self;
 }
 
@@ -26,16 +41,11 @@ static void
 sandbox_clear (gpointer data)
 {
   DfsSandbox *self = data;
-  g_clear_pointer (&self->last_job, dfs_job_unref);
-  g_clear_pointer (&self->other_jobs, g_ptr_array_unref);
-  g_ptr_array_unref (self->jobs);
-  g_clear_error (&self->start_failure);
-  dfs_runner_free (self->runner);
+  dfs_jobs_free (self->jobs);
   dfs_remote_unref (self->remote);
   dfs_gate_unref (self->gate);
-  dfs_pool_unref (self->pool);
+  self->context->unref_pool (self->context->pool);
   g_mutex_clear (&self->lock);
-  g_cond_clear (&self->changed);
 }
 
 void
@@ -44,25 +54,24 @@ dfs_sandbox_unref (DfsSandbox *self)
   g_atomic_rc_box_release_full (self, sandbox_clear);
 }
 
-void
+gboolean
 dfs_sandbox_close (DfsSandbox *self)
 {
   g_mutex_lock (&self->lock);
-  self->closed = TRUE;
+  self->cache_closed = TRUE;
   g_autoptr (DfsCache) cache = g_steal_pointer (&self->cache);
-  DfsCloseMode mode = DFS_CLOSE_KEEP;
-  if (dfs_gate_get_state (self->gate) == DFS_STATE_GONE)
-    mode = self->deleting ? DFS_CLOSE_DISCARD : DFS_CLOSE_RESCUE;
-  g_cond_broadcast (&self->changed);
   g_mutex_unlock (&self->lock);
 
+  DfsStanding standing = dfs_lifecycle_get_standing (self->lifecycle);
+  DfsCloseMode mode = DFS_CLOSE_KEEP;
+  if (standing.state == DFS_STATE_GONE)
+    mode = standing.deleting ? DFS_CLOSE_DISCARD : DFS_CLOSE_RESCUE;
+  gboolean kept =
+      cache != NULL && mode == DFS_CLOSE_KEEP && dfs_cache_get_status (cache).pending_changes > 0;
   if (cache != NULL)
-    {
-      if (mode == DFS_CLOSE_KEEP && dfs_cache_get_status (cache).pending_changes > 0)
-        dfs_pool_note_leftover (self->pool, self);
-      dfs_cache_close (cache, mode);
-    }
+    dfs_cache_close (cache, mode);
   dfs_gate_close (self->gate);
+  return kept;
 }
 
 const char *
@@ -74,7 +83,31 @@ dfs_sandbox_get_name (DfsSandbox *self)
 DfsPool *
 dfs_sandbox_get_pool (DfsSandbox *self)
 {
-  return self->pool;
+  return self->context->pool;
+}
+
+const DfsPoolContext *
+dfs_sandbox_get_context (DfsSandbox *self)
+{
+  return self->context;
+}
+
+DfsGate *
+dfs_sandbox_get_gate (DfsSandbox *self)
+{
+  return self->gate;
+}
+
+DfsLifecycle *
+dfs_sandbox_get_lifecycle (DfsSandbox *self)
+{
+  return self->lifecycle;
+}
+
+DfsJobs *
+dfs_sandbox_get_jobs (DfsSandbox *self)
+{
+  return self->jobs;
 }
 
 DfsRemote *
@@ -89,35 +122,38 @@ dfs_sandbox_get_serial (DfsSandbox *self)
   return self->serial;
 }
 
-/* The gate opens a little early, for our own first commands. */
-static DfsState
-shown_state (DfsSandbox *self, DfsState state)
+char *
+dfs_sandbox_dup_id (DfsSandbox *self)
 {
-  return self->starting && state == DFS_STATE_RUNNING ? DFS_STATE_PROVISIONING : state;
+  return dfs_lifecycle_dup_id (self->lifecycle);
 }
 
 DfsState
 dfs_sandbox_peek_state (DfsSandbox *self)
 {
-  DFS_LOCK (&self->lock);
-  return shown_state (self, dfs_gate_get_state (self->gate));
+  return dfs_lifecycle_get_state (self->lifecycle);
 }
 
 DfsSandboxInfo *
 dfs_sandbox_peek_info (DfsSandbox *self)
 {
-  DFS_LOCK (&self->lock);
-  DfsSandboxInfo *info = dfs_gate_dup_info (self->gate);
-  info->state = shown_state (self, info->state);
-  return info;
+  return dfs_lifecycle_dup_info (self->lifecycle);
+}
+
+gboolean
+dfs_sandbox_fail (DfsSandbox *self, GError **failure, GError **error)
+{
+  if (dfs_error_is (*failure, DFS_ERROR_NOT_FOUND))
+    dfs_fetcher_expire (self->context->sandbox_list);
+  return dfs_context_fail (self->context, dfs_sandbox_get_name (self), failure, error);
 }
 
 gboolean
 dfs_sandbox_get_state (DfsSandbox *self, DfsState *out_state, GCancellable *cancellable,
                        GError **error)
 {
-  if (!dfs_gate_is_held (self->gate)
-      && !dfs_fetcher_ensure (self->pool->sandbox_fetcher, DFS_FOREVER, cancellable, error))
+  if (!dfs_lifecycle_get_standing (self->lifecycle).pinned
+      && !dfs_fetcher_ensure (self->context->sandbox_list, DFS_FOREVER, cancellable, error))
     return FALSE;
   *out_state = dfs_sandbox_peek_state (self);
   return *out_state != DFS_STATE_GONE || dfs_gate_check_state (self->gate, error);
@@ -127,51 +163,59 @@ dfs_sandbox_get_state (DfsSandbox *self, DfsState *out_state, GCancellable *canc
 static gboolean
 may_have_recovered (DfsSandbox *self)
 {
-  DfsState state = dfs_gate_get_state (self->gate);
-  return (state == DFS_STATE_PAUSED || state == DFS_STATE_ERROR) && !dfs_gate_is_held (self->gate);
+  DfsStanding standing = dfs_lifecycle_get_standing (self->lifecycle);
+  return (standing.state == DFS_STATE_PAUSED || standing.state == DFS_STATE_ERROR)
+         && !standing.pinned;
 }
 
 DfsCache *
 dfs_sandbox_ref_cache (DfsSandbox *self, GError **error)
 {
   if (may_have_recovered (self))
-    dfs_fetcher_nudge (self->pool->sandbox_fetcher);
+    dfs_fetcher_nudge (self->context->sandbox_list);
 
   DFS_LOCK (&self->lock);
-  if (self->pool->cache_options == NULL)
+  if (self->context->cache_options == NULL)
     dfs_fail (error, DFS_ERROR_UNSUPPORTED, "Use a mount", "This program caches no files");
-  else if (dfs_gate_get_state (self->gate) == DFS_STATE_GONE)
+  else if (dfs_sandbox_peek_state (self) == DFS_STATE_GONE)
     dfs_gate_check_state (self->gate, error);
-  else if (self->closed)
-    dfs_fail (error, DFS_ERROR_UNAVAILABLE, "Open the path again",
-              "Pool %s was unmounted or reloaded", dfs_pool_get_name (self->pool));
+  else if (self->cache_closed)
+    dfs_context_fail_closed (self->context, error);
   else
     {
       if (self->cache == NULL)
-        self->cache = dfs_cache_new (self->remote, self->pool->cache_options);
+        self->cache = dfs_cache_new (self->remote, self->context->cache_options);
       return dfs_cache_ref (self->cache);
     }
   return NULL;
 }
 
-DfsCache *
-dfs_sandbox_peek_cache (DfsSandbox *self)
+static DfsCache *
+peek_cache (DfsSandbox *self)
 {
   DFS_LOCK (&self->lock);
   return self->cache != NULL ? dfs_cache_ref (self->cache) : NULL;
 }
 
+gboolean
+dfs_sandbox_was_used (DfsSandbox *self)
+{
+  g_autoptr (DfsProbe) probe = dfs_remote_peek_probe (self->remote);
+  g_autoptr (DfsCache) cache = peek_cache (self);
+  return probe != NULL || cache != NULL;
+}
+
 DfsCacheStatus
 dfs_sandbox_get_cache_status (DfsSandbox *self)
 {
-  g_autoptr (DfsCache) cache = dfs_sandbox_peek_cache (self);
+  g_autoptr (DfsCache) cache = peek_cache (self);
   return cache != NULL ? dfs_cache_get_status (cache) : (DfsCacheStatus){ 0 };
 }
 
 static void
 tell_cache (DfsSandbox *self, void (*func) (DfsCache *cache))
 {
-  g_autoptr (DfsCache) cache = dfs_sandbox_peek_cache (self);
+  g_autoptr (DfsCache) cache = peek_cache (self);
   if (cache != NULL)
     func (cache);
 }
@@ -191,17 +235,15 @@ dfs_sandbox_discard (DfsSandbox *self)
 void
 dfs_sandbox_refresh (DfsSandbox *self)
 {
-  dfs_fetcher_expire (self->pool->sandbox_fetcher);
+  dfs_fetcher_expire (self->context->sandbox_list);
   tell_cache (self, dfs_cache_refresh);
-  DFS_LOCK (&self->lock);
-  g_clear_pointer (&self->other_jobs, g_ptr_array_unref);
-  self->next_job_list = 0;
+  dfs_jobs_forget_others (self->jobs);
 }
 
 gboolean
 dfs_sandbox_sync (DfsSandbox *self, GCancellable *cancellable, GError **error)
 {
-  if (self->pool->cache_options == NULL)
+  if (self->context->cache_options == NULL)
     return TRUE;
   /* Even a sandbox whose files were never used may have a journal from an earlier mount. */
   g_autoptr (DfsCache) cache = dfs_sandbox_ref_cache (self, error);
@@ -210,34 +252,12 @@ dfs_sandbox_sync (DfsSandbox *self, GCancellable *cancellable, GError **error)
 }
 
 gboolean
-dfs_sandbox_wait_started (DfsSandbox *self, GCancellable *cancellable, GError **error)
-{
-  DFS_LOCK (&self->lock);
-  while (self->starting && !self->closed)
-    if (!dfs_cond_wait (&self->changed, &self->lock, DFS_FOREVER, cancellable, error))
-      return FALSE;
-  if (self->start_failure == NULL)
-    return TRUE;
-
-  /* These causes say more than that the sandbox has failed. */
-  static const DfsError telling[] = { DFS_ERROR_CAPACITY, DFS_ERROR_INVALID_REQUEST,
-                                      DFS_ERROR_DENIED, DFS_ERROR_EXISTS };
-  for (gsize i = 0; i < G_N_ELEMENTS (telling); i++)
-    if (dfs_error_is (self->start_failure, telling[i]))
-      {
-        g_propagate_error (error, g_error_copy (self->start_failure));
-        return FALSE;
-      }
-  return dfs_gate_check_state (self->gate, error);
-}
-
-gboolean
 dfs_sandbox_wait_ready (DfsSandbox *self, GCancellable *cancellable, GError **error)
 {
-  if (!dfs_sandbox_wait_started (self, cancellable, error))
+  if (!dfs_lifecycle_wait_created (self->lifecycle, cancellable, error))
     return FALSE;
   if (may_have_recovered (self)
-      && !dfs_fetcher_ensure (self->pool->sandbox_fetcher, DFS_FOREVER, cancellable, error))
+      && !dfs_fetcher_ensure (self->context->sandbox_list, DFS_FOREVER, cancellable, error))
     return FALSE;
   return dfs_gate_wait_running (self->gate, cancellable, error);
 }

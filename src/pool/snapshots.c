@@ -1,5 +1,6 @@
-/* A pool's snapshots by name. */
-#include "pool/private.h"
+#include "pool/snapshots.h"
+
+#include "pool/tombstones.h"
 
 #define LONGEST_LAG DFS_SECONDS (10)
 
@@ -8,16 +9,32 @@ enum
   NAME_STEM_BYTES = 23, /* what a dash and the time leave of a name's 40 */
 };
 
-void
-dfs_snapshot_entry_free (gpointer entry)
+typedef struct
 {
-  DfsSnapshotEntry *self = entry;
+  DfsSnapshotInfo *info; /* NULL while we make it */
+  gint64 made;           /* the monotonic time at which we made it, or 0 once a list has shown it */
+} Entry;
+
+struct DfsSnapshots
+{
+  const DfsPoolContext *context;
+  DfsFetcher *fetcher;
+
+  GMutex lock;         /* for all that follows */
+  GHashTable *entries; /* name to Entry */
+  DfsTombstones *deleted;
+};
+
+static void
+entry_free (gpointer entry)
+{
+  Entry *self = entry;
   g_clear_pointer (&self->info, dfs_snapshot_info_free);
   g_free (self);
 }
 
 static gboolean
-is_ours_lately (const DfsSnapshotEntry *entry)
+is_ours_lately (const Entry *entry)
 {
   return entry->info == NULL
          || (entry->made != 0 && g_get_monotonic_time () - entry->made < LONGEST_LAG);
@@ -30,13 +47,14 @@ is_unlisted (gpointer name, gpointer entry, gpointer listed)
 }
 
 static void
-take_listed (DfsPool *self, const DfsSnapshotInfo *info)
+take_listed (DfsSnapshots *self, const DfsSnapshotInfo *info)
 {
-  DfsSnapshotEntry *entry = g_hash_table_lookup (self->snapshots, info->name);
+  DFS_ASSERT_LOCKED (&self->lock);
+  Entry *entry = g_hash_table_lookup (self->entries, info->name);
   if (entry == NULL)
     {
-      entry = g_new0 (DfsSnapshotEntry, 1);
-      g_hash_table_insert (self->snapshots, g_strdup (info->name), entry);
+      entry = g_new0 (Entry, 1);
+      g_hash_table_insert (self->entries, g_strdup (info->name), entry);
     }
   else if (entry->info == NULL
            || (is_ours_lately (entry) && strcmp (entry->info->id, info->id) != 0))
@@ -46,30 +64,60 @@ take_listed (DfsPool *self, const DfsSnapshotInfo *info)
   entry->made = 0;
 }
 
-gboolean
-dfs_pool_fetch_snapshots (gpointer pool, GCancellable *cancellable, GError **error)
+static gboolean
+fetch (gpointer data, GCancellable *cancellable, GError **error)
 {
-  DfsPool *self = pool;
+  DfsSnapshots *self = data;
   g_autoptr (GError) failure = NULL;
   g_autoptr (GPtrArray) infos =
-      (self->provider->capabilities & DFS_CAN_SNAPSHOT) != 0
-          ? self->adapter->list_snapshots (self->provider, cancellable, &failure)
+      dfs_context_can (self->context, DFS_CAN_SNAPSHOT)
+          ? self->context->adapter->list_snapshots (self->context->provider, cancellable, &failure)
           : g_ptr_array_new ();
   if (infos == NULL)
-    return dfs_pool_fail (self, NULL, &failure, error);
+    return dfs_context_fail (self->context, NULL, &failure, error);
 
   g_autoptr (GHashTable) listed = g_hash_table_new (g_str_hash, g_str_equal);
-  DFS_LOCK (&self->lock);
+  g_mutex_lock (&self->lock);
+  dfs_tombstones_prune (self->deleted);
   for (guint i = 0; i < infos->len; i++)
     {
       const DfsSnapshotInfo *info = infos->pdata[i];
-      if (dfs_name_is_valid (info->name) && !g_hash_table_contains (self->deleted, info->id)
+      if (dfs_name_is_valid (info->name) && !dfs_tombstones_contain (self->deleted, info->id)
           && g_hash_table_add (listed, info->name))
         take_listed (self, info);
     }
-  g_hash_table_foreach_remove (self->snapshots, is_unlisted, listed);
-  g_cond_broadcast (&self->changed);
+  g_hash_table_foreach_remove (self->entries, is_unlisted, listed);
+  g_mutex_unlock (&self->lock);
+  self->context->wake_timer (self->context->pool);
   return TRUE;
+}
+
+DfsSnapshots *
+dfs_snapshots_new (const DfsPoolContext *context)
+{
+  DfsSnapshots *self = g_new0 (DfsSnapshots, 1);
+  self->context = context;
+  self->fetcher = dfs_fetcher_new (context->tasks, fetch, self);
+  self->entries = g_hash_table_new_full (g_str_hash, g_str_equal, g_free, entry_free);
+  self->deleted = dfs_tombstones_new ();
+  g_mutex_init (&self->lock);
+  return self;
+}
+
+void
+dfs_snapshots_free (DfsSnapshots *self)
+{
+  dfs_fetcher_free (self->fetcher);
+  g_hash_table_unref (self->entries);
+  dfs_tombstones_free (self->deleted);
+  g_mutex_clear (&self->lock);
+  g_free (self);
+}
+
+void
+dfs_snapshots_expire (DfsSnapshots *self)
+{
+  dfs_fetcher_expire (self->fetcher);
 }
 
 static int
@@ -79,15 +127,13 @@ compare_names (gconstpointer a, gconstpointer b)
 }
 
 GPtrArray *
-dfs_pool_list_snapshots (DfsPool *self, GCancellable *cancellable, GError **error)
+dfs_snapshots_peek (DfsSnapshots *self)
 {
-  if (!dfs_fetcher_ensure (self->snapshot_fetcher, DFS_FOREVER, cancellable, error))
-    return NULL;
   GPtrArray *infos = g_ptr_array_new_with_free_func ((GDestroyNotify) dfs_snapshot_info_free);
   DFS_LOCK (&self->lock);
   GHashTableIter iter;
-  DfsSnapshotEntry *entry;
-  g_hash_table_iter_init (&iter, self->snapshots);
+  Entry *entry;
+  g_hash_table_iter_init (&iter, self->entries);
   while (g_hash_table_iter_next (&iter, NULL, (gpointer *) &entry))
     if (entry->info != NULL)
       g_ptr_array_add (infos, dfs_snapshot_info_copy (entry->info));
@@ -95,52 +141,60 @@ dfs_pool_list_snapshots (DfsPool *self, GCancellable *cancellable, GError **erro
   return infos;
 }
 
+GPtrArray *
+dfs_snapshots_list (DfsSnapshots *self, GCancellable *cancellable, GError **error)
+{
+  return dfs_fetcher_ensure (self->fetcher, DFS_FOREVER, cancellable, error)
+             ? dfs_snapshots_peek (self)
+             : NULL;
+}
+
 DfsSnapshotInfo *
-dfs_pool_find_snapshot (DfsPool *self, const char *name, GCancellable *cancellable, GError **error)
+dfs_snapshots_find (DfsSnapshots *self, const char *name, GCancellable *cancellable, GError **error)
 {
   if (dfs_name_is_valid (name)
-      && !dfs_fetcher_ensure (self->snapshot_fetcher, DFS_FOREVER, cancellable, error))
+      && !dfs_fetcher_ensure (self->fetcher, DFS_FOREVER, cancellable, error))
     return NULL;
   DFS_LOCK (&self->lock);
-  const DfsSnapshotEntry *entry = g_hash_table_lookup (self->snapshots, name);
+  const Entry *entry = g_hash_table_lookup (self->entries, name);
   if (entry != NULL && entry->info != NULL)
     return dfs_snapshot_info_copy (entry->info);
   dfs_fail (error, DFS_ERROR_NOT_FOUND, "Take a name from the pool's .snapshots",
-            "Pool %s has no snapshot '%.100s'", dfs_pool_get_name (self), name);
+            "Pool %s has no snapshot '%.100s'", self->context->name, name);
   return NULL;
 }
 
 gboolean
-dfs_pool_delete_snapshot (DfsPool *self, const char *name, GCancellable *cancellable,
-                          GError **error)
+dfs_snapshots_delete (DfsSnapshots *self, const char *name, GCancellable *cancellable,
+                      GError **error)
 {
   g_autoptr (DfsStop) stop = dfs_stop_new (cancellable, NULL, DFS_FOREVER);
-  g_autoptr (DfsSnapshotInfo) info =
-      dfs_pool_find_snapshot (self, name, dfs_stop_get (stop), error);
+  g_autoptr (DfsSnapshotInfo) info = dfs_snapshots_find (self, name, dfs_stop_get (stop), error);
   if (info == NULL)
     return FALSE;
   g_autoptr (GError) failure = NULL;
-  if (!self->adapter->delete_snapshot (self->provider, info->id, cancellable, &failure))
-    return dfs_pool_fail (self, NULL, &failure, error);
+  if (!self->context->adapter->delete_snapshot (self->context->provider, info->id, cancellable,
+                                                &failure))
+    return dfs_context_fail (self->context, NULL, &failure, error);
 
   DFS_LOCK (&self->lock);
-  dfs_pool_note_deleted (self, info->id);
-  const DfsSnapshotEntry *entry = g_hash_table_lookup (self->snapshots, name);
+  dfs_tombstones_add (self->deleted, info->id);
+  const Entry *entry = g_hash_table_lookup (self->entries, name);
   if (entry != NULL && entry->info != NULL && g_str_equal (entry->info->id, info->id))
-    g_hash_table_remove (self->snapshots, name);
+    g_hash_table_remove (self->entries, name);
   return TRUE;
 }
 
 static gboolean
-reserve (DfsPool *self, const char *name)
+reserve (DfsSnapshots *self, const char *name)
 {
   DFS_LOCK (&self->lock);
-  return !g_hash_table_contains (self->snapshots, name)
-         && g_hash_table_insert (self->snapshots, g_strdup (name), g_new0 (DfsSnapshotEntry, 1));
+  return !g_hash_table_contains (self->entries, name)
+         && g_hash_table_insert (self->entries, g_strdup (name), g_new0 (Entry, 1));
 }
 
 static char *
-reserve_default (DfsPool *self, const char *sandbox, GCancellable *cancellable, GError **error)
+reserve_default (DfsSnapshots *self, const char *sandbox, GCancellable *cancellable, GError **error)
 {
   do
     {
@@ -155,40 +209,39 @@ reserve_default (DfsPool *self, const char *sandbox, GCancellable *cancellable, 
 }
 
 char *
-dfs_pool_make_snapshot (DfsPool *self, DfsSandbox *source, const char *name, guint ttl,
-                        GCancellable *cancellable, GError **error)
+dfs_snapshots_make (DfsSnapshots *self, const DfsSandboxInfo *source, const char *name, guint ttl,
+                    GCancellable *cancellable, GError **error)
 {
   /* Another mount may have taken the name a moment ago. */
-  dfs_fetcher_expire (self->snapshot_fetcher);
-  if (!dfs_fetcher_ensure (self->snapshot_fetcher, DFS_FOREVER, cancellable, error))
+  dfs_fetcher_expire (self->fetcher);
+  if (!dfs_fetcher_ensure (self->fetcher, DFS_FOREVER, cancellable, error))
     return NULL;
   if (name != NULL && !reserve (self, name))
     {
       dfs_fail (error, DFS_ERROR_EXISTS, NULL, "Pool %s has a snapshot named %s",
-                dfs_pool_get_name (self), name);
+                self->context->name, name);
       return NULL;
     }
   g_autofree char *ours =
-      name != NULL ? g_strdup (name)
-                   : reserve_default (self, dfs_sandbox_get_name (source), cancellable, error);
+      name != NULL ? g_strdup (name) : reserve_default (self, source->name, cancellable, error);
   if (ours == NULL)
     return NULL;
 
-  g_autofree char *id = dfs_gate_dup_id (source->gate);
-  DfsSnapshotInfo *info =
-      self->adapter->snapshot (self->provider, id, ours, ttl, cancellable, error);
-  if (info == NULL)
-    dfs_fetcher_expire (self->snapshot_fetcher);
-  DFS_LOCK (&self->lock);
+  DfsSnapshotInfo *info = self->context->adapter->snapshot (self->context->provider, source->id,
+                                                            ours, ttl, cancellable, error);
   if (info == NULL)
     {
-      g_hash_table_remove (self->snapshots, ours);
+      dfs_fetcher_expire (self->fetcher);
+      DFS_LOCK (&self->lock);
+      g_hash_table_remove (self->entries, ours);
       return NULL;
     }
-  DfsSnapshotEntry *entry = g_hash_table_lookup (self->snapshots, ours);
-  *entry = (DfsSnapshotEntry){ .info = info, .made = g_get_monotonic_time () };
+  g_mutex_lock (&self->lock);
+  Entry *entry = g_hash_table_lookup (self->entries, ours);
+  *entry = (Entry){ .info = info, .made = g_get_monotonic_time () };
   /* Unlike a sandbox's, a snapshot's id may be its name, and so come again. */
-  g_hash_table_remove (self->deleted, info->id);
-  g_cond_broadcast (&self->changed);
+  dfs_tombstones_remove (self->deleted, info->id);
+  g_mutex_unlock (&self->lock);
+  self->context->wake_timer (self->context->pool);
   return g_steal_pointer (&ours);
 }

@@ -1,9 +1,15 @@
 libdifferently_a_SOURCES += \
 	src/provider/adapters.c \
-	src/provider/gate.c src/provider/gate-send.c src/provider/gate.h src/provider/gate-private.h \
+	src/provider/gate.c src/provider/gate.h \
+	src/provider/lifecycle.c src/provider/lifecycle.h \
 	src/provider/limiter.c src/provider/limiter.h \
 	src/provider/notes.c src/provider/notes.h \
-	src/provider/provider.c src/provider/provider.h
+	src/provider/provider.c src/provider/provider.h \
+	src/provider/slots.c src/provider/slots.h \
+	src/provider/transition.c src/provider/transition.h
 
 check_PROGRAMS += tests/unit/test-limiter
 tests_unit_test_limiter_SOURCES = tests/unit/test-limiter.c
+
+check_PROGRAMS += tests/unit/test-lifecycle
+tests_unit_test_lifecycle_SOURCES = tests/unit/test-lifecycle.c

@@ -1,8 +1,31 @@
-#include "provider/gate-private.h"
+#include "provider/gate.h"
 
-#define QUESTION_INTERVAL DFS_SECONDS (1)
-#define LONGEST_TRANSITION DFS_SECONDS (180)
-#define LONGEST_DRAIN DFS_SECONDS (5)
+#include "base/backoff.h"
+#include "base/report.h"
+#include "provider/slots.h"
+
+#define LEAST_SILENCE DFS_SECONDS (2)
+#define PING_SILENCE DFS_MILLISECONDS (1500)
+#define PING_REST DFS_SECONDS (1)
+#define LEAST_START_TIME DFS_SECONDS (10)
+#define FIRST_BACKOFF DFS_MILLISECONDS (100)
+#define LONGEST_BACKOFF DFS_SECONDS (2)
+#define LONGEST_THROTTLED_BACKOFF DFS_SECONDS (8)
+
+struct DfsGate
+{
+  DfsProvider *provider;
+  DfsLimiter *limiter;
+  DfsLifecycle *lifecycle;
+  DfsSlots *slots;
+
+  GMutex lock;        /* for all that follows; no other lock is taken under it */
+  GError *down;       /* why a call gave up, until the sandbox answers or changes its state */
+  guint64 down_since; /* the lifecycle's count of transitions at that time */
+  gint64 next_ping;   /* until then, calls fail with that and ask nothing */
+  gint64 round_trip;  /* the quickest answer so far, or 0 */
+  GPtrArray *callers; /* of GCancellable, one for each call, to end it when the sandbox ends */
+};
 
 DfsLimiter *
 dfs_gate_ref_limiter (DfsProvider *provider)
@@ -19,13 +42,10 @@ dfs_gate_new (DfsProvider *provider, const DfsSandboxInfo *info, DfsGoneFunc gon
   DfsGate *self = g_atomic_rc_box_new0 (DfsGate);
   self->provider = dfs_provider_ref (provider);
   self->limiter = dfs_gate_ref_limiter (provider);
-  self->name = g_strdup (info->name);
-  self->info = dfs_sandbox_info_copy (info);
-  self->gone = gone;
-  self->gone_data = data;
+  self->lifecycle = dfs_lifecycle_new (provider->config->name, info, gone, data);
+  self->slots = dfs_slots_new ();
   self->callers = g_ptr_array_new ();
   g_mutex_init (&self->lock);
-  g_cond_init (&self->changed);
   return self;
 }
 
@@ -41,12 +61,11 @@ gate_clear (gpointer data)
   DfsGate *self = data;
   dfs_limiter_unref (self->limiter);
   dfs_provider_unref (self->provider);
-  dfs_sandbox_info_free (self->info);
-  g_free (self->name);
+  dfs_lifecycle_free (self->lifecycle);
+  dfs_slots_free (self->slots);
   g_clear_error (&self->down);
   g_ptr_array_unref (self->callers);
   g_mutex_clear (&self->lock);
-  g_cond_clear (&self->changed);
 }
 
 void
@@ -59,12 +78,10 @@ void
 dfs_gate_close (DfsGate *self)
 {
   g_autoptr (GPtrArray) callers = g_ptr_array_new_with_free_func (g_object_unref);
+  dfs_lifecycle_close (self->lifecycle);
   g_mutex_lock (&self->lock);
-  self->closed = TRUE;
-  self->gone = NULL;
   for (guint i = 0; i < self->callers->len; i++)
     g_ptr_array_add (callers, g_object_ref (self->callers->pdata[i]));
-  g_cond_broadcast (&self->changed);
   g_mutex_unlock (&self->lock);
 
   for (guint i = 0; i < callers->len; i++)
@@ -77,239 +94,353 @@ dfs_gate_get_provider (DfsGate *self)
   return self->provider;
 }
 
-const char *
-dfs_gate_get_name (DfsGate *self)
-{
-  return self->name;
-}
-
-char *
-dfs_gate_dup_id (DfsGate *self)
-{
-  DFS_LOCK (&self->lock);
-  return g_strdup (self->info->id);
-}
-
-DfsState
-dfs_gate_get_state (DfsGate *self)
-{
-  DFS_LOCK (&self->lock);
-  return self->info->state;
-}
-
-DfsSandboxInfo *
-dfs_gate_dup_info (DfsGate *self)
-{
-  DFS_LOCK (&self->lock);
-  return dfs_sandbox_info_copy (self->info);
-}
-
-void
-dfs_gate_expect_end (DfsGate *self, gboolean expected)
-{
-  DFS_LOCK (&self->lock);
-  self->end_expected = expected;
-}
-
-gboolean
-dfs_gate_is_held (DfsGate *self)
-{
-  DFS_LOCK (&self->lock);
-  return self->held;
-}
-
-gint64
-dfs_gate_get_change_time (DfsGate *self)
-{
-  DFS_LOCK (&self->lock);
-  return self->change_time;
-}
-
 gboolean
 dfs_gate_quota_is_short (DfsGate *self)
 {
   return dfs_limiter_is_short (self->limiter);
 }
 
-static void
-replace_string (char **field, const char *value)
+DfsLifecycle *
+dfs_gate_get_lifecycle (DfsGate *self)
 {
-  g_free (*field);
-  *field = g_strdup (value);
+  return self->lifecycle;
 }
 
-static void
-set_state (DfsGate *self, DfsState state, const char *reason)
+const char *
+dfs_gate_get_name (DfsGate *self)
 {
-  if (self->info->state == DFS_STATE_GONE)
-    return;
-  if (self->info->state != state)
-    g_clear_error (&self->down);
-  self->info->state = state;
-  replace_string (&self->info->reason, reason);
-  g_cond_broadcast (&self->changed);
+  return dfs_lifecycle_get_name (self->lifecycle);
 }
 
-static void
-set_details (DfsGate *self, const DfsSandboxInfo *info)
+char *
+dfs_gate_dup_id (DfsGate *self)
 {
-  if (info->id != NULL)
-    replace_string (&self->info->id, info->id);
-  if (info->template != NULL)
-    replace_string (&self->info->template, info->template);
-  if (info->created != 0)
-    self->info->created = info->created;
-  self->info->expires = info->expires;
-}
-
-void
-dfs_gate_set_details (DfsGate *self, const DfsSandboxInfo *info)
-{
-  DFS_LOCK (&self->lock);
-  set_details (self, info);
-  self->change_time = g_get_monotonic_time ();
-}
-
-void
-dfs_gate_hold (DfsGate *self, DfsState state, const char *reason)
-{
-  DFS_LOCK (&self->lock);
-  self->held = TRUE;
-  self->change_time = g_get_monotonic_time ();
-  set_state (self, state, reason);
-}
-
-void
-dfs_gate_release (DfsGate *self, DfsState state)
-{
-  DFS_LOCK (&self->lock);
-  self->held = FALSE;
-  self->change_time = g_get_monotonic_time ();
-  set_state (self, state, NULL);
-}
-
-static void
-note_gone (DfsGate *self)
-{
-  if (self->info->state != DFS_STATE_GONE && self->gone != NULL)
-    self->gone (self->gone_data);
-  set_state (self, DFS_STATE_GONE, NULL);
-}
-
-void
-dfs_gate_observe (DfsGate *self, const DfsSandboxInfo *info, gint64 asked)
-{
-  DFS_LOCK (&self->lock);
-  if (self->held || asked < self->change_time)
-    return;
-  set_details (self, info);
-  if (info->state == DFS_STATE_GONE)
-    note_gone (self);
-  else
-    set_state (self, info->state, info->reason);
-}
-
-void
-dfs_gate_learn (DfsGate *self, const GError *failure)
-{
-  DFS_LOCK (&self->lock);
-  if (dfs_error_is (failure, DFS_ERROR_NOT_FOUND))
-    note_gone (self);
-  else if (dfs_error_is (failure, DFS_ERROR_PAUSED) && !self->held)
-    {
-      self->change_time = g_get_monotonic_time ();
-      set_state (self, DFS_STATE_PAUSED, NULL);
-    }
-}
-
-static gboolean
-fail_paused (DfsGate *self, GError **error)
-{
-  return dfs_fail (error, DFS_ERROR_PAUSED, NULL, "Sandbox %s is %s", self->name,
-                   dfs_state_name (self->info->state));
-}
-
-gboolean
-dfs_gate_check_locked (DfsGate *self, GError **error)
-{
-  DfsState state = self->info->state;
-  if (state == DFS_STATE_GONE)
-    return dfs_fail (error, DFS_ERROR_NOT_FOUND, NULL, "Sandbox %s was deleted or has expired",
-                     self->name);
-  if (self->closed)
-    return dfs_fail (error, DFS_ERROR_UNAVAILABLE, "Open the path again",
-                     "Pool %s was unmounted or reloaded", self->provider->config->name);
-  if (state == DFS_STATE_ERROR)
-    return dfs_fail (error, DFS_ERROR_SANDBOX_FAILED, "Remove it with rmdir and make a new one",
-                     "Sandbox %s has failed: %s", self->name,
-                     self->info->reason != NULL ? self->info->reason : "no reason was given");
-  if (state == DFS_STATE_PAUSED || (state == DFS_STATE_PAUSING && self->held))
-    return fail_paused (self, error);
-  return TRUE;
+  return dfs_lifecycle_dup_id (self->lifecycle);
 }
 
 gboolean
 dfs_gate_check_state (DfsGate *self, GError **error)
 {
-  DFS_LOCK (&self->lock);
-  return dfs_gate_check_locked (self, error);
+  return dfs_lifecycle_check (self->lifecycle, error);
 }
 
-/* Nobody here drives this transition, so only the provider can tell how it went. Drops the lock. */
-static gboolean
-ask_provider (DfsGate *self, GCancellable *cancellable, GError **error)
+static DfsSandboxInfo *
+ask_provider (const char *id, gpointer data, GCancellable *cancellable, GError **error)
 {
-  g_autofree char *id = g_strdup (self->info->id);
-  gint64 asked = g_get_monotonic_time ();
-  self->next_question = DFS_FOREVER;
-  g_mutex_unlock (&self->lock);
-
-  g_autoptr (GError) failure = NULL;
-  g_autoptr (DfsSandboxInfo) info =
-      self->provider->adapter->get (self->provider, id, cancellable, &failure);
-  if (info != NULL)
-    dfs_gate_observe (self, info, asked);
-  else
-    dfs_gate_learn (self, failure);
-
-  g_mutex_lock (&self->lock);
-  self->next_question = g_get_monotonic_time () + QUESTION_INTERVAL;
-  g_cond_broadcast (&self->changed);
-  if (info == NULL)
-    return dfs_propagate (error, &failure);
-  return self->info->state != DFS_STATE_PAUSING || fail_paused (self, error);
+  DfsProvider *provider = data;
+  return provider->adapter->get (provider, id, cancellable, error);
 }
 
 gboolean
 dfs_gate_wait_running (DfsGate *self, GCancellable *cancellable, GError **error)
 {
-  gint64 deadline = g_get_monotonic_time () + LONGEST_TRANSITION;
-  DFS_LOCK (&self->lock);
-  while (dfs_gate_check_locked (self, error))
-    {
-      gint64 now = g_get_monotonic_time ();
-      if (self->info->state == DFS_STATE_RUNNING)
-        return TRUE;
-      /* Whoever holds the gate has deadlines of their own. */
-      if (!self->held && now >= deadline)
-        return dfs_fail (error, DFS_ERROR_UNAVAILABLE, NULL, "Sandbox %s is still %s", self->name,
-                         dfs_state_name (self->info->state));
-
-      gint64 until = self->held ? DFS_FOREVER : MIN (self->next_question, deadline);
-      if (!(now >= until ? ask_provider (self, cancellable, error)
-                         : dfs_cond_wait (&self->changed, &self->lock, until, cancellable, error)))
-        break;
-    }
-  return FALSE;
+  return dfs_lifecycle_wait_running (self->lifecycle, ask_provider, self->provider, cancellable,
+                                     error);
 }
 
 gboolean
 dfs_gate_drain (DfsGate *self, GCancellable *cancellable, GError **error)
 {
-  gint64 deadline = g_get_monotonic_time () + LONGEST_DRAIN;
+  return dfs_slots_drain (self->slots, cancellable, error);
+}
+
+typedef struct Call Call;
+typedef gboolean (*AttemptFunc) (Call *call, const char *id, gint64 silence, GError **error);
+
+struct Call
+{
+  DfsGate *gate;
+  AttemptFunc attempt;
+  DfsDelivery *delivery;
+  GCancellable *cancellable; /* ours: the caller's and dfs_gate_close() both cancel it */
+  gboolean starting;         /* goes although our own create or resume is under way */
+  gint64 budget;             /* what is left of retry_timeout */
+  gint64 grace;              /* what is left of the duration, which is not charged to that */
+
+  const char *text; /* the script or the path */
+  gboolean in_workdir;
+  GBytes *data;
+  gsize max_size;
+  GBytes *reply;
+};
+
+static gboolean
+attempt_exec (Call *call, const char *id, gint64 silence, GError **error)
+{
+  DfsProvider *provider = call->gate->provider;
+  DfsExecRequest request = { call->text, provider->command_seconds, silence, call->in_workdir };
+  call->reply = provider->adapter->exec (provider, id, &request, call->cancellable, error);
+  return call->reply != NULL;
+}
+
+static gboolean
+attempt_ping (Call *call, const char *id, gint64 silence, GError **error)
+{
+  DfsProvider *provider = call->gate->provider;
+  DfsExecRequest request = { "true", provider->command_seconds, silence, FALSE };
+  g_autoptr (GBytes) reply =
+      provider->adapter->exec (provider, id, &request, call->cancellable, error);
+  return reply != NULL;
+}
+
+static gboolean
+attempt_upload (Call *call, const char *id, gint64 silence, GError **error)
+{
+  DfsProvider *provider = call->gate->provider;
+  return provider->adapter->upload (provider, id, call->text, call->data, silence,
+                                    call->cancellable, error);
+}
+
+static gboolean
+attempt_download (Call *call, const char *id, gint64 silence, GError **error)
+{
+  DfsProvider *provider = call->gate->provider;
+  call->reply = provider->adapter->download (provider, id, call->text, call->max_size, silence,
+                                             call->cancellable, error);
+  return call->reply != NULL;
+}
+
+static void
+note_answer (DfsGate *self, gint64 took)
+{
   DFS_LOCK (&self->lock);
-  while (self->requests + self->long_polls > 0 && g_get_monotonic_time () < deadline)
-    if (!dfs_cond_wait (&self->changed, &self->lock, deadline, cancellable, error))
-      return FALSE;
+  g_clear_error (&self->down);
+  if (self->round_trip == 0 || took < self->round_trip)
+    self->round_trip = took;
+}
+
+/* Quota comes before the slot, or bulk requests that wait for quota would hold every slot. */
+static gboolean
+send_once (Call *call, AttemptFunc attempt, gint64 silence, GError **error)
+{
+  DfsGate *self = call->gate;
+  if (!dfs_limiter_acquire (self->limiter, call->delivery->priority, self, call->cancellable,
+                            error))
+    return FALSE;
+  gint64 queued = g_get_monotonic_time ();
+  gboolean long_poll = call->delivery->duration > 0;
+  if (!dfs_slots_take (self->slots, call->delivery->priority, long_poll, call->cancellable, error))
+    return FALSE;
+
+  /* The sandbox may have been paused during those waits, and a command would wake it. */
+  g_autofree char *id = dfs_gate_dup_id (self);
+  gint64 start = g_get_monotonic_time ();
+  gboolean ok = dfs_gate_check_state (self, error) && attempt (call, id, silence, error);
+  dfs_slots_return (self->slots, long_poll);
+
+  gint64 end = g_get_monotonic_time ();
+  gint64 excused = MIN (end - queued, call->grace);
+  call->grace -= excused;
+  call->budget -= end - queued - excused;
+  if (ok)
+    note_answer (self, end - start);
+  return ok;
+}
+
+static gboolean
+is_transient (const GError *error)
+{
+  return dfs_error_is (error, DFS_ERROR_THROTTLED) || dfs_error_is (error, DFS_ERROR_NOT_RUN)
+         || dfs_error_is (error, DFS_ERROR_OUTCOME_UNKNOWN);
+}
+
+/* After a call has given up, one short ping decides, so that the next neither waits nor fails for
+ * an outage that is over. */
+static gboolean
+check_alive (Call *call, GError **error)
+{
+  DfsGate *self = call->gate;
+  guint64 transitions = dfs_lifecycle_get_standing (self->lifecycle).transitions;
+  g_mutex_lock (&self->lock);
+  if (self->down_since < transitions)
+    g_clear_error (&self->down);
+  g_autoptr (GError) down = self->down != NULL ? g_error_copy (self->down) : NULL;
+  gint64 silence = MAX (PING_SILENCE, 3 * self->round_trip);
+  gint64 start = g_get_monotonic_time ();
+  gboolean resting = start < self->next_ping;
+  g_mutex_unlock (&self->lock);
+  if (down == NULL || call->starting)
+    return TRUE;
+  if (resting || call->delivery->priority == DFS_PRIORITY_PREFETCH)
+    return dfs_propagate (error, &down);
+
+  g_autoptr (GError) failure = NULL;
+  if (send_once (call, attempt_ping, silence, &failure))
+    return TRUE;
+
+  /* A ping that fails at once costs the next call nothing, but one that meets silence does. */
+  DFS_LOCK (&self->lock);
+  if (g_get_monotonic_time () - start >= silence)
+    self->next_ping = g_get_monotonic_time () + PING_REST;
+  return dfs_propagate (error, is_transient (failure) ? &down : &failure);
+}
+
+static gboolean
+give_up (Call *call, const GError *last, GError **error)
+{
+  DfsGate *self = call->gate;
+  g_autoptr (GError) failure = NULL;
+  if (dfs_error_is (last, DFS_ERROR_THROTTLED))
+    dfs_fail (&failure, DFS_ERROR_CAPACITY, dfs_error_remedy (last), "%s", last->message);
+  else
+    dfs_fail (&failure, DFS_ERROR_UNAVAILABLE, NULL, "Sandbox %s does not answer: %s",
+              dfs_gate_get_name (self), last->message);
+
+  guint64 transitions = dfs_lifecycle_get_standing (self->lifecycle).transitions;
+  DFS_LOCK (&self->lock);
+  if (call->delivery->priority != DFS_PRIORITY_PREFETCH && self->down == NULL)
+    {
+      self->down = g_error_copy (failure);
+      self->down_since = transitions;
+    }
+  return dfs_propagate (error, &failure);
+}
+
+static gboolean
+wait_for_state (Call *call, GError **error)
+{
+  if (call->starting)
+    return dfs_gate_check_state (call->gate, error);
+  if (call->delivery->priority == DFS_PRIORITY_PREFETCH
+      && !dfs_lifecycle_get_standing (call->gate->lifecycle).takes_commands)
+    return dfs_gate_check_state (call->gate, error)
+           && dfs_fail (error, DFS_ERROR_INVALID_STATE, NULL, "The sandbox is not running yet");
+  return dfs_gate_wait_running (call->gate, call->cancellable, error);
+}
+
+/* Some providers refuse a command for a paused sandbox, and resume it. */
+static gboolean
+woke_sandbox (Call *call)
+{
+  DfsGate *self = call->gate;
+  DfsStanding standing = dfs_lifecycle_get_standing (self->lifecycle);
+  if (standing.pinned || standing.state != DFS_STATE_RUNNING)
+    return FALSE;
+  g_autofree char *id = dfs_gate_dup_id (self);
+  g_autoptr (DfsSandboxInfo) info = ask_provider (id, self->provider, call->cancellable, NULL);
+  if (info == NULL || (info->state != DFS_STATE_RESUMING && info->state != DFS_STATE_RUNNING))
+    return FALSE;
+
+  g_autoptr (GError) notice = NULL;
+  dfs_fail (&notice, DFS_ERROR_INVALID_STATE, "Write 'pause' to its ctl if it should stay paused",
+            "Someone else had paused the sandbox, and our command woke it");
+  dfs_report (self->provider->config->name, dfs_gate_get_name (self), notice);
+  dfs_lifecycle_observe (self->lifecycle, info, g_get_monotonic_time ());
   return TRUE;
+}
+
+static gboolean
+retry (Call *call, GError **error)
+{
+  DfsProvider *provider = call->gate->provider;
+  gint64 duration = DFS_SECONDS (call->delivery->duration);
+  call->grace = duration;
+  call->budget = MAX (provider->retry_timeout, call->starting ? LEAST_START_TIME : 0);
+
+  for (guint attempts = 1;; attempts++)
+    {
+      if (!wait_for_state (call, error) || !check_alive (call, error))
+        return FALSE;
+      gint64 patience = MIN (provider->retry_timeout / 3, call->budget);
+      g_autoptr (GError) failure = NULL;
+      if (send_once (call, call->attempt, duration + MAX (patience, LEAST_SILENCE), &failure))
+        return TRUE;
+      if (dfs_error_is (failure, DFS_ERROR_OUTCOME_UNKNOWN) || dfs_error_is_cancelled (failure))
+        call->delivery->uncertain = TRUE;
+      if (!is_transient (failure)
+          && !(dfs_error_is (failure, DFS_ERROR_PAUSED) && woke_sandbox (call)))
+        return dfs_propagate (error, &failure);
+
+      gint64 least = dfs_error_get_retry_after (failure);
+      if (call->delivery->priority == DFS_PRIORITY_PREFETCH || call->budget <= least)
+        return give_up (call, failure, error);
+      gint64 longest =
+          dfs_error_is (failure, DFS_ERROR_THROTTLED) ? LONGEST_THROTTLED_BACKOFF : LONGEST_BACKOFF;
+      gint64 pause = dfs_jitter (dfs_backoff (attempts, FIRST_BACKOFF, longest));
+      pause = CLAMP (pause, least, call->budget);
+      g_debug ("%s: trying again: %s", dfs_gate_get_name (call->gate), failure->message);
+      if (!dfs_sleep (pause, call->cancellable, error))
+        return FALSE;
+      call->budget -= pause;
+      provider->stats.retries++;
+    }
+}
+
+static void
+pass_on_cancel (GCancellable *source G_GNUC_UNUSED, gpointer target)
+{
+  g_cancellable_cancel (target);
+}
+
+static gboolean
+is_news (Call *call, const GError *failure)
+{
+  return failure->domain == DFS_ERROR && call->delivery->priority != DFS_PRIORITY_PREFETCH
+         && !dfs_error_is (failure, DFS_ERROR_REPLY_TOO_BIG) && !call->starting
+         && !dfs_lifecycle_get_standing (call->gate->lifecycle).deleting;
+}
+
+static gboolean
+deliver (Call *call, GCancellable *cancellable, GError **error)
+{
+  DfsGate *self = call->gate;
+  if (g_cancellable_set_error_if_cancelled (cancellable, error))
+    return FALSE;
+  g_autoptr (GCancellable) ours = g_cancellable_new ();
+  call->cancellable = ours;
+  gulong handler = 0;
+  if (cancellable != NULL)
+    handler = g_cancellable_connect (cancellable, G_CALLBACK (pass_on_cancel), ours, NULL);
+  g_mutex_lock (&self->lock);
+  g_ptr_array_add (self->callers, ours);
+  g_mutex_unlock (&self->lock);
+
+  g_autoptr (GError) failure = NULL;
+  gboolean ok = retry (call, &failure);
+
+  g_mutex_lock (&self->lock);
+  g_ptr_array_remove_fast (self->callers, ours);
+  g_mutex_unlock (&self->lock);
+  g_cancellable_disconnect (cancellable, handler);
+  if (ok)
+    return TRUE;
+  if (dfs_lifecycle_get_standing (self->lifecycle).closed)
+    return dfs_gate_check_state (self, error);
+
+  if (is_news (call, failure))
+    dfs_report (self->provider->config->name, dfs_gate_get_name (self), failure);
+  dfs_lifecycle_learn (self->lifecycle, failure);
+  return dfs_propagate (error, &failure);
+}
+
+GBytes *
+dfs_gate_exec (DfsGate *self, const char *script, gboolean in_workdir, DfsDelivery *delivery,
+               GCancellable *cancellable, GError **error)
+{
+  Call call = { self, attempt_exec, delivery, .text = script, .in_workdir = in_workdir };
+  return deliver (&call, cancellable, error) ? call.reply : NULL;
+}
+
+gboolean
+dfs_gate_upload (DfsGate *self, const char *path, GBytes *data, DfsDelivery *delivery,
+                 GCancellable *cancellable, GError **error)
+{
+  Call call = { self, attempt_upload, delivery, .text = path, .data = data };
+  return deliver (&call, cancellable, error);
+}
+
+GBytes *
+dfs_gate_download (DfsGate *self, const char *path, gsize max_size, DfsDelivery *delivery,
+                   GCancellable *cancellable, GError **error)
+{
+  Call call = { self, attempt_download, delivery, .text = path, .max_size = max_size };
+  return deliver (&call, cancellable, error) ? call.reply : NULL;
+}
+
+gboolean
+dfs_gate_ping (DfsGate *self, GCancellable *cancellable, GError **error)
+{
+  DfsDelivery delivery = { .priority = DFS_PRIORITY_INTERACTIVE };
+  Call call = { self, attempt_ping, &delivery, .starting = TRUE };
+  return deliver (&call, cancellable, error);
 }

@@ -1,9 +1,9 @@
-/* The gate that every command for one sandbox passes. It knows the sandbox's state, retries, fails
- * fast when the sandbox is down, and shares the quota. All its functions are thread-safe. */
+/* The gate that every command for one sandbox passes. It waits until the sandbox's lifecycle admits
+ * commands, shares the quota, retries, and fails fast when the sandbox is down. Thread-safe. */
 #pragma once
 
+#include "provider/lifecycle.h"
 #include "provider/limiter.h"
-#include "provider/provider.h"
 
 /* How to send one request, which must be safe to repeat. */
 typedef struct
@@ -49,40 +49,23 @@ gboolean dfs_gate_upload (DfsGate *self, const char *path, GBytes *data, DfsDeli
 GBytes *dfs_gate_download (DfsGate *self, const char *path, gsize max_size, DfsDelivery *delivery,
                            GCancellable *cancellable, GError **error);
 
-/* The rest is for the sandbox's owner. */
+/* The rest is for the pool. */
 
 /* Returns: (transfer full): the limiter of @provider's gates; hold it to keep its count */
 DfsLimiter *dfs_gate_ref_limiter (DfsProvider *provider);
 
-/* Called with the gate locked, when a command finds the sandbox gone. It must not block. */
-typedef void (*DfsGoneFunc) (gpointer data);
-
+/* Makes the lifecycle too, which calls @gone. */
 DfsGate *dfs_gate_new (DfsProvider *provider, const DfsSandboxInfo *info, DfsGoneFunc gone,
                        gpointer data);
 /* Makes all commands fail, those under way too, and ends the callbacks. */
 void dfs_gate_close (DfsGate *self);
 
-DfsState dfs_gate_get_state (DfsGate *self);
-DfsSandboxInfo *dfs_gate_dup_info (DfsGate *self);
-/* Takes the id, template and times of @info, but not its state. */
-void dfs_gate_set_details (DfsGate *self, const DfsSandboxInfo *info);
-
-/* Sets the state, which then stays until the owner changes it. Nothing follows DFS_STATE_GONE. */
-void dfs_gate_hold (DfsGate *self, DfsState state, const char *reason);
-/* Sets the state, and lets the provider's word change it. If @state is one of transition, the next
- * command asks the provider first. */
-void dfs_gate_release (DfsGate *self, DfsState state);
-/* While the owner deletes the sandbox, the failures of commands are no news. */
-void dfs_gate_expect_end (DfsGate *self, gboolean expected);
-gboolean dfs_gate_is_held (DfsGate *self);
-/* The monotonic time at which the state was last set by the owner or found out by a command. */
-gint64 dfs_gate_get_change_time (DfsGate *self);
-/* Takes what the provider said when @asked, unless the gate is held or has changed since. */
-void dfs_gate_observe (DfsGate *self, const DfsSandboxInfo *info, gint64 asked);
+/* Returns: (transfer none) */
+DfsLifecycle *dfs_gate_get_lifecycle (DfsGate *self);
 
 /* Waits until a sandbox that is starting or resuming has done so, and fails unless it runs. */
 gboolean dfs_gate_wait_running (DfsGate *self, GCancellable *cancellable, GError **error);
 /* Waits until no request is under way, but not for long: a stalled one may never end. */
 gboolean dfs_gate_drain (DfsGate *self, GCancellable *cancellable, GError **error);
-/* Sends an empty command until one is answered, although the gate is held in a transition. */
+/* Sends an empty command until one is answered, for our own create or resume. */
 gboolean dfs_gate_ping (DfsGate *self, GCancellable *cancellable, GError **error);

@@ -1,0 +1,44 @@
+/* What a pool's parts and its sandboxes all work with. No field changes once the pool is made. */
+#pragma once
+
+#include "cache/cache.h"
+#include "pool/fetcher.h"
+
+typedef struct DfsPool DfsPool;
+
+typedef struct
+{
+  DfsProvider *provider;
+  const DfsAdapter *adapter;
+  const char *name;
+  DfsCacheOptions *cache_options; /* NULL for the companion command */
+  DfsFetcher *sandbox_list;
+  DfsTaskGroup *tasks;       /* cancelled at once when the pool closes */
+  DfsTaskGroup *chores;      /* given a little time to finish */
+  GCancellable *detach_jobs; /* fires when jobs are to be left running */
+  GCancellable *closing;
+
+  /* A sandbox may outlive its place in the pool, and keeps the pool alive with these. */
+  DfsPool *pool;
+  DfsPool *(*ref_pool) (DfsPool *pool);
+  void (*unref_pool) (DfsPool *pool);
+  /* Makes the timer look again, after an expiry may have changed. Call it with no lock held. */
+  void (*wake_timer) (DfsPool *pool);
+} DfsPoolContext;
+
+/* Lists @failure in errors, unless the caller brought it about. Hands it on and returns %FALSE. */
+gboolean dfs_context_fail (const DfsPoolContext *self, const char *sandbox, GError **failure,
+                           GError **error);
+/* Says that the pool was unmounted or reloaded, and returns %FALSE. */
+gboolean dfs_context_fail_closed (const DfsPoolContext *self, GError **error);
+gboolean dfs_context_can (const DfsPoolContext *self, DfsCapability capability);
+/* @verb: what the adapter cannot do without @capability */
+gboolean dfs_context_require (const DfsPoolContext *self, DfsCapability capability,
+                              const char *verb, GError **error);
+/* Returns: (transfer full): what the provider says now. A sandbox that is gone comes in
+ * %DFS_STATE_GONE, not as an error. */
+DfsSandboxInfo *dfs_context_ask (const DfsPoolContext *self, const char *id,
+                                 GCancellable *cancellable, GError **error);
+
+/* For a sandbox or a snapshot. */
+gboolean dfs_check_name (const char *name, GError **error);

@@ -1,0 +1,8 @@
+/* Brings a roster in line with the provider's list. Lists lag and pages shift, so where one
+ * contradicts something recent, or would drop a sandbox in use, that sandbox is asked for. */
+#pragma once
+
+#include "pool/roster.h"
+
+/* A #DfsFetchFunc. */
+gboolean dfs_list_fetch (gpointer roster, GCancellable *cancellable, GError **error);

@@ -1,0 +1,28 @@
+/* A sandbox as its pool sees it: a gate, a remote, jobs and a cache. Others use sandbox.h. */
+#pragma once
+
+#include "pool/context.h"
+#include "pool/jobs.h"
+#include "pool/sandbox.h"
+
+DfsSandbox *dfs_sandbox_new (const DfsPoolContext *context, const DfsSandboxInfo *info,
+                             DfsGoneFunc gone, gpointer data);
+/* Closes its cache and its gate. Of a sandbox that is gone, pending changes are rescued, unless a
+ * user deleted it. Returns whether changes stay in its journal for a later pool to send. */
+gboolean dfs_sandbox_close (DfsSandbox *self);
+
+const DfsPoolContext *dfs_sandbox_get_context (DfsSandbox *self);
+DfsGate *dfs_sandbox_get_gate (DfsSandbox *self);
+DfsLifecycle *dfs_sandbox_get_lifecycle (DfsSandbox *self);
+DfsJobs *dfs_sandbox_get_jobs (DfsSandbox *self);
+/* Returns %NULL until the provider has given one. */
+char *dfs_sandbox_dup_id (DfsSandbox *self);
+
+/* Whether its files or its shell have been used through this object. */
+gboolean dfs_sandbox_was_used (DfsSandbox *self);
+/* All zero if it has no cache yet. */
+DfsCacheStatus dfs_sandbox_get_cache_status (DfsSandbox *self);
+void dfs_sandbox_expire_cache (DfsSandbox *self);
+
+/* As dfs_context_fail(), for a failed request to the provider about this sandbox. */
+gboolean dfs_sandbox_fail (DfsSandbox *self, GError **failure, GError **error);

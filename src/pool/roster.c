@@ -1,0 +1,285 @@
+#include "pool/roster.h"
+
+#include "base/report.h"
+#include "pool/tombstones.h"
+
+struct DfsRoster
+{
+  const DfsPoolContext *context;
+  DfsTtls *ttls;
+
+  GMutex lock;           /* for all that follows */
+  GHashTable *sandboxes; /* name to DfsSandbox; one that is gone stays until it is retired */
+  DfsTombstones *deleted;
+  gboolean closed;
+};
+
+DfsRoster *
+dfs_roster_new (const DfsPoolContext *context, DfsTtls *ttls)
+{
+  DfsRoster *self = g_new0 (DfsRoster, 1);
+  self->context = context;
+  self->ttls = ttls;
+  self->sandboxes =
+      g_hash_table_new_full (g_str_hash, g_str_equal, g_free, (GDestroyNotify) dfs_sandbox_unref);
+  self->deleted = dfs_tombstones_new ();
+  g_mutex_init (&self->lock);
+  return self;
+}
+
+void
+dfs_roster_free (DfsRoster *self)
+{
+  g_assert (g_hash_table_size (self->sandboxes) == 0);
+  g_hash_table_unref (self->sandboxes);
+  dfs_tombstones_free (self->deleted);
+  g_mutex_clear (&self->lock);
+  g_free (self);
+}
+
+const DfsPoolContext *
+dfs_roster_get_context (DfsRoster *self)
+{
+  return self->context;
+}
+
+static gboolean
+is_gone (DfsSandbox *sandbox)
+{
+  return dfs_sandbox_peek_state (sandbox) == DFS_STATE_GONE;
+}
+
+static GPtrArray *
+ref_all (DfsRoster *self, gboolean gone)
+{
+  DFS_ASSERT_LOCKED (&self->lock);
+  GPtrArray *found = g_ptr_array_new_with_free_func ((GDestroyNotify) dfs_sandbox_unref);
+  GHashTableIter iter;
+  DfsSandbox *sandbox;
+  g_hash_table_iter_init (&iter, self->sandboxes);
+  while (g_hash_table_iter_next (&iter, NULL, (gpointer *) &sandbox))
+    if (is_gone (sandbox) == gone)
+      g_ptr_array_add (found, dfs_sandbox_ref (sandbox));
+  return found;
+}
+
+GPtrArray *
+dfs_roster_peek (DfsRoster *self)
+{
+  DFS_LOCK (&self->lock);
+  return ref_all (self, FALSE);
+}
+
+static DfsSandbox *
+ref_holder (DfsRoster *self, const char *name)
+{
+  DFS_LOCK (&self->lock);
+  DfsSandbox *sandbox = g_hash_table_lookup (self->sandboxes, name);
+  return sandbox != NULL ? dfs_sandbox_ref (sandbox) : NULL;
+}
+
+DfsSandbox *
+dfs_roster_find (DfsRoster *self, const char *name)
+{
+  g_autoptr (DfsSandbox) sandbox = ref_holder (self, name);
+  return sandbox != NULL && !is_gone (sandbox) ? g_steal_pointer (&sandbox) : NULL;
+}
+
+/* @id: (nullable): to be kept out of later lists */
+static void
+take_out (DfsRoster *self, DfsSandbox *sandbox, const char *id)
+{
+  const char *name = dfs_sandbox_get_name (sandbox);
+  dfs_lifecycle_mark_gone (dfs_sandbox_get_lifecycle (sandbox));
+  g_mutex_lock (&self->lock);
+  if (id != NULL)
+    dfs_tombstones_add (self->deleted, id);
+  if (g_hash_table_lookup (self->sandboxes, name) == sandbox)
+    g_hash_table_remove (self->sandboxes, name);
+  g_mutex_unlock (&self->lock);
+  dfs_sandbox_close (sandbox);
+}
+
+void
+dfs_roster_drop (DfsRoster *self, DfsSandbox *sandbox)
+{
+  g_autofree char *id = dfs_sandbox_dup_id (sandbox);
+  take_out (self, sandbox, NULL);
+  dfs_ttls_forget (self->ttls, id);
+}
+
+void
+dfs_roster_retire (DfsRoster *self, DfsSandbox *sandbox)
+{
+  g_autofree char *id = dfs_sandbox_dup_id (sandbox);
+  take_out (self, sandbox, id);
+  if (id != NULL)
+    dfs_ttls_forget (self->ttls, id);
+}
+
+static void
+retire_gone (gpointer data, GCancellable *cancellable G_GNUC_UNUSED)
+{
+  DfsRoster *self = data;
+  g_mutex_lock (&self->lock);
+  g_autoptr (GPtrArray) gone = ref_all (self, TRUE);
+  g_mutex_unlock (&self->lock);
+  for (guint i = 0; i < gone->len; i++)
+    dfs_roster_retire (self, gone->pdata[i]);
+}
+
+/* Retiring waits for the cache's thread, which may be the one that brings this news. */
+static void
+note_gone (gpointer data)
+{
+  DfsRoster *self = data;
+  g_autoptr (GError) error = NULL;
+  if (!dfs_task_group_spawn (self->context->chores, retire_gone, self, &error))
+    dfs_report (self->context->name, NULL, error);
+}
+
+GPtrArray *
+dfs_roster_close (DfsRoster *self)
+{
+  g_mutex_lock (&self->lock);
+  self->closed = TRUE;
+  g_autoptr (GPtrArray) living = ref_all (self, FALSE);
+  g_mutex_unlock (&self->lock);
+
+  GPtrArray *unsent = g_ptr_array_new_with_free_func ((GDestroyNotify) dfs_sandbox_unref);
+  for (guint i = 0; i < living->len; i++)
+    if (dfs_sandbox_close (living->pdata[i]))
+      g_ptr_array_add (unsent, dfs_sandbox_ref (living->pdata[i]));
+  retire_gone (self, NULL);
+  DFS_LOCK (&self->lock);
+  g_hash_table_remove_all (self->sandboxes);
+  return unsent;
+}
+
+gboolean
+dfs_roster_vacate (DfsRoster *self, const char *name)
+{
+  g_autoptr (DfsSandbox) holder = ref_holder (self, name);
+  if (holder != NULL && is_gone (holder))
+    dfs_roster_retire (self, holder);
+  return holder != NULL;
+}
+
+static DfsSandbox *
+add (DfsRoster *self, const DfsSandboxInfo *info)
+{
+  DFS_ASSERT_LOCKED (&self->lock);
+  DfsSandbox *sandbox = dfs_sandbox_new (self->context, info, note_gone, self);
+  gboolean was_free = g_hash_table_insert (self->sandboxes, g_strdup (info->name), sandbox);
+  g_assert (was_free && !self->closed);
+  return sandbox;
+}
+
+static gboolean
+is_full (DfsRoster *self)
+{
+  guint most = self->context->provider->config->max_concurrency;
+  g_autoptr (GPtrArray) living = most != 0 ? ref_all (self, FALSE) : NULL;
+  return living != NULL && living->len >= most;
+}
+
+DfsSandbox *
+dfs_roster_reserve (DfsRoster *self, const DfsSandboxInfo *info, GError **error)
+{
+  const DfsPoolConfig *config = self->context->provider->config;
+  DFS_LOCK (&self->lock);
+  if (g_cancellable_is_cancelled (self->context->closing))
+    dfs_context_fail_closed (self->context, error);
+  else if (g_hash_table_contains (self->sandboxes, info->name))
+    dfs_fail (error, DFS_ERROR_EXISTS, NULL, "Pool %s has a sandbox named %s", config->name,
+              info->name);
+  else if (is_full (self))
+    dfs_fail (error, DFS_ERROR_CAPACITY, "Remove a sandbox, or raise the pool's maxConcurrency",
+              "Pool %s has reached its maxConcurrency of %u", config->name,
+              config->max_concurrency);
+  else
+    {
+      DfsSandbox *sandbox = add (self, info);
+      dfs_lifecycle_begin_create (dfs_sandbox_get_lifecycle (sandbox));
+      return dfs_sandbox_ref (sandbox);
+    }
+  return NULL;
+}
+
+void
+dfs_roster_adopt (DfsRoster *self, const DfsSandboxInfo *info)
+{
+  dfs_roster_vacate (self, info->name);
+  DFS_LOCK (&self->lock);
+  if (!g_hash_table_contains (self->sandboxes, info->name)
+      && !dfs_tombstones_contain (self->deleted, info->id))
+    add (self, info);
+}
+
+GHashTable *
+dfs_roster_index_living (DfsRoster *self, GPtrArray *infos)
+{
+  GHashTable *living = g_hash_table_new (g_str_hash, g_str_equal);
+  DFS_LOCK (&self->lock);
+  dfs_tombstones_prune (self->deleted);
+  for (guint i = 0; i < infos->len; i++)
+    {
+      DfsSandboxInfo *info = infos->pdata[i];
+      if (info->state != DFS_STATE_GONE && dfs_name_is_valid (info->name)
+          && !dfs_tombstones_contain (self->deleted, info->id))
+        g_hash_table_insert (living, info->name, info);
+    }
+  return living;
+}
+
+/* A create that failed before it gave an id may have left something under the name. */
+static gboolean
+find_id (const DfsPoolContext *context, DfsLifecycle *lifecycle, GCancellable *cancellable,
+         GError **error)
+{
+  g_autofree char *id = dfs_lifecycle_dup_id (lifecycle);
+  if (id != NULL)
+    return TRUE;
+  g_autoptr (GPtrArray) infos = context->adapter->list (context->provider, cancellable, error);
+  for (guint i = 0; infos != NULL && i < infos->len; i++)
+    {
+      const DfsSandboxInfo *info = infos->pdata[i];
+      /* One that runs or is paused is another mount's, and the next list will show it. */
+      if (g_str_equal (info->name, dfs_lifecycle_get_name (lifecycle))
+          && info->state != DFS_STATE_PAUSED && info->state != DFS_STATE_RUNNING)
+        dfs_lifecycle_set_details (lifecycle, info);
+    }
+  dfs_fetcher_expire (context->sandbox_list);
+  return infos != NULL;
+}
+
+gboolean
+dfs_roster_destroy (DfsRoster *self, DfsSandbox *sandbox, GCancellable *cancellable, GError **error)
+{
+  const DfsPoolContext *context = self->context;
+  DfsLifecycle *lifecycle = dfs_sandbox_get_lifecycle (sandbox);
+  if (!dfs_lifecycle_wait_for_id (lifecycle, cancellable, error))
+    return FALSE;
+  if (!is_gone (sandbox))
+    {
+      g_autoptr (GError) failure = NULL;
+      if (!find_id (context, lifecycle, cancellable, &failure))
+        return dfs_sandbox_fail (sandbox, &failure, error);
+      g_autofree char *id = dfs_lifecycle_dup_id (lifecycle);
+      if (id != NULL && !context->adapter->destroy (context->provider, id, cancellable, &failure))
+        return dfs_sandbox_fail (sandbox, &failure, error);
+    }
+  dfs_roster_retire (self, sandbox);
+  return TRUE;
+}
+
+gboolean
+dfs_roster_delete (DfsRoster *self, DfsSandbox *sandbox, GCancellable *cancellable, GError **error)
+{
+  DfsLifecycle *lifecycle = dfs_sandbox_get_lifecycle (sandbox);
+  dfs_lifecycle_set_deleting (lifecycle, TRUE);
+  if (dfs_roster_destroy (self, sandbox, cancellable, error))
+    return TRUE;
+  dfs_lifecycle_set_deleting (lifecycle, FALSE);
+  return FALSE;
+}

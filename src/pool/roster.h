@@ -1,0 +1,43 @@
+/* A pool's sandboxes by name, from their arrival to their end. Thread-safe. */
+#pragma once
+
+#include "pool/member.h"
+#include "pool/ttls.h"
+
+typedef struct DfsRoster DfsRoster;
+
+DfsRoster *dfs_roster_new (const DfsPoolContext *context, DfsTtls *ttls);
+void dfs_roster_free (DfsRoster *self);
+/* Closes every sandbox and lets go of it. The pool's task groups must have finished.
+ * Returns: (transfer full) (element-type DfsSandbox): those whose journals hold changes */
+GPtrArray *dfs_roster_close (DfsRoster *self);
+
+const DfsPoolContext *dfs_roster_get_context (DfsRoster *self);
+
+/* These two never wait, and leave out sandboxes that are gone. */
+
+/* Returns: (transfer full) (element-type DfsSandbox) */
+GPtrArray *dfs_roster_peek (DfsRoster *self);
+/* Returns: (transfer full) (nullable) */
+DfsSandbox *dfs_roster_find (DfsRoster *self, const char *name);
+
+/* Retires the holder of @name if that is gone. Returns whether there was any holder. */
+gboolean dfs_roster_vacate (DfsRoster *self, const char *name);
+/* Takes the name and a place under maxConcurrency.
+ * Returns: (transfer full): a sandbox whose create has begun */
+DfsSandbox *dfs_roster_reserve (DfsRoster *self, const DfsSandboxInfo *info, GError **error);
+/* Adds a sandbox that the provider shows, unless its name is taken or we have seen it end. */
+void dfs_roster_adopt (DfsRoster *self, const DfsSandboxInfo *info);
+/* Returns: (transfer container): name to each DfsSandboxInfo of @infos that we can show */
+GHashTable *dfs_roster_index_living (DfsRoster *self, GPtrArray *infos);
+
+/* Takes a sandbox out and closes it. A later list may bring it back, as a new object. */
+void dfs_roster_drop (DfsRoster *self, DfsSandbox *sandbox);
+/* The same for good, for a sandbox that is known to be gone. */
+void dfs_roster_retire (DfsRoster *self, DfsSandbox *sandbox);
+/* Deletes it at the provider, and retires it. */
+gboolean dfs_roster_destroy (DfsRoster *self, DfsSandbox *sandbox, GCancellable *cancellable,
+                             GError **error);
+/* The same at a user's wish, which takes its pending changes with it. */
+gboolean dfs_roster_delete (DfsRoster *self, DfsSandbox *sandbox, GCancellable *cancellable,
+                            GError **error);

@@ -1,0 +1,25 @@
+/* A pool's snapshots by name. Thread-safe. What takes @cancellable uses a list at most 5 s old. */
+#pragma once
+
+#include "pool/context.h"
+
+typedef struct DfsSnapshots DfsSnapshots;
+
+DfsSnapshots *dfs_snapshots_new (const DfsPoolContext *context);
+void dfs_snapshots_free (DfsSnapshots *self);
+
+/* Makes the next use ask the provider. */
+void dfs_snapshots_expire (DfsSnapshots *self);
+
+/* Returns: (transfer full) (element-type DfsSnapshotInfo): as last known, sorted by name */
+GPtrArray *dfs_snapshots_peek (DfsSnapshots *self);
+GPtrArray *dfs_snapshots_list (DfsSnapshots *self, GCancellable *cancellable, GError **error);
+/* Returns: (transfer full): or %DFS_ERROR_NOT_FOUND */
+DfsSnapshotInfo *dfs_snapshots_find (DfsSnapshots *self, const char *name,
+                                     GCancellable *cancellable, GError **error);
+
+/* @name may be %NULL and @ttl 0, for the defaults. Returns: (transfer full): the name */
+char *dfs_snapshots_make (DfsSnapshots *self, const DfsSandboxInfo *source, const char *name,
+                          guint ttl, GCancellable *cancellable, GError **error);
+gboolean dfs_snapshots_delete (DfsSnapshots *self, const char *name, GCancellable *cancellable,
+                               GError **error);
