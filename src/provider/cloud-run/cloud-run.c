@@ -4,7 +4,7 @@
 
 #include "base/wait.h"
 #include "provider/local/child.h"
-#include "provider/local/stored.h"
+#include "provider/local/store-provider.h"
 
 #include <unistd.h>
 
@@ -29,7 +29,7 @@ enum
 
 typedef struct
 {
-  DfsStoredProvider stored;
+  DfsStoreProvider base;
   char *binary;
   char **envp; /* for the binary; the guest inherits none of it */
   gboolean egress;
@@ -39,7 +39,7 @@ static gboolean
 cloud_run_init (DfsProvider *provider, GError **error)
 {
   CloudRun *self = (CloudRun *) provider;
-  dfs_stored_init (&self->stored);
+  dfs_store_provider_init (&self->base);
   self->binary = dfs_pool_config_dup_path (provider->config, "binary") ?: g_strdup (DEFAULT_BINARY);
   self->envp = g_environ_unsetenv (g_get_environ (), "E2B_API_KEY");
   self->envp = g_environ_unsetenv (self->envp, "DAYTONA_API_KEY");
@@ -57,7 +57,7 @@ static void
 cloud_run_finalize (DfsProvider *provider)
 {
   CloudRun *self = (CloudRun *) provider;
-  dfs_stored_finalize (&self->stored);
+  dfs_store_provider_finalize (&self->base);
   g_free (self->binary);
   g_strfreev (self->envp);
 }
@@ -76,7 +76,7 @@ cloud_run_check (DfsProvider *provider, GPtrArray *requirements)
   /* The guest's root is ours, so it has the programs that we have. */
   dfs_require_programs (requirements,
                         (const char *[]){ "sh", "base64", "find", "sleep", "timeout", NULL });
-  dfs_stored_check (&self->stored, requirements);
+  dfs_store_provider_check (&self->base, requirements);
 }
 
 /* Returns: (transfer full): the argv for @verb on the sandbox of @record */
@@ -97,8 +97,8 @@ call (CloudRun *self, const char *verb, const DfsRecord *record, const char *con
   g_auto (GStrv) argv = command (self, verb, record, rest);
   spawn.argv = (const char *const *) argv;
   spawn.envp = (const char *const *) self->envp;
-  self->stored.parent.stats.requests++;
-  g_debug ("%s: sandbox %s %s", self->stored.parent.config->name, verb, argv[2]);
+  self->base.parent.stats.requests++;
+  g_debug ("%s: sandbox %s %s", self->base.parent.config->name, verb, argv[2]);
   return dfs_child_run (&spawn, cancellable, error);
 }
 
@@ -140,7 +140,7 @@ static gboolean
 cloud_run_destroy (DfsProvider *provider, const char *id, GCancellable *cancellable, GError **error)
 {
   CloudRun *self = (CloudRun *) provider;
-  return dfs_store_remove (&self->stored.sandboxes, id, delete_guest, self, cancellable, error);
+  return dfs_store_remove (&self->base.sandboxes, id, delete_guest, self, cancellable, error);
 }
 
 /* A guest that has ended took its files with it, so its record goes too. */
@@ -152,7 +152,7 @@ check_alive (CloudRun *self, const DfsRecord *record, DfsChild *child, GError **
       || (strstr (complaint, "is not running") == NULL
           && strstr (complaint, "no control socket found") == NULL))
     return TRUE;
-  cloud_run_destroy (&self->stored.parent, record->info.id, NULL, NULL);
+  cloud_run_destroy (&self->base.parent, record->info.id, NULL, NULL);
   return dfs_fail (error, DFS_ERROR_NOT_FOUND, "Make a new sandbox",
                    "The sandbox %s has ended: it expired, was deleted, or its instance restarted",
                    record->info.name);
@@ -177,7 +177,7 @@ static DfsSnapshotInfo *
 cloud_run_snapshot (DfsProvider *provider, const char *id, const char *name, guint ttl,
                     GCancellable *cancellable, GError **error)
 {
-  return dfs_stored_snapshot (provider, id, name, ttl, export_files, cancellable, error);
+  return dfs_store_provider_snapshot (provider, id, name, ttl, export_files, cancellable, error);
 }
 
 /* The sandbox ends with its first command, so a sleep is its TTL even if we die. */
@@ -207,8 +207,7 @@ await_start (CloudRun *self, const DfsRecord *record, GCancellable *cancellable,
 {
   DfsSpawn spawn = { .input = "PATH=" DFS_SYSTEM_PATH "; mkdir -p " GUEST_WORK " " GUEST_HOME "\n",
                      .timeout = PROBE_SECONDS };
-  gint64 deadline =
-      g_get_monotonic_time () + MIN (START_PATIENCE, self->stored.parent.retry_timeout);
+  gint64 deadline = g_get_monotonic_time () + MIN (START_PATIENCE, self->base.parent.retry_timeout);
   do
     {
       g_autoptr (DfsChild) child =
@@ -227,7 +226,7 @@ record_start (CloudRun *self, const DfsRecord *started, GError **failure, GError
 {
   g_auto (DfsFd) lock = -1;
   g_autoptr (DfsRecord) record =
-      dfs_store_lock (&self->stored.sandboxes, started->info.id, &lock, NULL, error);
+      dfs_store_lock (&self->base.sandboxes, started->info.id, &lock, NULL, error);
   if (record == NULL || *failure != NULL)
     delete_guest (started, self);
   if (record == NULL)
@@ -245,16 +244,16 @@ static DfsSandboxInfo *
 create_from (CloudRun *self, const DfsRecord *snapshot, const DfsRecord *parent,
              const DfsCreateRequest *request, GCancellable *cancellable, GError **error)
 {
-  DfsProvider *provider = &self->stored.parent;
-  if (!dfs_stored_ensure_ready (provider, error))
+  DfsProvider *provider = &self->base.parent;
+  if (!dfs_store_provider_ensure_ready (provider, error))
     return NULL;
   g_autoptr (DfsRecord) record =
-      dfs_store_draft (&self->stored.sandboxes, request->name, request->ttl, cancellable, error);
+      dfs_store_draft (&self->base.sandboxes, request->name, request->ttl, cancellable, error);
   if (record == NULL
       || (parent != NULL && !export_files (provider, parent, record, cancellable, error)))
     return NULL;
   record->info.state = DFS_STATE_PROVISIONING;
-  if (!dfs_store_publish (&self->stored.sandboxes, record, cancellable, error))
+  if (!dfs_store_publish (&self->base.sandboxes, record, cancellable, error))
     return NULL;
   if (request->accepted != NULL)
     request->accepted (record->info.id, request->accepted_data);
@@ -276,8 +275,7 @@ cloud_run_create (DfsProvider *provider, const DfsCreateRequest *request, GCance
   CloudRun *self = (CloudRun *) provider;
   if (request->from == NULL)
     return create_from (self, NULL, NULL, request, cancellable, error);
-  g_autoptr (DfsRecord) snapshot =
-      dfs_store_get (&self->stored.snapshots, request->from->id, error);
+  g_autoptr (DfsRecord) snapshot = dfs_store_get (&self->base.snapshots, request->from->id, error);
   return snapshot != NULL ? create_from (self, snapshot, NULL, request, cancellable, error) : NULL;
 }
 
@@ -287,7 +285,7 @@ cloud_run_fork (DfsProvider *provider, const char *id, const DfsCreateRequest *r
                 GCancellable *cancellable, GError **error)
 {
   CloudRun *self = (CloudRun *) provider;
-  g_autoptr (DfsRecord) parent = dfs_store_get (&self->stored.sandboxes, id, error);
+  g_autoptr (DfsRecord) parent = dfs_store_get (&self->base.sandboxes, id, error);
   return parent != NULL ? create_from (self, NULL, parent, request, cancellable, error) : NULL;
 }
 
@@ -310,7 +308,7 @@ start_script (CloudRun *self, const DfsRecord *record, const DfsExecRequest *req
                                        .envp = (const char *const *) self->envp,
                                        .input = input,
                                        .timeout = timeout,
-                                       .max_output = self->stored.parent.reply_bytes },
+                                       .max_output = self->base.parent.reply_bytes },
                           error);
 }
 
@@ -319,7 +317,7 @@ cloud_run_exec (DfsProvider *provider, const char *id, const DfsExecRequest *req
                 GCancellable *cancellable, GError **error)
 {
   CloudRun *self = (CloudRun *) provider;
-  g_autoptr (DfsRecord) record = dfs_store_get (&self->stored.sandboxes, id, error);
+  g_autoptr (DfsRecord) record = dfs_store_get (&self->base.sandboxes, id, error);
   if (record == NULL || !dfs_record_check_running (record, error))
     return NULL;
   g_autoptr (DfsChild) child = start_script (self, record, request, error);
@@ -340,13 +338,13 @@ const DfsAdapter dfs_adapter_cloud_run = {
   .init = cloud_run_init,
   .finalize = cloud_run_finalize,
   .check = cloud_run_check,
-  .list = dfs_stored_list,
-  .get = dfs_stored_get,
+  .list = dfs_store_provider_list,
+  .get = dfs_store_provider_get,
   .create = cloud_run_create,
   .destroy = cloud_run_destroy,
   .exec = cloud_run_exec,
   .fork = cloud_run_fork,
   .snapshot = cloud_run_snapshot,
-  .list_snapshots = dfs_stored_list_snapshots,
-  .delete_snapshot = dfs_stored_delete_snapshot,
+  .list_snapshots = dfs_store_provider_list_snapshots,
+  .delete_snapshot = dfs_store_provider_delete_snapshot,
 };

@@ -2,8 +2,8 @@
 
 #include "base/report.h"
 #include "base/wait.h"
-#include "provider/local/family.h"
 #include "provider/local/keeper.sh.h"
+#include "provider/local/process-mark.h"
 #include "provider/local/view.h"
 
 #include <errno.h>
@@ -152,7 +152,8 @@ start_keeper (const DfsBubble *bubble, GError **error)
   g_autoptr (DfsChild) child = dfs_child_spawn (&spawn, error);
   if (child == NULL)
     return FALSE;
-  if (!dfs_family_add (dfs_family_of (bubble->record->folder), dfs_child_get_pid (child), error))
+  if (!dfs_process_mark_apply (dfs_process_mark_of (bubble->record->folder),
+                               dfs_child_get_pid (child), error))
     {
       dfs_child_kill (child);
       return FALSE;
@@ -176,7 +177,7 @@ end_outdated_keeper (const DfsBubble *bubble)
             "The sandbox's processes were ended, because allowEgress changed or a new mount "
             "point was in their sight");
   dfs_report (bubble->provider->config->name, bubble->record->info.name, notice);
-  dfs_family_signal (dfs_family_of (bubble->record->folder), SIGKILL);
+  dfs_process_mark_signal (dfs_process_mark_of (bubble->record->folder), SIGKILL);
 }
 
 static DfsFd

@@ -1,10 +1,10 @@
 libdifferently_a_SOURCES += \
 	src/provider/local/bubblewrap.c src/provider/local/bubblewrap.h \
 	src/provider/local/child.c src/provider/local/child.h \
-	src/provider/local/family.c src/provider/local/family.h \
+	src/provider/local/process-mark.c src/provider/local/process-mark.h \
 	src/provider/local/local.c src/provider/local/local.h \
 	src/provider/local/store.c src/provider/local/store.h \
-	src/provider/local/stored.c src/provider/local/stored.h \
+	src/provider/local/store-provider.c src/provider/local/store-provider.h \
 	src/provider/local/view.c src/provider/local/view.h
 
 embedded_scripts += \

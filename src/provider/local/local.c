@@ -2,8 +2,8 @@
 
 #include "provider/local/bubblewrap.h"
 #include "provider/local/copy.sh.h"
-#include "provider/local/family.h"
-#include "provider/local/stored.h"
+#include "provider/local/process-mark.h"
+#include "provider/local/store-provider.h"
 #include "provider/local/view.h"
 
 #include <errno.h>
@@ -20,7 +20,7 @@ enum
 
 typedef struct
 {
-  DfsStoredProvider stored;
+  DfsStoreProvider base;
   char *working_dir; /* nullable */
   gboolean isolated;
   gboolean network;
@@ -47,7 +47,7 @@ static gboolean
 local_init (DfsProvider *provider, GError **error)
 {
   Local *self = (Local *) provider;
-  dfs_stored_init (&self->stored);
+  dfs_store_provider_init (&self->base);
   self->working_dir = dfs_pool_config_dup_path (provider->config, "workingDir");
   if (!read_isolation (self, provider->config, error))
     return FALSE;
@@ -72,7 +72,7 @@ static void
 local_finalize (DfsProvider *provider)
 {
   Local *self = (Local *) provider;
-  dfs_stored_finalize (&self->stored);
+  dfs_store_provider_finalize (&self->base);
   g_free (self->working_dir);
 }
 
@@ -81,7 +81,7 @@ local_check (DfsProvider *provider, GPtrArray *requirements)
 {
   Local *self = (Local *) provider;
   dfs_require_programs (requirements, (const char *[]){ "sh", "base64", "find", NULL });
-  dfs_stored_check (&self->stored, requirements);
+  dfs_store_provider_check (&self->base, requirements);
   if (self->working_dir != NULL)
     {
       gboolean met = g_file_test (self->working_dir, G_FILE_TEST_IS_DIR)
@@ -111,7 +111,7 @@ copy_folder (Local *self, const char *from, const char *to, GCancellable *cancel
   if (self->isolated)
     {
       /* Outside, a job could swap a folder for a symlink and have cp fetch the user's files. */
-      view = dfs_view_new (&self->stored.parent, FALSE, error);
+      view = dfs_view_new (&self->base.parent, FALSE, error);
       if (view == NULL)
         return FALSE;
       argv[4] = "/from";
@@ -162,20 +162,20 @@ static DfsSandboxInfo *
 create_from (Local *self, DfsStore *store, const char *source_id, const DfsCreateRequest *request,
              GCancellable *cancellable, GError **error)
 {
-  DfsProvider *provider = &self->stored.parent;
-  if (!dfs_stored_ensure_ready (provider, error))
+  DfsProvider *provider = &self->base.parent;
+  if (!dfs_store_provider_ensure_ready (provider, error))
     return NULL;
   g_autoptr (DfsRecord) source = source_id != NULL ? dfs_store_get (store, source_id, error) : NULL;
   if (source_id != NULL && source == NULL)
     return NULL;
   g_autoptr (DfsRecord) draft =
-      dfs_store_draft (&self->stored.sandboxes, request->name, request->ttl, cancellable, error);
+      dfs_store_draft (&self->base.sandboxes, request->name, request->ttl, cancellable, error);
   if (draft == NULL)
     return NULL;
   if (source == NULL && self->working_dir != NULL)
     draft->working_dir = realpath (self->working_dir, NULL) ?: g_strdup (self->working_dir);
   if (!fill_folders (provider, source, draft, cancellable, error)
-      || !dfs_store_publish (&self->stored.sandboxes, draft, cancellable, error))
+      || !dfs_store_publish (&self->base.sandboxes, draft, cancellable, error))
     return NULL;
   if (request->accepted != NULL)
     request->accepted (draft->info.id, request->accepted_data);
@@ -187,9 +187,8 @@ local_create (DfsProvider *provider, const DfsCreateRequest *request, GCancellab
               GError **error)
 {
   Local *self = (Local *) provider;
-  return create_from (self, &self->stored.snapshots,
-                      request->from != NULL ? request->from->id : NULL, request, cancellable,
-                      error);
+  return create_from (self, &self->base.snapshots, request->from != NULL ? request->from->id : NULL,
+                      request, cancellable, error);
 }
 
 static DfsSandboxInfo *
@@ -197,27 +196,27 @@ local_fork (DfsProvider *provider, const char *id, const DfsCreateRequest *reque
             GCancellable *cancellable, GError **error)
 {
   Local *self = (Local *) provider;
-  return create_from (self, &self->stored.sandboxes, id, request, cancellable, error);
+  return create_from (self, &self->base.sandboxes, id, request, cancellable, error);
 }
 
 static DfsSnapshotInfo *
 local_snapshot (DfsProvider *provider, const char *id, const char *name, guint ttl,
                 GCancellable *cancellable, GError **error)
 {
-  return dfs_stored_snapshot (provider, id, name, ttl, fill_folders, cancellable, error);
+  return dfs_store_provider_snapshot (provider, id, name, ttl, fill_folders, cancellable, error);
 }
 
 static void
 end_processes (const DfsRecord *record, gpointer unused G_GNUC_UNUSED)
 {
-  dfs_family_signal (dfs_family_of (record->folder), SIGKILL);
+  dfs_process_mark_signal (dfs_process_mark_of (record->folder), SIGKILL);
 }
 
 static gboolean
 local_destroy (DfsProvider *provider, const char *id, GCancellable *cancellable, GError **error)
 {
   Local *self = (Local *) provider;
-  return dfs_store_remove (&self->stored.sandboxes, id, end_processes, NULL, cancellable, error);
+  return dfs_store_remove (&self->base.sandboxes, id, end_processes, NULL, cancellable, error);
 }
 
 static DfsRecord *
@@ -226,7 +225,7 @@ lock_healthy (DfsProvider *provider, const char *id, DfsFd *out_lock, GCancellab
 {
   Local *self = (Local *) provider;
   g_autoptr (DfsRecord) record =
-      dfs_store_lock (&self->stored.sandboxes, id, out_lock, cancellable, error);
+      dfs_store_lock (&self->base.sandboxes, id, out_lock, cancellable, error);
   if (record == NULL
       || (record->info.state != DFS_STATE_PAUSED && !dfs_record_check_running (record, error)))
     return NULL;
@@ -243,7 +242,7 @@ local_pause (DfsProvider *provider, const char *id, GCancellable *cancellable, G
   record->info.state = DFS_STATE_PAUSED;
   if (!dfs_record_save (record, error))
     return FALSE;
-  dfs_family_signal (dfs_family_of (record->folder), SIGSTOP);
+  dfs_process_mark_signal (dfs_process_mark_of (record->folder), SIGSTOP);
   return TRUE;
 }
 
@@ -255,7 +254,7 @@ local_resume (DfsProvider *provider, const char *id, GCancellable *cancellable, 
   if (record == NULL || record->info.state == DFS_STATE_RUNNING)
     return record != NULL;
   /* In this order, a crash leaves no stopped process in a sandbox that is called running. */
-  dfs_family_signal (dfs_family_of (record->folder), SIGCONT);
+  dfs_process_mark_signal (dfs_process_mark_of (record->folder), SIGCONT);
   record->info.state = DFS_STATE_RUNNING;
   return dfs_record_save (record, error);
 }
@@ -307,7 +306,7 @@ whole_script (Local *self, const char *first, const char *work, const DfsExecReq
   GString *script = g_string_new (first);
   g_string_append_printf (
       script, "exec 3<&- </dev/null 2>/dev/null; umask 022; cd %s || exit; unset OLDPWD\n", folder);
-  g_hash_table_foreach (self->stored.parent.config->env, append_variable, script);
+  g_hash_table_foreach (self->base.parent.config->env, append_variable, script);
   g_string_append (script, request->script);
   return g_string_free (script, FALSE);
 }
@@ -315,7 +314,7 @@ whole_script (Local *self, const char *first, const char *work, const DfsExecReq
 static DfsRecord *
 get_running (Local *self, const char *id, GError **error)
 {
-  g_autoptr (DfsRecord) record = dfs_store_get (&self->stored.sandboxes, id, error);
+  g_autoptr (DfsRecord) record = dfs_store_get (&self->base.sandboxes, id, error);
   return record != NULL && dfs_record_check_running (record, error) ? g_steal_pointer (&record)
                                                                     : NULL;
 }
@@ -333,7 +332,7 @@ start_plain (Local *self, const DfsRecord *record, const DfsExecRequest *request
                      .input = "\n",
                      .script = script,
                      .timeout = request->timeout ?: COMMAND_SECONDS,
-                     .max_output = self->stored.parent.reply_bytes };
+                     .max_output = self->base.parent.reply_bytes };
   g_autoptr (DfsChild) child = dfs_child_spawn (&spawn, error);
   if (child == NULL)
     return NULL;
@@ -341,7 +340,8 @@ start_plain (Local *self, const DfsRecord *record, const DfsExecRequest *request
   /* The shell waits for its line. Marking it before looking at the state again means that a pause
    * or a delete either is seen here or finds the process. */
   g_autoptr (DfsRecord) still = NULL;
-  if (dfs_family_add (dfs_family_of (record->folder), dfs_child_get_pid (child), error))
+  if (dfs_process_mark_apply (dfs_process_mark_of (record->folder), dfs_child_get_pid (child),
+                              error))
     still = get_running (self, record->info.id, error);
   if (still != NULL)
     return g_steal_pointer (&child);
@@ -355,7 +355,7 @@ start_isolated (Local *self, const DfsRecord *record, const DfsExecRequest *requ
 {
   g_auto (GStrv) envp = environment (DFS_BUBBLEWRAP_HOME, DFS_BUBBLEWRAP_TMP);
   g_autofree char *script = whole_script (self, "", DFS_BUBBLEWRAP_WORK, request);
-  DfsBubble bubble = { &self->stored.parent, &self->stored.sandboxes, record, self->network,
+  DfsBubble bubble = { &self->base.parent, &self->base.sandboxes, record, self->network,
                        (const char *const *) envp };
   return dfs_bubblewrap_start (&bubble, script, request->timeout ?: COMMAND_SECONDS, cancellable,
                                error);
@@ -400,8 +400,8 @@ const DfsAdapter dfs_adapter_local = {
   .init = local_init,
   .finalize = local_finalize,
   .check = local_check,
-  .list = dfs_stored_list,
-  .get = dfs_stored_get,
+  .list = dfs_store_provider_list,
+  .get = dfs_store_provider_get,
   .create = local_create,
   .destroy = local_destroy,
   .exec = local_exec,
@@ -410,6 +410,6 @@ const DfsAdapter dfs_adapter_local = {
   .set_ttl = local_set_ttl,
   .fork = local_fork,
   .snapshot = local_snapshot,
-  .list_snapshots = dfs_stored_list_snapshots,
-  .delete_snapshot = dfs_stored_delete_snapshot,
+  .list_snapshots = dfs_store_provider_list_snapshots,
+  .delete_snapshot = dfs_store_provider_delete_snapshot,
 };

@@ -1,4 +1,4 @@
-#include "provider/local/family.h"
+#include "provider/local/process-mark.h"
 
 #include "base/config/files.h"
 #include "base/error.h"
@@ -13,8 +13,8 @@
 #define PATIENCE DFS_SECONDS (3)
 #define MARK_BIT (G_GUINT64_CONSTANT (1) << 60)
 
-DfsFamily
-dfs_family_of (const char *folder)
+DfsProcessMark
+dfs_process_mark_of (const char *folder)
 {
   struct stat status = { 0 };
   (void) stat (folder, &status);
@@ -26,9 +26,9 @@ dfs_family_of (const char *folder)
 }
 
 gboolean
-dfs_family_add (DfsFamily family, GPid pid, GError **error)
+dfs_process_mark_apply (DfsProcessMark mark, GPid pid, GError **error)
 {
-  struct rlimit limit = { family, RLIM_INFINITY };
+  struct rlimit limit = { mark, RLIM_INFINITY };
   return prlimit (pid, RLIMIT_LOCKS, &limit, NULL) == 0
          || dfs_fail (error, DFS_ERROR_SANDBOX_FAILED,
                       "Run with no hard limit on file locks (ulimit -Hx unlimited)",
@@ -36,48 +36,48 @@ dfs_family_add (DfsFamily family, GPid pid, GError **error)
 }
 
 static gboolean
-is_member (DfsFamily family, GPid pid)
+has_mark (DfsProcessMark mark, GPid pid)
 {
   struct rlimit limit;
   return pid > 0 && pid != getpid () && prlimit (pid, RLIMIT_LOCKS, NULL, &limit) == 0
-         && limit.rlim_cur == family;
+         && limit.rlim_cur == mark;
 }
 
-/* Returns whether @pid is a member that has not ended. */
+/* Returns whether @pid has the mark and has not ended. */
 static gboolean
-signal_member (DfsFamily family, GPid pid, int number)
+signal_if_marked (DfsProcessMark mark, GPid pid, int number)
 {
-  if (!is_member (family, pid))
+  if (!has_mark (mark, pid))
     return FALSE;
   /* The descriptor pins the process, so a reused id cannot take the signal. */
   g_auto (DfsFd) fd = (int) syscall (SYS_pidfd_open, pid, 0);
-  if (fd < 0 || !is_member (family, pid))
+  if (fd < 0 || !has_mark (mark, pid))
     return FALSE;
   GPollFD ended = { fd, G_IO_IN, 0 };
   return g_poll (&ended, 1, 0) != 1 && syscall (SYS_pidfd_send_signal, fd, number, NULL, 0) == 0;
 }
 
-/* Returns whether a member was found that is not in @seen. */
+/* Returns whether a marked process was found that is not in @seen. */
 static gboolean
-sweep (DfsFamily family, int number, GHashTable *seen)
+sweep (DfsProcessMark mark, int number, GHashTable *seen)
 {
   gboolean found = FALSE;
   g_autoptr (GDir) processes = g_dir_open ("/proc", 0, NULL);
   for (const char *name; processes != NULL && (name = g_dir_read_name (processes)) != NULL;)
     {
       GPid pid = (GPid) g_ascii_strtoll (name, NULL, 10);
-      if (signal_member (family, pid, number) && g_hash_table_add (seen, GINT_TO_POINTER (pid)))
+      if (signal_if_marked (mark, pid, number) && g_hash_table_add (seen, GINT_TO_POINTER (pid)))
         found = TRUE;
     }
   return found;
 }
 
 void
-dfs_family_signal (DfsFamily family, int number)
+dfs_process_mark_signal (DfsProcessMark mark, int number)
 {
   gint64 deadline = g_get_monotonic_time () + PATIENCE;
   g_autoptr (GHashTable) seen = g_hash_table_new (NULL, NULL);
-  while (sweep (family, number, seen) && number != SIGCONT && g_get_monotonic_time () < deadline)
+  while (sweep (mark, number, seen) && number != SIGCONT && g_get_monotonic_time () < deadline)
     {
       if (number == SIGKILL)
         g_hash_table_remove_all (seen);

@@ -1,10 +1,10 @@
-#include "provider/local/stored.h"
+#include "provider/local/store-provider.h"
 
 #include <errno.h>
 #include <unistd.h>
 
 void
-dfs_stored_init (DfsStoredProvider *self)
+dfs_store_provider_init (DfsStoreProvider *self)
 {
   const DfsProvider *provider = &self->parent;
   g_autofree char *state_dir = g_canonicalize_filename (provider->state_dir, NULL);
@@ -17,7 +17,7 @@ dfs_stored_init (DfsStoredProvider *self)
 }
 
 void
-dfs_stored_finalize (DfsStoredProvider *self)
+dfs_store_provider_finalize (DfsStoreProvider *self)
 {
   g_free (self->sandboxes.folder);
   g_free (self->sandboxes.limbo);
@@ -26,7 +26,7 @@ dfs_stored_finalize (DfsStoredProvider *self)
 }
 
 void
-dfs_stored_check (DfsStoredProvider *self, GPtrArray *requirements)
+dfs_store_provider_check (DfsStoreProvider *self, GPtrArray *requirements)
 {
   g_autofree char *path = g_strdup (self->sandboxes.folder);
   while (access (path, F_OK) != 0 && errno == ENOENT)
@@ -42,7 +42,7 @@ dfs_stored_check (DfsStoredProvider *self, GPtrArray *requirements)
 }
 
 gboolean
-dfs_stored_ensure_ready (DfsProvider *provider, GError **error)
+dfs_store_provider_ensure_ready (DfsProvider *provider, GError **error)
 {
   g_autoptr (GPtrArray) requirements = dfs_provider_check (provider);
   for (guint i = 0; i < requirements->len; i++)
@@ -56,9 +56,10 @@ dfs_stored_ensure_ready (DfsProvider *provider, GError **error)
 }
 
 GPtrArray *
-dfs_stored_list (DfsProvider *provider, GCancellable *cancellable G_GNUC_UNUSED, GError **error)
+dfs_store_provider_list (DfsProvider *provider, GCancellable *cancellable G_GNUC_UNUSED,
+                         GError **error)
 {
-  DfsStoredProvider *self = (DfsStoredProvider *) provider;
+  DfsStoreProvider *self = (DfsStoreProvider *) provider;
   g_autoptr (GPtrArray) records = dfs_store_list (&self->sandboxes, error);
   if (records == NULL)
     return NULL;
@@ -69,10 +70,10 @@ dfs_stored_list (DfsProvider *provider, GCancellable *cancellable G_GNUC_UNUSED,
 }
 
 DfsSandboxInfo *
-dfs_stored_get (DfsProvider *provider, const char *id, GCancellable *cancellable G_GNUC_UNUSED,
-                GError **error)
+dfs_store_provider_get (DfsProvider *provider, const char *id,
+                        GCancellable *cancellable G_GNUC_UNUSED, GError **error)
 {
-  DfsStoredProvider *self = (DfsStoredProvider *) provider;
+  DfsStoreProvider *self = (DfsStoreProvider *) provider;
   g_autoptr (DfsRecord) record = dfs_store_get (&self->sandboxes, id, error);
   return record != NULL ? dfs_sandbox_info_copy (&record->info) : NULL;
 }
@@ -91,17 +92,17 @@ snapshot_info (const DfsRecord *record)
 }
 
 gboolean
-dfs_stored_delete_snapshot (DfsProvider *provider, const char *id, GCancellable *cancellable,
-                            GError **error)
+dfs_store_provider_delete_snapshot (DfsProvider *provider, const char *id,
+                                    GCancellable *cancellable, GError **error)
 {
-  DfsStoredProvider *self = (DfsStoredProvider *) provider;
+  DfsStoreProvider *self = (DfsStoreProvider *) provider;
   return dfs_store_remove (&self->snapshots, id, NULL, NULL, cancellable, error);
 }
 
 GPtrArray *
-dfs_stored_list_snapshots (DfsProvider *provider, GCancellable *cancellable, GError **error)
+dfs_store_provider_list_snapshots (DfsProvider *provider, GCancellable *cancellable, GError **error)
 {
-  DfsStoredProvider *self = (DfsStoredProvider *) provider;
+  DfsStoreProvider *self = (DfsStoreProvider *) provider;
   g_autoptr (GPtrArray) records = dfs_store_list (&self->snapshots, error);
   if (records == NULL)
     return NULL;
@@ -111,7 +112,7 @@ dfs_stored_list_snapshots (DfsProvider *provider, GCancellable *cancellable, GEr
     {
       const DfsRecord *record = records->pdata[i];
       if (record->info.expires != 0 && record->info.expires <= now)
-        dfs_stored_delete_snapshot (provider, record->info.id, cancellable, NULL);
+        dfs_store_provider_delete_snapshot (provider, record->info.id, cancellable, NULL);
       else
         g_ptr_array_add (list, snapshot_info (record));
     }
@@ -119,12 +120,12 @@ dfs_stored_list_snapshots (DfsProvider *provider, GCancellable *cancellable, GEr
 }
 
 DfsSnapshotInfo *
-dfs_stored_snapshot (DfsProvider *provider, const char *id, const char *name, guint ttl,
-                     DfsCopyFunc copy, GCancellable *cancellable, GError **error)
+dfs_store_provider_snapshot (DfsProvider *provider, const char *id, const char *name, guint ttl,
+                             DfsCopyFunc copy, GCancellable *cancellable, GError **error)
 {
-  DfsStoredProvider *self = (DfsStoredProvider *) provider;
+  DfsStoreProvider *self = (DfsStoreProvider *) provider;
   /* Listing frees the names of expired snapshots. */
-  g_autoptr (GPtrArray) others = dfs_stored_list_snapshots (provider, cancellable, error);
+  g_autoptr (GPtrArray) others = dfs_store_provider_list_snapshots (provider, cancellable, error);
   if (others == NULL)
     return NULL;
   g_autoptr (DfsRecord) source = dfs_store_get (&self->sandboxes, id, error);
