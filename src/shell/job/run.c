@@ -170,7 +170,7 @@ append_unpack (Run *run, GString *body, gsize room, GError **error)
 {
   g_autoptr (GString) setup = g_string_new (NULL);
   dfs_append_exports (setup, run->runner->provider->config->env);
-  g_string_append (setup, "dfs_store_provider_variables\n");
+  g_string_append (setup, "dfs_stored_variables\n");
   dfs_append_exports (setup, run->job->env);
 
   gsize left = room - MIN (room, body->len);
