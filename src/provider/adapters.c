@@ -16,3 +16,26 @@ dfs_adapters (void)
   };
   return adapters;
 }
+
+static const DfsAdapter *
+find_adapter (const DfsPoolConfig *config, GError **error)
+{
+  g_autoptr (GString) remedy = g_string_new ("Use one of:");
+  for (const DfsAdapter *const *row = dfs_adapters (); *row != NULL; row++)
+    {
+      if (g_str_equal ((*row)->name, config->adapter)
+          || g_strcmp0 ((*row)->alias, config->adapter) == 0)
+        return *row;
+      g_string_append_printf (remedy, " %s", (*row)->name);
+    }
+  dfs_pool_config_fail (config, "adapter", error, remedy->str, "there is no adapter '%s'",
+                        config->adapter);
+  return NULL;
+}
+
+DfsProvider *
+dfs_provider_new (DfsPoolConfig *config, const DfsProviderOptions *options, GError **error)
+{
+  const DfsAdapter *adapter = find_adapter (config, error);
+  return adapter != NULL ? dfs_provider_new_with_adapter (adapter, config, options, error) : NULL;
+}

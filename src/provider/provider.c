@@ -2,31 +2,15 @@
 
 #include <openssl/crypto.h>
 
-static const DfsAdapter *
-find_adapter (const DfsPoolConfig *config, GError **error)
-{
-  g_autoptr (GString) remedy = g_string_new ("Use one of:");
-  for (const DfsAdapter *const *row = dfs_adapters (); *row != NULL; row++)
-    {
-      if (g_str_equal ((*row)->name, config->adapter)
-          || g_strcmp0 ((*row)->alias, config->adapter) == 0)
-        return *row;
-      g_string_append_printf (remedy, " %s", (*row)->name);
-    }
-  dfs_pool_config_fail (config, "adapter", error, remedy->str, "there is no adapter '%s'",
-                        config->adapter);
-  return NULL;
-}
-
 DfsProvider *
-dfs_provider_new (DfsPoolConfig *config, const DfsProviderOptions *options, GError **error)
+dfs_provider_new_with_adapter (const DfsAdapter *adapter, DfsPoolConfig *config,
+                               const DfsProviderOptions *options, GError **error)
 {
   /* Pooled threads that have used OpenSSL can end while the process does, and would find it gone.
    */
   OPENSSL_init_crypto (OPENSSL_INIT_NO_ATEXIT, NULL);
 
-  const DfsAdapter *adapter = find_adapter (config, error);
-  if (adapter == NULL || !dfs_pool_config_check_keys (config, adapter->keys, error))
+  if (!dfs_pool_config_check_keys (config, adapter->keys, error))
     return NULL;
 
   g_autoptr (DfsProvider) self = g_atomic_rc_box_alloc0 (adapter->size);

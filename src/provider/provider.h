@@ -181,6 +181,9 @@ const DfsAdapter *const *dfs_adapters (void);
 /* Fails with %DFS_ERROR_CONFIG for an unknown adapter, an unknown key or a bad value. */
 DfsProvider *dfs_provider_new (DfsPoolConfig *config, const DfsProviderOptions *options,
                                GError **error);
+/* Likewise, with the adapter already chosen. */
+DfsProvider *dfs_provider_new_with_adapter (const DfsAdapter *adapter, DfsPoolConfig *config,
+                                            const DfsProviderOptions *options, GError **error);
 DfsProvider *dfs_provider_ref (DfsProvider *self);
 void dfs_provider_unref (DfsProvider *self);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC (DfsProvider, dfs_provider_unref)

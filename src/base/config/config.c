@@ -24,24 +24,6 @@ is_absent (const char *path)
   return lstat (path, &status) != 0 && (errno == ENOENT || errno == ENOTDIR || errno == EACCES);
 }
 
-char *
-dfs_config_default_file (void)
-{
-  return g_build_filename (g_get_user_config_dir (), "differently", "pools.conf", NULL);
-}
-
-char *
-dfs_config_default_state_dir (void)
-{
-  return g_build_filename (g_get_user_state_dir (), "differently", NULL);
-}
-
-char *
-dfs_config_secret_file (const char *name)
-{
-  return g_build_filename (g_get_user_config_dir (), "differently", "secrets", name, NULL);
-}
-
 /* Names at the providers contain this, so the recipe must never change. */
 static char *
 default_installation (void)
