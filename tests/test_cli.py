@@ -7,6 +7,7 @@ import re
 import shlex
 import signal
 import subprocess
+from pathlib import Path
 
 import pytest
 from emulators.gcp.model import Timing
@@ -160,6 +161,33 @@ def test_unmount_waits_for_what_is_pending(sandbox, mount, emulator):
         emulator.faults.remove(rule)
         assert process.wait(60) == 0
     assert not mount.mounted and (root / "f").read_text() == "kept" and mount.wait() == 0
+
+
+@local_only
+def test_unmount_ends_a_daemon_whose_mount_another_namespace_holds(sandbox, mount):
+    (sandbox.files / "f").write_text("kept")
+    with subprocess.Popen(["unshare", "--map-root-user", "--mount", "sh", "-c", "echo; exec cat"],
+                          stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
+        assert holder.stdout.readline() == b"\n"
+        assert str(mount.path) in Path(f"/proc/{holder.pid}/mountinfo").read_text()
+        mount.cli("unmount", mount.path)
+        assert mount.wait(5) == 0
+        mount.start()
+        assert (sandbox.files / "f").read_text() == "kept"
+
+
+@local_only
+def test_ending_a_daemon_leaves_the_mount_beneath_it(make_mount):
+    user = make_mount(start=False)
+    script = """set -e
+        mount -t tmpfs none mnt; touch mnt/beneath
+        differentlyfs mnt
+        mkdir copy; mount --bind mnt copy
+        differently unmount mnt
+        flock -w 5 "$XDG_STATE_HOME/differently/mount.lock" ls mnt"""
+    done = sh('unshare --map-root-user --mount --pid --fork --mount-proc bash -c "$SCRIPT"',
+              user.directory, {**user.env, "SCRIPT": script})
+    assert done.stdout == "beneath\n"
 
 
 @gcp_only

@@ -6,6 +6,8 @@ import os
 import re
 import signal
 import subprocess
+import time
+from datetime import datetime
 
 import pytest
 
@@ -48,6 +50,37 @@ def test_inode_numbers_are_distinct_and_match_listings(mount, sandbox):
     numbers = list(walk(mount.path))
     assert len(numbers) == len(set(numbers)) == 17
     assert list(walk(mount.path)) == numbers
+
+
+@pytest.mark.parametrize("copy", ["rsync -a ./ $OUT", "tar -c . | tar -xC $OUT", "cp -a . $OUT",
+                                  "busybox tar -c . | tar -xC $OUT"])
+def test_a_copy_of_a_pool_has_the_text_of_every_file(pool, sandbox, workdir, copy):
+    sandbox.must("echo out; echo x >f")
+    sandbox.ctl("snapshot kept")
+    sh(f"set -o pipefail; {copy}", pool.path, {"OUT": workdir})
+    for name in (".info", ".snapshots/kept", "box/info", "box/status", "box/stdout", "box/files/f"):
+        assert (workdir / name).read_text() == (pool.path / name).read_text() != ""
+
+
+@local
+def test_each_reader_gets_as_much_as_its_fstat_says(sandbox):
+    with open(sandbox.path / "status", "rb", 0) as before:
+        size = os.fstat(before.fileno()).st_size
+        assert before.read(size + 1) == b"running\n" and size == 8
+        sandbox.ctl("pause")
+        with open(sandbox.path / "status", "rb", 0) as after:
+            assert os.fstat(after.fileno()).st_size == 7 and after.read() == b"paused\n"
+        assert os.pread(before.fileno(), 99, 0) == b"paused\n"
+
+
+@gcp
+def test_a_snapshot_has_the_time_when_it_was_made(pool, sandbox):
+    sandbox.ctl("snapshot kept")
+    path = pool.path / ".snapshots/kept"
+    made = datetime.fromisoformat(json.loads(path.read_text())["created"].replace("Z", "+00:00"))
+    wait_for(lambda: time.time() > made.timestamp() + 1.1)
+    pool.mount.remount()
+    assert path.stat().st_mtime == made.timestamp()
 
 
 def test_opening_example(pool):

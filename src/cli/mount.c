@@ -48,7 +48,6 @@ dfs_mount_read_json (const char *directory, const char *name, GError **error)
 {
   g_autofree char *path = g_build_filename (directory, name, NULL);
   FILE *file = fopen (path, "re");
-  /* To the end, not to st_size: the text is made when the file is opened. */
   g_autofree char *text = NULL;
   size_t room = 0;
   gssize length = file != NULL ? getdelim (&text, &room, '\0', file) : -1;

@@ -6,6 +6,7 @@
 #include "cli/mount.h"
 
 #include <errno.h>
+#include <signal.h>
 #include <sys/syscall.h>
 
 #define PROGRESS_INTERVAL DFS_SECONDS (1)
@@ -191,12 +192,34 @@ resolve_mount (const char *argument, GError **error)
   return NULL;
 }
 
-/* Returns a descriptor that becomes readable when the daemon has ended, or -1. */
+static gboolean
+has_open (pid_t pid, const char *path)
+{
+  g_autofree char *real = realpath (path, NULL);
+  g_autofree char *folder = g_strdup_printf ("/proc/%d/fd", (int) pid);
+  g_autoptr (GDir) descriptors = real != NULL ? g_dir_open (folder, 0, NULL) : NULL;
+  for (const char *name; descriptors != NULL && (name = g_dir_read_name (descriptors)) != NULL;)
+    {
+      g_autofree char *link = g_build_filename (folder, name, NULL);
+      g_autofree char *target = g_file_read_link (link, NULL);
+      if (g_strcmp0 (target, real) == 0)
+        return TRUE;
+    }
+  return FALSE;
+}
+
+/* Returns a pidfd, which becomes readable when the daemon has ended, or -1. */
 static DfsFd
 open_daemon (const char *mount)
 {
   g_autoptr (json_object) stats = dfs_mount_read_json (mount, "stats", NULL);
-  return (DfsFd) syscall (SYS_pidfd_open, (pid_t) dfs_json_get_int (stats, "pid", 0), 0);
+  const char *state_dir = dfs_json_get_string (stats, "state_dir");
+  if (state_dir == NULL)
+    return -1;
+  /* If the daemon is in another PID namespace, its number is someone else's here. */
+  pid_t pid = (pid_t) dfs_json_get_int (stats, "pid", 0);
+  g_autofree char *lock = g_build_filename (state_dir, "mount.lock", NULL);
+  return has_open (pid, lock) ? (DfsFd) syscall (SYS_pidfd_open, pid, 0) : -1;
 }
 
 static int
@@ -212,13 +235,17 @@ unmount_main (const DfsCommand *self, char **args)
 
   int status = drain (mount, &error) ? EXIT_SUCCESS : dfs_complain (error);
   g_clear_error (&error);
-  /* On its way out, the daemon sends whatever was written since we looked. */
-  g_auto (DfsFd) daemon = status == EXIT_SUCCESS ? open_daemon (mount) : -1;
+  g_auto (DfsFd) daemon = open_daemon (mount);
   if (!detach (mount, &error))
     return dfs_complain (error);
+  if (daemon < 0)
+    return status;
+  /* A bind mount or another mount namespace would keep it running. On its way out, it sends
+   * whatever was written since we looked. */
+  syscall (SYS_pidfd_send_signal, daemon, SIGTERM, NULL, 0);
   GPollFD ended = { .fd = daemon, .events = G_IO_IN };
-  if (daemon >= 0 && g_poll (&ended, 1, DAEMON_MILLISECONDS) == 0)
-    dfs_say ("The daemon still runs: a bind mount or another mount namespace may hold the mount.");
+  if (status == EXIT_SUCCESS && g_poll (&ended, 1, DAEMON_MILLISECONDS) == 0)
+    dfs_say ("The daemon has not ended yet: it may be sending changes that came in meanwhile.");
   return status;
 }
 

@@ -13,6 +13,7 @@ differentlyfs_SOURCES = \
 	src/fs/daemon/options.c src/fs/daemon/options.h \
 	src/fs/daemon/process.c src/fs/daemon/process.h \
 	src/fs/daemon/run.c src/fs/daemon/run.h \
+	src/fs/entry.c src/fs/entry.h \
 	src/fs/files.c \
 	src/fs/fs.c src/fs/fs.h \
 	src/fs/handle.c src/fs/handle.h \
@@ -20,8 +21,10 @@ differentlyfs_SOURCES = \
 	src/fs/layout.c src/fs/layout.h \
 	src/fs/listing.c src/fs/listing.h \
 	src/fs/parallel.c src/fs/parallel.h \
+	src/fs/objects.c src/fs/objects.h \
 	src/fs/ops.c src/fs/ops.h \
 	src/fs/signals.c src/fs/signals.h \
+	src/fs/texts.c src/fs/texts.h \
 	src/fs/tree.c \
 	src/fs/views.c src/fs/views.h
 

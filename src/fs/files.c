@@ -193,10 +193,24 @@ list_node (DfsRequest *request, GCancellable *cancellable, GError **error)
   return dfs_node_list (node_of (request), cancellable, error);
 }
 
+/* Until files/ is first listed, its attributes are made up. tar compares them from after its open
+ * with those at its end. A failure is for the readdir to report. */
+static gboolean
+learn_root (DfsRequest *request, GCancellable *cancellable, GError **error)
+{
+  if (dfs_inodes_get_entry (request->ino) == NULL || is_root_at_rest (request))
+    return TRUE;
+  g_autoptr (GError) failure = NULL;
+  g_autoptr (GArray) entries = list_node (request, cancellable, &failure);
+  return !(dfs_error_is (failure, DFS_ERROR_WOULD_BLOCK) || dfs_error_is_cancelled (failure))
+         || dfs_propagate (error, &failure);
+}
+
 static gboolean
 files_opendir (DfsRequest *request, GCancellable *cancellable, GError **error)
 {
-  return dfs_node_access (node_of (request), R_OK, cancellable, error)
+  return learn_root (request, cancellable, error)
+         && dfs_node_access (node_of (request), R_OK, cancellable, error)
          && dfs_listing_open (request, list_node);
 }
 

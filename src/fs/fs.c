@@ -1,8 +1,12 @@
 #include "fs/fs.h"
 
+#include <fcntl.h>
+#include <sys/sysmacros.h>
+
 #include "base/wait.h"
 #include "fs/handle.h"
 #include "fs/inodes.h"
+#include "fs/layout.h"
 #include "fs/ops.h"
 #include "fs/parallel.h"
 
@@ -66,6 +70,16 @@ dfs_fs_invalidate (DfsNode *node, gpointer data)
   g_cond_broadcast (&self->notice_ended);
 }
 
+/* Asks no FUSE daemon, since this one may not be serving. Returns 0 if @path is unreachable. */
+static dev_t
+device_at (const char *path)
+{
+  struct statx attr;
+  if (statx (AT_FDCWD, path, AT_STATX_DONT_SYNC, 0, &attr) != 0)
+    return 0;
+  return makedev (attr.stx_dev_major, attr.stx_dev_minor);
+}
+
 gboolean
 dfs_fs_mount (DfsFs *self, DfsPools *pools, GError **error)
 {
@@ -74,9 +88,10 @@ dfs_fs_mount (DfsFs *self, DfsPools *pools, GError **error)
                      "Check that fuse3 is installed, that you can open /dev/fuse, and that the "
                      "directory is yours",
                      "Cannot mount on %s", self->mountpoint);
+  self->device = device_at (self->mountpoint);
   dfs_ask_for_parallel_lookups (self);
   self->pools = pools;
-  dfs_inodes_init (self);
+  dfs_inodes_init (self, dfs_layout_root ());
   DFS_LOCK (&self->lock);
   self->notifying = TRUE;
   return TRUE;
@@ -106,9 +121,25 @@ dfs_fs_stop (DfsFs *self)
   fuse_session_exit (self->session);
 }
 
+/* libfuse unmounts whatever is at the path, unless its descriptor polls as broken. So this ends the
+ * connection by putting a broken pipe in its place. */
+static void
+hang_up (DfsFs *self)
+{
+  int ends[2];
+  if (pipe2 (ends, O_CLOEXEC) != 0)
+    return;
+  dup3 (ends[1], fuse_session_fd (self->session), O_CLOEXEC);
+  close (ends[0]);
+  close (ends[1]);
+}
+
 void
 dfs_fs_unmount (DfsFs *self)
 {
+  /* It may be unmounted here, and live on in another mount namespace. */
+  if (device_at (self->mountpoint) != self->device)
+    hang_up (self);
   fuse_session_unmount (self->session);
   dfs_handle_release_all (self);
   dfs_inodes_clear (self);

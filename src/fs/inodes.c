@@ -24,37 +24,19 @@ typedef struct
   guint64 lookups;
 } Known;
 
-static const DfsTreeEntry root_entry = {
-  .kind = DFS_KIND_ROOT, .name = "", .ino = FUSE_ROOT_ID, .parent_ino = FUSE_ROOT_ID
-};
-
-static Known *
-known_new (const DfsTreeEntry *entry)
-{
-  Known *self = g_new (Known, 1);
-  *self = (Known){ .entry = *entry };
-  self->entry.name = g_strdup (entry->name);
-  self->entry.pool = g_strdup (entry->pool);
-  if (entry->sandbox != NULL)
-    dfs_sandbox_ref (entry->sandbox);
-  if (entry->root != NULL)
-    dfs_node_ref (entry->root);
-  return self;
-}
+static DfsTreeEntry root_entry = { .ino = FUSE_ROOT_ID, .parent_ino = FUSE_ROOT_ID };
 
 static void
 known_free (gpointer data)
 {
   g_autofree Known *self = data;
-  g_free ((char *) self->entry.name);
-  g_free ((char *) self->entry.pool);
-  g_clear_pointer (&self->entry.root, dfs_node_unref);
-  g_clear_pointer (&self->entry.sandbox, dfs_sandbox_unref);
+  dfs_tree_entry_clear (&self->entry);
 }
 
 void
-dfs_inodes_init (DfsFs *fs)
+dfs_inodes_init (DfsFs *fs, const DfsKind *root)
 {
+  root_entry.kind = root;
   fs->nodes = g_new (DfsNodeTable, 1);
   g_mutex_init (&fs->nodes->lock);
   fs->nodes->lookups = g_hash_table_new (NULL, NULL);
@@ -85,7 +67,7 @@ dfs_inodes_id_of_node (DfsNode *node)
   return GPOINTER_TO_SIZE (node) | NODE_TAG;
 }
 
-const DfsTreeEntry *
+DfsTreeEntry *
 dfs_inodes_get_entry (fuse_ino_t id)
 {
   if (id == FUSE_ROOT_ID)
@@ -113,17 +95,18 @@ dfs_inodes_add_node (DfsFs *fs, DfsNode *node)
 }
 
 fuse_ino_t
-dfs_inodes_add_entry (DfsFs *fs, const DfsTreeEntry *entry)
+dfs_inodes_add_entry (DfsFs *fs, DfsTreeEntry *entry)
 {
   DfsEntryTable *table = fs->entries;
   DFS_LOCK (&table->lock);
   Known *known = g_hash_table_lookup (table->by_ino, &entry->ino);
   if (known == NULL)
     {
-      known = known_new (entry);
+      known = g_new (Known, 1);
+      *known = (Known){ .entry = *entry };
+      *entry = (DfsTreeEntry){ 0 };
       g_hash_table_add (table->all, known);
-      /* The kernel serialises writes to one inode, so each user of a ctl gets their own. */
-      if (entry->kind != DFS_KIND_CTL)
+      if (!known->entry.kind->private_inode)
         g_hash_table_insert (table->by_ino, &known->entry.ino, known);
     }
   known->lookups++;

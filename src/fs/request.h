@@ -19,6 +19,7 @@ struct DfsFs
   DfsNodeTable *nodes;
   DfsEntryTable *entries;
   char *mountpoint;
+  dev_t device;
   char *state_dir;
   uid_t uid;
   gid_t gid;

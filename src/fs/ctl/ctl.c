@@ -7,6 +7,7 @@
 #include "base/wait.h"
 #include "fs/ctl/channel.h"
 #include "fs/handle.h"
+#include "fs/inodes.h"
 
 enum
 {
@@ -231,17 +232,19 @@ ctl_release (DfsHandle *handle)
 }
 
 gboolean
-dfs_ctl_open (DfsRequest *request, const char *pool, DfsSandbox *sandbox)
+dfs_ctl_open (DfsRequest *request, GCancellable *cancellable G_GNUC_UNUSED,
+              GError **error G_GNUC_UNUSED)
 {
   static const DfsHandleType type = { .read = ctl_read,
                                       .write = ctl_write,
                                       .flush = ctl_flush,
                                       .poll = ctl_poll,
                                       .release = ctl_release };
+  const DfsTreeEntry *entry = dfs_inodes_get_entry (request->ino);
   gboolean has_reader = (request->file.flags & O_ACCMODE) != O_WRONLY;
   Ctl *self = g_new (Ctl, 1);
-  *self = (Ctl){ .scope = sandbox != NULL ? DFS_CTL_OF_SANDBOX : DFS_CTL_OF_POOL,
-                 .channel = dfs_channel_new (request->fs, pool, sandbox, has_reader),
+  *self = (Ctl){ .scope = entry->sandbox != NULL ? DFS_CTL_OF_SANDBOX : DFS_CTL_OF_POOL,
+                 .channel = dfs_channel_new (request->fs, entry->pool, entry->sandbox, has_reader),
                  .partial = g_string_new (NULL) };
   g_mutex_init (&self->lock);
   /* It stays seekable, which Python's open (…, "r+") demands, but offsets mean nothing. */

@@ -3,5 +3,4 @@
 
 #include "fs/request.h"
 
-/* Replies to an open. @sandbox is %NULL for a pool's .ctl. Returns %TRUE. */
-gboolean dfs_ctl_open (DfsRequest *request, const char *pool, DfsSandbox *sandbox);
+gboolean dfs_ctl_open (DfsRequest *request, GCancellable *cancellable, GError **error);

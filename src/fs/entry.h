@@ -1,0 +1,71 @@
+/* An entry of the tree above files/, and the columns of the table of their kinds in layout.c. */
+#pragma once
+
+#include "fs/request.h"
+
+typedef struct DfsKind DfsKind;
+
+typedef struct
+{
+  const DfsKind *kind;
+  char *name;
+  char *pool;          /* nullable; by name, since a reload may replace the object */
+  DfsSandbox *sandbox; /* nullable */
+  DfsNode *root;       /* only for files/ */
+  time_t created;      /* 0 if unknown */
+  guint64 ino;         /* the st_ino, which stays the same however often it is looked up */
+  guint64 parent_ino;
+
+  /* The text whose length stat reported last. Only views.c uses it, under its own lock. */
+  struct
+  {
+    GBytes *text;
+    gint64 time; /* monotonic */
+    gboolean was_read;
+    gboolean is_open;
+  } measured;
+} DfsTreeEntry;
+
+/* These follow the rules of #DfsHandler for @cancellable, but do not reply. */
+typedef gboolean (*DfsEntryFunc) (DfsFs *fs, DfsTreeEntry *entry, GCancellable *cancellable,
+                                  GError **error);
+/* Returns: (transfer full): the file's whole text */
+typedef char *(*DfsTextFunc) (DfsFs *fs, const DfsTreeEntry *entry, GCancellable *cancellable,
+                              GError **error);
+
+/* Every function is optional, but a file needs open. */
+struct DfsKind
+{
+  const DfsKind *parent;
+  const char *name; /* %NULL for the kind, at most one in a directory, that users name */
+  mode_t mode;      /* the type and the permissions */
+
+  gboolean kernel_keeps_name; /* for a second, without asking again */
+  gboolean kernel_keeps_attr;
+  gboolean private_inode;      /* each lookup gets an inode of its own */
+  gboolean ignores_truncation; /* where others refuse it */
+
+  /* Fails unless the entry, which has only its name and its parent's fields, exists. Fills it in.
+   */
+  DfsEntryFunc find;
+  /* Appends the #DfsTreeEntry of this @kind that @dir has, for a kind with no name. */
+  gboolean (*list) (DfsFs *fs, const DfsTreeEntry *dir, const DfsKind *kind, GArray *entries,
+                    GCancellable *cancellable, GError **error);
+  DfsEntryFunc make; /* mkdir; fills the entry in, as find does */
+  DfsEntryFunc remove;
+  DfsEntryFunc sync;
+
+  DfsHandler open;
+  /* Fills in a file's size and mtime. It fails only to wait, or when it is cancelled. */
+  gboolean (*stat) (DfsFs *fs, DfsTreeEntry *entry, struct stat *attr, GCancellable *cancellable,
+                    GError **error);
+  DfsTextFunc text;       /* for the functions of views.h */
+  DfsTextFunc known_text; /* stands in for text, without waiting, in a stat of the closed file */
+  DfsStream stream;
+};
+
+DfsTreeEntry dfs_tree_entry_child (const DfsTreeEntry *dir, const DfsKind *kind, const char *name);
+/* Makes @self the directory of @sandbox. */
+void dfs_tree_entry_set_sandbox (DfsTreeEntry *self, DfsSandbox *sandbox);
+void dfs_tree_entry_clear (DfsTreeEntry *self);
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC (DfsTreeEntry, dfs_tree_entry_clear)
