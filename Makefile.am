@@ -24,6 +24,7 @@ include src/base/build.mk
 include src/base/config/build.mk
 include src/provider/build.mk
 include src/provider/http/build.mk
+include src/provider/cloud/build.mk
 include src/provider/hosted/build.mk
 include src/provider/gcp/build.mk
 include src/provider/e2b/build.mk

@@ -172,3 +172,43 @@ def test_a_named_retry_after_is_obeyed(pool, emulator):
     pool.create()
     refused, taken = emulator.requests("create")
     assert taken.arrived - refused.arrived >= 2
+
+
+@pytest.mark.emulator(change_time=0.3)
+@pytest.mark.parametrize("word", ["from", "template"])
+def test_an_inactive_snapshot_is_activated(sandbox, pool, emulator, word):
+    sandbox.must("echo saved >a")
+    sandbox.ctl("snapshot one")
+    snapshot, = emulator.snapshots()
+    origin = f"{word}={'one' if word == 'from' else snapshot.name}"
+    snapshot.halted = "inactive"
+    assert pool.create("copy", origin).must("cat a") == "saved\n"
+
+    snapshot.halted = "error"
+    assert "is error" in pool.ask(f"create other {origin}")["message"]
+    assert emulator.snapshots() == [snapshot] and emulator.count("activate") == 1
+
+
+def test_a_create_that_is_refused_after_it_made_the_sandbox_shows_as_error(pool, emulator):
+    emulator.start_error = "the runner has no room"
+    reply = pool.ask("create box")
+    assert reply["error"] == "sandbox_failed" and "no room" in reply["message"]
+    assert pool.sandbox("box").status() == "error"
+    pool.sandbox("box").delete()
+    assert emulator.sandboxes() == []
+
+
+def test_a_gpu_template_is_refused_with_the_reason(pool):
+    reply = pool.ask("create box template=daytona-gpu")
+    assert reply["error"] == "unsupported" and "as soon as it stops" in reply["message"]
+    assert pool.names() == []
+
+
+@pytest.mark.emulator(has_ttl=False)
+def test_the_mount_keeps_a_ttl_that_an_older_daytona_ignores(pool, emulator):
+    sandbox = pool.create("box", "ttl=600")
+    assert "only a mount" in sandbox.errors() and emulator.find("box").auto_stop == 15
+    pool.mount.remount()
+    assert 400 < expiry(sandbox) - time.time() <= 600
+    sandbox.ctl("ttl 1")
+    wait_for(lambda: not emulator.sandboxes())

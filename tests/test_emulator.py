@@ -92,6 +92,8 @@ def test_life_of_a_sandbox(client):
     client.finish("POST", f"{box}:pause", {})
     assert "resume has been initiated" in client.run(box, "true")
     assert client.call("GET", box)["state"] == "STATE_RUNNING"
+    assert not guest.processes()
+    client.run(box, "setsid sleep 60 >/dev/null 2>&1 &")
     assert guest.processes()
     client.finish("DELETE", box)
     wait_for(lambda: not guest.processes())

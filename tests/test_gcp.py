@@ -256,6 +256,14 @@ def test_a_bad_list_is_an_error_and_never_an_empty_pool(sandbox, pool, emulator,
 
 # Pause, snapshots and forks.
 
+def test_a_pause_keeps_what_the_pool_promises(sandbox):
+    sandbox.must("sleep 300 >/dev/null 2>&1 & echo $! >pid")
+    sandbox.ctl("pause")
+    sandbox.ctl("resume")
+    survived = sandbox.exec("kill -0 $(cat pid)")["exit_code"] == 0
+    assert sandbox.pool.info()["pause_keeps"] == ("memory" if survived else "disk")
+
+
 def test_no_command_goes_to_a_paused_sandbox(sandbox, emulator):
     sandbox.ctl("pause")
     emulator.reset_log()

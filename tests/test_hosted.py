@@ -7,6 +7,7 @@ import os
 import random
 import shutil
 import subprocess
+import time
 
 import pytest
 
@@ -143,13 +144,15 @@ def test_a_fork_has_its_own_name_and_life_and_leaves_no_snapshot(pool, make_moun
     parent = pool.create("parent", "ttl=600", "env.KEPT=yes")
     (parent.files / "a").write_text("from the parent")
     parent.ctl("fork child")
-    assert emulator.snapshots() == []
+    assert len(emulator.snapshots()) == (pool.name == "e2b")  # which keeps one that is in use
     parent.delete()
 
     other = make_mount(pool.backend).pool()
     assert other.names() == ["child"]
     assert other.sandbox("child").info()["expires"] is None
     assert other.sandbox("child").must("cat a; echo $KEPT") == "from the parentyes\n"
+    other.sandbox("child").delete()
+    assert emulator.snapshots() == []
 
 
 def test_a_snapshot_that_a_fork_holds_goes_with_the_fork(sandbox, pool, emulator):
@@ -218,3 +221,25 @@ def test_a_missing_or_wrong_key_stops_the_mount(make_mount, backend, emulator):
 def test_a_bad_value_stops_the_mount(make_mount, backend, keys):
     with pytest.raises(MountFailed, match=next(iter(keys))):
         make_mount(backend, keys=keys)
+
+
+@pytest.mark.options("retry_timeout=3")
+def test_a_slow_start_is_waited_for_and_not_repeated(pool, emulator):
+    emulator.start_time = 2.5  # other requests count as stalled after 2 s
+    sandbox = pool.create()
+    sandbox.ctl("pause")
+    sandbox.ctl("resume")
+    assert (emulator.count("create"), emulator.count("resume")) == (1, 1)
+
+
+def test_only_old_hidden_snapshots_that_no_fork_needs_are_swept(sandbox, pool, emulator):
+    def leave(fork, age):
+        """As a mount does that is killed in the middle of a fork."""
+        label = f"dly1-test-_1fork-{fork}-{int((time.time() - age) * 1e6)}"
+        emulator.add_snapshot("box", label)
+        return label
+
+    leave("gone", 7200)
+    kept = [leave("box", 7200), leave("coming", 60)]
+    assert snapshots(pool) == []
+    assert [each.name for each in emulator.snapshots()] == kept

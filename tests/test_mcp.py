@@ -81,7 +81,9 @@ def test_bad_messages_are_refused_and_the_server_goes_on(agent):
         (b'{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"X"}}', -32602),
     ]:
         agent.send(line)
-        assert agent.receive()["error"]["code"] == code, line[:80]
+        reply = agent.receive()
+        assert reply["error"]["code"] == code, line[:80]
+        assert reply.get("id", "absent") == (1 if b'"id":1' in line else "absent"), line[:80]
     for silent in (b"", b"\r", b'{"jsonrpc":"2.0","method":"x"}', b'{"id":1,"result":{}}'):
         agent.send(silent)
     assert agent.ask("ping")["result"] == {}

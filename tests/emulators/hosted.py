@@ -18,7 +18,7 @@ def control(method, pattern, kind):
         @functools.wraps(handler)
         def checked(self, request, **groups):
             self.authenticate(request)
-            with self.lock:
+            with self.taking_time(request), self.lock:
                 self.advance()
                 return handler(self, request, **groups)
         return route(method, pattern, kind)(checked)
@@ -49,7 +49,7 @@ class Box:
 
 
 class HostedService(Emulator):
-    """A subclass adds error(), authenticate(), advance() and sandboxes()."""
+    """A subclass adds error(), authenticate(), taking_time(), advance() and sandboxes()."""
 
     def __init__(self, **options):
         super().__init__(**options)
@@ -58,6 +58,7 @@ class HostedService(Emulator):
         self.saved = {}  # snapshots, by id
         self.commands = collections.deque(maxlen=200)  # the latest that were delivered
         self.max_sandboxes = None
+        self.start_time = 0  # seconds for which the reply to a start is held back
         self.key = f"key_{secrets.token_hex(20)}"
         self.key_file = self.directory / "api.key"
         self.key_file.touch(0o600)

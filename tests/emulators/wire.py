@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import email.utils
 import gzip
 import http.client
 import json
@@ -29,6 +30,7 @@ class Request:
     request_bytes: int = 0  # of the bodies, as on the wire
     reply_bytes: int = 0
     arrived: float = dataclasses.field(default_factory=time.monotonic)
+    client_left: object = None  # waits some seconds for the client to hang up, and says if it did
 
     @property
     def path(self):
@@ -91,7 +93,8 @@ class Connection:
             body = b"".join(self._read_chunks())
         else:
             body = self._read(int(headers.get("Content-Length", 0)))
-        return Request(line[0], line[1], headers, body, self.number, request_bytes=len(body))
+        return Request(line[0], line[1], headers, body, self.number, request_bytes=len(body),
+                       client_left=self.client_left)
 
     def _read(self, size):
         data = self._reader.read(size)
@@ -106,7 +109,8 @@ class Connection:
         http.client.parse_headers(self._reader)
 
     def send(self, request, response, cut=False):
-        headers = {"Content-Type": response.content_type, **response.headers}
+        headers = {"Content-Type": response.content_type,
+                   "Date": email.utils.formatdate(usegmt=True), **response.headers}
         body = response.body
         request.status = response.status
         if cut and not isinstance(body, bytes):

@@ -58,7 +58,9 @@ json_object *
 dfs_mcp_error (json_object *id, DfsMcpErrorCode code, const char *message)
 {
   json_object *reply = envelope_new ();
-  json_object_object_add (reply, "id", dfs_mcp_copy (id));
+  /* JSON-RPC says null for an id that could not be read, but MCP's schema allows no null. */
+  if (id != NULL)
+    json_object_object_add (reply, "id", dfs_mcp_copy (id));
   json_object *error = dfs_json_add_object (reply, "error");
   dfs_json_set_int (error, "code", code);
   dfs_json_set_string (error, "message", message);

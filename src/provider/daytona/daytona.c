@@ -1,8 +1,11 @@
 #include "provider/daytona/daytona.h"
 
+#include "provider/daytona/create.h"
 #include "provider/daytona/lifecycle.h"
 #include "provider/daytona/sandboxes.h"
+#include "provider/daytona/snapshots.h"
 #include "provider/daytona/toolbox.h"
+#include "provider/daytona/ttl.h"
 #include "provider/hosted/snapshots.h"
 #include "provider/http/url.h"
 
@@ -53,6 +56,7 @@ static const DfsService service = {
   .key_variable = "DAYTONA_API_KEY",
   .key_issuer = "the Daytona dashboard",
   .sandbox_path = DFS_DAYTONA_SANDBOXES,
+  .list_is_late = TRUE,
   .classify = classify,
   .get_state = dfs_daytona_get_state,
   .find_route = dfs_toolbox_find_route,

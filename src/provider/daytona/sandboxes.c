@@ -3,13 +3,8 @@
 #include "provider/hosted/label.h"
 #include "provider/http/url.h"
 
-enum
-{
-  /* Until a note is this old, a list that agrees with it may still be showing an earlier time. */
-  NOTE_SECONDS = 120,
-  /* How far the tag may be from Daytona's deadline, through rounding and the two clocks. */
-  EXPIRY_SLACK = 120,
-};
+/* How far the tag may be from Daytona's deadline, through rounding and the two clocks. */
+#define EXPIRY_SLACK 120
 
 typedef struct
 {
@@ -41,6 +36,12 @@ find_state (json_object *sandbox, const char *key)
   return &other;
 }
 
+json_object *
+dfs_daytona_get_tags (json_object *sandbox)
+{
+  return dfs_json_get (sandbox, "labels", json_type_object);
+}
+
 DfsState
 dfs_daytona_get_state (json_object *sandbox)
 {
@@ -65,6 +66,8 @@ get_expiry (json_object *sandbox, json_object *tags)
 {
   gint64 deadline = dfs_json_get_time (sandbox, "autoDestroyAt");
   gint64 exact = dfs_json_get_int (tags, DFS_DAYTONA_TAG_EXPIRES, 0);
+  if (deadline == 0 && dfs_json_get_string (tags, DFS_DAYTONA_TAG_NO_DEADLINE) != NULL)
+    return exact;
   return exact > 0 && exact < deadline && exact > deadline - EXPIRY_SLACK ? exact : deadline;
 }
 
@@ -80,7 +83,7 @@ dfs_daytona_parse (DfsHosted *self, json_object *sandbox, GError **error)
       return NULL;
     }
 
-  json_object *tags = dfs_json_get (sandbox, "labels", json_type_object);
+  json_object *tags = dfs_daytona_get_tags (sandbox);
   const char *reason = dfs_json_get_string (sandbox, "errorReason");
   DfsSandboxInfo *info = g_new0 (DfsSandboxInfo, 1);
   info->name = g_strdup (fields[0]);
@@ -95,34 +98,6 @@ dfs_daytona_parse (DfsHosted *self, json_object *sandbox, GError **error)
   return info;
 }
 
-static gint64
-now (void)
-{
-  return g_get_real_time () / G_USEC_PER_SEC;
-}
-
-void
-dfs_daytona_note (DfsHosted *self, const char *id, DfsState state, gint64 expires)
-{
-  g_autoptr (json_object) note = json_object_new_object ();
-  dfs_json_set_string (note, "state", dfs_state_name (state));
-  dfs_json_set_int (note, "expires", expires);
-  dfs_json_set_int (note, "time", now ());
-  /* Without the note, the list is only late. */
-  g_autoptr (GError) failure = NULL;
-  if (!dfs_notes_write (self->base.notes, id, note, &failure))
-    g_debug ("%s", failure->message);
-}
-
-/* A sandbox that is missing has no @info. */
-static gboolean
-agrees (json_object *note, const DfsSandboxInfo *info)
-{
-  DfsState state = info != NULL ? info->state : DFS_STATE_GONE;
-  return g_strcmp0 (dfs_json_get_string (note, "state"), dfs_state_name (state)) == 0
-         && (state == DFS_STATE_GONE || dfs_json_get_int (note, "expires", 0) == info->expires);
-}
-
 DfsSandboxInfo *
 dfs_daytona_get (DfsProvider *provider, const char *id, GCancellable *cancellable, GError **error)
 {
@@ -135,11 +110,10 @@ dfs_daytona_get (DfsProvider *provider, const char *id, GCancellable *cancellabl
   else if (sandbox != NULL)
     info = dfs_daytona_parse (self, sandbox, &failure);
 
-  g_autoptr (json_object) note = dfs_notes_read (provider->notes, id);
-  if (info != NULL && !agrees (note, info))
-    dfs_daytona_note (self, id, info->state, info->expires);
-  else if (dfs_error_is (failure, DFS_ERROR_NOT_FOUND) && !agrees (note, NULL))
-    dfs_daytona_note (self, id, DFS_STATE_GONE, 0);
+  if (info != NULL)
+    dfs_sightings_add (self->sightings, info);
+  else if (dfs_error_is (failure, DFS_ERROR_NOT_FOUND))
+    dfs_sightings_add_gone (self->sightings, id);
   if (info == NULL)
     dfs_propagate (error, &failure);
   return g_steal_pointer (&info);
@@ -157,44 +131,6 @@ static char *
 dup_next_cursor (const DfsHttpReply *reply G_GNUC_UNUSED, json_object *page)
 {
   return g_strdup (dfs_json_get_string (page, "nextCursor"));
-}
-
-static gboolean
-has_id (gconstpointer info, gconstpointer id)
-{
-  return g_str_equal (((const DfsSandboxInfo *) info)->id, id);
-}
-
-/* Where @infos differs from the note on sandbox @id, asks Daytona for the truth. */
-static gboolean
-correct (DfsProvider *provider, GPtrArray *infos, const char *id, GCancellable *cancellable,
-         GError **error)
-{
-  g_autoptr (json_object) note = dfs_notes_read (provider->notes, id);
-  guint index = 0;
-  gboolean listed = g_ptr_array_find_with_equal_func (infos, id, has_id, &index);
-  if (note == NULL)
-    return TRUE;
-  if (agrees (note, listed ? infos->pdata[index] : NULL))
-    {
-      if (dfs_json_get_int (note, "time", 0) < now () - NOTE_SECONDS)
-        dfs_notes_remove (provider->notes, id);
-      return TRUE;
-    }
-
-  if (listed)
-    g_ptr_array_remove_index_fast (infos, index);
-  if (agrees (note, NULL))
-    return TRUE;
-  g_autoptr (GError) failure = NULL;
-  DfsSandboxInfo *info = dfs_daytona_get (provider, id, cancellable, &failure);
-  if (info != NULL)
-    g_ptr_array_add (infos, info);
-  else if (dfs_error_is (failure, DFS_ERROR_PROTOCOL))
-    dfs_notes_remove (provider->notes, id); /* from when the pool had another installation */
-  else if (!dfs_error_is (failure, DFS_ERROR_NOT_FOUND))
-    return dfs_propagate (error, &failure);
-  return TRUE;
 }
 
 static int
@@ -233,10 +169,9 @@ dfs_daytona_list (DfsProvider *provider, GCancellable *cancellable, GError **err
                         error))
     return NULL;
 
-  g_auto (GStrv) noted = dfs_notes_list (provider->notes);
-  for (char **id = noted; *id != NULL; id++)
-    if (!correct (provider, infos, *id, cancellable, error))
-      return NULL;
+  if (!dfs_sightings_correct (((DfsHosted *) provider)->sightings, provider, infos, cancellable,
+                              error))
+    return NULL;
   drop_lingering (infos);
   return g_steal_pointer (&infos);
 }

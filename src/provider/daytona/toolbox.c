@@ -90,7 +90,8 @@ dfs_toolbox_exec (DfsProvider *provider, const char *id, const DfsExecRequest *r
 
   /* The list may go on calling it started for a while. */
   if (dfs_error_is (failure, DFS_ERROR_PAUSED))
-    dfs_daytona_note (self, id, DFS_STATE_PAUSED, 0);
+    dfs_sightings_add (self->sightings,
+                       &(DfsSandboxInfo){ .id = (char *) id, .state = DFS_STATE_PAUSED });
   dfs_propagate (error, &failure);
   return NULL;
 }

@@ -2,7 +2,8 @@ libdifferently_a_SOURCES += \
 	src/provider/e2b/e2b.c src/provider/e2b/e2b.h \
 	src/provider/e2b/envd.c src/provider/e2b/envd.h \
 	src/provider/e2b/lifetime.c src/provider/e2b/lifetime.h \
-	src/provider/e2b/sandboxes.c src/provider/e2b/sandboxes.h
+	src/provider/e2b/sandboxes.c src/provider/e2b/sandboxes.h \
+	src/provider/e2b/start.c src/provider/e2b/start.h
 
 check_PROGRAMS += tests/unit/test-envd
 tests_unit_test_envd_SOURCES = tests/unit/test-envd.c

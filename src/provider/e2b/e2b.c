@@ -15,6 +15,9 @@ classify (const DfsHttpReply *reply, const char *message)
   /* Waiting does not help against the cap on concurrent sandboxes. */
   if (reply->status == DFS_HTTP_TOO_MANY_REQUESTS && strstr (message, "concurrent") != NULL)
     return DFS_ERROR_CAPACITY;
+  /* Its refusal to delete a snapshot from which a sandbox was made. */
+  if (reply->status == DFS_HTTP_BAD_REQUEST && strstr (message, "sandboxes using it") != NULL)
+    return DFS_ERROR_INVALID_STATE;
   return reply->status == DFS_HTTP_CONFLICT ? DFS_ERROR_INVALID_STATE
                                             : dfs_http_reply_get_code (reply);
 }
@@ -44,6 +47,24 @@ find_snapshots (DfsHosted *self, GPtrArray *snapshots, GCancellable *cancellable
                           cancellable, error);
 }
 
+/* E2B may say of a paused sandbox that it does not exist. */
+static void
+explain_refused_snapshot (DfsHosted *self, const char *id, GError **failure,
+                          GCancellable *cancellable, GError **error)
+{
+  g_autoptr (json_object) sandbox = NULL;
+  if (dfs_error_is (*failure, DFS_ERROR_NOT_FOUND)
+      || dfs_error_is (*failure, DFS_ERROR_INVALID_STATE))
+    sandbox = dfs_hosted_get_sandbox (self, id, cancellable, NULL);
+  if (sandbox == NULL)
+    dfs_propagate (error, failure);
+  else if (dfs_e2b_get_state (sandbox) == DFS_STATE_PAUSED)
+    dfs_fail (error, DFS_ERROR_INVALID_STATE, "Write 'resume' to the sandbox's ctl first",
+              "E2B cannot copy a sandbox while it is paused");
+  else
+    dfs_fail (error, DFS_ERROR_INVALID_STATE, NULL, "%s", (*failure)->message);
+}
+
 /* A repeat under the same label renews that snapshot and makes no second one. */
 static char *
 take_snapshot (DfsHosted *self, const char *id, const char *label, GCancellable *cancellable,
@@ -59,9 +80,12 @@ take_snapshot (DfsHosted *self, const char *id, const char *label, GCancellable 
     .body = body,
     .silence = DFS_E2B_SAVE_TIME,
   };
-  g_autoptr (json_object) reply = dfs_hosted_call (self, &call, cancellable, error);
+  g_autoptr (GError) failure = NULL;
+  g_autoptr (json_object) reply = dfs_hosted_call (self, &call, cancellable, &failure);
   const char *snapshot_id = dfs_json_get_string (reply, "snapshotID");
-  if (reply != NULL && snapshot_id == NULL)
+  if (reply == NULL)
+    explain_refused_snapshot (self, id, &failure, cancellable, error);
+  else if (snapshot_id == NULL)
     dfs_hosted_fail_malformed (self, "snapshot", error);
   return g_strdup (snapshot_id);
 }
@@ -125,6 +149,7 @@ e2b_init (DfsProvider *provider, GError **error)
   provider->isolation = "Each sandbox is a microVM at E2B.";
   provider->requests_per_minute = ENVD_CALLS_PER_MINUTE;
   return dfs_hosted_init (&self->hosted, &service, error)
+         && dfs_pool_config_get_bool (provider->config, "publicPorts", &self->public_ports, error)
          && read_template (self, provider->config, error)
          && read_addresses (self, provider->config, error);
 }
@@ -140,7 +165,7 @@ e2b_finalize (DfsProvider *provider)
 }
 
 static const char *const keys[] = {
-  "template", "image", "domain", "apiURL", "sandboxURL", "allowEgress", NULL,
+  "template", "image", "domain", "apiURL", "sandboxURL", "allowEgress", "publicPorts", NULL,
 };
 
 const DfsAdapter dfs_adapter_e2b = {

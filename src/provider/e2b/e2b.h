@@ -11,7 +11,9 @@ typedef struct
   char *template;
   char *domain;
   char *sandbox_url; /* nullable: where every sandbox's envd is */
-  gint plan;         /* atomic: how many of the longer plans' time limits E2B has refused */
+  gboolean public_ports;
+  gint lacks_v2; /* atomic: it creates and resumes only at the addresses of version 1 */
+  gint plan;     /* atomic: how many of the longer plans' time limits E2B has refused */
 } DfsE2b;
 
 extern const DfsAdapter dfs_adapter_e2b;

@@ -1,16 +1,19 @@
 #include "provider/e2b/lifetime.h"
 
+#include "base/report.h"
+#include "provider/e2b/start.h"
 #include "provider/http/retry.h"
 
 enum
 {
-  HOUR = 3600,
   /* How long after its time is up E2B may take to pause a sandbox. */
   PAUSE_LAG = 60,
+  /* How long after it has moved a sandbox's end E2B may take to answer. */
+  REPLY_LAG = 10,
 };
 
-/* The longest run on the Pro plan, and on Hobby. Only a refusal tells which one applies. */
-static const int plan_limits[] = { 24 * HOUR, HOUR };
+/* In place of an expiry: the one that the sandbox has. */
+#define SAME_EXPIRY (-1)
 
 DfsState
 dfs_e2b_get_state (json_object *sandbox)
@@ -78,28 +81,6 @@ keep_expiry (DfsE2b *self, const char *id, gint64 expires, GCancellable *cancell
   return dfs_notes_write (provider->notes, id, note, error);
 }
 
-json_object *
-dfs_e2b_call_with_timeout (DfsE2b *self, DfsControlCall *call, gint64 seconds,
-                           GCancellable *cancellable, GError **error)
-{
-  for (int plan = g_atomic_int_get (&self->plan);; plan++)
-    {
-      dfs_json_set_int (call->body, "timeout", seconds > 0 ? seconds : plan_limits[plan]);
-      g_autoptr (GError) failure = NULL;
-      json_object *reply = dfs_hosted_call (&self->hosted, call, cancellable, &failure);
-      if (reply != NULL && seconds <= 0)
-        g_atomic_int_set (&self->plan, plan);
-      if (reply != NULL)
-        return reply;
-      if (seconds > 0 || call->status != DFS_HTTP_BAD_REQUEST
-          || plan + 1 == G_N_ELEMENTS (plan_limits))
-        {
-          dfs_propagate (error, &failure);
-          return NULL;
-        }
-    }
-}
-
 static gint64
 now (void)
 {
@@ -121,26 +102,38 @@ ask_to_pause (DfsE2b *self, const char *id, GCancellable *cancellable, GError **
   return dfs_hosted_do (&self->hosted, &call, cancellable, error);
 }
 
+static void
+warn_of_early_end (DfsE2b *self, json_object *sandbox, gint64 seconds)
+{
+  g_autoptr (GError) warning = NULL;
+  dfs_fail (&warning, DFS_ERROR_CAPACITY, "Write 'ttl SECONDS' again before then, or fork it",
+            "The plan lets the sandbox run for %" G_GINT64_FORMAT
+            " s, so E2B will delete it before its ttl ends",
+            seconds);
+  json_object *tags = dfs_json_get (sandbox, "metadata", json_type_object);
+  dfs_report (self->hosted.base.config->name, dfs_json_get_string (tags, DFS_TAG_NAME), warning);
+}
+
 static gboolean
 ask_to_resume (DfsE2b *self, const char *id, json_object *sandbox, gint64 expires,
                GCancellable *cancellable, GError **error)
 {
-  g_autoptr (json_object) body = json_object_new_object ();
-  DfsControlCall call = {
-    .method = "POST", .path = "/v2" DFS_E2B_SANDBOXES, .id = id, .tail = "/connect", .body = body
-  };
-  gint64 seconds = expires != 0 ? MAX (expires - now (), 1) : get_first_ttl (sandbox);
-  g_autoptr (json_object) handle =
-      dfs_e2b_call_with_timeout (self, &call, seconds, cancellable, error);
-  return handle != NULL;
+  gint64 wanted = expires != 0 ? MAX (expires - now (), 1) : get_first_ttl (sandbox);
+  gint64 granted = dfs_e2b_start_paused (self, id, wanted, cancellable, error);
+  if (granted == 0)
+    return FALSE;
+  if (granted < wanted && get_first_ttl (sandbox) > 0)
+    warn_of_early_end (self, sandbox, granted);
+  const DfsSandboxInfo seen = { .id = (char *) id, .state = DFS_STATE_RUNNING, .expires = expires };
+  dfs_sightings_add (self->hosted.sightings, &seen);
+  return TRUE;
 }
 
 static gboolean
-change_state (DfsE2b *self, const char *id, DfsState wanted, GCancellable *cancellable,
-              GError **error)
+change_state (DfsE2b *self, const char *id, DfsState wanted, gint64 expires,
+              GCancellable *cancellable, GError **error)
 {
   DfsPoll poll = dfs_poll_begin (DFS_E2B_SAVE_TIME);
-  gint64 expires = -1;
   do
     {
       g_autoptr (json_object) sandbox =
@@ -148,8 +141,8 @@ change_state (DfsE2b *self, const char *id, DfsState wanted, GCancellable *cance
       if (sandbox == NULL)
         return FALSE;
       if (dfs_e2b_get_state (sandbox) == wanted)
-        return expires < 0 || keep_expiry (self, id, expires, cancellable, error);
-      if (expires < 0)
+        return expires == SAME_EXPIRY || keep_expiry (self, id, expires, cancellable, error);
+      if (expires == SAME_EXPIRY)
         expires = dfs_e2b_get_expiry (self, id, sandbox);
 
       g_autoptr (GError) failure = NULL;
@@ -170,13 +163,80 @@ change_state (DfsE2b *self, const char *id, DfsState wanted, GCancellable *cance
 gboolean
 dfs_e2b_pause (DfsProvider *provider, const char *id, GCancellable *cancellable, GError **error)
 {
-  return change_state ((DfsE2b *) provider, id, DFS_STATE_PAUSED, cancellable, error);
+  return change_state ((DfsE2b *) provider, id, DFS_STATE_PAUSED, SAME_EXPIRY, cancellable, error);
 }
 
 gboolean
 dfs_e2b_resume (DfsProvider *provider, const char *id, GCancellable *cancellable, GError **error)
 {
-  return change_state ((DfsE2b *) provider, id, DFS_STATE_RUNNING, cancellable, error);
+  return change_state ((DfsE2b *) provider, id, DFS_STATE_RUNNING, SAME_EXPIRY, cancellable, error);
+}
+
+/* Gives the sandbox a new run, which is the only way past the end of its present one. */
+static gboolean
+restart (DfsE2b *self, const char *id, guint ttl, GCancellable *cancellable, GError **error)
+{
+  gint64 expires = now () + ttl;
+  dfs_routes_begin_restart (self->hosted.routes, id);
+  gboolean paused = change_state (self, id, DFS_STATE_PAUSED, expires, cancellable, error);
+  gboolean resumed =
+      paused && change_state (self, id, DFS_STATE_RUNNING, expires, cancellable, error);
+  dfs_routes_end_restart (self->hosted.routes, id);
+  if (paused && !resumed)
+    g_prefix_error (error, "The sandbox needed a pause to live that long, and is left paused: ");
+  return resumed;
+}
+
+/* @out_date: when E2B did it, by its own clock */
+static gboolean
+ask_to_move_end (DfsE2b *self, const char *id, gint64 seconds, gint64 *out_date,
+                 GCancellable *cancellable, GError **error)
+{
+  g_autoptr (json_object) body = json_object_new_object ();
+  dfs_json_set_int (body, "timeout", seconds);
+  DfsControlCall call = {
+    .method = "POST", .path = DFS_E2B_SANDBOXES, .id = id, .tail = "/timeout", .body = body
+  };
+  gboolean done = dfs_hosted_do (&self->hosted, &call, cancellable, error);
+  *out_date = call.date;
+  return done;
+}
+
+/* For a sandbox that E2B deletes when its run ends. E2B cuts a run off at the plan's limit, and may
+ * still answer that all went well. */
+static gboolean
+move_deletion (DfsE2b *self, const char *id, json_object *before, guint ttl,
+               GCancellable *cancellable, GError **error)
+{
+  gint64 date = 0;
+  g_autoptr (GError) failure = NULL;
+  if (!ask_to_move_end (self, id, ttl, &date, cancellable, &failure))
+    {
+      gboolean fits_a_run = ttl <= MAX (get_first_ttl (before), DFS_E2B_SHORTEST_LIMIT);
+      return dfs_error_is (failure, DFS_ERROR_INVALID_REQUEST) && fits_a_run
+                 ? restart (self, id, ttl, cancellable, error)
+                 : dfs_propagate (error, &failure);
+    }
+
+  g_autoptr (json_object) after = dfs_hosted_get_sandbox (&self->hosted, id, cancellable, error);
+  if (after == NULL)
+    return FALSE;
+  gint64 end = dfs_json_get_time (after, "endAt");
+  if (!ends_by_itself (after))
+    return keep_expiry (self, id, now () + ttl, cancellable, error);
+  if (end >= date + ttl - REPLY_LAG)
+    return TRUE;
+
+  gint64 limit = end - dfs_json_get_time (after, "startedAt");
+  if (ttl <= limit + 1)
+    return restart (self, id, ttl, cancellable, error);
+  gint64 was_left = dfs_json_get_time (before, "endAt") - date;
+  return ask_to_move_end (self, id, MAX (was_left, 1), &date, cancellable, error)
+         && dfs_fail (error, DFS_ERROR_INVALID_REQUEST,
+                      "Give a shorter ttl and repeat it in time, or fork the sandbox with no ttl",
+                      "The plan lets a sandbox run for %" G_GINT64_FORMAT
+                      " s at a time, and E2B would delete this one then",
+                      limit);
 }
 
 gboolean
@@ -188,13 +248,14 @@ dfs_e2b_set_ttl (DfsProvider *provider, const char *id, guint ttl, GCancellable 
   if (sandbox == NULL)
     return FALSE;
 
-  g_autoptr (json_object) body = json_object_new_object ();
-  dfs_json_set_int (body, "timeout", ttl);
-  DfsControlCall call = {
-    .method = "POST", .path = DFS_E2B_SANDBOXES, .id = id, .tail = "/timeout", .body = body
-  };
-  if (dfs_e2b_get_state (sandbox) == DFS_STATE_RUNNING
-      && !dfs_hosted_do (&self->hosted, &call, cancellable, error))
-    return FALSE;
+  gint64 date = 0;
+  g_autoptr (GError) failure = NULL;
+  if (ends_by_itself (sandbox) && move_deletion (self, id, sandbox, ttl, cancellable, &failure))
+    return TRUE;
+  if (!ends_by_itself (sandbox) && dfs_e2b_get_state (sandbox) == DFS_STATE_RUNNING)
+    ask_to_move_end (self, id, ttl, &date, cancellable, &failure);
+  /* "Not found" is also the answer for one that has just paused. Keeping the expiry tells which. */
+  if (failure != NULL && !dfs_error_is (failure, DFS_ERROR_NOT_FOUND))
+    return dfs_propagate (error, &failure);
   return keep_expiry (self, id, now () + ttl, cancellable, error);
 }

@@ -2,7 +2,7 @@
  *
  * A sandbox that is made with a TTL is deleted by E2B when its time is up, and any other is paused.
  * That choice cannot be changed, and a paused sandbox has no deadline. So where E2B cannot hold an
- * expiry, a note does. */
+ * expiry, a note does. A run, from a create or a resume, cannot outlast the plan's limit. */
 #pragma once
 
 #include "base/wait.h"
@@ -17,10 +17,6 @@
 DfsState dfs_e2b_get_state (json_object *sandbox);
 /* When @sandbox is to be deleted, or 0. */
 gint64 dfs_e2b_get_expiry (DfsE2b *self, const char *id, json_object *sandbox);
-
-/* Makes @call with "timeout" in its body: @seconds, or for 0 the most that the plan allows. */
-json_object *dfs_e2b_call_with_timeout (DfsE2b *self, DfsControlCall *call, gint64 seconds,
-                                        GCancellable *cancellable, GError **error);
 
 gboolean dfs_e2b_pause (DfsProvider *provider, const char *id, GCancellable *cancellable,
                         GError **error);

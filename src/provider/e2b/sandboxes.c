@@ -1,6 +1,7 @@
 #include "provider/e2b/sandboxes.h"
 
 #include "provider/e2b/lifetime.h"
+#include "provider/e2b/start.h"
 #include "provider/hosted/snapshots.h"
 #include "provider/http/retry.h"
 #include "provider/http/url.h"
@@ -118,32 +119,45 @@ find_claims (DfsE2b *self, const char *name, GCancellable *cancellable, GError *
   return g_steal_pointer (&claims);
 }
 
+/* While a snapshot of a sandbox is being taken, E2B's list leaves it out or calls it paused. */
 GPtrArray *
 dfs_e2b_list (DfsProvider *provider, GCancellable *cancellable, GError **error)
 {
+  DfsSightings *sightings = ((DfsHosted *) provider)->sightings;
   g_autoptr (GPtrArray) claims = find_claims ((DfsE2b *) provider, NULL, cancellable, error);
   if (claims == NULL)
     return NULL;
-
-  GPtrArray *infos = g_ptr_array_new_with_free_func ((GDestroyNotify) dfs_sandbox_info_free);
-  g_autoptr (GHashTable) seen = g_hash_table_new (g_str_hash, g_str_equal);
+  g_autoptr (GPtrArray) infos =
+      g_ptr_array_new_with_free_func ((GDestroyNotify) dfs_sandbox_info_free);
   for (guint i = 0; i < claims->len; i++)
+    g_ptr_array_add (infos, g_steal_pointer (&((Claim *) claims->pdata[i])->info));
+  if (!dfs_sightings_correct (sightings, provider, infos, cancellable, error))
+    return NULL;
+
+  g_autoptr (GHashTable) names = g_hash_table_new_full (g_str_hash, g_str_equal, g_free, NULL);
+  for (guint i = 0; i < infos->len;)
     {
-      Claim *claim = claims->pdata[i];
-      if (g_hash_table_add (seen, claim->info->name))
-        g_ptr_array_add (infos, g_steal_pointer (&claim->info));
+      const DfsSandboxInfo *info = infos->pdata[i];
+      if (g_hash_table_add (names, g_strdup (info->name)))
+        dfs_sightings_add (sightings, infos->pdata[i++]);
+      else
+        g_ptr_array_remove_index (infos, i);
     }
-  return infos;
+  return g_steal_pointer (&infos);
 }
 
 DfsSandboxInfo *
 dfs_e2b_get (DfsProvider *provider, const char *id, GCancellable *cancellable, GError **error)
 {
   DfsE2b *self = (DfsE2b *) provider;
+  gint64 asked = g_get_monotonic_time ();
   g_autoptr (json_object) sandbox = dfs_hosted_get_sandbox (&self->hosted, id, cancellable, error);
   DfsSandboxInfo *info = parse_sandbox (self, sandbox);
   if (sandbox != NULL && info == NULL)
     dfs_hosted_fail_malformed (&self->hosted, "sandbox", error);
+  if (info != NULL && info->state == DFS_STATE_PAUSED
+      && dfs_routes_was_restarting (self->hosted.routes, id, asked))
+    info->state = DFS_STATE_RUNNING;
   return info;
 }
 
@@ -155,6 +169,9 @@ describe (DfsE2b *self, const DfsCreateRequest *request)
   dfs_json_set_string (body, "templateID", request->from != NULL ? request->from->id : template);
   dfs_json_set_bool (body, "autoPause", request->ttl == 0);
   dfs_json_set_bool (body, "allow_internet_access", self->hosted.allow_egress);
+  /* Otherwise anyone who has the id reaches every server in it, even one on its localhost. */
+  dfs_json_set_bool (dfs_json_add_object (body, "network"), "allowPublicTraffic",
+                     self->public_ports);
 
   json_object *tags = dfs_hosted_describe (&self->hosted, request, body, "metadata", "envVars");
   dfs_hosted_tag_origin (request, tags);
@@ -190,10 +207,8 @@ static char *
 try_create (DfsE2b *self, json_object *body, guint ttl, DfsRetry *retry, GCancellable *cancellable,
             GError **error)
 {
-  DfsControlCall call = { .method = "POST", .path = "/v2/sandboxes", .body = body, .once = TRUE };
   g_autoptr (GError) failure = NULL;
-  g_autoptr (json_object) handle =
-      dfs_e2b_call_with_timeout (self, &call, ttl, cancellable, &failure);
+  g_autoptr (json_object) handle = dfs_e2b_start_new (self, body, ttl, cancellable, &failure);
   const char *id = dfs_json_get_string (handle, "sandboxID");
   if (dfs_hosted_is_id (id))
     return g_strdup (id);
@@ -238,7 +253,10 @@ dfs_e2b_create (DfsProvider *provider, const DfsCreateRequest *request, GCancell
                 GError **error)
 {
   DfsSandboxInfo *info = claim_name ((DfsE2b *) provider, request, cancellable, error);
-  if (info != NULL && request->accepted != NULL)
+  if (info == NULL)
+    return NULL;
+  dfs_sightings_add (((DfsHosted *) provider)->sightings, info);
+  if (request->accepted != NULL)
     request->accepted (info->id, request->accepted_data);
   return info;
 }
@@ -252,6 +270,7 @@ dfs_e2b_destroy (DfsProvider *provider, const char *id, GCancellable *cancellabl
   if (!dfs_hosted_delete (self, DFS_E2B_SANDBOXES, id, cancellable, error))
     return FALSE;
   dfs_routes_forget (self->routes, id);
+  dfs_sightings_add_gone (self->sightings, id);
   dfs_notes_remove (provider->notes, id);
   dfs_hosted_drop_origin (self, tags_of (sandbox), cancellable);
   return TRUE;

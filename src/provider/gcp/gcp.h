@@ -1,6 +1,7 @@
 /* The gcp-sandboxes adapter: shell sandboxes of Google Cloud Agent Platform. */
 #pragma once
 
+#include "provider/cloud/sightings.h"
 #include "provider/gcp/token.h"
 #include "provider/limiter.h"
 
@@ -19,9 +20,9 @@ typedef struct
   DfsGcpCredentials credentials;
   DfsGcpTokens *tokens;
   DfsLimiter *writes;
+  DfsSightings *deleted; /* what we deleted, which Google may list a while longer */
 
   GMutex mutex;        /* guards the rest */
-  GHashTable *deleted; /* what we deleted, which Google may list a while longer, to when */
   GHashTable *doubted; /* IDs that an unanswered create of ours may yet give a twin */
   GHashTable *names;   /* nullable: ID to name, of the sandboxes in the latest list */
   gint64 listed;       /* when that list came */

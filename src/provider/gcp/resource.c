@@ -58,30 +58,20 @@ dfs_gcp_resource_get_state (json_object *item)
   return DFS_STATE_PROVISIONING;
 }
 
-static gboolean
-is_long_ago (gpointer key G_GNUC_UNUSED, gpointer when, gpointer unused G_GNUC_UNUSED)
-{
-  return g_get_monotonic_time () - *(gint64 *) when > DFS_GCP_OPERATION_TIMEOUT;
-}
-
 static void
 note_deleted (DfsGcp *self, DfsGcpKind kind, const char *id)
 {
-  gint64 now = g_get_monotonic_time ();
+  g_autofree char *key = g_strconcat (kinds[kind].noun, id, NULL);
+  dfs_sightings_add_gone (self->deleted, key);
   DFS_LOCK (&self->mutex);
   g_hash_table_remove (self->doubted, id);
-  g_hash_table_foreach_remove (self->deleted, is_long_ago, NULL);
-  g_hash_table_insert (self->deleted, g_strconcat (kinds[kind].noun, id, NULL),
-                       g_memdup2 (&now, sizeof now));
 }
 
 static gboolean
 is_gone (DfsGcp *self, DfsGcpKind kind, json_object *item)
 {
   g_autofree char *key = g_strconcat (kinds[kind].noun, dfs_gcp_item_get_id (item), NULL);
-  DFS_LOCK (&self->mutex);
-  gint64 *when = g_hash_table_lookup (self->deleted, key);
-  return (when != NULL && !is_long_ago (key, when, NULL))
+  return dfs_sightings_is_gone (self->deleted, key)
          || dfs_gcp_resource_get_state (item) == DFS_STATE_GONE;
 }
 

@@ -1,15 +1,13 @@
 #include "provider/gcp/snapshot.h"
 
-#include "provider/gcp/exec.h"
+#include "provider/cloud/fork.h"
 #include "provider/gcp/resource.h"
-#include "provider/gcp/sandbox.h"
 
 /* A fork's snapshot has a name that no user can give, so no list shows it, and it expires by itself
  * if we cannot delete it. */
 #define FORK_PREFIX ".fork-"
 #define FORK_ID_LENGTH 16
 #define FORK_SNAPSHOT_TTL 3600
-#define FORK_PROBE_SECONDS 30
 
 static DfsSnapshotInfo *
 describe (DfsGcp *self, json_object *item)
@@ -64,23 +62,6 @@ dfs_gcp_delete_snapshot (DfsProvider *provider, const char *snapshot_id, GCancel
                                   error);
 }
 
-/* Google calls a fork running before it has finished restoring it. */
-static gboolean
-fork_answers (DfsProvider *provider, const char *id, GCancellable *cancellable)
-{
-  gint64 patience = MIN (provider->retry_timeout, DFS_SECONDS (FORK_PROBE_SECONDS));
-  DfsExecRequest probe = { .script = "true", .timeout = FORK_PROBE_SECONDS, .silence = patience };
-  DfsPoll poll = dfs_poll_begin (patience);
-  do
-    {
-      g_autoptr (GBytes) output = dfs_gcp_exec (provider, id, &probe, cancellable, NULL);
-      if (output != NULL)
-        return TRUE;
-    }
-  while (dfs_poll_again (&poll, "the fork to answer", cancellable, NULL));
-  return FALSE;
-}
-
 DfsSandboxInfo *
 dfs_gcp_fork (DfsProvider *provider, const char *id, const DfsCreateRequest *request,
               GCancellable *cancellable, GError **error)
@@ -94,17 +75,5 @@ dfs_gcp_fork (DfsProvider *provider, const char *id, const DfsCreateRequest *req
       dfs_gcp_snapshot (provider, id, name, FORK_SNAPSHOT_TTL, cancellable, error);
   if (snapshot == NULL)
     return NULL;
-
-  DfsCreateRequest restore = *request;
-  restore.from = snapshot;
-  restore.template = NULL;
-  g_autoptr (GError) failure = NULL;
-  DfsSandboxInfo *info = dfs_gcp_create_sandbox (provider, &restore, cancellable, &failure);
-  gboolean still_needed = info != NULL ? !fork_answers (provider, info->id, cancellable)
-                                       : dfs_error_is (failure, DFS_ERROR_UNAVAILABLE);
-  if (!still_needed)
-    dfs_gcp_delete_snapshot (provider, snapshot->id, cancellable, NULL);
-  if (info == NULL)
-    dfs_propagate (error, &failure);
-  return info;
+  return dfs_fork_from_snapshot (provider, snapshot, request, cancellable, error);
 }

@@ -45,6 +45,7 @@ dfs_guest_api_find_route (DfsHosted *self, const char *id, GCancellable *cancell
   DfsControlCall call = {
     .method = "GET", .path = self->service->sandbox_path, .id = id, .once = TRUE
   };
+  gint64 asked = g_get_monotonic_time ();
   g_autoptr (GError) failure = NULL;
   g_autoptr (json_object) sandbox = dfs_hosted_call (self, &call, cancellable, &failure);
   g_autoptr (DfsRoute) route = dfs_route_new ();
@@ -55,6 +56,12 @@ dfs_guest_api_find_route (DfsHosted *self, const char *id, GCancellable *cancell
       return g_steal_pointer (&route);
     }
 
+  if (dfs_error_is (failure, DFS_ERROR_PAUSED)
+      && dfs_routes_was_restarting (self->routes, id, asked))
+    {
+      dfs_fail (error, DFS_ERROR_NOT_RUN, NULL, "The sandbox is being given more time");
+      return NULL;
+    }
   /* Whatever became of this lookup, the command has not been sent. */
   if (dfs_error_is (failure, DFS_ERROR_OUTCOME_UNKNOWN))
     failure->code = DFS_ERROR_NOT_RUN;
@@ -82,9 +89,11 @@ was_refused (const DfsHttpReply *reply)
 {
   if (reply->status < DFS_HTTP_SERVER_ERROR)
     return reply->status != DFS_HTTP_REQUEST_TIMEOUT;
-  /* E2B's proxy names the sandbox that it could not find. */
+  /* E2B's proxy names the sandbox that it could not find. If it names a port too, it may have
+   * delivered the request before the connection broke. */
   g_autoptr (json_object) json = dfs_json_parse_bytes (reply->body);
-  return dfs_json_get_string (json, "sandboxId") != NULL;
+  return dfs_json_get_string (json, "sandboxId") != NULL
+         && !json_object_object_get_ex (json, "port", NULL);
 }
 
 /* A sandbox that has stopped or gone shows as almost any status, so only the control API can tell.

@@ -1,6 +1,5 @@
 #include "provider/hosted/hosted.h"
 
-#include "base/wait.h"
 #include "provider/http/retry.h"
 #include "provider/http/url.h"
 
@@ -30,6 +29,9 @@ dfs_hosted_init (DfsHosted *self, const DfsService *service, GError **error)
   self->service = service;
   self->http = dfs_http_new (base);
   self->routes = dfs_routes_new ();
+  self->sightings = dfs_sightings_new (service->list_is_late ? base->notes : NULL);
+  g_mutex_init (&self->lock);
+  self->used_origins = g_ptr_array_new_with_free_func ((GDestroyNotify) dfs_snapshot_info_free);
   dfs_api_key_load (&self->key, base->config, service->key_variable, service->key_issuer);
   self->allow_egress = TRUE;
   return dfs_pool_config_get_bool (base->config, "allowEgress", &self->allow_egress, error);
@@ -42,6 +44,9 @@ dfs_hosted_finalize (DfsHosted *self)
   dfs_api_key_clear (&self->key);
   g_free (self->api_url);
   dfs_routes_free (self->routes);
+  dfs_sightings_free (self->sightings);
+  g_ptr_array_unref (self->used_origins);
+  g_mutex_clear (&self->lock);
 }
 
 void
@@ -133,6 +138,7 @@ attempt (DfsHosted *self, DfsControlCall *call, json_object **out_json, GCancell
     return NULL;
 
   call->status = reply->status;
+  call->date = dfs_http_reply_get_date (reply);
   if (!dfs_http_reply_is_ok (reply))
     {
       dfs_hosted_fail (self, reply, error);

@@ -2,6 +2,8 @@
  * and a guest API, served inside each sandbox, that runs commands and moves files. */
 #pragma once
 
+#include "base/wait.h"
+#include "provider/cloud/sightings.h"
 #include "provider/hosted/route.h"
 #include "provider/http/http.h"
 #include "provider/http/key.h"
@@ -13,6 +15,10 @@
 #define DFS_TAG_NONCE "dly.nonce" /* tells the sandbox that one create made from any other */
 #define DFS_TAGS_VERSION "1"
 
+/* How long a service may be silent about a create or a resume. E2B takes up to 70 s, and gives the
+ * start up if we hang up. */
+#define DFS_HOSTED_START_TIME DFS_SECONDS (75)
+
 typedef struct DfsHosted DfsHosted;
 
 /* What differs between the services. */
@@ -23,6 +29,7 @@ typedef struct
   const char *key_issuer;
   const char *key_header;   /* NULL: the key is a bearer token */
   const char *sandbox_path; /* followed by an id, it addresses a sandbox */
+  gboolean list_is_late;    /* so late that sightings must survive a remount */
 
   /* What a failed reply means; @message is never NULL. */
   DfsError (*classify) (const DfsHttpReply *reply, const char *message);
@@ -49,6 +56,10 @@ struct DfsHosted
   char *api_url; /* filled in by the adapter */
   gboolean allow_egress;
   DfsRoutes *routes;
+  DfsSightings *sightings;
+
+  GMutex lock;
+  GPtrArray *used_origins; /* lock; DfsSnapshotInfo: the hidden snapshots of our recent forks */
 };
 
 /* The common parts of DfsAdapter's functions of the same names. */
@@ -71,6 +82,7 @@ typedef struct
   gint64 silence; /* as in DfsHttpRequest */
   gboolean once;  /* make one attempt only */
   int status;     /* out: of the last reply, or 0 */
+  gint64 date;    /* out: when that was sent, in Unix seconds by the service's clock if it tells */
 } DfsControlCall;
 
 /* Unless it says once, the call must be safe to repeat. Returns the reply's JSON. */

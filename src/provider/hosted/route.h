@@ -25,3 +25,9 @@ DfsRoute *dfs_routes_lookup (DfsRoutes *self, const char *id);
 /* @route must not change afterwards. */
 void dfs_routes_keep (DfsRoutes *self, const char *id, DfsRoute *route);
 void dfs_routes_forget (DfsRoutes *self, const char *id);
+
+/* Between these two we pause and resume the sandbox, and whoever meets it paused should wait. */
+void dfs_routes_begin_restart (DfsRoutes *self, const char *id);
+void dfs_routes_end_restart (DfsRoutes *self, const char *id);
+/* Whether a restart was under way at any moment since the monotonic time @since. */
+gboolean dfs_routes_was_restarting (DfsRoutes *self, const char *id, gint64 since);

@@ -1,5 +1,6 @@
 #include "provider/hosted/snapshots.h"
 
+#include "provider/cloud/fork.h"
 #include "provider/hosted/label.h"
 
 /* The fields of a snapshot's label. The time is in microseconds, which makes the label unique. */
@@ -11,8 +12,11 @@ enum
   N_FIELDS,
 };
 
-/* Not a valid name, so no snapshot that is taken for a fork is listed. */
+/* The name of a fork's origin, the hidden snapshot from which it is made. It is not a valid name,
+ * so it is never listed. The source in its label is the name of the fork. */
 #define FORK_NAME ".fork"
+/* An origin that is younger than this may belong to a fork that another mount is still making. */
+#define LONGEST_FORK_SECONDS 3600
 
 static DfsSnapshotInfo *
 parse_snapshot (DfsHosted *self, const char *id, const char *label)
@@ -36,7 +40,7 @@ void
 dfs_hosted_add_snapshot (DfsHosted *self, const char *id, const char *label, GPtrArray *snapshots)
 {
   g_autoptr (DfsSnapshotInfo) info = parse_snapshot (self, id, label);
-  if (info != NULL && dfs_name_is_valid (info->name))
+  if (info != NULL)
     g_ptr_array_add (snapshots, g_steal_pointer (&info));
 }
 
@@ -60,6 +64,61 @@ compare_snapshots (gconstpointer first, gconstpointer second)
   return strcmp (a->id, b->id);
 }
 
+static gboolean
+is_past_forking (const DfsSnapshotInfo *origin)
+{
+  return origin->created < g_get_real_time () / G_USEC_PER_SEC - LONGEST_FORK_SECONDS;
+}
+
+static void
+remember_used (DfsHosted *self, const DfsSnapshotInfo *origin)
+{
+  DFS_LOCK (&self->lock);
+  while (self->used_origins->len > 0 && is_past_forking (self->used_origins->pdata[0]))
+    g_ptr_array_remove_index (self->used_origins, 0);
+  g_ptr_array_add (self->used_origins, dfs_snapshot_info_copy (origin));
+}
+
+static gboolean
+has_same_id (gconstpointer first, gconstpointer second)
+{
+  return g_str_equal (((const DfsSnapshotInfo *) first)->id,
+                      ((const DfsSnapshotInfo *) second)->id);
+}
+
+static gboolean
+is_used_origin (DfsHosted *self, const DfsSnapshotInfo *info)
+{
+  DFS_LOCK (&self->lock);
+  return g_str_equal (info->name, FORK_NAME)
+         && (is_past_forking (info)
+             || g_ptr_array_find_with_equal_func (self->used_origins, info, has_same_id, NULL));
+}
+
+static gboolean
+has_name (gconstpointer sandbox, gconstpointer name)
+{
+  return g_str_equal (((const DfsSandboxInfo *) sandbox)->name, name);
+}
+
+/* Deletes the origins among @snapshots whose fork has expired, or was never made. */
+static void
+sweep_origins (DfsHosted *self, GPtrArray *snapshots, GCancellable *cancellable)
+{
+  g_autoptr (GPtrArray) origins = g_ptr_array_new ();
+  for (guint i = 0; i < snapshots->len; i++)
+    if (is_used_origin (self, snapshots->pdata[i]))
+      g_ptr_array_add (origins, snapshots->pdata[i]);
+  g_autoptr (GPtrArray) sandboxes =
+      origins->len > 0 ? self->base.adapter->list (&self->base, cancellable, NULL) : NULL;
+  for (guint i = 0; sandboxes != NULL && i < origins->len; i++)
+    {
+      const DfsSnapshotInfo *origin = origins->pdata[i];
+      if (!g_ptr_array_find_with_equal_func (sandboxes, origin->source, has_name, NULL))
+        dfs_hosted_delete_snapshot (&self->base, origin->id, cancellable, NULL);
+    }
+}
+
 GPtrArray *
 dfs_hosted_list_snapshots (DfsProvider *provider, GCancellable *cancellable, GError **error)
 {
@@ -67,12 +126,13 @@ dfs_hosted_list_snapshots (DfsProvider *provider, GCancellable *cancellable, GEr
   if (snapshots == NULL)
     return NULL;
 
+  sweep_origins ((DfsHosted *) provider, snapshots, cancellable);
   g_ptr_array_sort (snapshots, compare_snapshots);
   g_autoptr (GHashTable) seen = g_hash_table_new (g_str_hash, g_str_equal);
   for (guint i = 0; i < snapshots->len;)
     {
       const DfsSnapshotInfo *info = snapshots->pdata[i];
-      if (g_hash_table_contains (seen, info->name))
+      if (!dfs_name_is_valid (info->name) || g_hash_table_contains (seen, info->name))
         g_ptr_array_remove_index (snapshots, i);
       else
         i += g_hash_table_add (seen, info->name);
@@ -85,18 +145,22 @@ dfs_hosted_delete_snapshot (DfsProvider *provider, const char *snapshot_id,
                             GCancellable *cancellable, GError **error)
 {
   DfsHosted *self = (DfsHosted *) provider;
-  return dfs_hosted_delete (self, self->service->snapshot_path, snapshot_id, cancellable, error);
+  g_autoptr (GError) failure = NULL;
+  if (dfs_hosted_delete (self, self->service->snapshot_path, snapshot_id, cancellable, &failure))
+    return TRUE;
+  if (!dfs_error_is (failure, DFS_ERROR_INVALID_STATE))
+    return dfs_propagate (error, &failure);
+  return dfs_fail (error, DFS_ERROR_INVALID_STATE,
+                   "First delete the sandboxes that were made from it", "%s", failure->message);
 }
 
 static DfsSnapshotInfo *
-take (DfsHosted *self, const char *id, const char *name, GCancellable *cancellable, GError **error)
+take (DfsHosted *self, const char *id, const char *name, const char *source,
+      GCancellable *cancellable, GError **error)
 {
-  g_autoptr (DfsSandboxInfo) source = self->base.adapter->get (&self->base, id, cancellable, error);
-  if (source == NULL)
-    return NULL;
   g_autofree char *time = g_strdup_printf ("%" G_GINT64_FORMAT, g_get_real_time ());
   g_autofree char *label =
-      dfs_label_new (self->base.config->installation, name, source->name, time, NULL);
+      dfs_label_new (self->base.config->installation, name, source, time, NULL);
   g_autofree char *snapshot_id = self->service->take_snapshot (self, id, label, cancellable, error);
   return snapshot_id != NULL ? parse_snapshot (self, snapshot_id, label) : NULL;
 }
@@ -129,7 +193,9 @@ dfs_hosted_snapshot (DfsProvider *provider, const char *id, const char *name, gu
     }
   if (!check_free (self, name, NULL, cancellable, error))
     return NULL;
-  g_autoptr (DfsSnapshotInfo) info = take (self, id, name, cancellable, error);
+  g_autoptr (DfsSandboxInfo) source = provider->adapter->get (provider, id, cancellable, error);
+  g_autoptr (DfsSnapshotInfo) info =
+      source != NULL ? take (self, id, name, source->name, cancellable, error) : NULL;
   if (info == NULL)
     return NULL;
 
@@ -147,16 +213,18 @@ DfsSandboxInfo *
 dfs_hosted_fork (DfsProvider *provider, const char *id, const DfsCreateRequest *request,
                  GCancellable *cancellable, GError **error)
 {
+  DfsHosted *self = (DfsHosted *) provider;
+  g_autoptr (GPtrArray) snapshots = find_snapshots (self, cancellable, NULL);
+  if (snapshots != NULL)
+    sweep_origins (self, snapshots, cancellable);
+
   g_autoptr (DfsSnapshotInfo) origin =
-      take ((DfsHosted *) provider, id, FORK_NAME, cancellable, error);
+      take (self, id, FORK_NAME, request->name, cancellable, error);
   if (origin == NULL)
     return NULL;
-
-  DfsCreateRequest from_origin = *request;
-  from_origin.from = origin;
-  DfsSandboxInfo *info = provider->adapter->create (provider, &from_origin, cancellable, error);
-  /* A service may refuse while the fork lives. Then dfs_hosted_drop_origin() does it. */
-  dfs_hosted_delete_snapshot (provider, origin->id, cancellable, NULL);
+  /* E2B keeps the origin while the fork lives. Then it goes with the fork, or in a sweep. */
+  DfsSandboxInfo *info = dfs_fork_from_snapshot (provider, origin, request, cancellable, error);
+  remember_used (self, origin);
   return info;
 }
 

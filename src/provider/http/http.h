@@ -82,6 +82,9 @@ dfs_http_reply_is_ok (const DfsHttpReply *self)
 /* Returns: (nullable): the value of header @name, in any letter case */
 const char *dfs_http_reply_get_header (const DfsHttpReply *self, const char *name);
 
+/* When the reply was sent, in Unix seconds: by the server's clock, or by ours if it has no Date. */
+gint64 dfs_http_reply_get_date (const DfsHttpReply *self);
+
 /* The wait that Retry-After asks for, as seconds or as a date, in microseconds; or 0. */
 gint64 dfs_http_reply_get_retry_after (const DfsHttpReply *self);
 

@@ -25,6 +25,14 @@ dfs_http_reply_get_header (const DfsHttpReply *self, const char *name)
 }
 
 gint64
+dfs_http_reply_get_date (const DfsHttpReply *self)
+{
+  const char *text = dfs_http_reply_get_header (self, "Date");
+  time_t date = text != NULL ? curl_getdate (text, NULL) : -1;
+  return date > 0 ? date : time (NULL);
+}
+
+gint64
 dfs_http_reply_get_retry_after (const DfsHttpReply *self)
 {
   const char *text = dfs_http_reply_get_header (self, "Retry-After");

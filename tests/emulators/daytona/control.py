@@ -1,5 +1,6 @@
 """The control API: sandboxes, their changes of state, and snapshots."""
 
+import contextlib
 import json
 import re
 import time
@@ -23,11 +24,14 @@ CREATE_FIELDS = {
 class Daytona(Toolbox):
     """Its attributes may be changed."""
 
-    def __init__(self, list_lag=1.0, change_time=0.02, **options):
+    def __init__(self, list_lag=1.0, change_time=0.02, has_ttl=True, **options):
         super().__init__(**options)
         self.list_lag = list_lag  # the list shows how things were this many seconds ago
         self.change_time = change_time  # seconds that starting, stopping and the like take
-        self.templates = {"daytona-small": "container", "daytona-vm": "linux-vm"}
+        self.has_ttl = has_ttl  # version 0.190 has none, and ignores ttlMinutes
+        self.start_error = None  # why new sandboxes fail at once
+        self.templates = {"daytona-small": "container", "daytona-vm": "linux-vm",
+                          "daytona-gpu": "container"}
         self.images = {"python:3.12", "debian:12"}  # any other fails to build
         self.toolbox_url = f"{self.url}/toolbox"
         self.names_toolbox = True  # otherwise a client must ask for its address
@@ -55,6 +59,13 @@ class Daytona(Toolbox):
             box.history.append((0, box.view()))
             return box
 
+    def add_snapshot(self, source, name):
+        with self.lock:
+            guest = self.new_guest(self.find(source).guest)
+            snapshot = Snapshot(name, "container", guest, memory=False, ready=0)
+            self.saved[snapshot.id] = snapshot
+            return snapshot
+
     def pause_sandbox(self, name):
         """As the auto-stop does."""
         with self.lock:
@@ -74,6 +85,12 @@ class Daytona(Toolbox):
         return self.error(request, 404, f"Cannot {request.method} {request.path}").response
 
     # What the handlers share.
+
+    @contextlib.contextmanager
+    def taking_time(self, request):
+        yield
+        if request.kind == "create" and self.start_time:
+            request.client_left(self.start_time)
 
     def advance(self):
         now = time.time()
@@ -134,13 +151,24 @@ class Daytona(Toolbox):
             raise self.error(request, 400, "Cannot specify a snapshot with a build or resources")
         template = spec.get("snapshot", "daytona-small")
         snapshot = self._find_snapshot(template)
-        if not (snapshot.view()["state"] == "active" if snapshot else template in self.templates):
-            raise self.error(request, 400, f"Snapshot {template} not found or not active")
+        if not snapshot and template not in self.templates:
+            raise self.error(request, 400, f"Snapshot {template} not found")
+        if snapshot and (state := snapshot.view()["state"]) != "active":
+            raise self.error(request, 400, f"Snapshot {template} is {state}")
+        if template == "daytona-gpu" and spec.get("autoDeleteInterval") != 0:
+            raise self.error(request, 400,
+                             "GPU sandboxes must be ephemeral - set autoDeleteInterval to 0")
+        if not self.has_ttl:
+            spec.pop("ttlMinutes", None)
         self._check_name_and_room(request, spec.get("name"))
         if snapshot:
             box = self._add(spec, snapshot.sandbox_class, snapshot.guest)
         else:
             box = self._add(spec, self.templates[template])
+        if self.start_error:
+            box.error_reason = self.start_error
+            box.become("error")
+            raise self.error(request, 400, f"Sandbox failed to start: {self.start_error}")
         if "buildInfo" not in spec:
             return self._begin(box, "creating", "started")
         image = spec["buildInfo"].get("dockerfileContent", "").removeprefix("FROM ").strip()
@@ -194,9 +222,17 @@ class Daytona(Toolbox):
 
     @control("POST", rf"{SANDBOX}/ttl/(?P<minutes>\d+)", "ttl")
     def set_ttl(self, request, key, minutes):
+        if not self.has_ttl:
+            return self.no_route(request)
         box = self._get(request, key)
         box.set_ttl(int(minutes))
         box.record()
+        return self._show(box)
+
+    @control("POST", rf"{SANDBOX}/autostop/(?P<minutes>\d+)", "auto_stop")
+    def set_auto_stop(self, request, key, minutes):
+        box = self._get(request, key)
+        box.auto_stop = int(minutes)
         return self._show(box)
 
     @control("PUT", f"{SANDBOX}/labels", "labels")
@@ -247,6 +283,15 @@ class Daytona(Toolbox):
     def get_snapshot(self, request, key):
         if not (snapshot := self._find_snapshot(key)):
             raise self.error(request, 404, f"Snapshot {key} not found")
+        return snapshot.view()
+
+    @control("POST", f"{SNAPSHOT}/activate", "activate")
+    def activate_snapshot(self, request, key):
+        if not (snapshot := self.saved.get(key)):
+            raise self.error(request, 404, f"Snapshot {key} not found")
+        if (state := snapshot.view()["state"]) != "inactive":
+            raise self.error(request, 400, f"Snapshot {key} cannot be activated - it is {state}")
+        snapshot.halted, snapshot.ready = None, time.time() + self.change_time
         return snapshot.view()
 
     @control("DELETE", SNAPSHOT, "delete_snapshot")

@@ -90,8 +90,9 @@ class Snapshot:
     guest: object
     memory: bool
     ready: float
+    halted: str = None  # "inactive" after two weeks with no use, or "error"
     id: str = dataclasses.field(default_factory=lambda: str(uuid.uuid4()))
 
     def view(self):
         return {"id": self.id, "name": self.name, "createdAt": timestamp(self.ready),
-                "state": "active" if self.ready <= time.time() else "pending"}
+                "state": self.halted or ("active" if self.ready <= time.time() else "pending")}

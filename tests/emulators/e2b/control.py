@@ -1,5 +1,6 @@
 """The control API: sandboxes, their time limits, and snapshots."""
 
+import contextlib
 import dataclasses
 import re
 import secrets
@@ -24,6 +25,8 @@ class Sandbox(Box):
         self.token = secrets.token_hex(32)
         self.spec = spec  # the body of its create
         self.tags = spec.get("metadata", {})
+        self.is_public = spec.get("network", {}).get("allowPublicTraffic", True)
+        self.was_saved = self.is_being_saved = False
         self.run(spec.get("timeout", 300))
 
     def run(self, seconds):
@@ -32,7 +35,15 @@ class Sandbox(Box):
 
     def pause(self):
         self.state, self.end = "paused", min(self.end, time.time())
+        self.was_saved = True
         self.tell_guest("pause")
+
+    @property
+    def listed_state(self):
+        """During a snapshot, the list knows only of what was saved before."""
+        if self.is_being_saved:
+            return "paused" if self.was_saved else None
+        return self.state
 
 
 @dataclasses.dataclass
@@ -42,13 +53,18 @@ class Snapshot:
     source: str
     guest: object
 
+    @property
+    def name(self):
+        return self.id.removeprefix("team/").removesuffix(":default")
+
 
 class E2b(Envd):
     """Its attributes may be changed."""
 
-    def __init__(self, longest_run=24 * HOUR, **options):
+    def __init__(self, longest_run=24 * HOUR, has_v2=True, **options):
         super().__init__(**options)
         self.longest_run = longest_run  # an hour on the Hobby plan
+        self.has_v2 = has_v2  # whether create and connect have their newer addresses too
         self.templates = {"base", "code-interpreter-v1"}
 
     # For tests.
@@ -71,6 +87,10 @@ class E2b(Envd):
             return self._add({"templateID": "base", "timeout": HOUR, "autoPause": True,
                               "metadata": self.tags_for(name, installation)})
 
+    def add_snapshot(self, source, name):
+        with self.lock:
+            return self._save(self.find(source), name)
+
     def pause_sandbox(self, name):
         with self.lock:
             self.find(name).pause()
@@ -78,6 +98,20 @@ class E2b(Envd):
     def delete_sandbox(self, name):
         with self.lock:
             self._remove(self.find(name))
+
+    def age(self, name, seconds):
+        """Moves the present run of a sandbox that far into the past."""
+        with self.lock:
+            box = self.find(name)
+            box.started, box.end = box.started - seconds, box.end - seconds
+
+    @contextlib.contextmanager
+    def saving(self, name):
+        """As while someone's snapshot of it is under way."""
+        box = self.find(name)
+        box.is_being_saved = True
+        yield
+        box.is_being_saved, box.was_saved = False, True
 
     def refusal(self, request, status):
         if status == 401:
@@ -93,6 +127,13 @@ class E2b(Envd):
     def authenticate(self, request):
         if request.headers.get("X-API-Key") != self.key:
             raise self.error(request, 401, "Invalid API key, please visit the dashboard")
+
+    @contextlib.contextmanager
+    def taking_time(self, request):
+        if (request.kind in ("create", "resume") and self.start_time
+                and request.client_left(self.start_time)):
+            raise self.error(request, 499, "the client left, so the start was given up")
+        yield
 
     def advance(self):
         now = time.time()
@@ -152,9 +193,14 @@ class E2b(Envd):
 
     # Sandboxes.
 
-    @control("POST", "/v2/sandboxes", "create")
+    @control("POST", "(?:/v2)?/sandboxes", "create")
     def create(self, request):
+        is_v2 = request.path.startswith("/v2")
+        if is_v2 and not self.has_v2:
+            raise self.error(request, 400, "validation error: method not allowed")
         spec = self.parse_body(request, CREATE_FIELDS, ["templateID"])
+        if not (is_v2 or spec.get("secure")):
+            raise AssertionError("anyone could run commands in a sandbox that is not secure")
         self._timeout(request, spec, 300)
         snapshot = self.saved.get(spec["templateID"])
         if not snapshot and spec["templateID"] not in self.templates:
@@ -167,9 +213,10 @@ class E2b(Envd):
         text = urllib.parse.unquote(request.query.get("metadata", ""))
         wanted = urllib.parse.parse_qsl(text, keep_blank_values=True)
         states = request.query.get("state", "running,paused").split(",")
-        found = [box for box in reversed(self.boxes.values()) if box.state in states
+        found = [box for box in reversed(self.boxes.values()) if box.listed_state in states
                  and all(box.tags.get(key) == value for key, value in wanted)]
-        return self._paged(request, found, self._listed)
+        return self._paged(request, found,
+                           lambda box: {**self._listed(box), "state": box.listed_state})
 
     @control("GET", SANDBOX, "get")
     def get(self, request, sandbox_id):
@@ -184,8 +231,10 @@ class E2b(Envd):
 
     @control("POST", f"{SANDBOX}/timeout", "ttl")
     def set_timeout(self, request, sandbox_id):
-        seconds = self._timeout(request, self.parse_body(request, {"timeout": int}, ["timeout"]), 0)
-        self._get_running(request, sandbox_id, 404).end = time.time() + seconds
+        """What goes past the plan's limit is cut off, with no word of it."""
+        seconds = self.parse_body(request, {"timeout": int}, ["timeout"])["timeout"]
+        box = self._get_running(request, sandbox_id, 404)
+        box.end = min(time.time() + seconds, box.started + self.longest_run)
         return Response(204)
 
     @control("POST", f"{SANDBOX}/pause", "pause")
@@ -197,12 +246,14 @@ class E2b(Envd):
             box.tell_guest("kill_processes")
         return Response(204)
 
-    @control("POST", f"/v2{SANDBOX}/connect", "resume")
+    @control("POST", f"(?:/v2)?{SANDBOX}/connect", "resume")
     def connect(self, request, sandbox_id):
+        if request.path.startswith("/v2") and not self.has_v2:
+            return self.no_route(request)
         seconds = self._timeout(request, self.parse_body(request, {"timeout": int}), 300)
         box = self._get(request, sandbox_id)
         if box.state == "running":
-            box.end = max(box.end, time.time() + seconds)
+            box.end = max(box.end, min(time.time() + seconds, box.started + self.longest_run))
             return self._handle(box)
         self._check_room(request)
         box.run(seconds)
@@ -224,17 +275,20 @@ class E2b(Envd):
     def _show_snapshot(snapshot):
         return {"snapshotID": snapshot.id, "names": snapshot.names}
 
+    def _save(self, box, name):
+        key = f"team/{name}:default" if name else f"{secrets.token_hex(10)}:default"
+        self.saved[key] = Snapshot(key, [key] * bool(name), box.id, self.new_guest(box.guest))
+        box.was_saved = True
+        return self.saved[key]
+
     @control("POST", f"{SANDBOX}/snapshots", "snapshot")
     def snapshot(self, request, sandbox_id):
         """A name that is taken is not refused: it passes to the new snapshot."""
         name = self.parse_body(request, {"name": str}).get("name")
         if name is not None and not re.fullmatch("[a-z0-9_-]+", name):
             raise self.error(request, 400, f"invalid snapshot name: {name}")
-        guest = self.new_guest(self._get_running(request, sandbox_id).guest)
-        snapshot_id = f"team/{name}:default" if name else f"{secrets.token_hex(10)}:default"
-        self.saved[snapshot_id] = Snapshot(snapshot_id, [snapshot_id] * bool(name), sandbox_id,
-                                           guest)
-        return Response.json(self._show_snapshot(self.saved[snapshot_id]), 201)
+        snapshot = self._save(self._get_running(request, sandbox_id, 404), name)
+        return Response.json(self._show_snapshot(snapshot), 201)
 
     @control("GET", "/snapshots", "list_snapshots")
     def list_snapshots(self, request):
@@ -246,5 +300,9 @@ class E2b(Envd):
     def delete_snapshot(self, request, snapshot_id):
         if snapshot_id not in self.saved:
             raise self.error(request, 404, f"template '{snapshot_id}' not found")
+        for box in self.boxes.values():
+            if box.spec["templateID"] == snapshot_id:
+                raise self.error(request, 400, f"cannot delete template '{snapshot_id}' because "
+                                               f"there are {box.state} sandboxes using it")
         self.saved.pop(snapshot_id).guest.destroy()
         return Response(204)

@@ -1,4 +1,4 @@
-"""envd, the agent in each sandbox: Process/Start and /files."""
+"""envd, the server in each sandbox, with Process/Start and /files; and the proxy before it."""
 
 import base64
 import contextlib
@@ -98,6 +98,21 @@ class Envd(HostedService):
     @staticmethod
     def resolve(guest, path):
         return guest.home / path.removeprefix("~/") if path else guest.workspace
+
+    @staticmethod
+    def port_closed(request):
+        """The proxy says this too when envd drops a request that it has been given."""
+        return Response.json({"sandboxId": request.headers["E2b-Sandbox-Id"], "code": 502,
+                              "port": int(request.headers["E2b-Sandbox-Port"]),
+                              "message": "The sandbox is running but port is not open"}, 502)
+
+    @route("GET", "/", "visit")
+    def visit(self, request):
+        """A request with no token for any other port. It gets as far as the guest, or not."""
+        box = self.boxes.get(request.headers.get("E2b-Sandbox-Id"))
+        if box and box.is_public:
+            return self.port_closed(request)
+        raise self.error(request, 403, "Sandbox is secured with traffic access token")
 
     @route("GET", "/health", "health")
     def health(self, request):

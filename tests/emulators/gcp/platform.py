@@ -339,7 +339,7 @@ class AgentPlatform(TokenServices):
     def _finish_pause(self, sandbox):
         sandbox.state = "STATE_PAUSED"
         if sandbox.guest:
-            sandbox.guest.pause()
+            sandbox.guest.kill_processes()  # Google promises only the disk
 
     @api("DELETE", SANDBOX, "delete")
     def delete(self, request, name):
