@@ -143,7 +143,7 @@ close_journal (DfsCache *self, DfsCloseMode mode)
   dfs_journal_free (journal);
 }
 
-void
+gboolean
 dfs_cache_close (DfsCache *self, DfsCloseMode mode)
 {
   g_mutex_lock (&self->lock);
@@ -154,7 +154,7 @@ dfs_cache_close (DfsCache *self, DfsCloseMode mode)
   g_cond_signal (&self->sender_wakeup);
   g_mutex_unlock (&self->lock);
   if (was_closed)
-    return;
+    return FALSE;
   g_cancellable_cancel (self->closing);
   if (sender != NULL)
     g_thread_join (sender);
@@ -164,6 +164,7 @@ dfs_cache_close (DfsCache *self, DfsCloseMode mode)
   if (mode != DFS_CLOSE_DISCARD && !dfs_commit_below (self, NULL, &error))
     dfs_report (self->pool, self->name, error);
   g_clear_pointer (&self->flight, dfs_flight_free);
+  gboolean kept = mode == DFS_CLOSE_KEEP && self->queue.length > 0;
   if (self->journal != NULL)
     close_journal (self, mode);
 
@@ -175,6 +176,7 @@ dfs_cache_close (DfsCache *self, DfsCloseMode mode)
   /* After an unmount the hook is about to go. */
   while (mode == DFS_CLOSE_KEEP && self->invalidating > 0)
     g_cond_wait (&self->changed, &self->lock);
+  return kept;
 }
 
 DfsNode *

@@ -42,8 +42,9 @@ typedef enum
 } DfsCloseMode;
 
 /* Required before the last unref; a second call does nothing. Cancels requests and waits for the
- * cache's own thread, so do not call it from a gate's callback. Nodes then give ESTALE. */
-void dfs_cache_close (DfsCache *self, DfsCloseMode mode);
+ * cache's own thread, so do not call it from a gate's callback. Nodes then give ESTALE.
+ * Returns whether %DFS_CLOSE_KEEP left pending changes in the journal. */
+gboolean dfs_cache_close (DfsCache *self, DfsCloseMode mode);
 
 /* The barrier: waits for all earlier changes. Fails if they cannot land, or while any is refused.
  */

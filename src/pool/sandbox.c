@@ -66,10 +66,7 @@ dfs_sandbox_close (DfsSandbox *self)
   DfsCloseMode mode = DFS_CLOSE_KEEP;
   if (standing.state == DFS_STATE_GONE)
     mode = standing.deleting ? DFS_CLOSE_DISCARD : DFS_CLOSE_RESCUE;
-  gboolean kept =
-      cache != NULL && mode == DFS_CLOSE_KEEP && dfs_cache_get_status (cache).pending_changes > 0;
-  if (cache != NULL)
-    dfs_cache_close (cache, mode);
+  gboolean kept = cache != NULL && dfs_cache_close (cache, mode);
   dfs_gate_close (self->gate);
   return kept;
 }
