@@ -127,6 +127,8 @@ def test_files_and_variables_survive_remount_fork_and_snapshot(pool):
 
     snapshot = pool.path / ".snapshots/snap"
     assert json.loads(snapshot.read_text())["kind"] == pool.info()["snapshot_kind"]
+    if pool.name == "e2b":  # which keeps a snapshot while a sandbox that came from it lives
+        restored.delete()
     snapshot.unlink()
     pool.ctl("refresh")
     assert os.listdir(snapshot.parent) == []
