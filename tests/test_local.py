@@ -82,6 +82,34 @@ def test_delete_opens_up_directories_and_follows_no_link(sandbox, workdir):
 
 
 @both
+def test_a_delete_frees_the_name_whatever_runs_meanwhile(pool):
+    for _ in range(5):
+        box = pool.create("box")
+        folder = folder_of(box)
+        box.must("for i in 1 2; do while :; do mkdir -p ~/a; done >/dev/null 2>&1 & done")
+        box.delete()
+        assert not folder.exists()
+    for _ in range(30):
+        box.path.mkdir()
+        with subprocess.Popen(["ls", box.files], stderr=subprocess.DEVNULL):
+            box.delete()
+    pool.ctl("refresh")
+    assert pool.names() == []
+
+
+@pytest.mark.backends("local")
+def test_a_folder_that_comes_back_after_an_interrupted_delete_is_no_sandbox(mount, pool, sandbox):
+    folder = folder_of(sandbox)
+    mount.unmount()
+    folder.rename(folder.parent / ".limbo" / folder.name)
+    (folder / "tmp").mkdir(parents=True)
+    mount.start()
+    assert pool.names() == []
+    pool.create("box").delete()
+    assert not list(folder.parent.glob("**/box-*"))
+
+
+@both
 def test_copies_carry_work_and_home_but_not_tmp(pool, sandbox):
     sandbox.must("echo w >w && ln w link && echo h >~/h && echo t >$TMPDIR/t")
     sandbox.ctl("snapshot saved")

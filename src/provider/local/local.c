@@ -132,7 +132,7 @@ copy_folder (Local *self, const char *from, const char *to, GCancellable *cancel
 static gboolean
 check_still_there (const DfsRecord *record, GError **error)
 {
-  return access (record->folder, F_OK) == 0
+  return dfs_record_is_in_place (record)
          || dfs_fail (error, DFS_ERROR_NOT_FOUND, NULL, "%s has been deleted", record->info.name);
 }
 

@@ -99,6 +99,13 @@ dfs_record_save (const DfsRecord *self, GError **error)
 }
 
 gboolean
+dfs_record_is_in_place (const DfsRecord *self)
+{
+  g_autofree char *path = dfs_record_path (self, RECORD_FILE);
+  return access (path, F_OK) == 0;
+}
+
+gboolean
 dfs_record_check_running (const DfsRecord *self, GError **error)
 {
   const char *name = self->info.name;
@@ -141,6 +148,17 @@ record_fill (DfsRecord *self, json_object *json)
     }
 }
 
+/* A removal moves an entry to limbo and then ends its processes. In between, they can make its old
+ * folder again, as with `mkdir -p "$HOME"`. That folder is no entry. */
+static gboolean
+is_there (DfsStore *self, const char *id)
+{
+  g_autofree char *folder = g_build_filename (self->folder, id, NULL);
+  g_autofree char *moved = g_build_filename (self->limbo, id, NULL);
+  /* In this order, since a removal clears the old folder before the one in limbo. */
+  return access (moved, F_OK) != 0 && access (folder, F_OK) == 0;
+}
+
 static DfsRecord *
 load (DfsStore *self, const char *id, GError **error)
 {
@@ -155,7 +173,7 @@ load (DfsStore *self, const char *id, GError **error)
       dfs_fail (error, DFS_ERROR_NOT_RUN, "Check the state directory", "%s", failure->message);
       return NULL;
     }
-  if (record->info.name == NULL || (text == NULL && access (record->folder, F_OK) != 0))
+  if (record->info.name == NULL || (text == NULL && !is_there (self, id)))
     {
       dfs_fail (error, DFS_ERROR_NOT_FOUND, NULL, "The %s %s has been deleted", self->noun,
                 record->info.name ?: id);
@@ -244,7 +262,7 @@ check_name_is_free (DfsStore *self, const char *name, GError **error)
   for (guint i = 0; ids != NULL && i < ids->len; i++)
     {
       g_autofree char *taken = name_of (ids->pdata[i]);
-      if (g_strcmp0 (taken, name) == 0)
+      if (g_strcmp0 (taken, name) == 0 && is_there (self, ids->pdata[i]))
         return dfs_fail (error, DFS_ERROR_EXISTS, NULL, "A %s named %s exists already", self->noun,
                          name);
     }
@@ -316,6 +334,17 @@ claim_leftover (DfsStore *self, const char *id)
   return g_steal_pointer (&record);
 }
 
+/* For an entry in limbo. Freeing @record then removes the rest. */
+static void
+end_entry (DfsStore *self, const DfsRecord *record, DfsEndFunc end, gpointer data)
+{
+  if (end != NULL)
+    end (record, data);
+  g_autofree char *old_folder = g_build_filename (self->folder, record->info.id, NULL);
+  if (access (old_folder, F_OK) == 0)
+    remove_folder (old_folder);
+}
+
 static void
 sweep (DfsStore *self, DfsEndFunc end, gpointer data)
 {
@@ -323,8 +352,8 @@ sweep (DfsStore *self, DfsEndFunc end, gpointer data)
   for (guint i = 0; ids != NULL && i < ids->len; i++)
     {
       g_autoptr (DfsRecord) record = claim_leftover (self, ids->pdata[i]);
-      if (record != NULL && end != NULL)
-        end (record, data);
+      if (record != NULL)
+        end_entry (self, record, end, data);
     }
 }
 
@@ -340,8 +369,7 @@ dfs_store_remove (DfsStore *self, const char *id, DfsEndFunc end, gpointer data,
   if (!dfs_make_folder (self->limbo, error) || !move_to (record, self->limbo, error))
     return FALSE;
   record->draft = g_steal_fd (&lock);
-  if (end != NULL)
-    end (record, data);
+  end_entry (self, record, end, data);
   sweep (self, end, data);
   return TRUE;
 }

@@ -31,6 +31,8 @@ char *dfs_record_path (const DfsRecord *self, const char *name);
 /* The random part of its id. */
 const char *dfs_record_serial (const DfsRecord *self);
 gboolean dfs_record_save (const DfsRecord *self, GError **error);
+/* Whether it has not been removed since it was read. */
+gboolean dfs_record_is_in_place (const DfsRecord *self);
 /* Fails as a command would, unless it is running. */
 gboolean dfs_record_check_running (const DfsRecord *self, GError **error);
 
