@@ -6,6 +6,9 @@ import time
 
 import pytest
 
+from emulators import launcher
+from emulators.disk import remove_tree
+from emulators.guest import Guest
 from emulators.variant import Variant
 from harness import fails_with, make_source_tree, sh, tree, wait_for
 
@@ -126,6 +129,31 @@ def test_scratch_space_that_is_full(sandbox):
     sandbox.guest.scratch_disk.free()
     sandbox.sh("echo again >f")
     assert sandbox.must("cat f") == "again\n"
+
+
+@gcp_only
+@pytest.mark.parametrize("mode", ["writeback"])
+def test_a_scratch_directory_that_is_not_ours_alone_is_not_used(emulator, pool, rig, workdir):
+    name = f".differently~v1.{launcher.UID}"
+    if not os.path.lexists(f"/tmp/{name}"):
+        rig.cleanups.append(lambda: remove_tree(f"/tmp/{name}"))
+
+    def use(box, prepare):
+        emulator.add_sandbox(box)
+        scratch = emulator.find_guest(box).tmp / name
+        prepare(scratch)
+        scratch.chmod(0o777)
+        pool.ctl("refresh")
+        sandbox, data = pool.sandbox(box), os.urandom(300_000)
+        (sandbox.files / "f").write_bytes(data)
+        assert sandbox.must("wc -c <f").strip() == str(len(data))
+        return scratch
+
+    assert os.listdir(use("link", lambda path: path.symlink_to(workdir))) == []
+    opened = use("opened", lambda path: (path.mkdir(), Guest.own(path)))
+    assert os.listdir(opened) and opened.stat().st_mode & 0o777 == 0o700
+    if launcher.UID != os.geteuid():  # Only root can be someone else.
+        assert os.listdir(use("foreign", os.mkdir)) == []
 
 
 @gcp_only

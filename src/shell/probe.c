@@ -57,6 +57,14 @@ dfs_probe_parse (GBytes *reply, const char *session, GError **error)
                 "The sandbox cannot enter the root directory: %.200s", fields[0]);
       return NULL;
     }
+  if (count == FIELD_SCRATCH + 1)
+    {
+      dfs_fail (error, DFS_ERROR_SANDBOX_FAILED,
+                "Remove it, or make the sandbox's $TMPDIR writable",
+                "The sandbox has no place for scratch files: %.200s is a link or another user's",
+                fields[FIELD_SCRATCH]);
+      return NULL;
+    }
   guint64 uid;
   guint64 gid;
   if (count != FIELD_COUNT || !is_absolute_path (fields[FIELD_ROOT])

@@ -12,7 +12,23 @@ dfs_require() {
   exit
 }
 
-# dfs_probe ROOT SESSION prints root, scratch, uid, gid and tools, or a complaint, each with a NUL.
+# Scripts are run from the scratch directory, so no other user may be able to write there.
+dfs_is_ours() {
+  # shellcheck disable=SC3067 # dash and BusyBox have -O too
+  [ -O "$1" ] && [ ! -L "$1" ]
+}
+
+dfs_take_scratch() {
+  if [ ! -e "$1" ]; then
+    mkdir -p "$1"
+  elif dfs_is_ours "$1"; then
+    chmod 700 "$1"
+  fi
+  dfs_is_ours "$1" && [ -d "$1" ] && [ -w "$1" ]
+}
+
+# dfs_probe ROOT SESSION prints root, scratch, uid, gid and tools, each with a NUL. If the root is no
+# use it prints only a complaint, and if the scratch directory is another's, only root and scratch.
 dfs_probe() {
   if ! complaint=$(mkdir -p -- "$1" 2>&1) || ! CDPATH='' cd -P -- "$1" >/dev/null; then
     printf '%s\0' "$complaint"
@@ -22,9 +38,12 @@ dfs_probe() {
   umask 77
   for base in "${TMPDIR:-/tmp}" /tmp /var/tmp "${HOME:-/tmp}" /dev/shm; do
     scratch="${base%/}/.differently~v1.$uid"
-    mkdir -p "$scratch" && [ -w "$scratch" ] && break
+    dfs_take_scratch "$scratch" && break
   done
-  printf '%s\0' "$PWD" "$scratch" "$uid" "$(id -g)"
+  printf '%s\0' "$PWD" "$scratch"
+  # With none at all, files can still be read.
+  [ ! -e "$scratch" ] || dfs_is_ours "$scratch" || return
+  printf '%s\0' "$uid" "$(id -g)"
 
   session=$scratch/$2
   mkdir "$session" && true >"$session/turn.0"
