@@ -1,9 +1,12 @@
 """What a pool adds to any adapter: states, lists, expiry and the checks at mount time."""
 
+import contextlib
 import errno
 import os
 import signal
+import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -190,6 +193,77 @@ def test_a_reload_never_loses_pending_changes(mount, sandbox, backend, emulator)
     os.kill(mount.pid, signal.SIGHUP)
     wait_for(lambda: sandbox.pool.info()["limits"]["max_concurrency"] == 7)
     assert sandbox.remote("cat f") == "pending"
+
+
+def reload(mount, pools):
+    """Returns whether the daemon took the new configuration."""
+    logged = len(mount.log())
+    mount.config_file.write_text(config_text(pools))
+    os.kill(mount.pid, signal.SIGHUP)
+    wait_for(lambda: any(word in mount.log()[logged:] for word in ("Reloaded", "Keeping")), 90)
+    return "Reloaded" in mount.log()[logged:]
+
+
+@pytest.mark.no_quota
+@pytest.mark.parametrize("refusal", [False, True])
+def test_a_reload_goes_through_steady_writes_and_fails_none(mount, sandbox, backend, refusal):
+    def write():
+        while not done.wait(0.005):
+            (sandbox.files / str(len(written))).write_text("x")
+            written.append(str(len(written)))
+
+    if refusal:
+        sandbox.must("mkdir gone")
+        os.listdir(sandbox.files / "gone")
+        with open(sandbox.files / "gone/f", "wb", 0) as file:
+            (sandbox.root / "gone").rename(sandbox.root.parent / "gone")
+            (sandbox.root / "gone").touch()
+            file.write(b"refused")
+        wait_for(lambda: sandbox.pool.stats()["refused_changes"])
+    done, written = threading.Event(), []
+    with ThreadPoolExecutor() as threads:
+        writer = threads.submit(write)
+        try:
+            for limit in (7, 8, 9):
+                wanted = len(written) + 20
+                wait_for(lambda: len(written) > wanted or writer.done())
+                keys = {**backend.pool_config(), "maxConcurrency": limit}
+                assert reload(mount, {backend.name: keys}), mount.errors()
+                assert sandbox.pool.info()["limits"]["max_concurrency"] == limit
+        finally:
+            done.set()
+        writer.result()
+    wait_for(lambda: sandbox.pool.stats()["pending_changes"] == 0)
+    assert all((sandbox.root / name).read_text() == "x" for name in written)
+
+
+@on_gcp
+@pytest.mark.no_quota
+def test_a_reload_hands_pending_changes_to_the_new_pool(mount, sandbox, backend, emulator):
+    def change_once_more(command, stdout):
+        """Runs while the reply to the reload's barrier is on its way."""
+        if (sandbox.root / "early").exists():
+            emulator.rewrite_stdout = None
+            emulator.faults.add(Fault.BAD_GATEWAY, "exec")
+            log.write(b"late\n")
+        return stdout
+
+    sandbox.must("echo first >log")
+    with (open(sandbox.files / "log", "ab", 0) as log,
+          open(sandbox.files / "early", "wb", 0) as file):
+        emulator.rewrite_stdout = change_once_more
+        file.write(b"early")
+        assert reload(mount, {"gcp": {**backend.pool_config(), "maxConcurrency": 7}})
+        with fails_with(errno.ESTALE):
+            log.write(b"too late\n")
+        for stale in (log, file):
+            with contextlib.suppress(OSError):
+                stale.close()
+    assert sandbox.pool.stats()["pending_changes"] == 1
+    assert sandbox.remote("cat log") == "first\n"
+    emulator.heal()
+    wait_for(lambda: sandbox.pool.stats()["pending_changes"] == 0)
+    assert sandbox.remote("cat early log") == "earlyfirst\nlate\n"
 
 
 @on_gcp

@@ -5,6 +5,7 @@ libdifferently_a_SOURCES += \
 	src/pool/exec.c \
 	src/pool/expiry.c src/pool/expiry.h \
 	src/pool/fetcher.c src/pool/fetcher.h \
+	src/pool/flush.c src/pool/flush.h \
 	src/pool/jobs.c src/pool/jobs.h \
 	src/pool/leftovers.c src/pool/leftovers.h \
 	src/pool/list.c src/pool/list.h \

@@ -49,6 +49,13 @@ dfs_context_ask (const DfsPoolContext *self, const char *id, GCancellable *cance
 }
 
 gboolean
+dfs_is_outage (const GError *failure)
+{
+  return dfs_error_is (failure, DFS_ERROR_UNAVAILABLE)
+         || dfs_error_is (failure, DFS_ERROR_CAPACITY);
+}
+
+gboolean
 dfs_check_name (const char *name, GError **error)
 {
   return dfs_name_is_valid (name)

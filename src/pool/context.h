@@ -40,5 +40,8 @@ gboolean dfs_context_require (const DfsPoolContext *self, DfsCapability capabili
 DfsSandboxInfo *dfs_context_ask (const DfsPoolContext *self, const char *id,
                                  GCancellable *cancellable, GError **error);
 
+/* Whether the provider may well do later what it has just failed to do. */
+gboolean dfs_is_outage (const GError *failure);
+
 /* For a sandbox or a snapshot. */
 gboolean dfs_check_name (const char *name, GError **error);

@@ -1,5 +1,6 @@
 #include "pool/expiry.h"
 
+#include "base/backoff.h"
 #include "base/report.h"
 
 #define NEVER G_MAXINT64
@@ -249,9 +250,54 @@ run_timer (gpointer data, GCancellable *cancellable)
   while (dfs_cond_wait (&self->woken, &self->lock, deadline, cancellable, NULL));
 }
 
+/* Returns %FALSE if an outage was in the way. */
+static gboolean
+adopt_unlisted (DfsExpiry *self, GCancellable *cancellable)
+{
+  g_auto (GStrv) ids = dfs_ttls_list (self->ttls);
+  g_autoptr (GError) failure = NULL;
+  if (*ids == NULL
+      || !dfs_fetcher_ensure (self->context->sandbox_list, DFS_FOREVER, cancellable, &failure))
+    return !dfs_is_outage (failure);
+
+  g_autoptr (GHashTable) known = g_hash_table_new_full (g_str_hash, g_str_equal, g_free, NULL);
+  g_autoptr (GPtrArray) sandboxes = dfs_roster_peek (self->roster);
+  for (guint i = 0; i < sandboxes->len; i++)
+    {
+      char *id = dfs_sandbox_dup_id (sandboxes->pdata[i]);
+      if (id != NULL)
+        g_hash_table_add (known, id);
+    }
+  for (char **id = ids; *id != NULL && !dfs_is_outage (failure); id++)
+    {
+      if (g_hash_table_contains (known, *id))
+        continue;
+      g_clear_error (&failure);
+      g_autoptr (DfsSandboxInfo) info = dfs_context_ask (self->context, *id, cancellable, &failure);
+      if (info != NULL && info->state == DFS_STATE_GONE)
+        dfs_ttls_forget (self->ttls, *id);
+      else if (info != NULL && dfs_name_is_valid (info->name))
+        dfs_roster_adopt (self->roster, info);
+    }
+  dfs_expiry_wake (self);
+  return !dfs_is_outage (failure);
+}
+
+/* The timer sees only the roster. If the first list fails, or omits a sandbox that has a TTL, no
+ * one may ever ask for another. */
+static void
+find_sandboxes_with_ttl (gpointer timer, GCancellable *cancellable)
+{
+  for (guint failures = 1; !adopt_unlisted (timer, cancellable); failures++)
+    if (!dfs_sleep (dfs_backoff (failures, DFS_SECONDS (1), DFS_SECONDS (RETRY_SECONDS)),
+                    cancellable, NULL))
+      return;
+}
+
 gboolean
 dfs_expiry_start (DfsExpiry *self, GError **error)
 {
   dfs_ttls_tidy (self->ttls);
-  return dfs_task_group_spawn (self->context->tasks, run_timer, self, error);
+  return dfs_task_group_spawn (self->context->tasks, run_timer, self, error)
+         && dfs_task_group_spawn (self->context->tasks, find_sandboxes_with_ttl, self, error);
 }

@@ -40,8 +40,7 @@ reconcile (DfsRoster *roster, DfsSandbox *sandbox, const DfsSandboxInfo *listed,
       standing.change_time != 0 && g_get_monotonic_time () - standing.change_time < LONGEST_LAG;
   gboolean missing = listed == NULL || !g_str_equal (listed->id, known->id);
 
-  /* Nothing is lost with a sandbox that was never used, so it is not worth a request. */
-  if (missing && !changed_lately && !dfs_sandbox_was_used (sandbox))
+  if (missing && !changed_lately && dfs_roster_may_drop (roster, sandbox))
     dfs_roster_drop (roster, sandbox);
   else if (missing || (changed_lately && differ (listed, known)))
     confirm (roster, sandbox, known->id, cancellable);

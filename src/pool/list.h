@@ -1,5 +1,5 @@
 /* Brings a roster in line with the provider's list. Lists lag and pages shift, so where one
- * contradicts something recent, or would drop a sandbox in use, that sandbox is asked for. */
+ * contradicts something recent, or omits a sandbox that matters, that sandbox is asked for. */
 #pragma once
 
 #include "pool/roster.h"

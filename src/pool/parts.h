@@ -19,3 +19,8 @@ typedef struct
 const DfsPoolParts *dfs_pool_get_parts (DfsPool *self);
 /* The sum over its sandboxes and its leftover journals. */
 DfsCacheStatus dfs_pool_get_cache_status (DfsPool *self);
+
+/* For a reload. From the first call to the second, looking up, listing and creating sandboxes wait.
+ * Then they go to @successor, if there is one. */
+void dfs_pool_begin_handover (DfsPool *self);
+void dfs_pool_end_handover (DfsPool *self, DfsPool *successor);

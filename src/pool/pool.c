@@ -7,12 +7,16 @@
 #define DEFAULT_RETRY_TIMEOUT DFS_SECONDS (60)
 #define CHORE_GRACE DFS_SECONDS (10)
 
-/* Nothing here changes. Each part has its own lock. */
 struct DfsPool
 {
   DfsPoolContext context;
   DfsPoolParts parts;
   DfsLimiter *limiter; /* held so that the quota's count outlives each sandbox */
+
+  GMutex lock; /* for all that follows; each part has its own */
+  GCond handed_over;
+  gboolean handing_over;
+  DfsPool *successor; /* nullable: what a reload has put in its place */
 };
 
 static void
@@ -47,6 +51,8 @@ assemble (DfsProvider *provider)
   parts->needs = dfs_needs_new (context);
   context->sandbox_list = dfs_fetcher_new (context->tasks, dfs_list_fetch, parts->roster);
   self->limiter = dfs_gate_ref_limiter (provider);
+  g_mutex_init (&self->lock);
+  g_cond_init (&self->handed_over);
   return self;
 }
 
@@ -69,7 +75,10 @@ dfs_pool_new (DfsPoolConfig *config, const DfsPoolOptions *options, GError **err
       self->context.cache_options = g_memdup2 (options->cache, sizeof *options->cache);
       self->context.cache_options->state_dir = provider->state_dir;
       if (!dfs_expiry_start (self->parts.expiry, error))
-        return NULL;
+        {
+          dfs_pool_close (self);
+          return NULL;
+        }
     }
   return g_steal_pointer (&self);
 }
@@ -98,6 +107,9 @@ pool_clear (gpointer data)
   g_free (self->context.cache_options);
   dfs_limiter_unref (self->limiter);
   dfs_provider_unref (self->context.provider);
+  g_clear_pointer (&self->successor, dfs_pool_unref);
+  g_mutex_clear (&self->lock);
+  g_cond_clear (&self->handed_over);
 }
 
 void
@@ -163,6 +175,40 @@ dfs_pool_get_cache_status (DfsPool *self)
   return sum;
 }
 
+void
+dfs_pool_begin_handover (DfsPool *self)
+{
+  DFS_LOCK (&self->lock);
+  self->handing_over = TRUE;
+}
+
+void
+dfs_pool_end_handover (DfsPool *self, DfsPool *successor)
+{
+  DFS_LOCK (&self->lock);
+  g_assert (self->handing_over && self->successor == NULL);
+  self->handing_over = FALSE;
+  self->successor = successor != NULL ? dfs_pool_ref (successor) : NULL;
+  g_cond_broadcast (&self->handed_over);
+}
+
+/* Replaces @inout_pool with the pool that serves its name now, which it keeps alive. */
+static gboolean
+follow_handovers (DfsPool **inout_pool, GCancellable *cancellable, GError **error)
+{
+  for (DfsPool *self = *inout_pool; self != NULL; self = self->successor)
+    {
+      DFS_LOCK (&self->lock);
+      while (self->handing_over)
+        if (!dfs_cond_wait (&self->handed_over, &self->lock, DFS_FOREVER, cancellable, error))
+          return FALSE;
+      *inout_pool = self;
+      if (self->successor == NULL)
+        break;
+    }
+  return TRUE;
+}
+
 static int
 compare_names (gconstpointer a, gconstpointer b)
 {
@@ -173,7 +219,8 @@ compare_names (gconstpointer a, gconstpointer b)
 GPtrArray *
 dfs_pool_list (DfsPool *self, GCancellable *cancellable, GError **error)
 {
-  if (!dfs_fetcher_ensure (self->context.sandbox_list, DFS_FOREVER, cancellable, error))
+  if (!follow_handovers (&self, cancellable, error)
+      || !dfs_fetcher_ensure (self->context.sandbox_list, DFS_FOREVER, cancellable, error))
     return NULL;
   GPtrArray *sandboxes = dfs_roster_peek (self->parts.roster);
   g_ptr_array_sort (sandboxes, compare_names);
@@ -183,6 +230,8 @@ dfs_pool_list (DfsPool *self, GCancellable *cancellable, GError **error)
 DfsSandbox *
 dfs_pool_lookup (DfsPool *self, const char *name, GCancellable *cancellable, GError **error)
 {
+  if (!follow_handovers (&self, cancellable, error))
+    return NULL;
   DfsSandbox *sandbox = dfs_roster_find (self->parts.roster, name);
   if (sandbox == NULL && dfs_name_is_valid (name))
     {
@@ -208,6 +257,8 @@ DfsSandbox *
 dfs_pool_create (DfsPool *self, const DfsCreateOptions *options, GCancellable *cancellable,
                  GError **error)
 {
+  if (!follow_handovers (&self, cancellable, error))
+    return NULL;
   return dfs_create_sandbox (&self->parts, options, NULL, cancellable, error);
 }
 

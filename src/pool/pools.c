@@ -1,10 +1,10 @@
 #include "pool/pools.h"
 
 #include "base/report.h"
+#include "pool/flush.h"
 #include "pool/parts.h"
 
 #define CHECK_PATIENCE DFS_SECONDS (3)
-#define FLUSH_PAUSE DFS_MILLISECONDS (500)
 
 struct DfsPools
 {
@@ -53,12 +53,6 @@ subtract (GPtrArray *pools, GPtrArray *others)
     if (!g_ptr_array_find (others, pools->pdata[i], NULL))
       g_ptr_array_add (rest, dfs_pool_ref (pools->pdata[i]));
   return rest;
-}
-
-static gboolean
-has_changes (DfsPool *pool)
-{
-  return dfs_pool_get_cache_status (pool).pending_changes > 0;
 }
 
 static gboolean
@@ -240,51 +234,27 @@ dfs_pools_new (const DfsPoolsOptions *options, GError **error)
   return g_steal_pointer (&self);
 }
 
-/* An outage makes a barrier fail early, but it may end before our time does. */
+/* Puts @pools in the place of the present ones, of which @removed are not among them. */
 static void
-flush_sandbox (DfsSandbox *sandbox, GCancellable *cancellable)
+hand_over (DfsPools *self, GPtrArray *pools, GPtrArray *added, GPtrArray *removed)
 {
-  while (dfs_sandbox_get_cache_status (sandbox).pending_changes > 0)
-    {
-      g_autoptr (GError) failure = NULL;
-      if (dfs_sandbox_sync (sandbox, cancellable, &failure)
-          || !(dfs_error_is (failure, DFS_ERROR_UNAVAILABLE)
-               || dfs_error_is (failure, DFS_ERROR_CAPACITY))
-          || !dfs_sleep (FLUSH_PAUSE, cancellable, NULL))
-        return;
-    }
-}
+  for (guint i = 0; i < removed->len; i++)
+    dfs_pool_begin_handover (removed->pdata[i]);
+  dfs_flush_wait_quiet (removed);
 
-static void
-run_flush (gpointer data, GCancellable *cancellable)
-{
-  g_autoptr (DfsSandbox) sandbox = data;
-  flush_sandbox (sandbox, cancellable);
-}
+  /* What is still pending is in a journal, which must be closed before it is taken up. */
+  close_all (removed);
+  for (guint i = 0; i < removed->len; i++)
+    dfs_leftovers_return (dfs_pool_get_parts (removed->pdata[i])->leftovers, self->unclaimed);
+  take_leftovers (self, added);
 
-/* Sends what is pending, for up to retry_timeout. Returns a pool that still has some, if any. */
-static DfsPool *
-flush (GPtrArray *pools)
-{
-  g_autoptr (DfsTaskGroup) tasks = dfs_task_group_new ();
-  gint64 patience = 0;
-  for (guint i = 0; i < pools->len; i++)
-    {
-      DfsPool *pool = pools->pdata[i];
-      patience = dfs_pool_get_provider (pool)->retry_timeout;
-      g_autoptr (GPtrArray) sandboxes = dfs_roster_peek (dfs_pool_get_parts (pool)->roster);
-      for (guint j = 0; j < sandboxes->len; j++)
-        if (dfs_sandbox_get_cache_status (sandboxes->pdata[j]).pending_changes > 0
-            && !dfs_task_group_spawn (tasks, run_flush, dfs_sandbox_ref (sandboxes->pdata[j]),
-                                      NULL))
-          dfs_sandbox_unref (sandboxes->pdata[j]);
-    }
-  dfs_task_group_finish (tasks, patience);
-
-  for (guint i = 0; i < pools->len; i++)
-    if (has_changes (pools->pdata[i]))
-      return pools->pdata[i];
-  return NULL;
+  g_mutex_lock (&self->lock);
+  g_ptr_array_unref (self->pools);
+  self->pools = g_ptr_array_ref (pools);
+  g_mutex_unlock (&self->lock);
+  for (guint i = 0; i < removed->len; i++)
+    dfs_pool_end_handover (removed->pdata[i],
+                           find_pool (added, dfs_pool_get_name (removed->pdata[i])));
 }
 
 static gboolean
@@ -296,23 +266,17 @@ reload (DfsPools *self, GError **error)
     return FALSE;
   g_autoptr (GPtrArray) added = subtract (pools, old);
   g_autoptr (GPtrArray) removed = subtract (old, pools);
-  DfsPool *unsent = flush (removed);
+  g_autoptr (GPtrArray) stuck = dfs_flush (removed);
   /* A journal outlives its pool, so one that cannot work as it is may go regardless. */
-  if (unsent != NULL && has_all_it_needs (unsent))
-    {
-      close_all (added);
-      return dfs_fail (error, DFS_ERROR_INVALID_STATE, "Send SIGHUP again once they have landed",
-                       "Pool %s has changes that cannot be sent now", dfs_pool_get_name (unsent));
-    }
-
-  /* A change made since the flush is in a journal, which must be closed before it is taken up. */
-  close_all (removed);
-  for (guint i = 0; i < removed->len; i++)
-    dfs_leftovers_return (dfs_pool_get_parts (removed->pdata[i])->leftovers, self->unclaimed);
-  take_leftovers (self, added);
-  DFS_LOCK (&self->lock);
-  g_ptr_array_unref (self->pools);
-  self->pools = g_steal_pointer (&pools);
+  for (guint i = 0; i < stuck->len; i++)
+    if (has_all_it_needs (stuck->pdata[i]))
+      {
+        close_all (added);
+        return dfs_fail (error, DFS_ERROR_INVALID_STATE, "Send SIGHUP again once they have landed",
+                         "Pool %s has changes that cannot be sent now",
+                         dfs_pool_get_name (stuck->pdata[i]));
+      }
+  hand_over (self, pools, added, removed);
   return TRUE;
 }
 
@@ -345,9 +309,9 @@ dfs_pools_shutdown (DfsPools *self)
   self->shut_down = TRUE;
   dfs_pools_detach_jobs (self);
   g_autoptr (GPtrArray) pools = dfs_pools_list (self);
-  gboolean landed = flush (pools) == NULL;
+  g_ptr_array_unref (dfs_flush (pools));
   close_all (pools);
-  return landed;
+  return dfs_count_pending (pools) == 0;
 }
 
 void

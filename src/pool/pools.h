@@ -24,8 +24,8 @@ typedef struct DfsPools DfsPools;
 DfsPools *dfs_pools_new (const DfsPoolsOptions *options, GError **error);
 
 /* Blocks as dfs_pools_new() does, and changes nothing if it fails, which it reports. Unchanged
- * pools stay the same objects. Any other first sends what is pending, and must succeed in that
- * unless it lacks a requirement; then its journals pass to its successor. */
+ * pools stay the same objects. Any other first sends what was pending at the call, and must
+ * succeed in that unless it lacks a requirement. Its journals pass to its successor. */
 gboolean dfs_pools_reload (DfsPools *self, GError **error);
 
 /* Makes every dfs_sandbox_run() fail and leave its job running in the sandbox. Never waits. At

@@ -103,9 +103,14 @@ take_out (DfsRoster *self, DfsSandbox *sandbox, const char *id)
 void
 dfs_roster_drop (DfsRoster *self, DfsSandbox *sandbox)
 {
-  g_autofree char *id = dfs_sandbox_dup_id (sandbox);
   take_out (self, sandbox, NULL);
-  dfs_ttls_forget (self->ttls, id);
+}
+
+gboolean
+dfs_roster_may_drop (DfsRoster *self, DfsSandbox *sandbox)
+{
+  g_autofree char *id = dfs_sandbox_dup_id (sandbox);
+  return !dfs_sandbox_was_used (sandbox) && dfs_ttls_get_end (self->ttls, id) == 0;
 }
 
 void

@@ -31,6 +31,8 @@ void dfs_roster_adopt (DfsRoster *self, const DfsSandboxInfo *info);
 /* Returns: (transfer container): name to each DfsSandboxInfo of @infos that we can show */
 GHashTable *dfs_roster_index_living (DfsRoster *self, GPtrArray *infos);
 
+/* Whether nothing would be lost with it: it was never used, and has no TTL for us to enforce. */
+gboolean dfs_roster_may_drop (DfsRoster *self, DfsSandbox *sandbox);
 /* Takes a sandbox out and closes it. A later list may bring it back, as a new object. */
 void dfs_roster_drop (DfsRoster *self, DfsSandbox *sandbox);
 /* The same for good, for a sandbox that is known to be gone. */

@@ -118,3 +118,27 @@ dfs_ttls_get_end (DfsTtls *self, const char *id)
   g_autofree char *key = key_of (self, id);
   return read_end (self, key);
 }
+
+static gboolean
+says (json_object *note, const char *key, const char *value)
+{
+  return g_strcmp0 (dfs_json_get_string (note, key), value) == 0;
+}
+
+GStrv
+dfs_ttls_list (DfsTtls *self)
+{
+  const DfsProvider *provider = self->provider;
+  g_autoptr (GStrvBuilder) ids = g_strv_builder_new ();
+  g_auto (GStrv) keys = dfs_notes_list (self->notes);
+  for (char **key = keys; *key != NULL; key++)
+    {
+      g_autoptr (json_object) note = dfs_notes_read (self->notes, *key);
+      const char *id = dfs_json_get_string (note, "id");
+      if (id != NULL && says (note, "adapter", provider->adapter->name)
+          && says (note, "pool", provider->config->name)
+          && says (note, "installation", provider->config->installation))
+        g_strv_builder_add (ids, id);
+    }
+  return g_strv_builder_end (ids);
+}

@@ -21,3 +21,5 @@ void dfs_ttls_remember (DfsTtls *self, const char *id, guint ttl);
 void dfs_ttls_forget (DfsTtls *self, const char *id);
 /* Returns 0 if no user set one. */
 gint64 dfs_ttls_get_end (DfsTtls *self, const char *id);
+/* Returns: (transfer full): the ids of this pool's sandboxes that have one */
+GStrv dfs_ttls_list (DfsTtls *self);
