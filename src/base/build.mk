@@ -6,7 +6,8 @@ libdifferently_a_SOURCES += \
 	src/base/report.c src/base/report.h \
 	src/base/stats.h \
 	src/base/thread.c src/base/thread.h \
-	src/base/wait.c src/base/wait.h
+	src/base/wait.c src/base/wait.h \
+	src/base/watchdog.c src/base/watchdog.h
 
 check_PROGRAMS += tests/unit/test-backoff
 tests_unit_test_backoff_SOURCES = tests/unit/test-backoff.c

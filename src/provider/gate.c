@@ -6,6 +6,7 @@
 
 #define LEAST_SILENCE DFS_SECONDS (2)
 #define PING_SILENCE DFS_MILLISECONDS (1500)
+#define LAST_REPLY_TIME DFS_MILLISECONDS (500) /* for that of a command that has just ended */
 #define PING_REST DFS_SECONDS (1)
 #define LEAST_START_TIME DFS_SECONDS (10)
 #define FIRST_BACKOFF DFS_MILLISECONDS (100)
@@ -156,6 +157,7 @@ struct Call
   gboolean starting;         /* goes although our own create or resume is under way */
   gint64 budget;             /* what is left of retry_timeout */
   gint64 grace;              /* what is left of the duration, which is not charged to that */
+  gint64 extension;          /* what is left of the time that slow work may add to the budget */
 
   const char *text; /* the script or the path */
   gboolean in_workdir;
@@ -164,11 +166,73 @@ struct Call
   GBytes *reply;
 };
 
+/* One attempt at an exec, while it is silent. */
+typedef struct
+{
+  Call *call;
+  const char *id;
+  gint64 silence;
+  gint64 start;
+  gint64 excused_until;
+  gboolean found_ended;
+} SilentExec;
+
+/* It takes no slot, since slow commands may hold them all. Returns: (transfer full) (nullable) */
+static GBytes *
+send_liveness_script (SilentExec *exec)
+{
+  Call *call = exec->call;
+  DfsGate *self = call->gate;
+  gint64 budget = call->budget + call->grace - (g_get_monotonic_time () - exec->start);
+  DfsExecRequest request = { .script = call->delivery->liveness_script,
+                             .timeout = self->provider->command_seconds,
+                             .silence = MAX (MIN (budget, self->provider->retry_timeout / 3),
+                                             PING_SILENCE) };
+  if (!dfs_limiter_acquire (self->limiter, DFS_PRIORITY_INTERACTIVE, self, call->cancellable, NULL)
+      || !dfs_gate_check_state (self, NULL))
+    return NULL;
+  return self->provider->adapter->exec (self->provider, exec->id, &request, call->cancellable,
+                                        NULL);
+}
+
+/* Most providers send nothing until a command has ended, so only the sandbox can tell slow work
+ * from a request that was lost. */
+static gint64
+ask_if_running (gpointer data)
+{
+  SilentExec *exec = data;
+  Call *call = exec->call;
+  if (exec->found_ended || call->extension <= 0)
+    return 0;
+  g_autoptr (GBytes) reply = send_liveness_script (exec);
+  if (reply == NULL)
+    return 0;
+  gsize size;
+  const char *text = g_bytes_get_data (reply, &size);
+  exec->found_ended =
+      size == 0 || memmem (text, size, DFS_STILL_RUNNING, strlen (DFS_STILL_RUNNING)) == NULL;
+  if (exec->found_ended)
+    return LAST_REPLY_TIME;
+
+  gint64 worked = g_get_monotonic_time () - exec->excused_until;
+  exec->excused_until += worked;
+  call->extension -= worked;
+  call->budget += worked;
+  return exec->silence;
+}
+
 static gboolean
 attempt_exec (Call *call, const char *id, gint64 silence, GError **error)
 {
   DfsProvider *provider = call->gate->provider;
-  DfsExecRequest request = { call->text, provider->command_seconds, silence, call->in_workdir };
+  DfsExecRequest request = { .script = call->text,
+                             .timeout = provider->command_seconds,
+                             .silence = silence,
+                             .in_workdir = call->in_workdir };
+  gint64 now = g_get_monotonic_time ();
+  SilentExec exec = { call, id, silence, now, now, FALSE };
+  if (call->delivery->liveness_script != NULL && call->delivery->priority != DFS_PRIORITY_PREFETCH)
+    request.liveness = (DfsLiveness){ ask_if_running, &exec };
   call->reply = provider->adapter->exec (provider, id, &request, call->cancellable, error);
   return call->reply != NULL;
 }
@@ -177,7 +241,9 @@ static gboolean
 attempt_ping (Call *call, const char *id, gint64 silence, GError **error)
 {
   DfsProvider *provider = call->gate->provider;
-  DfsExecRequest request = { "true", provider->command_seconds, silence, FALSE };
+  DfsExecRequest request = { .script = "true",
+                             .timeout = provider->command_seconds,
+                             .silence = silence };
   g_autoptr (GBytes) reply =
       provider->adapter->exec (provider, id, &request, call->cancellable, error);
   return reply != NULL;
@@ -335,6 +401,7 @@ retry (Call *call, GError **error)
   DfsProvider *provider = call->gate->provider;
   gint64 duration = DFS_SECONDS (call->delivery->duration);
   call->grace = duration;
+  call->extension = DFS_SECONDS (provider->command_seconds);
   call->budget = MAX (provider->retry_timeout, call->starting ? LEAST_START_TIME : 0);
 
   for (guint attempts = 1;; attempts++)

@@ -5,12 +5,17 @@
 #include "provider/lifecycle.h"
 #include "provider/limiter.h"
 
+#define DFS_STILL_RUNNING "dfs-still-running"
+
 /* How to send one request, which must be safe to repeat. */
 typedef struct
 {
   DfsPriority priority;
   guint duration;     /* seconds for which the script means to stay silent, as a long poll does */
   gboolean uncertain; /* out, and never cleared: an attempt with no answer may have run */
+  /* Nullable. Sent when an exec has been silent for too long. If it prints %DFS_STILL_RUNNING, the
+   * exec is slow and has not stalled. */
+  const char *liveness_script;
 } DfsDelivery;
 
 typedef struct DfsGate DfsGate;

@@ -4,6 +4,7 @@
 #include "base/config/config.h"
 #include "base/error.h"
 #include "base/stats.h"
+#include "base/watchdog.h"
 #include "provider/notes.h"
 
 typedef enum
@@ -68,10 +69,11 @@ typedef struct
 
 typedef struct
 {
-  const char *script;  /* ASCII, POSIX sh, at most command_bytes long; its stdin is empty */
-  guint timeout;       /* seconds until the sandbox kills it */
-  gint64 silence;      /* microseconds without a byte until we give up; the script runs on */
-  gboolean in_workdir; /* start in the sandbox's working directory; otherwise anywhere */
+  const char *script;   /* ASCII, POSIX sh, at most command_bytes long; its stdin is empty */
+  guint timeout;        /* seconds until the sandbox kills it */
+  gint64 silence;       /* microseconds without a byte until we give up; the script runs on */
+  gboolean in_workdir;  /* start in the sandbox's working directory; otherwise anywhere */
+  DfsLiveness liveness; /* for the #DfsWatchdog that keeps @silence */
 } DfsExecRequest;
 
 /* Something that a backend needs. */

@@ -1,6 +1,8 @@
 # shellcheck shell=sh disable=SC2154
 # Wraps the output of dfs_main so that noise, loss and damage on the way are all noticed.
 # The reply is a line "MARK KIND LENGTH MD5 PID", and for the kind "text" a line of base64.
+# While a call runs, a process has its mark in DFS_CALL, by which remote.c can tell that it is slow
+# and not lost. That process is base64, since a job would inherit the variable and outlive the call.
 dfs_had_locale=${LC_ALL+1}
 dfs_locale=${LC_ALL-}
 export LC_ALL=C
@@ -22,7 +24,7 @@ dfs_need_scratch() { [ -d "$dfs_scratch" ] || (umask 77 && mkdir -p "$dfs_scratc
 
 # dfs_reply PRODUCER ROOM: text that exceeds ROOM waits in a file, to be fetched in pages.
 dfs_reply() {
-  dfs_text=$($1 | base64 -w0)
+  dfs_text=$($1 | DFS_CALL=$dfs_mark base64 -w0)
   dfs_sum=$(printf %s "$dfs_text" | md5sum)
   if [ ${#dfs_text} -le "$2" ]; then
     dfs_header text ${#dfs_text} "$dfs_sum"
@@ -38,7 +40,7 @@ dfs_reply() {
 # The same, for megabytes, which a shell's variable makes slow.
 dfs_reply_long() {
   dfs_file=$dfs_scratch/r.$dfs_mark.$$
-  if ! { dfs_need_scratch && $1 | base64 -w0 >"$dfs_file"; }; then
+  if ! { dfs_need_scratch && $1 | DFS_CALL=$dfs_mark base64 -w0 >"$dfs_file"; }; then
     rm -f "$dfs_file"
     dfs_reply "$@"
     return
@@ -53,9 +55,10 @@ dfs_reply_long() {
   fi
 }
 
-# The same, for a provider that can download a file.
+# The same, for a provider that can download a file. Such a call never starts a job.
 dfs_reply_by_file() {
   dfs_file=$dfs_scratch/r.$dfs_mark.$$
+  export DFS_CALL="$dfs_mark"
   if dfs_need_scratch && $1 >"$dfs_file"; then
     dfs_header file "$(($(wc -c <"$dfs_file")))" "$(md5sum <"$dfs_file")"
   else

@@ -210,9 +210,17 @@ build_command (const Attempt *attempt, GError **error)
 static GBytes *
 run (const Attempt *attempt, const char *command, GError **error)
 {
+  /* The quotes keep it from finding itself where a provider passes scripts in a variable. */
+  g_autofree char *liveness_script = g_strdup_printf (
+      "case $(cat /proc/[0-9]*/environ 2>/dev/null) in *DFS_CALL='%s'*) echo " DFS_STILL_RUNNING
+      "; esac",
+      attempt->mark);
+  DfsDelivery *delivery = &attempt->call->delivery;
+  delivery->liveness_script = liveness_script;
   g_autoptr (GError) failure = NULL;
-  GBytes *output = dfs_gate_exec (attempt->remote->gate, command, attempt->probe == NULL,
-                                  &attempt->call->delivery, attempt->cancellable, &failure);
+  GBytes *output = dfs_gate_exec (attempt->remote->gate, command, attempt->probe == NULL, delivery,
+                                  attempt->cancellable, &failure);
+  delivery->liveness_script = NULL;
   if (dfs_error_is (failure, DFS_ERROR_REPLY_TOO_BIG))
     note_cut (attempt->remote, text_room (attempt->remote) / 2);
   if (output == NULL)

@@ -2,6 +2,7 @@
 #include "base/config/keys.h"
 #include "base/wait.h"
 #include "provider/provider.h"
+#include "shell/remote.h"
 
 #include <fcntl.h>
 #include <signal.h>
@@ -135,6 +136,22 @@ test_one_claim_wins (Fixture *self, gconstpointer unused G_GNUC_UNUSED)
   g_assert_cmpuint (winners, ==, 1);
 }
 
+static void
+test_slow_call (Fixture *self, gconstpointer unused G_GNUC_UNUSED)
+{
+  g_autoptr (GError) error = NULL;
+  g_autoptr (DfsGate) gate = dfs_gate_new (self->provider, self->box, NULL, NULL);
+  g_autoptr (DfsRemote) remote = dfs_remote_new (gate);
+  g_autoptr (DfsProbe) probe = dfs_remote_probe (remote, NULL, &error);
+  g_assert_no_error (error);
+  /* Silence counts as a stall after 2 s. */
+  DfsCall call = { .body = "sleep 3; echo done", .max_size = 100 };
+  g_autoptr (GBytes) reply = dfs_remote_call (remote, probe, &call, NULL, &error);
+  g_assert_no_error (error);
+  g_assert_cmpstr (g_bytes_get_data (reply, NULL), ==, "done\n");
+  g_assert_false (call.delivery.uncertain);
+}
+
 int
 main (int argc, char **argv)
 {
@@ -148,6 +165,7 @@ main (int argc, char **argv)
     { "background-job", test_background_job },
     { "timeout", test_timeout },
     { "runs-on", test_runs_on },
+    { "slow-call", test_slow_call },
     { "one-claim-wins", test_one_claim_wins },
   };
   static const char *const isolations[] = { "none", "bubblewrap" };

@@ -78,7 +78,10 @@ dfs_toolbox_exec (DfsProvider *provider, const char *id, const DfsExecRequest *r
     dfs_json_set_string (body, "cwd", "/");
   DfsGuestCall call = {
     .path = "/process/execute",
-    .request = { .bearer = self->key.value, .json = body, .silence = request->silence },
+    .request = { .bearer = self->key.value,
+                 .json = body,
+                 .silence = request->silence,
+                 .liveness = request->liveness },
   };
 
   g_autoptr (GError) failure = NULL;

@@ -181,7 +181,8 @@ dfs_envd_exec (DfsProvider *provider, const char *id, const DfsExecRequest *requ
     .request = { .headers = headers,
                  .body = body,
                  .content_type = "application/connect+json",
-                 .silence = request->silence },
+                 .silence = request->silence,
+                 .liveness = request->liveness },
   };
   g_autoptr (DfsHttpReply) reply = dfs_guest_api_run (self, id, route, &call, cancellable, error);
   return reply != NULL ? dfs_envd_parse_stream (reply->body, error) : NULL;

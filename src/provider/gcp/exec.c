@@ -173,7 +173,8 @@ dfs_gcp_exec (DfsProvider *provider, const char *id, const DfsExecRequest *reque
   DfsHttpRequest post = { .method = "POST",
                           .body = body,
                           .max_reply = 2 * provider->reply_bytes + ENVELOPE_ROOM,
-                          .silence = request->silence };
+                          .silence = request->silence,
+                          .liveness = request->liveness };
   g_autoptr (DfsHttpReply) reply = dfs_gcp_send (self, path, post, cancellable, error);
   if (reply == NULL)
     return NULL;

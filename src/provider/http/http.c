@@ -25,9 +25,9 @@ typedef struct
   gboolean may_resend;
   gboolean sent;
   gboolean too_big;
-  gboolean silent;
+  gboolean gave_up;
   curl_off_t moved; /* bytes of both bodies, as they are on the wire */
-  gint64 last_heard;
+  DfsWatchdog watchdog;
   gsize header_bytes;
   GHashTable *headers;
   GString *body;
@@ -174,8 +174,8 @@ on_progress (void *data, curl_off_t to_receive G_GNUC_UNUSED, curl_off_t receive
              curl_off_t to_send G_GNUC_UNUSED, curl_off_t sent)
 {
   Transfer *self = data;
-  if (received + sent != self->moved)
-    self->last_heard = g_get_monotonic_time ();
+  if (received + sent > self->moved)
+    dfs_watchdog_feed (&self->watchdog, received + sent - self->moved);
   self->moved = received + sent;
   return 0;
 }
@@ -184,7 +184,7 @@ static size_t
 on_header (char *line, size_t size G_GNUC_UNUSED, size_t length, void *data)
 {
   Transfer *self = data;
-  self->last_heard = g_get_monotonic_time ();
+  dfs_watchdog_feed (&self->watchdog, length);
   self->header_bytes += length;
   self->too_big = self->header_bytes > MAX_HEADER_BYTES;
   const char *colon = memchr (line, ':', length);
@@ -282,10 +282,13 @@ set_message (Line *self, const DfsHttpRequest *request)
 static void
 prepare (DfsHttp *self, Line *line, const DfsHttpRequest *request)
 {
+  gint64 silence = request->silence;
+  if (silence == 0)
+    silence = CLAMP (self->provider->retry_timeout / 3, SHORTEST_SILENCE, LONGEST_SILENCE);
   line->transfer = (Transfer){
     .max_reply = request->max_reply != 0 ? request->max_reply : DEFAULT_MAX_REPLY,
     .may_resend = g_str_equal (request->method, "GET"),
-    .last_heard = g_get_monotonic_time (),
+    .watchdog = dfs_watchdog_start (silence, request->liveness),
     .headers = g_hash_table_new_full (g_str_hash, g_str_equal, g_free, g_free),
     .body = g_string_new (NULL),
   };
@@ -326,7 +329,7 @@ on_cancelled (GCancellable *cancellable G_GNUC_UNUSED, gpointer multi)
 }
 
 static CURLcode
-drive (Line *self, gint64 silence, GCancellable *cancellable)
+drive (Line *self, GCancellable *cancellable)
 {
   if (curl_multi_add_handle (self->multi, self->easy) != CURLM_OK)
     return CURLE_FAILED_INIT;
@@ -339,9 +342,9 @@ drive (Line *self, gint64 silence, GCancellable *cancellable)
       if (done != NULL)
         return done->data.result;
 
-      gint64 left = silence - (g_get_monotonic_time () - self->transfer.last_heard);
-      self->transfer.silent = left <= 0;
-      if (self->transfer.silent)
+      gint64 left = dfs_watchdog_get_patience (&self->transfer.watchdog);
+      self->transfer.gave_up = left == 0;
+      if (self->transfer.gave_up)
         return CURLE_OPERATION_TIMEDOUT;
       int milliseconds = (int) (MIN (left, LONGEST_SILENCE) / G_TIME_SPAN_MILLISECOND) + 1;
       if (curl_multi_poll (self->multi, NULL, 0, milliseconds, NULL) != CURLM_OK)
@@ -351,18 +354,18 @@ drive (Line *self, gint64 silence, GCancellable *cancellable)
 }
 
 static CURLcode
-perform (Line *self, gint64 silence, GCancellable *cancellable)
+perform (Line *self, GCancellable *cancellable)
 {
   gulong handler = 0;
   if (cancellable != NULL)
     handler = g_cancellable_connect (cancellable, G_CALLBACK (on_cancelled), self->multi, NULL);
-  CURLcode result = drive (self, silence, cancellable);
+  CURLcode result = drive (self, cancellable);
   g_cancellable_disconnect (cancellable, handler);
   return result;
 }
 
 static void
-explain (const Line *self, CURLcode result, gint64 silence, GError **error)
+explain (const Line *self, CURLcode result, GError **error)
 {
   const Transfer *transfer = &self->transfer;
   DfsError code = transfer->sent ? DFS_ERROR_OUTCOME_UNKNOWN : DFS_ERROR_NOT_RUN;
@@ -371,9 +374,11 @@ explain (const Line *self, CURLcode result, gint64 silence, GError **error)
   if (transfer->too_big)
     dfs_fail (error, DFS_ERROR_PROTOCOL, NULL, "The reply from %s is longer than %zu bytes",
               self->origin, transfer->max_reply);
-  else if (transfer->silent)
+  else if (transfer->gave_up && dfs_watchdog_saw_drip (&transfer->watchdog))
+    dfs_fail (error, code, NULL, "The reply from %s comes too slowly", self->origin);
+  else if (transfer->gave_up)
     dfs_fail (error, code, NULL, "No answer from %s for %.0f s", self->origin,
-              (double) silence / G_USEC_PER_SEC);
+              (double) transfer->watchdog.silence / G_USEC_PER_SEC);
   else if (result == CURLE_ABORTED_BY_CALLBACK)
     dfs_fail (error, code, NULL, "The connection to %s closed before the reply", self->origin);
   else if (result == CURLE_PEER_FAILED_VERIFICATION || result == CURLE_SSL_CACERT_BADFILE)
@@ -440,20 +445,16 @@ dfs_http_send (DfsHttp *self, const DfsHttpRequest *request, GCancellable *cance
   if (g_cancellable_set_error_if_cancelled (cancellable, error) || !check_request (request, error))
     return NULL;
   gint64 start = g_get_monotonic_time ();
-  gint64 silence = request->silence;
-  if (silence == 0)
-    silence = CLAMP (self->provider->retry_timeout / 3, SHORTEST_SILENCE, LONGEST_SILENCE);
-
   g_autofree char *origin = dup_origin (request->url);
   Line *line = borrow_line (self, origin);
   prepare (self, line, request);
   self->provider->stats.requests++;
-  CURLcode result = perform (line, silence, cancellable);
+  CURLcode result = perform (line, cancellable);
   account (self, line, request, start);
 
   DfsHttpReply *reply = result == CURLE_OK ? take_reply (line, request) : NULL;
   if (reply == NULL && !g_cancellable_set_error_if_cancelled (cancellable, error))
-    explain (line, result, silence, error);
+    explain (line, result, error);
   return_line (self, line, reply != NULL);
   return reply;
 }

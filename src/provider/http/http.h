@@ -38,6 +38,7 @@ typedef struct
   const char *content_type; /* default application/json */
   gsize max_reply;          /* bytes after decompression; default 16 MiB */
   gint64 silence;           /* microseconds with no byte; default retry_timeout/3, 2 to 30 s */
+  DfsLiveness liveness;     /* for the #DfsWatchdog that keeps @silence */
   gboolean metadata_server; /* a cloud's own: plain http is allowed, and no proxy is used */
 } DfsHttpRequest;
 

@@ -159,7 +159,7 @@ start_keeper (const DfsBubble *bubble, GError **error)
       return FALSE;
     }
   /* Not cancellable: the lock must stay held until the keeper listens. */
-  g_autoptr (GBytes) output = dfs_child_wait (child, 0, NULL, error);
+  g_autoptr (GBytes) output = dfs_child_wait (child, NULL, NULL, error);
   if (output == NULL)
     return FALSE;
   g_autofree char *greeting =

@@ -307,20 +307,23 @@ dfs_child_release (DfsChild *self)
 }
 
 static gboolean
-follow (DfsChild *self, gint64 silence, GCancellable *cancellable, int cancel_fd, GError **error)
+follow (DfsChild *self, const DfsExecRequest *request, GCancellable *cancellable, int cancel_fd,
+        GError **error)
 {
-  gint64 heard = g_get_monotonic_time ();
+  DfsWatchdog watchdog = request != NULL && request->silence > 0
+                             ? dfs_watchdog_start (request->silence, request->liveness)
+                             : dfs_watchdog_start (DFS_FOREVER, (DfsLiveness){ 0 });
   while (!self->ended && g_get_monotonic_time () < self->deadline + GRACE)
     {
+      gint64 patience = self->timed_out ? GRACE : dfs_watchdog_get_patience (&watchdog);
       if (g_cancellable_set_error_if_cancelled (cancellable, error))
         return FALSE;
-      gint64 patience = silence > 0 ? MIN (silence, self->deadline + GRACE - heard)
-                                    : self->deadline + GRACE - heard;
-      if (step (self, heard + patience, cancel_fd))
-        heard = g_get_monotonic_time ();
-      else if (!self->ended && !self->timed_out && g_get_monotonic_time () >= heard + patience)
+      if (patience == 0)
         return dfs_fail (error, DFS_ERROR_OUTCOME_UNKNOWN, NULL, "A command was silent for %.1f s",
-                         (double) silence / G_USEC_PER_SEC);
+                         (double) watchdog.silence / G_USEC_PER_SEC);
+      /* A process has its own deadline, so any activity counts as enough. */
+      if (step (self, MIN (g_get_monotonic_time () + patience, self->deadline + GRACE), cancel_fd))
+        watchdog = dfs_watchdog_start (watchdog.silence, watchdog.liveness);
     }
   if (self->timed_out || !self->ended)
     return dfs_fail (error, DFS_ERROR_TIMED_OUT, NULL, "A command did not end within %u s",
@@ -331,10 +334,11 @@ follow (DfsChild *self, gint64 silence, GCancellable *cancellable, int cancel_fd
 }
 
 GBytes *
-dfs_child_wait (DfsChild *self, gint64 silence, GCancellable *cancellable, GError **error)
+dfs_child_wait (DfsChild *self, const DfsExecRequest *request, GCancellable *cancellable,
+                GError **error)
 {
   int cancel_fd = g_cancellable_get_fd (cancellable);
-  gboolean ok = follow (self, silence, cancellable, cancel_fd, error);
+  gboolean ok = follow (self, request, cancellable, cancel_fd, error);
   if (cancel_fd >= 0)
     g_cancellable_release_fd (cancellable);
   if (!ok)
@@ -363,7 +367,7 @@ dfs_child_run (const DfsSpawn *spawn, GCancellable *cancellable, GError **error)
   if (self == NULL)
     return NULL;
   self->output.limit = MAX_COMPLAINT_BYTES;
-  g_autoptr (GBytes) output = dfs_child_wait (self, 0, cancellable, error);
+  g_autoptr (GBytes) output = dfs_child_wait (self, NULL, cancellable, error);
   if (output != NULL)
     return g_steal_pointer (&self);
   dfs_child_kill (self);
@@ -377,7 +381,7 @@ dfs_child_finish_exec (DfsChild *self, DfsProvider *provider, const DfsExecReque
   provider->stats.requests++;
   provider->stats.bytes_sent += (gint64) strlen (request->script);
   gint64 started = g_get_monotonic_time ();
-  GBytes *output = dfs_child_wait (self, request->silence, cancellable, error);
+  GBytes *output = dfs_child_wait (self, request, cancellable, error);
   gsize received = output != NULL ? g_bytes_get_size (output) : 0;
   provider->stats.bytes_received += (gint64) received;
   g_debug ("%s: a command of %zu bytes %s with %zu bytes after %" G_GINT64_FORMAT " ms",

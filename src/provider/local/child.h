@@ -42,12 +42,13 @@ void dfs_child_kill (DfsChild *self);
 
 /**
  * dfs_child_wait:
- * @silence: microseconds without a byte until we give up, or 0
+ * @request: (nullable): says how long it may be silent
  *
  * Returns: (transfer full): its stdout, whatever its exit code; or %NULL if it was cancelled,
  *   silent (%DFS_ERROR_OUTCOME_UNKNOWN), too slow or too verbose
  */
-GBytes *dfs_child_wait (DfsChild *self, gint64 silence, GCancellable *cancellable, GError **error);
+GBytes *dfs_child_wait (DfsChild *self, const DfsExecRequest *request, GCancellable *cancellable,
+                        GError **error);
 
 /* After the wait: whether it exited with 0, and the start of its stderr. */
 gboolean dfs_child_succeeded (DfsChild *self);

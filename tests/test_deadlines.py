@@ -1,0 +1,65 @@
+"""Every request ends, and slow work that is alive is not taken for a stall."""
+
+import errno
+import itertools
+import os
+import time
+
+import pytest
+
+from emulators.wire import Response
+from harness import fails_with
+
+# Silence counts as a stall after 2 s, and a call gives up after 6 s.
+pytestmark = pytest.mark.options("retry_timeout=6", "cache_timeout=600")
+
+
+def slow_down(sandbox, workdir, program, pattern):
+    """Makes the program take 5 s when its arguments match. Returns the file that counts that."""
+    runs = workdir / "runs"
+    runs.touch()
+    runs.chmod(0o666)
+    sandbox.guest.replace_program(program, f"""
+        case "$*" in {pattern}) echo >>{runs}; sleep 5; esac
+        exec "$real" "$@" """)
+    return runs
+
+
+@pytest.mark.backends("emulated")
+def test_a_slow_listing_succeeds_and_runs_once(sandbox, workdir):
+    sandbox.must("touch f")
+    runs = slow_down(sandbox, workdir, "find", "*'-mindepth 1 -maxdepth 1 -printf'*")
+    assert os.listdir(sandbox.files) == ["f"]
+    assert runs.read_text() == "\n" and sandbox.errors() == ""
+
+
+@pytest.mark.backends("gcp")
+def test_a_slow_batch_lands_with_no_retry(sandbox, workdir):
+    os.listdir(sandbox.files)
+    runs = slow_down(sandbox, workdir, "ln", "*slow*")
+    sandbox.sh("echo x >f; sync f; ln f slow; sync .")
+    assert sandbox.remote("cat slow") == "x\n"
+    assert runs.read_text() == "\n" and sandbox.pool.stats()["retries"] == 0
+
+
+@pytest.mark.backends("gcp")
+def test_a_lost_request_is_not_taken_for_slow_work(sandbox, emulator):
+    # Or a job would keep the request that started it alive.
+    assert sandbox.must("echo ${DFS_CALL-none}") == "none\n"
+    emulator.faults.add("stalled", "exec", nth=1)
+    assert os.listdir(sandbox.files) == []
+    assert sandbox.pool.stats()["retries"] == 1
+
+
+@pytest.mark.backends("gcp")
+@pytest.mark.deadline(60)
+def test_a_reply_that_drips_is_given_up(sandbox, emulator):
+    def drip(request):
+        return Response(body=(time.sleep(0.5) or b" " for _ in itertools.count()))
+
+    sandbox.must("touch f")
+    rule = emulator.faults.add(drip, "exec")
+    with fails_with(errno.EIO):
+        os.stat(sandbox.files / "f")
+    assert "too slowly" in sandbox.errors()
+    emulator.faults.remove(rule)
