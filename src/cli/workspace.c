@@ -9,7 +9,8 @@ enum
   /* The life of a throw-away sandbox that was given no TTL, in case we are killed. */
   RENEWED_TTL = 60 * 60,
   FIXED_TTL = 12 * 60 * 60,
-  RENEW_SECONDS = 10 * 60,
+  /* A sleep does not count the time for which the machine is suspended, so none is long. */
+  LONGEST_SLEEP_SECONDS = 60,
 
   STALE_SECONDS = 60, /* after this long without a job, the state is asked for again */
   NAME_DIGITS = 12,
@@ -73,18 +74,45 @@ has_expired (DfsSandbox *sandbox)
   return info->expires != 0 && info->expires <= g_get_real_time () / G_USEC_PER_SEC;
 }
 
+/* Returns: (transfer none) (nullable): the sandbox once it is made, or %NULL once we close */
+static DfsSandbox *
+await_sandbox (DfsWorkspace *self)
+{
+  DFS_LOCK (&self->lock);
+  while (self->sandbox == NULL)
+    if (!dfs_cond_wait (&self->changed, &self->lock, DFS_FOREVER, self->closing, NULL))
+      return NULL;
+  return self->sandbox;
+}
+
+/* Sleeps for half of the life that the sandbox has left. Returns %FALSE if there is no more to do.
+ */
+static gboolean
+await_renewal (DfsWorkspace *self, DfsSandbox *sandbox)
+{
+  g_autoptr (DfsSandboxInfo) info = dfs_sandbox_peek_info (sandbox);
+  gint64 now = g_get_real_time ();
+  gint64 left = DFS_SECONDS (info->expires) - now;
+  gint64 due =
+      now + (left > 0 ? MAX (left / 2, DFS_SECONDS (1)) : DFS_SECONDS (LONGEST_SLEEP_SECONDS));
+  for (gint64 wait; (wait = due - g_get_real_time ()) > 0;)
+    if (!dfs_sleep (MIN (wait, DFS_SECONDS (LONGEST_SLEEP_SECONDS)), self->closing, NULL))
+      return FALSE;
+  return dfs_sandbox_peek_state (sandbox) != DFS_STATE_GONE;
+}
+
+/* A renewal that fails leaves less time, so the next comes sooner. */
 static gpointer
 renew (gpointer data)
 {
   DfsWorkspace *self = data;
-  while (dfs_sleep (DFS_SECONDS (RENEW_SECONDS), self->closing, NULL))
-    {
-      g_mutex_lock (&self->lock);
-      DfsSandbox *sandbox = self->sandbox;
-      g_mutex_unlock (&self->lock);
-      if (sandbox != NULL)
-        dfs_sandbox_set_ttl (sandbox, self->ttl, self->closing, NULL);
-    }
+  DfsSandbox *sandbox = await_sandbox (self);
+  if (sandbox == NULL)
+    return NULL;
+  /* Its expiry is known only once it has started. */
+  dfs_sandbox_wait_ready (sandbox, self->closing, NULL);
+  while (await_renewal (self, sandbox))
+    dfs_sandbox_set_ttl (sandbox, self->ttl, self->closing, NULL);
   return NULL;
 }
 
