@@ -6,6 +6,11 @@ differently_SOURCES = \
 	src/cli/exec.c \
 	src/cli/interrupt.c src/cli/interrupt.h \
 	src/cli/invocation.c src/cli/invocation.h \
+	src/cli/live/commands.c src/cli/live/commands.h \
+	src/cli/live/files.c src/cli/live/files.h \
+	src/cli/live/lifecycle.c src/cli/live/lifecycle.h \
+	src/cli/live/live.c src/cli/live/live.h \
+	src/cli/live/trial.c src/cli/live/trial.h \
 	src/cli/ls.c \
 	src/cli/main.c \
 	src/cli/mcp.c \

@@ -1,6 +1,7 @@
 /* differently check. */
 #include "base/wait.h"
 #include "cli/command.h"
+#include "cli/live/live.h"
 #include "cli/table.h"
 
 #include <stdio.h>
@@ -212,13 +213,22 @@ static int
 check_main (const DfsCommand *self, char **args)
 {
   gboolean as_json = FALSE;
+  gboolean live = FALSE;
   const GOptionEntry entries[] = {
-    { "json", 0, 0, G_OPTION_ARG_NONE, &as_json, "Print a JSON array", NULL },
+    { "json", 0, 0, G_OPTION_ARG_NONE, &as_json, "Print JSON", NULL },
+    { "live", 0, 0, G_OPTION_ARG_NONE, &live,
+      "Try all that one pool offers on a real sandbox, for which a cloud provider bills you",
+      NULL },
     G_OPTION_ENTRY_NULL,
   };
   g_auto (GStrv) names = dfs_command_parse (self, args, entries, 0, G_MAXUINT);
   if (names == NULL)
     return DFS_EXIT_USAGE;
+  if (live && g_strv_length (names) != 1)
+    return dfs_command_misused (self, "--live takes exactly one pool");
+  if (live)
+    return dfs_check_live (names[0], as_json);
+
   g_autoptr (GError) error = NULL;
   g_autoptr (GPtrArray) subjects = choose_subjects (names, &error);
   if (subjects == NULL)
@@ -237,9 +247,10 @@ check_main (const DfsCommand *self, char **args)
 
 const DfsCommand dfs_command_check = {
   .name = "check",
-  .synopsis = "[POOL...] [--json]",
+  .synopsis = "[POOL...] [--live] [--json]",
   .summary = "Show what each backend needs, has and lacks, and try the keys",
   .examples = "  differently check\n"
-              "  differently check gcp --json\n",
+              "  differently check gcp --json\n"
+              "  differently check gcp --live\n",
   .main = check_main,
 };
