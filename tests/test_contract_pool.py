@@ -195,15 +195,6 @@ def test_a_reload_never_loses_pending_changes(mount, sandbox, backend, emulator)
     assert sandbox.remote("cat f") == "pending"
 
 
-def reload(mount, pools):
-    """Returns whether the daemon took the new configuration."""
-    logged = len(mount.log())
-    mount.config_file.write_text(config_text(pools))
-    os.kill(mount.pid, signal.SIGHUP)
-    wait_for(lambda: any(word in mount.log()[logged:] for word in ("Reloaded", "Keeping")), 90)
-    return "Reloaded" in mount.log()[logged:]
-
-
 @pytest.mark.no_quota
 @pytest.mark.parametrize("refusal", [False, True])
 def test_a_reload_goes_through_steady_writes_and_fails_none(mount, sandbox, backend, refusal):
@@ -228,7 +219,7 @@ def test_a_reload_goes_through_steady_writes_and_fails_none(mount, sandbox, back
                 wanted = len(written) + 20
                 wait_for(lambda: len(written) > wanted or writer.done())
                 keys = {**backend.pool_config(), "maxConcurrency": limit}
-                assert reload(mount, {backend.name: keys}), mount.errors()
+                assert mount.reload({backend.name: keys}), mount.errors()
                 assert sandbox.pool.info()["limits"]["max_concurrency"] == limit
         finally:
             done.set()
@@ -253,7 +244,7 @@ def test_a_reload_hands_pending_changes_to_the_new_pool(mount, sandbox, backend,
           open(sandbox.files / "early", "wb", 0) as file):
         emulator.rewrite_stdout = change_once_more
         file.write(b"early")
-        assert reload(mount, {"gcp": {**backend.pool_config(), "maxConcurrency": 7}})
+        assert mount.reload({"gcp": {**backend.pool_config(), "maxConcurrency": 7}})
         with fails_with(errno.ESTALE):
             log.write(b"too late\n")
         for stale in (log, file):
@@ -264,6 +255,36 @@ def test_a_reload_hands_pending_changes_to_the_new_pool(mount, sandbox, backend,
     emulator.heal()
     wait_for(lambda: sandbox.pool.stats()["pending_changes"] == 0)
     assert sandbox.remote("cat early log") == "earlyfirst\nlate\n"
+
+
+@on_gcp
+def test_a_reload_keeps_what_changed_while_it_waited(mount, pool, sandbox, backend, emulator):
+    def change_the_pool(command, stdout):
+        """Runs while the reply to the reload's barrier is on its way."""
+        emulator.rewrite_stdout = None
+        pool.create("new")
+        old.delete()
+        return stdout
+
+    old = pool.create("old")
+    with open(sandbox.files / "f", "wb", 0) as file:
+        file.write(b"pending")
+        emulator.rewrite_stdout = change_the_pool
+        assert mount.reload({"gcp": {**backend.pool_config(), "maxConcurrency": 7}})
+        with contextlib.suppress(OSError):
+            file.close()
+    assert pool.names() == ["box", "new"]
+
+
+@on_gcp
+def test_a_create_that_a_reload_cuts_short_is_not_called_failed(mount, pool, backend, emulator):
+    first_command = emulator.faults.add(Fault.STALLED, "exec", times=1)
+    with ThreadPoolExecutor() as threads:
+        reply = threads.submit(pool.ask, "create box")
+        wait_for(lambda: first_command.hits)
+        assert mount.reload({"gcp": {**backend.pool_config(), "maxConcurrency": 7}})
+    assert "reloaded. Open the path again" in reply.result()["message"]
+    assert pool.sandbox("box").must("echo fine") == "fine\n"
 
 
 @on_gcp

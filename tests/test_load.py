@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from harness import tree
+from harness.churn import Churn
 from harness.setups import SEED, THOROUGH
 
 SECONDS = int(os.environ.get("DFS_LOAD_SECONDS", 600 if THOROUGH else 10))
@@ -49,3 +50,18 @@ def test_mixed_work(make_mount, make_backend, workdir):
     for series, slack in zip(zip(*samples), (64, 100)):
         early, late = series[quarter:2 * quarter], series[3 * quarter:]
         assert statistics.median(late) < 1.25 * max(early) + slack
+
+
+@pytest.mark.no_quota
+@pytest.mark.deadline(SECONDS + 300)
+def test_pauses_forks_streams_and_reloads_side_by_side(make_mount, make_backend):
+    mount = make_mount(make_backend("gcp"), make_backend("local"))
+    sandboxes = [mount.pool(pool).create(name) for pool in ("gcp", "local") for name in "ab"]
+    churn = Churn(mount, sandboxes, SEED)
+    churn.run(SECONDS)
+
+    for sandbox in sandboxes:
+        sandbox.ctl("resume")
+        sandbox.sync()
+        churn.check_files(sandbox, sandbox.root)
+    assert mount.stats()["pending_changes"] == 0

@@ -93,7 +93,10 @@ end_in_failure (Start *start, const GError *failure, GCancellable *cancellable)
 {
   const DfsPoolParts *pool = start->pool;
   DfsLifecycle *lifecycle = dfs_sandbox_get_lifecycle (start->sandbox);
-  if (dfs_lifecycle_get_state (lifecycle) != DFS_STATE_GONE)
+  /* Only the pool's close cancels a create. Waiters must hear of that, not of a failed sandbox. */
+  if (dfs_error_is_cancelled (failure))
+    dfs_lifecycle_close (lifecycle);
+  else if (dfs_lifecycle_get_state (lifecycle) != DFS_STATE_GONE)
     dfs_report (pool->context->name, dfs_sandbox_get_name (start->sandbox), failure);
   /* The name may be another mount's, or a request whose reply was lost may have made it. */
   dfs_fetcher_expire (pool->context->sandbox_list);

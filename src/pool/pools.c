@@ -246,6 +246,10 @@ hand_over (DfsPools *self, GPtrArray *pools, GPtrArray *added, GPtrArray *remove
   close_all (removed);
   for (guint i = 0; i < removed->len; i++)
     dfs_leftovers_return (dfs_pool_get_parts (removed->pdata[i])->leftovers, self->unclaimed);
+  /* A successor was listed while its predecessor could still make, pause and delete sandboxes. */
+  for (guint i = 0; i < added->len; i++)
+    if (find_pool (removed, dfs_pool_get_name (added->pdata[i])) != NULL)
+      dfs_fetcher_expire (dfs_pool_get_parts (added->pdata[i])->context->sandbox_list);
   take_leftovers (self, added);
 
   g_mutex_lock (&self->lock);

@@ -151,6 +151,15 @@ class Mount:
             self.unmount()
         return self.start()
 
+    def reload(self, pools):
+        """Gives it these pools with SIGHUP. Returns whether it took them."""
+        logged = len(self.log())
+        self.config_file.write_text(config_text(pools))
+        self.process.send_signal(signal.SIGHUP)
+        verdict = re.compile("(Reloaded the|Keeping the old) configuration")
+        found = wait_for(lambda: verdict.search(self.log(), logged), 90, "the reload")
+        return found[1] == "Reloaded the"
+
     def abort(self, reason):
         """Fails the test, and frees whatever is stuck on the mount. Safe from any thread."""
         process = self.process
