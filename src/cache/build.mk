@@ -2,29 +2,59 @@ libdifferently_a_SOURCES += \
 	src/cache/attrs.c \
 	src/cache/cache.c \
 	src/cache/cache.h \
-	src/cache/chunks.c \
-	src/cache/chunks.h \
-	src/cache/download.c \
-	src/cache/fetch.c \
+	src/cache/fetch/downloader.c \
+	src/cache/fetch/downloader.h \
+	src/cache/fetch/lister.c \
+	src/cache/fetch/lister.h \
+	src/cache/fetch/merge.c \
+	src/cache/fetch/merge.h \
+	src/cache/fetch/neighbours.c \
+	src/cache/fetch/neighbours.h \
+	src/cache/fetch/source.c \
+	src/cache/fetch/source.h \
 	src/cache/file.c \
-	src/cache/journal.c \
-	src/cache/journal.h \
-	src/cache/log.c \
-	src/cache/log.h \
-	src/cache/merge.c \
+	src/cache/journal/journal.c \
+	src/cache/journal/journal.h \
+	src/cache/journal/leftover.h \
+	src/cache/journal/log.c \
+	src/cache/journal/log.h \
+	src/cache/journal/replay.c \
+	src/cache/journal/rescue.c \
+	src/cache/journal/rescue.h \
+	src/cache/journal/spool.c \
+	src/cache/journal/spool.h \
 	src/cache/names.c \
-	src/cache/neighbours.c \
 	src/cache/private.h \
-	src/cache/queue.c \
-	src/cache/read.c \
-	src/cache/refuse.c \
-	src/cache/replay.c \
-	src/cache/rescue.c \
-	src/cache/rescue.h \
-	src/cache/sender.c \
-	src/cache/settle.c \
-	src/cache/spool.c \
-	src/cache/spool.h \
-	src/cache/symlink.c \
-	src/cache/tree.c \
-	src/cache/write.c
+	src/cache/tree/chunks.c \
+	src/cache/tree/chunks.h \
+	src/cache/tree/entries.c \
+	src/cache/tree/kernel.c \
+	src/cache/tree/node.c \
+	src/cache/tree/ref.h \
+	src/cache/tree/symlink.c \
+	src/cache/tree/symlink.h \
+	src/cache/tree/tree.c \
+	src/cache/tree/tree.h \
+	src/cache/writeback/dirty.c \
+	src/cache/writeback/dirty.h \
+	src/cache/writeback/landing.c \
+	src/cache/writeback/landing.h \
+	src/cache/writeback/layers.c \
+	src/cache/writeback/layers.h \
+	src/cache/writeback/pending.c \
+	src/cache/writeback/pending.h \
+	src/cache/writeback/queue.c \
+	src/cache/writeback/queue.h \
+	src/cache/writeback/refusals.c \
+	src/cache/writeback/refusals.h \
+	src/cache/writeback/sender.c \
+	src/cache/writeback/sender.h \
+	src/cache/writeback/set-aside.c \
+	src/cache/writeback/set-aside.h \
+	src/cache/writeback/transport.c \
+	src/cache/writeback/transport.h \
+	src/cache/writeback/writeback.c \
+	src/cache/writeback/writeback.h
+
+check_PROGRAMS += tests/unit/test-sender
+tests_unit_test_sender_SOURCES = tests/unit/test-sender.c

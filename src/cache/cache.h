@@ -7,10 +7,11 @@
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 
+#include "cache/journal/leftover.h"
+#include "cache/tree/ref.h"
 #include "shell/remote.h"
 
 typedef struct DfsCache DfsCache;
-typedef struct DfsNode DfsNode;
 typedef struct DfsFile DfsFile;
 
 typedef struct
@@ -19,9 +20,7 @@ typedef struct
   gint64 timeout; /* cache_timeout, in microseconds */
   gboolean sync;
   gboolean raw_symlinks;
-  /* Drops what the kernel caches of the node's data, and makes it send mapped pages that are
-   * dirty. Called with no lock held and never from within a node or file function; may block. */
-  void (*invalidate) (DfsNode *node, gpointer data);
+  DfsInvalidateFunc invalidate; /* never called from within a node or file function */
   gpointer data;
 } DfsCacheOptions;
 
@@ -66,27 +65,9 @@ typedef struct
 
 DfsCacheStatus dfs_cache_get_status (DfsCache *self);
 
-/* A journal that an earlier mount left behind. */
-typedef struct
-{
-  char *pool;
-  char *sandbox;
-  char *id;
-} DfsLeftover;
-
-void dfs_leftover_free (DfsLeftover *self);
-
-/* Returns: (transfer full) (element-type DfsLeftover). Call it before making any cache. */
-GPtrArray *dfs_cache_find_leftovers (const char *state_dir);
-/* For a sandbox that has gone: keeps the journal's changes as files, and reports where. */
-void dfs_cache_rescue_leftover (const char *state_dir, const DfsLeftover *leftover);
-
-/* Nodes. A pointer is aligned to 8 bytes, names one file for life, and keeps its cache alive. */
+/* Nodes. */
 
 DfsNode *dfs_cache_ref_root (DfsCache *self);
-DfsNode *dfs_node_ref (DfsNode *self);
-void dfs_node_unref (DfsNode *self);
-G_DEFINE_AUTOPTR_CLEANUP_FUNC (DfsNode, dfs_node_unref)
 
 typedef struct
 {

@@ -1,4 +1,4 @@
-/* Opening and closing files. */
+/* Open files. */
 #include <fcntl.h>
 #include <unistd.h>
 
@@ -13,7 +13,7 @@ file_new (DfsNode *node, int flags)
   node->opens++;
   node->writers += (flags & O_ACCMODE) != O_RDONLY;
   node->mappable += (flags & O_ACCMODE) == O_RDWR;
-  g_hash_table_add (node->cache->open, node);
+  g_hash_table_add (node->tree->open, node);
   return self;
 }
 
@@ -33,7 +33,9 @@ open_existing (DfsNode *node, int flags, GError **error)
     return NULL;
   if (node->opens == 0 || (flags & O_TRUNC) != 0)
     node->refusal = 0;
-  if ((flags & O_TRUNC) != 0 && !dfs_node_truncate (node, 0, error))
+  if ((flags & O_TRUNC) != 0
+      && !(dfs_writeback_open (dfs_cache_of (node)->writeback, error)
+           && dfs_dirty_truncate (dfs_cache_of (node)->queue, node, 0, error)))
     return NULL;
   return file_new (node, flags);
 }
@@ -42,9 +44,10 @@ DfsFile *
 dfs_node_open (DfsNode *self, int flags, gboolean *out_unchanged, GCancellable *cancellable,
                GError **error)
 {
-  DFS_LOCK (&self->cache->lock);
-  DfsFile *file =
-      dfs_node_refresh (self, cancellable, error) ? open_existing (self, flags, error) : NULL;
+  DFS_LOCK (&self->tree->lock);
+  DfsFile *file = dfs_lister_refresh_node (dfs_cache_of (self)->lister, self, cancellable, error)
+                      ? open_existing (self, flags, error)
+                      : NULL;
   if (file == NULL)
     return NULL;
   *out_unchanged = !self->kernel_is_stale;
@@ -56,9 +59,8 @@ DfsFile *
 dfs_node_create (DfsNode *dir, const char *name, mode_t mode, int flags, struct stat *out_stat,
                  GCancellable *cancellable, GError **error)
 {
-  DFS_LOCK (&dir->cache->lock);
-  if (!dfs_queue_admit (dir->cache, cancellable, error)
-      || !dfs_dir_refresh (dir, cancellable, error))
+  DFS_LOCK (&dir->tree->lock);
+  if (!dfs_dir_prepare (dir, cancellable, error))
     return NULL;
   DfsNode *existing = dfs_dir_find (dir, name);
   DfsFile *file;
@@ -83,6 +85,36 @@ dfs_file_get_node (DfsFile *self)
   return self->node;
 }
 
+GBytes *
+dfs_file_read (DfsFile *self, off_t offset, gsize size, GCancellable *cancellable, GError **error)
+{
+  DfsNode *node = self->node;
+  DfsCache *cache = dfs_cache_of (node);
+  DFS_LOCK (&node->tree->lock);
+  if (!dfs_lister_refresh_node (cache->lister, node, cancellable, error))
+    return NULL;
+  return dfs_downloader_read (cache->downloader, node, &self->pattern, offset, size, cancellable,
+                              error);
+}
+
+gboolean
+dfs_file_write (DfsFile *self, off_t offset, const void *data, gsize size, gboolean append,
+                GCancellable *cancellable, GError **error)
+{
+  DfsNode *node = self->node;
+  DfsCache *cache = dfs_cache_of (node);
+  DFS_LOCK (&node->tree->lock);
+  /* A change to part of a file is refused unless it starts from the sandbox's version. */
+  if (!dfs_writeback_wait_for_room (cache->writeback, cancellable, error)
+      || !(append ? dfs_source_check (&cache->source, error)
+                  : dfs_lister_refresh_node (cache->lister, node, cancellable, error)))
+    return FALSE;
+  DfsChangeKind kind = append ? DFS_CHANGE_APPEND : DFS_CHANGE_PATCH;
+  if (!append && node->size == 0 && (self->flags & O_TRUNC) != 0)
+    kind = DFS_CHANGE_PUT;
+  return dfs_dirty_write (cache->queue, node, kind, offset, data, size, error);
+}
+
 static gboolean
 check_refusal (DfsNode *node, GError **error)
 {
@@ -94,21 +126,21 @@ gboolean
 dfs_file_flush (DfsFile *self, GCancellable *cancellable, GError **error)
 {
   DfsNode *node = self->node;
-  DfsCache *cache = node->cache;
+  DfsCache *cache = dfs_cache_of (node);
   if ((self->flags & O_ACCMODE) == O_RDONLY && (self->flags & O_TRUNC) == 0)
     return TRUE;
-  DFS_LOCK (&cache->lock);
-  if (cache->closed)
-    return dfs_cache_check (cache, error);
-  if (cache->options.sync && cancellable == DFS_NO_WAIT && dfs_node_is_busy (node))
+  DFS_LOCK (&cache->tree->lock);
+  if (cache->tree->closed)
+    return dfs_source_check (&cache->source, error);
+  if (cache->sync && cancellable == DFS_NO_WAIT && dfs_node_is_busy (node))
     return dfs_may_wait (cancellable, error);
 
   /* A shell closes a copy of the descriptor between truncating and writing. */
-  if (dfs_node_is_bare_truncation (node))
-    return dfs_node_hold (node, error);
-  if (!dfs_node_commit (node, error))
+  if (dfs_dirty_is_bare_truncation (node))
+    return dfs_dirty_hold (cache->queue, node, error);
+  if (!dfs_dirty_commit (cache->queue, node, error))
     return FALSE;
-  if (cache->options.sync && !dfs_queue_wait_for (cache, node->last_seq, cancellable, error))
+  if (cache->sync && !dfs_writeback_wait_for (cache->writeback, node->last_seq, cancellable, error))
     return FALSE;
   return check_refusal (node, error);
 }
@@ -116,33 +148,25 @@ dfs_file_flush (DfsFile *self, GCancellable *cancellable, GError **error)
 gboolean
 dfs_node_fsync (DfsNode *self, GCancellable *cancellable, GError **error)
 {
-  DfsCache *cache = self->cache;
-  DFS_LOCK (&cache->lock);
-  if (cache->closed)
-    return dfs_cache_check (cache, error);
+  DfsCache *cache = dfs_cache_of (self);
+  DFS_LOCK (&cache->tree->lock);
+  if (cache->tree->closed)
+    return dfs_source_check (&cache->source, error);
   if (cancellable == DFS_NO_WAIT
-      && (self->dir != NULL || dfs_node_is_busy (self) || cache->queue.length > 0))
+      && (self->dir != NULL || dfs_node_is_busy (self) || cache->queue->changes.length > 0))
     return dfs_may_wait (cancellable, error);
 
   /* A file is not in the sandbox under its name until its directories' renames are. */
   g_autofree char *path = dfs_node_path (self);
-  if (!(self->dir != NULL ? dfs_commit_below (cache, self, error) : dfs_node_commit (self, error)))
+  if (!(self->dir != NULL ? dfs_dirty_commit_below (cache->queue, self, error)
+                          : dfs_dirty_commit (cache->queue, self, error)))
     return FALSE;
-  guint64 seq = self->dir != NULL ? cache->last_seq : self->last_seq;
+  guint64 seq = self->dir != NULL ? cache->queue->last_seq : self->last_seq;
   for (DfsNode *dir = dfs_node_parent (self); dir != NULL; dir = dfs_node_parent (dir))
     seq = MAX (seq, dir->last_seq);
-  return dfs_queue_wait_for (cache, seq, cancellable, error)
-         && (path == NULL || dfs_refusals_check (cache, path, error))
+  return dfs_writeback_wait_for (cache->writeback, seq, cancellable, error)
+         && (path == NULL || dfs_refusals_check (cache->refusals, path, error))
          && (self->dir != NULL || check_refusal (self, error));
-}
-
-void
-dfs_node_release_kept (DfsNode *self)
-{
-  if (self->kept_as == NULL || self->opens > 0 || self->pending > 0)
-    return;
-  dfs_remote_remove_later (self->cache->remote, self->kept_as);
-  g_clear_pointer (&self->kept_as, g_free);
 }
 
 void
@@ -150,28 +174,28 @@ dfs_file_release (DfsFile *file)
 {
   g_autofree DfsFile *self = file;
   g_autoptr (DfsNode) node = self->node;
-  DfsCache *cache = node->cache;
-  DFS_LOCK (&cache->lock);
+  DfsCache *cache = dfs_cache_of (node);
+  DFS_LOCK (&cache->tree->lock);
   gboolean writer = (self->flags & O_ACCMODE) != O_RDONLY;
   node->writers -= writer;
   node->mappable -= (self->flags & O_ACCMODE) == O_RDWR;
   if (--node->opens == 0)
     {
-      g_hash_table_remove (cache->open, node);
+      g_hash_table_remove (cache->tree->open, node);
       node->ahead = node->ahead_end = 0;
     }
-  if (cache->closed)
+  if (cache->tree->closed)
     return;
 
   /* This can arrive after the next open has truncated the file. If the journal is full, the
    * sender tries again. */
   g_autoptr (GError) error = NULL;
-  if ((node->writers == 0 || (writer && !dfs_node_is_rewrite (node)))
-      && !dfs_node_commit (node, &error))
-    dfs_report_own (cache, error);
+  if ((node->writers == 0 || (writer && !dfs_dirty_is_rewrite (node)))
+      && !dfs_dirty_commit (cache->queue, node, &error))
+    dfs_tree_report (node->tree, error);
   if (node->opens == 0 && node->names == NULL)
-    dfs_node_drop_dirty (node);
+    dfs_dirty_drop (cache->queue, node);
   if (node->dirty != NULL)
-    dfs_sender_wake (cache);
-  dfs_node_release_kept (node);
+    cache->queue->wake (cache->queue->wake_data);
+  dfs_node_release_kept (node, cache->transport);
 }

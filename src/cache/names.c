@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "cache/private.h"
+#include "cache/tree/symlink.h"
 #include "shell/probe.h"
 
 enum
@@ -26,8 +27,9 @@ dfs_node_lookup (DfsNode *dir, const char *name, struct stat *out_stat, GCancell
 {
   if (strlen (name) > NAME_MAX)
     return fail_null (error, ENAMETOOLONG, name);
-  DFS_LOCK (&dir->cache->lock);
-  if (!dfs_dir_refresh (dir, cancellable, error) || !dfs_node_permits (dir, X_OK, error))
+  DFS_LOCK (&dir->tree->lock);
+  if (!dfs_lister_refresh_dir (dfs_cache_of (dir)->lister, dir, cancellable, error)
+      || !dfs_node_permits (dir, X_OK, error))
     return NULL;
   DfsNode *node = dfs_dir_find (dir, name);
   if (node == NULL)
@@ -52,8 +54,9 @@ add_entry (GArray *entries, const char *name, const DfsNode *node)
 GArray *
 dfs_node_list (DfsNode *dir, GCancellable *cancellable, GError **error)
 {
-  DFS_LOCK (&dir->cache->lock);
-  if (!dfs_dir_refresh (dir, cancellable, error) || !dfs_node_permits (dir, R_OK, error))
+  DFS_LOCK (&dir->tree->lock);
+  if (!dfs_lister_refresh_dir (dfs_cache_of (dir)->lister, dir, cancellable, error)
+      || !dfs_node_permits (dir, R_OK, error))
     return NULL;
   g_autoptr (GPtrArray) names = dfs_dir_names (dir);
   GArray *entries = g_array_sized_new (FALSE, FALSE, sizeof (DfsDirEntry), names->len + 2);
@@ -62,7 +65,7 @@ dfs_node_list (DfsNode *dir, GCancellable *cancellable, GError **error)
   add_entry (entries, "..", dir->names != NULL ? dfs_node_parent (dir) : dir);
   for (guint i = 0; i < names->len; i++)
     add_entry (entries, ((DfsName *) names->pdata[i])->name, ((DfsName *) names->pdata[i])->node);
-  dir->cache->entries_walked += names->len;
+  dfs_lister_note_walk (dfs_cache_of (dir)->lister, names->len);
   return entries;
 }
 
@@ -80,11 +83,12 @@ writable_path (DfsNode *dir, const char *name, GError **error)
   return dfs_node_permits (dir, W_OK | X_OK, error) ? g_steal_pointer (&path) : NULL;
 }
 
-static gboolean
-prepare (DfsNode *dir, GCancellable *cancellable, GError **error)
+gboolean
+dfs_dir_prepare (DfsNode *dir, GCancellable *cancellable, GError **error)
 {
-  return dfs_queue_admit (dir->cache, cancellable, error)
-         && dfs_dir_refresh (dir, cancellable, error);
+  /* Until a starting sandbox has answered, it has no id and so no journal. */
+  return dfs_lister_refresh_dir (dfs_cache_of (dir)->lister, dir, cancellable, error)
+         && dfs_writeback_admit (dfs_cache_of (dir)->writeback, cancellable, error);
 }
 
 static char *
@@ -104,19 +108,19 @@ touch_dir (DfsNode *dir, int more_links)
     dir->links = MAX ((int) dir->links + more_links, 2);
 }
 
-static DfsOp *
-op_in_dir (DfsChangeKind kind, DfsNode *node, DfsNode *dir, const char *path)
+static DfsPending *
+change_in_dir (DfsChangeKind kind, DfsNode *node, DfsNode *dir, const char *path)
 {
-  DfsOp *op = dfs_op_new (kind, node, g_strdup (path));
-  op->dirs[0] = dfs_node_ref (dir);
-  op->change.flags |= dfs_node_is_locked (dir) ? DFS_CHANGE_UNLOCK : 0;
-  return op;
+  DfsPending *pending = dfs_pending_new (kind, node, g_strdup (path));
+  pending->dirs[0] = dfs_node_ref (dir);
+  pending->change.flags |= dfs_node_is_locked (dir) ? DFS_CHANGE_UNLOCK : 0;
+  return pending;
 }
 
 static DfsNode *
 unborn_new (DfsNode *dir, mode_t mode)
 {
-  DfsNode *node = dfs_node_new (dir->cache, mode);
+  DfsNode *node = dfs_node_new (dir->tree, mode);
   node->unborn = node->mode_is_ours = node->was_read = TRUE;
   if (node->dir != NULL)
     {
@@ -135,7 +139,7 @@ dfs_dir_add_file (DfsNode *dir, const char *name, mode_t mode, gboolean exclusiv
   if (path == NULL)
     return NULL;
   g_autoptr (DfsNode) node = unborn_new (dir, S_IFREG | (mode & 07777));
-  if (!dfs_node_truncate (node, 0, error))
+  if (!dfs_dirty_truncate (dfs_cache_of (node)->queue, node, 0, error))
     return NULL;
   node->dirty->change.flags = DFS_CHANGE_WAS_ABSENT | (exclusive ? DFS_CHANGE_GUARDED : 0);
   dfs_dir_attach (dir, name, node);
@@ -158,12 +162,12 @@ add_other (DfsNode *dir, const char *name, mode_t mode, const char *target, GErr
   DfsChangeKind kind = S_ISDIR (mode)   ? DFS_CHANGE_MKDIR
                        : S_ISLNK (mode) ? DFS_CHANGE_SYMLINK
                                         : DFS_CHANGE_MKFIFO;
-  g_autoptr (DfsOp) op = op_in_dir (kind, node, dir, path);
-  op->change.flags |=
+  g_autoptr (DfsPending) pending = change_in_dir (kind, node, dir, path);
+  pending->change.flags |=
       DFS_CHANGE_WAS_ABSENT | (S_ISLNK (mode) ? DFS_CHANGE_HAS_MTIME : DFS_CHANGE_HAS_MODE);
   node->target = g_strdup (target);
-  op->change.source = g_strdup (target);
-  if (!dfs_queue_add (dir->cache, &op, error))
+  pending->change.source = g_strdup (target);
+  if (!dfs_queue_add (dfs_cache_of (dir)->queue, &pending, error))
     return NULL;
   dfs_dir_attach (dir, name, node);
   touch_dir (dir, S_ISDIR (mode));
@@ -174,8 +178,9 @@ static DfsNode *
 confirm_made (DfsNode *node, DfsNode *dir, const char *name, struct stat *out_stat,
               GCancellable *cancellable, GError **error)
 {
-  g_autofree char *path = dir->cache->options.sync ? dfs_dir_path (dir, name) : NULL;
-  if (node == NULL || !dfs_queue_confirm (node, path, cancellable, error))
+  g_autofree char *path = dfs_cache_of (dir)->sync ? dfs_dir_path (dir, name) : NULL;
+  if (node == NULL
+      || !dfs_writeback_confirm (dfs_cache_of (node)->writeback, node, path, cancellable, error))
     return NULL;
   dfs_node_fill_stat (node, out_stat);
   return dfs_node_ref (node);
@@ -185,18 +190,17 @@ DfsNode *
 dfs_node_make (DfsNode *dir, const char *name, mode_t mode, const char *target,
                struct stat *out_stat, GCancellable *cancellable, GError **error)
 {
-  DFS_LOCK (&dir->cache->lock);
-  if (!prepare (dir, cancellable, error))
+  DFS_LOCK (&dir->tree->lock);
+  if (!dfs_dir_prepare (dir, cancellable, error))
     return NULL;
   g_autoptr (DfsNode) node = NULL;
   if (target != NULL)
-    node =
-        add_other (dir, name, S_IFLNK | 0777,
-                   dir->cache->options.raw_symlinks ? target : dfs_symlink_strip (target), error);
+    node = add_other (dir, name, S_IFLNK | 0777,
+                      dir->tree->options.raw_symlinks ? target : dfs_symlink_strip (target), error);
   else if (!S_ISREG (mode))
     node = add_other (dir, name, mode, NULL, error);
   else if ((node = dfs_dir_add_file (dir, name, mode, TRUE, error)) != NULL
-           && !dfs_node_commit (node, error))
+           && !dfs_dirty_commit (dfs_cache_of (node)->queue, node, error))
     return NULL;
   return confirm_made (node, dir, name, out_stat, cancellable, error);
 }
@@ -205,26 +209,27 @@ DfsNode *
 dfs_node_link (DfsNode *self, DfsNode *dir, const char *name, struct stat *out_stat,
                GCancellable *cancellable, GError **error)
 {
-  if (self->cache != dir->cache)
+  if (self->tree != dir->tree)
     return fail_null (error, EXDEV, name);
-  DFS_LOCK (&dir->cache->lock);
-  g_autofree char *path = prepare (dir, cancellable, error) ? new_path (dir, name, error) : NULL;
+  DFS_LOCK (&dir->tree->lock);
+  g_autofree char *path =
+      dfs_dir_prepare (dir, cancellable, error) ? new_path (dir, name, error) : NULL;
   if (path == NULL)
     return NULL;
   if (self->dir != NULL || self->names == NULL)
     return fail_null (error, self->dir != NULL ? EPERM : ENOENT, name);
-  if (!dfs_node_commit (self, error))
+  if (!dfs_dirty_commit (dfs_cache_of (self)->queue, self, error))
     return NULL;
 
   g_autoptr (DfsNode) node =
       S_ISLNK (self->mode) ? unborn_new (dir, self->mode) : dfs_node_ref (self);
-  g_autoptr (DfsOp) op = op_in_dir (DFS_CHANGE_LINK, node, dir, path);
-  op->change.flags |= DFS_CHANGE_WAS_ABSENT;
-  op->change.source = dfs_node_path (self);
+  g_autoptr (DfsPending) pending = change_in_dir (DFS_CHANGE_LINK, node, dir, path);
+  pending->change.flags |= DFS_CHANGE_WAS_ABSENT;
+  pending->change.source = dfs_node_path (self);
   if (node != self)
     node->target = g_strdup (self->target);
   node->twin = self->twin;
-  if (!dfs_queue_add (dir->cache, &op, error))
+  if (!dfs_queue_add (dfs_cache_of (dir)->queue, &pending, error))
     return NULL;
   dfs_dir_attach (dir, name, node);
   node->links = ++self->links;
@@ -244,7 +249,7 @@ check_removable (DfsNode *node, gboolean as_dir, GCancellable *cancellable, GErr
     return TRUE;
   /* If it cannot be listed, the sandbox decides. */
   g_autoptr (GError) failure = NULL;
-  if (!dfs_dir_refresh (node, cancellable, &failure)
+  if (!dfs_lister_refresh_dir (dfs_cache_of (node)->lister, node, cancellable, &failure)
       && !g_error_matches (failure, DFS_ERRNO, EACCES))
     return dfs_propagate (error, &failure);
   return g_hash_table_size (node->dir->names) == 0
@@ -276,11 +281,11 @@ is_only_local (DfsNode *node)
   return node->unborn && node->pending == 0 && node->dirty != NULL;
 }
 
-/* Describes what @op removes. A file that is open gets a name in the scratch space. */
+/* Describes what @pending removes. A file that is open gets a name in the scratch space. */
 static gboolean
-describe_victim (DfsOp *op, DfsNode *victim, GError **error)
+describe_victim (DfsPending *pending, DfsNode *victim, GError **error)
 {
-  DfsChange *change = &op->change;
+  DfsChange *change = &pending->change;
   if (victim == NULL || is_only_local (victim))
     {
       change->flags |= DFS_CHANGE_WAS_ABSENT;
@@ -288,7 +293,7 @@ describe_victim (DfsOp *op, DfsNode *victim, GError **error)
     }
   if (!S_ISREG (victim->mode))
     return TRUE;
-  if (victim->links > 1 && !dfs_node_commit (victim, error))
+  if (victim->links > 1 && !dfs_dirty_commit (dfs_cache_of (victim)->queue, victim, error))
     return FALSE;
   change->flags |= DFS_CHANGE_WAS_FILE;
   change->old_size = victim->dirty != NULL ? victim->dirty->change.old_size : victim->size;
@@ -297,7 +302,7 @@ describe_victim (DfsOp *op, DfsNode *victim, GError **error)
       && (change->old_size > 0 || victim->links > 1))
     {
       g_autofree char *id = dfs_random_id (16);
-      change->keep_as = g_strconcat (victim->cache->probe->session, "/open.", id, NULL);
+      change->keep_as = g_strconcat (victim->tree->probe->session, "/open.", id, NULL);
     }
   return TRUE;
 }
@@ -311,7 +316,7 @@ remove_name (DfsNode *dir, const char *name, const char *kept_as)
   node->kept_as = g_strdup (kept_as);
   touch_dir (dir, node->dir != NULL ? -1 : 0);
   if (node->names->next == NULL)
-    dfs_node_orphan_dirty (node);
+    dfs_dirty_orphan (dfs_cache_of (node)->queue, node);
   dfs_dir_detach (dir, name);
 }
 
@@ -319,9 +324,9 @@ gboolean
 dfs_node_remove (DfsNode *dir, const char *name, gboolean is_dir, GCancellable *cancellable,
                  GError **error)
 {
-  DFS_LOCK (&dir->cache->lock);
+  DFS_LOCK (&dir->tree->lock);
   DfsNode *found;
-  if (!prepare (dir, cancellable, error)
+  if (!dfs_dir_prepare (dir, cancellable, error)
       || !find_victim (dir, name, is_dir, &found, cancellable, error))
     return FALSE;
   if (found == NULL)
@@ -331,14 +336,15 @@ dfs_node_remove (DfsNode *dir, const char *name, gboolean is_dir, GCancellable *
   if (path == NULL)
     return FALSE;
 
-  g_autoptr (DfsOp) op = op_in_dir (is_dir ? DFS_CHANGE_RMDIR : DFS_CHANGE_UNLINK, node, dir, path);
-  if (!describe_victim (op, node, error))
+  g_autoptr (DfsPending) pending =
+      change_in_dir (is_dir ? DFS_CHANGE_RMDIR : DFS_CHANGE_UNLINK, node, dir, path);
+  if (!describe_victim (pending, node, error))
     return FALSE;
-  g_autofree char *kept_as = g_strdup (op->change.keep_as);
-  if (!is_only_local (node) && !dfs_queue_add (dir->cache, &op, error))
+  g_autofree char *kept_as = g_strdup (pending->change.keep_as);
+  if (!is_only_local (node) && !dfs_queue_add (dfs_cache_of (dir)->queue, &pending, error))
     return FALSE;
   remove_name (dir, name, kept_as);
-  return dfs_queue_confirm (node, path, cancellable, error);
+  return dfs_writeback_confirm (dfs_cache_of (node)->writeback, node, path, cancellable, error);
 }
 
 static gboolean
@@ -353,19 +359,20 @@ move (DfsNode *node, DfsNode *dir, const char *name, DfsNode *new_dir, const cha
     return dfs_fail_errno (error, EINVAL, "Moving %s into itself", source);
   /* Half a file must not replace a whole one. */
   DfsNode *victim = dfs_dir_find (new_dir, new_name);
-  if ((victim != NULL && node->dir == NULL && !dfs_refusals_check (dir->cache, source, error))
-      || !dfs_node_commit (node, error))
+  if ((victim != NULL && node->dir == NULL
+       && !dfs_refusals_check (dfs_cache_of (dir)->refusals, source, error))
+      || !dfs_dirty_commit (dfs_cache_of (node)->queue, node, error))
     return FALSE;
 
-  g_autoptr (DfsOp) op = op_in_dir (DFS_CHANGE_RENAME, node, new_dir, path);
-  op->change.source = g_steal_pointer (&source);
-  op->change.flags |= dfs_node_is_locked (dir) ? DFS_CHANGE_UNLOCK : 0;
-  op->dirs[1] = dfs_node_ref (dir);
-  op->victim = victim != NULL && !is_only_local (victim) ? dfs_node_ref (victim) : NULL;
-  if (!describe_victim (op, victim, error))
+  g_autoptr (DfsPending) pending = change_in_dir (DFS_CHANGE_RENAME, node, new_dir, path);
+  pending->change.source = g_steal_pointer (&source);
+  pending->change.flags |= dfs_node_is_locked (dir) ? DFS_CHANGE_UNLOCK : 0;
+  pending->dirs[1] = dfs_node_ref (dir);
+  pending->victim = victim != NULL && !is_only_local (victim) ? dfs_node_ref (victim) : NULL;
+  if (!describe_victim (pending, victim, error))
     return FALSE;
-  g_autofree char *kept_as = g_strdup (op->change.keep_as);
-  if (!dfs_queue_add (dir->cache, &op, error))
+  g_autofree char *kept_as = g_strdup (pending->change.keep_as);
+  if (!dfs_queue_add (dfs_cache_of (dir)->queue, &pending, error))
     return FALSE;
 
   if (victim != NULL)
@@ -375,7 +382,7 @@ move (DfsNode *node, DfsNode *dir, const char *name, DfsNode *new_dir, const cha
   node->ctime = dfs_now ();
   touch_dir (new_dir, node->dir != NULL);
   touch_dir (dir, node->dir != NULL ? -1 : 0);
-  return dfs_queue_confirm (node, path, cancellable, error);
+  return dfs_writeback_confirm (dfs_cache_of (node)->writeback, node, path, cancellable, error);
 }
 
 static gboolean
@@ -390,10 +397,11 @@ gboolean
 dfs_node_rename (DfsNode *dir, const char *name, DfsNode *new_dir, const char *new_name,
                  guint flags, GCancellable *cancellable, GError **error)
 {
-  if (dir->cache != new_dir->cache || (flags & ~RENAME_NOREPLACE) != 0)
-    return dfs_fail_errno (error, dir->cache != new_dir->cache ? EXDEV : EINVAL, "%s", name);
-  DFS_LOCK (&dir->cache->lock);
-  if (!prepare (dir, cancellable, error) || !dfs_dir_refresh (new_dir, cancellable, error))
+  if (dir->tree != new_dir->tree || (flags & ~RENAME_NOREPLACE) != 0)
+    return dfs_fail_errno (error, dir->tree != new_dir->tree ? EXDEV : EINVAL, "%s", name);
+  DFS_LOCK (&dir->tree->lock);
+  if (!dfs_dir_prepare (dir, cancellable, error)
+      || !dfs_lister_refresh_dir (dfs_cache_of (new_dir)->lister, new_dir, cancellable, error))
     return FALSE;
   DfsNode *found = dfs_dir_find (dir, name);
   DfsNode *victim = dfs_dir_find (new_dir, new_name);

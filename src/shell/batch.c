@@ -36,8 +36,8 @@ batch_new (DfsRemote *remote, DfsProbe *probe)
   return self;
 }
 
-DfsBatch *
-dfs_batch_new_inquiry (DfsRemote *remote, DfsProbe *probe)
+static DfsBatch *
+inquiry_new (DfsRemote *remote, DfsProbe *probe)
 {
   DfsBatch *self = batch_new (remote, probe);
   g_string_assign (self->steps, "dfs_steps(){ :;}\n");
@@ -56,12 +56,14 @@ dfs_batch_free (DfsBatch *self)
 }
 
 DfsBatch *
-dfs_batch_stage (DfsRemote *remote, DfsProbe *probe, DfsChange *const *changes, guint count,
-                 gboolean grouped, GHashTable *dir_times, GCancellable *cancellable, GError **error)
+dfs_batch_stage (DfsRemote *remote, DfsProbe *probe, const DfsBatchSpec *spec,
+                 GCancellable *cancellable, GError **error)
 {
+  if (spec->count == 0)
+    return inquiry_new (remote, probe);
   g_autoptr (DfsBatch) self = batch_new (remote, probe);
-  g_autoptr (DfsPlan) plan = dfs_plan_new (probe, changes, count, grouped);
-  dfs_plan_add_dir_times (plan, dir_times);
+  g_autoptr (DfsPlan) plan = dfs_plan_new (probe, spec->changes, spec->count, spec->grouped);
+  dfs_plan_add_dir_times (plan, spec->dir_times);
   gsize room = MAX (dfs_remote_body_room (remote, self->script), BODY_MARGIN) - BODY_MARGIN;
 
   /* This needs no scratch space, so files can be removed from a full disk. */

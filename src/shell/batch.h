@@ -25,20 +25,25 @@ typedef struct
 
 typedef struct DfsBatch DfsBatch;
 
+typedef struct
+{
+  DfsChange *const *changes;
+  guint count;
+  gboolean grouped;      /* see dfs_plan_new() */
+  GHashTable *dir_times; /* a directory's path to the mtime, a gint64, that it should end with */
+} DfsBatchSpec;
+
 /**
  * dfs_batch_stage:
- * @grouped: see dfs_plan_new()
- * @dir_times: the path of a directory to the mtime, a #gint64, that it should have afterwards
  *
  * Uploads whatever does not fit in the commit's own request. No file changes yet. Scratch space
  * that refuses the data gives an error in %DFS_ERRNO.
+ *
+ * A batch with no changes is an inquiry: committing it tells how far an earlier mount's batch with
+ * the same session and number got, and stops that one from starting later.
  */
-DfsBatch *dfs_batch_stage (DfsRemote *remote, DfsProbe *probe, DfsChange *const *changes,
-                           guint count, gboolean grouped, GHashTable *dir_times,
+DfsBatch *dfs_batch_stage (DfsRemote *remote, DfsProbe *probe, const DfsBatchSpec *spec,
                            GCancellable *cancellable, GError **error);
-/* A batch with no changes: committing it tells how far an earlier mount's batch with the same
- * session and number got, and stops that one from starting later. */
-DfsBatch *dfs_batch_new_inquiry (DfsRemote *remote, DfsProbe *probe);
 void dfs_batch_free (DfsBatch *self);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC (DfsBatch, dfs_batch_free)
 

@@ -63,3 +63,12 @@ dfs_extent_read (const DfsExtent *self, guint64 skip, void *buffer, gsize size, 
     }
   return TRUE;
 }
+
+void
+dfs_change_clear (DfsChange *self)
+{
+  g_free (self->path);
+  g_free (self->source);
+  g_free (self->keep_as);
+  g_clear_pointer (&self->extents, g_array_unref);
+}

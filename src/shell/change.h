@@ -60,6 +60,7 @@ typedef struct
   gint64 old_mtime;
 } DfsChange;
 
+void dfs_change_clear (DfsChange *self);
 guint64 dfs_change_data_size (const DfsChange *self);
 /* "Writing ./a", for messages. */
 char *dfs_change_describe (const DfsChange *self);

@@ -10,7 +10,6 @@
 enum
 {
   MAX_REPLY_BYTES = 64 * 1024 * 1024,
-  MAX_PATH_BYTES = 90000, /* they are the arguments of one find */
   MAX_DIRS = 200000,
 };
 
@@ -163,7 +162,7 @@ take_entry (Parser *self, DfsEntry **inout_entry, GError **error)
                      DFS_MAX_DIR_ENTRIES, MAX_DIRS);
 
   /* find stays on one file system, so a mount point only looks empty. */
-  if (S_ISDIR (entry->attrs.mode) && entry->attrs.dev == dir->dev && self->deeper != NULL)
+  if (S_ISDIR (entry->attrs.mode) && entry->attrs.dev == dir->dev)
     {
       DfsDirListing *child = add_dir (self->listing, entry->path);
       child->dev = dir->dev;
@@ -202,10 +201,10 @@ dfs_listing_parse (GBytes *reply, GPtrArray *paths, gboolean changes, GError **e
   end_section (&self, -1);
   listing->clock = records.clock;
 
-  gboolean settled = changes ? self.has_changes
-                             : add_dir (listing, paths->pdata[0])->state == DFS_DIR_WHOLE
-                                   || add_dir (listing, paths->pdata[0])->state >= DFS_DIR_GONE;
-  if (failure == NULL && (!self.has_root || !settled))
+  gboolean answered = changes ? self.has_changes
+                              : add_dir (listing, paths->pdata[0])->state == DFS_DIR_WHOLE
+                                    || add_dir (listing, paths->pdata[0])->state >= DFS_DIR_GONE;
+  if (failure == NULL && (!self.has_root || !answered))
     dfs_fail_malformed (&failure, "an incomplete listing");
   if (failure != NULL)
     {
@@ -213,13 +212,6 @@ dfs_listing_parse (GBytes *reply, GPtrArray *paths, gboolean changes, GError **e
       return NULL;
     }
   return g_steal_pointer (&listing);
-}
-
-gsize
-dfs_listing_room (DfsRemote *remote)
-{
-  g_autofree char *script = dfs_records_script (listing_sh);
-  return MIN (dfs_remote_body_room (remote, script) / 10 * 9, MAX_PATH_BYTES);
 }
 
 static DfsListing *

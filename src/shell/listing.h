@@ -12,7 +12,7 @@ enum
 
 typedef enum
 {
-  DFS_DIR_UNKNOWN, /* the reply does not settle it */
+  DFS_DIR_UNKNOWN, /* the reply does not say */
   DFS_DIR_WHOLE,   /* these are all its entries */
   DFS_DIR_CHANGES, /* it has the same names as before, and these entries have changed */
   DFS_DIR_GONE,
@@ -35,9 +35,6 @@ typedef struct
 
 void dfs_listing_free (DfsListing *self);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC (DfsListing, dfs_listing_free)
-
-/* How many bytes of paths one request takes, counting 3 more for each. */
-gsize dfs_listing_room (DfsRemote *remote);
 
 /* Lists the first of @paths, then the others and what lies below them until @budget bytes of
  * records are spent. None of @paths may lie below another. */

@@ -21,8 +21,7 @@ enum
 
 enum
 {
-  MAX_PATH_BYTES = 90000, /* they are the arguments of one find */
-  RECORD_BYTES = 256,     /* beside the path */
+  RECORD_BYTES = 256, /* beside the path */
 };
 
 typedef struct
@@ -163,13 +162,6 @@ dfs_read_parse (GBytes *reply, const char *mark, const DfsReadRequest *request, 
                   parts[PART_NEIGHBOURS]);
   add_content (contents, entry, clock, reply, data);
   return contents;
-}
-
-gsize
-dfs_read_room (DfsRemote *remote)
-{
-  g_autofree char *script = dfs_records_script (read_sh);
-  return MIN (dfs_remote_body_room (remote, script) / 10 * 9, MAX_PATH_BYTES);
 }
 
 GHashTable *

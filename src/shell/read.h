@@ -23,9 +23,6 @@ typedef struct
   GBytes *data;
 } DfsContent;
 
-/* How many bytes of paths one request takes, counting 3 more for each. */
-gsize dfs_read_room (DfsRemote *remote);
-
 /**
  * dfs_read:
  *

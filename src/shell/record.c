@@ -5,10 +5,13 @@
 
 #include "shell/record.sh.h"
 
-/* No file system that a sandbox has goes beyond this. */
-#define MAX_FILE_BYTES (G_GUINT64_CONSTANT (1) << 50)
-#define MAX_SECONDS (G_MAXINT64 / DFS_NANO - 1)
 #define CLOCK_TICK (DFS_NANO / 50)
+
+enum
+{
+  MAX_PATH_BYTES = 90000,  /* they are the arguments of one find */
+  MAX_SCRIPT_BYTES = 2048, /* of those that take paths */
+};
 
 /* The fields of one record. */
 typedef struct
@@ -29,6 +32,13 @@ dfs_records_body (DfsProbe *probe)
 {
   return g_string_new ((probe->tools & DFS_TOOL_FIND_PRINTF) != 0 ? "dfs_printf=1\ndfs_enter\n"
                                                                   : "dfs_printf=\ndfs_enter\n");
+}
+
+gsize
+dfs_records_path_room (DfsRemote *remote)
+{
+  gsize room = MAX (dfs_remote_body_room (remote, record_sh), MAX_SCRIPT_BYTES) - MAX_SCRIPT_BYTES;
+  return MIN (room / 10 * 9, MAX_PATH_BYTES);
 }
 
 gboolean
@@ -112,7 +122,7 @@ take_time (Fields *fields, gboolean from_stat)
       word = take_word (fields);
       take_word (fields);
     }
-  return CLAMP (seconds, -MAX_SECONDS, MAX_SECONDS) * DFS_NANO + fraction_of (word);
+  return CLAMP (seconds, -DFS_MAX_SECONDS, DFS_MAX_SECONDS) * DFS_NANO + fraction_of (word);
 }
 
 static guint32
@@ -138,7 +148,7 @@ parse_entry (DfsRecords *self, Fields *fields, const char *target, GError **erro
   DfsAttrs attrs = { 0 };
   take_word (fields);
   attrs.mode = take_mode (fields, from_stat);
-  attrs.size = take_number (fields, 10, MAX_FILE_BYTES);
+  attrs.size = take_number (fields, 10, DFS_MAX_FILE_BYTES);
   attrs.dev = take_number (fields, 10, G_MAXUINT64);
   attrs.ino = take_number (fields, 10, G_MAXUINT64);
   attrs.links = take_number (fields, 10, G_MAXINT32);

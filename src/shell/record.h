@@ -11,6 +11,10 @@
 #include "shell/remote.h"
 
 #define DFS_NANO G_GINT64_CONSTANT (1000000000)
+/* The most that a time in nanoseconds can hold. */
+#define DFS_MAX_SECONDS (G_MAXINT64 / DFS_NANO - 1)
+/* No file system that a sandbox has goes beyond this. */
+#define DFS_MAX_FILE_BYTES (G_GUINT64_CONSTANT (1) << 50)
 
 /* Times are nanoseconds on the sandbox's clock. */
 typedef struct
@@ -65,6 +69,9 @@ gboolean dfs_attrs_equal (const DfsAttrs *a, const DfsAttrs *b);
 char *dfs_records_script (const char *script);
 /* Returns: (transfer full): the start of a body for such a script, which enters the root */
 GString *dfs_records_body (DfsProbe *probe);
+
+/* How many bytes of paths one request for such a script takes, counting 3 more for each. */
+gsize dfs_records_path_room (DfsRemote *remote);
 
 /* Sets %DFS_ERROR_PROTOCOL and returns %FALSE. */
 gboolean dfs_fail_malformed (GError **error, const char *what);

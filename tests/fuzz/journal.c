@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <zlib.h>
 
-#include "cache/journal.h"
+#include "cache/journal/journal.h"
 #include "fuzz.h"
 
 enum

@@ -1,0 +1,20 @@
+/* Fetches file data: what a reader waits for, and what it is likely to want next. */
+#pragma once
+
+#include "cache/fetch/source.h"
+
+typedef struct DfsDownloader DfsDownloader;
+
+/* How one open file is being read. */
+typedef struct
+{
+  guint64 next_offset;
+  guint64 streak; /* bytes read in sequence */
+} DfsReadPattern;
+
+DfsDownloader *dfs_downloader_new (const DfsSource *source);
+void dfs_downloader_free (DfsDownloader *self);
+
+/* Short only at the end of the file. */
+GBytes *dfs_downloader_read (DfsDownloader *self, DfsNode *node, DfsReadPattern *pattern,
+                             guint64 offset, gsize size, GCancellable *cancellable, GError **error);

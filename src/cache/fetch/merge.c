@@ -1,0 +1,192 @@
+#include "cache/fetch/merge.h"
+
+typedef struct
+{
+  DfsQueue *queue;
+  DfsListing *listing;
+  DfsAsked asked;
+  gint64 expires_at;
+} Merge;
+
+/* Some sandboxes keep only the whole seconds of a time that we set. */
+static gboolean
+is_our_doing (DfsNode *self, const DfsAttrs *attrs)
+{
+  const DfsAttrs *base = &self->base;
+  if (self->ours_until == 0 || attrs->ctime > self->ours_until)
+    return FALSE;
+  if (!S_ISREG (self->mode))
+    return TRUE;
+  return attrs->size == base->size
+         && (attrs->mtime == base->mtime || attrs->mtime == base->mtime / DFS_NANO * DFS_NANO);
+}
+
+gboolean
+dfs_node_matches (DfsNode *self, const DfsAttrs *attrs)
+{
+  return dfs_attrs_equal (&self->base, attrs) || is_our_doing (self, attrs);
+}
+
+gboolean
+dfs_merge_attrs (DfsNode *self, const DfsAttrs *attrs, gint64 asked_at)
+{
+  /* Replies can overtake each other. */
+  if (asked_at < self->seen_at && attrs->ctime < self->base.ctime)
+    return FALSE;
+
+  /* What our own changes did is not shown, or git would rehash and editors would warn. */
+  gboolean known = dfs_node_matches (self, attrs);
+  if (!known)
+    {
+      if (S_ISREG (self->mode))
+        {
+          dfs_node_drop_content (self);
+          dfs_node_invalidate (self);
+        }
+      self->mode_is_ours &= self->mode == attrs->mode;
+      self->size = attrs->size;
+      self->atime = self->mtime = attrs->mtime;
+      self->ctime = attrs->ctime;
+    }
+  if (!known || self->ours_until != 0)
+    self->seen_at = g_get_monotonic_time ();
+  self->mode = attrs->mode;
+  self->links = MAX (attrs->links, 1);
+  self->ours_until = 0;
+  dfs_node_set_base (self, attrs);
+  return TRUE;
+}
+
+static void
+update_dir (Merge *self, DfsNode *node, const DfsAttrs *attrs)
+{
+  /* Another directory in its place may hold files that are older than our last look. */
+  if (node->base.ino != 0 ? node->base.ino != attrs->ino : !is_our_doing (node, attrs))
+    {
+      dfs_dir_unlist (node, TRUE);
+      node->base.ino = attrs->ino;
+    }
+  if (node->dir->changing == 0)
+    dfs_merge_attrs (node, attrs, self->asked.asked_at);
+}
+
+/* Whether the name can keep its node. A name that is rewritten does, as open files should follow
+ * it, unless the node has other names that keep the old file. */
+static gboolean
+can_stay (DfsNode *node, const DfsEntry *entry, DfsNode *linked)
+{
+  if ((node->mode & S_IFMT) != (entry->attrs.mode & S_IFMT))
+    return FALSE;
+  if (S_ISLNK (node->mode))
+    return g_str_equal (node->target, entry->target);
+  if (node->names->next != NULL
+      && (node->base.ino != 0 ? node->base.ino != entry->attrs.ino : entry->attrs.links == 1))
+    return FALSE;
+  return linked == NULL || linked == node || node->opens > 0;
+}
+
+/* While files have a path their writes can be sent, and be kept if the sandbox refuses them. */
+static void
+lose (Merge *self, DfsNode *dir, const char *name)
+{
+  DfsNode *node = dfs_dir_find (dir, name);
+  if (node->dir != NULL)
+    dfs_dirty_commit_below (self->queue, node, NULL);
+  dfs_dir_lose (dir, name);
+}
+
+static DfsNode *
+merge_entry (Merge *self, DfsNode *dir, const char *name, const DfsEntry *entry)
+{
+  DfsNode *node = dfs_dir_find (dir, name);
+  if (node != NULL ? dfs_node_is_busy (node)
+                   : dir->dir->vacated != NULL && g_hash_table_contains (dir->dir->vacated, name))
+    return NULL;
+
+  DfsNode *linked = S_ISREG (entry->attrs.mode) && entry->attrs.links > 1
+                        ? g_hash_table_lookup (self->queue->tree->linked, &entry->attrs)
+                        : NULL;
+  if (node == NULL || !can_stay (node, entry, linked))
+    {
+      g_autoptr (DfsNode) added = linked != NULL
+                                      ? dfs_node_ref (linked)
+                                      : dfs_node_new (self->queue->tree, entry->attrs.mode);
+      if (node != NULL)
+        lose (self, dir, name);
+      if (S_ISLNK (added->mode))
+        added->target = g_strdup (entry->target);
+      dfs_dir_attach (dir, name, node = added);
+    }
+
+  if (node->dir != NULL)
+    update_dir (self, node, &entry->attrs);
+  else if (!dfs_node_is_busy (node) && dfs_merge_attrs (node, &entry->attrs, self->asked.asked_at)
+           && node->racy)
+    {
+      dfs_node_drop_content (node);
+      dfs_node_invalidate (node);
+    }
+  return node;
+}
+
+static void
+lose_missing (Merge *self, DfsNode *dir, GHashTable *entries)
+{
+  g_autoptr (GPtrArray) names = dfs_dir_names (dir);
+  for (guint i = 0; i < names->len; i++)
+    {
+      DfsName *name = names->pdata[i];
+      if (!g_hash_table_contains (entries, name->name) && !dfs_node_is_busy (name->node))
+        lose (self, dir, name->name);
+    }
+}
+
+static void
+merge_dir (Merge *self, DfsNode *dir, const char *path, gboolean recursive)
+{
+  DfsDirListing *found = g_hash_table_lookup (self->listing->dirs, path);
+  if (found == NULL || found->state == DFS_DIR_UNKNOWN
+      || (dir->names == NULL && dir != self->queue->tree->root)
+      || (found->state == DFS_DIR_CHANGES && !dir->dir->listed))
+    return;
+  if (found->state == DFS_DIR_GONE || found->state == DFS_DIR_DENIED)
+    {
+      dfs_dir_unlist (dir, TRUE);
+      return;
+    }
+
+  if (found->state == DFS_DIR_WHOLE)
+    lose_missing (self, dir, found->entries);
+  GHashTableIter iter;
+  gpointer name;
+  gpointer value;
+  g_hash_table_iter_init (&iter, found->entries);
+  while (g_hash_table_iter_next (&iter, &name, &value))
+    {
+      const DfsEntry *entry = value;
+      DfsNode *node = merge_entry (self, dir, name, entry);
+      if (recursive && node != NULL && node->dir != NULL)
+        merge_dir (self, node, entry->path, TRUE);
+    }
+
+  /* A clock that has gone back hides changes from the next question. */
+  dir->dir->listed = found->state == DFS_DIR_WHOLE || self->listing->clock >= dir->dir->clock;
+  dir->dir->clock = self->listing->clock;
+  dir->dir->asked_at = self->asked.asked_at;
+  dir->dir->expires_at = self->expires_at;
+  dir->dir->epoch = self->asked.epoch;
+}
+
+void
+dfs_merge_listing (const DfsSource *source, DfsListing *listing, GPtrArray *dirs, GPtrArray *paths,
+                   DfsAsked asked)
+{
+  /* A reply that is slower than the timeout must still be of some use. */
+  gint64 timeout = dfs_source_get_timeout (source);
+  Merge merge = { source->queue, listing, asked,
+                  MAX (asked.asked_at + timeout, g_get_monotonic_time () + timeout / 2) };
+  if (!dfs_node_is_busy (source->tree->root))
+    update_dir (&merge, source->tree->root, &listing->root);
+  for (guint i = 0; i < dirs->len; i++)
+    merge_dir (&merge, dirs->pdata[i], paths->pdata[i], asked.whole_trees);
+}

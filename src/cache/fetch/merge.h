@@ -1,0 +1,20 @@
+/* Takes what the sandbox reports into the tree, around the changes that are still pending. */
+#pragma once
+
+#include "cache/fetch/source.h"
+#include "shell/listing.h"
+
+typedef struct
+{
+  gint64 asked_at;
+  guint64 epoch;
+  gboolean whole_trees; /* or else only changes */
+} DfsAsked;
+
+/* @dirs: the nodes that were asked about, each at its place in @paths */
+void dfs_merge_listing (const DfsSource *source, DfsListing *listing, GPtrArray *dirs,
+                        GPtrArray *paths, DfsAsked asked);
+/* Returns %FALSE if @attrs are older than what is known already. */
+gboolean dfs_merge_attrs (DfsNode *self, const DfsAttrs *attrs, gint64 asked_at);
+/* Whether @attrs show nothing that the node does not know. */
+gboolean dfs_node_matches (DfsNode *self, const DfsAttrs *attrs);

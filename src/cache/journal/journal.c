@@ -1,0 +1,284 @@
+#include "cache/journal/journal.h"
+
+#include <errno.h>
+#include <glib/gstdio.h>
+#include <unistd.h>
+
+#include "base/report.h"
+#include "cache/journal/rescue.h"
+#include "cache/journal/spool.h"
+
+enum
+{
+  SEGMENT_BYTES = 32 * 1024 * 1024,
+};
+
+struct DfsJournal
+{
+  char *state_dir;
+  char *dir;
+  DfsLeftover owner;
+  char *root; /* as the log has it, or is about to */
+  DfsLog *log;
+  gboolean dir_made;
+  gboolean keep;
+  DfsSegment *segment; /* the one that is being filled */
+  guint32 last_segment;
+};
+
+DfsJournal *
+dfs_journal_open (const char *state_dir, const DfsLeftover *owner, GError **error)
+{
+  /* By id, so that a new sandbox with an old name gets nothing of the old one's. */
+  g_autofree char *key = g_strjoin ("/", owner->pool, owner->id, NULL);
+  g_autofree char *hash = g_compute_checksum_for_string (G_CHECKSUM_SHA256, key, -1);
+  g_autofree char *dir = g_strdup_printf ("%s/journal/%.32s", state_dir, hash);
+  g_autofree char *path = g_build_filename (dir, "log", NULL);
+  DfsLog *log = dfs_log_open (path, error);
+  if (log == NULL)
+    return NULL;
+
+  DfsJournal *self = g_new0 (DfsJournal, 1);
+  self->state_dir = g_strdup (state_dir);
+  self->dir = g_steal_pointer (&dir);
+  self->owner =
+      (DfsLeftover){ g_strdup (owner->pool), g_strdup (owner->sandbox), g_strdup (owner->id) };
+  self->log = log;
+  return self;
+}
+
+static gboolean
+has_news (DfsLog *log)
+{
+  g_autoptr (GPtrArray) changes = dfs_log_list (log, DFS_KEY_CHANGE);
+  g_autoptr (GPtrArray) refusals = dfs_log_list (log, DFS_KEY_REFUSAL);
+  return changes->len > 0 || refusals->len > 0 || dfs_log_is_damaged (log);
+}
+
+/* @spared: (nullable): names to leave */
+static void
+remove_files (const char *dir, GHashTable *spared)
+{
+  g_autoptr (GDir) listing = g_dir_open (dir, 0, NULL);
+  for (const char *name; listing != NULL && (name = g_dir_read_name (listing)) != NULL;)
+    if (spared == NULL || !g_hash_table_contains (spared, name))
+      {
+        g_autofree char *path = g_build_filename (dir, name, NULL);
+        unlink (path);
+      }
+  rmdir (dir);
+}
+
+void
+dfs_journal_keep_files (DfsJournal *self)
+{
+  self->keep = TRUE;
+}
+
+void
+dfs_journal_rest (DfsJournal *self)
+{
+  g_clear_pointer (&self->segment, dfs_segment_unref);
+}
+
+static void
+leftover_clear (DfsLeftover *self)
+{
+  g_free (self->pool);
+  g_free (self->sandbox);
+  g_free (self->id);
+}
+
+void
+dfs_journal_free (DfsJournal *self)
+{
+  dfs_journal_rest (self);
+  if (!self->keep || !has_news (self->log))
+    remove_files (self->dir, NULL);
+  dfs_log_free (self->log);
+  leftover_clear (&self->owner);
+  g_free (self->state_dir);
+  g_free (self->dir);
+  g_free (self->root);
+  g_free (self);
+}
+
+static gboolean
+make_dir (DfsJournal *self, GError **error)
+{
+  self->dir_made = self->dir_made || g_mkdir_with_parents (self->dir, 0700) == 0;
+  return self->dir_made || dfs_fail_errno (error, errno, "Making the journal's %s", self->dir);
+}
+
+gboolean
+dfs_journal_spool (DfsJournal *self, const void *data, gsize size, DfsExtent *out_extent,
+                   GError **error)
+{
+  /* With no extent left in it, its space is better given back. */
+  if (self->segment != NULL && (self->segment->size >= SEGMENT_BYTES || self->segment->refs == 1))
+    dfs_journal_rest (self);
+  if (self->segment == NULL && make_dir (self, error))
+    self->segment = dfs_segment_open (self->dir, ++self->last_segment, TRUE, &self->keep, error);
+  return self->segment != NULL && dfs_segment_append (self->segment, data, size, out_extent, error);
+}
+
+void
+dfs_journal_set_root (DfsJournal *self, const char *root)
+{
+  if (g_strcmp0 (root, self->root) == 0)
+    return;
+  g_free (self->root);
+  self->root = g_strdup (root);
+  dfs_log_set (self->log, DFS_KEY_OWNER,
+               g_variant_new ("(^ay^ay^ay^ay)", self->owner.pool, self->owner.sandbox,
+                              self->owner.id, root));
+}
+
+static void
+set_change (DfsJournal *self, guint64 seq, GVariant *value)
+{
+  g_autofree char *key = g_strdup_printf (DFS_KEY_CHANGE "%016" G_GINT64_MODIFIER "x", seq);
+  dfs_log_set (self->log, key, value);
+}
+
+void
+dfs_journal_set_change (DfsJournal *self, const DfsChange *change)
+{
+  GVariantBuilder extents = G_VARIANT_BUILDER_INIT (G_VARIANT_TYPE ("a(tttu)"));
+  GVariantBuilder checks = G_VARIANT_BUILDER_INIT (G_VARIANT_TYPE ("a(utu)"));
+  g_autoptr (GPtrArray) segments = g_ptr_array_new ();
+  for (guint i = 0; change->extents != NULL && i < change->extents->len; i++)
+    {
+      const DfsExtent *extent = &g_array_index (change->extents, DfsExtent, i);
+      DfsSegment *segment = extent->owner;
+      g_variant_builder_add (&extents, "(tttu)", extent->offset, extent->length, extent->position,
+                             segment->number);
+      if (g_ptr_array_find (segments, segment, NULL))
+        continue;
+      g_ptr_array_add (segments, segment);
+      g_variant_builder_add (&checks, "(utu)", segment->number, segment->size, segment->crc);
+    }
+  set_change (self, change->seq,
+              g_variant_new ("(tuu^ay^ayuxtttxa(tttu)a(utu))", change->seq, change->kind,
+                             change->flags, change->path,
+                             change->source != NULL ? change->source : "", change->mode,
+                             change->mtime, change->size, change->kept, change->old_size,
+                             change->old_mtime, &extents, &checks));
+}
+
+void
+dfs_journal_unset_change (DfsJournal *self, guint64 seq)
+{
+  set_change (self, seq, NULL);
+}
+
+void
+dfs_journal_set_turn (DfsJournal *self, const DfsTurn *turn, guint64 last_seq)
+{
+  dfs_log_set (self->log, DFS_KEY_TURN,
+               turn != NULL ? g_variant_new ("(^aytt)", turn->session, turn->number, last_seq)
+                            : NULL);
+}
+
+void
+dfs_journal_set_refusal (DfsJournal *self, const char *path, const GError *error)
+{
+  g_autofree char *key = g_strconcat (DFS_KEY_REFUSAL, path, NULL);
+  dfs_log_set (self->log, key,
+               error != NULL ? g_variant_new ("(i^ay)", dfs_error_to_errno (error), error->message)
+                             : NULL);
+}
+
+gboolean
+dfs_journal_commit (DfsJournal *self, gboolean use_reserve, GError **error)
+{
+  /* Without the folder, the commit fails and names the cause. */
+  make_dir (self, NULL);
+  if (dfs_log_commit (self->log, use_reserve, error))
+    return TRUE;
+  g_clear_pointer (&self->root, g_free);
+  return FALSE;
+}
+
+DfsReplay *
+dfs_journal_read (DfsJournal *self)
+{
+  if (dfs_log_is_damaged (self->log))
+    dfs_rescue_damaged_journal (self->state_dir, &self->owner, self->dir);
+
+  /* The other data files hold only what was written and never closed. */
+  DfsReplay *replay = dfs_replay_new (self->log, self->dir, &self->keep);
+  g_autoptr (GHashTable) spared = g_hash_table_new_full (g_str_hash, g_str_equal, g_free, NULL);
+  g_hash_table_add (spared, g_strdup ("log"));
+  for (guint i = 0; i < replay->changes->len; i++)
+    {
+      const GArray *extents = ((DfsChange *) replay->changes->pdata[i])->extents;
+      for (guint j = 0; extents != NULL && j < extents->len; j++)
+        {
+          const DfsSegment *segment = g_array_index (extents, DfsExtent, j).owner;
+          self->last_segment = MAX (self->last_segment, segment->number);
+          g_hash_table_add (spared, g_path_get_basename (segment->path));
+        }
+    }
+  remove_files (self->dir, spared);
+  return replay;
+}
+
+void
+dfs_leftover_free (DfsLeftover *self)
+{
+  leftover_clear (self);
+  g_free (self);
+}
+
+GPtrArray *
+dfs_cache_find_leftovers (const char *state_dir)
+{
+  GPtrArray *leftovers = g_ptr_array_new_with_free_func ((GDestroyNotify) dfs_leftover_free);
+  g_autofree char *journals = g_build_filename (state_dir, "journal", NULL);
+  g_autoptr (GDir) listing = g_dir_open (journals, 0, NULL);
+  for (const char *name; listing != NULL && (name = g_dir_read_name (listing)) != NULL;)
+    {
+      g_autofree char *dir = g_build_filename (journals, name, NULL);
+      g_autofree char *path = g_build_filename (dir, "log", NULL);
+      if (!g_file_test (dir, G_FILE_TEST_IS_DIR))
+        continue;
+      g_autoptr (GError) error = NULL;
+      g_autoptr (DfsLog) log = dfs_log_open (path, &error);
+      g_autoptr (GVariant) owner =
+          log != NULL ? dfs_log_get (log, DFS_KEY_OWNER, DFS_TYPE_OWNER) : NULL;
+      if (log == NULL)
+        dfs_report (NULL, NULL, error);
+      else if (owner != NULL && has_news (log))
+        {
+          DfsLeftover *leftover = g_new (DfsLeftover, 1);
+          g_variant_get (owner, "(^ay^ay^ay^ay)", &leftover->pool, &leftover->sandbox,
+                         &leftover->id, NULL);
+          g_ptr_array_add (leftovers, leftover);
+        }
+      else
+        {
+          if (has_news (log))
+            dfs_rescue_damaged_journal (state_dir, &(DfsLeftover){ "-", "-", "-" }, dir);
+          remove_files (dir, NULL);
+        }
+    }
+  return leftovers;
+}
+
+void
+dfs_cache_rescue_leftover (const char *state_dir, const DfsLeftover *leftover)
+{
+  g_autoptr (GError) error = NULL;
+  DfsJournal *journal = dfs_journal_open (state_dir, leftover, &error);
+  if (journal == NULL)
+    {
+      dfs_report (leftover->pool, leftover->sandbox, error);
+      return;
+    }
+  DfsReplay *replay = dfs_journal_read (journal);
+  if (!dfs_rescue_all (state_dir, leftover->pool, leftover->sandbox, replay->changes))
+    dfs_journal_keep_files (journal);
+  dfs_replay_free (replay);
+  dfs_journal_free (journal);
+}

@@ -1,0 +1,143 @@
+/* Reads a journal's records back. They are checked, as the disk may have damaged them. */
+#include <errno.h>
+
+#include "cache/journal/journal.h"
+#include "cache/journal/spool.h"
+
+#define MAX_OFFSET ((guint64) G_MAXINT64 / 2)
+
+typedef struct
+{
+  const char *dir;
+  const gboolean *keep;
+  GHashTable *segments; /* by number */
+} Reader;
+
+static void
+change_free (gpointer data)
+{
+  dfs_change_clear (data);
+  g_free (data);
+}
+
+static DfsSegment *
+find_segment (Reader *self, guint32 number)
+{
+  DfsSegment *segment = g_hash_table_lookup (self->segments, GUINT_TO_POINTER (number));
+  if (segment == NULL
+      && (segment = dfs_segment_open (self->dir, number, FALSE, self->keep, NULL)) != NULL)
+    g_hash_table_insert (self->segments, GUINT_TO_POINTER (number), segment);
+  return segment;
+}
+
+/* Returns whether the data is all there. */
+static gboolean
+read_extents (Reader *self, DfsChange *change, GVariantIter *extents, GVariantIter *checks)
+{
+  gboolean whole = TRUE;
+  guint32 number;
+  guint64 size;
+  guint32 crc;
+  while (g_variant_iter_next (checks, "(utu)", &number, &size, &crc))
+    {
+      DfsSegment *segment = find_segment (self, number);
+      whole &= segment != NULL && dfs_segment_verify (segment, size, crc);
+    }
+
+  change->extents = dfs_extents_new ();
+  DfsExtent extent;
+  while (g_variant_iter_next (extents, "(tttu)", &extent.offset, &extent.length, &extent.position,
+                              &number))
+    {
+      DfsSegment *segment = extent.owner = find_segment (self, number);
+      if (segment == NULL || extent.length == 0 || extent.offset > MAX_OFFSET
+          || extent.length > segment->size || extent.position > segment->size - extent.length)
+        {
+          whole = FALSE;
+          continue;
+        }
+      extent.fd = segment->fd;
+      dfs_extents_add (change->extents, &extent);
+    }
+  return whole;
+}
+
+static void
+read_change (Reader *self, DfsReplay *replay, GVariant *value)
+{
+  DfsChange *change = g_new0 (DfsChange, 1);
+  g_autoptr (GVariantIter) extents = NULL;
+  g_autoptr (GVariantIter) checks = NULL;
+  guint32 kind;
+  g_variant_get (value, "(tuu^ay^ayuxtttxa(tttu)a(utu))", &change->seq, &kind, &change->flags,
+                 &change->path, &change->source, &change->mode, &change->mtime, &change->size,
+                 &change->kept, &change->old_size, &change->old_mtime, &extents, &checks);
+  gboolean whole = kind < DFS_CHANGE_KINDS && *change->path != '\0';
+  change->kind = whole ? kind : DFS_CHANGE_ATTRS;
+  if (dfs_change_origin (change) == NULL && change->kind != DFS_CHANGE_SYMLINK)
+    g_clear_pointer (&change->source, g_free);
+  if (change->kind <= DFS_CHANGE_APPEND)
+    whole = read_extents (self, change, extents, checks);
+
+  g_ptr_array_add (replay->changes, change);
+  if (!whole)
+    g_hash_table_add (replay->damaged, change);
+}
+
+static void
+read_refusals (DfsReplay *self, DfsLog *log)
+{
+  g_autoptr (GPtrArray) keys = dfs_log_list (log, DFS_KEY_REFUSAL);
+  for (guint i = 0; i < keys->len; i++)
+    {
+      const char *key = keys->pdata[i];
+      g_autoptr (GVariant) value = dfs_log_get (log, key, DFS_TYPE_REFUSAL);
+      int number;
+      g_autofree char *message = NULL;
+      g_variant_get (value, "(i^ay)", &number, &message);
+      g_hash_table_replace (self->refusals, g_strdup (key + strlen (DFS_KEY_REFUSAL)),
+                            g_error_new_literal (DFS_ERRNO,
+                                                 number > 0 && number <= EHWPOISON ? number : EIO,
+                                                 message));
+    }
+}
+
+DfsReplay *
+dfs_replay_new (DfsLog *log, const char *dir, const gboolean *keep)
+{
+  DfsReplay *self = g_new0 (DfsReplay, 1);
+  self->changes = g_ptr_array_new_with_free_func (change_free);
+  self->damaged = g_hash_table_new (NULL, NULL);
+  self->refusals =
+      g_hash_table_new_full (g_str_hash, g_str_equal, g_free, (GDestroyNotify) g_error_free);
+
+  g_autoptr (GVariant) owner = dfs_log_get (log, DFS_KEY_OWNER, DFS_TYPE_OWNER);
+  if (owner != NULL)
+    g_variant_get_child (owner, 3, "^ay", &self->root);
+  g_autoptr (GVariant) turn = dfs_log_get (log, DFS_KEY_TURN, DFS_TYPE_TURN);
+  if (turn != NULL)
+    g_variant_get (turn, "(^aytt)", &self->turn.session, &self->turn.number, &self->last_seq);
+  read_refusals (self, log);
+
+  g_autoptr (GHashTable) segments =
+      g_hash_table_new_full (NULL, NULL, NULL, (GDestroyNotify) dfs_segment_unref);
+  Reader reader = { dir, keep, segments };
+  g_autoptr (GPtrArray) keys = dfs_log_list (log, DFS_KEY_CHANGE);
+  for (guint i = 0; i < keys->len; i++)
+    {
+      g_autoptr (GVariant) value = dfs_log_get (log, keys->pdata[i], DFS_TYPE_CHANGE);
+      read_change (&reader, self, value);
+    }
+  return self;
+}
+
+void
+dfs_replay_free (DfsReplay *self)
+{
+  g_ptr_array_unref (self->changes);
+  g_hash_table_unref (self->damaged);
+  g_hash_table_unref (self->refusals);
+  g_free (self->turn.session);
+  g_free (self->root);
+  g_free (self);
+}

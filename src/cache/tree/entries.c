@@ -1,0 +1,116 @@
+/* The names in directories, and the paths that they make. */
+#include "cache/tree/tree.h"
+
+DfsNode *
+dfs_dir_find (DfsNode *dir, const char *name)
+{
+  DfsName *found = g_hash_table_lookup (dir->dir->names, name);
+  return found != NULL ? found->node : NULL;
+}
+
+GPtrArray *
+dfs_dir_names (DfsNode *dir)
+{
+  GPtrArray *names = g_ptr_array_sized_new (g_hash_table_size (dir->dir->names));
+  GHashTableIter iter;
+  gpointer name;
+  g_hash_table_iter_init (&iter, dir->dir->names);
+  while (g_hash_table_iter_next (&iter, NULL, &name))
+    g_ptr_array_add (names, name);
+  return names;
+}
+
+void
+dfs_dir_attach (DfsNode *dir, const char *name, DfsNode *node)
+{
+  DFS_ASSERT_LOCKED (&dir->tree->lock);
+  gsize size = strlen (name) + 1;
+  DfsName *entry = g_malloc (sizeof (DfsName) + size);
+  entry->dir = dir;
+  entry->node = dfs_node_ref (node);
+  memcpy (entry->name, name, size);
+  g_hash_table_insert (dir->dir->names, entry->name, entry);
+  node->names = g_slist_prepend (node->names, entry);
+}
+
+void
+dfs_dir_detach (DfsNode *dir, const char *name)
+{
+  DFS_ASSERT_LOCKED (&dir->tree->lock);
+  g_autofree DfsName *entry = g_hash_table_lookup (dir->dir->names, name);
+  g_autoptr (DfsNode) node = entry->node;
+  g_hash_table_remove (dir->dir->names, name);
+  node->names = g_slist_remove (node->names, entry);
+  if (node->names == NULL)
+    dfs_node_forget_identity (node);
+}
+
+void
+dfs_dir_lose_all (DfsNode *dir)
+{
+  g_autoptr (GPtrArray) names = dfs_dir_names (dir);
+  for (guint i = 0; i < names->len; i++)
+    dfs_dir_lose (dir, ((DfsName *) names->pdata[i])->name);
+}
+
+void
+dfs_dir_lose (DfsNode *dir, const char *name)
+{
+  DfsNode *node = dfs_dir_find (dir, name);
+  if (node->dir != NULL)
+    dfs_dir_lose_all (node);
+  node->lost = node->names->next == NULL;
+  dfs_dir_detach (dir, name);
+}
+
+void
+dfs_dir_unlist (DfsNode *dir, gboolean recursive)
+{
+  if (dir->dir == NULL || dir->unborn)
+    return;
+  dir->dir->listed = FALSE;
+  g_autoptr (GPtrArray) names = recursive ? dfs_dir_names (dir) : NULL;
+  for (guint i = 0; names != NULL && i < names->len; i++)
+    dfs_dir_unlist (((DfsName *) names->pdata[i])->node, TRUE);
+}
+
+void
+dfs_dir_prune (DfsNode *dir)
+{
+  g_autoptr (GPtrArray) names = dfs_dir_names (dir);
+  for (guint i = 0; i < names->len; i++)
+    {
+      DfsName *name = names->pdata[i];
+      DfsNode *node = name->node;
+      if (node->dir != NULL)
+        dfs_dir_prune (node);
+      if (!dir->unborn && g_atomic_ref_count_compare (&node->refs, 1)
+          && (node->dir == NULL || g_hash_table_size (node->dir->names) == 0))
+        {
+          dfs_dir_detach (dir, name->name);
+          dir->dir->listed = FALSE;
+        }
+    }
+}
+
+char *
+dfs_node_path (DfsNode *self)
+{
+  if (self->names == NULL && self != self->tree->root)
+    return g_strdup (self->kept_as);
+  g_autoptr (GString) path = g_string_new (NULL);
+  DfsNode *node = self;
+  for (; node->names != NULL; node = dfs_node_parent (node))
+    {
+      g_string_prepend (path, ((DfsName *) node->names->data)->name);
+      g_string_prepend_c (path, '/');
+    }
+  return node == self->tree->root ? g_strconcat (".", path->str, NULL) : NULL;
+}
+
+char *
+dfs_dir_path (DfsNode *dir, const char *name)
+{
+  g_autofree char *path = dfs_node_path (dir);
+  return path != NULL ? g_strconcat (path, "/", name, NULL) : NULL;
+}

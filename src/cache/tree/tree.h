@@ -1,0 +1,174 @@
+/* One sandbox's nodes, with their names and attributes. Nothing here uses the network.
+ *
+ * The tree has the cache's one lock. Unless a comment says otherwise, it guards every field in
+ * src/cache/ and is held around every function. One that takes @cancellable may release it
+ * meanwhile. */
+#pragma once
+
+#include <errno.h>
+#include <sys/stat.h>
+
+#include "base/wait.h"
+#include "cache/tree/ref.h"
+#include "shell/record.h"
+
+typedef struct DfsPending DfsPending;
+
+typedef struct
+{
+  const char *pool; /* these two name the sandbox in messages */
+  const char *name;
+  gboolean raw_symlinks;
+  DfsInvalidateFunc invalidate; /* nullable */
+  gpointer invalidate_data;
+  gpointer owner; /* freed with the tree, which its nodes keep alive */
+  GDestroyNotify free_owner;
+} DfsTreeOptions;
+
+typedef struct
+{
+  /* These need no lock. */
+  DfsTreeOptions options;
+  uid_t uid;
+  gid_t gid;
+  GCancellable *closing;
+  atomic_uint node_count;
+
+  GMutex lock;
+  GCond changed; /* anything that a caller may be waiting for */
+  gboolean closed;
+  DfsProbe *probe; /* NULL until the first listing */
+  DfsNode *root;
+  GHashTable *linked; /* the nodes with several links, by base.ino and base.dev */
+  GHashTable *open;   /* the nodes that have open files */
+  guint invalidating; /* calls of options.invalidate under way */
+  guint64 epoch;      /* rises when all listings go stale at once */
+} DfsTree;
+
+/* One name of a node. It holds a reference. */
+typedef struct
+{
+  DfsNode *dir;
+  DfsNode *node;
+  char name[];
+} DfsName;
+
+typedef struct
+{
+  GHashTable *names;   /* text to DfsName */
+  GHashTable *vacated; /* nullable: a name that pending changes remove, to their count */
+  guint changing;      /* pending changes to its entries */
+  gboolean listed;     /* names was complete at `clock` */
+  gint64 clock;        /* the sandbox's */
+  gint64 asked_at;     /* monotonic, like the next */
+  gint64 expires_at;
+  guint64 epoch;
+} DfsDir;
+
+struct DfsNode
+{
+  gatomicrefcount refs;
+  DfsTree *tree; /* referenced; constant, like the next */
+  guint64 ino;
+
+  /* What the mount shows. */
+  guint32 mode;
+  guint32 links;
+  guint64 size;
+  gint64 atime;
+  gint64 mtime;
+  gint64 ctime;
+  char *target;
+  guint64 twin; /* a symlink's: the ino of the node that it was hard-linked from, or its own */
+  GSList *names;
+  DfsDir *dir;
+
+  /* What the sandbox has. After a change of ours, it is what that change should have made. */
+  DfsAttrs base;
+  gint64 ours_until; /* if not 0: a ctime up to this is our own doing */
+  gint64 seen_at;    /* when base was last reported */
+  guint64 content;   /* names its chunks */
+  char *kept_as;     /* where it lives on after its last name has gone */
+
+  /* Kept by writeback/: what lies over the base. */
+  GList *layers;     /* the queued writes, newest first */
+  DfsPending *dirty; /* the writes that are not queued yet */
+  guint pending;     /* how many changes are queued */
+  guint64 last_seq;
+  guint64 refused_seq;
+  int refusal; /* the errno that its open files give */
+
+  /* Kept by fetch/. */
+  guint64 ahead; /* the chunks from this up to the next are to be read ahead */
+  guint64 ahead_end;
+  guint downloads; /* under way */
+
+  guint opens;
+  guint writers;
+  guint mappable;         /* opens through which mapped pages can be written */
+  guint unborn : 1;       /* we made it, and that has not landed */
+  guint lost : 1;         /* someone else removed it */
+  guint racy : 1;         /* its data may have changed with no change of its attributes */
+  guint mode_is_ours : 1; /* it was set through this mount */
+  guint kernel_is_stale : 1;
+  guint was_read : 1;
+  guint was_fetched : 1; /* at this content */
+  guint incompressible : 1;
+};
+
+/* The whole tree. */
+
+/* It has no root yet. These three need no lock. */
+DfsTree *dfs_tree_new (const DfsTreeOptions *options);
+DfsTree *dfs_tree_ref (DfsTree *self);
+void dfs_tree_unref (DfsTree *self);
+/* Sets the error of a tree that is closed, and returns %FALSE. */
+gboolean dfs_tree_fail_gone (DfsTree *self, GError **error);
+/* Waits for `changed`. Fails once the tree is closed. */
+gboolean dfs_tree_wait (DfsTree *self, GCancellable *cancellable, GError **error);
+/* Reports a failure, unless it is of a kind that the gate reports. */
+void dfs_tree_report (DfsTree *self, const GError *error);
+/* The host's time, in nanoseconds. */
+gint64 dfs_now (void);
+
+/* The kernel's copy of file data. */
+
+/* Has the kernel drop the node's data soon. */
+void dfs_node_invalidate (DfsNode *self);
+/* Call it without the lock. Returns when the kernel has sent dirty pages and dropped the rest. */
+void dfs_tree_invalidate_open (DfsTree *self, gboolean only_mappable);
+
+/* Nodes. */
+
+DfsNode *dfs_node_new (DfsTree *tree, guint32 mode);
+DfsNode *dfs_node_parent (DfsNode *self);
+/* Whether it has changes that have not landed. */
+gboolean dfs_node_is_busy (DfsNode *self);
+void dfs_node_drop_content (DfsNode *self);
+void dfs_node_set_base (DfsNode *self, const DfsAttrs *attrs);
+/* Takes it out of the tree's table of nodes with several links. */
+void dfs_node_forget_identity (DfsNode *self);
+gboolean dfs_node_permits (DfsNode *self, int mask, GError **error);
+/* Whether the sandbox would refuse a write that dfs_node_permits() or an open file allows. */
+gboolean dfs_node_is_locked (DfsNode *self);
+/* A symlink's target, as the host may see it. */
+char *dfs_node_show_target (DfsNode *self);
+void dfs_node_fill_stat (DfsNode *self, struct stat *out_stat);
+
+/* Names and paths. */
+
+DfsNode *dfs_dir_find (DfsNode *dir, const char *name);
+/* Returns: (transfer container): the directory's DfsNames, which stays valid as they change */
+GPtrArray *dfs_dir_names (DfsNode *dir);
+void dfs_dir_attach (DfsNode *dir, const char *name, DfsNode *node);
+void dfs_dir_detach (DfsNode *dir, const char *name);
+/* Detaches what someone else has removed, and all below it. */
+void dfs_dir_lose (DfsNode *dir, const char *name);
+void dfs_dir_lose_all (DfsNode *dir);
+/* Makes the next use list it in full. */
+void dfs_dir_unlist (DfsNode *dir, gboolean recursive);
+/* Drops the nodes below @dir that nothing uses. */
+void dfs_dir_prune (DfsNode *dir);
+/* These return %NULL for a node that has no path. */
+char *dfs_node_path (DfsNode *self);
+char *dfs_dir_path (DfsNode *dir, const char *name);
