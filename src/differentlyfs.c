@@ -1,7 +1,7 @@
 /* The daemon that mounts sandboxes as directories. */
-#include <malloc.h>
 #include <stdlib.h>
 
+#include "base/footprint.h"
 #include "fs/daemon/lock.h"
 #include "fs/daemon/options.h"
 #include "fs/daemon/process.h"
@@ -53,21 +53,10 @@ fail (const GError *error, int status)
   return status;
 }
 
-/* By default, each thread's arena holds on to the megabytes that a transfer has passed through. */
-static void
-bound_allocator (void)
-{
-#ifdef M_ARENA_MAX
-  mallopt (M_ARENA_MAX, 2);
-  mallopt (M_MMAP_THRESHOLD, 1024 * 1024);
-  mallopt (M_TRIM_THRESHOLD, 8 * 1024 * 1024);
-#endif
-}
-
 int
 main (int argc, char **argv)
 {
-  bound_allocator ();
+  dfs_limit_footprint ();
   g_auto (DfsOptions) options = { 0 };
   g_autoptr (GError) error = NULL;
   gboolean parsed = dfs_options_parse (&options, argc, argv, &error);

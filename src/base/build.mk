@@ -2,6 +2,7 @@ libdifferently_a_SOURCES += \
 	src/base/backoff.c src/base/backoff.h \
 	src/base/task-group.c src/base/task-group.h \
 	src/base/error.c src/base/error.h \
+	src/base/footprint.c src/base/footprint.h \
 	src/base/json.c src/base/json.h \
 	src/base/report.c src/base/report.h \
 	src/base/stats.h \

@@ -1,9 +1,54 @@
 #include "base/json.h"
 
+/* What json-c allocates for each, apart from the text. */
+enum
+{
+  CONTAINER_BYTES = 900,
+  VALUE_BYTES = 150,
+  MAX_PARSED_BYTES = 128 << 20,
+};
+
+typedef struct
+{
+  guint64 containers;
+  guint64 commas;
+} Census;
+
+static Census
+take_census (const char *text, gsize length)
+{
+  Census census = { 0 };
+  char quote = '\0';
+  for (gsize i = 0; i < length; i++)
+    if (quote != '\0' && text[i] == '\\')
+      i++;
+    else if (quote != '\0' && text[i] == quote)
+      quote = '\0';
+    /* Even when strict, json-c takes a key in single quotes. */
+    else if (quote == '\0' && (text[i] == '"' || text[i] == '\''))
+      quote = text[i];
+    else if (quote == '\0')
+      {
+        census.containers += text[i] == '{' || text[i] == '[';
+        census.commas += text[i] == ',';
+      }
+  return census;
+}
+
+gsize
+dfs_json_count_values (const char *text, gsize length)
+{
+  Census census = take_census (text, length);
+  return census.containers + census.commas;
+}
+
 json_object *
 dfs_json_parse (const char *text, gsize length)
 {
   if (length == 0 || length >= G_MAXINT)
+    return NULL;
+  Census census = take_census (text, length);
+  if (census.containers * CONTAINER_BYTES + census.commas * VALUE_BYTES > MAX_PARSED_BYTES)
     return NULL;
   json_tokener *tokener = json_tokener_new ();
   json_tokener_set_flags (tokener, JSON_TOKENER_STRICT);

@@ -6,7 +6,12 @@
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC (json_object, json_object_put)
 
-/* Returns: (transfer full) (nullable): the object or array that @text holds, and nothing else */
+/* Parsed, a value takes up to a kilobyte, however short its text. So count before parsing.
+ * Returns about how many values @text has, which need not be valid. */
+gsize dfs_json_count_values (const char *text, gsize length);
+
+/* Returns: (transfer full) (nullable): the object or array that @text holds, and nothing else;
+ *   %NULL also if its values would take more than about 128 MiB */
 json_object *dfs_json_parse (const char *text, gsize length);
 json_object *dfs_json_parse_bytes (GBytes *bytes);
 

@@ -1,4 +1,5 @@
 /* The companion command: finds the subcommand and runs it. */
+#include "base/footprint.h"
 #include "cli/command.h"
 #include "cli/interrupt.h"
 
@@ -127,6 +128,7 @@ fill_standard_streams (void)
 int
 main (G_GNUC_UNUSED int argc, char **argv)
 {
+  dfs_limit_footprint ();
   fill_standard_streams ();
   setlocale (LC_CTYPE, "");
   g_log_set_handler (G_LOG_DOMAIN, G_LOG_LEVEL_MASK, log_line, NULL);

@@ -9,6 +9,7 @@ differentlyfs_SOURCES = \
 	src/fs/ctl/line.c src/fs/ctl/line.h \
 	src/fs/ctl/ctl.c src/fs/ctl/ctl.h \
 	src/fs/ctl/outbox.c src/fs/ctl/outbox.h \
+	src/fs/ctl/reply.c src/fs/ctl/reply.h \
 	src/fs/daemon/lock.c src/fs/daemon/lock.h \
 	src/fs/daemon/options.c src/fs/daemon/options.h \
 	src/fs/daemon/process.c src/fs/daemon/process.h \

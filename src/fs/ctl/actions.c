@@ -20,33 +20,6 @@ dfs_result_set_error (json_object *result, const GError *error)
   dfs_json_set_string (result, "message", interrupted ? "A signal ended the command." : message);
 }
 
-/* Unlike GLib, JSON takes NUL for a character like any other. */
-static gboolean
-is_utf8 (const char *bytes, gsize size)
-{
-  const char *end = bytes + size;
-  while (!g_utf8_validate_len (bytes, (gsize) (end - bytes), &bytes))
-    if (*bytes++ != '\0')
-      return FALSE;
-  return TRUE;
-}
-
-void
-dfs_result_set_output (json_object *result, DfsStream stream, const char *bytes, gsize size)
-{
-  const char *key = stream == DFS_STDOUT ? "stdout" : "stderr";
-  if (size == 0)
-    bytes = "";
-  if (is_utf8 (bytes, size))
-    {
-      json_object_object_add (result, key, json_object_new_string_len (bytes, (int) size));
-      return;
-    }
-  g_autofree char *encoded_key = g_strconcat (key, "_base64", NULL);
-  g_autofree char *encoded = g_base64_encode ((const guchar *) bytes, size);
-  json_object_object_add (result, encoded_key, json_object_new_string (encoded));
-}
-
 DfsJob *
 dfs_act_new_job (const DfsCtlLine *command, DfsOutputFunc output, gpointer output_data,
                  GError **error)
@@ -80,20 +53,18 @@ dfs_act_run_job (DfsSandbox *sandbox, DfsJob *job, DfsCtlOp op, json_object *res
   return FALSE;
 }
 
-void
-dfs_result_set_job_output (json_object *result, DfsJob *job)
+DfsReply *
+dfs_result_to_reply (json_object *result, DfsJob *job)
 {
   DfsJobResult end;
-  if (!dfs_job_get_result (job, &end))
-    return;
-  for (DfsStream stream = 0; stream < DFS_N_STREAMS; stream++)
-    {
-      g_autoptr (GBytes) output = dfs_job_read_output (job, stream, 0, G_MAXSIZE);
-      gsize size = g_bytes_get_size (output);
-      dfs_result_set_output (result, stream, g_bytes_get_data (output, NULL), size);
-      if (size < end.total[stream])
-        dfs_json_set_bool (result, "truncated", TRUE);
-    }
+  if (job == NULL || !dfs_job_get_result (job, &end))
+    return dfs_reply_new (result, NULL);
+  g_autoptr (GBytes) out = dfs_job_read_output (job, DFS_STDOUT, 0, G_MAXSIZE);
+  g_autoptr (GBytes) err = dfs_job_read_output (job, DFS_STDERR, 0, G_MAXSIZE);
+  if (g_bytes_get_size (out) < end.total[DFS_STDOUT]
+      || g_bytes_get_size (err) < end.total[DFS_STDERR])
+    dfs_json_set_bool (result, "truncated", TRUE);
+  return dfs_reply_new (result, (GBytes *[]){ [DFS_STDOUT] = out, [DFS_STDERR] = err });
 }
 
 static gboolean

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "fs/ctl/line.h"
+#include "fs/ctl/reply.h"
 #include "pool/pool.h"
 
 /* These block, and add their members to @result. */
@@ -19,7 +20,5 @@ gboolean dfs_act_run_job (DfsSandbox *sandbox, DfsJob *job, DfsCtlOp op, json_ob
 /* Returns: (transfer full): {"ok":true} */
 json_object *dfs_result_new (void);
 void dfs_result_set_error (json_object *result, const GError *error);
-/* Sets "stdout" or "stderr", with "_base64" if the bytes are not UTF-8. */
-void dfs_result_set_output (json_object *result, DfsStream stream, const char *bytes, gsize size);
-/* Sets both, if @job has ended. */
-void dfs_result_set_job_output (json_object *result, DfsJob *job);
+/* @job: (nullable): adds its output, if it has ended */
+DfsReply *dfs_result_to_reply (json_object *result, DfsJob *job);

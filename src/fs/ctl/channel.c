@@ -76,11 +76,12 @@ note_failure (DfsChannel *self, const char *name, json_object *result, const GEr
   dfs_result_set_error (result, error);
 }
 
+/* @job: (nullable): whose output goes with it */
 static void
-push_result (DfsChannel *self, json_object *result)
+push_result (DfsChannel *self, json_object *result, DfsJob *job)
 {
   if (self->has_reader)
-    dfs_outbox_push (self->outbox, result);
+    dfs_outbox_push (self->outbox, dfs_result_to_reply (result, job));
 }
 
 void
@@ -89,7 +90,7 @@ dfs_channel_reject (DfsChannel *self, const GError *error)
   g_autoptr (json_object) result = dfs_result_new ();
   note_failure (self, NULL, result, error);
   if (dfs_outbox_check_room (self->outbox, NULL))
-    push_result (self, result);
+    push_result (self, result, NULL);
 }
 
 static void
@@ -115,7 +116,7 @@ run_stream (gpointer data, GCancellable *cancellable G_GNUC_UNUSED)
   /* Whoever has read the result may send the next command at once. */
   DFS_LOCK (&self->lock);
   self->stream = NULL;
-  push_result (self, result);
+  push_result (self, result, NULL);
   dfs_outbox_end (self->outbox);
 }
 
@@ -170,21 +171,9 @@ check_idle (DfsChannel *self, GError **error)
                       "A job is still streaming on this descriptor");
 }
 
+/* @out_job: set if the result is to carry a job's output, also after a failure */
 static gboolean
-run_job (DfsChannel *self, const DfsCtlLine *command, json_object *result,
-         GCancellable *cancellable, GError **error)
-{
-  g_autoptr (DfsJob) job = dfs_act_new_job (command, NULL, NULL, error);
-  if (job == NULL)
-    return FALSE;
-  gboolean ok = dfs_act_run_job (self->sandbox, job, command->op, result, cancellable, error);
-  if (self->has_reader)
-    dfs_result_set_job_output (result, job);
-  return ok;
-}
-
-static gboolean
-dispatch (DfsChannel *self, const DfsCtlLine *command, json_object *result,
+dispatch (DfsChannel *self, const DfsCtlLine *command, json_object *result, DfsJob **out_job,
           GCancellable *cancellable, GError **error)
 {
   if (command->op == DFS_CTL_INPUT)
@@ -198,7 +187,11 @@ dispatch (DfsChannel *self, const DfsCtlLine *command, json_object *result,
   if (command->stream)
     return start_stream (self, command, error);
   if (command->op == DFS_CTL_EXEC || command->op == DFS_CTL_MUST)
-    return run_job (self, command, result, cancellable, error);
+    {
+      *out_job = dfs_act_new_job (command, NULL, NULL, error);
+      return *out_job != NULL
+             && dfs_act_run_job (self->sandbox, *out_job, command->op, result, cancellable, error);
+    }
   if (self->sandbox != NULL)
     return dfs_act_on_sandbox (self->sandbox, command, result, cancellable, error);
   g_autoptr (DfsPool) pool = dfs_pools_lookup (self->fs->pools, self->pool, error);
@@ -217,14 +210,15 @@ dfs_channel_run (DfsChannel *self, const DfsCtlLine *command, GCancellable *canc
     }
 
   g_autoptr (json_object) result = dfs_result_new ();
-  if (dispatch (self, command, result, cancellable, &failure))
+  g_autoptr (DfsJob) job = NULL;
+  if (dispatch (self, command, result, &job, cancellable, &failure))
     {
       if (command->op != DFS_CTL_INPUT && !command->stream)
-        push_result (self, result);
+        push_result (self, result, job);
       return TRUE;
     }
   note_failure (self, command->name, result, failure);
-  push_result (self, result);
+  push_result (self, result, job);
   if (command->json && self->has_reader && command->op != DFS_CTL_MUST
       && !dfs_error_is_cancelled (failure))
     return TRUE;

@@ -11,7 +11,8 @@
 
 enum
 {
-  MAX_SECONDS = G_MAXINT32
+  MAX_SECONDS = G_MAXINT32,
+  MAX_ITEMS = 50000, /* words or JSON values, each of which takes far more memory than text */
 };
 
 typedef enum
@@ -274,8 +275,18 @@ fill (DfsCtlLine *self, const Verb *verb, json_object *arguments, GError **error
 }
 
 static gboolean
+check_item_count (gsize count, const char *items, GError **error)
+{
+  return count <= MAX_ITEMS
+         || dfs_fail (error, DFS_ERROR_INVALID_REQUEST, SEE_USAGE, "The line has more than %d %s",
+                      MAX_ITEMS, items);
+}
+
+static gboolean
 parse_json (DfsCtlLine *self, DfsCtlScope scope, const char *line, GError **error)
 {
+  if (!check_item_count (dfs_json_count_values (line, strlen (line)), "JSON values", error))
+    return FALSE;
   g_autoptr (json_object) object = dfs_json_parse (line, strlen (line));
   if (object == NULL)
     return dfs_fail (error, DFS_ERROR_INVALID_REQUEST, "Write one JSON object on one line",
@@ -326,9 +337,32 @@ add_word (json_object *arguments, const Verb *verb, char *word, GError **error)
   return TRUE;
 }
 
+/* As g_shell_parse_argv() would split @text, but for comments, which count too. */
+static gsize
+count_words (const char *text)
+{
+  gsize count = 0;
+  gboolean in_word = FALSE;
+  for (char quote = '\0'; *text != '\0'; text++)
+    {
+      gboolean separates = quote == '\0' && strchr (BLANKS, *text) != NULL;
+      count += !in_word && !separates;
+      in_word = !separates;
+      if (*text == '\\' && quote != '\'' && text[1] != '\0')
+        text++;
+      else if (*text == quote)
+        quote = '\0';
+      else if (quote == '\0' && (*text == '"' || *text == '\''))
+        quote = *text;
+    }
+  return count;
+}
+
 static gboolean
 add_words (json_object *arguments, const Verb *verb, const char *text, GError **error)
 {
+  if (!check_item_count (count_words (text), "words", error))
+    return FALSE;
   g_auto (GStrv) words = NULL;
   g_autoptr (GError) failure = NULL;
   if (!g_shell_parse_argv (text, NULL, &words, &failure))

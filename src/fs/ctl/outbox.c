@@ -3,7 +3,6 @@
 #include <errno.h>
 
 #include "base/wait.h"
-#include "fs/ctl/actions.h"
 
 enum
 {
@@ -18,9 +17,8 @@ struct DfsOutbox
 
   GMutex lock; /* for the rest */
   GCond changed;
-  GQueue lines;    /* of GBytes */
-  gsize head_read; /* of the first line */
-  gsize unread;
+  GQueue lines; /* of DfsReply */
+  gsize unread; /* the sum of their costs */
   guint producers;
   struct fuse_pollhandle *waiter;
 };
@@ -41,7 +39,7 @@ dfs_outbox_free (DfsOutbox *self)
 {
   for (DfsStream stream = 0; stream < DFS_N_STREAMS; stream++)
     g_string_free (self->held[stream], TRUE);
-  g_queue_clear_full (&self->lines, (GDestroyNotify) g_bytes_unref);
+  g_queue_clear_full (&self->lines, (GDestroyNotify) dfs_reply_free);
   g_clear_pointer (&self->waiter, fuse_pollhandle_destroy);
   g_mutex_clear (&self->lock);
   g_cond_clear (&self->changed);
@@ -78,13 +76,11 @@ dfs_outbox_end (DfsOutbox *self)
 }
 
 void
-dfs_outbox_push (DfsOutbox *self, json_object *line)
+dfs_outbox_push (DfsOutbox *self, DfsReply *line)
 {
-  char *text = g_strconcat (dfs_json_text (line), "\n", NULL);
-  gsize size = strlen (text);
   DFS_LOCK (&self->lock);
-  g_queue_push_tail (&self->lines, g_bytes_new_take (text, size));
-  self->unread += size;
+  g_queue_push_tail (&self->lines, line);
+  self->unread += dfs_reply_get_cost (line);
   wake_readers (self);
 }
 
@@ -131,10 +127,12 @@ dfs_outbox_push_output (DfsOutbox *self, DfsStream stream, const void *bytes, gs
   gsize ready = bytes != NULL ? whole_characters (held) : held->len;
   if (ready == 0)
     return;
-  g_autoptr (json_object) line = json_object_new_object ();
-  dfs_result_set_output (line, stream, held->str, ready);
+  g_autoptr (GBytes) part = g_bytes_new (held->str, ready);
   g_string_erase (held, 0, (gssize) ready);
-  dfs_outbox_push (self, line);
+  GBytes *output[DFS_N_STREAMS] = { NULL };
+  output[stream] = part;
+  g_autoptr (json_object) nothing_else = json_object_new_object ();
+  dfs_outbox_push (self, dfs_reply_new (nothing_else, output));
 }
 
 GBytes *
@@ -148,17 +146,14 @@ dfs_outbox_read (DfsOutbox *self, gsize size, GCancellable *cancellable, GError 
   if (self->unread == 0)
     return g_bytes_new (NULL, 0);
 
-  GBytes *line = g_queue_peek_head (&self->lines);
-  size = MIN (size, g_bytes_get_size (line) - self->head_read);
-  GBytes *part = g_bytes_new_from_bytes (line, self->head_read, size);
-  self->head_read += size;
-  self->unread -= size;
-  if (self->head_read == g_bytes_get_size (line))
+  DfsReply *line = g_queue_peek_head (&self->lines);
+  GBytes *part = dfs_reply_read (line, size);
+  if (dfs_reply_is_read (line))
     {
-      g_bytes_unref (g_queue_pop_head (&self->lines));
-      self->head_read = 0;
+      self->unread -= dfs_reply_get_cost (line);
+      dfs_reply_free (g_queue_pop_head (&self->lines));
+      g_cond_broadcast (&self->changed);
     }
-  g_cond_broadcast (&self->changed);
   return part;
 }
 

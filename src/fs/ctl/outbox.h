@@ -3,6 +3,8 @@
 
 #include "fs/request.h"
 
+#include "fs/ctl/reply.h"
+
 typedef struct DfsOutbox DfsOutbox;
 
 DfsOutbox *dfs_outbox_new (void);
@@ -12,7 +14,8 @@ void dfs_outbox_free (DfsOutbox *self);
 void dfs_outbox_begin (DfsOutbox *self);
 void dfs_outbox_end (DfsOutbox *self);
 
-void dfs_outbox_push (DfsOutbox *self, json_object *line);
+/* Takes @line. */
+void dfs_outbox_push (DfsOutbox *self, DfsReply *line);
 /* Fails while so much is unread that no further command should run. */
 gboolean dfs_outbox_check_room (DfsOutbox *self, GError **error);
 /* Pushes a job's output, and first waits while the reader is far behind. One thread at a time.

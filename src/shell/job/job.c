@@ -58,6 +58,12 @@ dfs_job_new (const DfsJobSpec *spec, GError **error)
                 "The timeout is out of range");
       return NULL;
     }
+  if (spec->cwd != NULL && strlen (spec->cwd) >= PATH_MAX)
+    {
+      dfs_fail (error, DFS_ERROR_INVALID_REQUEST, "Give a shorter path",
+                "The working directory has more than %d bytes", PATH_MAX - 1);
+      return NULL;
+    }
 
   DfsJob *self = g_atomic_rc_box_new0 (DfsJob);
   self->id = dfs_random_id (DFS_JOB_ID_DIGITS);
@@ -232,7 +238,12 @@ dfs_job_read_output (DfsJob *self, DfsStream stream, gsize offset, gsize size)
   GByteArray *kept = self->kept[stream];
   if (offset >= kept->len)
     return g_bytes_new_static ("", 0);
-  return g_bytes_new (kept->data + offset, MIN (size, kept->len - offset));
+  size = MIN (size, kept->len - offset);
+  if (!self->ended)
+    return g_bytes_new (kept->data + offset, size);
+  /* It grows no more, so it can be shared. */
+  return g_bytes_new_with_free_func (kept->data + offset, size, (GDestroyNotify) g_byte_array_unref,
+                                     g_byte_array_ref (kept));
 }
 
 gint64

@@ -42,7 +42,8 @@ typedef struct
 
 typedef struct DfsJob DfsJob;
 
-/* Copies @spec and sends nothing; see dfs_sandbox_run(). Fails for a bad variable or timeout. */
+/* Copies @spec and sends nothing; see dfs_sandbox_run(). Fails for a bad variable, timeout or cwd.
+ */
 DfsJob *dfs_job_new (const DfsJobSpec *spec, GError **error);
 DfsJob *dfs_job_ref (DfsJob *self);
 void dfs_job_unref (DfsJob *self);

@@ -127,8 +127,8 @@ static gboolean
 append_code (Run *run, GString *body, const char *name, const char *code, gsize room,
              GError **error)
 {
-  g_autofree char *quoted = g_shell_quote (code);
-  if (strlen (quoted) <= MIN (room / 4, MAX_INLINE_BYTES))
+  g_autofree char *quoted = strlen (code) <= MAX_INLINE_BYTES ? g_shell_quote (code) : NULL;
+  if (quoted != NULL && strlen (quoted) <= MIN (room / 4, MAX_INLINE_BYTES))
     {
       g_string_append_printf (body, "dfs_%s=%s\n", name, quoted);
       return TRUE;
@@ -136,7 +136,7 @@ append_code (Run *run, GString *body, const char *name, const char *code, gsize 
   /* The spool's path may hold any character, so the text names it by a variable. */
   g_string_append_printf (body, "export dfs_spool=\"$1\"; dfs_%s='. \"$dfs_spool/%s\"'\n", name,
                           name);
-  g_autoptr (GBytes) data = g_bytes_new (code, strlen (code));
+  g_autoptr (GBytes) data = g_bytes_new_static (code, strlen (code));
   return append_file (run, body, name, data, body->len + room / 4, error);
 }
 
@@ -155,7 +155,7 @@ append_settings (Run *run, GString *body)
   g_autofree char *command = g_base64_encode ((guchar *) info->command, strlen (info->command));
   dfs_job_info_free (info);
   char timeout[G_ASCII_DTOSTR_BUF_SIZE];
-  /* A spool a little longer than what is kept tells that there was more. */
+  /* One block more than is kept, so that the spool's size shows whether output was dropped. */
   guint64 blocks = MAX (wanted_bytes (run), DFS_JOB_KEPT_BYTES) / BLOCK_BYTES + 1;
   g_string_append_printf (body,
                           "dfs_meta='%d %" G_GINT64_FORMAT
@@ -306,7 +306,7 @@ take_news (Run *run, const DfsNews *news)
 static gboolean
 start (Run *run, GError **error)
 {
-  gint64 deadline = 0; /* for another request of ours that holds the claim */
+  gint64 deadline = 0; /* for an earlier try of this request, which claimed the job, to start it */
   for (int attempt = 1;; attempt++)
     {
       g_clear_pointer (&run->probe, dfs_probe_unref);
@@ -316,7 +316,8 @@ start (Run *run, GError **error)
       if (run->name == NULL)
         run->name = dfs_runner_spool_name (run->runner, run->job->id);
 
-      /* A disk may be too full for a session, and then there is no epoch to check. */
+      /* The last attempts skip the check that the session is still there, since a full disk may
+       * have had no room to make one. */
       g_autoptr (GBytes) reply = send_start (run, attempt < DFS_JOB_MAX_ATTEMPTS - 1, error);
       DfsNews news;
       if (reply == NULL || !dfs_news_parse (reply, &news, error))
@@ -423,7 +424,7 @@ note_lost_output (Run *run)
   run->result.total[DFS_STDERR] += strlen (notice);
 }
 
-/* The spool had to stay until its last reply had arrived. */
+/* Only now, since a poll whose reply is lost must find the spool again. */
 static void
 remove_spool (Run *run)
 {

@@ -1,6 +1,7 @@
 /* The runner, and all that it asks of a sandbox besides running a job. */
 #include <errno.h>
 
+#include "shell/job/list.h"
 #include "shell/job/private.h"
 #include "shell/upload.h"
 
@@ -170,17 +171,10 @@ dfs_runner_abort (DfsRunner *self, DfsJob *job, GCancellable *cancellable, GErro
   return word != NULL;
 }
 
-static gboolean
-is_job_id (const char *text)
-{
-  return strlen (text) == DFS_JOB_ID_DIGITS
-         && strspn (text, "0123456789abcdef") == DFS_JOB_ID_DIGITS;
-}
-
 gboolean
 dfs_runner_kill (DfsRunner *self, const char *id, GCancellable *cancellable, GError **error)
 {
-  g_autofree char *word = is_job_id (id)
+  g_autofree char *word = dfs_job_id_is_valid (id)
                               ? control_spool (self, id, "dfs_job_kill $1", cancellable, error)
                               : g_strdup ("gone");
   if (word == NULL)
@@ -191,39 +185,9 @@ dfs_runner_kill (DfsRunner *self, const char *id, GCancellable *cancellable, GEr
   return g_str_equal (word, "ok") || dfs_runner_fail (word, error);
 }
 
-/* "ID VERSION STARTED COMMAND". On a full disk, or in a newer format, only the id is known. */
-static DfsJobInfo *
-parse_job_line (const char *line)
-{
-  g_auto (GStrv) words = g_strsplit (line, " ", 4);
-  if (words[0] == NULL || !is_job_id (words[0]))
-    return NULL;
-  DfsJobInfo *info = g_new0 (DfsJobInfo, 1);
-  info->id = g_strdup (words[0]);
-  if (g_strv_length (words) == 4 && g_ascii_strtoll (words[1], NULL, 10) == DFS_JOB_META_VERSION)
-    {
-      gsize size;
-      g_autofree char *command = (char *) g_base64_decode (words[3], &size);
-      info->command = g_strndup (command, size);
-      if (!g_ascii_string_to_signed (words[2], 10, 0, G_MAXUINT32, &info->started, NULL))
-        info->started = 0;
-    }
-  return info;
-}
-
 GPtrArray *
 dfs_runner_list (DfsRunner *self, GCancellable *cancellable, GError **error)
 {
   g_autofree char *text = control_spool (self, "", "dfs_job_list $1", cancellable, error);
-  if (text == NULL)
-    return NULL;
-  GPtrArray *jobs = g_ptr_array_new_with_free_func ((GDestroyNotify) dfs_job_info_free);
-  g_auto (GStrv) lines = g_strsplit (text, "\n", -1);
-  for (char **line = lines; *line != NULL; line++)
-    {
-      DfsJobInfo *info = parse_job_line (*line);
-      if (info != NULL)
-        g_ptr_array_add (jobs, info);
-    }
-  return jobs;
+  return text != NULL ? dfs_job_list_parse (text) : NULL;
 }

@@ -1,0 +1,28 @@
+#include "base/footprint.h"
+
+#include <malloc.h>
+#include <pthread.h>
+
+enum
+{
+  MIB = 1 << 20
+};
+
+void
+dfs_limit_footprint (void)
+{
+  /* By default, each thread's arena holds on to the megabytes that a transfer has passed through.
+   */
+#ifdef M_ARENA_MAX
+  mallopt (M_ARENA_MAX, 2);
+  mallopt (M_MMAP_THRESHOLD, MIB);
+  mallopt (M_TRIM_THRESHOLD, 8 * MIB);
+#endif
+
+  /* The default of 8 MiB would let a few dozen threads use up a cap on address space. */
+  pthread_attr_t attr;
+  pthread_attr_init (&attr);
+  pthread_attr_setstacksize (&attr, MIB);
+  pthread_setattr_default_np (&attr);
+  pthread_attr_destroy (&attr);
+}

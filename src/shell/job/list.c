@@ -1,0 +1,46 @@
+#include "shell/job/list.h"
+
+#include "shell/job/private.h"
+
+gboolean
+dfs_job_id_is_valid (const char *text)
+{
+  return strlen (text) == DFS_JOB_ID_DIGITS
+         && strspn (text, "0123456789abcdef") == DFS_JOB_ID_DIGITS;
+}
+
+/* "ID VERSION STARTED COMMAND". On a full disk, or in a newer format, only the id is known. */
+static DfsJobInfo *
+parse_job_line (const char *line)
+{
+  g_auto (GStrv) words = g_strsplit (line, " ", 4);
+  if (words[0] == NULL || !dfs_job_id_is_valid (words[0]))
+    return NULL;
+  DfsJobInfo *info = g_new0 (DfsJobInfo, 1);
+  info->id = g_strdup (words[0]);
+  if (g_strv_length (words) == 4 && g_ascii_strtoll (words[1], NULL, 10) == DFS_JOB_META_VERSION)
+    {
+      gsize size;
+      g_autofree char *command = (char *) g_base64_decode (words[3], &size);
+      info->command = g_strndup (command, size);
+      if (!g_ascii_string_to_signed (words[2], 10, 0, G_MAXUINT32, &info->started, NULL))
+        info->started = 0;
+    }
+  return info;
+}
+
+GPtrArray *
+dfs_job_list_parse (const char *text)
+{
+  GPtrArray *jobs = g_ptr_array_new_with_free_func ((GDestroyNotify) dfs_job_info_free);
+  while (*text != '\0')
+    {
+      g_autofree char *line = g_strndup (text, strcspn (text, "\n"));
+      text += strlen (line);
+      text += strspn (text, "\n");
+      DfsJobInfo *info = parse_job_line (line);
+      if (info != NULL)
+        g_ptr_array_add (jobs, info);
+    }
+  return jobs;
+}
