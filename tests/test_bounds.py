@@ -5,13 +5,16 @@ import concurrent.futures
 import errno
 import json
 import os
+import re
 import resource
+from pathlib import Path
 
 import pytest
 
 from emulators.wire import Response
 from harness import fails_with, wait_for
-from harness.mount import MountFailed
+from harness.mount import MountFailed, program
+from mcp_clients import WireClient, outcome
 
 # The sanitizers reserve terabytes of address space.
 pytestmark = [pytest.mark.backends("local"), pytest.mark.unsanitized]
@@ -155,3 +158,47 @@ def test_the_longest_configuration(make_mount):
         start(fill("", "#\n", size=MIB + 2))
     with pytest.raises(MountFailed, match="another thread"):
         start("".join(f"[pool p{n}]\nadapter=local\n" for n in range(30_000)))
+
+
+@pytest.fixture
+def agent(make_mount, backend):
+    user = make_mount(backend, start=False)
+    with WireClient([*CAPPED, program("differently"), "mcp", "--pool", "local", "--timeout", "120"],
+                    user.env) as agent:
+        yield agent
+
+
+def peak_mib(agent):
+    status = Path(f"/proc/{agent.process.pid}/status").read_text()
+    return int(re.search(r"VmHWM:\s*(\d+)", status)[1]) / 1024
+
+
+def test_the_longest_mcp_messages(agent):
+    agent.send(fill("[", "{},", "0]", 64 * MIB).encode())
+    assert "10000 JSON values" in agent.receive()["error"]["message"]
+    agent.send(b"[" + b"0," * 9999 + b"0]")
+    assert len(agent.receive()) == 10000
+    size = 64 * MIB - 200
+    assert agent.call("WriteFile", path="f", content="x" * size)["status"] == "ok"
+    assert agent.must("wc -c <f") == f"{size}\n"
+    assert peak_mib(agent) < 320
+
+
+def test_the_most_mcp_calls_of_the_longest_messages(agent):
+    for _ in range(3):
+        last = agent.start("Execute", command="sleep 100", unused="x" * (60 * MIB))
+    reply = agent.receive()
+    assert reply["id"] == last and "Too many calls" in outcome(reply["result"])["error"]
+    for _ in range(255):
+        last = agent.start("Execute", command="sleep 100")
+    reply = agent.receive()
+    assert reply["id"] == last and "Too many calls" in outcome(reply["result"])["error"]
+
+
+def test_many_mcp_reads_of_the_largest_file(agent):
+    agent.must("yes $(printf %0999d 0) | head -c 32M >f; cp f g; echo >>g")
+    assert "error" in agent.call("ReadFile", path="g")
+    for _ in range(18):
+        agent.start("ReadFile", path="f")
+    assert [outcome(agent.receive()["result"])["status"] for _ in range(18)] == ["ok"] * 18
+    assert peak_mib(agent) < 512

@@ -50,8 +50,7 @@ reply_error (DfsRequest *request, const GError *error)
   fuse_reply_err (request->req, number == ENOSYS ? ENOTSUP : number);
 }
 
-/* The kernel interrupts a request only once, so a Ctrl-C after a stray signal must be polled for.
- */
+/* The kernel interrupts a request only once, so we poll for a Ctrl-C after a stray signal. */
 static void
 watch_signals (gpointer data, GCancellable *cancellable G_GNUC_UNUSED)
 {

@@ -16,7 +16,7 @@ enum
   MAX_ATTEMPTS = 5,
   MIN_TEXT_ROOM = 8192,
   REPLY_MARGIN = 2048,   /* for the header, and a start-up file's noise */
-  COMMAND_MARGIN = 2048, /* for the variables and the garbage */
+  COMMAND_MARGIN = 2048, /* for what append_prelude() adds */
   GARBAGE_BYTES = 1024,
   LONG_FROM_BYTES = 128 * 1024,
   DOWNLOAD_FROM_BYTES = 512 * 1024,
@@ -140,7 +140,8 @@ dfs_remote_remove_later (DfsRemote *self, const char *prefix)
   g_queue_push_tail (&self->garbage, g_strdup (prefix));
 }
 
-/* Variables, and removals that ride along. If those get lost, a later probe catches up. */
+/* Sets the variables, and removes spent scratch files. If the request is lost, a probe removes
+ * them a day later. */
 static void
 append_prelude (const Attempt *attempt, GString *command)
 {

@@ -13,7 +13,9 @@
 enum
 {
   MAX_LINE_BYTES = 64 << 20,
+  MAX_VALUES = 10000, /* in one line; each takes far more memory parsed than as text */
   MAX_CALLS = 256,
+  MAX_RUNNING_BYTES = 2 * MAX_LINE_BYTES, /* of the lines whose calls run */
   TICK_MILLISECONDS = 1000,
 };
 
@@ -27,6 +29,7 @@ struct DfsMcpServer
   GMutex lock;
   GCond ended;
   GPtrArray *calls; /* those that run; guarded by lock */
+  gsize line_bytes; /* of every Exchange; guarded by lock */
 };
 
 /* One line and its replies, which go out together when the last reference is dropped. */
@@ -34,6 +37,7 @@ typedef struct
 {
   DfsMcpServer *server;
   DfsMcpLine *line;
+  gsize line_bytes;
   json_object *replies; /* guarded by the server's lock */
 } Exchange;
 
@@ -74,6 +78,10 @@ static void
 exchange_finish (gpointer data)
 {
   Exchange *self = data;
+  /* Before the reply, after which the client may send as much again. */
+  g_mutex_lock (&self->server->lock);
+  self->server->line_bytes -= self->line_bytes;
+  g_mutex_unlock (&self->server->lock);
   if (dfs_json_length (self->replies) > 0)
     send_message (self->server,
                   self->line->batch ? self->replies : json_object_array_get_idx (self->replies, 0));
@@ -136,6 +144,13 @@ count_calls (DfsMcpServer *self)
   return self->calls->len;
 }
 
+static gboolean
+is_full (DfsMcpServer *self)
+{
+  DFS_LOCK (&self->lock);
+  return self->calls->len >= MAX_CALLS || self->line_bytes > MAX_RUNNING_BYTES;
+}
+
 /* Returns: (transfer full) (nullable): the reply, if the call is refused */
 static json_object *
 start_call (Exchange *exchange, const DfsMcpMessage *request)
@@ -148,7 +163,7 @@ start_call (Exchange *exchange, const DfsMcpMessage *request)
   if (exchange->line->lone_surrogate)
     return tool_reply_take (request, dfs_tools_refuse (name, "An argument holds a lone surrogate, "
                                                              "which UTF-8 cannot express."));
-  if (count_calls (self) >= MAX_CALLS)
+  if (is_full (self))
     return tool_reply_take (request, dfs_tools_refuse (name, "Too many calls are running; wait "
                                                              "for some to end."));
 
@@ -279,17 +294,21 @@ handle_message (Exchange *exchange, DfsMcpMessage *message)
 static void
 handle_line (DfsMcpServer *self, const GString *text)
 {
-  if (text->len > MAX_LINE_BYTES)
+  if (text->len > MAX_LINE_BYTES || dfs_json_count_values (text->str, text->len) > MAX_VALUES)
     {
       g_autoptr (json_object) reply =
-          dfs_mcp_error (NULL, DFS_MCP_INVALID_REQUEST, "A message may have at most 64 MiB");
+          dfs_mcp_error (NULL, DFS_MCP_INVALID_REQUEST,
+                         "A message may have at most 64 MiB, and 10000 JSON values");
       send_message (self, reply);
       return;
     }
 
   Exchange *exchange = g_atomic_rc_box_new (Exchange);
-  *exchange =
-      (Exchange){ self, dfs_mcp_line_parse (text->str, text->len), json_object_new_array () };
+  *exchange = (Exchange){ self, dfs_mcp_line_parse (text->str, text->len), text->len,
+                          json_object_new_array () };
+  g_mutex_lock (&self->lock);
+  self->line_bytes += text->len;
+  g_mutex_unlock (&self->lock);
   GArray *messages = exchange->line->messages;
   for (guint i = 0; i < messages->len; i++)
     {

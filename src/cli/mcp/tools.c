@@ -13,6 +13,7 @@ enum
   EXIT_UNKNOWN = -1,
   EDIT_ATTEMPTS = 10,
   MAX_PATH_BYTES = 4095,
+  MAX_HELD_FILES = 8, /* in memory, whole, at one time */
 };
 
 struct DfsTools
@@ -25,6 +26,7 @@ struct DfsTools
   GMutex lock;
   GCond released;
   GHashTable *editing; /* paths; guarded by lock */
+  guint held_files;    /* guarded by lock */
 };
 
 typedef struct
@@ -261,6 +263,7 @@ typedef struct
   const Field *results;
   /* May fail with no error, if the result says why. */
   gboolean (*call) (Call *call, GError **error);
+  guint held_files; /* how many texts of a file in the sandbox it has in memory */
 } Tool;
 
 static const Field status_fields[] = {
@@ -286,6 +289,7 @@ static const Tool tools[] = {
           { 0 },
       },
       execute,
+      0,
   },
   {
       "ReadFile",
@@ -303,6 +307,7 @@ static const Tool tools[] = {
           { 0 },
       },
       read_file,
+      1,
   },
   {
       "EditFile",
@@ -316,6 +321,7 @@ static const Tool tools[] = {
       },
       message_fields,
       edit_file,
+      2,
   },
   {
       "WriteFile",
@@ -323,6 +329,7 @@ static const Tool tools[] = {
       (const Field[]){ PATH_FIELD, { "content", "string", "The whole new text", TRUE }, { 0 } },
       message_fields,
       write_file,
+      0,
   },
 };
 
@@ -411,12 +418,36 @@ dfs_tools_refuse (const char *name, const char *reason)
   return result;
 }
 
+static gboolean
+hold_files (DfsTools *self, guint count, GCancellable *cancellable, GError **error)
+{
+  DFS_LOCK (&self->lock);
+  while (self->held_files + count > MAX_HELD_FILES)
+    if (!dfs_cond_wait (&self->released, &self->lock, DFS_FOREVER, cancellable, error))
+      return FALSE;
+  self->held_files += count;
+  return TRUE;
+}
+
+static gboolean
+call_in_turn (Call *call, const Tool *tool, GError **error)
+{
+  DfsTools *self = call->tools;
+  if (!hold_files (self, tool->held_files, call->cancellable, error))
+    return FALSE;
+  gboolean ok = tool->call (call, error);
+  DFS_LOCK (&self->lock);
+  self->held_files -= tool->held_files;
+  g_cond_broadcast (&self->released);
+  return ok;
+}
+
 json_object *
 dfs_tools_call (DfsTools *self, const char *name, json_object *arguments, GCancellable *cancellable)
 {
   Call call = { self, arguments, dfs_tools_refuse (name, NULL), cancellable };
   g_autoptr (GError) error = NULL;
-  if (find_tool (name)->call (&call, &error))
+  if (call_in_turn (&call, find_tool (name), &error))
     dfs_json_set_string (call.result, "status", "ok");
   else if (error != NULL)
     {

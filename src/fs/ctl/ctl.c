@@ -11,7 +11,7 @@
 
 enum
 {
-  /* No buffered writer cuts its output finer, so a shorter write is the end of what it has. */
+  /* Buffers are at least this large, so a shorter write ends a line even with no newline. */
   SHORT_WRITE_BYTES = 1024
 };
 

@@ -212,7 +212,7 @@ resolve_mountpoint (DfsOptions *self, const char *path, GError **error)
   return TRUE;
 }
 
-/* The daemon would wait for itself. */
+/* To reach a path inside its own mount, the daemon would wait for itself. */
 static gboolean
 check_outside_mount (const DfsOptions *self, const char *key, const char *path, GError **error)
 {

@@ -172,17 +172,26 @@ dfs_job_wait_for_input (DfsJob *self)
   return !self->closed;
 }
 
+static GBytes *
+join_input (DfsJob *self)
+{
+  if (self->input.length == 1)
+    return g_bytes_ref (g_queue_peek_head (&self->input));
+  GByteArray *all = g_byte_array_sized_new (self->input_bytes);
+  for (GList *link = self->input.head; link != NULL; link = link->next)
+    g_byte_array_append (all, g_bytes_get_data (link->data, NULL), g_bytes_get_size (link->data));
+  return g_byte_array_free_to_bytes (all);
+}
+
 GBytes *
 dfs_job_take_input (DfsJob *self, gboolean *out_last)
 {
   DFS_LOCK (&self->lock);
-  GByteArray *all = g_byte_array_sized_new (self->input_bytes);
-  for (GList *link = self->input.head; link != NULL; link = link->next)
-    g_byte_array_append (all, g_bytes_get_data (link->data, NULL), g_bytes_get_size (link->data));
+  GBytes *all = join_input (self);
   drop_input (self);
   g_cond_broadcast (&self->changed);
   *out_last = !self->input_open;
-  return g_byte_array_free_to_bytes (all);
+  return all;
 }
 
 void

@@ -47,7 +47,7 @@ struct DfsRunner
   DfsProvider *provider;
 
   GMutex lock;       /* for all that follows */
-  GString *garbage;  /* shell text that removes spent spools, to ride on a later request */
+  GString *garbage;  /* shell text that removes spent spools, sent with a later request */
   gint64 next_sweep; /* for spools that no mount came back for */
 };
 

@@ -20,7 +20,7 @@ dfs_job_fact() {
   return 1
 }
 
-# The number alone could be another process's by now.
+# The recorded pid may have been reused, so that it exists does not prove that the job runs.
 dfs_job_alive() {
   dfs_job_fact pid && kill -0 "$dfs_fact" || return
   [ ! -d /proc/self ] || grep -q "${dfs_dir##*.}" "/proc/$dfs_fact/cmdline"

@@ -78,7 +78,7 @@ dfs_job_start() {
   2) dfs_job_poll "$@"; return ;;
   esac
 
-  # A kill that came first has left its mark by now, and one that comes later finds the claim.
+  # Checked after the claim: an earlier kill has made this file, and a later one finds the spool.
   dfs_job_unpack "$dfs_dir"
   case $? in
   0) dfs_line= ;;
