@@ -15,6 +15,7 @@ from emulators.wire import Response
 from harness import fails_with, wait_for
 from harness.mount import MountFailed, program
 from mcp_clients import WireClient, outcome
+from test_hostile import forge_listings
 
 # The sanitizers reserve terabytes of address space.
 pytestmark = [pytest.mark.backends("local"), pytest.mark.unsanitized]
@@ -111,6 +112,17 @@ def test_a_provider_reply_of_nothing_but_objects(pool, emulator):
     emulator.faults.add(lambda request: Response(body=body), nth=1)
     pool.ask("refresh")
     assert pool.mount.memory_mib("VmHWM") < 128
+
+
+@pytest.mark.backends("gcp")
+@pytest.mark.no_quota
+@pytest.mark.options("cache_timeout=600")
+def test_the_largest_directory(sandbox):
+    os.listdir(sandbox.files)
+    forge_listings(sandbox, "seq -f 'E f 644 1 1 7 1 0 0 1 1 ./%0100.0f@' 500000"
+                            " | awk '{ $6 = NR + 100 } 1' | tr '@\\n' '\\0\\0'")
+    assert len(os.listdir(sandbox.files)) == 500_000
+    assert sandbox.mount.memory_mib("VmHWM") < 600
 
 
 def test_42_sandboxes_in_500_mb(make_mount, backend):

@@ -78,13 +78,13 @@ dfs_job_start() {
   2) dfs_job_poll "$@"; return ;;
   esac
 
-  # Checked after the claim: an earlier kill has made this file, and a later one finds the spool.
   dfs_job_unpack "$dfs_dir"
   case $? in
   0) dfs_line= ;;
   1) dfs_line=full ;;
   *) dfs_line=damaged ;;
   esac
+  # Checked after the claim: an earlier kill has made this file, and a later one finds the spool.
   [ -e "$dfs_session/$1" ] && dfs_line=spent
   if [ -n "$dfs_line" ]; then
     rm -rf "$dfs_dir"
