@@ -53,6 +53,22 @@ install_packages() {
     die "could not install ${missing[*]}"
 }
 
+# Unpacks the packages of scripts/packages/servers into build-servers/. Installing them would start
+# their services.
+unpack_servers() {
+  local packages package
+  command -v apt-get >/dev/null || return 0
+  cmp -s scripts/packages/servers build-servers/list && return
+  mapfile -t packages <scripts/packages/servers
+  say "Unpacking ${packages[*]}"
+  rm -rf build-servers && mkdir build-servers || return
+  (cd build-servers && apt-get download -qq "${packages[@]}") || return
+  for package in build-servers/*.deb; do
+    dpkg-deb -x "$package" build-servers || return
+  done
+  cp scripts/packages/servers build-servers/list
+}
+
 # configure_in DIRECTORY [ARGUMENT...]: configures it, unless that is done with these arguments.
 configure_in() {
   local directory=$1

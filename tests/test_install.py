@@ -154,6 +154,7 @@ def test_completion(machine, user):
     for line, words in {
         "differently u": "unmount", "differently --state-dir x admin g": "gcp",
         "differently admin pool add p --ad": "--adapter", "differently check w": "work",
+        "differently check work --l": "--live",
         "differently run --pool ": "local work", "differently mcp --sa": "--sandbox",
         "differentlyfs -o sync,noc": "sync,nocheck", "differentlyfs --v": "--version",
     }.items():

@@ -7,6 +7,8 @@
 #include <stdio.h>
 
 #define PATIENCE DFS_SECONDS (10)
+/* Shorter, so that there is a cause to show by the time we stop waiting. */
+#define RETRY_TIME DFS_SECONDS (7)
 
 /* A configured pool, or an adapter that no pool uses. */
 typedef struct
@@ -56,7 +58,7 @@ check_subject (gpointer data)
 {
   Subject *self = data;
   const DfsPoolOptions options = { .state_dir = dfs_common_options.state_dir,
-                                   .retry_timeout = PATIENCE };
+                                   .retry_timeout = RETRY_TIME };
   g_autoptr (GError) error = NULL;
   g_autoptr (DfsPool) pool = dfs_pool_new (self->config, &options, &error);
   if (pool == NULL)

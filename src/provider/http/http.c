@@ -14,6 +14,7 @@
 #define MAX_HEADER_BYTES ((gsize) 256 * 1024)
 #define BUFFER_BYTES (256L * 1024)
 #define SHORTEST_SILENCE DFS_SECONDS (2)
+#define CHECK_TRUST "Check the URL and the clock, or name the authorities to trust in SSL_CERT_FILE"
 #define LONGEST_SILENCE DFS_SECONDS (30)
 #define MAX_IDLE_LINES 32
 #define SHORTEST_SECRET 8
@@ -382,9 +383,12 @@ explain (const Line *self, CURLcode result, GError **error)
   else if (result == CURLE_ABORTED_BY_CALLBACK)
     dfs_fail (error, code, NULL, "The connection to %s closed before the reply", self->origin);
   else if (result == CURLE_PEER_FAILED_VERIFICATION || result == CURLE_SSL_CACERT_BADFILE)
-    dfs_fail (error, DFS_ERROR_UNAVAILABLE,
-              "Check the URL and the clock, or name the authorities to trust in SSL_CERT_FILE",
-              "Cannot verify the certificate of %s: %s", self->origin, reason);
+    dfs_fail (error, DFS_ERROR_UNAVAILABLE, CHECK_TRUST, "Cannot verify the certificate of %s: %s",
+              self->origin, reason);
+  /* Either a broken connection, or a certificate whose signature is not its authority's. */
+  else if (result == CURLE_SSL_CONNECT_ERROR)
+    dfs_fail (error, code, CHECK_TRUST, "The TLS handshake with %s failed: %s", self->origin,
+              reason);
   else
     dfs_fail (error, code, NULL, "%s %s: %s", transfer->sent ? "No answer from" : "Cannot reach",
               self->origin, reason);
