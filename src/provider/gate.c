@@ -334,7 +334,7 @@ check_alive (Call *call, GError **error)
   if (send_once (call, attempt_ping, silence, &failure))
     return TRUE;
 
-  /* A ping that fails at once costs the next call nothing, but one that meets silence does. */
+  /* After a ping that had to wait out its time, calls fail for a while without sending another. */
   DFS_LOCK (&self->lock);
   if (g_get_monotonic_time () - start >= silence)
     self->next_ping = g_get_monotonic_time () + PING_REST;
