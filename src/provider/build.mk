@@ -1,5 +1,6 @@
 libdifferently_a_SOURCES += \
 	src/provider/adapters.c \
+	src/provider/attempt.c src/provider/attempt.h \
 	src/provider/gate.c src/provider/gate.h \
 	src/provider/lifecycle.c src/provider/lifecycle.h \
 	src/provider/limiter.c src/provider/limiter.h \

@@ -2,11 +2,10 @@
 
 #include "base/backoff.h"
 #include "base/report.h"
+#include "provider/attempt.h"
 #include "provider/slots.h"
 
 #define LEAST_SILENCE DFS_SECONDS (2)
-#define PING_SILENCE DFS_MILLISECONDS (1500)
-#define LAST_REPLY_TIME DFS_MILLISECONDS (500) /* for that of a command that has just ended */
 #define PING_REST DFS_SECONDS (1)
 #define LEAST_START_TIME DFS_SECONDS (10)
 #define FIRST_BACKOFF DFS_MILLISECONDS (100)
@@ -145,126 +144,13 @@ dfs_gate_drain (DfsGate *self, GCancellable *cancellable, GError **error)
   return dfs_slots_drain (self->slots, cancellable, error);
 }
 
-typedef struct Call Call;
-typedef gboolean (*AttemptFunc) (Call *call, const char *id, gint64 silence, GError **error);
-
-struct Call
-{
-  DfsGate *gate;
-  AttemptFunc attempt;
-  DfsDelivery *delivery;
-  GCancellable *cancellable; /* ours: the caller's and dfs_gate_close() both cancel it */
-  gboolean starting;         /* goes although our own create or resume is under way */
-  gint64 budget;             /* what is left of retry_timeout */
-  gint64 grace;              /* what is left of the duration, which is not charged to that */
-  gint64 extension;          /* what is left of the time that slow work may add to the budget */
-
-  const char *text; /* the script or the path */
-  gboolean in_workdir;
-  GBytes *data;
-  gsize max_size;
-  GBytes *reply;
-};
-
-/* One attempt at an exec, while it is silent. */
 typedef struct
 {
-  Call *call;
-  const char *id;
-  gint64 silence;
-  gint64 start;
-  gint64 excused_until;
-  gboolean found_ended;
-} SilentExec;
-
-/* It takes no slot, since slow commands may hold them all. Returns: (transfer full) (nullable) */
-static GBytes *
-send_liveness_script (SilentExec *exec)
-{
-  Call *call = exec->call;
-  DfsGate *self = call->gate;
-  gint64 budget = call->budget + call->grace - (g_get_monotonic_time () - exec->start);
-  DfsExecRequest request = { .script = call->delivery->liveness_script,
-                             .timeout = self->provider->command_seconds,
-                             .silence = MAX (MIN (budget, self->provider->retry_timeout / 3),
-                                             PING_SILENCE) };
-  if (!dfs_limiter_acquire (self->limiter, DFS_PRIORITY_INTERACTIVE, self, call->cancellable, NULL)
-      || !dfs_gate_check_state (self, NULL))
-    return NULL;
-  return self->provider->adapter->exec (self->provider, exec->id, &request, call->cancellable,
-                                        NULL);
-}
-
-/* Most providers send nothing until a command has ended, so only the sandbox can tell slow work
- * from a request that was lost. */
-static gint64
-ask_if_running (gpointer data)
-{
-  SilentExec *exec = data;
-  Call *call = exec->call;
-  if (exec->found_ended || call->extension <= 0)
-    return 0;
-  g_autoptr (GBytes) reply = send_liveness_script (exec);
-  if (reply == NULL)
-    return 0;
-  gsize size;
-  const char *text = g_bytes_get_data (reply, &size);
-  exec->found_ended =
-      size == 0 || memmem (text, size, DFS_STILL_RUNNING, strlen (DFS_STILL_RUNNING)) == NULL;
-  if (exec->found_ended)
-    return LAST_REPLY_TIME;
-
-  gint64 worked = g_get_monotonic_time () - exec->excused_until;
-  exec->excused_until += worked;
-  call->extension -= worked;
-  call->budget += worked;
-  return exec->silence;
-}
-
-static gboolean
-attempt_exec (Call *call, const char *id, gint64 silence, GError **error)
-{
-  DfsProvider *provider = call->gate->provider;
-  DfsExecRequest request = { .script = call->text,
-                             .timeout = provider->command_seconds,
-                             .silence = silence,
-                             .in_workdir = call->in_workdir };
-  gint64 now = g_get_monotonic_time ();
-  SilentExec exec = { call, id, silence, now, now, FALSE };
-  if (call->delivery->liveness_script != NULL && call->delivery->priority != DFS_PRIORITY_PREFETCH)
-    request.liveness = (DfsLiveness){ ask_if_running, &exec };
-  call->reply = provider->adapter->exec (provider, id, &request, call->cancellable, error);
-  return call->reply != NULL;
-}
-
-static gboolean
-attempt_ping (Call *call, const char *id, gint64 silence, GError **error)
-{
-  DfsProvider *provider = call->gate->provider;
-  DfsExecRequest request = { .script = "true",
-                             .timeout = provider->command_seconds,
-                             .silence = silence };
-  g_autoptr (GBytes) reply =
-      provider->adapter->exec (provider, id, &request, call->cancellable, error);
-  return reply != NULL;
-}
-
-static gboolean
-attempt_upload (Call *call, const char *id, gint64 silence, GError **error)
-{
-  DfsProvider *provider = call->gate->provider;
-  return provider->adapter->upload (provider, id, call->text, call->data, silence,
-                                    call->cancellable, error);
-}
-
-static gboolean
-attempt_download (Call *call, const char *id, gint64 silence, GError **error)
-{
-  DfsProvider *provider = call->gate->provider;
-  call->reply = provider->adapter->download (provider, id, call->text, call->max_size, silence,
-                                             call->cancellable, error);
-  return call->reply != NULL;
-}
+  DfsGate *gate;
+  DfsAttemptFunc attempt;
+  gboolean starting; /* goes although our own create or resume is under way */
+  DfsGateRequest request;
+} Call;
 
 static void
 note_answer (DfsGate *self, gint64 took)
@@ -277,27 +163,28 @@ note_answer (DfsGate *self, gint64 took)
 
 /* Quota comes before the slot, or bulk requests that wait for quota would hold every slot. */
 static gboolean
-send_once (Call *call, AttemptFunc attempt, gint64 silence, GError **error)
+send_once (Call *call, DfsAttemptFunc attempt, gint64 silence, GError **error)
 {
   DfsGate *self = call->gate;
-  if (!dfs_limiter_acquire (self->limiter, call->delivery->priority, self, call->cancellable,
-                            error))
+  if (!dfs_limiter_acquire (self->limiter, call->request.delivery->priority, self->lifecycle,
+                            call->request.cancellable, error))
     return FALSE;
   gint64 queued = g_get_monotonic_time ();
-  gboolean long_poll = call->delivery->duration > 0;
-  if (!dfs_slots_take (self->slots, call->delivery->priority, long_poll, call->cancellable, error))
+  gboolean long_poll = call->request.delivery->duration > 0;
+  if (!dfs_slots_take (self->slots, call->request.delivery->priority, long_poll,
+                       call->request.cancellable, error))
     return FALSE;
 
   /* The sandbox may have been paused during those waits, and a command would wake it. */
   g_autofree char *id = dfs_gate_dup_id (self);
   gint64 start = g_get_monotonic_time ();
-  gboolean ok = dfs_gate_check_state (self, error) && attempt (call, id, silence, error);
+  gboolean ok = dfs_gate_check_state (self, error) && attempt (&call->request, id, silence, error);
   dfs_slots_return (self->slots, long_poll);
 
   gint64 end = g_get_monotonic_time ();
-  gint64 excused = MIN (end - queued, call->grace);
-  call->grace -= excused;
-  call->budget -= end - queued - excused;
+  gint64 excused = MIN (end - queued, call->request.grace);
+  call->request.grace -= excused;
+  call->request.budget -= end - queued - excused;
   if (ok)
     note_answer (self, end - start);
   return ok;
@@ -321,17 +208,17 @@ check_alive (Call *call, GError **error)
   if (self->down_since < transitions)
     g_clear_error (&self->down);
   g_autoptr (GError) down = self->down != NULL ? g_error_copy (self->down) : NULL;
-  gint64 silence = MAX (PING_SILENCE, 3 * self->round_trip);
+  gint64 silence = MAX (DFS_PING_SILENCE, 3 * self->round_trip);
   gint64 start = g_get_monotonic_time ();
   gboolean resting = start < self->next_ping;
   g_mutex_unlock (&self->lock);
   if (down == NULL || call->starting)
     return TRUE;
-  if (resting || call->delivery->priority == DFS_PRIORITY_PREFETCH)
+  if (resting || call->request.delivery->priority == DFS_PRIORITY_PREFETCH)
     return dfs_propagate (error, &down);
 
   g_autoptr (GError) failure = NULL;
-  if (send_once (call, attempt_ping, silence, &failure))
+  if (send_once (call, dfs_attempt_ping, silence, &failure))
     return TRUE;
 
   /* After a ping that had to wait out its time, calls fail for a while without sending another. */
@@ -354,7 +241,7 @@ give_up (Call *call, const GError *last, GError **error)
 
   guint64 transitions = dfs_lifecycle_get_standing (self->lifecycle).transitions;
   DFS_LOCK (&self->lock);
-  if (call->delivery->priority != DFS_PRIORITY_PREFETCH && self->down == NULL)
+  if (call->request.delivery->priority != DFS_PRIORITY_PREFETCH && self->down == NULL)
     {
       self->down = g_error_copy (failure);
       self->down_since = transitions;
@@ -367,11 +254,11 @@ wait_for_state (Call *call, GError **error)
 {
   if (call->starting)
     return dfs_gate_check_state (call->gate, error);
-  if (call->delivery->priority == DFS_PRIORITY_PREFETCH
+  if (call->request.delivery->priority == DFS_PRIORITY_PREFETCH
       && !dfs_lifecycle_get_standing (call->gate->lifecycle).takes_commands)
     return dfs_gate_check_state (call->gate, error)
            && dfs_fail (error, DFS_ERROR_INVALID_STATE, NULL, "The sandbox is not running yet");
-  return dfs_gate_wait_running (call->gate, call->cancellable, error);
+  return dfs_gate_wait_running (call->gate, call->request.cancellable, error);
 }
 
 /* Some providers refuse a command for a paused sandbox, and resume it. */
@@ -383,7 +270,8 @@ woke_sandbox (Call *call)
   if (standing.pinned || standing.state != DFS_STATE_RUNNING)
     return FALSE;
   g_autofree char *id = dfs_gate_dup_id (self);
-  g_autoptr (DfsSandboxInfo) info = ask_provider (id, self->provider, call->cancellable, NULL);
+  g_autoptr (DfsSandboxInfo) info =
+      ask_provider (id, self->provider, call->request.cancellable, NULL);
   if (info == NULL || (info->state != DFS_STATE_RESUMING && info->state != DFS_STATE_RUNNING))
     return FALSE;
 
@@ -399,36 +287,37 @@ static gboolean
 retry (Call *call, GError **error)
 {
   DfsProvider *provider = call->gate->provider;
-  gint64 duration = DFS_SECONDS (call->delivery->duration);
-  call->grace = duration;
-  call->extension = DFS_SECONDS (provider->command_seconds);
-  call->budget = MAX (provider->retry_timeout, call->starting ? LEAST_START_TIME : 0);
+  gint64 duration = DFS_SECONDS (call->request.delivery->duration);
+  call->request.grace = duration;
+  call->request.extension = DFS_SECONDS (provider->command_seconds);
+  call->request.budget = MAX (provider->retry_timeout, call->starting ? LEAST_START_TIME : 0);
 
   for (guint attempts = 1;; attempts++)
     {
       if (!wait_for_state (call, error) || !check_alive (call, error))
         return FALSE;
-      gint64 patience = MIN (provider->retry_timeout / 3, call->budget);
+      gint64 patience = MIN (provider->retry_timeout / 3, call->request.budget);
       g_autoptr (GError) failure = NULL;
       if (send_once (call, call->attempt, duration + MAX (patience, LEAST_SILENCE), &failure))
         return TRUE;
       if (dfs_error_is (failure, DFS_ERROR_OUTCOME_UNKNOWN) || dfs_error_is_cancelled (failure))
-        call->delivery->uncertain = TRUE;
+        call->request.delivery->uncertain = TRUE;
       if (!is_transient (failure)
           && !(dfs_error_is (failure, DFS_ERROR_PAUSED) && woke_sandbox (call)))
         return dfs_propagate (error, &failure);
 
       gint64 least = dfs_error_get_retry_after (failure);
-      if (call->delivery->priority == DFS_PRIORITY_PREFETCH || call->budget <= least)
+      if (call->request.delivery->priority == DFS_PRIORITY_PREFETCH
+          || call->request.budget <= least)
         return give_up (call, failure, error);
       gint64 longest =
           dfs_error_is (failure, DFS_ERROR_THROTTLED) ? LONGEST_THROTTLED_BACKOFF : LONGEST_BACKOFF;
       gint64 pause = dfs_jitter (dfs_backoff (attempts, FIRST_BACKOFF, longest));
-      pause = CLAMP (pause, least, call->budget);
+      pause = CLAMP (pause, least, call->request.budget);
       g_debug ("%s: trying again: %s", dfs_gate_get_name (call->gate), failure->message);
-      if (!dfs_sleep (pause, call->cancellable, error))
+      if (!dfs_sleep (pause, call->request.cancellable, error))
         return FALSE;
-      call->budget -= pause;
+      call->request.budget -= pause;
       provider->stats.retries++;
     }
 }
@@ -442,7 +331,7 @@ pass_on_cancel (GCancellable *source G_GNUC_UNUSED, gpointer target)
 static gboolean
 is_news (Call *call, const GError *failure)
 {
-  return failure->domain == DFS_ERROR && call->delivery->priority != DFS_PRIORITY_PREFETCH
+  return failure->domain == DFS_ERROR && call->request.delivery->priority != DFS_PRIORITY_PREFETCH
          && !dfs_error_is (failure, DFS_ERROR_REPLY_TOO_BIG) && !call->starting
          && !dfs_lifecycle_get_standing (call->gate->lifecycle).deleting;
 }
@@ -454,7 +343,10 @@ deliver (Call *call, GCancellable *cancellable, GError **error)
   if (g_cancellable_set_error_if_cancelled (cancellable, error))
     return FALSE;
   g_autoptr (GCancellable) ours = g_cancellable_new ();
-  call->cancellable = ours;
+  call->request.cancellable = ours;
+  call->request.provider = self->provider;
+  call->request.limiter = self->limiter;
+  call->request.lifecycle = self->lifecycle;
   gulong handler = 0;
   if (cancellable != NULL)
     handler = g_cancellable_connect (cancellable, G_CALLBACK (pass_on_cancel), ours, NULL);
@@ -484,15 +376,16 @@ GBytes *
 dfs_gate_exec (DfsGate *self, const char *script, gboolean in_workdir, DfsDelivery *delivery,
                GCancellable *cancellable, GError **error)
 {
-  Call call = { self, attempt_exec, delivery, .text = script, .in_workdir = in_workdir };
-  return deliver (&call, cancellable, error) ? call.reply : NULL;
+  Call call = { self, dfs_attempt_exec,
+                .request = { delivery, .text = script, .in_workdir = in_workdir } };
+  return deliver (&call, cancellable, error) ? call.request.reply : NULL;
 }
 
 gboolean
 dfs_gate_upload (DfsGate *self, const char *path, GBytes *data, DfsDelivery *delivery,
                  GCancellable *cancellable, GError **error)
 {
-  Call call = { self, attempt_upload, delivery, .text = path, .data = data };
+  Call call = { self, dfs_attempt_upload, .request = { delivery, .text = path, .data = data } };
   return deliver (&call, cancellable, error);
 }
 
@@ -500,14 +393,15 @@ GBytes *
 dfs_gate_download (DfsGate *self, const char *path, gsize max_size, DfsDelivery *delivery,
                    GCancellable *cancellable, GError **error)
 {
-  Call call = { self, attempt_download, delivery, .text = path, .max_size = max_size };
-  return deliver (&call, cancellable, error) ? call.reply : NULL;
+  Call call = { self, dfs_attempt_download,
+                .request = { delivery, .text = path, .max_size = max_size } };
+  return deliver (&call, cancellable, error) ? call.request.reply : NULL;
 }
 
 gboolean
 dfs_gate_ping (DfsGate *self, GCancellable *cancellable, GError **error)
 {
   DfsDelivery delivery = { .priority = DFS_PRIORITY_INTERACTIVE };
-  Call call = { self, attempt_ping, &delivery, .starting = TRUE };
+  Call call = { self, dfs_attempt_ping, .starting = TRUE, .request = { &delivery } };
   return deliver (&call, cancellable, error);
 }
