@@ -39,6 +39,16 @@ def test_delete_gives_up_on_a_binary_that_hangs(pool, sandbox, backend):
     assert pool.names() == [] and backend.guests() == []
 
 
+def test_a_guest_that_the_binary_fails_to_delete_stays_listed(pool, sandbox, backend):
+    (backend.directory / "fail-on-delete").touch()
+    with fails_with(errno.EIO):
+        sandbox.delete()
+    assert pool.names() == ["box"] and "still runs" in sandbox.errors()
+    (backend.directory / "fail-on-delete").unlink()
+    sandbox.delete()
+    assert pool.names() == [] and backend.guests() == []
+
+
 @pytest.mark.options("retry_timeout=1")
 def test_guest_that_dies_at_once_is_an_error_until_rmdir(mount, pool, backend):
     (backend.directory / "die-at-start").touch()

@@ -128,19 +128,51 @@ check_success (DfsChild *child, const char *verb, DfsError code, GError **error)
 }
 
 /* Some builds hang here although the sandbox is gone within a second. */
+static gboolean
+try_delete (CloudRun *self, const DfsRecord *record)
+{
+  g_autoptr (DfsChild) child =
+      call (self, "delete", record, (const char *[]){ "--force", NULL },
+            (DfsSpawn){ .no_pipes = TRUE, .timeout = DELETE_SECONDS }, NULL, NULL);
+  return child != NULL && dfs_child_succeeded (child);
+}
+
+typedef struct
+{
+  CloudRun *self;
+  const char *deleted_id; /* nullable */
+} Removal;
+
+/* The store also calls this for what an earlier, interrupted removal left. */
 static void
 delete_guest (const DfsRecord *record, gpointer data)
 {
-  G_GNUC_UNUSED g_autoptr (DfsChild) child =
-      call (data, "delete", record, (const char *[]){ "--force", NULL },
-            (DfsSpawn){ .no_pipes = TRUE, .timeout = DELETE_SECONDS }, NULL, NULL);
+  const Removal *removal = data;
+  if (g_strcmp0 (record->info.id, removal->deleted_id) != 0)
+    try_delete (removal->self, record);
 }
 
+static gboolean
+answers (CloudRun *self, const DfsRecord *record)
+{
+  g_autoptr (DfsChild) child =
+      call (self, "exec", record, (const char *[]){ "--", "/bin/sh", "-c", ":", NULL },
+            (DfsSpawn){ .timeout = DELETE_SECONDS }, NULL, NULL);
+  return child != NULL && dfs_child_succeeded (child);
+}
+
+/* Only its record knows of a guest, so that stays for as long as the guest runs. */
 static gboolean
 cloud_run_destroy (DfsProvider *provider, const char *id, GCancellable *cancellable, GError **error)
 {
   CloudRun *self = (CloudRun *) provider;
-  return dfs_store_remove (&self->base.sandboxes, id, delete_guest, self, cancellable, error);
+  g_autoptr (DfsRecord) record = dfs_store_get (&self->base.sandboxes, id, NULL);
+  gboolean runs = record != NULL && record->info.state == DFS_STATE_RUNNING;
+  if (runs && !try_delete (self, record) && answers (self, record))
+    return dfs_fail (error, DFS_ERROR_SANDBOX_FAILED, "See /var/log/sandbox.log, and try again",
+                     "'sandbox delete' failed, and the sandbox still runs");
+  Removal removal = { self, runs ? id : NULL };
+  return dfs_store_remove (&self->base.sandboxes, id, delete_guest, &removal, cancellable, error);
 }
 
 /* A guest that has ended took its files with it, so its record goes too. */
@@ -228,7 +260,7 @@ record_start (CloudRun *self, const DfsRecord *started, GError **failure, GError
   g_autoptr (DfsRecord) record =
       dfs_store_lock (&self->base.sandboxes, started->info.id, &lock, NULL, error);
   if (record == NULL || *failure != NULL)
-    delete_guest (started, self);
+    try_delete (self, started);
   if (record == NULL)
     return NULL;
   record->info.state = *failure == NULL ? DFS_STATE_RUNNING : DFS_STATE_ERROR;
