@@ -329,3 +329,15 @@ def test_a_closed_port_does_not_prove_that_a_command_did_not_run(sandbox, emulat
     emulator.faults.add(deliver_and_fail, "exec", nth=1)
     assert not sandbox.ask("exec echo once >>log")["ok"]
     assert sandbox.remote("cat log") == "once\n"
+
+
+@pytest.mark.parametrize("verb", ["pause", "resume"])
+def test_a_change_that_is_not_found_does_not_end_a_sandbox_that_exists(sandbox, emulator, verb):
+    sandbox.must("echo kept >a")
+    if verb == "resume":
+        sandbox.ctl("pause")
+    emulator.faults.add(lambda request: emulator.error(request, 404, "no").response, verb, nth=1)
+    with fails_with(errno.EBUSY):
+        sandbox.ctl(verb)
+    sandbox.ctl("resume")
+    assert sandbox.must("cat a") == "kept\n"

@@ -134,6 +134,7 @@ change_state (DfsE2b *self, const char *id, DfsState wanted, gint64 expires,
               GCancellable *cancellable, GError **error)
 {
   DfsPoll poll = dfs_poll_begin (DFS_E2B_SAVE_TIME);
+  g_autoptr (GError) failure = NULL;
   do
     {
       g_autoptr (json_object) sandbox =
@@ -145,15 +146,21 @@ change_state (DfsE2b *self, const char *id, DfsState wanted, gint64 expires,
       if (expires == SAME_EXPIRY)
         expires = dfs_e2b_get_expiry (self, id, sandbox);
 
-      g_autoptr (GError) failure = NULL;
+      if (dfs_error_is (failure, DFS_ERROR_NOT_FOUND))
+        return dfs_fail (error, DFS_ERROR_INVALID_STATE, "The sandbox still exists, so try again",
+                         "%s", failure->message);
+
+      g_clear_error (&failure);
       gboolean done = wanted == DFS_STATE_PAUSED
                           ? ask_to_pause (self, id, cancellable, &failure)
                           : ask_to_resume (self, id, sandbox, expires, cancellable, &failure);
       dfs_routes_forget (self->hosted.routes, id);
       if (done)
         return keep_expiry (self, id, expires, cancellable, error);
-      /* A conflict means that it is there already, or on its way somewhere. */
-      if (!dfs_error_is (failure, DFS_ERROR_INVALID_STATE))
+      /* A conflict means that it is there already, or on its way somewhere. "Not found" may too,
+       * and only the next look tells whether the sandbox has gone. */
+      if (!dfs_error_is (failure, DFS_ERROR_INVALID_STATE)
+          && !dfs_error_is (failure, DFS_ERROR_NOT_FOUND))
         return dfs_propagate (error, &failure);
     }
   while (dfs_poll_again (&poll, "the sandbox to change its state", cancellable, error));
