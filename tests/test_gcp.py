@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from emulators.gcp.errors import EXECUTE_FAILURES, refuse_with
+from emulators.gcp.errors import EXECUTE_FAILURES, api_error, refuse_with
 from emulators.gcp.model import DAY, Limits, Timing
 from emulators.server import Response
 from harness.tools import fails_with, wait_for
@@ -255,6 +255,29 @@ def test_a_bad_list_is_an_error_and_never_an_empty_pool(sandbox, pool, emulator,
 
 
 # Pause, snapshots and forks.
+
+@pytest.mark.emulator(timing=Timing(create=0.2, pause=0.2, resume=0.2, snapshot=1))
+def test_an_operation_that_is_not_found_is_not_taken_for_its_sandbox(pool, emulator):
+    rule = emulator.faults.add(
+        lambda request: api_error("NOT_FOUND", "The operation is not found.").response, "poll")
+    sandbox = pool.create()
+    sandbox.ctl("pause")
+    assert emulator.find("box").state == "STATE_PAUSED"
+    sandbox.ctl("resume")
+    sandbox.ctl("snapshot one")
+    assert sandbox.must("echo here") == "here\n" and rule.hits >= 4
+    assert len(emulator.snapshots()) == emulator.count("snapshot") == 1
+
+
+def test_a_life_that_google_cuts_short_is_reported(pool, emulator):
+    def allow_a_day(request):
+        request.body = json.dumps({**request.json(), "ttl": "86400s"}).encode()
+        return False
+
+    assert pool.create("whole", "ttl=200000").errors() == ""
+    emulator.faults.add("refused", "create", when=allow_a_day)
+    assert "after 86400 s" in pool.create("cut", "ttl=200000").errors()
+
 
 def test_a_pause_keeps_what_the_pool_promises(sandbox):
     sandbox.must("sleep 300 >/dev/null 2>&1 & echo $! >pid")

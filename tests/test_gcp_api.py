@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from emulators.gcp.errors import api_error
 from emulators.gcp.model import Timing
 
 pytestmark = pytest.mark.backends("gcp")
@@ -40,6 +41,15 @@ def test_setup_makes_each_thing_once_although_replies_are_lost(set_up, emulator)
     assert emulator.count("create_engine") == 1
     assert [request.json()["egressControlConfig"]["internetAccess"]
             for request in emulator.requests("create_template")] == [False, True]
+
+
+@pytest.mark.emulator(empty=True, timing=Timing(template=0.5))
+def test_setup_goes_by_the_list_if_an_operation_is_not_found(set_up, emulator):
+    rule = emulator.faults.add(
+        lambda request: api_error("NOT_FOUND", "The operation is not found.").response, "poll")
+    done = set_up()
+    [template] = emulator.collection("sandboxEnvironmentTemplates")
+    assert rule.hits > 0 and f"template={template.id}" in done.stdout
 
 
 def test_setup_tells_why_a_template_failed(set_up, emulator):

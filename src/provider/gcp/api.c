@@ -193,9 +193,15 @@ dfs_gcp_operation_refresh (DfsGcp *self, json_object *operation, GCancellable *c
                 DFS_GCP_SERVICE " sent an operation with no valid name");
       return NULL;
     }
-  g_autoptr (json_object) latest = dfs_gcp_call (self, "GET", name, NULL, cancellable, error);
-  return latest != NULL && dfs_gcp_operation_check (latest, error) ? g_steal_pointer (&latest)
-                                                                   : NULL;
+  g_autoptr (GError) failure = NULL;
+  g_autoptr (json_object) latest = dfs_gcp_call (self, "GET", name, NULL, cancellable, &failure);
+  if (latest != NULL)
+    return dfs_gcp_operation_check (latest, error) ? g_steal_pointer (&latest) : NULL;
+  if (dfs_error_is (failure, DFS_ERROR_NOT_FOUND))
+    dfs_fail (error, DFS_ERROR_OUTCOME_UNKNOWN, "Try again", "%s", failure->message);
+  else
+    dfs_propagate (error, &failure);
+  return NULL;
 }
 
 json_object *

@@ -32,7 +32,8 @@ json_object *dfs_gcp_call (DfsGcp *self, const char *method, const char *path, j
 gboolean dfs_gcp_operation_check (json_object *operation, GError **error);
 /* Returns: (nullable): the ID of what a finished @operation made */
 const char *dfs_gcp_operation_get_result (json_object *operation);
-/* Returns: (transfer full): @operation as it is now, unless it has failed */
+/* Returns: (transfer full): @operation as it is now, unless it has failed. One that Google no
+ * longer knows gives %DFS_ERROR_OUTCOME_UNKNOWN: that says nothing of its sandbox. */
 json_object *dfs_gcp_operation_refresh (DfsGcp *self, json_object *operation,
                                         GCancellable *cancellable, GError **error);
 /* Returns: (transfer full): @operation once it has succeeded. @what: as for dfs_poll_again() */

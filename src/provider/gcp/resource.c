@@ -8,6 +8,8 @@
 #define LIST_STAYS_FRESH DFS_MILLISECONDS (250)
 /* The time that an unanswered create gets to show in the list. */
 #define LATE_ARRIVAL DFS_SECONDS (1)
+/* Google may set the times of a create and of its expiry a while apart. */
+#define LIFE_SLACK_SECONDS 60
 
 static const struct
 {
@@ -340,16 +342,38 @@ accept_if_alone (Claim *self)
     tell_accepted (self, NULL);
 }
 
+/* For when Google has lost the operation. A snapshot is not listed until it is complete. */
+static json_object *
+adopt_once_listed (Claim *self, const char *what, GError **error)
+{
+  self->unanswered++;
+  DfsPoll poll = dfs_poll_begin (DFS_GCP_OPERATION_TIMEOUT);
+  do
+    {
+      g_autoptr (GPtrArray) holders = find_holders (self, error);
+      if (holders == NULL || holders->len != 0)
+        return holders != NULL ? adopt (self, holders, error) : NULL;
+    }
+  while (dfs_poll_again (&poll, what, self->cancellable, error));
+  return NULL;
+}
+
 static json_object *
 follow (Claim *self, json_object *operation, GError **error)
 {
   if (self->create->accepted != NULL && !dfs_json_get_bool (operation, "done"))
     accept_if_alone (self);
   g_autofree char *what = g_strconcat ("the new ", kinds[self->create->kind].noun, NULL);
+  g_autoptr (GError) failure = NULL;
   g_autoptr (json_object) done =
-      dfs_gcp_operation_wait (self->gcp, operation, what, self->cancellable, error);
+      dfs_gcp_operation_wait (self->gcp, operation, what, self->cancellable, &failure);
+  if (dfs_error_is (failure, DFS_ERROR_OUTCOME_UNKNOWN))
+    return adopt_once_listed (self, what, error);
   if (done == NULL)
-    return NULL;
+    {
+      dfs_propagate (error, &failure);
+      return NULL;
+    }
 
   const char *id = dfs_gcp_operation_get_result (done);
   if (id == NULL)
@@ -396,6 +420,22 @@ post (Claim *self, GError **error)
     }
 }
 
+static void
+warn_if_cut_short (DfsGcp *self, const DfsGcpCreate *create, json_object *item)
+{
+  gint64 end = dfs_json_get_time (item, "expireTime");
+  gint64 life = end - dfs_json_get_time (item, "createTime");
+  if (end == 0 || life >= create->ttl - LIFE_SLACK_SECONDS)
+    return;
+  g_autoptr (GError) warning = NULL;
+  dfs_fail (&warning, DFS_ERROR_CAPACITY, "Copy what you need out of it before then",
+            "Google will delete the %s %s after %" G_GINT64_FORMAT
+            " s, sooner than it was asked to",
+            kinds[create->kind].noun, create->name, life);
+  dfs_report (self->parent.config->name, create->kind == DFS_GCP_SANDBOX ? create->name : NULL,
+              warning);
+}
+
 json_object *
 dfs_gcp_resource_create (DfsGcp *self, const DfsGcpCreate *create, GCancellable *cancellable,
                          GError **error)
@@ -418,6 +458,7 @@ dfs_gcp_resource_create (DfsGcp *self, const DfsGcpCreate *create, GCancellable 
       DFS_LOCK (&self->mutex);
       g_hash_table_add (self->doubted, g_strdup (dfs_gcp_item_get_id (item)));
     }
+  warn_if_cut_short (self, create, item);
   tell_accepted (&claim, dfs_gcp_item_get_id (item));
   return item;
 }

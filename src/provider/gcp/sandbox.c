@@ -178,7 +178,9 @@ change_state (DfsGcp *self, const char *id, const char *verb, DfsState from, Dfs
       g_autoptr (GError) failure = NULL;
       if (state == from && request_change (self, id, verb, what, cancellable, &failure))
         return TRUE;
-      if (failure != NULL && (!dfs_error_is (failure, DFS_ERROR_INVALID_STATE) || ++refusals > 2))
+      gboolean unclear = dfs_error_is (failure, DFS_ERROR_INVALID_STATE)
+                         || dfs_error_is (failure, DFS_ERROR_OUTCOME_UNKNOWN);
+      if (failure != NULL && (!unclear || ++refusals > 2))
         return dfs_propagate (error, &failure);
 
       g_autoptr (DfsSandboxInfo) info = dfs_gcp_get_sandbox (&self->parent, id, cancellable, error);

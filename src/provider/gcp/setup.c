@@ -104,10 +104,11 @@ check_progress (const Setup *self, const Step *step, json_object *operation, gbo
 {
   if (operation != NULL && !dfs_json_get_bool (operation, "done"))
     {
+      g_autoptr (GError) failure = NULL;
       g_autoptr (json_object) latest =
-          dfs_gcp_operation_refresh (self->gcp, operation, self->cancellable, error);
-      if (latest == NULL)
-        return FALSE;
+          dfs_gcp_operation_refresh (self->gcp, operation, self->cancellable, &failure);
+      if (latest == NULL && !dfs_error_is (failure, DFS_ERROR_OUTCOME_UNKNOWN))
+        return dfs_propagate (error, &failure);
     }
   return !vanished
          || dfs_fail (error, DFS_ERROR_SANDBOX_FAILED, "Try again, or try the location us-central1",
