@@ -5,7 +5,9 @@ import concurrent.futures
 import errno
 import hashlib
 import json
+import os
 import random
+import resource
 from pathlib import Path
 
 import pytest
@@ -238,6 +240,21 @@ def test_output_past_the_bound_is_dropped_and_the_command_goes_on(sandbox):
     sandbox.ctl(f"must yes | head -c {KEPT_BYTES + (8 << 20)} && echo went on >&2")
     assert (sandbox.path / "stdout").stat().st_size == KEPT_BYTES
     assert sandbox.read("stderr") == "went on\n"
+
+
+@pytest.mark.backends("e2b")
+@pytest.mark.parametrize("room", [resource.RLIM_INFINITY, 1_500_000, 100_000])
+def test_long_output_is_whole_whatever_the_hosts_disk_takes(sandbox, room):
+    text, noise = 'é"\0€\\\n' * 700_000, os.urandom(2_500_000) + b"\xff"
+    (sandbox.root / "text").write_text(text)
+    (sandbox.root / "noise").write_bytes(noise)
+    resource.prlimit(sandbox.mount.pid, resource.RLIMIT_FSIZE, (room, room))
+    reply = sandbox.exec("cat text; cat noise >&2")
+    assert reply["stdout"].encode() == text.encode()
+    assert base64.b64decode(reply["stderr_base64"]) == noise
+    assert sandbox.read("stdout").encode() == text.encode()
+    assert (sandbox.path / "stderr").read_bytes() == noise
+    assert not list(sandbox.mount.state_dir.glob(".output-*"))
 
 
 def test_files_follow_a_running_job(sandbox, background):

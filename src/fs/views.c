@@ -76,16 +76,17 @@ read_log (DfsRequest *request, GCancellable *cancellable, GError **error)
 }
 
 static gboolean
-read_output (DfsRequest *request, GCancellable *cancellable G_GNUC_UNUSED,
-             GError **error G_GNUC_UNUSED)
+read_output (DfsRequest *request, GCancellable *cancellable G_GNUC_UNUSED, GError **error)
 {
   const DfsTreeEntry *entry = dfs_inodes_get_entry (request->ino);
   g_autoptr (DfsJob) job = dfs_sandbox_ref_last_job (entry->sandbox);
   if (job == NULL)
     return dfs_request_reply_data (request, NULL, 0);
-  g_autoptr (GBytes) bytes =
-      dfs_job_read_output (job, entry->kind->stream, (gsize) request->offset, request->size);
-  return dfs_request_reply_data (request, g_bytes_get_data (bytes, NULL), g_bytes_get_size (bytes));
+  g_autoptr (GBytes) bytes = dfs_output_read (dfs_job_get_output (job, entry->kind->stream),
+                                              (gsize) request->offset, request->size, error);
+  return bytes != NULL
+         && dfs_request_reply_data (request, g_bytes_get_data (bytes, NULL),
+                                    g_bytes_get_size (bytes));
 }
 
 static void

@@ -28,9 +28,10 @@ dfs_make_folder (const char *path, GError **error)
          || dfs_fail_errno (error, errno, "Cannot make %s", path);
 }
 
-static gboolean
-write_all (int fd, const char *data, gsize size)
+gboolean
+dfs_write_all (int fd, const void *bytes, gsize size)
 {
+  const char *data = bytes;
   while (size > 0)
     {
       gssize written = TEMP_FAILURE_RETRY (write (fd, data, size));
@@ -52,7 +53,7 @@ dfs_replace_file (const char *path, const void *data, gsize size, guint mode, GE
     return dfs_fail_errno (error, errno, "Cannot write %s", path);
   struct stat old;
   gboolean owned = stat (path, &old) != 0 || fchown (fd, old.st_uid, old.st_gid) == 0;
-  if ((owned || errno == EPERM) && fchmod (fd, mode) == 0 && write_all (fd, data, size)
+  if ((owned || errno == EPERM) && fchmod (fd, mode) == 0 && dfs_write_all (fd, data, size)
       && fsync (fd) == 0 && rename (staged, path) == 0)
     return TRUE;
   dfs_fail_errno (error, errno, "Cannot write %s", path);

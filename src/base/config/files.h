@@ -9,6 +9,9 @@ typedef int DfsFd;
 void dfs_fd_clear (DfsFd *fd);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC (DfsFd, dfs_fd_clear)
 
+/* Sets errno if it fails. */
+gboolean dfs_write_all (int fd, const void *bytes, gsize size);
+
 /* Makes @path and its parents, with mode 0700, unless they exist. */
 gboolean dfs_make_folder (const char *path, GError **error);
 

@@ -21,8 +21,8 @@ dfs_result_set_error (json_object *result, const GError *error)
 }
 
 DfsJob *
-dfs_act_new_job (const DfsCtlLine *command, DfsOutputFunc output, gpointer output_data,
-                 GError **error)
+dfs_act_new_job (const DfsCtlLine *command, const char *spill_dir, DfsOutputFunc output,
+                 gpointer output_data, GError **error)
 {
   DfsJobSpec spec = { .command = command->command,
                       .cwd = g_strcmp0 (command->cwd, "") == 0 ? NULL : command->cwd,
@@ -30,6 +30,7 @@ dfs_act_new_job (const DfsCtlLine *command, DfsOutputFunc output, gpointer outpu
                       .input = command->input,
                       .open_input = command->open_input,
                       .timeout = command->timeout,
+                      .spill_dir = spill_dir,
                       .output = output,
                       .output_data = output_data };
   return dfs_job_new (&spec, error);
@@ -59,12 +60,12 @@ dfs_result_to_reply (json_object *result, DfsJob *job)
   DfsJobResult end;
   if (job == NULL || !dfs_job_get_result (job, &end))
     return dfs_reply_new (result, NULL);
-  g_autoptr (GBytes) out = dfs_job_read_output (job, DFS_STDOUT, 0, G_MAXSIZE);
-  g_autoptr (GBytes) err = dfs_job_read_output (job, DFS_STDERR, 0, G_MAXSIZE);
-  if (g_bytes_get_size (out) < end.total[DFS_STDOUT]
-      || g_bytes_get_size (err) < end.total[DFS_STDERR])
+  DfsOutput *out = dfs_job_get_output (job, DFS_STDOUT);
+  DfsOutput *err = dfs_job_get_output (job, DFS_STDERR);
+  if (dfs_output_get_size (out) < end.total[DFS_STDOUT]
+      || dfs_output_get_size (err) < end.total[DFS_STDERR])
     dfs_json_set_bool (result, "truncated", TRUE);
-  return dfs_reply_new (result, (GBytes *[]){ [DFS_STDOUT] = out, [DFS_STDERR] = err });
+  return dfs_reply_new (result, (DfsOutput *[]){ [DFS_STDOUT] = out, [DFS_STDERR] = err });
 }
 
 static gboolean

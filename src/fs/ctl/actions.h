@@ -12,8 +12,8 @@ gboolean dfs_act_on_sandbox (DfsSandbox *sandbox, const DfsCtlLine *command, jso
                              GCancellable *cancellable, GError **error);
 
 /* An exec or a must has two halves, so that it can stream. @output is nullable. */
-DfsJob *dfs_act_new_job (const DfsCtlLine *command, DfsOutputFunc output, gpointer output_data,
-                         GError **error);
+DfsJob *dfs_act_new_job (const DfsCtlLine *command, const char *spill_dir, DfsOutputFunc output,
+                         gpointer output_data, GError **error);
 gboolean dfs_act_run_job (DfsSandbox *sandbox, DfsJob *job, DfsCtlOp op, json_object *result,
                           GCancellable *cancellable, GError **error);
 

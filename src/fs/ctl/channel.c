@@ -127,7 +127,8 @@ start_stream (DfsChannel *self, const DfsCtlLine *command, GError **error)
   *stream = (Stream){ .channel = g_atomic_rc_box_acquire (self),
                       .op = command->op,
                       .cancellable = g_cancellable_new () };
-  stream->job = dfs_act_new_job (command, self->has_reader ? on_output : NULL, stream, error);
+  stream->job = dfs_act_new_job (command, self->fs->state_dir, self->has_reader ? on_output : NULL,
+                                 stream, error);
   if (stream->job == NULL)
     return FALSE;
 
@@ -188,7 +189,7 @@ dispatch (DfsChannel *self, const DfsCtlLine *command, json_object *result, DfsJ
     return start_stream (self, command, error);
   if (command->op == DFS_CTL_EXEC || command->op == DFS_CTL_MUST)
     {
-      *out_job = dfs_act_new_job (command, NULL, NULL, error);
+      *out_job = dfs_act_new_job (command, self->fs->state_dir, NULL, NULL, error);
       return *out_job != NULL
              && dfs_act_run_job (self->sandbox, *out_job, command->op, result, cancellable, error);
     }

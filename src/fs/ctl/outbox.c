@@ -127,9 +127,11 @@ dfs_outbox_push_output (DfsOutbox *self, DfsStream stream, const void *bytes, gs
   gsize ready = bytes != NULL ? whole_characters (held) : held->len;
   if (ready == 0)
     return;
-  g_autoptr (GBytes) part = g_bytes_new (held->str, ready);
+  g_autoptr (DfsOutput) part = dfs_output_new (NULL);
+  dfs_output_append (part, held->str, ready);
+  dfs_output_end (part);
   g_string_erase (held, 0, (gssize) ready);
-  GBytes *output[DFS_N_STREAMS] = { NULL };
+  DfsOutput *output[DFS_N_STREAMS] = { NULL };
   output[stream] = part;
   g_autoptr (json_object) nothing_else = json_object_new_object ();
   dfs_outbox_push (self, dfs_reply_new (nothing_else, output));
@@ -147,7 +149,7 @@ dfs_outbox_read (DfsOutbox *self, gsize size, GCancellable *cancellable, GError 
     return g_bytes_new (NULL, 0);
 
   DfsReply *line = g_queue_peek_head (&self->lines);
-  GBytes *part = dfs_reply_read (line, size);
+  GBytes *part = dfs_reply_read (line, size, error);
   if (dfs_reply_is_read (line))
     {
       self->unread -= dfs_reply_get_cost (line);

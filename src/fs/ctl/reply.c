@@ -12,24 +12,38 @@ struct DfsReply
   gsize text_read;
   gsize cost;
 
-  GBytes *output[DFS_N_STREAMS];
+  DfsOutput *output[DFS_N_STREAMS];
   gboolean base64[DFS_N_STREAMS];
   DfsStream stream; /* the one being encoded, or %DFS_N_STREAMS when the line is whole */
   gsize encoded;    /* of that stream */
 };
 
 /* Unlike GLib, JSON takes NUL for a character like any other. */
-static gboolean
-is_utf8 (GBytes *output)
+static gsize
+count_utf8 (GBytes *part)
 {
   gsize size;
-  const char *bytes = g_bytes_get_data (output, &size);
-  if (size == 0)
-    return TRUE;
-  const char *end = bytes + size;
-  while (!g_utf8_validate_len (bytes, (gsize) (end - bytes), &bytes))
-    if (*bytes++ != '\0')
-      return FALSE;
+  const char *start = g_bytes_get_data (part, &size);
+  const char *at = start;
+  while (!g_utf8_validate_len (at, size - (gsize) (at - start), &at) && *at == '\0')
+    at++;
+  return (gsize) (at - start);
+}
+
+/* Each step starts where the valid text ended, so a character that was cut is read again whole.
+ * If a read fails, encode_step() will meet and report that. */
+static gboolean
+is_utf8 (DfsOutput *output)
+{
+  gsize total = dfs_output_get_size (output);
+  for (gsize offset = 0; offset < total;)
+    {
+      g_autoptr (GBytes) part = dfs_output_read (output, offset, STEP_BYTES, NULL);
+      gsize valid = part != NULL ? count_utf8 (part) : 0;
+      if (valid == 0)
+        return FALSE;
+      offset += valid;
+    }
   return TRUE;
 }
 
@@ -50,7 +64,7 @@ begin_member (DfsReply *self, DfsStream first, gboolean needs_comma)
 }
 
 DfsReply *
-dfs_reply_new (json_object *members, GBytes *const output[DFS_N_STREAMS])
+dfs_reply_new (json_object *members, DfsOutput *const output[DFS_N_STREAMS])
 {
   DfsReply *self = g_new0 (DfsReply, 1);
   self->text = g_string_new (dfs_json_text (members));
@@ -59,9 +73,9 @@ dfs_reply_new (json_object *members, GBytes *const output[DFS_N_STREAMS])
   for (DfsStream stream = 0; output != NULL && stream < DFS_N_STREAMS; stream++)
     if (output[stream] != NULL)
       {
-        self->output[stream] = g_bytes_ref (output[stream]);
+        self->output[stream] = dfs_output_ref (output[stream]);
         self->base64[stream] = !is_utf8 (output[stream]);
-        self->cost += g_bytes_get_size (output[stream]);
+        self->cost += dfs_output_get_size (output[stream]);
       }
   begin_member (self, DFS_STDOUT, json_object_object_length (members) > 0);
   return self;
@@ -71,7 +85,7 @@ void
 dfs_reply_free (DfsReply *self)
 {
   for (DfsStream stream = 0; stream < DFS_N_STREAMS; stream++)
-    g_bytes_unref (self->output[stream]);
+    g_clear_pointer (&self->output[stream], dfs_output_unref);
   g_string_free (self->text, TRUE);
   g_free (self);
 }
@@ -97,30 +111,35 @@ append_encoded (GString *text, const char *bytes, gsize size, gboolean base64)
   g_string_append_len (text, quoted + 1, (gssize) strlen (quoted) - 2);
 }
 
-static void
-encode_step (DfsReply *self)
+static gboolean
+encode_step (DfsReply *self, GError **error)
 {
-  gsize total;
-  const char *bytes = g_bytes_get_data (self->output[self->stream], &total);
-  gsize size = MIN (total - self->encoded, STEP_BYTES);
+  DfsOutput *output = self->output[self->stream];
+  g_autoptr (GBytes) part = dfs_output_read (output, self->encoded, STEP_BYTES, error);
+  if (part == NULL)
+    return FALSE;
+  gsize size;
+  const char *bytes = g_bytes_get_data (part, &size);
   if (size > 0)
-    append_encoded (self->text, bytes + self->encoded, size, self->base64[self->stream]);
+    append_encoded (self->text, bytes, size, self->base64[self->stream]);
   self->encoded += size;
-  if (self->encoded == total)
+  if (self->encoded == dfs_output_get_size (output))
     {
       g_string_append_c (self->text, '"');
       begin_member (self, self->stream + 1, TRUE);
     }
+  return TRUE;
 }
 
 GBytes *
-dfs_reply_read (DfsReply *self, gsize size)
+dfs_reply_read (DfsReply *self, gsize size, GError **error)
 {
   while (self->text->len - self->text_read < size && self->stream < DFS_N_STREAMS)
     {
       g_string_erase (self->text, 0, (gssize) self->text_read);
       self->text_read = 0;
-      encode_step (self);
+      if (!encode_step (self, error))
+        return NULL;
     }
   size = MIN (size, self->text->len - self->text_read);
   GBytes *part = g_bytes_new (self->text->str + self->text_read, size);

@@ -82,7 +82,7 @@ dfs_job_new (const DfsJobSpec *spec, GError **error)
   if (spec->input != NULL)
     queue_input (self, spec->input);
   for (int stream = 0; stream < DFS_N_STREAMS; stream++)
-    self->kept[stream] = g_byte_array_new ();
+    self->kept[stream] = dfs_output_new (spec->spill_dir);
   g_mutex_init (&self->lock);
   g_cond_init (&self->changed);
   return self;
@@ -111,7 +111,7 @@ job_clear (gpointer data)
   g_hash_table_unref (self->env);
   drop_input (self);
   for (int stream = 0; stream < DFS_N_STREAMS; stream++)
-    g_byte_array_unref (self->kept[stream]);
+    dfs_output_unref (self->kept[stream]);
   g_mutex_clear (&self->lock);
   g_cond_clear (&self->changed);
 }
@@ -215,9 +215,9 @@ dfs_job_add_output (DfsJob *self, DfsStream stream, const void *bytes, gsize siz
 {
   if (size == 0)
     return;
+  DfsOutput *kept = self->kept[stream];
+  dfs_output_append (kept, bytes, MIN (size, self->kept_bytes - dfs_output_get_size (kept)));
   g_mutex_lock (&self->lock);
-  GByteArray *kept = self->kept[stream];
-  g_byte_array_append (kept, bytes, MIN (size, self->kept_bytes - kept->len));
   self->mtime = g_get_real_time ();
   g_mutex_unlock (&self->lock);
   if (self->output != NULL)
@@ -227,32 +227,30 @@ dfs_job_add_output (DfsJob *self, DfsStream stream, const void *bytes, gsize siz
 void
 dfs_job_end (DfsJob *self, const DfsJobResult *result)
 {
+  for (int stream = 0; stream < DFS_N_STREAMS; stream++)
+    dfs_output_end (self->kept[stream]);
   DFS_LOCK (&self->lock);
   self->result = *result;
   self->ended = TRUE;
   self->mtime = g_get_real_time ();
 }
 
+DfsOutput *
+dfs_job_get_output (DfsJob *self, DfsStream stream)
+{
+  return self->kept[stream];
+}
+
 gsize
 dfs_job_get_output_size (DfsJob *self, DfsStream stream)
 {
-  DFS_LOCK (&self->lock);
-  return self->kept[stream]->len;
+  return dfs_output_get_size (self->kept[stream]);
 }
 
 GBytes *
 dfs_job_read_output (DfsJob *self, DfsStream stream, gsize offset, gsize size)
 {
-  DFS_LOCK (&self->lock);
-  GByteArray *kept = self->kept[stream];
-  if (offset >= kept->len)
-    return g_bytes_new_static ("", 0);
-  size = MIN (size, kept->len - offset);
-  if (!self->ended)
-    return g_bytes_new (kept->data + offset, size);
-  /* It grows no more, so it can be shared. */
-  return g_bytes_new_with_free_func (kept->data + offset, size, (GDestroyNotify) g_byte_array_unref,
-                                     g_byte_array_ref (kept));
+  return dfs_output_read (self->kept[stream], offset, size, NULL);
 }
 
 gint64

@@ -2,6 +2,7 @@
  * Everything is thread-safe. */
 #pragma once
 
+#include "shell/job/output.h"
 #include "shell/remote.h"
 
 enum
@@ -22,14 +23,15 @@ typedef void (*DfsOutputFunc) (DfsStream stream, const void *bytes, gsize size, 
 
 typedef struct
 {
-  const char *command;  /* for bash, or else sh */
-  const char *cwd;      /* nullable: absolute, or relative to the root */
-  GHashTable *env;      /* nullable: name to value, over the sandbox's own variables */
-  GBytes *input;        /* nullable */
-  gboolean open_input;  /* dfs_job_feed() will add to @input, and end it */
-  double timeout;       /* seconds; 0 is the pool's execTimeout, or none */
-  gsize kept_bytes;     /* of each stream; 0 is DFS_JOB_KEPT_BYTES */
-  DfsOutputFunc output; /* nullable */
+  const char *command;   /* for bash, or else sh */
+  const char *cwd;       /* nullable: absolute, or relative to the root */
+  GHashTable *env;       /* nullable: name to value, over the sandbox's own variables */
+  GBytes *input;         /* nullable */
+  gboolean open_input;   /* dfs_job_feed() will add to @input, and end it */
+  double timeout;        /* seconds; 0 is the pool's execTimeout, or none */
+  gsize kept_bytes;      /* of each stream; 0 is DFS_JOB_KEPT_BYTES */
+  const char *spill_dir; /* nullable: see dfs_output_new() */
+  DfsOutputFunc output;  /* nullable */
   gpointer output_data;
 } DfsJobSpec;
 
@@ -61,8 +63,10 @@ const char *dfs_job_get_id (DfsJob *self);
 gboolean dfs_job_feed (DfsJob *self, GBytes *bytes, GCancellable *cancellable, GError **error);
 
 /* The output that has arrived and is kept. These never wait. */
+DfsOutput *dfs_job_get_output (DfsJob *self, DfsStream stream);
 gsize dfs_job_get_output_size (DfsJob *self, DfsStream stream);
-/* Returns: (transfer full): up to @size bytes; G_MAXSIZE gives all from @offset on */
+/* Only for a job with no spill_dir, so that it cannot fail.
+ * Returns: (transfer full): up to @size bytes; G_MAXSIZE gives all from @offset on */
 GBytes *dfs_job_read_output (DfsJob *self, DfsStream stream, gsize offset, gsize size);
 /* The real time, in microseconds, at which the job was made or its output or result changed. */
 gint64 dfs_job_get_mtime (DfsJob *self);

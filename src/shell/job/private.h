@@ -23,13 +23,13 @@ struct DfsJob
   GHashTable *env;
   double timeout;
   gsize kept_bytes;
+  DfsOutput *kept[DFS_N_STREAMS];
   DfsOutputFunc output;
   gpointer output_data;
   gint64 started;
 
   GMutex lock; /* for all that follows */
   GCond changed;
-  GByteArray *kept[DFS_N_STREAMS];
   gint64 mtime;
   gboolean sent;
   gboolean ended;
