@@ -170,10 +170,12 @@ detach (const char *mount, GError **error)
 {
   static const char remedy[] = "Close its files and leave its directories; 'fuser -vm MOUNTPOINT' "
                                "shows who has not";
-  g_autoptr (GSubprocess) helper =
-      g_subprocess_new (G_SUBPROCESS_FLAGS_NONE, error, "fusermount3", "-u", "--", mount, NULL);
-  return helper != NULL
-         && (g_subprocess_wait_check (helper, NULL, NULL)
+  /* GSubprocess needs a thread, and aborts without one. */
+  const char *argv[] = { "fusermount3", "-u", "--", mount, NULL };
+  int status;
+  return g_spawn_sync (NULL, (char **) argv, NULL, G_SPAWN_SEARCH_PATH, NULL, NULL, NULL, NULL,
+                       &status, error)
+         && (status == 0
              || dfs_fail (error, DFS_ERROR_INVALID_STATE, remedy, "Cannot unmount %s", mount));
 }
 

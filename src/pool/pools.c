@@ -165,10 +165,11 @@ load (DfsPools *self, GPtrArray *old, GError **error)
     }
 
   g_autoptr (GPtrArray) added = subtract (pools, old);
+  gboolean all_made = problems->len == 0;
   check_all (self, added, problems);
   if (problems->len > 0)
     dfs_fail (error, DFS_ERROR_CONFIG,
-              self->pool_options.cache != NULL && !self->nocheck
+              all_made && self->pool_options.cache != NULL
                   ? "To mount although something is missing, add -o nocheck"
                   : "'differently check' shows what each pool needs",
               "%s", g_strchomp (problems->str));
@@ -271,7 +272,7 @@ reload (DfsPools *self, GError **error)
   g_autoptr (GPtrArray) added = subtract (pools, old);
   g_autoptr (GPtrArray) removed = subtract (old, pools);
   g_autoptr (GPtrArray) stuck = dfs_flush (removed);
-  /* A journal outlives its pool, so one that cannot work as it is may go regardless. */
+  /* A pool that lacks a requirement cannot send. It may still go, since its journals stay. */
   for (guint i = 0; i < stuck->len; i++)
     if (has_all_it_needs (stuck->pdata[i]))
       {

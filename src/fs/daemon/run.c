@@ -1,8 +1,11 @@
 #include "fs/daemon/run.h"
 
 #include <errno.h>
-#include <glib-unix.h>
 #include <pthread.h>
+#include <semaphore.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdbool.h>
 
 #include "base/wait.h"
 #include "fs/daemon/process.h"
@@ -14,29 +17,37 @@ typedef struct
 {
   DfsFs *fs;
   DfsPools *pools;
-  gboolean ending;
-  gint served; /* atomic: the server's thread is done */
 } Daemon;
 
-static gboolean
-on_end (gpointer data)
+/* What the main thread waits for. GLib's signal sources need a thread, and abort without one. */
+static sem_t news;
+static atomic_bool must_end, must_reload;
+static atomic_bool served; /* the server's thread is done */
+
+static void
+announce (atomic_bool *flag)
 {
-  Daemon *self = data;
-  self->ending = TRUE;
-  return G_SOURCE_CONTINUE;
+  *flag = true;
+  sem_post (&news);
+}
+
+static void
+on_signal (int number)
+{
+  int saved = errno;
+  announce (number == SIGHUP ? &must_reload : &must_end);
+  errno = saved;
 }
 
 /* Blocking here holds up only further signals. */
-static gboolean
-on_reload (gpointer data)
+static void
+reload (Daemon *self)
 {
-  Daemon *self = data;
   g_autoptr (GError) error = NULL;
   if (dfs_pools_reload (self->pools, &error))
     g_message ("Reloaded the configuration");
   else
     g_message ("Keeping the old configuration");
-  return G_SOURCE_CONTINUE;
 }
 
 static void
@@ -49,8 +60,7 @@ serve (void *data)
 {
   Daemon *self = data;
   dfs_fs_serve (self->fs);
-  g_atomic_int_set (&self->served, TRUE);
-  g_main_context_wakeup (NULL);
+  announce (&served);
   return NULL;
 }
 
@@ -62,13 +72,16 @@ serve_until_end (Daemon *self, GError **error)
   if (failure != 0)
     return dfs_fail_errno (error, failure, "Cannot start a thread");
   dfs_process_ready ();
-  while (!self->ending && !g_atomic_int_get (&self->served))
-    g_main_context_iteration (NULL, TRUE);
+  while (!must_end && !served)
+    if (atomic_exchange (&must_reload, false))
+      reload (self);
+    else
+      sem_wait (&news);
 
   dfs_process_notify ("STOPPING=1");
   dfs_fs_stop (self->fs);
   /* libfuse looks whether it should stop only when a signal interrupts its wait. */
-  while (!g_atomic_int_get (&self->served))
+  while (!served)
     {
       pthread_kill (server, WAKE_SIGNAL);
       g_usleep (WAKE_INTERVAL);
@@ -80,18 +93,17 @@ serve_until_end (Daemon *self, GError **error)
 gboolean
 dfs_daemon_run (DfsFs *fs, DfsPools *pools, GError **error)
 {
-  /* The handlers stay while pending changes are sent, so that no second signal cuts that short.
-   * Their sources are never dispatched again after this function. */
-  static Daemon self;
-  self = (Daemon){ .fs = fs, .pools = pools };
+  /* The handlers stay while pending changes are sent, so that no second signal cuts that short. */
+  static const int signals[] = { SIGTERM, SIGINT, SIGHUP };
+  struct sigaction action = { .sa_handler = on_signal, .sa_flags = SA_RESTART };
+  sem_init (&news, 0, 0);
+  for (gsize i = 0; i < G_N_ELEMENTS (signals); i++)
+    sigaction (signals[i], &action, NULL);
   sigaction (WAKE_SIGNAL, &(struct sigaction){ .sa_handler = on_wake }, NULL);
-  g_unix_signal_add (SIGTERM, on_end, &self);
-  g_unix_signal_add (SIGINT, on_end, &self);
-  g_unix_signal_add (SIGHUP, on_reload, &self);
 
   if (!dfs_fs_mount (fs, pools, error))
     return FALSE;
-  gboolean ok = serve_until_end (&self, error);
+  gboolean ok = serve_until_end (&(Daemon){ fs, pools }, error);
   dfs_fs_unmount (fs);
   return ok;
 }
