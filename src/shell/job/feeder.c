@@ -1,6 +1,7 @@
 /* A running job's input goes in numbered pieces, so that each arrives once and in order. */
 #include "shell/job/private.h"
 
+#include "base/backoff.h"
 #include "base/thread.h"
 
 #define FIRST_PAUSE DFS_MILLISECONDS (50)
@@ -35,7 +36,7 @@ offer_piece (DfsJobFeeder *self, GBytes *data, guint number, gboolean last, GErr
 static gboolean
 send_piece (DfsJobFeeder *self, GBytes *data, guint number, gboolean *inout_last, GError **error)
 {
-  gint64 pause = FIRST_PAUSE;
+  guint refusals = 0;
   for (int attempt = 1;;)
     {
       g_autofree char *word = offer_piece (self, data, number, *inout_last, error);
@@ -47,9 +48,8 @@ send_piece (DfsJobFeeder *self, GBytes *data, guint number, gboolean *inout_last
       if (g_str_equal (word, "busy"))
         {
           data = NULL;
-          if (!dfs_sleep (pause, self->stop, error))
+          if (!dfs_sleep (dfs_backoff (++refusals, FIRST_PAUSE, LONGEST_PAUSE), self->stop, error))
             return FALSE;
-          pause = MIN (2 * pause, LONGEST_PAUSE);
         }
       else if (!g_str_equal (word, "damaged") || attempt++ == DFS_JOB_MAX_ATTEMPTS)
         return dfs_runner_fail (word, error);
