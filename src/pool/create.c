@@ -71,7 +71,7 @@ static gboolean
 prepare (Start *start, GCancellable *cancellable, GError **error)
 {
   DfsSandbox *sandbox = start->sandbox;
-  /* Unless variables would be lost, closing the pool need not wait for this. */
+  /* Closing the pool cancels the start, unless the user's variables have yet to be written. */
   gboolean has_env = g_hash_table_size (start->own_env) > 0;
   g_autoptr (DfsStop) stop =
       dfs_stop_new (cancellable, has_env ? NULL : start->pool->context->closing, DFS_FOREVER);

@@ -19,7 +19,7 @@ typedef struct
   gint64 warned;        /* the expiry that errors has warned of */
   gint64 spared;        /* an expiry that is not ours to enforce */
   gint64 next_deletion; /* no attempt before this; NEVER during one */
-  guint round;          /* the last that saw it */
+  guint round;          /* the timer's last pass that found it listed */
 } Watch;
 
 struct DfsExpiry

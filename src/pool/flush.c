@@ -109,7 +109,7 @@ dfs_count_pending (GPtrArray *pools)
   return count;
 }
 
-/* It looks after a pause, since a call that has found its sandbox may not have opened its file. */
+/* Sleep before the first look: a call may have found its sandbox and not yet opened its file. */
 void
 dfs_flush_wait_quiet (GPtrArray *pools)
 {

@@ -1,6 +1,7 @@
 #include "provider/attempt.h"
 
-#define LAST_REPLY_TIME DFS_MILLISECONDS (500) /* for that of a command that has just ended */
+/* How long to wait for the reply of a command that has just ended. */
+#define LAST_REPLY_TIME DFS_MILLISECONDS (500)
 
 /* One attempt at an exec, while it is silent. */
 typedef struct
