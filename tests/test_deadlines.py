@@ -4,11 +4,12 @@ import errno
 import itertools
 import os
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from emulators.wire import Response
-from harness import fails_with
+from harness import fails_with, wait_for
 
 # Silence counts as a stall after 2 s, and a call gives up after 6 s.
 pytestmark = pytest.mark.options("retry_timeout=6", "cache_timeout=600")
@@ -51,12 +52,36 @@ def test_a_lost_request_is_not_taken_for_slow_work(sandbox, emulator):
     assert sandbox.pool.stats()["retries"] == 1
 
 
+def drip(request):
+    return Response(body=(time.sleep(0.5) or b" " for _ in itertools.count()))
+
+
+@pytest.mark.backends("gcp")
+@pytest.mark.deadline(60)
+def test_a_reply_that_drips_holds_up_no_change(sandbox, emulator):
+    sandbox.must("echo old >f")
+    with open(sandbox.files / "new", "wb", 0) as file, ThreadPoolExecutor() as threads:
+        os.fsync(file.fileno())
+        sandbox.ctl("refresh")
+        rule = emulator.faults.add(drip, "exec", times=1)
+        listing = threads.submit(os.listdir, sandbox.files)
+        wait_for(lambda: rule.hits)
+        file.write(b"landed")
+        os.fsync(file.fileno())
+        assert sorted(listing.result()) == ["f", "new"]
+    assert (sandbox.root / "new").read_text() == "landed"
+
+
+@pytest.mark.backends("emulated")
+@pytest.mark.deadline(90)
+def test_a_list_of_sandboxes_that_drips_is_given_up(pool, emulator):
+    emulator.faults.add(drip, "list")
+    assert "too slowly" in pool.ask("refresh")["message"]
+
+
 @pytest.mark.backends("gcp")
 @pytest.mark.deadline(60)
 def test_a_reply_that_drips_is_given_up(sandbox, emulator):
-    def drip(request):
-        return Response(body=(time.sleep(0.5) or b" " for _ in itertools.count()))
-
     sandbox.must("touch f")
     rule = emulator.faults.add(drip, "exec")
     with fails_with(errno.EIO):
