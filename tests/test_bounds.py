@@ -1,12 +1,12 @@
 """At each documented limit and just past it, the answer is clear and memory stays in proportion."""
 
-import base64
 import concurrent.futures
 import errno
 import json
 import os
 import re
 import resource
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -79,15 +79,24 @@ def test_65_mib_of_nuls(sandbox):
     head = start[:start.index(b"\\u0000")]
     assert json.loads(head + b'"}')["truncated"]
     assert size == len(head) + 64 * MIB * len("\\u0000") + len('","stderr":""}\n')
-    assert sandbox.mount.memory_mib("VmHWM") < 128
+    assert sandbox.mount.memory_mib("VmHWM") < 64
 
 
-def test_long_output_is_encoded_whole(sandbox):
-    text, noise = 'é"\0€\\\n' * 40_000, b"\xff" + os.urandom(200_000)
-    (sandbox.files / "text").write_text(text)
-    (sandbox.files / "noise").write_bytes(noise)
-    reply = sandbox.exec("cat text; cat noise >&2")
-    assert reply["stdout"] == text and base64.b64decode(reply["stderr_base64"]) == noise
+@pytest.mark.deadline(400)
+def test_the_most_output_in_many_sandboxes(pool):
+    for n in range(8):
+        box = pool.create(f"box{n}")
+        box.ctl(f"must head -c {64 * MIB + n} /dev/zero; head -c {64 * MIB - n} /dev/zero >&2")
+        assert os.path.getsize(box.path / "stdout") == 64 * MIB
+        assert os.path.getsize(box.path / "stderr") == 64 * MIB - n
+    assert pool.mount.memory_mib("VmHWM") < 96
+
+
+@pytest.mark.parametrize("extra", [0, 1])
+def test_output_is_truncated_only_past_the_limit(sandbox, extra):
+    reply = sandbox.exec(f"yes abcdefg | head -c {64 * MIB + extra}")
+    assert reply.get("truncated", False) == bool(extra)
+    assert (len(reply["stdout"]), reply["stdout"].count("abcdefg\n")) == (64 * MIB, 8 * MIB)
 
 
 def test_an_unread_stream_of_nuls(sandbox):
@@ -117,12 +126,127 @@ def test_a_provider_reply_of_nothing_but_objects(pool, emulator):
 @pytest.mark.backends("gcp")
 @pytest.mark.no_quota
 @pytest.mark.options("cache_timeout=600")
-def test_the_largest_directory(sandbox):
+@pytest.mark.parametrize("count, name_bytes, complaint", [
+    (500_000, 100, None), (500_001, 100, "limit of 500000 entries"),
+    (230_000, 255, None), (235_000, 255, "exceeds its limit")])
+def test_the_largest_directory(sandbox, count, name_bytes, complaint):
     os.listdir(sandbox.files)
-    forge_listings(sandbox, "seq -f 'E f 644 1 1 7 1 0 0 1 1 ./%0100.0f@' 500000"
+    forge_listings(sandbox, f"seq -f 'E f 644 1 1 7 1 0 0 1 1 ./%0{name_bytes}.0f@' {count}"
                             " | awk '{ $6 = NR + 100 } 1' | tr '@\\n' '\\0\\0'")
-    assert len(os.listdir(sandbox.files)) == 500_000
+    if complaint:
+        with fails_with(errno.EIO):
+            os.listdir(sandbox.files)
+        assert complaint in sandbox.errors()
+    else:
+        assert len(os.listdir(sandbox.files)) == count
     assert sandbox.mount.memory_mib("VmHWM") < 600
+
+
+@pytest.mark.backends("gcp")
+@pytest.mark.no_quota
+@pytest.mark.options("cache_timeout=3600")
+@pytest.mark.deadline(400)
+def test_listing_more_files_than_may_be_in_use(sandbox):
+    sandbox.must("mkdir 1 2 3 4")
+    sandbox.guest.replace_program("find", r"""
+        case "$*" in
+          ./?' -mindepth 1 -maxdepth 1 -printf'*) seq 340000 | awk -v n="${1#./}" '{ print \
+            "E f 644 1 1", n * 1000000 + $1, "1 0 0 1 1 ./" n "/source-file-" $1 ".c@" }' |
+            tr '@\n' '\0\0' ;;
+          *-xdev* | './'*-mindepth*) exit 1 ;; # so that no guess finds them empty
+          *) exec "$real" "$@" ;;
+        esac""")
+    assert [len(os.listdir(sandbox.files / name)) for name in "1234"] == [340_000] * 4
+    assert sandbox.mount.memory_mib("VmHWM") < 600
+
+
+def test_the_longest_working_directory_and_timeout(sandbox):
+    year = 366 * 24 * 3600
+    assert sandbox.must("pwd", cwd="/" * 4092 + "tmp", timeout=year) == "/tmp\n"
+    for past, complaint in (({"cwd": "/" * 4093 + "tmp"}, "more than 4095 bytes"),
+                            ({"timeout": year + 1}, "timeout")):
+        reply = sandbox.ask({"op": "exec", "command": "true", **past})
+        assert reply["error"] == "invalid_request" and complaint in reply["message"]
+
+
+@pytest.mark.deadline(400)
+def test_more_jobs_than_may_wait_at_once(sandbox):
+    sandbox.must("mkfifo gate")
+    with concurrent.futures.ThreadPoolExecutor(260) as threads, \
+            open(sandbox.root / "gate", "r+b", 0) as gate:
+        jobs = [threads.submit(sandbox.must, f"exec 3<gate; : >up.{n}; read -r x <&3; echo {n}")
+                for n in range(260)]
+        try:
+            wait_for(lambda: len(list(sandbox.root.glob("up.*"))) == 260, 300)
+        finally:
+            gate.write(b"\n" * 260)
+        assert [job.result() for job in jobs] == [f"{n}\n" for n in range(260)]
+    assert sandbox.mount.memory_mib("VmHWM") < 128
+
+
+def test_the_longest_path(sandbox):
+    folder = os.open(sandbox.files, os.O_RDONLY)
+    try:
+        for _ in range(2000):
+            os.mkdir("d", dir_fd=folder)
+            parent, folder = folder, os.open("d", os.O_RDONLY, dir_fd=folder)
+            os.close(parent)
+        name = "n" * (4030 - 2000 * len("d/"))
+        with fails_with(errno.ENAMETOOLONG):
+            os.mkdir(name + "n", dir_fd=folder)
+        for text in (b"first", b"second"):
+            file = os.open(name, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, dir_fd=folder)
+            os.write(file, text)
+            os.close(file)
+            assert sandbox.must(f"cat {'d/' * 2000}{name}") == text.decode()
+    finally:
+        os.close(folder)
+        sandbox.remote("rm -rf d")
+    assert sandbox.mount.memory_mib("VmHWM") < 128
+
+
+@pytest.mark.backends("gcp")
+@pytest.mark.options("cache_timeout=600")
+def test_the_largest_file(sandbox, emulator):
+    os.listdir(sandbox.files)
+    with emulator.outage(), open(sandbox.files / "f", "wb", 0) as file:
+        file.truncate(1 << 50)
+        os.pwrite(file.fileno(), b"x", (1 << 50) - 1)
+        with fails_with(errno.EFBIG):
+            file.truncate((1 << 50) + 1)
+        with fails_with(errno.EFBIG):
+            os.pwrite(file.fileno(), b"x", 1 << 50)
+        assert os.fstat(file.fileno()).st_size == 1 << 50
+        file.truncate(0)
+    assert sandbox.mount.memory_mib("VmHWM") < 64
+
+
+@pytest.mark.backends("gcp")
+@pytest.mark.options("cache_timeout=600", "retry_timeout=600")
+def test_the_longest_backlog(sandbox, emulator):
+    def pending():
+        return sandbox.pool.stats()["pending_changes"]
+
+    os.listdir(sandbox.files)
+    script = "seq -f %0200.0f 20010 | xargs mkdir"
+    with emulator.outage(), subprocess.Popen(["sh", "-c", script], cwd=sandbox.files) as writer:
+        try:
+            wait_for(lambda: pending() >= 20_000, 120)
+            with pytest.raises(subprocess.TimeoutExpired):
+                writer.wait(1)
+            assert pending() == 20_000
+            assert sandbox.mount.memory_mib("VmHWM") < 128
+        finally:
+            sandbox.mount.kill()
+
+
+def test_the_most_errors(sandbox):
+    for n in range(1001):
+        with fails_with(errno.EINVAL):
+            sandbox.ctl(f"verb{n}-" + "\1" * 10_000)
+    lines = sandbox.mount.errors().splitlines()
+    assert len(lines) == 1000 and "verb1-" in lines[0] and "verb1000-" in lines[-1]
+    assert sandbox.mount.memory_mib("VmHWM") < 64
 
 
 def test_42_sandboxes_in_500_mb(make_mount, backend):
@@ -187,6 +311,10 @@ def peak_mib(agent):
 
 def test_the_longest_mcp_messages(agent):
     agent.send(fill("[", "{},", "0]", 64 * MIB).encode())
+    assert "10000 JSON values" in agent.receive()["error"]["message"]
+    agent.send(b"[" + b" " * (64 * MIB - 1) + b"]")
+    assert "64 MiB" in agent.receive()["error"]["message"]
+    agent.send(b"[" + b"0," * 10_000 + b"0]")
     assert "10000 JSON values" in agent.receive()["error"]["message"]
     agent.send(b"[" + b"0," * 9999 + b"0]")
     assert len(agent.receive()) == 10000

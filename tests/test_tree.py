@@ -73,7 +73,7 @@ def test_each_reader_gets_as_much_as_its_fstat_says(sandbox):
         assert os.pread(before.fileno(), 99, 0) == b"paused\n"
 
 
-@gcp
+@pytest.mark.backends("all")
 def test_a_snapshot_has_the_time_when_it_was_made(pool, sandbox):
     sandbox.ctl("snapshot kept")
     path = pool.path / ".snapshots/kept"
