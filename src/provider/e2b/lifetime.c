@@ -146,7 +146,7 @@ change_state (DfsE2b *self, const char *id, DfsState wanted, gint64 expires,
       if (expires == SAME_EXPIRY)
         expires = dfs_e2b_get_expiry (self, id, sandbox);
 
-      if (dfs_error_is (failure, DFS_ERROR_NOT_FOUND))
+      if (failure != NULL && dfs_error_is (failure, DFS_ERROR_NOT_FOUND))
         return dfs_fail (error, DFS_ERROR_INVALID_STATE, "The sandbox still exists, so try again",
                          "%s", failure->message);
 
