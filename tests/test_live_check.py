@@ -7,6 +7,7 @@ import re
 import signal
 import subprocess
 import threading
+from urllib.parse import unquote
 
 import pytest
 
@@ -103,6 +104,32 @@ def test_a_refusal_fails_its_own_step(user, emulator, kind, nth, failed, skipped
     assert_nothing_is_left(user, emulator)
 
 
+@pytest.mark.parametrize("backend_name, kind, failed", [
+    ("gcp", "snapshot", ["snapshot", "fork"]), ("gcp", "pause", ["pause"]),
+    ("daytona", "upload", ["stdin", "write-5mb"]), ("daytona", "ttl", ["ttl"])], ids=str)
+def test_a_lasting_refusal_fails_each_step_that_meets_it(user, backend, emulator, kind, failed):
+    emulator.faults.add(lambda request: Response.json({}, 403), kind)
+    assert steps_that("failed", check(user, backend.name)) == failed
+    assert_nothing_is_left(user, emulator)
+
+
+@pytest.mark.backends("cloud_run")
+def test_a_guest_that_dies_at_once_fails_the_create(user, backend):
+    (backend.directory / "die-at-start").touch()
+    report = check(user, "cloud_run")
+    assert steps_that("failed", report) == ["create"] and steps_that("ok", report)[-1] == "delete"
+    assert backend.guests() == user.start().pool().names() == []
+
+
+@on_e2b
+def test_a_reader_that_goes_away_leaves_nothing(user, emulator):
+    with subprocess.Popen([program("differently"), "check", "e2b", "--live"], env=user.env,
+                          stdout=subprocess.PIPE, text=True) as process:
+        assert any(line.startswith("create") for line in process.stdout)
+        process.stdout.close()
+    assert_nothing_is_left(user, emulator)
+
+
 @on_e2b
 def test_a_success_that_did_nothing_fails_its_step(user, emulator):
     def lose_the_files(request):
@@ -159,6 +186,39 @@ def test_what_is_not_deleted_is_named_and_expires(user, emulator):
     assert f"the sandbox {name}, the snapshot {name}" in report["steps"][-1]["message"]
     emulator.age(name, 1801)
     assert emulator.sandboxes() == []
+
+
+@pytest.mark.backends("daytona")
+def test_a_copy_that_outlives_its_deletion_is_named(user, emulator):
+    emulator.faults.add(lambda request: Response.json({}), "delete", nth=1)
+    report = check(user, "daytona")
+    assert steps_that("failed", report) == ["delete"] and len(emulator.sandboxes()) == 1
+    message = report["steps"][-1]["message"]
+    assert message.endswith(f"left: the sandbox {report['sandbox']}-restored")
+
+
+def is_about_a_hidden_snapshot(emulator):
+    return lambda request: any("_1fork" in each.name and each.id in unquote(request.path)
+                               for each in emulator.snapshots())
+
+
+@pytest.mark.backends("e2b", "daytona")
+def test_a_forks_hidden_snapshot_that_stays_fails_the_last_step(user, backend, emulator):
+    emulator.faults.add(refusal(emulator), "delete_snapshot",
+                        when=is_about_a_hidden_snapshot(emulator))
+    report = check(user, backend.name)
+    assert steps_that("failed", report) == ["delete"]
+    message = report["steps"][-1]["message"]
+    assert message.endswith(f"left: the hidden snapshot of {report['sandbox']}-fork")
+    assert (len(emulator.sandboxes()), len(emulator.snapshots())) == (0, 1)
+
+
+@on_e2b
+def test_a_hidden_snapshot_that_still_counts_as_used_is_waited_for(user, emulator):
+    emulator.faults.add(refusal(emulator, 400, "there are running sandboxes using it"),
+                        "delete_snapshot", times=6, when=is_about_a_hidden_snapshot(emulator))
+    assert check(user, "e2b")["ok"]
+    assert_nothing_is_left(user, emulator)
 
 
 @pytest.mark.parametrize("backend_name, kind, nth, number", [

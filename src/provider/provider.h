@@ -164,6 +164,10 @@ struct DfsAdapter
                        GError **error);
   DfsSandboxInfo *(*fork) (DfsProvider *self, const char *id, const DfsCreateRequest *request,
                            GCancellable *cancellable, GError **error);
+  /* Only where fork() makes a hidden snapshot that never expires. destroy() tries to delete that
+   * too, but does not tell. This deletes any that is left of the deleted fork @name, or fails. */
+  gboolean (*delete_fork_origin) (DfsProvider *self, const char *name, GCancellable *cancellable,
+                                  GError **error);
   DfsSnapshotInfo *(*snapshot) (DfsProvider *self, const char *id, const char *name, guint ttl,
                                 GCancellable *cancellable, GError **error);
   GPtrArray *(*list_snapshots) (DfsProvider *self, GCancellable *cancellable, GError **error);

@@ -143,6 +143,14 @@ dfs_step_snapshot (DfsTrial *trial, GError **error)
                           is_snapshot_named, error);
 }
 
+static gboolean
+ask_to_delete (DfsTrial *trial, DfsSandbox *sandbox, GError **error)
+{
+  g_autoptr (DfsSandboxInfo) known = dfs_sandbox_peek_info (sandbox);
+  g_hash_table_insert (trial->deleted_ids, g_strdup (known->name), g_strdup (known->id));
+  return dfs_sandbox_delete (sandbox, NULL, error);
+}
+
 /* Deleting it at once keeps the trial to two sandboxes at a time. */
 static gboolean
 check_copy (DfsTrial *trial, DfsSandbox *copy, GError **error)
@@ -151,7 +159,7 @@ check_copy (DfsTrial *trial, DfsSandbox *copy, GError **error)
     return FALSE;
   gboolean right =
       dfs_sandbox_wait_ready (copy, trial->interrupted, error) && check_mark (trial, copy, error);
-  dfs_sandbox_delete (copy, NULL, NULL); /* the last step tries again, and tells */
+  ask_to_delete (trial, copy, NULL); /* the last step tries again, and tells */
   return right;
 }
 
@@ -170,8 +178,9 @@ dfs_step_fork (DfsTrial *trial, GError **error)
 {
   if (!set_mark (trial, error))
     return FALSE;
+  trial->fork_name = add_name (trial, "-fork");
   g_autoptr (DfsSandbox) copy =
-      dfs_sandbox_fork (trial->sandbox, add_name (trial, "-fork"), DFS_TRIAL_TTL, NULL, error);
+      dfs_sandbox_fork (trial->sandbox, trial->fork_name, DFS_TRIAL_TTL, NULL, error);
   return check_copy (trial, copy, error);
 }
 
@@ -202,37 +211,46 @@ dfs_step_resume (DfsTrial *trial, GError **error)
 }
 
 static gboolean
-delete_for_sure (DfsTrial *trial, DfsSandbox *sandbox, GError **error)
+delete_sandbox (DfsTrial *trial, const char *name, GError **error)
 {
-  DfsProvider *provider = dfs_pool_get_provider (trial->pool);
-  g_autoptr (DfsSandboxInfo) known = dfs_sandbox_peek_info (sandbox);
-  if (!dfs_sandbox_delete (sandbox, NULL, error))
+  g_autoptr (GError) failure = NULL;
+  g_autoptr (DfsSandbox) sandbox = dfs_pool_lookup (trial->pool, name, NULL, &failure);
+  if (sandbox == NULL && !dfs_error_is (failure, DFS_ERROR_NOT_FOUND))
+    return dfs_propagate (error, &failure);
+  if (sandbox != NULL && !ask_to_delete (trial, sandbox, error))
     return FALSE;
+
+  DfsProvider *provider = dfs_pool_get_provider (trial->pool);
+  const char *id = g_hash_table_lookup (trial->deleted_ids, name);
   g_autoptr (DfsSandboxInfo) after =
-      known->id != NULL ? provider->adapter->get (provider, known->id, NULL, NULL) : NULL;
+      id != NULL ? provider->adapter->get (provider, id, NULL, NULL) : NULL;
   return dfs_trial_expect (after == NULL || after->state == DFS_STATE_GONE,
                            "The provider still shows a sandbox that it said it had deleted", error);
 }
 
 static gboolean
-delete_sandbox (DfsTrial *trial, const char *name, GError **error)
+delete_snapshot (DfsTrial *trial, GError **error)
 {
-  g_autoptr (GError) failure = NULL;
-  g_autoptr (DfsSandbox) sandbox = dfs_pool_lookup (trial->pool, name, NULL, &failure);
-  if (sandbox != NULL)
-    return delete_for_sure (trial, sandbox, error);
-  return dfs_error_is (failure, DFS_ERROR_NOT_FOUND) || dfs_propagate (error, &failure);
+  return !trial->may_have_snapshot
+         || dfs_pool_delete_snapshot (trial->pool, trial->name, NULL, error);
 }
 
 static gboolean
-delete_snapshot (DfsTrial *trial, GError **error)
+delete_fork_origin (DfsTrial *trial, GError **error)
+{
+  DfsProvider *provider = dfs_pool_get_provider (trial->pool);
+  return trial->fork_name == NULL || provider->adapter->delete_fork_origin == NULL
+         || provider->adapter->delete_fork_origin (provider, trial->fork_name, NULL, error);
+}
+
+static gboolean
+delete_once_unused (DfsTrial *trial, DfsStepFunc delete_it, GError **error)
 {
   DfsPoll poll = dfs_poll_begin (CATCH_UP_TIME);
   for (;;)
     {
       g_autoptr (GError) failure = NULL;
-      if (dfs_pool_delete_snapshot (trial->pool, trial->name, NULL, &failure)
-          || dfs_error_is (failure, DFS_ERROR_NOT_FOUND))
+      if (delete_it (trial, &failure) || dfs_error_is (failure, DFS_ERROR_NOT_FOUND))
         return TRUE;
       if (!dfs_error_is (failure, DFS_ERROR_INVALID_STATE)
           || !dfs_poll_again (&poll, "", NULL, NULL))
@@ -250,8 +268,10 @@ dfs_step_delete (DfsTrial *trial, GError **error)
   for (guint i = trial->sandbox_names->len; i-- > 0;)
     if (!delete_sandbox (trial, trial->sandbox_names->pdata[i], first == NULL ? &first : NULL))
       g_string_append_printf (left, ", the sandbox %s", (char *) trial->sandbox_names->pdata[i]);
-  if (trial->may_have_snapshot && !delete_snapshot (trial, first == NULL ? &first : NULL))
+  if (!delete_once_unused (trial, delete_snapshot, first == NULL ? &first : NULL))
     g_string_append_printf (left, ", the snapshot %s", trial->name);
+  if (!delete_once_unused (trial, delete_fork_origin, first == NULL ? &first : NULL))
+    g_string_append_printf (left, ", the hidden snapshot of %s", trial->fork_name);
   return first == NULL
          || dfs_fail (error, DFS_ERROR_SANDBOX_FAILED,
                       "Delete that yourself; a sandbox expires within half an hour",

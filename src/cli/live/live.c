@@ -192,6 +192,7 @@ check_clear (Check *self)
   g_clear_pointer (&self->trial.pool, dfs_pool_unref);
   g_clear_pointer (&self->trial.pools, dfs_pools_free);
   g_ptr_array_unref (self->trial.sandbox_names);
+  g_hash_table_unref (self->trial.deleted_ids);
   g_free (self->trial.name);
   g_hash_table_unref (self->passed);
   json_object_put (self->results);
@@ -213,7 +214,8 @@ dfs_check_live (const char *pool, gboolean as_json)
     .trial = { .pool_name = pool,
                .name = g_strconcat ("check-", id, NULL),
                .interrupted = interrupted,
-               .sandbox_names = g_ptr_array_new_with_free_func (g_free) },
+               .sandbox_names = g_ptr_array_new_with_free_func (g_free),
+               .deleted_ids = g_hash_table_new_full (g_str_hash, g_str_equal, g_free, g_free) },
     .as_json = as_json,
     .results = json_object_new_array (),
     .passed = g_hash_table_new (g_str_hash, g_str_equal),

@@ -17,7 +17,11 @@ typedef struct
   /* What may exist at the provider. A name is added before it is asked for, since a request that
    * fails may still have had its effect. */
   GPtrArray *sandbox_names;
+  const char *fork_name; /* nullable: one of those */
   gboolean may_have_snapshot;
+
+  /* By name. The pool forgets a sandbox that it has deleted, even if the provider has not. */
+  GHashTable *deleted_ids;
 } DfsTrial;
 
 typedef gboolean (*DfsStepFunc) (DfsTrial *trial, GError **error);

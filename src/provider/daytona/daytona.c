@@ -128,6 +128,7 @@ const DfsAdapter dfs_adapter_daytona = {
   .resume = dfs_daytona_resume,
   .set_ttl = dfs_daytona_set_ttl,
   .fork = dfs_hosted_fork,
+  .delete_fork_origin = dfs_hosted_delete_fork_origin,
   .snapshot = dfs_hosted_snapshot,
   .list_snapshots = dfs_hosted_list_snapshots,
   .delete_snapshot = dfs_hosted_delete_snapshot,

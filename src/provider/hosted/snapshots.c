@@ -228,6 +228,21 @@ dfs_hosted_fork (DfsProvider *provider, const char *id, const DfsCreateRequest *
   return info;
 }
 
+gboolean
+dfs_hosted_delete_fork_origin (DfsProvider *provider, const char *name, GCancellable *cancellable,
+                               GError **error)
+{
+  g_autoptr (GPtrArray) all = find_snapshots ((DfsHosted *) provider, cancellable, error);
+  for (guint i = 0; all != NULL && i < all->len; i++)
+    {
+      const DfsSnapshotInfo *info = all->pdata[i];
+      if (g_str_equal (info->name, FORK_NAME) && g_str_equal (info->source, name)
+          && !dfs_hosted_delete_snapshot (provider, info->id, cancellable, error))
+        return FALSE;
+    }
+  return all != NULL;
+}
+
 void
 dfs_hosted_tag_origin (const DfsCreateRequest *request, json_object *tags)
 {

@@ -19,6 +19,8 @@ gboolean dfs_hosted_delete_snapshot (DfsProvider *provider, const char *snapshot
 DfsSandboxInfo *dfs_hosted_fork (DfsProvider *provider, const char *id,
                                  const DfsCreateRequest *request, GCancellable *cancellable,
                                  GError **error);
+gboolean dfs_hosted_delete_fork_origin (DfsProvider *provider, const char *name,
+                                        GCancellable *cancellable, GError **error);
 
 /* Adds a DfsSnapshotInfo to @snapshots if @label is one of this installation's. */
 void dfs_hosted_add_snapshot (DfsHosted *self, const char *id, const char *label,
