@@ -18,6 +18,5 @@ libdifferently_a_SOURCES += \
 	src/pool/sandbox.c src/pool/sandbox.h \
 	src/pool/snapshots.c src/pool/snapshots.h \
 	src/pool/stop.c src/pool/stop.h \
-	src/pool/tombstones.c src/pool/tombstones.h \
 	src/pool/ttls.c src/pool/ttls.h \
 	src/pool/verbs.c

@@ -1,7 +1,7 @@
 #include "pool/roster.h"
 
 #include "base/report.h"
-#include "pool/tombstones.h"
+#include "provider/tombstones.h"
 
 struct DfsRoster
 {
@@ -226,7 +226,6 @@ dfs_roster_index_living (DfsRoster *self, GPtrArray *infos)
 {
   GHashTable *living = g_hash_table_new (g_str_hash, g_str_equal);
   DFS_LOCK (&self->lock);
-  dfs_tombstones_prune (self->deleted);
   for (guint i = 0; i < infos->len; i++)
     {
       DfsSandboxInfo *info = infos->pdata[i];

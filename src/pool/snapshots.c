@@ -1,6 +1,6 @@
 #include "pool/snapshots.h"
 
-#include "pool/tombstones.h"
+#include "provider/tombstones.h"
 
 #define LONGEST_LAG DFS_SECONDS (10)
 
@@ -78,7 +78,6 @@ fetch (gpointer data, GCancellable *cancellable, GError **error)
 
   g_autoptr (GHashTable) listed = g_hash_table_new (g_str_hash, g_str_equal);
   g_mutex_lock (&self->lock);
-  dfs_tombstones_prune (self->deleted);
   for (guint i = 0; i < infos->len; i++)
     {
       const DfsSnapshotInfo *info = infos->pdata[i];

@@ -7,6 +7,7 @@ libdifferently_a_SOURCES += \
 	src/provider/notes.c src/provider/notes.h \
 	src/provider/provider.c src/provider/provider.h \
 	src/provider/slots.c src/provider/slots.h \
+	src/provider/tombstones.c src/provider/tombstones.h \
 	src/provider/transition.c src/provider/transition.h
 
 check_PROGRAMS += tests/unit/test-limiter

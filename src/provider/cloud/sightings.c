@@ -115,27 +115,10 @@ dfs_sightings_add (DfsSightings *self, const DfsSandboxInfo *info)
   add (self, info->id, info);
 }
 
-static gboolean
-is_long_gone (gpointer id G_GNUC_UNUSED, gpointer text, gpointer unused G_GNUC_UNUSED)
-{
-  g_autoptr (json_object) sighting = dfs_json_parse (text, strlen (text));
-  return agrees (sighting, NULL) && is_old (sighting);
-}
-
 void
 dfs_sightings_add_gone (DfsSightings *self, const char *id)
 {
   add (self, id, NULL);
-  /* Nothing else drops these for a caller that only ever asks what is gone. */
-  DFS_LOCK (&self->lock);
-  g_hash_table_foreach_remove (self->by_id, is_long_gone, NULL);
-}
-
-gboolean
-dfs_sightings_is_gone (DfsSightings *self, const char *id)
-{
-  g_autoptr (json_object) sighting = load (self, id);
-  return agrees (sighting, NULL) && !is_old (sighting);
 }
 
 /* Adds sandbox @id to the front of @infos, unless it is gone. */
@@ -180,8 +163,8 @@ dfs_sightings_correct (DfsSightings *self, DfsProvider *provider, GPtrArray *inf
         }
       if (listed != NULL)
         g_ptr_array_remove (infos, listed);
-      if (!dfs_sightings_is_gone (self, *id)
-          && !ask (self, provider, *id, infos, cancellable, error))
+      gboolean went_lately = agrees (sighting, NULL) && !is_old (sighting);
+      if (!went_lately && !ask (self, provider, *id, infos, cancellable, error))
         return FALSE;
     }
   return TRUE;

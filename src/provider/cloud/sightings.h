@@ -13,8 +13,6 @@ void dfs_sightings_free (DfsSightings *self);
 
 void dfs_sightings_add (DfsSightings *self, const DfsSandboxInfo *info);
 void dfs_sightings_add_gone (DfsSightings *self, const char *id);
-/* Whether @id went so lately that the service may still show it. */
-gboolean dfs_sightings_is_gone (DfsSightings *self, const char *id);
 
 /**
  * dfs_sightings_correct:

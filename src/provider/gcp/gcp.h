@@ -1,9 +1,9 @@
 /* The gcp-sandboxes adapter: shell sandboxes of Google Cloud Agent Platform. */
 #pragma once
 
-#include "provider/cloud/sightings.h"
 #include "provider/gcp/token.h"
 #include "provider/limiter.h"
+#include "provider/tombstones.h"
 
 typedef struct
 {
@@ -20,12 +20,12 @@ typedef struct
   DfsGcpCredentials credentials;
   DfsGcpTokens *tokens;
   DfsLimiter *writes;
-  DfsSightings *deleted; /* what we deleted, which Google may list a while longer */
 
-  GMutex mutex;        /* guards the rest */
-  GHashTable *doubted; /* IDs that an unanswered create of ours may yet give a twin */
-  GHashTable *names;   /* nullable: ID to name, of the sandboxes in the latest list */
-  gint64 listed;       /* when that list came */
+  GMutex mutex;           /* guards the rest */
+  DfsTombstones *deleted; /* by kind and id */
+  GHashTable *doubted;    /* IDs that an unanswered create of ours may yet give a twin */
+  GHashTable *names;      /* nullable: ID to name, of the sandboxes in the latest list */
+  gint64 listed;          /* when that list came */
 } DfsGcp;
 
 extern const DfsAdapter dfs_adapter_gcp;

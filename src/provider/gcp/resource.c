@@ -64,8 +64,8 @@ static void
 note_deleted (DfsGcp *self, DfsGcpKind kind, const char *id)
 {
   g_autofree char *key = g_strconcat (kinds[kind].noun, id, NULL);
-  dfs_sightings_add_gone (self->deleted, key);
   DFS_LOCK (&self->mutex);
+  dfs_tombstones_add (self->deleted, key);
   g_hash_table_remove (self->doubted, id);
 }
 
@@ -73,7 +73,8 @@ static gboolean
 is_gone (DfsGcp *self, DfsGcpKind kind, json_object *item)
 {
   g_autofree char *key = g_strconcat (kinds[kind].noun, dfs_gcp_item_get_id (item), NULL);
-  return dfs_sightings_is_gone (self->deleted, key)
+  DFS_LOCK (&self->mutex);
+  return dfs_tombstones_contain (self->deleted, key)
          || dfs_gcp_resource_get_state (item) == DFS_STATE_GONE;
 }
 

@@ -1,4 +1,4 @@
-#include "pool/tombstones.h"
+#include "provider/tombstones.h"
 
 #include "base/wait.h"
 
@@ -24,9 +24,16 @@ dfs_tombstones_free (DfsTombstones *self)
   g_free (self);
 }
 
+static gboolean
+is_old (gpointer id G_GNUC_UNUSED, gpointer time, gpointer data G_GNUC_UNUSED)
+{
+  return g_get_monotonic_time () - *(gint64 *) time > LIFETIME;
+}
+
 void
 dfs_tombstones_add (DfsTombstones *self, const char *id)
 {
+  g_hash_table_foreach_remove (self->times, is_old, NULL);
   gint64 now = g_get_monotonic_time ();
   g_hash_table_replace (self->times, g_strdup (id), g_memdup2 (&now, sizeof now));
 }
@@ -40,17 +47,6 @@ dfs_tombstones_remove (DfsTombstones *self, const char *id)
 gboolean
 dfs_tombstones_contain (DfsTombstones *self, const char *id)
 {
-  return g_hash_table_contains (self->times, id);
-}
-
-static gboolean
-is_old (gpointer id G_GNUC_UNUSED, gpointer time, gpointer data G_GNUC_UNUSED)
-{
-  return g_get_monotonic_time () - *(gint64 *) time > LIFETIME;
-}
-
-void
-dfs_tombstones_prune (DfsTombstones *self)
-{
-  g_hash_table_foreach_remove (self->times, is_old, NULL);
+  gint64 *time = g_hash_table_lookup (self->times, id);
+  return time != NULL && !is_old (NULL, time, NULL);
 }

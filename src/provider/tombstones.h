@@ -12,5 +12,3 @@ void dfs_tombstones_free (DfsTombstones *self);
 void dfs_tombstones_add (DfsTombstones *self, const char *id);
 void dfs_tombstones_remove (DfsTombstones *self, const char *id);
 gboolean dfs_tombstones_contain (DfsTombstones *self, const char *id);
-/* Drops those that are older than an hour. */
-void dfs_tombstones_prune (DfsTombstones *self);
