@@ -99,6 +99,14 @@ def test_output_is_truncated_only_past_the_limit(sandbox, extra):
     assert (len(reply["stdout"]), reply["stdout"].count("abcdefg\n")) == (64 * MIB, 8 * MIB)
 
 
+def test_a_stream_gets_what_is_not_kept(sandbox):
+    done = sandbox.mount.cli("exec", "--", "sh", "-c", f"yes abcdefg | head -c {64 * MIB + 8}",
+                             cwd=sandbox.path)
+    assert (len(done.stdout), done.stdout.count("abcdefg\n")) == (64 * MIB + 8, 8 * MIB + 1)
+    assert os.path.getsize(sandbox.path / "stdout") == 64 * MIB
+    assert sandbox.mount.memory_mib("VmHWM") < 100
+
+
 def test_an_unread_stream_of_nuls(sandbox):
     with open(sandbox.path / "ctl", "r+b", 0) as ctl:
         ctl.write(b'{"op":"exec","command":"head -c 40M /dev/zero","stream":true}\n')
