@@ -19,6 +19,7 @@ open_pools (const DfsOptions *options, DfsFs *fs, GError **error)
                             .timeout = options->cache_timeout,
                             .sync = options->sync,
                             .raw_symlinks = options->raw_symlinks,
+                            .find_own_path = dfs_fs_find_own_path,
                             .invalidate = dfs_fs_invalidate,
                             .data = fs };
   DfsPoolsOptions pools = { .config_file = options->config_file,

@@ -131,6 +131,12 @@ def test_a_provider_reply_of_nothing_but_objects(pool, emulator):
     assert pool.mount.memory_mib("VmHWM") < 128
 
 
+def forge_a_directory(sandbox, count, name_bytes):
+    os.listdir(sandbox.files)
+    forge_listings(sandbox, f"seq -f 'E f 644 1 1 7 1 0 0 1 1 ./%0{name_bytes}.0f@' {count}"
+                            " | awk '{ $6 = NR + 100 } 1' | tr '@\\n' '\\0\\0'")
+
+
 @pytest.mark.backends("gcp")
 @pytest.mark.no_quota
 @pytest.mark.options("cache_timeout=600")
@@ -138,9 +144,7 @@ def test_a_provider_reply_of_nothing_but_objects(pool, emulator):
     (500_000, 100, None), (500_001, 100, "limit of 500000 entries"),
     (230_000, 255, None), (235_000, 255, "exceeds its limit")])
 def test_the_largest_directory(sandbox, count, name_bytes, complaint):
-    os.listdir(sandbox.files)
-    forge_listings(sandbox, f"seq -f 'E f 644 1 1 7 1 0 0 1 1 ./%0{name_bytes}.0f@' {count}"
-                            " | awk '{ $6 = NR + 100 } 1' | tr '@\\n' '\\0\\0'")
+    forge_a_directory(sandbox, count, name_bytes)
     if complaint:
         with fails_with(errno.EIO):
             os.listdir(sandbox.files)
@@ -148,6 +152,17 @@ def test_the_largest_directory(sandbox, count, name_bytes, complaint):
     else:
         assert len(os.listdir(sandbox.files)) == count
     assert sandbox.mount.memory_mib("VmHWM") < 600
+
+
+@pytest.mark.backends("gcp")
+@pytest.mark.no_quota
+@pytest.mark.options("cache_timeout=3600")
+@pytest.mark.deadline(400)
+def test_the_largest_directory_in_several_sandboxes(pool, mount):
+    for sandbox in [pool.create(f"box{number}") for number in range(3)]:
+        forge_a_directory(sandbox, 500_000, 100)
+        assert len(os.listdir(sandbox.files)) == 500_000
+    assert mount.memory_mib("VmHWM") < 600
 
 
 @pytest.mark.backends("gcp")

@@ -120,12 +120,13 @@ def test_a_big_binary_file_goes_in_and_out(sandbox):
 
 
 @gcp_only
-def test_a_rewrite_is_never_seen_half_done(sandbox):
+def test_a_save_by_rename_is_never_seen_half_done(sandbox):
     versions = [bytes([number]) + os.urandom(400_000) for number in range(4)]
     (sandbox.files / "f").write_bytes(versions[0])
     sandbox.sync()
     for version in versions[1:]:
-        (sandbox.files / "f").write_bytes(version)
+        (sandbox.files / "f.tmp").write_bytes(version)
+        (sandbox.files / "f.tmp").rename(sandbox.files / "f")
         seen = None
         while seen != version:
             seen = (sandbox.root / "f").read_bytes()

@@ -1,7 +1,14 @@
-"""No include points upward, and only the FUSE layer knows FUSE."""
+"""No include points upward, no parts of a folder form a circle, and only fs/ knows FUSE."""
 
+import collections
+import graphlib
 import re
+import subprocess
 from pathlib import Path
+
+import pytest
+
+from harness import BUILD_DIR
 
 SOURCE = Path(__file__).resolve().parent.parent / "src"
 HEIGHT = {"base": 0, "provider": 1, "shell": 2, "cache": 3, "pool": 4, "fs": 5, "cli": 5}
@@ -24,3 +31,44 @@ def test_no_include_points_upward():
 
 def test_only_one_layer_includes_fuse():
     assert {path.parts[0] for path, name in includes() if name.startswith("fuse")} == {"fs"}
+
+
+def symbols(source, *options):
+    """The names in the source's object file. Automake puts a program's name before some."""
+    folder = BUILD_DIR / "src" / source.parent
+    objects = [*folder.glob(f"{source.stem}.o"), *folder.glob(f"differently*-{source.stem}.o")]
+    assert objects, f"{source} is not built"
+    listing = subprocess.check_output(["nm", "--portability", *options, objects[0]], text=True)
+    return [line.split()[0] for line in listing.splitlines()]
+
+
+def uses():
+    """Each pair of sources of which the first uses a symbol of the second."""
+    sources = [path.relative_to(SOURCE) for path in SOURCE.glob("*/**/*.c")]
+    homes = {name: source for source in sources
+             for name in symbols(source, "--defined-only", "--extern-only")}
+    return {(source, homes[name]) for source in sources
+            for name in symbols(source, "--undefined-only") if name in homes}
+
+
+def circles(pairs):
+    """One circle for each folder whose parts, its files and subfolders, form any."""
+    folders = collections.defaultdict(graphlib.TopologicalSorter)
+    for user, used in pairs:
+        depth = next(i for i, (a, b) in enumerate(zip(user.parts, used.parts)) if a != b)
+        folders["/".join(user.parts[:depth])].add(user.parts[depth], used.parts[depth])
+    found = {}
+    for folder, graph in folders.items():
+        try:
+            graph.prepare()
+        except graphlib.CycleError as error:
+            found[folder] = error.args[1]
+    return found
+
+
+@pytest.mark.unsanitized
+def test_the_parts_of_a_folder_form_no_circle():
+    pairs = uses()
+    assert circles(pairs) == {}
+    upward = (Path("cache/tree/node.c"), Path("cache/writeback/queue.c"))
+    assert list(circles(pairs | {upward})) == ["cache"]

@@ -48,7 +48,7 @@ def serves(mount):
     except MountFailed:
         pass
     except OSError:
-        mount.wait()
+        assert mount.wait() == 1
     assert "thread" in mount.log()[logged:] and "nocheck" not in mount.log()[logged:]
     return False
 

@@ -45,43 +45,63 @@ dfs_node_access (DfsNode *self, int mask, GCancellable *cancellable, GError **er
   return refresh_any (self, cancellable, error) && dfs_node_permits (self, mask, error);
 }
 
-static gint64
-to_nanoseconds (const struct timespec *time)
+static gboolean
+is_now (const struct timespec *time)
 {
-  if (time->tv_nsec == UTIME_NOW)
-    return dfs_now ();
+  return time != NULL && time->tv_nsec == UTIME_NOW;
+}
+
+static gint64
+to_nanoseconds (DfsNode *self, const struct timespec *time)
+{
+  if (is_now (time))
+    return dfs_clock_now (&self->tree->clock);
   return CLAMP (time->tv_sec, -DFS_MAX_SECONDS, DFS_MAX_SECONDS) * DFS_NANO + time->tv_nsec;
 }
 
-/* A rewrite that is not queued yet will carry the node's mode and time. Anything else is a change.
- */
+static gboolean
+queue_attrs (DfsNode *self, DfsChangeFlags flags, guint32 mode, gint64 mtime, GError **error)
+{
+  DfsQueue *queue = dfs_cache_of (self)->queue;
+  if (!dfs_dirty_commit (queue, self, error))
+    return FALSE;
+  g_autoptr (DfsPending) pending = dfs_pending_new (DFS_CHANGE_ATTRS, self, dfs_node_path (self));
+  DfsChange *change = &pending->change;
+  change->flags |= flags;
+  change->mode = mode;
+  change->mtime = mtime;
+  /* The kernel does not say whether this came through a descriptor. If it may have, it must not
+   * reach a file that has taken the name since. */
+  if (self->opens > 0 && ((flags & DFS_CHANGE_HAS_MODE) != 0 || dfs_change_has_exact_time (change)))
+    {
+      change->flags |= DFS_CHANGE_WAS_FILE;
+      change->assumed = dfs_node_assume (self);
+      change->assumed.opened_at = self->links > 1 ? 0 : self->opened_at;
+    }
+  if (self->names != NULL)
+    change->assumed.folders[0] =
+        dfs_dir_assume (dfs_node_parent (self),
+                        (change->flags & DFS_CHANGE_WAS_FILE) != 0 ? &change->assumed : NULL);
+  return dfs_queue_add (queue, &pending, error);
+}
+
 static gboolean
 change_attrs (DfsNode *self, const DfsAttrChange *change, GError **error)
 {
   guint32 mode =
       change->mode != NULL ? (self->mode & S_IFMT) | (*change->mode & 07777) : self->mode;
-  gint64 mtime = change->mtime != NULL ? to_nanoseconds (change->mtime) : self->mtime;
-  gboolean carried = dfs_dirty_is_staged (self) && !dfs_cache_of (self)->sync;
-  if (self->names != NULL || self == self->tree->root)
-    {
-      if (!carried && !dfs_dirty_commit (dfs_cache_of (self)->queue, self, error))
-        return FALSE;
-      g_autoptr (DfsPending) pending =
-          carried ? NULL : dfs_pending_new (DFS_CHANGE_ATTRS, self, dfs_node_path (self));
-      if (pending != NULL)
-        {
-          pending->change.flags |= (change->mode != NULL ? DFS_CHANGE_HAS_MODE : 0)
-                                   | (change->mtime != NULL ? DFS_CHANGE_HAS_MTIME : 0);
-          pending->change.mode = mode;
-          pending->change.mtime = mtime;
-          if (!dfs_queue_add (dfs_cache_of (self)->queue, &pending, error))
-            return FALSE;
-        }
-    }
+  gint64 mtime = change->mtime != NULL ? to_nanoseconds (self, change->mtime) : self->mtime;
+  DfsChangeFlags flags = (change->mode != NULL ? DFS_CHANGE_HAS_MODE : 0)
+                         | (change->mtime != NULL ? DFS_CHANGE_HAS_MTIME : 0)
+                         | (is_now (change->mtime) ? DFS_CHANGE_MTIME_IS_NOW : 0);
+  gboolean carried = !dfs_cache_of (self)->sync && dfs_dirty_carry_attrs (self, flags);
+  gboolean has_path = self->names != NULL || self == self->tree->root;
+  if (!carried && has_path && !queue_attrs (self, flags, mode, mtime, error))
+    return FALSE;
   self->mode = mode;
   self->mode_is_ours |= change->mode != NULL;
   self->mtime = mtime;
-  self->ctime = dfs_now ();
+  dfs_node_touch (self, FALSE);
   return TRUE;
 }
 
@@ -95,10 +115,15 @@ may_change (DfsNode *self, DfsFile *file, const DfsAttrChange *change, GError **
     return dfs_fail_errno (error, S_ISDIR (self->mode) ? EISDIR : EINVAL, "Truncating");
   if (change->mode != NULL && S_ISLNK (self->mode))
     return dfs_fail_errno (error, EOPNOTSUPP, "Setting a link's mode");
+  if (!dfs_node_check_claim (self, error))
+    return FALSE;
   if (change->size != NULL)
     return file != NULL || dfs_node_permits (self, W_OK, error);
-  return probe->uid == 0 || probe->uid == self->base.uid
-         || dfs_fail_errno (error, EPERM, "Changing another user's file");
+  if (probe->uid == 0 || probe->uid == self->base.uid)
+    return TRUE;
+  if (change->mode == NULL && is_now (change->mtime) && is_now (change->atime))
+    return dfs_node_permits (self, W_OK, error);
+  return dfs_fail_errno (error, EPERM, "Changing another user's file");
 }
 
 gboolean
@@ -110,7 +135,7 @@ dfs_node_setattr (DfsNode *self, DfsFile *file, const DfsAttrChange *change, str
   /* A truncation sets the time by itself. */
   gboolean has_attrs =
       change->mode != NULL
-      || (change->mtime != NULL && (change->size == NULL || change->mtime->tv_nsec != UTIME_NOW));
+      || (change->mtime != NULL && (change->size == NULL || !is_now (change->mtime)));
   if (has_attrs || change->size != NULL)
     {
       if (!(self == self->tree->root ? dfs_lister_refresh_dir : dfs_lister_refresh_node) (
@@ -119,8 +144,10 @@ dfs_node_setattr (DfsNode *self, DfsFile *file, const DfsAttrChange *change, str
           || !may_change (self, file, change, error))
         return FALSE;
       /* Through a descriptor, data may follow; else nothing will close the file. */
+      DfsAccess access =
+          file != NULL ? file->access : (DfsAccess){ dfs_node_get_name_id (self), DFS_ANY_TIME };
       if (change->size != NULL
-          && (!dfs_dirty_truncate (cache->queue, self, *change->size, error)
+          && (!dfs_dirty_truncate (cache->queue, self, access, *change->size, error)
               || (file == NULL && !dfs_dirty_commit (cache->queue, self, error))))
         return FALSE;
       if (has_attrs && !change_attrs (self, change, error))
@@ -130,7 +157,7 @@ dfs_node_setattr (DfsNode *self, DfsFile *file, const DfsAttrChange *change, str
         return FALSE;
     }
   if (change->atime != NULL)
-    self->atime = to_nanoseconds (change->atime);
+    self->atime = to_nanoseconds (self, change->atime);
   dfs_node_fill_stat (self, out_stat);
   return TRUE;
 }

@@ -12,13 +12,17 @@ libdifferently_a_SOURCES += \
 	src/cache/fetch/neighbours.h \
 	src/cache/fetch/source.c \
 	src/cache/fetch/source.h \
+	src/cache/fetch/store.c \
+	src/cache/fetch/store.h \
 	src/cache/file.c \
+	src/cache/journal/format.h \
 	src/cache/journal/journal.c \
 	src/cache/journal/journal.h \
 	src/cache/journal/leftover.h \
 	src/cache/journal/log.c \
 	src/cache/journal/log.h \
 	src/cache/journal/replay.c \
+	src/cache/journal/replay.h \
 	src/cache/journal/rescue.c \
 	src/cache/journal/rescue.h \
 	src/cache/journal/spool.c \
@@ -27,7 +31,11 @@ libdifferently_a_SOURCES += \
 	src/cache/private.h \
 	src/cache/tree/chunks.c \
 	src/cache/tree/chunks.h \
+	src/cache/tree/clock.c \
+	src/cache/tree/clock.h \
 	src/cache/tree/entries.c \
+	src/cache/tree/forest.c \
+	src/cache/tree/forest.h \
 	src/cache/tree/kernel.c \
 	src/cache/tree/node.c \
 	src/cache/tree/ref.h \
@@ -35,14 +43,20 @@ libdifferently_a_SOURCES += \
 	src/cache/tree/symlink.h \
 	src/cache/tree/tree.c \
 	src/cache/tree/tree.h \
+	src/cache/writeback/dependents.c \
+	src/cache/writeback/dependents.h \
 	src/cache/writeback/dirty.c \
 	src/cache/writeback/dirty.h \
 	src/cache/writeback/landing.c \
 	src/cache/writeback/landing.h \
 	src/cache/writeback/layers.c \
 	src/cache/writeback/layers.h \
+	src/cache/writeback/outcome.c \
+	src/cache/writeback/outcome.h \
 	src/cache/writeback/pending.c \
 	src/cache/writeback/pending.h \
+	src/cache/writeback/picker.c \
+	src/cache/writeback/picker.h \
 	src/cache/writeback/queue.c \
 	src/cache/writeback/queue.h \
 	src/cache/writeback/refusals.c \

@@ -1,6 +1,7 @@
 /* A cache's life, and what acts on it as a whole. */
 #include "cache/private.h"
 #include "cache/tree/chunks.h"
+#include "cache/tree/forest.h"
 
 void
 dfs_cache_set_size (gsize bytes)
@@ -27,6 +28,7 @@ dfs_cache_new (DfsRemote *remote, const DfsCacheOptions *options)
   DfsProvider *provider = dfs_gate_get_provider (gate);
   DfsCache *self = g_new0 (DfsCache, 1);
   self->sync = options->sync;
+  self->find_own_path = options->find_own_path;
   self->tree = dfs_tree_new (&(DfsTreeOptions){ .pool = provider->config->name,
                                                 .name = dfs_gate_get_name (gate),
                                                 .raw_symlinks = options->raw_symlinks,
@@ -36,6 +38,7 @@ dfs_cache_new (DfsRemote *remote, const DfsCacheOptions *options)
                                                 .free_owner = cache_free });
   DFS_LOCK (&self->tree->lock);
   self->tree->root = dfs_node_new (self->tree, S_IFDIR | 0755);
+  dfs_forest_add (self->tree);
   self->transport = dfs_batch_transport_new (remote);
   self->writeback = dfs_writeback_new (
       self->tree, self->transport,
@@ -81,6 +84,7 @@ dfs_cache_close (DfsCache *self, DfsCloseMode mode)
   if (tree->closed)
     return FALSE;
   tree->closed = TRUE;
+  dfs_forest_remove (tree);
   g_cond_broadcast (&tree->changed);
   guint left = dfs_writeback_close (self->writeback, fates[mode]);
   if (mode == DFS_CLOSE_RESCUE)
@@ -114,7 +118,7 @@ dfs_cache_sync (DfsCache *self, GCancellable *cancellable, GError **error)
                      self->tree->options.name);
   return dfs_dirty_commit_below (self->queue, NULL, error)
          && dfs_writeback_wait_for (self->writeback, self->queue->last_seq, cancellable, error)
-         && dfs_refusals_check (self->refusals, NULL, error);
+         && dfs_refusals_check (self->refusals, NULL, TRUE, error);
 }
 
 void
@@ -126,6 +130,14 @@ dfs_cache_expire (DfsCache *self)
   dfs_writeback_retry_now (self->writeback);
   g_mutex_unlock (&self->tree->lock);
   dfs_tree_invalidate_open (self->tree, FALSE);
+}
+
+void
+dfs_cache_forget_inodes (DfsCache *self)
+{
+  DFS_LOCK (&self->tree->lock);
+  if (self->tree->root != NULL)
+    dfs_node_forget_inodes (self->tree->root);
 }
 
 static void

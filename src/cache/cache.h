@@ -20,6 +20,9 @@ typedef struct
   gint64 timeout; /* cache_timeout, in microseconds */
   gboolean sync;
   gboolean raw_symlinks;
+  /* Nullable. If @target is the host's path for a file of that sandbox, it returns the part after
+   * files/. */
+  const char *(*find_own_path) (const char *target, const char *pool, const char *sandbox);
   DfsInvalidateFunc invalidate; /* never called from within a node or file function */
   gpointer data;
 } DfsCacheOptions;
@@ -50,6 +53,8 @@ gboolean dfs_cache_close (DfsCache *self, DfsCloseMode mode);
 gboolean dfs_cache_sync (DfsCache *self, GCancellable *cancellable, GError **error);
 /* Makes the next use ask what changed. Call it after an exec or a resume. Sends no request. */
 void dfs_cache_expire (DfsCache *self);
+/* Call it before a resume, which may give the same files other inodes. */
+void dfs_cache_forget_inodes (DfsCache *self);
 /* Forgets all listings and data. */
 void dfs_cache_refresh (DfsCache *self);
 /* Gives up on refused changes, so that barriers pass again. */
@@ -100,6 +105,9 @@ gboolean dfs_node_statfs (DfsNode *self, struct statvfs *out_stat, GCancellable 
 /* For files and directories. */
 gboolean dfs_node_fsync (DfsNode *self, GCancellable *cancellable, GError **error);
 
+/* While a directory is open, no other takes its place. These give and take a reference. */
+DfsNode *dfs_node_open_dir (DfsNode *self);
+void dfs_node_close_dir (DfsNode *dir);
 /* Returns: (transfer full) (element-type DfsDirEntry): the entries, with "." and ".." */
 GArray *dfs_node_list (DfsNode *dir, GCancellable *cancellable, GError **error);
 
@@ -130,9 +138,20 @@ DfsNode *dfs_file_get_node (DfsFile *self);
 /* Short only at the end of the file. */
 GBytes *dfs_file_read (DfsFile *self, off_t offset, gsize size, GCancellable *cancellable,
                        GError **error);
-/* @append: O_APPEND is set now and this is no mapped page, so @offset is only the kernel's guess */
-gboolean dfs_file_write (DfsFile *self, off_t offset, const void *data, gsize size, gboolean append,
-                         GCancellable *cancellable, GError **error);
+
+typedef enum
+{
+  DFS_WRITE_AT_OFFSET,
+  DFS_WRITE_AT_END, /* O_APPEND is set now, so the offset is only the kernel's guess */
+  DFS_WRITE_MAPPED_PAGE,
+} DfsWriteKind;
+
+gboolean dfs_file_write (DfsFile *self, off_t offset, const void *data, gsize size,
+                         DfsWriteKind kind, GCancellable *cancellable, GError **error);
+/* Makes the file at least @size bytes long. It reserves no room. */
+gboolean dfs_file_extend (DfsFile *self, guint64 size, GCancellable *cancellable, GError **error);
+/* Whether it is being rewritten, so that only the close of its last copy should flush it. */
+gboolean dfs_file_awaits_last_close (DfsFile *self);
 /* At each close(2). */
 gboolean dfs_file_flush (DfsFile *self, GCancellable *cancellable, GError **error);
 /* At the last one. Never waits. */

@@ -4,12 +4,25 @@
 
 #include "cache/private.h"
 
+static DfsAccess
+begin_access (DfsNode *node)
+{
+  DfsAccess access = { dfs_node_get_name_id (node), dfs_clock_floor (&node->tree->clock) };
+  if (node->opens == 0)
+    {
+      node->opened_at = access.opened_at;
+      node->born_by = MAX (access.opened_at, MAX (node->base.ctime, node->ours_until));
+    }
+  return access;
+}
+
 static DfsFile *
-file_new (DfsNode *node, int flags)
+file_new (DfsNode *node, int flags, DfsAccess access)
 {
   DfsFile *self = g_new0 (DfsFile, 1);
   self->node = dfs_node_ref (node);
   self->flags = flags;
+  self->access = access;
   node->opens++;
   node->writers += (flags & O_ACCMODE) != O_RDONLY;
   node->mappable += (flags & O_ACCMODE) == O_RDWR;
@@ -17,42 +30,88 @@ file_new (DfsNode *node, int flags)
   return self;
 }
 
+static gboolean
+may_write (int flags)
+{
+  return (flags & O_ACCMODE) != O_RDONLY || (flags & O_TRUNC) != 0;
+}
+
+static gboolean
+reads_old_bytes (int flags)
+{
+  return (flags & O_ACCMODE) != O_WRONLY && (flags & O_TRUNC) == 0;
+}
+
 static DfsFile *
 open_existing (DfsNode *node, int flags, GError **error)
 {
-  int access = flags & O_ACCMODE;
-  int mask =
-      (access != O_WRONLY ? R_OK : 0) | (access != O_RDONLY || (flags & O_TRUNC) != 0 ? W_OK : 0);
+  DfsCache *cache = dfs_cache_of (node);
+  int mask = ((flags & O_ACCMODE) != O_WRONLY ? R_OK : 0) | (may_write (flags) ? W_OK : 0);
   /* ESTALE makes the kernel look the name up again. */
   if (!S_ISREG (node->mode) || node->lost)
     {
       dfs_fail_errno (error, S_ISDIR (node->mode) ? EISDIR : ESTALE, "Opening a file");
       return NULL;
     }
-  if (!dfs_node_permits (node, mask, error))
+  if (!dfs_node_permits (node, mask, error)
+      || (may_write (flags) && !dfs_node_check_claim (node, error)))
     return NULL;
   if (node->opens == 0 || (flags & O_TRUNC) != 0)
     node->refusal = 0;
+  DfsAccess access = begin_access (node);
   if ((flags & O_TRUNC) != 0
-      && !(dfs_writeback_open (dfs_cache_of (node)->writeback, error)
-           && dfs_dirty_truncate (dfs_cache_of (node)->queue, node, 0, error)))
+      && !(dfs_writeback_open (cache->writeback, error)
+           && dfs_dirty_rewrite (cache->queue, node, access, error)))
     return NULL;
-  return file_new (node, flags);
+  return file_new (node, flags, access);
 }
 
 DfsFile *
 dfs_node_open (DfsNode *self, int flags, gboolean *out_unchanged, GCancellable *cancellable,
                GError **error)
 {
+  DfsCache *cache = dfs_cache_of (self);
   DFS_LOCK (&self->tree->lock);
-  DfsFile *file = dfs_lister_refresh_node (dfs_cache_of (self)->lister, self, cancellable, error)
-                      ? open_existing (self, flags, error)
-                      : NULL;
+  guint64 name_id = dfs_node_get_name_id (self);
+  if (!dfs_lister_refresh_node (cache->lister, self, cancellable, error)
+      || (reads_old_bytes (flags) && S_ISREG (self->mode)
+          && !dfs_downloader_validate (cache->downloader, self, cancellable, error)))
+    return NULL;
+  if (!dfs_node_use_name (self, name_id) && self->names != NULL)
+    {
+      dfs_fail_errno (error, ESTALE, "Opening a name that now leads to another file");
+      return NULL;
+    }
+  DfsFile *file = open_existing (self, flags, error);
   if (file == NULL)
     return NULL;
   *out_unchanged = !self->kernel_is_stale;
   self->kernel_is_stale = FALSE;
+  /* The kernel serves the pages that it keeps without telling us. */
+  self->served |= *out_unchanged && reads_old_bytes (flags);
   return file;
+}
+
+/* With `sync`, an open with O_EXCL succeeds only once the sandbox has given us the name. */
+static gboolean
+confirm_claim (DfsNode *node, int flags, GCancellable *cancellable, GError **error)
+{
+  DfsCache *cache = dfs_cache_of (node);
+  if (!cache->sync || (flags & O_EXCL) == 0)
+    return TRUE;
+  g_autofree char *path = dfs_node_path (node);
+  return dfs_dirty_commit (cache->queue, node, error)
+         && dfs_writeback_confirm (cache->writeback, node, path, cancellable, error);
+}
+
+static DfsFile *
+open_new (DfsNode *dir, const char *name, mode_t mode, int flags, GCancellable *cancellable,
+          GError **error)
+{
+  g_autoptr (DfsNode) node = dfs_dir_add_file (dir, name, mode, flags, error);
+  if (node == NULL || !confirm_claim (node, flags, cancellable, error))
+    return NULL;
+  return file_new (node, flags | O_TRUNC, begin_access (node));
 }
 
 DfsFile *
@@ -62,18 +121,9 @@ dfs_node_create (DfsNode *dir, const char *name, mode_t mode, int flags, struct 
   DFS_LOCK (&dir->tree->lock);
   if (!dfs_dir_prepare (dir, cancellable, error))
     return NULL;
-  DfsNode *existing = dfs_dir_find (dir, name);
-  DfsFile *file;
-  if (existing != NULL && (flags & O_EXCL) == 0)
-    file = open_existing (existing, flags, error);
-  else
-    {
-      g_autoptr (DfsNode) node = dfs_dir_add_file (dir, name, mode, (flags & O_EXCL) != 0, error);
-      /* Someone else may be making the same log. */
-      if (node != NULL && (flags & (O_APPEND | O_EXCL | O_TRUNC)) == O_APPEND)
-        node->dirty->change.kind = DFS_CHANGE_APPEND;
-      file = node != NULL ? file_new (node, flags | O_TRUNC) : NULL;
-    }
+  DfsNode *existing = (flags & O_EXCL) == 0 ? dfs_dir_use (dir, name) : NULL;
+  DfsFile *file = existing != NULL ? open_existing (existing, flags, error)
+                                   : open_new (dir, name, mode, flags, cancellable, error);
   if (file != NULL)
     dfs_node_fill_stat (file->node, out_stat);
   return file;
@@ -93,26 +143,62 @@ dfs_file_read (DfsFile *self, off_t offset, gsize size, GCancellable *cancellabl
   DFS_LOCK (&node->tree->lock);
   if (!dfs_lister_refresh_node (cache->lister, node, cancellable, error))
     return NULL;
+  dfs_node_use_name (node, self->access.name_id);
   return dfs_downloader_read (cache->downloader, node, &self->pattern, offset, size, cancellable,
                               error);
 }
 
+/* The kernel has no other copy of the page, so it is taken even while the sandbox is away. */
+static gboolean
+write_mapped_page (DfsFile *self, off_t offset, const void *data, gsize size,
+                   GCancellable *cancellable, GError **error)
+{
+  DfsNode *node = self->node;
+  DfsCache *cache = dfs_cache_of (node);
+  g_autoptr (GError) failure = NULL;
+  if (!dfs_writeback_wait_for_room (cache->writeback, cancellable, &failure)
+      && dfs_error_is (failure, DFS_ERROR_WOULD_BLOCK))
+    return dfs_propagate (error, &failure);
+  g_clear_error (&failure);
+
+  if (node->stale_pages > 0)
+    dfs_fail_errno (&failure, ESTALE, "Writing a page of a file that someone else changed");
+  else if (dfs_writeback_open (cache->writeback, &failure)
+           && dfs_dirty_write (cache->queue, node, self->access, FALSE, offset, data, size,
+                               &failure))
+    return TRUE;
+  if (node->names != NULL || node->lost)
+    dfs_writeback_refuse_write (cache->writeback, node, offset, data, size, failure);
+  return dfs_propagate (error, &failure);
+}
+
 gboolean
-dfs_file_write (DfsFile *self, off_t offset, const void *data, gsize size, gboolean append,
+dfs_file_write (DfsFile *self, off_t offset, const void *data, gsize size, DfsWriteKind kind,
                 GCancellable *cancellable, GError **error)
 {
   DfsNode *node = self->node;
   DfsCache *cache = dfs_cache_of (node);
   DFS_LOCK (&node->tree->lock);
+  if (kind == DFS_WRITE_MAPPED_PAGE)
+    return write_mapped_page (self, offset, data, size, cancellable, error);
   /* A change to part of a file is refused unless it starts from the sandbox's version. */
-  if (!dfs_writeback_wait_for_room (cache->writeback, cancellable, error)
-      || !(append ? dfs_source_check (&cache->source, error)
-                  : dfs_lister_refresh_node (cache->lister, node, cancellable, error)))
-    return FALSE;
-  DfsChangeKind kind = append ? DFS_CHANGE_APPEND : DFS_CHANGE_PATCH;
-  if (!append && node->size == 0 && (self->flags & O_TRUNC) != 0)
-    kind = DFS_CHANGE_PUT;
-  return dfs_dirty_write (cache->queue, node, kind, offset, data, size, error);
+  gboolean append = kind == DFS_WRITE_AT_END;
+  return dfs_writeback_wait_for_room (cache->writeback, cancellable, error)
+         && (append ? dfs_source_check (&cache->source, error)
+                    : dfs_lister_refresh_node (cache->lister, node, cancellable, error))
+         && dfs_dirty_write (cache->queue, node, self->access, append, offset, data, size, error);
+}
+
+gboolean
+dfs_file_extend (DfsFile *self, guint64 size, GCancellable *cancellable, GError **error)
+{
+  DfsNode *node = self->node;
+  DfsCache *cache = dfs_cache_of (node);
+  DFS_LOCK (&node->tree->lock);
+  return dfs_writeback_wait_for_room (cache->writeback, cancellable, error)
+         && dfs_lister_refresh_node (cache->lister, node, cancellable, error)
+         && (size <= node->size
+             || dfs_dirty_truncate (cache->queue, node, self->access, size, error));
 }
 
 static gboolean
@@ -123,11 +209,20 @@ check_refusal (DfsNode *node, GError **error)
 }
 
 gboolean
+dfs_file_awaits_last_close (DfsFile *self)
+{
+  DfsNode *node = self->node;
+  DFS_LOCK (&node->tree->lock);
+  return dfs_cache_of (node)->sync ? dfs_dirty_is_bare_truncation (node)
+                                   : dfs_dirty_is_rewrite (node);
+}
+
+gboolean
 dfs_file_flush (DfsFile *self, GCancellable *cancellable, GError **error)
 {
   DfsNode *node = self->node;
   DfsCache *cache = dfs_cache_of (node);
-  if ((self->flags & O_ACCMODE) == O_RDONLY && (self->flags & O_TRUNC) == 0)
+  if (!may_write (self->flags))
     return TRUE;
   DFS_LOCK (&cache->tree->lock);
   if (cache->tree->closed)
@@ -149,6 +244,9 @@ gboolean
 dfs_node_fsync (DfsNode *self, GCancellable *cancellable, GError **error)
 {
   DfsCache *cache = dfs_cache_of (self);
+  /* The kernel has sent a file's own mapped pages already. */
+  if (self->dir != NULL && cancellable != DFS_NO_WAIT)
+    dfs_tree_invalidate_open (cache->tree, TRUE);
   DFS_LOCK (&cache->tree->lock);
   if (cache->tree->closed)
     return dfs_source_check (&cache->source, error);
@@ -157,7 +255,6 @@ dfs_node_fsync (DfsNode *self, GCancellable *cancellable, GError **error)
     return dfs_may_wait (cancellable, error);
 
   /* A file is not in the sandbox under its name until its directories' renames are. */
-  g_autofree char *path = dfs_node_path (self);
   if (!(self->dir != NULL ? dfs_dirty_commit_below (cache->queue, self, error)
                           : dfs_dirty_commit (cache->queue, self, error)))
     return FALSE;
@@ -165,7 +262,7 @@ dfs_node_fsync (DfsNode *self, GCancellable *cancellable, GError **error)
   for (DfsNode *dir = dfs_node_parent (self); dir != NULL; dir = dfs_node_parent (dir))
     seq = MAX (seq, dir->last_seq);
   return dfs_writeback_wait_for (cache->writeback, seq, cancellable, error)
-         && (path == NULL || dfs_refusals_check (cache->refusals, path, error))
+         && dfs_refusals_check (cache->refusals, self, self->refusal == 0, error)
          && (self->dir != NULL || check_refusal (self, error));
 }
 
@@ -183,6 +280,7 @@ dfs_file_release (DfsFile *file)
     {
       g_hash_table_remove (cache->tree->open, node);
       node->ahead = node->ahead_end = 0;
+      node->served = FALSE;
     }
   if (cache->tree->closed)
     return;

@@ -31,7 +31,7 @@ dfs_node_lookup (DfsNode *dir, const char *name, struct stat *out_stat, GCancell
   if (!dfs_lister_refresh_dir (dfs_cache_of (dir)->lister, dir, cancellable, error)
       || !dfs_node_permits (dir, X_OK, error))
     return NULL;
-  DfsNode *node = dfs_dir_find (dir, name);
+  DfsNode *node = dfs_dir_use (dir, name);
   if (node == NULL)
     return fail_null (error, ENOENT, name);
   dfs_node_fill_stat (node, out_stat);
@@ -47,7 +47,7 @@ entry_clear (gpointer data)
 static void
 add_entry (GArray *entries, const char *name, const DfsNode *node)
 {
-  DfsDirEntry entry = { g_strdup (name), node->ino, node->mode & S_IFMT };
+  DfsDirEntry entry = { g_strdup (name), node->twin, node->mode & S_IFMT };
   g_array_append_val (entries, entry);
 }
 
@@ -67,6 +67,22 @@ dfs_node_list (DfsNode *dir, GCancellable *cancellable, GError **error)
     add_entry (entries, ((DfsName *) names->pdata[i])->name, ((DfsName *) names->pdata[i])->node);
   dfs_lister_note_walk (dfs_cache_of (dir)->lister, names->len);
   return entries;
+}
+
+DfsNode *
+dfs_node_open_dir (DfsNode *self)
+{
+  DFS_LOCK (&self->tree->lock);
+  self->dir->opens++;
+  return dfs_node_ref (self);
+}
+
+void
+dfs_node_close_dir (DfsNode *dir)
+{
+  g_autoptr (DfsNode) self = dir;
+  DFS_LOCK (&self->tree->lock);
+  self->dir->opens--;
 }
 
 /* Returns the path of @name, if @dir may be changed. Does not wait. */
@@ -91,6 +107,14 @@ dfs_dir_prepare (DfsNode *dir, GCancellable *cancellable, GError **error)
          && dfs_writeback_admit (dfs_cache_of (dir)->writeback, cancellable, error);
 }
 
+gboolean
+dfs_node_check_claim (DfsNode *self, GError **error)
+{
+  DfsRefusals *refusals = dfs_cache_of (self)->refusals;
+  g_autofree char *path = dfs_refusals_count (refusals) > 0 ? dfs_node_path (self) : NULL;
+  return dfs_refusals_check_claim (refusals, path, error);
+}
+
 static char *
 new_path (DfsNode *dir, const char *name, GError **error)
 {
@@ -102,7 +126,7 @@ new_path (DfsNode *dir, const char *name, GError **error)
 static void
 touch_dir (DfsNode *dir, int more_links)
 {
-  dir->mtime = dir->ctime = dfs_now ();
+  dfs_node_touch (dir, TRUE);
   /* Some file systems do not count subdirectories. */
   if (dir->links > 1)
     dir->links = MAX ((int) dir->links + more_links, 2);
@@ -113,6 +137,7 @@ change_in_dir (DfsChangeKind kind, DfsNode *node, DfsNode *dir, const char *path
 {
   DfsPending *pending = dfs_pending_new (kind, node, g_strdup (path));
   pending->dirs[0] = dfs_node_ref (dir);
+  pending->change.assumed.folders[0] = dfs_dir_assume (dir, NULL);
   pending->change.flags |= dfs_node_is_locked (dir) ? DFS_CHANGE_UNLOCK : 0;
   return pending;
 }
@@ -133,18 +158,16 @@ unborn_new (DfsNode *dir, mode_t mode)
 }
 
 DfsNode *
-dfs_dir_add_file (DfsNode *dir, const char *name, mode_t mode, gboolean exclusive, GError **error)
+dfs_dir_add_file (DfsNode *dir, const char *name, mode_t mode, int flags, GError **error)
 {
   g_autofree char *path = new_path (dir, name, error);
   if (path == NULL)
     return NULL;
-  g_autoptr (DfsNode) node = unborn_new (dir, S_IFREG | (mode & 07777));
-  if (!dfs_dirty_truncate (dfs_cache_of (node)->queue, node, 0, error))
-    return NULL;
-  node->dirty->change.flags = DFS_CHANGE_WAS_ABSENT | (exclusive ? DFS_CHANGE_GUARDED : 0);
+  DfsNode *node = unborn_new (dir, S_IFREG | (mode & 07777));
   dfs_dir_attach (dir, name, node);
+  dfs_dirty_create (dfs_cache_of (dir)->queue, node, flags);
   touch_dir (dir, 0);
-  return g_steal_pointer (&node);
+  return node;
 }
 
 static DfsNode *
@@ -163,8 +186,7 @@ add_other (DfsNode *dir, const char *name, mode_t mode, const char *target, GErr
                        : S_ISLNK (mode) ? DFS_CHANGE_SYMLINK
                                         : DFS_CHANGE_MKFIFO;
   g_autoptr (DfsPending) pending = change_in_dir (kind, node, dir, path);
-  pending->change.flags |=
-      DFS_CHANGE_WAS_ABSENT | (S_ISLNK (mode) ? DFS_CHANGE_HAS_MTIME : DFS_CHANGE_HAS_MODE);
+  pending->change.flags |= DFS_CHANGE_WAS_ABSENT | (S_ISLNK (mode) ? 0 : DFS_CHANGE_HAS_MODE);
   node->target = g_strdup (target);
   pending->change.source = g_strdup (target);
   if (!dfs_queue_add (dfs_cache_of (dir)->queue, &pending, error))
@@ -186,6 +208,18 @@ confirm_made (DfsNode *node, DfsNode *dir, const char *name, struct stat *out_st
   return dfs_node_ref (node);
 }
 
+/* The host's own path for a file means nothing in the sandbox. */
+static char *
+target_for_sandbox (DfsTree *tree, const char *target)
+{
+  const DfsCache *cache = tree->options.owner;
+  const char *stripped = tree->options.raw_symlinks ? target : dfs_symlink_strip (target);
+  if (tree->options.raw_symlinks || stripped != target || cache->find_own_path == NULL)
+    return g_strdup (stripped);
+  const char *rest = cache->find_own_path (target, tree->options.pool, tree->options.name);
+  return rest != NULL ? g_build_filename (tree->probe->root, rest, NULL) : g_strdup (target);
+}
+
 DfsNode *
 dfs_node_make (DfsNode *dir, const char *name, mode_t mode, const char *target,
                struct stat *out_stat, GCancellable *cancellable, GError **error)
@@ -194,12 +228,12 @@ dfs_node_make (DfsNode *dir, const char *name, mode_t mode, const char *target,
   if (!dfs_dir_prepare (dir, cancellable, error))
     return NULL;
   g_autoptr (DfsNode) node = NULL;
-  if (target != NULL)
-    node = add_other (dir, name, S_IFLNK | 0777,
-                      dir->tree->options.raw_symlinks ? target : dfs_symlink_strip (target), error);
+  g_autofree char *stored = target != NULL ? target_for_sandbox (dir->tree, target) : NULL;
+  if (stored != NULL)
+    node = add_other (dir, name, S_IFLNK | 0777, stored, error);
   else if (!S_ISREG (mode))
     node = add_other (dir, name, mode, NULL, error);
-  else if ((node = dfs_dir_add_file (dir, name, mode, TRUE, error)) != NULL
+  else if ((node = dfs_dir_add_file (dir, name, mode, O_EXCL, error)) != NULL
            && !dfs_dirty_commit (dfs_cache_of (node)->queue, node, error))
     return NULL;
   return confirm_made (node, dir, name, out_stat, cancellable, error);
@@ -218,7 +252,8 @@ dfs_node_link (DfsNode *self, DfsNode *dir, const char *name, struct stat *out_s
     return NULL;
   if (self->dir != NULL || self->names == NULL)
     return fail_null (error, self->dir != NULL ? EPERM : ENOENT, name);
-  if (!dfs_dirty_commit (dfs_cache_of (self)->queue, self, error))
+  if (!dfs_node_check_claim (self, error)
+      || !dfs_dirty_commit (dfs_cache_of (self)->queue, self, error))
     return NULL;
 
   g_autoptr (DfsNode) node =
@@ -226,6 +261,7 @@ dfs_node_link (DfsNode *self, DfsNode *dir, const char *name, struct stat *out_s
   g_autoptr (DfsPending) pending = change_in_dir (DFS_CHANGE_LINK, node, dir, path);
   pending->change.flags |= DFS_CHANGE_WAS_ABSENT;
   pending->change.source = dfs_node_path (self);
+  pending->change.assumed.folders[1] = dfs_dir_assume (dfs_node_parent (self), NULL);
   if (node != self)
     node->target = g_strdup (self->target);
   node->twin = self->twin;
@@ -234,7 +270,7 @@ dfs_node_link (DfsNode *self, DfsNode *dir, const char *name, struct stat *out_s
   dfs_dir_attach (dir, name, node);
   node->links = ++self->links;
   node->mtime = self->mtime;
-  node->ctime = dfs_now ();
+  dfs_node_touch (node, FALSE);
   touch_dir (dir, 0);
   return confirm_made (node, dir, name, out_stat, cancellable, error);
 }
@@ -296,10 +332,11 @@ describe_victim (DfsPending *pending, DfsNode *victim, GError **error)
   if (victim->links > 1 && !dfs_dirty_commit (dfs_cache_of (victim)->queue, victim, error))
     return FALSE;
   change->flags |= DFS_CHANGE_WAS_FILE;
-  change->old_size = victim->dirty != NULL ? victim->dirty->change.old_size : victim->size;
-  change->old_mtime = victim->dirty != NULL ? victim->dirty->change.old_mtime : victim->mtime;
+  change->assumed =
+      victim->dirty != NULL ? victim->dirty->change.assumed : dfs_node_assume (victim);
+  change->assumed.folders[0] = dfs_dir_assume (pending->dirs[0], NULL);
   if (victim->opens > 0 && victim->names->next == NULL
-      && (change->old_size > 0 || victim->links > 1))
+      && (change->assumed.size > 0 || victim->links > 1))
     {
       g_autofree char *id = dfs_random_id (16);
       change->keep_as = g_strconcat (victim->tree->probe->session, "/open.", id, NULL);
@@ -312,7 +349,7 @@ remove_name (DfsNode *dir, const char *name, const char *kept_as)
 {
   DfsNode *node = dfs_dir_find (dir, name);
   node->links = node->dir != NULL ? 0 : MAX (node->links, 1) - 1;
-  node->ctime = dfs_now ();
+  dfs_node_touch (node, FALSE);
   node->kept_as = g_strdup (kept_as);
   touch_dir (dir, node->dir != NULL ? -1 : 0);
   if (node->names->next == NULL)
@@ -333,7 +370,7 @@ dfs_node_remove (DfsNode *dir, const char *name, gboolean is_dir, GCancellable *
     return dfs_fail_errno (error, ENOENT, "%s", name);
   g_autoptr (DfsNode) node = dfs_node_ref (found);
   g_autofree char *path = writable_path (dir, name, error);
-  if (path == NULL)
+  if (path == NULL || !dfs_refusals_check_claim (dfs_cache_of (dir)->refusals, path, error))
     return FALSE;
 
   g_autoptr (DfsPending) pending =
@@ -348,38 +385,41 @@ dfs_node_remove (DfsNode *dir, const char *name, gboolean is_dir, GCancellable *
 }
 
 static gboolean
-move (DfsNode *node, DfsNode *dir, const char *name, DfsNode *new_dir, const char *new_name,
+move (DfsNode *dir, const char *name, DfsNode *new_dir, const char *new_name, gboolean exclusive,
       GCancellable *cancellable, GError **error)
 {
+  DfsCache *cache = dfs_cache_of (dir);
+  DfsNode *node = dfs_dir_use (dir, name);
   g_autofree char *source = writable_path (dir, name, error);
   g_autofree char *path = source != NULL ? writable_path (new_dir, new_name, error) : NULL;
-  if (path == NULL)
+  if (path == NULL || !dfs_refusals_check_claim (cache->refusals, source, error))
     return FALSE;
   if (dfs_path_is_within (path, source))
     return dfs_fail_errno (error, EINVAL, "Moving %s into itself", source);
   /* Half a file must not replace a whole one. */
   DfsNode *victim = dfs_dir_find (new_dir, new_name);
   if ((victim != NULL && node->dir == NULL
-       && !dfs_refusals_check (dfs_cache_of (dir)->refusals, source, error))
-      || !dfs_dirty_commit (dfs_cache_of (node)->queue, node, error))
+       && !dfs_refusals_check (cache->refusals, node, FALSE, error))
+      || !dfs_dirty_commit (cache->queue, node, error))
     return FALSE;
 
   g_autoptr (DfsPending) pending = change_in_dir (DFS_CHANGE_RENAME, node, new_dir, path);
   pending->change.source = g_steal_pointer (&source);
-  pending->change.flags |= dfs_node_is_locked (dir) ? DFS_CHANGE_UNLOCK : 0;
+  pending->change.flags |=
+      (dfs_node_is_locked (dir) ? DFS_CHANGE_UNLOCK : 0) | (exclusive ? DFS_CHANGE_EXCLUSIVE : 0);
   pending->dirs[1] = dfs_node_ref (dir);
   pending->victim = victim != NULL && !is_only_local (victim) ? dfs_node_ref (victim) : NULL;
   if (!describe_victim (pending, victim, error))
     return FALSE;
+  pending->change.assumed.folders[1] = dfs_dir_assume (dir, NULL);
   g_autofree char *kept_as = g_strdup (pending->change.keep_as);
   if (!dfs_queue_add (dfs_cache_of (dir)->queue, &pending, error))
     return FALSE;
 
   if (victim != NULL)
     remove_name (new_dir, new_name, kept_as);
-  dfs_dir_attach (new_dir, new_name, node);
-  dfs_dir_detach (dir, name);
-  node->ctime = dfs_now ();
+  dfs_dir_move (dir, name, new_dir, new_name);
+  dfs_node_touch (node, FALSE);
   touch_dir (new_dir, node->dir != NULL);
   touch_dir (dir, node->dir != NULL ? -1 : 0);
   return dfs_writeback_confirm (dfs_cache_of (node)->writeback, node, path, cancellable, error);
@@ -415,5 +455,5 @@ dfs_node_rename (DfsNode *dir, const char *name, DfsNode *new_dir, const char *n
     return FALSE;
   if (dfs_dir_find (dir, name) != node || victim == node)
     return dfs_fail_errno (error, ENOENT, "%s", name);
-  return move (node, dir, name, new_dir, new_name, cancellable, error);
+  return move (dir, name, new_dir, new_name, flags != 0, cancellable, error);
 }

@@ -17,6 +17,7 @@ struct DfsCache
   DfsLister *lister;
   DfsDownloader *downloader;
   gboolean sync;
+  const char *(*find_own_path) (const char *target, const char *pool, const char *sandbox);
 
   struct statvfs space;
   gint64 space_expires_at;
@@ -26,6 +27,7 @@ struct DfsFile
 {
   DfsNode *node;
   int flags;
+  DfsAccess access;
   DfsReadPattern pattern;
 };
 
@@ -37,6 +39,8 @@ dfs_cache_of (const DfsNode *node)
 
 /* Call it before changing the entries of @dir. */
 gboolean dfs_dir_prepare (DfsNode *dir, GCancellable *cancellable, GError **error);
-/* Makes an empty file, which the sandbox hears of when its dirty change is committed. */
-DfsNode *dfs_dir_add_file (DfsNode *dir, const char *name, mode_t mode, gboolean exclusive,
-                           GError **error);
+/* Makes an empty file, which the sandbox hears of when its dirty change is committed.
+ * @flags: those of open(2) */
+DfsNode *dfs_dir_add_file (DfsNode *dir, const char *name, mode_t mode, int flags, GError **error);
+/* See dfs_refusals_check_claim(). */
+gboolean dfs_node_check_claim (DfsNode *self, GError **error);

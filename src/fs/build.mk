@@ -18,6 +18,7 @@ differentlyfs_SOURCES = \
 	src/fs/files.c \
 	src/fs/fs.c src/fs/fs.h \
 	src/fs/handle.c src/fs/handle.h \
+	src/fs/holders.c src/fs/holders.h \
 	src/fs/inodes.c src/fs/inodes.h \
 	src/fs/layout.c src/fs/layout.h \
 	src/fs/listing.c src/fs/listing.h \

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 
 #include "fs/handle.h"
+#include "fs/holders.h"
 #include "fs/inodes.h"
 #include "fs/listing.h"
 #include "fs/ops.h"
@@ -12,6 +13,7 @@ typedef struct
 {
   DfsHandle handle;
   DfsFile *file;
+  pid_t opener;
   gint interrupted; /* atomic: a signal ended its last write, fsync or flush */
 } OpenFile;
 
@@ -211,7 +213,7 @@ files_opendir (DfsRequest *request, GCancellable *cancellable, GError **error)
 {
   return learn_root (request, cancellable, error)
          && dfs_node_access (node_of (request), R_OK, cancellable, error)
-         && dfs_listing_open (request, list_node);
+         && dfs_listing_open (request, list_node, node_of (request));
 }
 
 static gboolean
@@ -227,9 +229,11 @@ file_read (DfsRequest *request, GCancellable *cancellable, GError **error)
 static gboolean
 file_write (DfsRequest *request, GCancellable *cancellable, GError **error)
 {
-  gboolean append = (request->file.flags & O_APPEND) != 0 && !request->file.writepage;
+  DfsWriteKind kind = request->file.writepage                 ? DFS_WRITE_MAPPED_PAGE
+                      : (request->file.flags & O_APPEND) != 0 ? DFS_WRITE_AT_END
+                                                              : DFS_WRITE_AT_OFFSET;
   gboolean ok = dfs_file_write (file_of (request), request->offset, request->data, request->size,
-                                append, cancellable, error);
+                                kind, cancellable, error);
   if (!note_outcome (request, ok, cancellable))
     return FALSE;
   fuse_reply_write (request->req, request->size);
@@ -237,11 +241,33 @@ file_write (DfsRequest *request, GCancellable *cancellable, GError **error)
 }
 
 static gboolean
+file_allocate (DfsRequest *request, GCancellable *cancellable, GError **error)
+{
+  if (request->flags != 0)
+    return dfs_request_refuse (error, EOPNOTSUPP);
+  return dfs_file_extend (file_of (request), (guint64) request->attr.st_size, cancellable, error)
+         && dfs_request_reply_ok (request);
+}
+
+/* Each command that `make > log` starts closes a copy, and must not send half of the new log. */
+static gboolean
+rewrite_goes_on (const DfsRequest *request, const OpenFile *self)
+{
+  if (!dfs_file_awaits_last_close (self->file))
+    return FALSE;
+  struct stat attr;
+  dfs_node_peek (node_of (request), &attr);
+  return dfs_holders_remain (self->opener, fuse_req_ctx (request->req)->pid, attr.st_ino);
+}
+
+static gboolean
 file_flush (DfsRequest *request, GCancellable *cancellable, GError **error)
 {
+  OpenFile *self = dfs_handle_of (&request->file);
+  if (rewrite_goes_on (request, self))
+    return dfs_request_reply_ok (request);
   /* A program that catches Ctrl-C closes its files on the way out, and must not wait again. The
    * change is journaled all the same. */
-  OpenFile *self = dfs_handle_of (&request->file);
   if (g_atomic_int_get (&self->interrupted) && cancellable != DFS_NO_WAIT)
     g_cancellable_cancel (cancellable);
   return note_outcome (request, dfs_file_flush (self->file, cancellable, error), cancellable)
@@ -255,9 +281,11 @@ file_release (DfsHandle *handle)
   dfs_file_release (self->file);
 }
 
-static const DfsHandleType file_type = {
-  .read = file_read, .write = file_write, .flush = file_flush, .release = file_release
-};
+static const DfsHandleType file_type = { .read = file_read,
+                                         .write = file_write,
+                                         .allocate = file_allocate,
+                                         .flush = file_flush,
+                                         .release = file_release };
 
 static gboolean
 files_fsync (DfsRequest *request, GCancellable *cancellable, GError **error)
@@ -274,6 +302,7 @@ add_handle (DfsRequest *request, DfsFile *file)
 {
   OpenFile *self = g_new0 (OpenFile, 1);
   self->file = file;
+  self->opener = fuse_req_ctx (request->req)->pid;
   dfs_handle_add (request, &self->handle, &file_type);
 #if FUSE_VERSION >= FUSE_MAKE_VERSION(3, 11)
   request->file.noflush = (request->file.flags & (O_ACCMODE | O_CREAT | O_TRUNC)) == O_RDONLY;

@@ -50,6 +50,16 @@ dfs_fs_free (DfsFs *self)
   g_free (self);
 }
 
+/* Any start will do, as a shell's $PWD may reach the mount through a symlink. */
+const char *
+dfs_fs_find_own_path (const char *target, const char *pool, const char *sandbox)
+{
+  g_autofree char *folder = g_strjoin ("/", "/pools", pool, sandbox, "files", NULL);
+  const char *found = g_path_is_absolute (target) ? strstr (target, folder) : NULL;
+  const char *rest = found != NULL ? found + strlen (folder) : NULL;
+  return rest != NULL && (*rest == '/' || *rest == '\0') ? rest : NULL;
+}
+
 void
 dfs_fs_invalidate (DfsNode *node, gpointer data)
 {
@@ -97,13 +107,14 @@ dfs_fs_mount (DfsFs *self, DfsPools *pools, GError **error)
   return TRUE;
 }
 
-void
-dfs_fs_serve (DfsFs *self)
+gboolean
+dfs_fs_serve (DfsFs *self, GError **error)
 {
   struct fuse_loop_config config = { .max_idle_threads = MAX_IDLE_WORKERS };
   int result = fuse_session_loop_mt (self->session, &config);
-  if (result < 0)
-    g_warning ("The connection to the kernel failed: %s", g_strerror (-result));
+  /* libfuse gives -1 for want of a thread, and has said so. */
+  return result >= 0
+         || dfs_fail_errno (error, result == -1 ? EAGAIN : -result, "Answering the kernel");
 }
 
 void

@@ -18,11 +18,14 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC (DfsFs, dfs_fs_free)
 /* The invalidate of #DfsCacheOptions; @data is the #DfsFs. */
 void dfs_fs_invalidate (DfsNode *node, gpointer data);
 
+/* The find_own_path of #DfsCacheOptions. */
+const char *dfs_fs_find_own_path (const char *target, const char *pool, const char *sandbox);
+
 /* @pools must last until dfs_fs_unmount(). */
 gboolean dfs_fs_mount (DfsFs *self, DfsPools *pools, GError **error);
 /* Answers the kernel until someone unmounts. After dfs_fs_stop(), a signal to its thread ends it
  * too. */
-void dfs_fs_serve (DfsFs *self);
+gboolean dfs_fs_serve (DfsFs *self, GError **error);
 /* Fails the calls that wait, leaving jobs to run on. Call it from another thread than the one that
  * serves, whether or not that has returned. */
 void dfs_fs_stop (DfsFs *self);

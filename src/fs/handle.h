@@ -9,7 +9,8 @@ typedef struct
 {
   DfsHandler read;  /* also readdir */
   DfsHandler write; /* optional if the file never opens for writing */
-  DfsHandler flush; /* optional */
+  DfsHandler flush; /* optional, like the next */
+  DfsHandler allocate;
   /* Optional. Takes @waiter, which may be %NULL, and returns the events that are ready. */
   unsigned (*poll) (DfsHandle *self, struct fuse_pollhandle *waiter);
   /* Frees the handle. Never waits. */

@@ -8,6 +8,7 @@ typedef struct
   DfsHandle handle;
   DfsListFunc list;
   GArray *entries;
+  DfsNode *dir; /* nullable */
 } Listing;
 
 static gboolean
@@ -42,13 +43,15 @@ listing_release (DfsHandle *handle)
 {
   g_autofree Listing *self = (Listing *) handle;
   g_clear_pointer (&self->entries, g_array_unref);
+  g_clear_pointer (&self->dir, dfs_node_close_dir);
 }
 
 gboolean
-dfs_listing_open (DfsRequest *request, DfsListFunc list)
+dfs_listing_open (DfsRequest *request, DfsListFunc list, DfsNode *dir)
 {
   static const DfsHandleType type = { .read = listing_read, .release = listing_release };
   Listing *self = g_new0 (Listing, 1);
   self->list = list;
+  self->dir = dir != NULL ? dfs_node_open_dir (dir) : NULL;
   return dfs_handle_reply_open (request, &self->handle, &type);
 }

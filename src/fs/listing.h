@@ -6,5 +6,5 @@
 /* Returns: (transfer full) (element-type DfsDirEntry): the entries of @request's node */
 typedef GArray *(*DfsListFunc) (DfsRequest *request, GCancellable *cancellable, GError **error);
 
-/* Replies to an opendir. Returns %TRUE. */
-gboolean dfs_listing_open (DfsRequest *request, DfsListFunc list);
+/* Replies to an opendir. Returns %TRUE. @dir: (nullable): the cache's directory, to keep open */
+gboolean dfs_listing_open (DfsRequest *request, DfsListFunc list, DfsNode *dir);

@@ -202,6 +202,19 @@ on_flush (fuse_req_t req, fuse_ino_t ino, struct fuse_file_info *file)
 }
 
 static void
+on_fallocate (fuse_req_t req, fuse_ino_t ino, int mode, off_t offset, off_t length,
+              struct fuse_file_info *file)
+{
+  if (type_of (file)->allocate != NULL)
+    run (
+        req, type_of (file)->allocate,
+        &(DfsRequest){
+            .ino = ino, .flags = (unsigned) mode, .attr.st_size = offset + length, .file = *file });
+  else
+    fuse_reply_err (req, EOPNOTSUPP);
+}
+
+static void
 on_poll (fuse_req_t req, fuse_ino_t ino G_GNUC_UNUSED, struct fuse_file_info *file,
          struct fuse_pollhandle *waiter)
 {
@@ -251,6 +264,7 @@ const struct fuse_lowlevel_ops dfs_fuse_ops = {
   .write = on_write,
   .flush = on_flush,
   .fsync = on_fsync,
+  .fallocate = on_fallocate,
   .poll = on_poll,
   .release = on_release,
   .opendir = on_opendir,

@@ -49,9 +49,9 @@ typedef struct
   size_t size;
   off_t offset;
   mode_t mode;
-  gboolean closing; /* a flush, which a dying process sends too */
-  unsigned flags;   /* of access, rename or setattr */
-  struct stat attr;
+  gboolean closing;           /* a flush, which a dying process sends too */
+  unsigned flags;             /* of access, fallocate, rename or setattr */
+  struct stat attr;           /* of a setattr; a fallocate's end is its size */
   struct fuse_file_info file; /* fh is 0 unless the request is on an open file */
 } DfsRequest;
 

@@ -224,6 +224,12 @@ dfs_sandbox_expire_cache (DfsSandbox *self)
 }
 
 void
+dfs_sandbox_forget_inodes (DfsSandbox *self)
+{
+  tell_cache (self, dfs_cache_forget_inodes);
+}
+
+void
 dfs_sandbox_discard (DfsSandbox *self)
 {
   tell_cache (self, dfs_cache_discard);

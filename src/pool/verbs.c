@@ -73,6 +73,7 @@ dfs_sandbox_resume (DfsSandbox *self, GCancellable *cancellable, GError **error)
       || !begin (self, DFS_OPERATION_RESUME, cancellable, &failure))
     return dfs_sandbox_fail (self, &failure, error);
 
+  dfs_sandbox_forget_inodes (self);
   g_autofree char *id = dfs_sandbox_dup_id (self);
   if (context->adapter->resume (context->provider, id, cancellable, &failure))
     {

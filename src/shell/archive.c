@@ -4,28 +4,46 @@
 
 #include "base/wait.h"
 #include "shell/probe.h"
+#include "shell/step.h"
 #include "shell/tar.h"
 
 enum
 {
   MIN_CHANGES = 3,
   MAX_MEMBER_BYTES = 8 * 1024 * 1024,
+  MEMBER_OVERHEAD = 32, /* among a program's arguments: quotes, or a scratch name */
+  BLOCK_BYTES = 4096,
+  MAX_TARS = 200, /* their undo functions call each other, and dash limits the depth */
 };
+
+typedef enum
+{
+  PLACE_NEW,       /* nothing is at its path */
+  PLACE_OVERWRITE, /* into the file that is there */
+  PLACE_REPLACE,   /* a new file, renamed over what is there */
+} Placing;
 
 typedef struct
 {
-  const char *path; /* NULL once it is superseded */
-  const DfsChange *change;
+  const char *path;        /* NULL once it is superseded */
+  const DfsChange *origin; /* the first change to the file */
+  const DfsChange *data;   /* the one that has its content */
+  Placing placing;
   guint32 mode;
   gint64 mtime;
-  gboolean fresh; /* nothing was at the path before this step */
+  gboolean exact_time;
 } Member;
 
 typedef struct
 {
+  gboolean exact_stamps;
   GPtrArray *members;
   GHashTable *by_path;
   GHashTable *dir_attrs; /* path to a DfsChange, which waits until the directory is filled */
+  GHashTable *parents;   /* the paths that must be directories, as tar would make them */
+  GString *absent;       /* and those that must not exist */
+  gsize argument_bytes;
+  guint tars; /* at most: one for each run of members that are placed alike */
 } Archive;
 
 static void
@@ -35,108 +53,200 @@ drop_member (Archive *self, Member *member)
   member->path = NULL;
 }
 
-/* Returns %FALSE if the step cannot keep the change's guard. */
-static gboolean
+static void
 add_member (Archive *self, Member member, const DfsChange *change)
 {
   Member *old = g_hash_table_lookup (self->by_path, change->path);
-  member.path = change->path;
-  member.fresh = old != NULL ? old->fresh : (change->flags & DFS_CHANGE_WAS_ABSENT) != 0;
-  if (!member.fresh && old == NULL && (change->flags & DFS_CHANGE_GUARDED) != 0)
-    return FALSE;
+  g_autofree char *parent = g_path_get_dirname (change->path);
   if (old != NULL)
     drop_member (self, old);
+  else if (!g_hash_table_contains (self->by_path, parent))
+    {
+      g_hash_table_add (self->parents, g_strdup (parent));
+      if (member.placing == PLACE_NEW)
+        dfs_shell_append (self->absent, change->path);
+    }
 
+  guint count = self->members->len;
+  self->tars +=
+      count == 0 || ((Member *) self->members->pdata[count - 1])->placing != member.placing;
+  member.path = change->path;
   Member *added = g_memdup2 (&member, sizeof member);
   g_ptr_array_add (self->members, added);
   g_hash_table_insert (self->by_path, change->path, added);
+  self->argument_bytes += strlen (change->path) + MEMBER_OVERHEAD;
 
-  g_autofree char *parent = g_path_get_dirname (change->path);
   DfsChange *attrs = g_hash_table_lookup (self->dir_attrs, parent);
-  if (attrs != NULL)
+  if (attrs != NULL && member.placing != PLACE_OVERWRITE)
     attrs->flags &= ~DFS_CHANGE_HAS_MTIME;
-  return TRUE;
+}
+
+static void
+set_attrs (Member *member, const DfsChange *change)
+{
+  if ((change->flags & DFS_CHANGE_HAS_MODE) != 0)
+    member->mode = change->mode;
+  if (change->kind == DFS_CHANGE_ATTRS && (change->flags & DFS_CHANGE_HAS_MTIME) == 0)
+    return;
+  member->mtime = change->mtime;
+  member->exact_time = dfs_change_has_exact_time (change);
 }
 
 static gboolean
-take_attrs (Archive *self, const DfsChange *change)
+take_dir_attrs (Archive *self, const DfsChange *change)
 {
-  guint32 *mode;
-  gint64 *mtime;
-  if ((change->flags & DFS_CHANGE_ON_DIR) != 0)
+  /* Deferring a mode that lets the owner in would keep the archive out. */
+  if ((change->flags & DFS_CHANGE_HAS_MODE) != 0
+      && !g_hash_table_contains (self->by_path, change->path))
+    return FALSE;
+  DfsChange *attrs = g_hash_table_lookup (self->dir_attrs, change->path);
+  if (attrs == NULL)
     {
-      /* Deferring a mode that lets the owner in would keep the archive out. */
-      if ((change->flags & DFS_CHANGE_HAS_MODE) != 0
-          && !g_hash_table_contains (self->by_path, change->path))
-        return FALSE;
-      DfsChange *attrs = g_hash_table_lookup (self->dir_attrs, change->path);
-      if (attrs == NULL)
-        {
-          attrs = g_memdup2 (change, sizeof *change);
-          g_hash_table_insert (self->dir_attrs, change->path, attrs);
-        }
-      attrs->flags |= change->flags;
-      mode = &attrs->mode;
-      mtime = &attrs->mtime;
-    }
-  else
-    {
-      Member *member = g_hash_table_lookup (self->by_path, change->path);
-      if (member == NULL)
-        return FALSE;
-      mode = &member->mode;
-      mtime = &member->mtime;
+      attrs = g_memdup2 (change, sizeof *change);
+      g_hash_table_insert (self->dir_attrs, change->path, attrs);
     }
   if ((change->flags & DFS_CHANGE_HAS_MODE) != 0)
-    *mode = change->mode;
+    attrs->mode = change->mode;
   if ((change->flags & DFS_CHANGE_HAS_MTIME) != 0)
-    *mtime = change->mtime;
+    {
+      attrs->mtime = change->mtime;
+      attrs->flags &= ~DFS_CHANGE_MTIME_IS_NOW;
+    }
+  attrs->flags |= change->flags;
   return TRUE;
 }
 
-/* A file that this step would make, and which can therefore move or go without a trace. */
-static Member *
-find_new_file (Archive *self, const char *path)
+/* One stat must be able to tell that the file is as assumed. */
+static gboolean
+can_overwrite (Archive *self, const DfsChange *change)
 {
-  Member *member = g_hash_table_lookup (self->by_path, path);
-  return member != NULL && member->fresh && member->change->kind == DFS_CHANGE_PUT ? member : NULL;
+  return (change->flags & DFS_CHANGE_GUARDED) == 0 && change->assumed.ino != 0
+         && (!self->exact_stamps || change->assumed.mtime != DFS_ANY_TIME);
+}
+
+/* For a change that makes a directory, or gives a file all its content. */
+static gboolean
+take_content (Archive *self, const DfsChange *change)
+{
+  const Member *old = g_hash_table_lookup (self->by_path, change->path);
+  Member member = { .origin = change, .mode = change->mode };
+  if (old != NULL)
+    member = *old;
+  else if ((change->flags & DFS_CHANGE_WAS_ABSENT) == 0)
+    member.placing = PLACE_OVERWRITE;
+  if (change->kind == DFS_CHANGE_PATCH && (old == NULL || old->data->size > 0))
+    return FALSE;
+  if (old == NULL && member.placing == PLACE_OVERWRITE && !can_overwrite (self, change))
+    return FALSE;
+  member.data = change;
+  set_attrs (&member, change);
+  add_member (self, member, change);
+  return TRUE;
+}
+
+/* A file that this step would make can move or go without a trace. */
+static gboolean
+take_move (Archive *self, const DfsChange *change)
+{
+  Member *moved =
+      g_hash_table_lookup (self->by_path, change->source != NULL ? change->source : change->path);
+  if (moved == NULL || moved->placing != PLACE_NEW || moved->data->extents == NULL)
+    return FALSE;
+  if (change->kind == DFS_CHANGE_RENAME)
+    {
+      const Member *old = g_hash_table_lookup (self->by_path, change->path);
+      Member member = *moved;
+      member.placing = old != NULL                                    ? old->placing
+                       : (change->flags & DFS_CHANGE_WAS_ABSENT) != 0 ? PLACE_NEW
+                                                                      : PLACE_REPLACE;
+      if (member.placing == PLACE_OVERWRITE
+          || (member.placing == PLACE_REPLACE && (change->flags & DFS_CHANGE_GUARDED) != 0))
+        return FALSE;
+      add_member (self, member, change);
+    }
+  drop_member (self, moved);
+  return TRUE;
 }
 
 static gboolean
 take (Archive *self, const DfsChange *change)
 {
-  if ((change->flags & (DFS_CHANGE_UNLOCK | DFS_CHANGE_IN_PLACE)) != 0 || change->keep_as != NULL)
+  if ((change->flags & (DFS_CHANGE_UNLOCK | DFS_CHANGE_MAY_HAVE_RUN)) != 0
+      || change->keep_as != NULL || self->argument_bytes >= DFS_MAX_ARGUMENT_BYTES
+      || self->tars >= MAX_TARS)
     return FALSE;
-  Member member = { .change = change, .mode = change->mode, .mtime = change->mtime };
-  Member *moved;
+  Member *member;
   switch (change->kind)
     {
     case DFS_CHANGE_PUT:
+    case DFS_CHANGE_PATCH:
       return change->size <= MAX_MEMBER_BYTES && dfs_change_data_size (change) == change->size
-             && add_member (self, member, change);
+             && take_content (self, change);
     case DFS_CHANGE_MKDIR:
-      return (change->mode & S_IRWXU) == S_IRWXU && add_member (self, member, change);
+      return (change->mode & S_IRWXU) == S_IRWXU && take_content (self, change);
     case DFS_CHANGE_ATTRS:
-      return take_attrs (self, change);
+      if ((change->flags & DFS_CHANGE_ON_DIR) != 0)
+        return take_dir_attrs (self, change);
+      if ((member = g_hash_table_lookup (self->by_path, change->path)) != NULL)
+        set_attrs (member, change);
+      return member != NULL;
     case DFS_CHANGE_RENAME:
     case DFS_CHANGE_UNLINK:
-      moved = find_new_file (self, change->source != NULL ? change->source : change->path);
-      if (moved == NULL
-          || (change->kind == DFS_CHANGE_RENAME && !add_member (self, *moved, change)))
-        return FALSE;
-      drop_member (self, moved);
-      return TRUE;
+      return take_move (self, change);
     default:
       return FALSE;
     }
 }
 
 static void
-add_to_plan (DfsPlan *plan, const Member *member, const char *path)
+add_overwrite_checks (Archive *self, DfsPlan *plan)
 {
-  gboolean is_dir = member->change->kind == DFS_CHANGE_MKDIR;
+  g_autoptr (GString) paths = g_string_new (NULL);
+  g_autoptr (GString) expected = g_string_new (NULL);
+  const char *last_path = NULL;
+  guint64 needed = 0;
+  for (guint i = 0; i < self->members->len; i++)
+    {
+      const Member *member = self->members->pdata[i];
+      if (member->path == NULL)
+        continue;
+      needed += member->data->size + BLOCK_BYTES;
+      if (member->placing != PLACE_OVERWRITE)
+        continue;
+      const DfsAssumed *assumed = &member->origin->assumed;
+      g_autofree char *mtime = dfs_format_seconds (assumed->mtime);
+      g_string_append_printf (expected, "%s%" G_GUINT64_FORMAT " %x %" G_GUINT64_FORMAT " %s",
+                              last_path != NULL ? "\n" : "", assumed->ino, assumed->mode,
+                              assumed->size, self->exact_stamps ? mtime : "");
+      dfs_shell_append (paths, last_path = member->path);
+    }
+  if (last_path == NULL)
+    return;
+  dfs_plan_add_text (plan, "&&are_writable%s&&[ \"$(stat -c '%%i %%f %%s %s'%s)\" = '%s' ]",
+                     paths->str, self->exact_stamps ? "%.9Y" : "", paths->str, expected->str);
+  dfs_plan_add_text (plan, "&&has_room %" G_GUINT64_FORMAT, needed);
+  dfs_shell_append (plan->script, last_path);
+}
+
+static void
+add_checks (Archive *self, DfsPlan *plan)
+{
+  GHashTableIter iter;
+  gpointer parent;
+  dfs_plan_add_text (plan, "&&are_dirs");
+  g_hash_table_iter_init (&iter, self->parents);
+  while (g_hash_table_iter_next (&iter, &parent, NULL))
+    dfs_shell_append (plan->script, parent);
+  dfs_plan_add_text (plan, "&&absent%s", self->absent->str);
+  add_overwrite_checks (self, plan);
+}
+
+static void
+add_to_tar (DfsPlan *plan, const Member *member, const char *path)
+{
+  gboolean is_dir = member->data->extents == NULL;
   DfsAttrs attrs = { .mode = (member->mode & 07777) | (is_dir ? S_IFDIR : S_IFREG),
-                     .size = member->change->size,
+                     .size = member->data->size,
                      .mtime = member->mtime,
                      .uid = plan->probe->uid,
                      .gid = plan->probe->gid };
@@ -145,9 +255,61 @@ add_to_plan (DfsPlan *plan, const Member *member, const char *path)
   dfs_plan_add_bytes (plan, bytes);
   if (is_dir)
     return;
-  dfs_plan_add_extents (plan, member->change);
+  dfs_plan_add_extents (plan, member->data);
   dfs_tar_append_padding (g_byte_array_set_size (bytes, 0), attrs.size);
   dfs_plan_add_bytes (plan, bytes);
+}
+
+/* One tar, for the members from @first on that are placed as it is. Returns the next member. Its
+ * function undo_FIRST takes back what it and the earlier ones made. */
+static guint
+add_tar (Archive *self, DfsPlan *plan, guint first, const char *earlier_undo)
+{
+  Placing placing = ((Member *) self->members->pdata[first])->placing;
+  g_autofree char *id = dfs_random_id (8);
+  g_autoptr (GString) unpacked = g_string_new (NULL);
+  g_autoptr (GString) seqs = g_string_new (NULL);
+  g_autoptr (GString) dated_back = g_string_new (NULL);
+  g_autoptr (GString) moves = g_string_new (NULL);
+  guint64 start = plan->data_size;
+  guint next = first;
+  for (; next < self->members->len; next++)
+    {
+      const Member *member = self->members->pdata[next];
+      if (member->path == NULL)
+        continue;
+      if (member->placing != placing)
+        break;
+      g_autofree char *dir = g_path_get_dirname (member->path);
+      g_autofree char *staged = g_strdup_printf ("%s/" DFS_RESERVED_PREFIX "%s.%u", dir, id, next);
+      const char *path = placing == PLACE_REPLACE ? staged : member->path;
+      add_to_tar (plan, member, path);
+      dfs_shell_append (unpacked, path);
+      g_string_append_printf (seqs, " %" G_GUINT64_FORMAT, member->origin->seq);
+      if (!self->exact_stamps && !member->exact_time && member->data->extents != NULL)
+        dfs_shell_append (dated_back, path);
+      if (placing != PLACE_REPLACE)
+        continue;
+      g_string_append (moves, "&&mv -fT");
+      dfs_shell_append (moves, staged);
+      dfs_shell_append (moves, member->path);
+    }
+  g_autoptr (GByteArray) end = g_byte_array_new ();
+  dfs_tar_append_end (end);
+  dfs_plan_add_bytes (plan, end);
+
+  gboolean makes_files = placing != PLACE_OVERWRITE;
+  dfs_plan_add_text (plan,
+                     "&&made_%u(){ \"$@\"%s;}&&undo_%u(){ made_%u take_back;%s;}&&undo=undo_%u",
+                     first, makes_files ? unpacked->str : "", first, first, earlier_undo, first);
+  dfs_plan_add_text (plan, "&&unpack %" G_GUINT64_FORMAT " %" G_GUINT64_FORMAT " %s", start,
+                     plan->data_size - start, makes_files ? "-k" : "--overwrite");
+  if (makes_files)
+    dfs_plan_add_text (plan, "&&made_%u identify '%s'", first, seqs->str);
+  if (dated_back->len > 0)
+    dfs_plan_add_text (plan, "&&touch -c%s", dated_back->str);
+  dfs_plan_add_text (plan, "%s", moves->str);
+  return next;
 }
 
 static gint
@@ -156,52 +318,25 @@ compare_deepest_first (gconstpointer a, gconstpointer b)
   return strcmp (((const DfsChange *) b)->path, ((const DfsChange *) a)->path);
 }
 
-/* tar overwrites nothing. From the first file that replaces another, files are unpacked under
- * scratch names and renamed, so that they still appear in order. */
 static void
-add_step (Archive *self, DfsPlan *plan)
+add_commands (Archive *self, DfsPlan *plan)
 {
-  g_autofree char *id = dfs_random_id (8);
-  g_autoptr (GString) fresh = g_string_new (NULL);
-  g_autoptr (GString) made = g_string_new (NULL);
-  g_autoptr (GString) moves = g_string_new (NULL);
-  guint64 start = plan->data_size;
-  for (guint i = 0; i < self->members->len; i++)
+  add_checks (self, plan);
+  dfs_plan_add_text (plan, "&&{ undo=:");
+  char undo[32] = ":";
+  for (guint i = 0; i < self->members->len;)
     {
-      const Member *member = self->members->pdata[i];
-      if (member->path == NULL)
+      guint first = i++;
+      if (((Member *) self->members->pdata[first])->path == NULL)
         continue;
-      gboolean is_file = member->change->kind == DFS_CHANGE_PUT;
-      g_autofree char *staged = NULL;
-      if (is_file && (!member->fresh || moves->len > 0))
-        {
-          g_autofree char *dir = g_path_get_dirname (member->path);
-          staged = g_strdup_printf ("%s/" DFS_RESERVED_PREFIX "%s.%u", dir, id, i);
-          g_string_append (moves, "&&mv -fT");
-          dfs_shell_append (moves, staged);
-          dfs_shell_append (moves, member->path);
-        }
-      if (member->fresh)
-        dfs_shell_append (fresh, member->path);
-      if (is_file)
-        dfs_shell_append (made, staged != NULL ? staged : member->path);
-      add_to_plan (plan, member, staged != NULL ? staged : member->path);
-    }
-
-  if (plan->data_size > start)
-    {
-      g_autoptr (GByteArray) end = g_byte_array_new ();
-      dfs_tar_append_end (end);
-      dfs_plan_add_bytes (plan, end);
-      g_string_append_printf (plan->script,
-                              "&&absent%s&&{ unpack %" G_GUINT64_FORMAT " %" G_GUINT64_FORMAT
-                              "%s||{ printf '%%s\\0'%s|xargs -0 rm -f;false;};}",
-                              fresh->str, start, plan->data_size - start, moves->str, made->str);
+      i = add_tar (self, plan, first, undo);
+      g_snprintf (undo, sizeof undo, "undo_%u", first);
     }
   g_autoptr (GList) dirs =
       g_list_sort (g_hash_table_get_values (self->dir_attrs), compare_deepest_first);
   for (GList *link = dirs; link != NULL; link = link->next)
-    dfs_plan_add_attrs (plan, link->data);
+    dfs_step_add_change (plan, link->data, FALSE);
+  dfs_plan_add_text (plan, "||{ $undo;false;};}");
 }
 
 guint
@@ -210,7 +345,14 @@ dfs_archive_add_step (DfsPlan *plan, DfsChange *const *changes, guint count)
   g_autoptr (GPtrArray) members = g_ptr_array_new_with_free_func (g_free);
   g_autoptr (GHashTable) by_path = g_hash_table_new (g_str_hash, g_str_equal);
   g_autoptr (GHashTable) dir_attrs = g_hash_table_new_full (g_str_hash, g_str_equal, NULL, g_free);
-  Archive self = { members, by_path, dir_attrs };
+  g_autoptr (GHashTable) parents = g_hash_table_new_full (g_str_hash, g_str_equal, g_free, NULL);
+  g_autoptr (GString) absent = g_string_new (NULL);
+  Archive self = { .exact_stamps = (plan->probe->tools & DFS_TOOL_TOUCH_NANO) != 0,
+                   .members = members,
+                   .by_path = by_path,
+                   .dir_attrs = dir_attrs,
+                   .parents = parents,
+                   .absent = absent };
 
   guint taken = 0;
   while (taken < count && take (&self, changes[taken]))
@@ -218,7 +360,8 @@ dfs_archive_add_step (DfsPlan *plan, DfsChange *const *changes, guint count)
   if (taken < MIN_CHANGES)
     return 0;
   dfs_plan_begin_step (plan);
-  add_step (&self, plan);
-  dfs_plan_end_step (plan, changes[taken - 1]);
+  dfs_step_add_folder_checks (plan, changes, taken);
+  add_commands (&self, plan);
+  dfs_plan_end_step (plan, "group", changes[taken - 1]->seq, "");
   return taken;
 }

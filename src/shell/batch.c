@@ -3,16 +3,18 @@
 #include <errno.h>
 
 #include "shell/codec.h"
-#include "shell/plan.h"
 #include "shell/record.h"
 
 #include "shell/batch.sh.h"
+#include "shell/checks.sh.h"
 #include "shell/steps.sh.h"
 
 enum
 {
   BODY_MARGIN = 1024, /* for the lines around the steps, with the session's path */
-  MAX_REPLY_BYTES = 1024 * 1024,
+  MAX_REPLY_BYTES = 16 * 1024 * 1024,
+  MAX_STEP_NEWS = 100000,
+  MAX_COMPLAINT_BYTES = 160,
 };
 
 struct DfsBatch
@@ -27,7 +29,7 @@ struct DfsBatch
 static DfsBatch *
 batch_new (DfsRemote *remote, DfsProbe *probe)
 {
-  g_autofree char *script = g_strconcat (batch_sh, steps_sh, NULL);
+  g_autofree char *script = g_strconcat (batch_sh, checks_sh, steps_sh, NULL);
   DfsBatch *self = g_new0 (DfsBatch, 1);
   self->remote = dfs_remote_ref (remote);
   self->probe = dfs_probe_ref (probe);
@@ -62,8 +64,7 @@ dfs_batch_stage (DfsRemote *remote, DfsProbe *probe, const DfsBatchSpec *spec,
   if (spec->count == 0)
     return inquiry_new (remote, probe);
   g_autoptr (DfsBatch) self = batch_new (remote, probe);
-  g_autoptr (DfsPlan) plan = dfs_plan_new (probe, spec->changes, spec->count, spec->grouped);
-  dfs_plan_add_dir_times (plan, spec->dir_times);
+  g_autoptr (DfsPlan) plan = dfs_plan_batch (probe, spec);
   gsize room = MAX (dfs_remote_body_room (remote, self->script), BODY_MARGIN) - BODY_MARGIN;
 
   /* This needs no scratch space, so files can be removed from a full disk. */
@@ -84,25 +85,109 @@ dfs_batch_stage (DfsRemote *remote, DfsProbe *probe, const DfsBatchSpec *spec,
   return g_steal_pointer (&self);
 }
 
+static void
+step_news_free (gpointer data)
+{
+  g_free (((DfsStepNews *) data)->complaint);
+  g_free (data);
+}
+
+void
+dfs_batch_result_clear (DfsBatchResult *self)
+{
+  g_clear_pointer (&self->steps, g_hash_table_unref);
+  *self = (DfsBatchResult){ 0 };
+}
+
+const DfsStepNews *
+dfs_batch_result_get_step (const DfsBatchResult *self, guint64 seq)
+{
+  static const DfsStepNews none;
+  const DfsStepNews *news = self->steps != NULL ? g_hash_table_lookup (self->steps, &seq) : NULL;
+  return news != NULL ? news : &none;
+}
+
+DfsStepNews *
+dfs_batch_result_add_step (DfsBatchResult *self, guint64 seq)
+{
+  if (self->steps == NULL)
+    self->steps = g_hash_table_new_full (g_int64_hash, g_int64_equal, NULL, step_news_free);
+  DfsStepNews *news = g_hash_table_lookup (self->steps, &seq);
+  if (news == NULL)
+    {
+      news = g_new0 (DfsStepNews, 1);
+      news->seq = seq;
+      g_hash_table_insert (self->steps, &news->seq, news);
+    }
+  return news;
+}
+
+static guint
+count_numbers (const char *text)
+{
+  guint count = 0;
+  for (char *end; g_ascii_strtoull (text, &end, 10) != 0; text = end)
+    count++;
+  return count;
+}
+
+/* If a file has gone meanwhile, nothing tells which inode is whose. */
+static void
+take_inodes (DfsBatchResult *self, const char *text)
+{
+  char *seqs = (char *) text;
+  char *inos = strchr (seqs, '=');
+  guint count = count_numbers (seqs);
+  if (inos == NULL || count != count_numbers (++inos) || count > MAX_STEP_NEWS)
+    return;
+  while (count-- > 0)
+    dfs_batch_result_add_step (self, g_ascii_strtoull (seqs, &seqs, 10))->ino =
+        g_ascii_strtoull (inos, &inos, 10);
+}
+
+static void
+take_failure (DfsStepNews *news, const char *text)
+{
+  news->failure = dfs_errno_from_text (text, EIO);
+  if (news->failure == EIO && news->complaint == NULL)
+    news->complaint = g_strstrip (g_strndup (text, MAX_COMPLAINT_BYTES));
+}
+
+static void
+take_note (DfsBatchResult *self, char note, const char *text)
+{
+  char *rest;
+  guint64 seq = g_ascii_strtoull (text, &rest, 10);
+  if (note == 'P' || note == 'K')
+    self->reached = MAX (self->reached, seq);
+  if (note == 'K')
+    dfs_batch_result_add_step (self, seq)->left = TRUE;
+  else if (note == 'F')
+    take_failure (dfs_batch_result_add_step (self, seq), rest);
+  else if (note == 'C')
+    dfs_batch_result_add_step (self, seq)->changed = TRUE;
+  else if (note == 'M')
+    dfs_batch_result_add_step (self, seq)->other_file = TRUE;
+  else if (note == 'I')
+    take_inodes (self, text);
+  else if (note == 'W')
+    self->no_room = dfs_errno_from_text (text, ENOSPC);
+  else if (note == 'Q')
+    self->recalled = TRUE;
+}
+
 gboolean
 dfs_batch_parse_result (GBytes *reply, DfsBatchResult *out_result, GError **error)
 {
   static const char *const outcomes[] = { "finished", "interrupted", "unrecorded", "busy" };
-  *out_result = (DfsBatchResult){ 0 };
+  dfs_batch_result_clear (out_result);
   g_auto (DfsRecords) records = { 0 };
   dfs_records_init (&records, g_bytes_get_data (reply, NULL), g_bytes_get_size (reply));
-  while (dfs_records_next (&records, NULL))
+  while (dfs_records_next (&records, NULL)
+         && (out_result->steps == NULL || g_hash_table_size (out_result->steps) <= MAX_STEP_NEWS))
     {
-      if (records.note == 'P')
-        out_result->landed = MAX (out_result->landed, g_ascii_strtoull (records.text, NULL, 10));
-      if (records.note == 'F' || records.note == 'W')
-        {
-          out_result->no_room = records.note == 'W';
-          out_result->failure =
-              dfs_errno_from_text (records.text, out_result->no_room ? ENOSPC : EIO);
-          if (out_result->failure == EIO)
-            g_strlcpy (out_result->complaint, records.text, sizeof out_result->complaint);
-        }
+      if (records.note != '\0')
+        take_note (out_result, records.note, records.text);
       for (gsize i = 0; records.note == 'R' && i < G_N_ELEMENTS (outcomes); i++)
         if (g_str_equal (records.text, outcomes[i]))
           {
@@ -119,8 +204,9 @@ dfs_batch_commit (DfsBatch *self, const DfsTurn *turn, DfsBatchResult *out_resul
                   GCancellable *cancellable, GError **error)
 {
   g_autoptr (GString) body = dfs_records_body (self->probe);
-  g_string_append_printf (body, "dfs_dd=%s\n%sdfs_batch",
+  g_string_append_printf (body, "dfs_dd=%s dfs_nano=%s\n%sdfs_batch",
                           (self->probe->tools & DFS_TOOL_DD_BYTES) != 0 ? "1" : "",
+                          (self->probe->tools & DFS_TOOL_TOUCH_NANO) != 0 ? "1" : "",
                           self->steps->str);
   dfs_shell_append (body, turn->session);
   g_string_append_printf (body, " %" G_GUINT64_FORMAT "%s", turn->number,

@@ -1,19 +1,49 @@
 # shellcheck shell=sh disable=SC2154
 # Runs a batch at most once. Batch N takes its turn by renaming turn.N-1 to turn.N, so a repeat or
 # a straggler finds that done. Its records are empty files, which fit on a full disk. The notes:
-#   P SEQ    every change up to SEQ has landed
-#   F TEXT   the step after those failed
-#   D, W TEXT   its data was damaged on the way, or could not be written
-#   R WORD   the outcome: finished, busy, interrupted or unrecorded
+#   P SEQ       every change up to SEQ has landed, but for those with a K
+#   K SEQ       the batch went past this change, which failed or depends on one that did
+#   F SEQ TEXT  its step failed
+#   C SEQ       someone else had changed its file
+#   M SEQ       its name led to another file than it assumed, or to none
+#   I SEQ...=INO...   the inodes of their files
+#   D, W TEXT   the data was damaged on the way, or could not be written
+#   Q           the rest comes from the records of an earlier run, which keep only P and K
+#   R WORD      the outcome: finished, busy, interrupted or unrecorded
 
+attempt() {
+  { complaint=$(set -f && run 2>&1); } 3>&1 || return
+  printf 'P %s\0' "$seq"
+  true >"$record.done.$seq"
+  return 0
+}
+
+go_past() {
+  true >"$record.left.$seq" || [ -n "$unrecorded" ] || return
+  eval "left_$seq=1"
+  printf 'K %s\0' "$seq"
+}
+
+# step SEQ [EARLIER_SEQ...] runs one change, unless one that it depends on has not landed. It fails
+# if the batch must end here.
 step() {
-  if complaint=$(run 2>&1); then
-    printf 'P %s\0' "$1"
-    true >"$record.done.$1"
-    return 0
-  fi
-  printf 'F %.2000s\0' "$complaint"
-  return 1
+  seq=$1
+  shift
+  for earlier; do
+    eval "[ -z \"\$left_$earlier\" ]" || {
+      go_past
+      return
+    }
+  done
+  attempt && return
+  printf 'F %s %.2000s\0' "$seq" "$complaint"
+  [ -n "$dfs_go_on" ] && go_past
+}
+
+# group LAST_SEQ runs several changes at once. If it fails, they can all be sent again.
+group() {
+  seq=$1
+  attempt
 }
 
 # dfs_from_blob POSITION: the steps follow the data.
@@ -40,6 +70,8 @@ dfs_report_earlier_run() {
   outcome=interrupted
   ! dfs_is_running || outcome=busy
   [ ! -e "$record.end" ] || outcome=finished
+  printf 'Q\0'
+  for file in "$record".left.*; do [ ! -e "$file" ] || printf 'K %s\0' "${file##*.}"; done
   for file in "$record".done.*; do [ ! -e "$file" ] || printf 'P %s\0' "${file##*.}"; done
   printf 'N\0'
   dfs_find "$record.end" -maxdepth 0
@@ -50,9 +82,12 @@ dfs_report_earlier_run() {
 dfs_batch() {
   record=$1/batch.$2
   blob=$record.blob
+  unrecorded=$3
   umask 22
   true >"$record.pid.$$"
-  if mv "$1/turn.$(($2 - 1))" "$1/turn.$2" || [ -n "$3" ]; then
+  if mv "$1/turn.$(($2 - 1))" "$1/turn.$2" || [ -n "$unrecorded" ]; then
+    # A variable of the sandbox's own must not pass for one of the steps'.
+    unset theirs found spared whole_blob folder_before dfs_go_on
     dfs_steps
     rm -f "$blob" "$1/batch.$(($2 - 1))".*
     dfs_clock "$record.end"

@@ -6,15 +6,18 @@ libdifferently_a_SOURCES += \
 	src/shell/frame.c src/shell/frame.h \
 	src/shell/listing.c src/shell/listing.h \
 	src/shell/plan.c src/shell/plan.h \
+	src/shell/planner.c src/shell/planner.h \
 	src/shell/probe.c src/shell/probe.h \
 	src/shell/read.c src/shell/read.h \
 	src/shell/record.c src/shell/record.h \
 	src/shell/remote.c src/shell/remote.h \
+	src/shell/step.c src/shell/step.h \
 	src/shell/tar.c src/shell/tar.h \
 	src/shell/upload.c src/shell/upload.h
 
 embedded_scripts += \
 	src/shell/batch.sh \
+	src/shell/checks.sh \
 	src/shell/frame.sh \
 	src/shell/listing.sh \
 	src/shell/probe.sh \

@@ -36,6 +36,19 @@ dfs_change_describe (const DfsChange *self)
 }
 
 gboolean
+dfs_change_has_exact_time (const DfsChange *self)
+{
+  return (self->flags & (DFS_CHANGE_HAS_MTIME | DFS_CHANGE_MTIME_IS_NOW)) == DFS_CHANGE_HAS_MTIME;
+}
+
+gboolean
+dfs_change_finds_its_file (const DfsChange *self)
+{
+  return self->extents != NULL
+         || (self->kind == DFS_CHANGE_ATTRS && (self->flags & DFS_CHANGE_WAS_FILE) != 0);
+}
+
+gboolean
 dfs_change_is_repeatable (const DfsChange *self)
 {
   return self->kind != DFS_CHANGE_APPEND && dfs_change_origin (self) == NULL;
@@ -70,5 +83,6 @@ dfs_change_clear (DfsChange *self)
   g_free (self->path);
   g_free (self->source);
   g_free (self->keep_as);
+  g_free (self->kept_in);
   g_clear_pointer (&self->extents, g_array_unref);
 }

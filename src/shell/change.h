@@ -20,18 +20,41 @@ typedef enum
   DFS_CHANGE_KINDS,
 } DfsChangeKind;
 
+/* These too. */
 typedef enum
 {
-  DFS_CHANGE_HAS_MODE = 1 << 0,
-  DFS_CHANGE_HAS_MTIME = 1 << 1,
+  DFS_CHANGE_HAS_MODE = 1 << 0,   /* the mode was set; otherwise it is only for a new file */
+  DFS_CHANGE_HAS_MTIME = 1 << 1,  /* the time was set; otherwise it is that of the write */
   DFS_CHANGE_WAS_ABSENT = 1 << 2, /* as far as we knew, nothing was at the path */
-  DFS_CHANGE_WAS_FILE = 1 << 3,   /* a file with old_size and old_mtime was there */
+  DFS_CHANGE_WAS_FILE = 1 << 3,   /* the file in `assumed` was there */
   DFS_CHANGE_GUARDED = 1 << 4,    /* refuse it if what was there is there no more */
-  DFS_CHANGE_IN_PLACE = 1 << 5,   /* a PUT that must keep the inode */
   DFS_CHANGE_UNLOCK = 1 << 6,     /* make the file and its directories writable meanwhile */
   DFS_CHANGE_ON_DIR = 1 << 7,
-  DFS_CHANGE_IN_DOUBT = 1 << 8, /* it may have landed, and must not be sent again */
+  DFS_CHANGE_IN_DOUBT = 1 << 8,      /* it must not be sent: it may have landed, or would harm */
+  DFS_CHANGE_EXCLUSIVE = 1 << 9,     /* it never replaces: O_EXCL or RENAME_NOREPLACE */
+  DFS_CHANGE_IF_MISSING = 1 << 10,   /* a PUT that never empties a file: no O_TRUNC */
+  DFS_CHANGE_MAY_CREATE = 1 << 11,   /* if the file had gone before it was opened, make it */
+  DFS_CHANGE_MTIME_IS_NOW = 1 << 12, /* the time was set to the present */
+  DFS_CHANGE_MAY_HAVE_RUN = 1 << 13, /* so the path may hold the start of its own data */
 } DfsChangeFlags;
+
+/* In place of a time that nobody knows, or that sets no bound. */
+#define DFS_ANY_TIME G_MAXINT64
+
+/* The file that a change believes to be at its path. Times are on the sandbox's clock. */
+typedef struct
+{
+  guint64 ino; /* or 0 */
+  guint64 size;
+  guint32 mode;
+  gint64 mtime;
+  gint64 ctime;     /* at most */
+  gint64 born_by;   /* a file that is younger has only reused the inode's number */
+  gint64 opened_at; /* if the name led to another file by then, that is the one that was opened */
+  /* If not 0, the inodes that the folders of the path and of the source must have. They matter to
+   * open files and folders only, so the journal does not keep them. */
+  guint64 folders[2];
+} DfsAssumed;
 
 /* Bytes of a file, and where the host keeps them. */
 typedef struct
@@ -56,14 +79,19 @@ typedef struct
   guint64 size;
   guint64 kept;    /* how much of the old content stays */
   GArray *extents; /* of DfsExtent, in order; only in the first three kinds */
-  guint64 old_size;
-  gint64 old_mtime;
+  DfsAssumed assumed;
+  guint64 file;  /* the same in all changes to one file, whatever its name; 0 if not known */
+  char *kept_in; /* nullable: it is refused, and its data is on its way to this folder */
 } DfsChange;
 
 void dfs_change_clear (DfsChange *self);
 guint64 dfs_change_data_size (const DfsChange *self);
 /* "Writing ./a", for messages. */
 char *dfs_change_describe (const DfsChange *self);
+/* Whether its time must be kept exactly, as opposed to being when it was made. */
+gboolean dfs_change_has_exact_time (const DfsChange *self);
+/* Whether its step makes sure of the file at its path, or makes that file. */
+gboolean dfs_change_finds_its_file (const DfsChange *self);
 /* Whether doing it twice harms nothing. */
 gboolean dfs_change_is_repeatable (const DfsChange *self);
 

@@ -115,6 +115,7 @@ dfs_errno_from_text (const char *text, int fallback)
     { "Read-only file system", EROFS },
     { "No such file or directory", ENOENT },
     { "nonexistent", ENOENT },
+    { "nonexistent directory", ENOENT },
     { "Directory not empty", ENOTEMPTY },
     { "File exists", EEXIST },
     { "Not a directory", ENOTDIR },

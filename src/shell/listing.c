@@ -7,6 +7,8 @@
 
 #include "shell/listing.sh.h"
 
+G_STATIC_ASSERT (sizeof listing_sh <= DFS_PATH_SCRIPT_BYTES);
+
 enum
 {
   MAX_REPLY_BYTES = 64 * 1024 * 1024,

@@ -1,8 +1,13 @@
-/* Turns changes into the steps of steps.sh, and the data that those read. */
+/* A batch's shell text, and the data that it reads. */
 #pragma once
 
 #include "shell/change.h"
 #include "shell/upload.h"
+
+enum
+{
+  DFS_MAX_ARGUMENT_BYTES = 64 * 1024, /* of one program in a step */
+};
 
 typedef struct
 {
@@ -12,24 +17,24 @@ typedef struct
   GArray *parts;
 } DfsPlan;
 
-/* With @grouped, a run of changes becomes one tar or one rm where it can; if such a step fails,
- * the changes in it are safe to send again one by one. @changes must outlive the plan. */
-DfsPlan *dfs_plan_new (DfsProbe *probe, DfsChange *const *changes, guint count, gboolean grouped);
+DfsPlan *dfs_plan_new (DfsProbe *probe);
 void dfs_plan_free (DfsPlan *self);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC (DfsPlan, dfs_plan_free)
 
-/* Once every step has succeeded, tries to set these times; see dfs_batch_stage(). */
-void dfs_plan_add_dir_times (DfsPlan *self, GHashTable *dir_times);
+void dfs_plan_add_bytes (DfsPlan *self, GByteArray *bytes);
+/* @change must outlive the plan. */
+void dfs_plan_add_extents (DfsPlan *self, const DfsChange *change);
+
+/* A step is a chain of commands, each of which starts with "&&". */
+void dfs_plan_begin_step (DfsPlan *self);
+/* @runner: "step" or "group" of batch.sh */
+void dfs_plan_end_step (DfsPlan *self, const char *runner, guint64 seq, const char *arguments);
+void dfs_plan_add_text (DfsPlan *self, const char *format, ...) G_GNUC_PRINTF (2, 3);
+/* Appends "&&COMMAND 'WORD'". */
+void dfs_plan_add_command (DfsPlan *self, const char *command, const char *word);
+/* These append an argument; the second, one for touch. */
+void dfs_plan_add_number (DfsPlan *self, guint64 number);
+void dfs_plan_add_seconds (DfsPlan *self, gint64 nanoseconds);
 
 /* Writes the data and then the script. */
 gboolean dfs_plan_upload (DfsPlan *self, DfsUpload *upload, GError **error);
-
-/* For the makers of steps. */
-
-void dfs_plan_add_bytes (DfsPlan *self, GByteArray *bytes);
-void dfs_plan_add_extents (DfsPlan *self, const DfsChange *change);
-/* Appends "&&COMMAND 'PATH'" to the step. */
-void dfs_plan_add_command (DfsPlan *self, const char *command, const char *path);
-void dfs_plan_add_attrs (DfsPlan *self, const DfsChange *change);
-void dfs_plan_begin_step (DfsPlan *self);
-void dfs_plan_end_step (DfsPlan *self, const DfsChange *last);

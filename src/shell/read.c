@@ -9,6 +9,8 @@
 
 #include "shell/read.sh.h"
 
+G_STATIC_ASSERT (sizeof read_sh <= DFS_PATH_SCRIPT_BYTES);
+
 enum
 {
   PART_BEFORE,
@@ -58,7 +60,7 @@ split (GBytes *reply, const char *mark, Part *parts)
 
 /* Returns the regular files among the records, by path. */
 static GHashTable *
-parse_files (GBytes *reply, Part part, gint64 *out_clock, GError **error)
+parse_files (GBytes *reply, Part part, gint64 *out_clock, const char **out_note, GError **error)
 {
   g_autoptr (GHashTable) files = g_hash_table_new_full (g_str_hash, g_str_equal, NULL, g_free);
   g_auto (DfsRecords) records = { 0 };
@@ -71,6 +73,8 @@ parse_files (GBytes *reply, Part part, gint64 *out_clock, GError **error)
         DfsEntry *entry = g_steal_pointer (&records.entry);
         g_hash_table_replace (files, entry->path, entry);
       }
+    else if (records.note == 'B')
+      *out_note = records.text;
   if (failure != NULL)
     {
       dfs_propagate (error, &failure);
@@ -80,13 +84,14 @@ parse_files (GBytes *reply, Part part, gint64 *out_clock, GError **error)
   return g_steal_pointer (&files);
 }
 
-static void
+static DfsContent *
 add_content (GHashTable *contents, const DfsEntry *entry, gint64 clock, GBytes *reply, Part part)
 {
   DfsContent *content = g_new (DfsContent, 1);
-  *content = (DfsContent){ entry->attrs, dfs_attrs_are_racy (&entry->attrs, clock),
+  *content = (DfsContent){ entry->attrs, dfs_attrs_are_racy (&entry->attrs, clock), 0,
                            g_bytes_new_from_bytes (reply, part.start, part.size) };
   g_hash_table_replace (contents, g_strdup (entry->path), content);
+  return content;
 }
 
 /* Only their sizes tell where one neighbour ends and the next begins. */
@@ -131,9 +136,10 @@ dfs_read_parse (GBytes *reply, const char *mark, const DfsReadRequest *request, 
     }
   gint64 clock;
   gint64 unused;
-  g_autoptr (GHashTable) before = parse_files (reply, parts[PART_BEFORE], &clock, error);
+  const char *note = "";
+  g_autoptr (GHashTable) before = parse_files (reply, parts[PART_BEFORE], &clock, &note, error);
   g_autoptr (GHashTable) after =
-      before != NULL ? parse_files (reply, parts[PART_AFTER], &unused, error) : NULL;
+      before != NULL ? parse_files (reply, parts[PART_AFTER], &unused, &note, error) : NULL;
   if (after == NULL)
     return NULL;
 
@@ -160,7 +166,11 @@ dfs_read_parse (GBytes *reply, const char *mark, const DfsReadRequest *request, 
   GHashTable *contents = g_hash_table_new_full (g_str_hash, g_str_equal, g_free, content_free);
   add_neighbours (contents, request->neighbours, before, after, clock, reply,
                   parts[PART_NEIGHBOURS]);
-  add_content (contents, entry, clock, reply, data);
+  char *birth;
+  guint64 ino = g_ascii_strtoull (note, &birth, 10);
+  if (ino == 0 || ino == entry->attrs.ino)
+    add_content (contents, entry, clock, reply, data)->born =
+        dfs_parse_stat_time (birth + (*birth == ' '));
   return contents;
 }
 

@@ -20,6 +20,7 @@ typedef struct
 {
   DfsAttrs attrs; /* from just before the read; the size agrees with the data */
   gboolean racy;  /* see dfs_attrs_are_racy() */
+  gint64 born;    /* 0 if not known, as for all neighbours */
   GBytes *data;
 } DfsContent;
 
@@ -27,7 +28,7 @@ typedef struct
  * dfs_read:
  *
  * A failure of the file itself is in %DFS_ERRNO. Neighbours that could not be read whole and
- * unchanged are left out.
+ * unchanged are left out, and so is a file that was replaced during the read.
  *
  * Returns: (transfer full): each path's #DfsContent
  */

@@ -1,6 +1,7 @@
 # shellcheck shell=sh disable=SC2154
 # dfs_read MARK FILE FIRST COUNT BYTES [NEIGHBOUR...] prints five parts with MARK between them:
-# records; COUNT chunks of FILE; what went wrong with that; the neighbours; their records again.
+# records; COUNT chunks of FILE; what went wrong with that; the neighbours; and then a note
+# "B INODE BIRTH" on FILE and the neighbours' records, to show what changed meanwhile.
 dfs_read() {
   mark=$1 file=$2 first=$3 count=$4 bytes=$5
   shift 5
@@ -15,5 +16,6 @@ dfs_read() {
   printf %s "$mark" "$complaint" "$mark"
   [ $# = 0 ] || find "$@" -maxdepth 0 -type f -exec cat {} + | head -c "$bytes"
   printf %s "$mark"
+  printf 'B %s\0' "$(stat -c '%i %W %w' "$file")"
   [ $# = 0 ] || dfs_find "$@" -maxdepth 0
 }

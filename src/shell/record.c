@@ -9,8 +9,7 @@
 
 enum
 {
-  MAX_PATH_BYTES = 90000,  /* they are the arguments of one find */
-  MAX_SCRIPT_BYTES = 2048, /* of those that take paths */
+  MAX_PATH_BYTES = 90000, /* they are the arguments of one find */
 };
 
 /* The fields of one record. */
@@ -37,7 +36,8 @@ dfs_records_body (DfsProbe *probe)
 gsize
 dfs_records_path_room (DfsRemote *remote)
 {
-  gsize room = MAX (dfs_remote_body_room (remote, record_sh), MAX_SCRIPT_BYTES) - MAX_SCRIPT_BYTES;
+  gsize room =
+      MAX (dfs_remote_body_room (remote, record_sh), DFS_PATH_SCRIPT_BYTES) - DFS_PATH_SCRIPT_BYTES;
   return MIN (room / 10 * 9, MAX_PATH_BYTES);
 }
 
@@ -49,10 +49,16 @@ dfs_fail_malformed (GError **error, const char *what)
                    "The sandbox sent %s", what);
 }
 
+gint64
+dfs_clock_tick (gint64 time)
+{
+  return time % DFS_NANO == 0 ? 2 * DFS_NANO : CLOCK_TICK;
+}
+
 gboolean
 dfs_attrs_are_racy (const DfsAttrs *attrs, gint64 clock)
 {
-  gint64 tick = attrs->ctime % DFS_NANO == 0 ? 2 * DFS_NANO : CLOCK_TICK;
+  gint64 tick = dfs_clock_tick (attrs->ctime);
   return clock > tick ? attrs->ctime > clock - tick : TRUE;
 }
 
@@ -123,6 +129,15 @@ take_time (Fields *fields, gboolean from_stat)
       take_word (fields);
     }
   return CLAMP (seconds, -DFS_MAX_SECONDS, DFS_MAX_SECONDS) * DFS_NANO + fraction_of (word);
+}
+
+gint64
+dfs_parse_stat_time (const char *text)
+{
+  g_autofree char *spaced = g_strdup_printf ("%.100s ", text);
+  Fields fields = { spaced, spaced + strlen (spaced), FALSE };
+  gint64 time = take_time (&fields, TRUE);
+  return fields.bad ? 0 : time;
 }
 
 static guint32

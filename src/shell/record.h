@@ -61,6 +61,10 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC (DfsRecords, dfs_records_clear)
 /* Returns %FALSE at the end, and sets @error too if that is because of a malformed record. */
 gboolean dfs_records_next (DfsRecords *self, GError **error);
 
+/* Reads what `stat -c '%Y %y'` prints. Returns 0 for anything else. */
+gint64 dfs_parse_stat_time (const char *text);
+/* How far behind the present a file system's clock can be, judging by a @time that it gave. */
+gint64 dfs_clock_tick (gint64 time);
 /* Whether a file with @attrs, read at @clock, could change again and keep the same @attrs. */
 gboolean dfs_attrs_are_racy (const DfsAttrs *attrs, gint64 clock);
 gboolean dfs_attrs_equal (const DfsAttrs *a, const DfsAttrs *b);
@@ -70,7 +74,8 @@ char *dfs_records_script (const char *script);
 /* Returns: (transfer full): the start of a body for such a script, which enters the root */
 GString *dfs_records_body (DfsProbe *probe);
 
-/* How many bytes of paths one request for such a script takes, counting 3 more for each. */
+#define DFS_PATH_SCRIPT_BYTES 2048
+/* How many bytes of paths, counting 3 more for each, fit beside a script of at most that size. */
 gsize dfs_records_path_room (DfsRemote *remote);
 
 /* Sets %DFS_ERROR_PROTOCOL and returns %FALSE. */

@@ -300,7 +300,8 @@ fetch_content (const Attempt *attempt, const DfsFrame *frame, GError **error)
   if (content != NULL && g_bytes_get_size (content) == frame->length)
     return g_steal_pointer (&content);
   if (failure == NULL || failure->domain == DFS_ERRNO)
-    dfs_fail (error, DFS_ERROR_OUTCOME_UNKNOWN, NULL, "A reply was lost from the scratch space");
+    dfs_fail (error, DFS_ERROR_OUTCOME_UNKNOWN, NULL, "A reply was lost from the scratch space%s%s",
+              failure != NULL ? ": " : "", failure != NULL ? failure->message : "");
   else
     dfs_propagate (error, &failure);
   return NULL;

@@ -1,24 +1,6 @@
 # shellcheck shell=sh disable=SC2154
-# The steps of a batch. Each runs in a subshell, and reads its data from $blob.
-
-fail() {
-  printf '%s\n' "$1" >&2
-  return 1
-}
-
-exists() { [ -e "$1" ] || [ -L "$1" ]; }
-
-absent() {
-  for p; do ! exists "$p" || fail "$p: File exists" || return; done
-}
-
-# same PATH SIGNATURE...
-same() {
-  now=$(stat -c '%s %y' "$1")
-  shift
-  for signature; do [ "$now" != "$signature" ] || return 0; done
-  fail 'changed by someone else'
-}
+# The steps of a batch. Each runs in a subshell, works on the path $p, and reads its data from
+# $blob. checks.sh has what they make sure of first.
 
 # slice POSITION LENGTH
 slice() {
@@ -29,16 +11,16 @@ slice() {
   fi
 }
 
-# copy PATH [OFFSET POSITION LENGTH]...
+# copy FILE [OFFSET POSITION LENGTH]...
 copy() {
-  p=$1
+  file=$1
   shift
   while [ $# != 0 ]; do
     if [ -n "$dfs_dd" ]; then
-      dd if="$blob" of="$p" bs=1048576 iflag=skip_bytes,count_bytes oflag=seek_bytes conv=notrunc \
-        seek="$1" skip="$2" count="$3"
+      dd if="$blob" of="$file" bs=1048576 iflag=skip_bytes,count_bytes oflag=seek_bytes \
+        conv=notrunc seek="$1" skip="$2" count="$3"
     else
-      { dd bs=1 seek="$1" count=0 conv=notrunc && slice "$2" "$3"; } 1<>"$p"
+      { dd bs=1 seek="$1" count=0 conv=notrunc && slice "$2" "$3"; } 1<>"$file"
     fi || return
     shift 3
   done
@@ -48,62 +30,130 @@ resize() { dd if=/dev/null of="$1" bs=1 seek="$2"; }
 
 stamp() { touch -c -h -d "@$2" "$1"; }
 
-# Opening anything else could hang, or write through a link.
-writable() { ! exists "$1" || { [ -f "$1" ] && [ ! -L "$1" ]; } || fail 'changed by someone else'; }
+# Gives a write the time that the mount showed for it, which keeps writes in their order. The
+# file keeps the present if someone else changed it later, or if whole seconds would date it back.
+stamp_write() { [ -z "$dfs_nano" ] || [ -n "$theirs" ] || stamp "$p" "$1" || true; }
 
-# A rewrite is filled beside its file, so that the rename never crosses file systems.
-stage() {
-  staged=${1%/*}/.differently~$$
+# stamp_now SECONDS NANOSECONDS does the same for a touch.
+stamp_now() {
+  exists "$p" || return 0
+  [ -n "$dfs_nano" ] && look "$p" && [ "$mtime" -le "$2" ] && stamp "$p" "$1" && return
+  [ -z "$dfs_nano" ] || [ ! -f "$p" ] || note C
+  touch -c -h "$p"
+}
+
+move_unless_taken() {
+  absent "$2" && mv -nT "$1" "$2" && ! exists "$1" && return
+  absent "$2" && false
+}
+
+# fill FILE SIZE [OFFSET POSITION LENGTH]... for a file that is empty.
+fill() {
+  file=$1 length=$2
+  shift 2
+  copy "$file" "$@" && { [ "$#:$1:$3" = "3:0:$length" ] || [ "$length" = 0 ] || resize "$file" "$length"; }
+}
+
+# A new file is filled beside its place, so that a failure leaves nothing and the rename never
+# crosses file systems. With $whole_blob, the blob itself becomes the file.
+create() {
+  staged=${p%/*}/.differently~$$
   trap 'rm -f "$staged"' EXIT
   umask 77
+  if [ -n "$whole_blob" ]; then
+    resize "$blob" "$new_size" && mv -fT "$blob" "$staged"
+  else
+    true >"$staged" && fill "$staged" "$new_size" "$@"
+  fi && chmod "$mode" "$staged" && move_unless_taken "$staged" "$p" && trap - EXIT &&
+    identify "$seq" "$p"
 }
 
-place() { chmod "$2" "$staged" && stamp "$staged" "$3" && mv -fT "$staged" "$1" && trap - EXIT; }
+# Whatever can be foreseen fails while the old bytes are still there.
+overwrite() {
+  has_room $((data_size - blocks * 512)) "$p" || return
+  if [ "$data_size" = "$new_size" ] && [ $# != 0 ]; then
+    slice "$2" "$3" >"$p"
+  else
+    { [ "$new_size" -le "$size" ] || resize "$p" "$new_size"; } && true >"$p" &&
+      fill "$p" "$new_size" "$@"
+  fi
+}
 
-# append PATH MODE POSITION LENGTH
+# put [OFFSET POSITION LENGTH]...
+put() {
+  if [ -z "$found" ]; then create "$@"; else [ -n "$spared" ] || overwrite "$@"; fi
+}
+
+# append POSITION LENGTH
 append() {
-  exists "$1" || { true >"$1" && chmod "$2" "$1"; } || return
-  [ "$4" != 0 ] || return 0
-  size=$(stat -c %s "$1") && { slice "$3" "$4" >>"$1" || ! resize "$1" "$size"; }
+  [ -n "$found" ] || { size=0 && true >>"$p" && chmod "$mode" "$p" && identify "$seq" "$p"; } || return
+  [ "$2" = 0 ] || slice "$1" "$2" >>"$p" || { resize "$p" "$size" && false; }
 }
 
-unpack() { slice "$1" "$2" | tar -xpof -; }
+make_dir() {
+  if [ -d "$p" ] && [ ! -L "$p" ]; then note M; else mkdir -m "$1" "$p" && identify "$seq" "$p"; fi
+}
 
-make_dir() { { [ -d "$1" ] && [ ! -L "$1" ]; } || mkdir -m "$2" "$1"; }
+make_fifo() { [ -p "$p" ] || mkfifo -m "$1" "$p"; }
 
-make_fifo() { [ -p "$1" ] || mkfifo -m "$2" "$1"; }
-
-make_symlink() { { [ -L "$1" ] && [ "$(readlink "$1")" = "$2" ]; } || ln -sT -- "$2" "$1"; }
+make_symlink() {
+  { [ -L "$p" ] && [ "$(readlink "$p")" = "$1" ]; } || { absent "$p" && ln -sT -- "$1" "$p"; }
+}
 
 # Where mv refuses what rename(2) allows, the old name goes first: GNU's will not replace a file by
 # a link to it, and BusyBox's follows a link that is in the way and replaces no directory.
 move() {
-  mv -fT "$1" "$2" && return
+  mv -fT "$1" "$p" && return
   exists "$1" && [ -w "${1%/*}" ] || return
-  if [ -L "$2" ] || { [ -L "$1" ] && [ -f "$2" ]; }; then
-    rm -f "$2"
+  if [ -d "$1" ] && [ ! -L "$1" ]; then
+    rmdir "$p"
   else
-    [ -d "$1" ] && [ ! -L "$1" ] && rmdir "$2"
-  fi && mv -fT "$1" "$2"
+    { [ -L "$p" ] || { [ -L "$1" ] && [ -f "$p" ]; }; } && rm -f "$p"
+  fi && mv -fT "$1" "$p"
+}
+
+# On an overlay, mv copies a directory that came with the image. Its files count as the same.
+move_dir() {
+  before=$(stat -c %i "$2") && "$@" || return
+  [ "$(stat -c %i "$p")" = "$before" ] || {
+    true >"$record.copied"
+    identify "$seq" "$p"
+  }
 }
 
 # BusyBox's ln wants a symlink's target to exist.
-make_link() { ln -T "$1" "$2" || { [ -L "$1" ] && ! exists "$2" && cp -P "$1" "$2"; }; }
+make_link() { absent "$p" && { ln -T "$1" "$p" || { [ -L "$1" ] && cp -P "$1" "$p"; }; }; }
 
-remove_dir() { ! exists "$1" || rmdir "$1"; }
+remove_dir() { ! exists "$p" || rmdir "$p"; }
 
-keep() { ln -T "$1" "$2" || cp "$1" "$2" || true; }
+# keep SCRATCH_PATH, for those who still have the file open.
+keep() { { is_file && look "$p" && is_same_file && { ln -T "$p" "$1" || cp "$p" "$1"; }; } || true; }
 
 # unlocked FUNCTION PATH...: lends the owner write access while FUNCTION runs.
 unlocked() {
   action=$1
   shift
-  for p; do
+  for lent; do
     shift
-    if [ ! -L "$p" ] && [ -e "$p" ] && [ ! -w "$p" ] && chmod u+w "$p"; then set -- "$@" "$p"; fi
+    if [ ! -L "$lent" ] && [ -e "$lent" ] && [ ! -w "$lent" ] && chmod u+w "$lent"; then
+      set -- "$@" "$lent"
+    fi
   done
   ($action)
   status=$?
   [ $# = 0 ] || chmod u-w "$@" 2>/dev/null
   return $status
+}
+
+# unpack POSITION LENGTH OPTION
+unpack() { tar_said=$({ slice "$1" "$2" | tar "$3" -xpof -; } 2>&1); }
+
+# Takes back the files of a group that failed, but for any that someone else made first.
+take_back() {
+  for file; do
+    case $tar_said in
+    *"${file##*/}"*exists*) ;;
+    *) [ -d "$file" ] || printf '%s\0' "$file" ;;
+    esac
+  done | xargs -0 rm -f
 }

@@ -162,7 +162,8 @@ add (Rig *self, DfsChangeKind kind, const char *name, const char *data)
   if (data != NULL)
     {
       DfsExtent extent;
-      g_assert_true (dfs_journal_spool (self->queue->journal, data, strlen (data), &extent, NULL));
+      g_assert_true (
+          dfs_journal_spool (self->queue->journal, NULL, data, strlen (data), &extent, NULL));
       pending->change.extents = dfs_extents_new ();
       pending->change.size = extent.length;
       dfs_extents_add (pending->change.extents, &extent);
@@ -174,6 +175,17 @@ static void
 answer (Rig *self, DfsBatchResult result)
 {
   g_array_append_vals (self->answers, &(Answer){ .result = result }, 1);
+}
+
+/* An answer in which change @failed fails, and the batch goes past those up to @last_left. */
+static void
+answer_with_failure (Rig *self, guint64 reached, guint64 failed, guint64 last_left, int number)
+{
+  DfsBatchResult result = { .reached = reached };
+  dfs_batch_result_add_step (&result, failed)->failure = number;
+  for (guint64 seq = failed; seq <= last_left; seq++)
+    dfs_batch_result_add_step (&result, seq)->left = TRUE;
+  answer (self, result);
 }
 
 static void
@@ -223,7 +235,7 @@ test_states (Rig *self, gconstpointer data G_GNUC_UNUSED)
                                            DFS_SENDER_COMMITTING, DFS_SENDER_IDLE };
   add (self, DFS_CHANGE_MKDIR, "a", NULL);
   add (self, DFS_CHANGE_PUT, "b", "text");
-  answer (self, (DfsBatchResult){ .landed = 2 });
+  answer (self, (DfsBatchResult){ .reached = 2 });
   for (gsize i = 0; i < G_N_ELEMENTS (states); i++)
     {
       g_assert_true (dfs_sender_step (self->sender, NULL));
@@ -231,7 +243,7 @@ test_states (Rig *self, gconstpointer data G_GNUC_UNUSED)
       g_assert_cmpint (dfs_sender_excludes_fetches (self->sender), ==, i == 1 || i == 2);
     }
   add (self, DFS_CHANGE_UNLINK, "b", NULL);
-  answer (self, (DfsBatchResult){ .landed = 3 });
+  answer (self, (DfsBatchResult){ .reached = 3 });
   assert_drains (self, "stage a b grouped; commit s1#1; stage b; commit s1#2; ");
 }
 
@@ -251,7 +263,7 @@ test_commit_waits_for_fetches (Rig *self, gconstpointer data G_GNUC_UNUSED)
 {
   self->fetches.running = 1;
   add (self, DFS_CHANGE_MKDIR, "a", NULL);
-  answer (self, (DfsBatchResult){ .landed = 1 });
+  answer (self, (DfsBatchResult){ .reached = 1 });
   g_assert_true (dfs_sender_step (self->sender, NULL));
   GThread *fetch = g_thread_new ("fetch", end_fetch, self);
   assert_drains (self, "stage a; fetch ends; commit s1#1; ");
@@ -264,7 +276,7 @@ test_lost_answer (Rig *self, gconstpointer data G_GNUC_UNUSED)
   add (self, DFS_CHANGE_APPEND, "log", "line");
   lose_answer (self);
   assert_stops (self, DFS_ERROR_UNAVAILABLE, DFS_SENDER_COMMITTING);
-  answer (self, (DfsBatchResult){ .landed = 1, .uncertain = TRUE });
+  answer (self, (DfsBatchResult){ .reached = 1, .uncertain = TRUE });
   assert_drains (self, "stage log; commit s1#1; commit s1#1; ");
 }
 
@@ -279,8 +291,8 @@ test_crash_during_commit (Rig *self, gconstpointer data G_GNUC_UNUSED)
   self->session = 2;
   mount_rig (self);
   g_assert_cmpint (dfs_sender_get_state (self->sender), ==, DFS_SENDER_INQUIRING);
-  answer (self, (DfsBatchResult){ .landed = 1, .uncertain = TRUE });
-  answer (self, (DfsBatchResult){ .landed = 2 });
+  answer (self, (DfsBatchResult){ .reached = 1, .uncertain = TRUE });
+  answer (self, (DfsBatchResult){ .reached = 2 });
   assert_drains (self,
                  "stage log a grouped; commit s1#1; inquire; commit s1#1; stage a; commit s2#1; ");
 }
@@ -291,11 +303,9 @@ test_failing_step (Rig *self, gconstpointer data G_GNUC_UNUSED)
   add (self, DFS_CHANGE_MKDIR, "a", NULL);
   add (self, DFS_CHANGE_PUT, "a/f", "text");
   add (self, DFS_CHANGE_PUT, "b", "text");
-  answer (self, (DfsBatchResult){ .failure = EACCES });
-  answer (self, (DfsBatchResult){ .failure = EACCES });
-  answer (self, (DfsBatchResult){ .landed = 3 });
-  assert_drains (self, "stage a a/f b grouped; commit s1#1; stage a a/f b; commit s1#2; "
-                       "stage b; commit s1#3; ");
+  answer (self, (DfsBatchResult){ 0 });
+  answer_with_failure (self, 3, 1, 2, EACCES);
+  assert_drains (self, "stage a a/f b grouped; commit s1#1; stage a a/f b; commit s1#2; ");
   kill_rig (self);
   mount_rig (self);
   assert_refused (self, "./a", EACCES);
@@ -304,12 +314,40 @@ test_failing_step (Rig *self, gconstpointer data G_GNUC_UNUSED)
 }
 
 static void
+test_refusal_follows_a_renamed_folder (Rig *self, gconstpointer data G_GNUC_UNUSED)
+{
+  add (self, DFS_CHANGE_PUT, "tmp/data", "text");
+  answer_with_failure (self, 0, 1, 0, ENOSPC);
+  assert_drains (self, "stage tmp/data; commit s1#1; ");
+
+  DfsPending *rename = dfs_pending_new (DFS_CHANGE_RENAME, NULL, g_strdup ("./final"));
+  rename->change.source = g_strdup ("./tmp");
+  rename->change.flags = DFS_CHANGE_ON_DIR;
+  g_assert_true (dfs_queue_add (self->queue, &rename, NULL));
+  answer (self, (DfsBatchResult){ .reached = 2 });
+  assert_drains (self, "stage tmp/data; commit s1#1; stage final; commit s1#2; ");
+  assert_refused (self, "./final/data", ENOSPC);
+  g_assert_cmpuint (dfs_refusals_count (self->refusals), ==, 1);
+}
+
+static void
+test_one_answer_refuses_all_that_cannot_fit (Rig *self, gconstpointer data G_GNUC_UNUSED)
+{
+  self->room = 0;
+  add (self, DFS_CHANGE_PUT, "a", "text");
+  add (self, DFS_CHANGE_PUT, "b", "text");
+  add (self, DFS_CHANGE_PUT, "c", "more text");
+  assert_drains (self, "stage a b c grouped; stage a; ");
+  g_assert_cmpuint (dfs_refusals_count (self->refusals), ==, 3);
+}
+
+static void
 test_interrupted_batch (Rig *self, gconstpointer data G_GNUC_UNUSED)
 {
   add (self, DFS_CHANGE_PUT, "a", "text");
   add (self, DFS_CHANGE_APPEND, "log", "line");
   answer (self, (DfsBatchResult){ .outcome = DFS_BATCH_INTERRUPTED });
-  answer (self, (DfsBatchResult){ .outcome = DFS_BATCH_INTERRUPTED, .landed = 1 });
+  answer (self, (DfsBatchResult){ .outcome = DFS_BATCH_INTERRUPTED, .reached = 1 });
   assert_drains (self, "stage a log grouped; commit s1#1; stage a log; commit s1#2; ");
   assert_refused (self, "./log", EIO);
   g_assert_cmpuint (dfs_refusals_count (self->refusals), ==, 1);
@@ -321,7 +359,7 @@ test_records_lost_too (Rig *self, gconstpointer data G_GNUC_UNUSED)
   add (self, DFS_CHANGE_APPEND, "log", "line");
   add (self, DFS_CHANGE_PUT, "a", "text");
   answer (self, (DfsBatchResult){ .outcome = DFS_BATCH_UNRECORDED, .uncertain = TRUE });
-  answer (self, (DfsBatchResult){ .landed = 2 });
+  answer (self, (DfsBatchResult){ .reached = 2 });
   assert_drains (self, "stage log a grouped; commit s1#1; stage a; commit s2#1; ");
   assert_refused (self, "./log", EIO);
 }
@@ -332,7 +370,7 @@ test_no_room_for_a_session (Rig *self, gconstpointer data G_GNUC_UNUSED)
   add (self, DFS_CHANGE_UNLINK, "big", NULL);
   answer (self, (DfsBatchResult){ .outcome = DFS_BATCH_UNRECORDED });
   answer (self, (DfsBatchResult){ .outcome = DFS_BATCH_UNRECORDED });
-  answer (self, (DfsBatchResult){ .landed = 1 });
+  answer (self, (DfsBatchResult){ .reached = 1 });
   assert_drains (self, "stage big; commit s1#1; stage big; commit s2#1; "
                        "stage big; commit s3#1 unrecorded; ");
 }
@@ -343,7 +381,7 @@ test_no_room_for_data (Rig *self, gconstpointer data G_GNUC_UNUSED)
   self->room = 4;
   add (self, DFS_CHANGE_PUT, "big", "too long");
   add (self, DFS_CHANGE_PUT, "small", "fits");
-  answer (self, (DfsBatchResult){ .landed = 2 });
+  answer (self, (DfsBatchResult){ .reached = 2 });
   assert_drains (self, "stage big small grouped; stage big; stage small; commit s1#1; ");
   assert_refused (self, "./big", ENOSPC);
 }
@@ -382,6 +420,9 @@ main (int argc, char **argv)
     { "/sender/lost-answer", test_lost_answer },
     { "/sender/crash-during-commit", test_crash_during_commit },
     { "/sender/failing-step", test_failing_step },
+    { "/sender/refusal-follows-a-renamed-folder", test_refusal_follows_a_renamed_folder },
+    { "/sender/one-answer-refuses-all-that-cannot-fit",
+      test_one_answer_refuses_all_that_cannot_fit },
     { "/sender/interrupted-batch", test_interrupted_batch },
     { "/sender/records-lost-too", test_records_lost_too },
     { "/sender/no-room-for-a-session", test_no_room_for_a_session },

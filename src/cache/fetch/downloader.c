@@ -1,10 +1,9 @@
 #include "cache/fetch/downloader.h"
 
 #include "base/thread.h"
-#include "cache/fetch/merge.h"
 #include "cache/fetch/neighbours.h"
+#include "cache/fetch/store.h"
 #include "cache/tree/chunks.h"
-#include "shell/codec.h"
 #include "shell/read.h"
 
 enum
@@ -151,36 +150,6 @@ add_neighbours (Download *self, GPtrArray *nodes, guint *inout_next, gsize limit
     }
 }
 
-/* Beneath pending writes the base must stay as it is. Returns %FALSE if it is no longer there. */
-static gboolean
-store (DfsNode *node, guint64 first_chunk, guint chunks, const DfsContent *content, gint64 asked_at)
-{
-  gsize size;
-  const guint8 *data = g_bytes_get_data (content->data, &size);
-  guint64 offset = first_chunk * DFS_CHUNK_BYTES;
-  gboolean known = dfs_node_matches (node, &content->attrs);
-  if (dfs_node_is_busy (node) || node->names == NULL)
-    {
-      gsize wanted = MIN (chunks * DFS_CHUNK_BYTES, MAX (node->base.size, offset) - offset);
-      if (size < wanted)
-        return FALSE;
-      size = wanted;
-      node->racy |= !known;
-    }
-  else if (!dfs_merge_attrs (node, &content->attrs, asked_at))
-    return TRUE;
-
-  /* The time that we set ourselves would not survive someone else's write. */
-  node->racy |= content->racy && content->attrs.mtime + DFS_NANO > content->attrs.ctime;
-  node->was_fetched = TRUE;
-  if (size >= 2 * DFS_CHUNK_BYTES)
-    node->incompressible = !dfs_data_compresses (data, size);
-  for (gsize done = 0; done < size; done += DFS_CHUNK_BYTES)
-    dfs_chunks_put (node->content, first_chunk + done / DFS_CHUNK_BYTES, data + done,
-                    MIN (DFS_CHUNK_BYTES, size - done));
-  return TRUE;
-}
-
 static gboolean
 transfer (Download *self, DfsProbe *probe, GCancellable *cancellable, GError **error)
 {
@@ -204,6 +173,7 @@ transfer (Download *self, DfsProbe *probe, GCancellable *cancellable, GError **e
                              self->size, !self->node->incompressible, self->priority };
 
   gint64 asked_at = g_get_monotonic_time ();
+  guint64 name_id = dfs_node_get_name_id (self->node);
   g_mutex_unlock (&source->tree->lock);
   g_autoptr (GHashTable) contents = dfs_read (source->remote, probe, &request, cancellable, error);
   g_mutex_lock (&source->tree->lock);
@@ -215,12 +185,15 @@ transfer (Download *self, DfsProbe *probe, GCancellable *cancellable, GError **e
       DfsNode *node = nodes->pdata[i];
       const DfsContent *content = g_hash_table_lookup (contents, paths->pdata[i]);
       if (content != NULL && !dfs_node_is_busy (node))
-        store (node, 0, chunks_in (content->attrs.size), content, asked_at);
+        dfs_store_content (source->queue, node, dfs_node_get_name_id (node), 0,
+                           chunks_in (content->attrs.size), content, asked_at);
       /* One that could not be read would spoil the next request too. */
       node->was_fetched = TRUE;
     }
-  return store (self->node, self->first_chunk, self->chunks, g_hash_table_lookup (contents, path),
-                asked_at)
+  const DfsContent *content = g_hash_table_lookup (contents, path);
+  return content == NULL
+         || dfs_store_content (source->queue, self->node, name_id, self->first_chunk, self->chunks,
+                               content, asked_at)
          || dfs_fail_errno (error, ESTALE, "Reading %s, which someone else changed", path);
 }
 
@@ -317,6 +290,22 @@ bring_neighbours (Download *self)
 }
 
 static gboolean
+run_for_caller (Download *self, GCancellable *cancellable, GError **error)
+{
+  const DfsSource *source = self->owner->source;
+  g_autoptr (GError) failure = NULL;
+  source->stats->cache_misses++;
+  if (run (self, cancellable, &failure))
+    return TRUE;
+  if (g_error_matches (failure, DFS_ERRNO, ENOENT))
+    {
+      source->tree->epoch++;
+      failure->code = ESTALE;
+    }
+  return dfs_source_recover (source, &failure, cancellable, error);
+}
+
+static gboolean
 download (DfsDownloader *self, DfsNode *node, const DfsReadPattern *pattern, guint64 first_chunk,
           guint64 last_chunk, GCancellable *cancellable, GError **error)
 {
@@ -327,17 +316,23 @@ download (DfsDownloader *self, DfsNode *node, const DfsReadPattern *pattern, gui
                                     streaming ? DFS_PRIORITY_BULK : DFS_PRIORITY_INTERACTIVE);
   if (first_chunk == 0 && request->size == node->base.size)
     bring_neighbours (request);
-  self->source->stats->cache_misses++;
+  return run_for_caller (request, cancellable, error);
+}
 
-  g_autoptr (GError) failure = NULL;
-  if (run (request, cancellable, &failure))
+gboolean
+dfs_downloader_validate (DfsDownloader *self, DfsNode *node, GCancellable *cancellable,
+                         GError **error)
+{
+  if (dfs_node_is_busy (node) || node->names == NULL
+      || dfs_chunks_has_all (node->content, node->base.size))
     return TRUE;
-  if (g_error_matches (failure, DFS_ERRNO, ENOENT))
-    {
-      node->tree->epoch++;
-      failure->code = ESTALE;
-    }
-  return dfs_source_recover (self->source, &failure, cancellable, error);
+  /* The kernel may still have pages that we wrote, and that no request would make sure of. */
+  node->kernel_is_stale |= !node->was_fetched;
+  if (!node->was_fetched && !dfs_node_is_pinned (node))
+    return TRUE;
+  return dfs_may_wait (cancellable, error)
+         && run_for_caller (download_new (self, node, 0, 0, 0, DFS_PRIORITY_INTERACTIVE),
+                            cancellable, error);
 }
 
 static void
@@ -372,6 +367,7 @@ dfs_downloader_read (DfsDownloader *self, DfsNode *node, DfsReadPattern *pattern
         {
           self->source->stats->cache_hits += round == 0;
           node->was_read = TRUE;
+          node->served |= g_bytes_get_size (data) > 0;
           read_ahead (self, node, pattern, offset, g_bytes_get_size (data));
           return data;
         }

@@ -18,3 +18,8 @@ void dfs_downloader_free (DfsDownloader *self);
 /* Short only at the end of the file. */
 GBytes *dfs_downloader_read (DfsDownloader *self, DfsNode *node, DfsReadPattern *pattern,
                              guint64 offset, gsize size, GCancellable *cancellable, GError **error);
+
+/* Call it before opening a file to read. If only part of it is cached, the rest may no longer
+ * exist, and so this asks. ESTALE means that the name must be looked up again. */
+gboolean dfs_downloader_validate (DfsDownloader *self, DfsNode *node, GCancellable *cancellable,
+                                  GError **error);

@@ -3,6 +3,7 @@
 #include <limits.h>
 
 #include "cache/fetch/merge.h"
+#include "cache/tree/forest.h"
 
 enum
 {
@@ -12,7 +13,6 @@ enum
   MAX_NEIGHBOURS = 1000,
   MAX_REVALIDATED_ENTRIES = 40000,
   MAX_RELISTED_ENTRIES = 8000, /* where find cannot select what changed */
-  PRUNE_FROM_NODES = 600000,
   MAX_NODES = 1000000,
   MAX_ROUNDS = 8,
 };
@@ -145,10 +145,8 @@ choose_unlisted (Request *self, DfsNode *dir)
 }
 
 static gboolean
-make_room (DfsTree *self, GError **error)
+check_room (DfsTree *self, GError **error)
 {
-  if (self->node_count > PRUNE_FROM_NODES)
-    dfs_dir_prune (self->root);
   return self->node_count <= MAX_NODES
          || dfs_fail (error, DFS_ERROR_PROTOCOL, "Work on a part of the tree at a time",
                       "The files in use exceed the limit of %d", MAX_NODES);
@@ -173,7 +171,7 @@ ask (DfsLister *self, DfsNode *dir, DfsProbe *probe, GCancellable *cancellable, 
   g_autofree char *path = dfs_queue_remote_path (source->queue, dir);
   if (path == NULL || strlen (path) >= PATH_MAX)
     return dfs_fail_errno (error, path == NULL ? ENOENT : ENAMETOOLONG, "Listing a directory");
-  if (!dir->dir->listed && !make_room (source->tree, error))
+  if (!dir->dir->listed && !check_room (source->tree, error))
     return FALSE;
 
   g_autoptr (GPtrArray) dirs = g_ptr_array_new_with_free_func ((GDestroyNotify) dfs_node_unref);
@@ -197,6 +195,7 @@ ask (DfsLister *self, DfsNode *dir, DfsProbe *probe, GCancellable *cancellable, 
   gsize budget = self->budget;
 
   source->stats->cache_misses++;
+  gint64 host_time = dfs_host_time ();
   g_mutex_unlock (&dir->tree->lock);
   g_autoptr (DfsListing) listing =
       asked.whole_trees
@@ -205,6 +204,7 @@ ask (DfsLister *self, DfsNode *dir, DfsProbe *probe, GCancellable *cancellable, 
   g_mutex_lock (&dir->tree->lock);
   if (listing == NULL || !dfs_source_check (source, error))
     return FALSE;
+  dfs_clock_sample (&dir->tree->clock, host_time, listing->clock);
   dfs_merge_listing (source, listing, dirs, paths, asked);
   return check_state (listing, path, dir, error);
 }
@@ -213,6 +213,8 @@ static gboolean
 fetch (DfsLister *self, DfsNode *dir, GCancellable *cancellable, GError **error)
 {
   self->busy = TRUE;
+  if (!dir->dir->listed)
+    dfs_forest_prune (dir->tree);
   g_autoptr (GError) failure = NULL;
   g_autoptr (DfsProbe) probe = dfs_source_begin (self->source, cancellable, &failure);
   if (probe != NULL)
@@ -258,7 +260,7 @@ gboolean
 dfs_lister_refresh_node (DfsLister *self, DfsNode *node, GCancellable *cancellable, GError **error)
 {
   DfsNode *parent = dfs_node_parent (node);
-  if (parent == NULL || dfs_node_is_busy (node))
+  if (parent == NULL || (dfs_node_is_busy (node) && !dfs_layers_only_append (node)))
     return dfs_source_check (self->source, error);
 
   /* An open file outlives its directory, and the right to list it. */

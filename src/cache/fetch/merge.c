@@ -17,8 +17,11 @@ is_our_doing (DfsNode *self, const DfsAttrs *attrs)
     return FALSE;
   if (!S_ISREG (self->mode))
     return TRUE;
+  if (base->ino != 0 && base->ino != attrs->ino)
+    return FALSE;
   return attrs->size == base->size
-         && (attrs->mtime == base->mtime || attrs->mtime == base->mtime / DFS_NANO * DFS_NANO);
+         && (base->mtime == DFS_ANY_TIME || attrs->mtime == base->mtime
+             || attrs->mtime == base->mtime / DFS_NANO * DFS_NANO);
 }
 
 gboolean
@@ -41,8 +44,13 @@ dfs_merge_attrs (DfsNode *self, const DfsAttrs *attrs, gint64 asked_at)
       if (S_ISREG (self->mode))
         {
           dfs_node_drop_content (self);
-          dfs_node_invalidate (self);
+          if (attrs->size != self->base.size || attrs->mtime != self->base.mtime)
+            dfs_node_invalidate_outdated (self);
+          else
+            dfs_node_invalidate (self);
         }
+      if (!dfs_node_is_pinned (self))
+        self->born_by = MAX (self->born_by, attrs->ctime);
       self->mode_is_ours &= self->mode == attrs->mode;
       self->size = attrs->size;
       self->atime = self->mtime = attrs->mtime;
@@ -55,6 +63,21 @@ dfs_merge_attrs (DfsNode *self, const DfsAttrs *attrs, gint64 asked_at)
   self->ours_until = 0;
   dfs_node_set_base (self, attrs);
   return TRUE;
+}
+
+void
+dfs_merge_beneath_appends (DfsQueue *queue, DfsNode *node, const DfsAttrs *attrs)
+{
+  if (dfs_node_matches (node, attrs) || attrs->ctime < node->base.ctime
+      || !dfs_dirty_commit (queue, node, NULL) || node->dirty != NULL)
+    return;
+  dfs_node_drop_content (node);
+  dfs_node_invalidate (node);
+  dfs_layers_rebase (node, attrs->size);
+  node->mode = attrs->mode;
+  node->mtime = MAX (node->mtime, attrs->mtime);
+  node->ours_until = 0;
+  dfs_node_set_base (node, attrs);
 }
 
 static void
@@ -70,15 +93,18 @@ update_dir (Merge *self, DfsNode *node, const DfsAttrs *attrs)
     dfs_merge_attrs (node, attrs, self->asked.asked_at);
 }
 
-/* Whether the name can keep its node. A name that is rewritten does, as open files should follow
- * it, unless the node has other names that keep the old file. */
+/* Whether the name can keep its node. It does when another file takes its place, so that a program
+ * between stat and open sees no difference, unless open files or other names need the old one. */
 static gboolean
 can_stay (DfsNode *node, const DfsEntry *entry, DfsNode *linked)
 {
   if ((node->mode & S_IFMT) != (entry->attrs.mode & S_IFMT))
     return FALSE;
   if (S_ISLNK (node->mode))
-    return g_str_equal (node->target, entry->target);
+    return g_str_equal (node->target, entry->target)
+           && (node->base.ino == 0 || node->base.ino == entry->attrs.ino);
+  if (dfs_node_is_pinned (node) && node->base.ino != 0 && node->base.ino != entry->attrs.ino)
+    return FALSE;
   if (node->names->next != NULL
       && (node->base.ino != 0 ? node->base.ino != entry->attrs.ino : entry->attrs.links == 1))
     return FALSE;
@@ -99,13 +125,19 @@ static DfsNode *
 merge_entry (Merge *self, DfsNode *dir, const char *name, const DfsEntry *entry)
 {
   DfsNode *node = dfs_dir_find (dir, name);
+  if (node != NULL && dfs_layers_only_append (node) && node->base.ino == entry->attrs.ino)
+    dfs_merge_beneath_appends (self->queue, node, &entry->attrs);
   if (node != NULL ? dfs_node_is_busy (node)
                    : dir->dir->vacated != NULL && g_hash_table_contains (dir->dir->vacated, name))
     return NULL;
 
-  DfsNode *linked = S_ISREG (entry->attrs.mode) && entry->attrs.links > 1
-                        ? g_hash_table_lookup (self->queue->tree->linked, &entry->attrs)
-                        : NULL;
+  DfsNode *twin = entry->attrs.links > 1 && !S_ISDIR (entry->attrs.mode)
+                      ? g_hash_table_lookup (self->queue->tree->linked, &entry->attrs)
+                      : NULL;
+  if (twin != NULL && (twin->mode & S_IFMT) != (entry->attrs.mode & S_IFMT))
+    twin = NULL;
+  /* A symlink is judged at its own path, so each of its names has its own node. */
+  DfsNode *linked = S_ISREG (entry->attrs.mode) ? twin : NULL;
   if (node == NULL || !can_stay (node, entry, linked))
     {
       g_autoptr (DfsNode) added = linked != NULL
@@ -118,6 +150,8 @@ merge_entry (Merge *self, DfsNode *dir, const char *name, const DfsEntry *entry)
       dfs_dir_attach (dir, name, node = added);
     }
 
+  if (twin != NULL && S_ISLNK (node->mode))
+    node->twin = twin->twin;
   if (node->dir != NULL)
     update_dir (self, node, &entry->attrs);
   else if (!dfs_node_is_busy (node) && dfs_merge_attrs (node, &entry->attrs, self->asked.asked_at)
@@ -129,16 +163,23 @@ merge_entry (Merge *self, DfsNode *dir, const char *name, const DfsEntry *entry)
   return node;
 }
 
-static void
+/* Returns %FALSE if a file that may have gone had to stay, for its pending changes. */
+static gboolean
 lose_missing (Merge *self, DfsNode *dir, GHashTable *entries)
 {
+  gboolean all_lost = TRUE;
   g_autoptr (GPtrArray) names = dfs_dir_names (dir);
   for (guint i = 0; i < names->len; i++)
     {
       DfsName *name = names->pdata[i];
-      if (!g_hash_table_contains (entries, name->name) && !dfs_node_is_busy (name->node))
+      if (g_hash_table_contains (entries, name->name))
+        continue;
+      if (!dfs_node_is_busy (name->node))
         lose (self, dir, name->name);
+      else
+        all_lost &= name->node->unborn;
     }
+  return all_lost;
 }
 
 static void
@@ -155,8 +196,7 @@ merge_dir (Merge *self, DfsNode *dir, const char *path, gboolean recursive)
       return;
     }
 
-  if (found->state == DFS_DIR_WHOLE)
-    lose_missing (self, dir, found->entries);
+  gboolean caught_up = found->state != DFS_DIR_WHOLE || lose_missing (self, dir, found->entries);
   GHashTableIter iter;
   gpointer name;
   gpointer value;
@@ -171,7 +211,9 @@ merge_dir (Merge *self, DfsNode *dir, const char *path, gboolean recursive)
 
   /* A clock that has gone back hides changes from the next question. */
   dir->dir->listed = found->state == DFS_DIR_WHOLE || self->listing->clock >= dir->dir->clock;
-  dir->dir->clock = self->listing->clock;
+  /* The next question must bring up again what could not be taken in now. */
+  if (caught_up || self->listing->clock < dir->dir->clock)
+    dir->dir->clock = self->listing->clock;
   dir->dir->asked_at = self->asked.asked_at;
   dir->dir->expires_at = self->expires_at;
   dir->dir->epoch = self->asked.epoch;

@@ -16,5 +16,7 @@ void dfs_merge_listing (const DfsSource *source, DfsListing *listing, GPtrArray 
                         GPtrArray *paths, DfsAsked asked);
 /* Returns %FALSE if @attrs are older than what is known already. */
 gboolean dfs_merge_attrs (DfsNode *self, const DfsAttrs *attrs, gint64 asked_at);
+/* For a node for which dfs_layers_only_append() holds: the appends move to the new end. */
+void dfs_merge_beneath_appends (DfsQueue *queue, DfsNode *node, const DfsAttrs *attrs);
 /* Whether @attrs show nothing that the node does not know. */
 gboolean dfs_node_matches (DfsNode *self, const DfsAttrs *attrs);

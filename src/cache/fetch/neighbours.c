@@ -24,7 +24,7 @@ is_wanted (Search *self, DfsNode *node)
   return S_ISREG (node->mode) && node != self->origin && node->size > 0
          && node->size <= MAX_NEIGHBOUR_BYTES && !node->was_fetched && !dfs_node_is_busy (node)
          && (node->was_read || !self->origin->was_read) && dfs_node_permits (node, R_OK, NULL)
-         && node->downloads == 0;
+         && node->downloads == 0 && !dfs_node_is_pinned (node);
 }
 
 /* In the order of readdir, which is the order of most readers. */

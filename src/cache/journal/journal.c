@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/report.h"
+#include "cache/journal/format.h"
 #include "cache/journal/rescue.h"
 #include "cache/journal/spool.h"
 
@@ -24,6 +25,7 @@ struct DfsJournal
   gboolean keep;
   DfsSegment *segment; /* the one that is being filled */
   guint32 last_segment;
+  GArray *holed; /* see DfsReplay */
 };
 
 DfsJournal *
@@ -44,6 +46,7 @@ dfs_journal_open (const char *state_dir, const DfsLeftover *owner, GError **erro
   self->owner =
       (DfsLeftover){ g_strdup (owner->pool), g_strdup (owner->sandbox), g_strdup (owner->id) };
   self->log = log;
+  self->holed = g_array_new (FALSE, FALSE, sizeof (guint32));
   return self;
 }
 
@@ -79,6 +82,7 @@ void
 dfs_journal_rest (DfsJournal *self)
 {
   g_clear_pointer (&self->segment, dfs_segment_unref);
+  dfs_log_shrink (self->log);
 }
 
 static void
@@ -92,10 +96,11 @@ leftover_clear (DfsLeftover *self)
 void
 dfs_journal_free (DfsJournal *self)
 {
-  dfs_journal_rest (self);
+  g_clear_pointer (&self->segment, dfs_segment_unref);
   if (!self->keep || !has_news (self->log))
     remove_files (self->dir, NULL);
   dfs_log_free (self->log);
+  g_array_unref (self->holed);
   leftover_clear (&self->owner);
   g_free (self->state_dir);
   g_free (self->dir);
@@ -111,15 +116,16 @@ make_dir (DfsJournal *self, GError **error)
 }
 
 gboolean
-dfs_journal_spool (DfsJournal *self, const void *data, gsize size, DfsExtent *out_extent,
-                   GError **error)
+dfs_journal_spool (DfsJournal *self, DfsSegment **inout_own, const void *data, gsize size,
+                   DfsExtent *out_extent, GError **error)
 {
+  DfsSegment **segment = inout_own != NULL ? inout_own : &self->segment;
   /* With no extent left in it, its space is better given back. */
-  if (self->segment != NULL && (self->segment->size >= SEGMENT_BYTES || self->segment->refs == 1))
-    dfs_journal_rest (self);
-  if (self->segment == NULL && make_dir (self, error))
-    self->segment = dfs_segment_open (self->dir, ++self->last_segment, TRUE, &self->keep, error);
-  return self->segment != NULL && dfs_segment_append (self->segment, data, size, out_extent, error);
+  if (*segment != NULL && ((*segment)->size >= SEGMENT_BYTES || (*segment)->refs == 1))
+    g_clear_pointer (segment, dfs_segment_unref);
+  if (*segment == NULL && make_dir (self, error))
+    *segment = dfs_segment_open (self->dir, ++self->last_segment, TRUE, &self->keep, error);
+  return *segment != NULL && dfs_segment_append (*segment, data, size, out_extent, error);
 }
 
 void
@@ -135,9 +141,9 @@ dfs_journal_set_root (DfsJournal *self, const char *root)
 }
 
 static void
-set_change (DfsJournal *self, guint64 seq, GVariant *value)
+set_numbered (DfsJournal *self, const char *prefix, guint64 seq, GVariant *value)
 {
-  g_autofree char *key = g_strdup_printf (DFS_KEY_CHANGE "%016" G_GINT64_MODIFIER "x", seq);
+  g_autofree char *key = g_strdup_printf ("%s%016" G_GINT64_MODIFIER "x", prefix, seq);
   dfs_log_set (self->log, key, value);
 }
 
@@ -158,18 +164,59 @@ dfs_journal_set_change (DfsJournal *self, const DfsChange *change)
       g_ptr_array_add (segments, segment);
       g_variant_builder_add (&checks, "(utu)", segment->number, segment->size, segment->crc);
     }
-  set_change (self, change->seq,
-              g_variant_new ("(tuu^ay^ayuxtttxa(tttu)a(utu))", change->seq, change->kind,
-                             change->flags, change->path,
-                             change->source != NULL ? change->source : "", change->mode,
-                             change->mtime, change->size, change->kept, change->old_size,
-                             change->old_mtime, &extents, &checks));
+  const DfsAssumed *assumed = &change->assumed;
+  set_numbered (self, DFS_KEY_CHANGE, change->seq,
+                g_variant_new ("(tuu^ay^ayuxtttxa(tttu)a(utu))", change->seq, change->kind,
+                               change->flags, change->path,
+                               change->source != NULL ? change->source : "", change->mode,
+                               change->mtime, change->size, change->kept, assumed->size,
+                               assumed->mtime, &extents, &checks));
+  set_numbered (self, DFS_KEY_INTENT, change->seq,
+                g_variant_new ("(tuxxx^ay)", assumed->ino, assumed->mode, assumed->ctime,
+                               assumed->born_by, assumed->opened_at,
+                               change->kept_in != NULL ? change->kept_in : ""));
+}
+
+/* Leaves out the data files that have gone since. */
+static void
+add_holed (DfsJournal *self, guint32 number)
+{
+  for (guint i = self->holed->len; i-- > 0;)
+    {
+      guint32 other = g_array_index (self->holed, guint32, i);
+      g_autofree char *path = dfs_segment_path (self->dir, other);
+      if (other == number || !g_file_test (path, G_FILE_TEST_EXISTS))
+        g_array_remove_index_fast (self->holed, i);
+    }
+  g_array_append_val (self->holed, number);
+}
+
+void
+dfs_journal_set_aside (DfsJournal *self, DfsChange *change, const char *dir)
+{
+  g_free (change->kept_in);
+  change->kept_in = g_strdup (dir);
+  dfs_journal_set_change (self, change);
+  if (!dfs_rescue_moves_data (change))
+    return;
+  const DfsSegment *last = NULL;
+  for (guint i = 0; i < change->extents->len; i++)
+    {
+      const DfsSegment *segment = g_array_index (change->extents, DfsExtent, i).owner;
+      if (segment != last)
+        add_holed (self, segment->number);
+      last = segment;
+    }
+  dfs_log_set (self->log, DFS_KEY_HOLED,
+               g_variant_new_fixed_array (G_VARIANT_TYPE_UINT32, self->holed->data,
+                                          self->holed->len, sizeof (guint32)));
 }
 
 void
 dfs_journal_unset_change (DfsJournal *self, guint64 seq)
 {
-  set_change (self, seq, NULL);
+  set_numbered (self, DFS_KEY_CHANGE, seq, NULL);
+  set_numbered (self, DFS_KEY_INTENT, seq, NULL);
 }
 
 void
@@ -200,14 +247,38 @@ dfs_journal_commit (DfsJournal *self, gboolean use_reserve, GError **error)
   return FALSE;
 }
 
+/* The next commit writes the log anew, so it must say itself what the damage meant. Changes are
+ * missing, so barriers fail until the user has heard of it. */
+static void
+record_damage (DfsJournal *self, DfsReplay *replay)
+{
+  GError *report = dfs_rescue_damaged_journal (self->state_dir, &self->owner, self->dir);
+  g_hash_table_replace (replay->refusals, g_strdup ("."),
+                        g_error_new_literal (DFS_ERRNO, EIO, report->message));
+  dfs_journal_set_refusal (self, ".", g_hash_table_lookup (replay->refusals, "."));
+  g_error_free (report);
+  for (guint i = 0; i < replay->changes->len; i++)
+    {
+      DfsChange *change = replay->changes->pdata[i];
+      if (!g_hash_table_contains (replay->damaged, change))
+        continue;
+      change->flags |= DFS_CHANGE_IN_DOUBT;
+      dfs_journal_set_change (self, change);
+    }
+  dfs_journal_commit (self, TRUE, NULL);
+}
+
 DfsReplay *
 dfs_journal_read (DfsJournal *self)
 {
+  DfsReplay *replay = dfs_replay_new (self->log, self->dir, &self->keep);
+  g_array_append_vals (self->holed, replay->holed->data, replay->holed->len);
+  for (guint i = 0; i < self->holed->len; i++)
+    self->last_segment = MAX (self->last_segment, g_array_index (self->holed, guint32, i));
   if (dfs_log_is_damaged (self->log))
-    dfs_rescue_damaged_journal (self->state_dir, &self->owner, self->dir);
+    record_damage (self, replay);
 
   /* The other data files hold only what was written and never closed. */
-  DfsReplay *replay = dfs_replay_new (self->log, self->dir, &self->keep);
   g_autoptr (GHashTable) spared = g_hash_table_new_full (g_str_hash, g_str_equal, g_free, NULL);
   g_hash_table_add (spared, g_strdup ("log"));
   for (guint i = 0; i < replay->changes->len; i++)
@@ -259,7 +330,8 @@ dfs_cache_find_leftovers (const char *state_dir)
       else
         {
           if (has_news (log))
-            dfs_rescue_damaged_journal (state_dir, &(DfsLeftover){ "-", "-", "-" }, dir);
+            g_error_free (
+                dfs_rescue_damaged_journal (state_dir, &(DfsLeftover){ "-", "-", "-" }, dir));
           remove_files (dir, NULL);
         }
     }

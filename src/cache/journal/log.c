@@ -14,9 +14,11 @@
 
 enum
 {
-  VERSION_NUMBER = 1,
-  HEADER_BYTES = 8, /* of the file and of each record: two little-endian 32-bit words */
-  RESERVE_BYTES = 128 * 1024,
+  VERSION_NUMBER = 2, /* 1 differs only in the values that it has */
+  HEADER_BYTES = 8,   /* of the file and of each record: two little-endian 32-bit words */
+  RESERVE_BYTES = 64 * 1024,
+  RESERVE_FACTOR = 4, /* refusing a change takes a few times the bytes that adding it did */
+  MAX_SCAN_FACTOR = 64,
   COMPACT_FROM_BYTES = 1024 * 1024,
 };
 
@@ -27,9 +29,11 @@ struct DfsLog
   guint64 size;
   guint64 reserved;
   guint64 compacted_size;
-  gboolean damaged;
-  GHashTable *values;   /* key to GBytes */
-  GPtrArray *unwritten; /* of GVariant pairs */
+  guint64 live_bytes;        /* of the keys and values that stand */
+  gboolean appendable;       /* the file has this version, and ends with a whole record */
+  GHashTable *before_damage; /* nullable: what stood at the first bad record that others follow */
+  GHashTable *values;        /* key to GBytes */
+  GPtrArray *unwritten;      /* of GVariant pairs */
 };
 
 static guint32
@@ -55,61 +59,118 @@ swap_if_big_endian (GVariant *value)
   return G_BYTE_ORDER == G_BIG_ENDIAN ? g_variant_byteswap (owned) : g_steal_pointer (&owned);
 }
 
+static GHashTable *
+values_new (void)
+{
+  return g_hash_table_new_full (g_str_hash, g_str_equal, g_free, (GDestroyNotify) g_bytes_unref);
+}
+
 static void
 apply (DfsLog *self, GVariant *record)
 {
   GVariantIter iter;
   g_variant_iter_init (&iter, record);
-  char *key;
-  GVariant *value;
-  while (g_variant_iter_next (&iter, "(^aym@ay)", &key, &value))
-    if (value != NULL)
-      {
-        g_hash_table_replace (self->values, key,
-                              g_bytes_new (g_variant_get_data (value), g_variant_get_size (value)));
-        g_variant_unref (value);
-      }
-    else
-      {
-        g_hash_table_remove (self->values, key);
-        g_free (key);
-      }
+  const char *key;
+  for (GVariant *next; g_variant_iter_next (&iter, "(^&aym@ay)", &key, &next);)
+    {
+      g_autoptr (GVariant) value = next;
+      GBytes *old = g_hash_table_lookup (self->values, key);
+      self->live_bytes -= old != NULL ? strlen (key) + g_bytes_get_size (old) : 0;
+      g_hash_table_remove (self->values, key);
+      if (value == NULL)
+        continue;
+      self->live_bytes += strlen (key) + g_variant_get_size (value);
+      g_hash_table_insert (self->values, g_strdup (key),
+                           g_bytes_new (g_variant_get_data (value), g_variant_get_size (value)));
+    }
+}
+
+/* Returns the length that the record at @at claims, or 0 if the file cannot hold that. */
+static gsize
+claimed_length (const guint8 *data, gsize size, gsize at)
+{
+  gsize length = at + HEADER_BYTES <= size ? read_word (data + at) : 0;
+  return length > 0 && length <= size - at - HEADER_BYTES ? length : 0;
+}
+
+static gboolean
+is_whole_record (const guint8 *data, gsize size, gsize at)
+{
+  gsize length = claimed_length (data, size, at);
+  return length > 0 && crc32_z (0, data + at + HEADER_BYTES, length) == read_word (data + at + 4);
+}
+
+static void
+note_damage (DfsLog *self)
+{
+  if (self->before_damage != NULL)
+    return;
+  self->before_damage = values_new ();
+  GHashTableIter iter;
+  gpointer key;
+  gpointer value;
+  g_hash_table_iter_init (&iter, self->values);
+  while (g_hash_table_iter_next (&iter, &key, &value))
+    g_hash_table_insert (self->before_damage, g_strdup (key), g_bytes_ref (value));
+}
+
+/* A bad record is a torn tail only if no good one follows. Its length may be what is damaged, so
+ * every later position is tried, for as long as @inout_effort lasts. Returns the next good one. */
+static gsize
+skip_bad_record (DfsLog *self, const guint8 *data, gsize size, gsize at, gint64 *inout_effort)
+{
+  gsize length = claimed_length (data, size, at);
+  if (length > 0 && at + HEADER_BYTES + length < size)
+    note_damage (self);
+  while (++at < size)
+    {
+      /* A record starts with a key, so most positions cost no checksum. */
+      length = claimed_length (data, size, at);
+      if (length == 0 || !g_ascii_islower (data[at + HEADER_BYTES]))
+        continue;
+      *inout_effort -= (gint64) length;
+      if (*inout_effort < 0 || is_whole_record (data, size, at))
+        {
+          note_damage (self);
+          return *inout_effort < 0 ? size : at;
+        }
+    }
+  return size;
 }
 
 DfsLog *
 dfs_log_parse (const guint8 *data, gsize size, GError **error)
 {
+  guint32 version = size >= HEADER_BYTES ? read_word (data + 4) : 0;
   if (size >= HEADER_BYTES
-      && (memcmp (data, MAGIC, strlen (MAGIC)) != 0 || read_word (data + 4) != VERSION_NUMBER))
+      && (memcmp (data, MAGIC, strlen (MAGIC)) != 0 || version < 1 || version > VERSION_NUMBER))
     {
       dfs_fail (error, DFS_ERROR_INVALID_STATE,
                 "Mount with the release that wrote it, or move it away",
-                "The journal is not of format version %d", VERSION_NUMBER);
+                "The journal is not of a format version from 1 to %d", VERSION_NUMBER);
       return NULL;
     }
 
   DfsLog *self = g_new0 (DfsLog, 1);
   self->fd = -1;
-  self->values =
-      g_hash_table_new_full (g_str_hash, g_str_equal, g_free, (GDestroyNotify) g_bytes_unref);
+  self->size = self->reserved = size;
+  self->appendable = version == VERSION_NUMBER;
+  self->values = values_new ();
   self->unwritten = g_ptr_array_new_with_free_func ((GDestroyNotify) g_variant_unref);
-  for (gsize at = HEADER_BYTES; at + HEADER_BYTES <= size;)
+  gint64 effort = (gint64) size * MAX_SCAN_FACTOR;
+  for (gsize at = HEADER_BYTES; at < size;)
     {
-      gsize length = read_word (data + at);
-      const guint8 *payload = data + at + HEADER_BYTES;
-      if (length > size - at - HEADER_BYTES || length == 0)
-        break;
-      gboolean whole = crc32_z (0, payload, length) == read_word (data + at + 4);
-      at += HEADER_BYTES + length;
-      if (!whole)
+      if (!is_whole_record (data, size, at))
         {
-          self->damaged = at < size;
-          break;
+          self->appendable = FALSE;
+          at = skip_bad_record (self, data, size, at, &effort);
+          continue;
         }
-      g_autoptr (GBytes) bytes = g_bytes_new (payload, length);
+      g_autoptr (GBytes) bytes = g_bytes_new (data + at + HEADER_BYTES, read_word (data + at));
       g_autoptr (GVariant) record = g_variant_ref_sink (
           g_variant_new_from_bytes (G_VARIANT_TYPE (RECORD_TYPE), bytes, FALSE));
       apply (self, record);
+      at += HEADER_BYTES + g_bytes_get_size (bytes);
     }
   return self;
 }
@@ -140,6 +201,7 @@ dfs_log_free (DfsLog *self)
   if (self->fd >= 0)
     close (self->fd);
   g_hash_table_unref (self->values);
+  g_clear_pointer (&self->before_damage, g_hash_table_unref);
   g_ptr_array_unref (self->unwritten);
   g_free (self->path);
   g_free (self);
@@ -148,7 +210,17 @@ dfs_log_free (DfsLog *self)
 gboolean
 dfs_log_is_damaged (DfsLog *self)
 {
-  return self->damaged;
+  return self->before_damage != NULL;
+}
+
+DfsKeyFate
+dfs_log_get_fate (DfsLog *self, const char *key)
+{
+  GBytes *before =
+      g_hash_table_lookup (dfs_log_is_damaged (self) ? self->before_damage : self->values, key);
+  if (before == g_hash_table_lookup (self->values, key))
+    return DFS_KEY_UNDISTURBED;
+  return before == NULL ? DFS_KEY_SET_AFTER_DAMAGE : DFS_KEY_CHANGED_ACROSS_DAMAGE;
 }
 
 static gint
@@ -242,22 +314,34 @@ compact (DfsLog *self, GError **error)
   if (self->fd >= 0)
     close (self->fd);
   self->fd = fd;
+  g_clear_pointer (&self->before_damage, g_hash_table_unref);
   self->size = self->compacted_size = self->reserved = out->len;
   return TRUE;
 }
 
+/* Makes sure that, after @size more bytes, there is room to land or refuse all that stands. */
 static gboolean
-reserve (DfsLog *self, guint64 end)
+reserve (DfsLog *self, gsize size)
 {
-  if (end + RESERVE_BYTES / 2 <= self->reserved)
+  guint64 end = self->size + size + RESERVE_BYTES + RESERVE_FACTOR * (self->live_bytes + size);
+  if (end <= self->reserved)
     return TRUE;
-  if (fallocate (self->fd, FALLOC_FL_KEEP_SIZE, (off_t) self->size,
-                 (off_t) (end + RESERVE_BYTES - self->size))
-          != 0
+  end += RESERVE_BYTES;
+  guint64 start = MAX (self->size, self->reserved);
+  if (fallocate (self->fd, FALLOC_FL_KEEP_SIZE, (off_t) start, (off_t) (end - start)) != 0
       && errno != EOPNOTSUPP)
     return FALSE;
-  self->reserved = end + RESERVE_BYTES;
+  self->reserved = end;
   return TRUE;
+}
+
+void
+dfs_log_shrink (DfsLog *self)
+{
+  if (self->fd >= 0 && self->unwritten->len == 0
+      && self->reserved > COMPACT_FROM_BYTES + 2 * RESERVE_FACTOR * self->live_bytes
+      && compact (self, NULL))
+    reserve (self, 0);
 }
 
 gboolean
@@ -267,11 +351,14 @@ dfs_log_commit (DfsLog *self, gboolean use_reserve, GError **error)
   g_autoptr (GVariant) record = append_record (out, self->unwritten);
   g_ptr_array_set_size (self->unwritten, 0);
 
+  /* Appending needs no new file, for which a full disk has no room. */
+  if (self->fd < 0 && self->appendable)
+    self->fd = open (self->path, O_WRONLY | O_CLOEXEC);
   if (self->fd < 0 && !compact (self, error))
     return FALSE;
   if (!use_reserve && self->size > COMPACT_FROM_BYTES + 4 * self->compacted_size)
     compact (self, NULL);
-  if ((!use_reserve && !reserve (self, self->size + out->len))
+  if ((!use_reserve && !reserve (self, out->len))
       || !dfs_write_at (self->fd, out->data, out->len, self->size))
     {
       dfs_fail_errno (error, errno, "Writing the journal's %s", self->path);

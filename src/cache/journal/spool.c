@@ -9,12 +9,18 @@
 
 #define EXTENT(array, i) (&g_array_index (array, DfsExtent, i))
 
+char *
+dfs_segment_path (const char *dir, guint32 number)
+{
+  return g_strdup_printf ("%s/data.%u", dir, number);
+}
+
 DfsSegment *
 dfs_segment_open (const char *dir, guint32 number, gboolean create, const gboolean *keep,
                   GError **error)
 {
-  g_autofree char *path = g_strdup_printf ("%s/data.%u", dir, number);
-  int fd = open (path, O_CLOEXEC | (create ? O_RDWR | O_CREAT | O_TRUNC : O_RDONLY), 0600);
+  g_autofree char *path = dfs_segment_path (dir, number);
+  int fd = open (path, O_CLOEXEC | O_RDWR | (create ? O_CREAT | O_TRUNC : 0), 0600);
   if (fd < 0)
     {
       dfs_fail_errno (error, errno, "Opening the journal's %s", path);
@@ -80,6 +86,13 @@ dfs_segment_verify (DfsSegment *self, guint64 size, guint32 crc)
       self->crc = crc32_z (self->crc, buffer, count);
     }
   return self->crc == crc;
+}
+
+guint64
+dfs_segment_measure (DfsSegment *self)
+{
+  off_t size = lseek (self->fd, 0, SEEK_END);
+  return self->size = MAX (size, 0);
 }
 
 static void

@@ -15,6 +15,7 @@ typedef struct
   const gboolean *keep; /* whether the file outlives this */
 } DfsSegment;
 
+char *dfs_segment_path (const char *dir, guint32 number);
 DfsSegment *dfs_segment_open (const char *dir, guint32 number, gboolean create,
                               const gboolean *keep, GError **error);
 void dfs_segment_unref (DfsSegment *self);
@@ -24,6 +25,8 @@ gboolean dfs_segment_append (DfsSegment *self, const void *data, gsize size, Dfs
                              GError **error);
 /* Whether the file's first @size bytes have @crc. Quickest if @size rises from call to call. */
 gboolean dfs_segment_verify (DfsSegment *self, guint64 size, guint32 crc);
+/* In place of that: returns the size of the file. */
+guint64 dfs_segment_measure (DfsSegment *self);
 
 gboolean dfs_write_at (int fd, const void *data, gsize size, guint64 position);
 

@@ -100,6 +100,16 @@ dfs_chunks_has (guint64 content, guint64 index)
   return find (content, index) != NULL;
 }
 
+gboolean
+dfs_chunks_has_all (guint64 content, guint64 size)
+{
+  DFS_LOCK (&lock);
+  for (guint64 index = 0; index * DFS_CHUNK_BYTES < size; index++)
+    if (find (content, index) == NULL)
+      return FALSE;
+  return TRUE;
+}
+
 void
 dfs_chunks_put (guint64 content, guint64 index, const void *data, gsize size)
 {

@@ -27,6 +27,7 @@ dfs_dir_attach (DfsNode *dir, const char *name, DfsNode *node)
   gsize size = strlen (name) + 1;
   DfsName *entry = g_malloc (sizeof (DfsName) + size);
   entry->dir = dir;
+  entry->id = ++dir->tree->last_name_id;
   entry->node = dfs_node_ref (node);
   memcpy (entry->name, name, size);
   g_hash_table_insert (dir->dir->names, entry->name, entry);
@@ -46,6 +47,40 @@ dfs_dir_detach (DfsNode *dir, const char *name)
 }
 
 void
+dfs_dir_move (DfsNode *dir, const char *name, DfsNode *new_dir, const char *new_name)
+{
+  const DfsName *old = g_hash_table_lookup (dir->dir->names, name);
+  dfs_dir_attach (new_dir, new_name, old->node);
+  ((DfsName *) old->node->names->data)->id = old->id;
+  dfs_dir_detach (dir, name);
+}
+
+DfsNode *
+dfs_dir_use (DfsNode *dir, const char *name)
+{
+  DfsName *found = g_hash_table_lookup (dir->dir->names, name);
+  return found != NULL && dfs_node_use_name (found->node, found->id) ? found->node : NULL;
+}
+
+guint64
+dfs_node_get_name_id (DfsNode *self)
+{
+  return self->names != NULL ? ((DfsName *) self->names->data)->id : 0;
+}
+
+gboolean
+dfs_node_use_name (DfsNode *self, guint64 id)
+{
+  for (GSList *link = self->names; link != NULL; link = link->next)
+    if (((DfsName *) link->data)->id == id)
+      {
+        self->names = g_slist_concat (link, g_slist_remove_link (self->names, link));
+        return TRUE;
+      }
+  return FALSE;
+}
+
+void
 dfs_dir_lose_all (DfsNode *dir)
 {
   g_autoptr (GPtrArray) names = dfs_dir_names (dir);
@@ -60,6 +95,8 @@ dfs_dir_lose (DfsNode *dir, const char *name)
   if (node->dir != NULL)
     dfs_dir_lose_all (node);
   node->lost = node->names->next == NULL;
+  if (node->lost && node->mappable > 0)
+    node->lost_at = dfs_node_path (node);
   dfs_dir_detach (dir, name);
 }
 
@@ -72,6 +109,30 @@ dfs_dir_unlist (DfsNode *dir, gboolean recursive)
   g_autoptr (GPtrArray) names = recursive ? dfs_dir_names (dir) : NULL;
   for (guint i = 0; names != NULL && i < names->len; i++)
     dfs_dir_unlist (((DfsName *) names->pdata[i])->node, TRUE);
+}
+
+void
+dfs_node_distrust (DfsNode *self)
+{
+  self->ours_until = 0;
+  self->base.ctime = 0;
+  dfs_dir_unlist (self, FALSE);
+  for (GSList *link = self->names; link != NULL; link = link->next)
+    dfs_dir_unlist (((DfsName *) link->data)->dir, FALSE);
+}
+
+void
+dfs_node_forget_inodes (DfsNode *self)
+{
+  dfs_node_forget_identity (self);
+  self->base.ino = 0;
+  self->written_at = 0;
+  if (self->opens > 0)
+    self->born_by = DFS_ANY_TIME;
+  dfs_dir_unlist (self, FALSE);
+  g_autoptr (GPtrArray) names = self->dir != NULL ? dfs_dir_names (self) : NULL;
+  for (guint i = 0; names != NULL && i < names->len; i++)
+    dfs_node_forget_inodes (((DfsName *) names->pdata[i])->node);
 }
 
 void

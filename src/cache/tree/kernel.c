@@ -20,21 +20,43 @@ can_invalidate (DfsTree *self)
   return !self->closed && self->options.invalidate != NULL;
 }
 
+static void
+run_hook_for_outdated (gpointer data)
+{
+  g_autoptr (DfsNode) node = dfs_node_ref (data);
+  run_hook (data);
+  DFS_LOCK (&node->tree->lock);
+  node->stale_pages--;
+}
+
 /* The kernel may be waiting for the caller with a page locked, so this takes another thread. */
-void
-dfs_node_invalidate (DfsNode *self)
+static gboolean
+start_hook (DfsNode *self, void (*hook) (gpointer data))
 {
   self->kernel_is_stale = TRUE;
   if (self->opens == 0 || !can_invalidate (self->tree))
-    return;
+    return FALSE;
   g_autoptr (GError) error = NULL;
-  if (dfs_spawn (run_hook, dfs_node_ref (self), &error))
-    self->tree->invalidating++;
-  else
+  if (!dfs_spawn (hook, dfs_node_ref (self), &error))
     {
       dfs_node_unref (self);
       dfs_tree_report (self->tree, error);
+      return FALSE;
     }
+  self->tree->invalidating++;
+  return TRUE;
+}
+
+void
+dfs_node_invalidate (DfsNode *self)
+{
+  start_hook (self, run_hook);
+}
+
+void
+dfs_node_invalidate_outdated (DfsNode *self)
+{
+  self->stale_pages += start_hook (self, run_hook_for_outdated);
 }
 
 void

@@ -15,7 +15,7 @@ dfs_node_new (DfsTree *tree, guint32 mode)
   self->ino = self->twin = self->content = dfs_chunks_new_id ();
   self->mode = self->base.mode = mode;
   self->links = S_ISDIR (mode) ? 2 : 1;
-  self->atime = self->mtime = self->ctime = dfs_now ();
+  self->atime = self->mtime = self->ctime = dfs_clock_now (&tree->clock);
   if (tree->probe != NULL)
     self->base.uid = tree->probe->uid;
   if (S_ISDIR (mode))
@@ -52,6 +52,7 @@ dfs_node_unref (DfsNode *self)
   dfs_tree_unref (self->tree);
   g_free (self->target);
   g_free (self->kept_as);
+  g_free (self->lost_at);
   g_free (self);
 }
 
@@ -65,6 +66,30 @@ gboolean
 dfs_node_is_busy (DfsNode *self)
 {
   return self->pending > 0 || self->dirty != NULL;
+}
+
+gboolean
+dfs_node_is_pinned (DfsNode *self)
+{
+  if (self->dir != NULL)
+    return self->dir->opens > 0;
+  return self->writers > 0 || (self->opens > 0 && self->served);
+}
+
+void
+dfs_node_touch (DfsNode *self, gboolean data)
+{
+  self->ctime = dfs_clock_now (&self->tree->clock);
+  if (data)
+    self->mtime = self->ctime;
+}
+
+gboolean
+dfs_node_takes_exact_times (DfsNode *self)
+{
+  const DfsProbe *probe = self->tree->probe;
+  return (probe->tools & DFS_TOOL_TOUCH_NANO) != 0
+         && (probe->uid == 0 || probe->uid == self->base.uid);
 }
 
 void
@@ -88,9 +113,9 @@ void
 dfs_node_set_base (DfsNode *self, const DfsAttrs *attrs)
 {
   dfs_node_forget_identity (self);
+  DFS_ASSERT_LOCKED (&self->tree->lock);
   self->base = *attrs;
-  /* A symlink is judged at its own path, so each of its names has its own node. */
-  if (S_ISREG (attrs->mode) && attrs->links > 1 && attrs->ino != 0 && self->names != NULL
+  if (!S_ISDIR (attrs->mode) && attrs->links > 1 && attrs->ino != 0 && self->names != NULL
       && !g_hash_table_contains (self->tree->linked, &self->base))
     g_hash_table_insert (self->tree->linked, &self->base, self);
 }
@@ -153,7 +178,7 @@ dfs_node_fill_stat (DfsNode *self, struct stat *out_stat)
       size = strlen (shown);
     }
   *out_stat = (struct stat){
-    .st_ino = self->ino,
+    .st_ino = self->twin,
     .st_mode = self->mode,
     .st_nlink = self->links,
     .st_uid = self->tree->uid,

@@ -83,11 +83,3 @@ dfs_tree_report (DfsTree *self, const GError *error)
       || dfs_error_is (error, DFS_ERROR_INVALID_REQUEST) || error->domain != DFS_ERROR)
     dfs_report (self->options.pool, self->options.name, error);
 }
-
-gint64
-dfs_now (void)
-{
-  struct timespec now;
-  clock_gettime (CLOCK_REALTIME, &now);
-  return now.tv_sec * DFS_NANO + now.tv_nsec;
-}

@@ -9,7 +9,9 @@
 #include <sys/stat.h>
 
 #include "base/wait.h"
+#include "cache/tree/clock.h"
 #include "cache/tree/ref.h"
+#include "shell/change.h"
 #include "shell/record.h"
 
 typedef struct DfsPending DfsPending;
@@ -43,6 +45,8 @@ typedef struct
   GHashTable *open;   /* the nodes that have open files */
   guint invalidating; /* calls of options.invalidate under way */
   guint64 epoch;      /* rises when all listings go stale at once */
+  DfsClock clock;
+  guint64 last_name_id;
 } DfsTree;
 
 /* One name of a node. It holds a reference. */
@@ -50,6 +54,7 @@ typedef struct
 {
   DfsNode *dir;
   DfsNode *node;
+  guint64 id; /* a rename keeps it */
   char name[];
 } DfsName;
 
@@ -58,9 +63,10 @@ typedef struct
   GHashTable *names;   /* text to DfsName */
   GHashTable *vacated; /* nullable: a name that pending changes remove, to their count */
   guint changing;      /* pending changes to its entries */
-  gboolean listed;     /* names was complete at `clock` */
-  gint64 clock;        /* the sandbox's */
-  gint64 asked_at;     /* monotonic, like the next */
+  guint opens;
+  gboolean listed; /* names was complete at `clock` */
+  gint64 clock;    /* the sandbox's */
+  gint64 asked_at; /* monotonic, like the next */
   gint64 expires_at;
   guint64 epoch;
 } DfsDir;
@@ -79,15 +85,16 @@ struct DfsNode
   gint64 mtime;
   gint64 ctime;
   char *target;
-  guint64 twin; /* a symlink's: the ino of the node that it was hard-linked from, or its own */
-  GSList *names;
+  guint64 twin;  /* a symlink's: the ino of the node that it was hard-linked from, or its own */
+  GSList *names; /* changes go through the first */
   DfsDir *dir;
 
   /* What the sandbox has. After a change of ours, it is what that change should have made. */
-  DfsAttrs base;
+  DfsAttrs base;     /* its mtime is DFS_ANY_TIME if the sandbox chose that */
   gint64 ours_until; /* if not 0: a ctime up to this is our own doing */
   gint64 seen_at;    /* when base was last reported */
   guint64 content;   /* names its chunks */
+  gint64 written_at; /* when a change of ours last found the file, by the sandbox's clock */
   char *kept_as;     /* where it lives on after its last name has gone */
 
   /* Kept by writeback/: what lies over the base. */
@@ -103,9 +110,16 @@ struct DfsNode
   guint64 ahead_end;
   guint downloads; /* under way */
 
+  /* Kept for its open files. DfsAssumed has the meaning of the times. */
+  gint64 opened_at;
+  gint64 born_by;
+  char *lost_at;     /* nullable: its last path, if it was lost while it could be mapped */
+  guint stale_pages; /* calls under way that have the kernel drop pages of another version */
   guint opens;
   guint writers;
-  guint mappable;         /* opens through which mapped pages can be written */
+  guint mappable;   /* opens through which mapped pages can be written */
+  guint served : 1; /* its open files may have read some of it */
+
   guint unborn : 1;       /* we made it, and that has not landed */
   guint lost : 1;         /* someone else removed it */
   guint racy : 1;         /* its data may have changed with no change of its attributes */
@@ -128,13 +142,13 @@ gboolean dfs_tree_fail_gone (DfsTree *self, GError **error);
 gboolean dfs_tree_wait (DfsTree *self, GCancellable *cancellable, GError **error);
 /* Reports a failure, unless it is of a kind that the gate reports. */
 void dfs_tree_report (DfsTree *self, const GError *error);
-/* The host's time, in nanoseconds. */
-gint64 dfs_now (void);
 
 /* The kernel's copy of file data. */
 
 /* Has the kernel drop the node's data soon. */
 void dfs_node_invalidate (DfsNode *self);
+/* The same, after someone else has changed that data. */
+void dfs_node_invalidate_outdated (DfsNode *self);
 /* Call it without the lock. Returns when the kernel has sent dirty pages and dropped the rest. */
 void dfs_tree_invalidate_open (DfsTree *self, gboolean only_mappable);
 
@@ -144,6 +158,14 @@ DfsNode *dfs_node_new (DfsTree *tree, guint32 mode);
 DfsNode *dfs_node_parent (DfsNode *self);
 /* Whether it has changes that have not landed. */
 gboolean dfs_node_is_busy (DfsNode *self);
+/* Whether its open files depend on this very file, so that no other may take its place. */
+gboolean dfs_node_is_pinned (DfsNode *self);
+/* Sets its ctime to the present, and with @data its mtime too. */
+void dfs_node_touch (DfsNode *self, gboolean data);
+/* Whether the sandbox will give its writes the very times that the mount shows. */
+gboolean dfs_node_takes_exact_times (DfsNode *self);
+/* Makes the next use list its directories, and take what they say for news. */
+void dfs_node_distrust (DfsNode *self);
 void dfs_node_drop_content (DfsNode *self);
 void dfs_node_set_base (DfsNode *self, const DfsAttrs *attrs);
 /* Takes it out of the tree's table of nodes with several links. */
@@ -162,11 +184,21 @@ DfsNode *dfs_dir_find (DfsNode *dir, const char *name);
 GPtrArray *dfs_dir_names (DfsNode *dir);
 void dfs_dir_attach (DfsNode *dir, const char *name, DfsNode *node);
 void dfs_dir_detach (DfsNode *dir, const char *name);
+void dfs_dir_move (DfsNode *dir, const char *name, DfsNode *new_dir, const char *new_name);
+/* The kernel names a file to us only when it looks it up, so that is the name which the next call
+ * goes through. Returns: (nullable) (transfer none) */
+DfsNode *dfs_dir_use (DfsNode *dir, const char *name);
+/* Returns the id of the name that was last used, or 0. */
+guint64 dfs_node_get_name_id (DfsNode *self);
+/* Returns %FALSE if it has that name no more. */
+gboolean dfs_node_use_name (DfsNode *self, guint64 id);
 /* Detaches what someone else has removed, and all below it. */
 void dfs_dir_lose (DfsNode *dir, const char *name);
 void dfs_dir_lose_all (DfsNode *dir);
 /* Makes the next use list it in full. */
 void dfs_dir_unlist (DfsNode *dir, gboolean recursive);
+/* For a node and all below it, which are the same files but may have been copied to new inodes. */
+void dfs_node_forget_inodes (DfsNode *self);
 /* Drops the nodes below @dir that nothing uses. */
 void dfs_dir_prune (DfsNode *dir);
 /* These return %NULL for a node that has no path. */

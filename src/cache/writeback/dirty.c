@@ -1,14 +1,21 @@
 #include "cache/writeback/dirty.h"
 
+#include <fcntl.h>
+#include <sys/stat.h>
+
 #include "cache/journal/spool.h"
 
 /* A replay takes the changes up to the number of the batch under way to be part of that batch. A
  * held change is in none, so it is journaled under a number that no batch has reached. */
 #define HELD_SEQ_OFFSET (G_GUINT64_CONSTANT (1) << 32)
 
+#define TIME_FLAGS (DFS_CHANGE_HAS_MTIME | DFS_CHANGE_MTIME_IS_NOW)
+
 enum
 {
   OVERDUE_MILLISECONDS = 1000,
+  HELD_MILLISECONDS = 200, /* the last close is followed by a release well within this */
+  BRIEF_REWRITE_MILLISECONDS = 1000,
   MAX_DIRTY_BYTES = 32 * 1024 * 1024,
   MAX_DIRTY_EXTENTS = 4096,
 };
@@ -17,7 +24,7 @@ gboolean
 dfs_dirty_is_rewrite (DfsNode *node)
 {
   return node->dirty != NULL && node->dirty->change.kind == DFS_CHANGE_PUT
-         && node->dirty->change.old_size > 0;
+         && node->dirty->change.assumed.size > 0;
 }
 
 gboolean
@@ -26,34 +33,40 @@ dfs_dirty_is_bare_truncation (DfsNode *node)
   return dfs_dirty_is_rewrite (node) && node->size == 0;
 }
 
-/* A new inode would lose the file's other names or its owner, and needs a writable directory. */
-gboolean
-dfs_dirty_is_staged (DfsNode *node)
+static void
+forget_held (DfsQueue *queue, DfsNode *node)
 {
-  if (node->dirty == NULL || node->dirty->change.kind != DFS_CHANGE_PUT)
-    return FALSE;
-  DfsNode *dir = dfs_node_parent (node);
-  return (node->dirty->change.flags & DFS_CHANGE_WAS_ABSENT) != 0
-         || (node->links == 1 && dir != NULL && !dfs_node_is_locked (dir)
-             && node->base.uid == node->tree->probe->uid);
+  DfsJournal *journal = queue->journal;
+  if (node->dirty->held_seq == 0 || journal == NULL)
+    return;
+  dfs_journal_unset_change (journal, node->dirty->held_seq);
+  dfs_journal_commit (journal, TRUE, NULL);
+  node->dirty->held_seq = 0;
 }
 
 static DfsChange *
-begin_dirty (DfsQueue *queue, DfsNode *node, DfsChangeKind kind, GError **error)
+begin_dirty (DfsQueue *queue, DfsNode *node, DfsAccess access, DfsChangeKind kind, GError **error)
 {
   if (node->lost || node->refusal != 0)
     {
       dfs_fail_errno (error, node->refusal != 0 ? node->refusal : ESTALE, "Writing a file");
       return NULL;
     }
+  /* Each name may have come to another file meanwhile. */
+  if (node->dirty != NULL && node->dirty->name_id != access.name_id && node->links > 1
+      && !dfs_dirty_commit (queue, node, error))
+    return NULL;
   if (node->dirty == NULL)
     {
+      DfsAssumed assumed = dfs_node_assume (node);
       node->dirty = dfs_pending_new (kind, NULL, NULL);
+      node->dirty->name_id = access.name_id;
       DfsChange *change = &node->dirty->change;
-      change->flags = DFS_CHANGE_WAS_FILE;
+      change->flags = DFS_CHANGE_WAS_FILE | (kind == DFS_CHANGE_APPEND ? DFS_CHANGE_MAY_CREATE : 0);
+      change->file = node->ino;
+      change->assumed = assumed;
       change->extents = dfs_extents_new ();
-      change->size = change->kept = change->old_size = node->size;
-      change->old_mtime = node->mtime;
+      change->size = change->kept = node->size;
       g_hash_table_add (queue->dirty, dfs_node_ref (node));
       /* With work in hand, the sender looks at the dirty nodes by itself. */
       if (queue->changes.length == 0)
@@ -61,26 +74,73 @@ begin_dirty (DfsQueue *queue, DfsNode *node, DfsChangeKind kind, GError **error)
     }
 
   DfsChange *change = &node->dirty->change;
+  gboolean is_new = (change->flags & DFS_CHANGE_WAS_ABSENT) != 0;
+  if (kind == DFS_CHANGE_PUT)
+    change->flags &= ~DFS_CHANGE_IF_MISSING;
+  else if (kind == DFS_CHANGE_PATCH && change->kind == DFS_CHANGE_APPEND && is_new)
+    change->flags |= DFS_CHANGE_IF_MISSING;
   if (kind == DFS_CHANGE_PUT || change->kind == DFS_CHANGE_APPEND)
-    change->kind = kind == DFS_CHANGE_PATCH && (change->flags & DFS_CHANGE_WAS_ABSENT) != 0
-                       ? DFS_CHANGE_PUT
-                       : kind;
+    change->kind = kind == DFS_CHANGE_PATCH && is_new ? DFS_CHANGE_PUT : kind;
+  change->flags &= ~TIME_FLAGS;
+  change->assumed.opened_at = MIN (change->assumed.opened_at, access.opened_at);
+  forget_held (queue, node);
+  dfs_node_touch (node, TRUE);
   return change;
 }
 
+void
+dfs_dirty_create (DfsQueue *queue, DfsNode *node, int flags)
+{
+  /* Someone else may be making the same log. */
+  gboolean appends = (flags & (O_APPEND | O_EXCL | O_TRUNC)) == O_APPEND;
+  DfsChange *change =
+      begin_dirty (queue, node, (DfsAccess){ dfs_node_get_name_id (node), DFS_ANY_TIME },
+                   appends ? DFS_CHANGE_APPEND : DFS_CHANGE_PUT, NULL);
+  g_assert (change != NULL);
+  change->flags = DFS_CHANGE_WAS_ABSENT;
+  change->assumed.folders[0] = dfs_dir_assume (dfs_node_parent (node), NULL);
+  if ((flags & O_EXCL) != 0)
+    change->flags |= DFS_CHANGE_EXCLUSIVE;
+  else if ((flags & O_TRUNC) == 0 && !appends)
+    change->flags |= DFS_CHANGE_IF_MISSING;
+}
+
 gboolean
-dfs_dirty_truncate (DfsQueue *queue, DfsNode *node, guint64 size, GError **error)
+dfs_dirty_truncate (DfsQueue *queue, DfsNode *node, DfsAccess access, guint64 size, GError **error)
 {
   if (size > DFS_MAX_FILE_BYTES)
     return dfs_fail_errno (error, EFBIG, "Truncating a file");
   DfsChange *change =
-      begin_dirty (queue, node, size == 0 ? DFS_CHANGE_PUT : DFS_CHANGE_PATCH, error);
+      begin_dirty (queue, node, access, size == 0 ? DFS_CHANGE_PUT : DFS_CHANGE_PATCH, error);
   if (change == NULL)
     return FALSE;
   dfs_extents_truncate (change->extents, size);
   change->kept = MIN (change->kept, size);
   node->size = change->size = size;
-  node->mtime = node->ctime = dfs_now ();
+  return TRUE;
+}
+
+/* The kernel does not tell whether the open had O_CREAT too, but nearly all such do. */
+gboolean
+dfs_dirty_rewrite (DfsQueue *queue, DfsNode *node, DfsAccess access, GError **error)
+{
+  if (!dfs_dirty_truncate (queue, node, access, 0, error))
+    return FALSE;
+  node->dirty->change.flags |= DFS_CHANGE_MAY_CREATE;
+  node->dirty->change.assumed.opened_at = access.opened_at;
+  node->dirty->emptied_at = g_get_monotonic_time ();
+  return TRUE;
+}
+
+gboolean
+dfs_dirty_carry_attrs (DfsNode *node, DfsChangeFlags flags)
+{
+  if (node->dirty == NULL || node->dirty->change.kind != DFS_CHANGE_PUT)
+    return FALSE;
+  DfsChange *change = &node->dirty->change;
+  if ((flags & DFS_CHANGE_HAS_MTIME) != 0)
+    change->flags &= ~TIME_FLAGS;
+  change->flags |= flags;
   return TRUE;
 }
 
@@ -88,24 +148,35 @@ static void
 abandon_rewrite (DfsQueue *queue, DfsNode *node, int number)
 {
   node->refusal = number;
-  node->size = node->dirty->change.old_size;
-  node->mtime = node->dirty->change.old_mtime;
+  node->size = node->dirty->change.assumed.size;
+  dfs_node_distrust (node);
   dfs_node_invalidate (node);
   dfs_dirty_drop (queue, node);
 }
 
+/* A few bytes that stay unsent for long would keep a whole shared data file on the disk. */
+static DfsSegment **
+own_segment (DfsNode *node)
+{
+  DfsPending *dirty = node->dirty;
+  gboolean lingers =
+      dirty != NULL && (dfs_dirty_is_rewrite (node) || node->names == NULL)
+      && g_get_monotonic_time () > dirty->made_at + DFS_MILLISECONDS (OVERDUE_MILLISECONDS);
+  return lingers ? &dirty->own_segment : NULL;
+}
+
 gboolean
-dfs_dirty_write (DfsQueue *queue, DfsNode *node, DfsChangeKind kind, guint64 offset,
+dfs_dirty_write (DfsQueue *queue, DfsNode *node, DfsAccess access, gboolean append, guint64 offset,
                  const void *data, gsize size, GError **error)
 {
   DFS_ASSERT_LOCKED (&queue->tree->lock);
-  guint64 start = kind == DFS_CHANGE_APPEND ? node->size : offset;
+  guint64 start = append ? node->size : offset;
   if (size == 0 || start + size > DFS_MAX_FILE_BYTES)
     return size == 0 || dfs_fail_errno (error, EFBIG, "Writing a file");
 
   DfsExtent extent;
   g_autoptr (GError) failure = NULL;
-  if (!dfs_journal_spool (queue->journal, data, size, &extent, &failure))
+  if (!dfs_journal_spool (queue->journal, own_segment (node), data, size, &extent, &failure))
     {
       /* What has been written is no whole file, and must not replace one. */
       if (dfs_dirty_is_rewrite (node))
@@ -113,14 +184,14 @@ dfs_dirty_write (DfsQueue *queue, DfsNode *node, DfsChangeKind kind, guint64 off
       dfs_tree_report (queue->tree, failure);
       return dfs_propagate (error, &failure);
     }
-  DfsChange *change = begin_dirty (queue, node, kind, error);
+  DfsChange *change =
+      begin_dirty (queue, node, access, append ? DFS_CHANGE_APPEND : DFS_CHANGE_PATCH, error);
   if (change == NULL)
     return FALSE;
 
   extent.offset = start;
   dfs_extents_add (change->extents, &extent);
   node->size = change->size = MAX (node->size, start + size);
-  node->mtime = node->ctime = dfs_now ();
   node->dirty->written += size;
   if (start != offset)
     dfs_node_invalidate (node);
@@ -130,31 +201,35 @@ dfs_dirty_write (DfsQueue *queue, DfsNode *node, DfsChangeKind kind, guint64 off
   return TRUE;
 }
 
-/* Fills in what can change until the pending is queued. Returns %FALSE if nobody could ever see it.
- */
+/* Fills in what can change until it is queued. Returns %FALSE if nobody could ever see it. */
 static gboolean
 complete_dirty (DfsNode *node)
 {
   DfsChange *change = &node->dirty->change;
+  guint64 last_used = dfs_node_get_name_id (node);
+  gboolean has_its_name = dfs_node_use_name (node, node->dirty->name_id);
   g_free (change->path);
   change->path = node->links > 0 ? dfs_node_path (node) : NULL;
+  DfsNode *dir = dfs_node_parent (node);
+  dfs_node_use_name (node, last_used);
   change->mode = node->mode;
   change->mtime = node->mtime;
   if (change->path == NULL)
     return FALSE;
 
-  DfsNode *dir = dfs_node_parent (node);
-  gboolean is_new = (change->flags & DFS_CHANGE_WAS_ABSENT) != 0;
-  gboolean dir_locked = dir != NULL && dfs_node_is_locked (dir);
-  gboolean in_place = !dfs_dirty_is_staged (node);
+  /* A quick rewrite counts as one change by name, made at its close, so the last one wins. Through
+   * another name than the one that was opened, only the very file will do. */
+  gint64 brief_until = node->dirty->emptied_at + DFS_MILLISECONDS (BRIEF_REWRITE_MILLISECONDS);
+  if (!has_its_name)
+    change->assumed.opened_at = 0;
+  else if (node->dirty->emptied_at != 0 && g_get_monotonic_time () < brief_until)
+    change->assumed.opened_at = DFS_ANY_TIME;
+  if ((change->flags & DFS_CHANGE_WAS_FILE) != 0 && dir != NULL)
+    change->assumed.folders[0] = dfs_dir_assume (dir, &change->assumed);
 
-  change->flags &= DFS_CHANGE_WAS_ABSENT | DFS_CHANGE_WAS_FILE | (is_new ? DFS_CHANGE_GUARDED : 0);
-  change->flags |= DFS_CHANGE_HAS_MTIME;
-  if (change->kind == DFS_CHANGE_PUT)
-    change->flags |= in_place ? DFS_CHANGE_IN_PLACE : DFS_CHANGE_HAS_MODE;
-  if (change->kind == DFS_CHANGE_PATCH)
-    change->flags |= DFS_CHANGE_GUARDED;
-  if ((in_place && dfs_node_is_locked (node)) || (is_new && dir_locked))
+  gboolean was_read_only = node->tree->probe->uid != 0 && (change->assumed.mode & S_IWUSR) == 0;
+  if ((change->flags & DFS_CHANGE_WAS_ABSENT) != 0 ? dir != NULL && dfs_node_is_locked (dir)
+                                                   : was_read_only)
     change->flags |= DFS_CHANGE_UNLOCK;
   return TRUE;
 }
@@ -166,8 +241,7 @@ dfs_dirty_commit (DfsQueue *queue, DfsNode *node, GError **error)
     return TRUE;
   DfsPending *pending = node->dirty;
   pending->node = dfs_node_ref (node);
-  /* Making a file, or renaming one into place, changes its directory. */
-  if (node->names != NULL && (pending->change.kind == DFS_CHANGE_PUT || node->unborn))
+  if (node->names != NULL && node->unborn)
     pending->dirs[0] = dfs_node_ref (dfs_node_parent (node));
   if (!dfs_queue_add (queue, &node->dirty, error))
     {
@@ -193,18 +267,9 @@ dfs_dirty_hold (DfsQueue *queue, DfsNode *node, GError **error)
   if (!dfs_journal_commit (queue->journal, FALSE, error))
     return FALSE;
   pending->held_seq = pending->change.seq;
+  pending->held_at = g_get_monotonic_time ();
+  queue->wake (queue->wake_data);
   return TRUE;
-}
-
-static void
-forget_held (DfsQueue *queue, DfsNode *node)
-{
-  DfsJournal *journal = queue->journal;
-  if (node->dirty->held_seq == 0 || journal == NULL)
-    return;
-  dfs_journal_unset_change (journal, node->dirty->held_seq);
-  dfs_journal_commit (journal, TRUE, NULL);
-  node->dirty->held_seq = 0;
 }
 
 void
@@ -256,6 +321,11 @@ dfs_dirty_commit_overdue (DfsQueue *queue)
   for (GList *link = nodes; link != NULL; link = link->next)
     {
       g_autoptr (DfsNode) node = dfs_node_ref (link->data);
+      gint64 held_until = node->dirty->held_at + DFS_MILLISECONDS (HELD_MILLISECONDS);
+      if (now >= held_until)
+        forget_held (queue, node);
+      else if (node->dirty->held_seq != 0)
+        next = MIN (next, held_until);
       if (node->names == NULL || (node->writers > 0 && dfs_dirty_is_rewrite (node)))
         continue;
       if (now >= node->dirty->made_at + DFS_MILLISECONDS (OVERDUE_MILLISECONDS))

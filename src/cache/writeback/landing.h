@@ -10,9 +10,11 @@ typedef struct
   gint64 clock;      /* the sandbox's time at its end, or 0 */
   guint64 epoch;     /* the tree's, when it was sent */
   gint64 expires_at; /* how long a listing from then would be fresh */
+  gboolean recalled; /* see DfsBatchResult */
 } DfsLanding;
 
-void dfs_pending_land (DfsPending *self, const DfsLanding *landing, DfsBatchTransport *transport);
+void dfs_pending_land (DfsPending *self, const DfsLanding *landing, const DfsStepNews *news,
+                       DfsBatchTransport *transport);
 /* Makes the next listing replace what the mount showed of a change that did not land. */
 void dfs_pending_undo (DfsPending *self, DfsBatchTransport *transport);
 /* Has the scratch copy of a removed file deleted, once nothing needs it. */

@@ -7,4 +7,9 @@
 GBytes *dfs_layers_read (DfsNode *node, guint64 offset, gsize size, guint64 *out_missing,
                          GError **error);
 /* Brings the chunks up to date with a write that has landed. */
-void dfs_layers_absorb (DfsNode *node, const DfsChange *change);
+void dfs_layers_absorb (DfsNode *node, const DfsPending *layer);
+
+/* Whether it is busy with nothing but appends, which suit any version of the file. */
+gboolean dfs_layers_only_append (DfsNode *node);
+/* Moves those appends, which must be queued, to the end of a base of that size. */
+void dfs_layers_rebase (DfsNode *node, guint64 base_size);

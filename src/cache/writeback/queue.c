@@ -66,9 +66,9 @@ count_change (DfsQueue *self, DfsPending *pending, int step)
   if (dfs_change_origin (change) == NULL && change->keep_as == NULL)
     return;
   if (step > 0)
-    g_queue_push_tail (&self->moves, pending);
+    g_queue_push_tail_link (&self->moves, &pending->in_moves);
   else
-    g_queue_remove (&self->moves, pending);
+    g_queue_unlink (&self->moves, &pending->in_moves);
 }
 
 void
@@ -77,7 +77,7 @@ dfs_queue_push (DfsQueue *self, DfsPending *pending)
   self->last_seq = MAX (self->last_seq, pending->change.seq);
   if (pending->node != NULL)
     pending->node->last_seq = pending->change.seq;
-  g_queue_push_tail (&self->changes, pending);
+  g_queue_push_tail_link (&self->changes, &pending->in_queue);
   count_change (self, pending, 1);
   /* A sender that is about to send need not hear of each change. */
   if (self->changes.length == 1 || pending->change.size > 1024 * 1024)
@@ -85,30 +85,45 @@ dfs_queue_push (DfsQueue *self, DfsPending *pending)
 }
 
 static gboolean
-can_merge (const DfsChange *first, const DfsChange *second)
+can_merge (const DfsPending *earlier, const DfsPending *later)
 {
-  if (first->extents == NULL || !g_str_equal (first->path, second->path)
+  const DfsChange *first = &earlier->change;
+  const DfsChange *second = &later->change;
+  if (earlier->node == NULL || earlier->node != later->node || earlier->shift != 0
+      || first->extents == NULL || !g_str_equal (first->path, second->path)
       || first->extents->len > MAX_MERGED_EXTENTS)
     return FALSE;
-  gboolean is_staged = first->kind == DFS_CHANGE_PUT && (first->flags & DFS_CHANGE_IN_PLACE) == 0;
-  if (second->kind == DFS_CHANGE_ATTRS)
-    return is_staged;
-  return second->extents != NULL && (is_staged || first->kind == second->kind);
+  if (second->extents == NULL)
+    return second->kind == DFS_CHANGE_ATTRS && first->kind == DFS_CHANGE_PUT;
+  /* A size that the sandbox cannot give a file must not take the earlier change down with it. */
+  if (second->size > second->kept + dfs_change_data_size (second))
+    return FALSE;
+  /* Apart, these two work on a file that someone else made first. */
+  if ((first->flags & DFS_CHANGE_IF_MISSING) != 0 && second->kind == DFS_CHANGE_APPEND)
+    return FALSE;
+  return first->kind == DFS_CHANGE_PUT || first->kind == second->kind;
 }
 
 /* @out_change borrows the strings of @first. */
 static void
 merge (const DfsChange *first, const DfsChange *second, DfsChange *out_change)
 {
+  static const DfsChangeFlags time_flags = DFS_CHANGE_HAS_MTIME | DFS_CHANGE_MTIME_IS_NOW;
   *out_change = *first;
   out_change->extents = dfs_extents_new ();
   dfs_extents_add_all (out_change->extents, first->extents);
-  if (second->kind != DFS_CHANGE_ATTRS || (second->flags & DFS_CHANGE_HAS_MODE) != 0)
-    out_change->mode = second->mode;
-  if ((second->flags & DFS_CHANGE_HAS_MTIME) != 0)
-    out_change->mtime = second->mtime;
+  out_change->flags |= second->flags & DFS_CHANGE_HAS_MODE;
+  out_change->mode = second->mode;
+  if (second->extents != NULL || (second->flags & DFS_CHANGE_HAS_MTIME) != 0)
+    {
+      out_change->flags = (out_change->flags & ~time_flags) | (second->flags & time_flags);
+      out_change->mtime = second->mtime;
+    }
   if (second->extents == NULL)
     return;
+  if (second->kind == DFS_CHANGE_PUT)
+    out_change->flags &= ~DFS_CHANGE_IF_MISSING;
+  out_change->assumed.opened_at = MIN (first->assumed.opened_at, second->assumed.opened_at);
   dfs_extents_truncate (out_change->extents, second->kept);
   dfs_extents_add_all (out_change->extents, second->extents);
   out_change->kept = MIN (first->kept, second->kept);
@@ -124,9 +139,8 @@ dfs_queue_add (DfsQueue *self, DfsPending **inout_pending, GError **error)
   /* Only the last change takes in another, so the order holds. */
   DfsPending *pending = *inout_pending;
   DfsPending *last = g_queue_peek_tail (&self->changes);
-  gboolean merging = last != NULL && last->node == pending->node
-                     && last->change.seq > self->taken_seq
-                     && can_merge (&last->change, &pending->change);
+  gboolean merging =
+      last != NULL && last->change.seq > self->taken_seq && can_merge (last, pending);
   pending->change.seq = self->last_seq + 1;
   DfsChange change = pending->change;
   if (merging)
@@ -159,7 +173,7 @@ void
 dfs_queue_remove (DfsQueue *self, DfsPending *pending)
 {
   DFS_ASSERT_LOCKED (&self->tree->lock);
-  g_queue_remove (&self->changes, pending);
+  g_queue_unlink (&self->changes, &pending->in_queue);
   count_change (self, pending, -1);
   g_cond_broadcast (&self->tree->changed);
 }

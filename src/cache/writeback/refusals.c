@@ -1,18 +1,37 @@
 #include "cache/writeback/refusals.h"
 
+typedef struct
+{
+  char *path;
+  char *origin; /* nullable: the path that a refused rename should have left */
+  GError *error;
+  guint64 seq; /* these two are 0 for an earlier mount's */
+  guint64 file;
+  gboolean untold_claim;
+} Refusal;
+
 struct DfsRefusals
 {
   DfsQueue *queue;
-  GHashTable *by_path; /* to GError */
+  GHashTable *by_path;
 };
+
+static void
+refusal_free (gpointer data)
+{
+  Refusal *self = data;
+  g_free (self->path);
+  g_free (self->origin);
+  g_error_free (self->error);
+  g_free (self);
+}
 
 DfsRefusals *
 dfs_refusals_new (DfsQueue *queue)
 {
-  DfsRefusals *self = g_new (DfsRefusals, 1);
+  DfsRefusals *self = g_new0 (DfsRefusals, 1);
   self->queue = queue;
-  self->by_path =
-      g_hash_table_new_full (g_str_hash, g_str_equal, g_free, (GDestroyNotify) g_error_free);
+  self->by_path = g_hash_table_new_full (g_str_hash, g_str_equal, NULL, refusal_free);
   return self;
 }
 
@@ -23,18 +42,41 @@ dfs_refusals_free (DfsRefusals *self)
   g_free (self);
 }
 
-void
-dfs_refusals_load (DfsRefusals *self, GHashTable *stored)
+/* Copies what @model points to. */
+static void
+insert (DfsRefusals *self, Refusal model)
 {
-  g_hash_table_unref (self->by_path);
-  self->by_path = g_hash_table_ref (stored);
+  Refusal *refusal = g_memdup2 (&model, sizeof model);
+  refusal->path = g_strdup (model.path);
+  refusal->origin = g_strdup (model.origin);
+  refusal->error = g_error_copy (model.error);
+  g_hash_table_replace (self->by_path, refusal->path, refusal);
 }
 
 void
-dfs_refusals_add (DfsRefusals *self, const char *path, const GError *error)
+dfs_refusals_load (DfsRefusals *self, GHashTable *stored)
 {
-  dfs_journal_set_refusal (self->queue->journal, path, error);
-  g_hash_table_replace (self->by_path, g_strdup (path), g_error_copy (error));
+  GHashTableIter iter;
+  gpointer path;
+  gpointer error;
+  g_hash_table_iter_init (&iter, stored);
+  while (g_hash_table_iter_next (&iter, &path, &error))
+    insert (self, (Refusal){ .path = path, .error = error });
+}
+
+void
+dfs_refusals_add (DfsRefusals *self, const DfsChange *change, const GError *error, gboolean taken)
+{
+  /* A save by rename leaves one refusal, under the name that the next save will write. */
+  char *origin = change->kind == DFS_CHANGE_RENAME ? change->source : NULL;
+  const Refusal *at_origin = origin != NULL ? g_hash_table_lookup (self->by_path, origin) : NULL;
+  if (at_origin != NULL)
+    dfs_refusals_forget (self, origin);
+  const Refusal *earlier = g_hash_table_lookup (self->by_path, change->path);
+  taken |= earlier != NULL && earlier->untold_claim;
+  dfs_journal_set_refusal (self->queue->journal, change->path, error);
+  insert (self,
+          (Refusal){ change->path, origin, (GError *) error, change->seq, change->file, taken });
 }
 
 void
@@ -44,6 +86,49 @@ dfs_refusals_forget (DfsRefusals *self, const char *path)
     return;
   dfs_journal_set_refusal (self->queue->journal, path, NULL);
   g_hash_table_remove (self->by_path, path);
+}
+
+static void
+move (DfsRefusals *self, const Refusal *refusal, const DfsChange *rename)
+{
+  if (refusal == NULL || refusal->seq > rename->seq
+      || !dfs_path_is_within (refusal->path, rename->source))
+    return;
+  g_autofree char *path = g_strconcat (rename->path, refusal->path + strlen (rename->source), NULL);
+  Refusal moved = *refusal;
+  moved.path = path;
+  dfs_journal_set_refusal (self->queue->journal, path, refusal->error);
+  insert (self, moved);
+  dfs_refusals_forget (self, refusal->path);
+}
+
+void
+dfs_refusals_note_landed (DfsRefusals *self, const DfsChange *change)
+{
+  gboolean on_dir = (change->flags & DFS_CHANGE_ON_DIR) != 0;
+  const Refusal *here = g_hash_table_lookup (self->by_path, change->path);
+  /* The root stands for a damaged journal, which no change mends. */
+  if (here != NULL && here->seq < change->seq && (change->kind != DFS_CHANGE_ATTRS || on_dir)
+      && (here->seq != 0 || !g_str_equal (here->path, ".")))
+    dfs_refusals_forget (self, change->path);
+  if (change->kind != DFS_CHANGE_RENAME)
+    return;
+  if (!on_dir)
+    {
+      move (self, g_hash_table_lookup (self->by_path, change->source), change);
+      return;
+    }
+
+  /* By path, since a move can replace another of them. */
+  g_autoptr (GPtrArray) paths = g_ptr_array_new_with_free_func (g_free);
+  GHashTableIter iter;
+  gpointer path;
+  g_hash_table_iter_init (&iter, self->by_path);
+  while (g_hash_table_iter_next (&iter, &path, NULL))
+    if (dfs_path_is_within (path, change->source))
+      g_ptr_array_add (paths, g_strdup (path));
+  for (guint i = 0; i < paths->len; i++)
+    move (self, g_hash_table_lookup (self->by_path, paths->pdata[i]), change);
 }
 
 void
@@ -63,21 +148,51 @@ dfs_refusals_count (DfsRefusals *self)
 const GError *
 dfs_refusals_find (DfsRefusals *self, const char *path)
 {
-  return g_hash_table_lookup (self->by_path, path);
+  const Refusal *refusal = g_hash_table_lookup (self->by_path, path);
+  return refusal != NULL ? refusal->error : NULL;
+}
+
+static gboolean
+concerns (const Refusal *self, DfsNode *node, const char *path)
+{
+  return node == NULL || self->file == node->ino || dfs_path_is_within (self->path, path)
+         || (node->dir != NULL && dfs_path_is_within (self->origin, path));
 }
 
 gboolean
-dfs_refusals_check (DfsRefusals *self, const char *path, GError **error)
+dfs_refusals_check (DfsRefusals *self, DfsNode *node, gboolean tells, GError **error)
 {
+  if (g_hash_table_size (self->by_path) == 0)
+    return TRUE;
+  g_autofree char *path = node != NULL ? dfs_node_path (node) : NULL;
+  /* A file that has had no refusal itself can only have inherited one with its path. */
+  if (node != NULL && node->dir == NULL && node->refused_seq == 0
+      && (path == NULL || !g_hash_table_contains (self->by_path, path)))
+    return TRUE;
+
+  const Refusal *first = NULL;
   GHashTableIter iter;
-  gpointer key;
   gpointer value;
   g_hash_table_iter_init (&iter, self->by_path);
-  while (g_hash_table_iter_next (&iter, &key, &value))
-    if (path == NULL || dfs_path_is_within (key, path))
-      {
-        g_propagate_error (error, g_error_copy (value));
-        return FALSE;
-      }
-  return TRUE;
+  while (g_hash_table_iter_next (&iter, NULL, &value))
+    {
+      Refusal *refusal = value;
+      if (!concerns (refusal, node, path))
+        continue;
+      first = first == NULL || refusal->seq < first->seq ? refusal : first;
+      refusal->untold_claim &= !tells;
+    }
+  if (first != NULL)
+    g_propagate_error (error, g_error_copy (first->error));
+  return first == NULL;
+}
+
+gboolean
+dfs_refusals_check_claim (DfsRefusals *self, const char *path, GError **error)
+{
+  const Refusal *refusal = path != NULL ? g_hash_table_lookup (self->by_path, path) : NULL;
+  if (refusal == NULL || !refusal->untold_claim)
+    return TRUE;
+  g_propagate_error (error, g_error_copy (refusal->error));
+  return FALSE;
 }

@@ -1,24 +1,22 @@
 #include "cache/writeback/sender.h"
 
-#include "cache/writeback/landing.h"
+#include "cache/writeback/outcome.h"
+#include "cache/writeback/picker.h"
 
 enum
 {
-  MAX_BATCH_BYTES = 32 * 1024 * 1024,
-  MAX_BATCH_CHANGES = 4000,
-  MAX_REMOVALS_ON_FULL_DISK = 200,
   MAX_FRUITLESS = 6,
+  /* So many batches in a row find no session before the disk is taken to have no room for one. */
+  SESSIONLESS_FROM = 2,
 };
 
 /* The batch that exists in every state but IDLE and REFUSING. */
 typedef struct
 {
+  DfsPick pick;     /* for an earlier mount's batch, only last_seq */
+  DfsProbe *probe;  /* NULL for that */
   DfsBatch *staged; /* NULL while INQUIRING */
-  DfsProbe *probe;  /* NULL for an earlier mount's */
   DfsTurn turn;
-  guint64 last_seq;
-  gboolean grouped;
-  gboolean repeatable;
   DfsLanding landing;
 } Batch;
 
@@ -30,17 +28,17 @@ struct DfsSender
   DfsBatchTransport *transport;
   const DfsFetchCount *fetches;
   gint64 cache_timeout;
+  DfsPicker *picker;
 
   DfsSenderState state;
   Batch batch;
   DfsTurn last_turn;
-  char *replayed_root; /* what an earlier mount's paths are relative to */
-  guint64 replayed_seq;
+  guint fruitless;   /* batches in a row that decided nothing */
+  guint sessionless; /* and that found no session */
 
-  gboolean sessionless;  /* the sandbox has no room for a session */
-  guint64 ungrouped_seq; /* up to this, each change gets its own step */
-  guint64 single_seq;    /* and up to this, its own batch */
-  guint fruitless;       /* batches in a row that decided nothing */
+  /* The changes up to this are an earlier mount's, and their paths are relative to that. */
+  guint64 replayed_seq;
+  char *replayed_root;
 };
 
 DfsSender *
@@ -53,6 +51,7 @@ dfs_sender_new (const DfsSenderParts *parts)
   self->transport = parts->transport;
   self->fetches = parts->fetches;
   self->cache_timeout = parts->cache_timeout;
+  self->picker = dfs_picker_new (parts->queue);
   return self;
 }
 
@@ -61,6 +60,7 @@ drop_batch (DfsSender *self)
 {
   g_clear_pointer (&self->batch.staged, self->transport->free_batch);
   g_clear_pointer (&self->batch.probe, dfs_probe_unref);
+  dfs_pick_clear (&self->batch.pick);
   g_free (self->batch.turn.session);
   self->batch = (Batch){ 0 };
 }
@@ -69,6 +69,7 @@ void
 dfs_sender_free (DfsSender *self)
 {
   drop_batch (self);
+  g_free (self->picker);
   g_free (self->last_turn.session);
   g_free (self->replayed_root);
   g_free (self);
@@ -96,15 +97,18 @@ enter (DfsSender *self, DfsSenderState state)
   g_cond_broadcast (&self->queue->tree->changed);
 }
 
+/* @last_seq: no later change can be rejected unless one up to this is */
 static void
-end_batch (DfsSender *self)
+end_batch (DfsSender *self, guint64 last_seq)
 {
-  const DfsPending *first = g_queue_peek_head (&self->queue->changes);
-  enter (self,
-         first != NULL && dfs_pending_is_rejected (first) ? DFS_SENDER_REFUSING : DFS_SENDER_IDLE);
+  GList *link = self->queue->changes.head;
+  while (link != NULL && ((DfsPending *) link->data)->change.seq <= last_seq
+         && !dfs_pending_is_rejected (link->data))
+    link = link->next;
+  gboolean any = link != NULL && dfs_pending_is_rejected (link->data);
+  enter (self, any ? DFS_SENDER_REFUSING : DFS_SENDER_IDLE);
 }
 
-/* Nobody has watched the sandbox meanwhile, so every change checks what it replaces. */
 void
 dfs_sender_resume (DfsSender *self, DfsReplay *replay)
 {
@@ -112,24 +116,30 @@ dfs_sender_resume (DfsSender *self, DfsReplay *replay)
   for (guint i = 0; i < replay->changes->len; i++)
     {
       DfsChange *change = replay->changes->pdata[i];
+      const char *damage = g_hash_table_lookup (replay->damaged, change);
       DfsPending *pending = dfs_pending_new (change->kind, NULL, NULL);
       pending->change = *change;
       *change = (DfsChange){ 0 };
-      if (pending->change.extents != NULL || pending->change.kind == DFS_CHANGE_RENAME
-          || pending->change.kind == DFS_CHANGE_UNLINK)
-        pending->change.flags |= DFS_CHANGE_GUARDED;
-      if (g_hash_table_contains (replay->damaged, change))
-        dfs_pending_reject (pending, EIO, "its data in the journal is damaged");
-      dfs_queue_push (self->queue, pending);
+      change = &pending->change;
+      /* Nobody has watched the sandbox meanwhile, so each change checks what it replaces. */
+      if (change->extents != NULL || change->kind == DFS_CHANGE_RENAME
+          || change->kind == DFS_CHANGE_UNLINK)
+        change->flags |= DFS_CHANGE_GUARDED;
+      if (damage != NULL)
+        dfs_pending_reject (pending, EIO, damage);
+      if (change->kept_in != NULL)
+        dfs_set_aside_resume (self->set_aside, pending);
+      else
+        dfs_queue_push (self->queue, pending);
     }
   self->replayed_seq = self->queue->taken_seq = self->queue->last_seq;
   self->replayed_root = g_steal_pointer (&replay->root);
-  if (replay->turn.session == NULL || replay->changes->len == 0)
+  if (replay->turn.session == NULL || self->queue->changes.length == 0)
     {
-      end_batch (self);
+      end_batch (self, self->replayed_seq);
       return;
     }
-  self->batch = (Batch){ .turn = replay->turn, .last_seq = replay->last_seq };
+  self->batch = (Batch){ .turn = replay->turn, .pick.last_seq = replay->last_seq };
   replay->turn.session = NULL;
   enter (self, DFS_SENDER_INQUIRING);
 }
@@ -154,84 +164,6 @@ stage (DfsSender *self, DfsProbe *probe, const DfsBatchSpec *spec, GError **erro
   return batch;
 }
 
-/* A large file goes alone, so that the sandbox can move its data rather than copy it. */
-static GPtrArray *
-choose_changes (DfsSender *self)
-{
-  GPtrArray *changes = g_ptr_array_new ();
-  gboolean careful = dfs_queue_holds (self->queue, self->single_seq);
-  guint64 total = 0;
-  for (GList *link = self->queue->changes.head; link != NULL && changes->len < MAX_BATCH_CHANGES;
-       link = link->next)
-    {
-      DfsPending *pending = link->data;
-      guint64 size = dfs_change_data_size (&pending->change);
-      gboolean alone = size > DFS_EAGER_BYTES || (careful && pending->change.extents != NULL);
-      if (changes->len > 0
-          && (alone || dfs_pending_is_rejected (pending) || total + size > MAX_BATCH_BYTES
-              || (careful && changes->len == MAX_REMOVALS_ON_FULL_DISK)))
-        break;
-      g_ptr_array_add (changes, &pending->change);
-      total += size;
-      self->queue->taken_seq = MAX (self->queue->taken_seq, pending->change.seq);
-      if (alone)
-        break;
-    }
-  return changes;
-}
-
-static gboolean
-all_repeatable (GPtrArray *changes)
-{
-  for (guint i = 0; i < changes->len; i++)
-    if (!dfs_change_is_repeatable (changes->pdata[i]))
-      return FALSE;
-  return TRUE;
-}
-
-/* A change lands later than the mount showed it. rsync sets no time that looks right already, so
- * the directories that we made must end up with the times that they show. */
-static GHashTable *
-collect_dir_times (DfsQueue *queue, guint64 last_seq)
-{
-  GHashTable *times = g_hash_table_new_full (g_str_hash, g_str_equal, g_free, g_free);
-  for (GList *link = queue->moves.tail; link != NULL; link = link->prev)
-    {
-      const DfsChange *change = &((DfsPending *) link->data)->change;
-      if (change->seq > last_seq && (change->flags & DFS_CHANGE_ON_DIR) != 0)
-        return times;
-    }
-
-  g_autoptr (GHashTable) seen = g_hash_table_new (NULL, NULL);
-  for (GList *link = queue->changes.head;
-       link != NULL && ((DfsPending *) link->data)->change.seq <= last_seq; link = link->next)
-    {
-      DfsPending *pending = link->data;
-      DfsNode *dirs[] = { pending->dirs[0], pending->dirs[1],
-                          pending->change.kind == DFS_CHANGE_MKDIR ? pending->node : NULL };
-      for (gsize i = 0; i < G_N_ELEMENTS (dirs); i++)
-        if (dirs[i] != NULL && dirs[i]->mode_is_ours && dirs[i]->names != NULL
-            && g_hash_table_add (seen, dirs[i]))
-          g_hash_table_insert (times, dfs_node_path (dirs[i]),
-                               g_memdup2 (&dirs[i]->mtime, sizeof dirs[i]->mtime));
-    }
-  return times;
-}
-
-/* Smaller batches may fit, and removals need no room at all. */
-static void
-note_no_room (DfsSender *self, guint64 last_seq, int number)
-{
-  DfsPending *first = self->queue->changes.head->data;
-  if (first->change.seq == last_seq || first->change.seq <= self->single_seq)
-    {
-      g_autofree char *cause =
-          g_strconcat (g_strerror (number), ", in the sandbox's scratch space", NULL);
-      dfs_pending_reject (first, number, cause);
-    }
-  self->single_seq = MAX (self->single_seq, last_seq);
-}
-
 /* Paths are relative, and would land in the wrong place. */
 static gboolean
 reject_if_root_moved (DfsSender *self, DfsProbe *probe)
@@ -248,39 +180,34 @@ reject_if_root_moved (DfsSender *self, DfsProbe *probe)
 static gboolean
 step_idle (DfsSender *self, GError **error)
 {
-  g_assert (self->queue->changes.length > 0);
-  g_autoptr (DfsProbe) probe = get_probe (self, error);
-  if (probe == NULL)
-    return FALSE;
-  if (reject_if_root_moved (self, probe))
+  Batch *batch = &self->batch;
+  if (dfs_set_aside_has_work (self->set_aside)
+      || dfs_pending_is_rejected (g_queue_peek_head (&self->queue->changes)))
     {
-      end_batch (self);
+      enter (self, DFS_SENDER_REFUSING);
+      return TRUE;
+    }
+  if ((batch->probe = get_probe (self, error)) == NULL)
+    return FALSE;
+  if (reject_if_root_moved (self, batch->probe))
+    {
+      enter (self, DFS_SENDER_REFUSING);
       return TRUE;
     }
 
-  g_autoptr (GPtrArray) changes = choose_changes (self);
-  guint64 last_seq = ((DfsChange *) changes->pdata[changes->len - 1])->seq;
-  g_autoptr (GHashTable) dir_times = collect_dir_times (self->queue, last_seq);
-  DfsBatchSpec spec = { (DfsChange **) changes->pdata, changes->len,
-                        changes->len > 1 && !dfs_queue_holds (self->queue, self->ungrouped_seq),
-                        dir_times };
   g_autoptr (GError) failure = NULL;
-  DfsBatch *staged = stage (self, probe, &spec, &failure);
-  if (staged == NULL && failure->domain != DFS_ERRNO)
-    return dfs_propagate (error, &failure);
-  if (staged == NULL)
+  batch->pick = dfs_picker_pick (self->picker, self->sessionless >= SESSIONLESS_FROM);
+  batch->staged = stage (self, batch->probe, &batch->pick.spec, &failure);
+  if (batch->staged != NULL)
     {
-      note_no_room (self, last_seq, failure->code);
-      end_batch (self);
+      enter (self, DFS_SENDER_STAGED);
       return TRUE;
     }
-  self->batch = (Batch){ .staged = staged,
-                         .probe = g_steal_pointer (&probe),
-                         .last_seq = last_seq,
-                         .grouped = spec.grouped,
-                         .repeatable = all_repeatable (changes) };
-  enter (self, DFS_SENDER_STAGED);
-  return TRUE;
+  gboolean no_room = failure->domain == DFS_ERRNO;
+  if (no_room)
+    dfs_picker_note_no_room (self->picker, &batch->pick, failure->code);
+  end_batch (self, batch->pick.last_seq);
+  return no_room || dfs_propagate (error, &failure);
 }
 
 static gboolean
@@ -315,8 +242,8 @@ step_draining (DfsSender *self, GError **error)
       self->last_turn = (DfsTurn){ .session = g_strdup (batch->probe->session) };
     }
   batch->turn = (DfsTurn){ g_strdup (self->last_turn.session), self->last_turn.number + 1,
-                           self->sessionless && batch->repeatable };
-  dfs_journal_set_turn (self->queue->journal, &batch->turn, batch->last_seq);
+                           self->sessionless >= SESSIONLESS_FROM && batch->pick.repeatable };
+  dfs_journal_set_turn (self->queue->journal, &batch->turn, batch->pick.last_seq);
   if (!dfs_journal_commit (self->queue->journal, TRUE, error))
     {
       enter (self, DFS_SENDER_IDLE);
@@ -340,86 +267,22 @@ step_inquiring (DfsSender *self, GError **error)
   return TRUE;
 }
 
-static gboolean
-overlaps (const char *a, const char *b)
-{
-  return dfs_path_is_within (a, b) || dfs_path_is_within (b, a);
-}
-
-/* Any part of the batch may have run. A change can go again if doing it twice is harmless, and
- * nothing was moved to or from its path. */
+/* A full disk can keep the probe from making a session. Removals must still work then, so batches
+ * that can be repeated run without one. */
 static void
-doubt_unrepeatable (DfsQueue *queue, guint64 last_seq)
+note_session (DfsSender *self, gboolean found)
 {
-  g_autoptr (GPtrArray) changes = g_ptr_array_new ();
-  g_autoptr (GPtrArray) unsafe = g_ptr_array_new ();
-  for (GList *link = queue->changes.head; link != NULL; link = link->next)
+  Batch *batch = &self->batch;
+  if (!found || batch->turn.unrecorded)
+    self->transport->expire_probe (self->transport, batch->probe);
+  DfsPending *first = dfs_queue_first_up_to (self->queue, batch->pick.last_seq);
+  if (!found && self->sessionless >= SESSIONLESS_FROM && first != NULL
+      && !dfs_pending_is_rejected (first))
     {
-      DfsChange *change = &((DfsPending *) link->data)->change;
-      if (change->seq > last_seq)
-        break;
-      g_ptr_array_add (changes, change);
-      if (!dfs_change_is_repeatable (change))
-        g_ptr_array_add (unsafe, change);
+      dfs_pending_reject (first, ENOSPC, NULL);
+      self->fruitless = 0;
     }
-  for (guint i = 0; i < changes->len; i++)
-    for (guint j = 0; j < unsafe->len; j++)
-      {
-        DfsChange *change = changes->pdata[i];
-        const DfsChange *other = unsafe->pdata[j];
-        gboolean (*related) (const char *, const char *) =
-            change->kind == DFS_CHANGE_MKDIR || change->kind == DFS_CHANGE_ATTRS
-                ? dfs_path_is_within
-                : overlaps;
-        if (related (change->path, other->path)
-            || related (change->path, dfs_change_origin (other)))
-          {
-            change->flags |= DFS_CHANGE_IN_DOUBT;
-            dfs_journal_set_change (queue->journal, change);
-            break;
-          }
-      }
-}
-
-/* The journal hears of it first, and all at once. */
-static gboolean
-record_outcome (DfsSender *self, const DfsBatchResult *result, guint64 landed, GError **error)
-{
-  DfsJournal *journal = self->queue->journal;
-  GList *link = self->queue->changes.head;
-  for (; link != NULL && ((DfsPending *) link->data)->change.seq <= landed; link = link->next)
-    {
-      const DfsChange *change = &((DfsPending *) link->data)->change;
-      dfs_journal_unset_change (journal, change->seq);
-      if (change->kind != DFS_CHANGE_ATTRS || (change->flags & DFS_CHANGE_ON_DIR) != 0)
-        dfs_refusals_forget (self->refusals, change->path);
-    }
-
-  DfsChange *next = link != NULL ? &((DfsPending *) link->data)->change : NULL;
-  if (result->outcome == DFS_BATCH_UNRECORDED && result->uncertain)
-    doubt_unrepeatable (self->queue, self->batch.last_seq);
-  else if (result->outcome == DFS_BATCH_INTERRUPTED && next != NULL
-           && next->seq <= self->batch.last_seq && !dfs_change_is_repeatable (next))
-    {
-      next->flags |= DFS_CHANGE_IN_DOUBT;
-      dfs_journal_set_change (journal, next);
-    }
-  dfs_journal_set_turn (journal, NULL, 0);
-  return dfs_journal_commit (journal, TRUE, error);
-}
-
-/* A full disk can keep the probe from making a session. */
-static void
-note_no_session (DfsSender *self, DfsPending *next)
-{
-  if (self->batch.probe == NULL)
-    return;
-  self->transport->expire_probe (self->transport, self->batch.probe);
-  if (self->sessionless && next != NULL && dfs_queue_holds (self->queue, self->single_seq))
-    dfs_pending_reject (next, ENOSPC, NULL);
-  if (self->sessionless)
-    self->single_seq = self->batch.last_seq;
-  self->sessionless = self->fruitless > 1;
+  self->sessionless = found ? 0 : self->sessionless + 1;
 }
 
 static gboolean
@@ -427,44 +290,35 @@ step_committing (DfsSender *self, GError **error)
 {
   DfsTree *tree = self->queue->tree;
   Batch *batch = &self->batch;
-  DfsBatchResult result;
+  g_auto (DfsBatchResult) result = { 0 };
+  gint64 asked_at = dfs_host_time ();
   g_mutex_unlock (&tree->lock);
   gboolean ok = self->transport->commit (self->transport, batch->staged, &batch->turn, &result,
                                          tree->closing, error);
   g_mutex_lock (&tree->lock);
   if (!ok)
     return FALSE;
+  if (!result.recalled)
+    dfs_clock_sample (&tree->clock, asked_at, result.clock);
 
-  guint64 landed =
-      result.outcome != DFS_BATCH_UNRECORDED ? MIN (result.landed, batch->last_seq) : 0;
-  if (!record_outcome (self, &result, landed, error))
+  gboolean is_ours = batch->probe != NULL;
+  DfsOutcome outcome = { &result, batch->pick.last_seq, is_ours && !batch->pick.spec.grouped,
+                         batch->landing };
+  outcome.landing.clock = result.clock;
+  outcome.landing.recalled = result.recalled;
+  guint decided;
+  if (!dfs_outcome_apply (&outcome, self->queue, self->refusals, self->transport, &decided, error))
     return FALSE;
-  self->fruitless =
-      dfs_queue_holds (self->queue, landed) || result.failure != 0 ? 0 : self->fruitless + 1;
-  batch->landing.clock = result.clock;
-  while (dfs_queue_holds (self->queue, landed))
-    {
-      g_autoptr (DfsPending) pending = self->queue->changes.head->data;
-      dfs_queue_remove (self->queue, pending);
-      dfs_pending_land (pending, &batch->landing, self->transport);
-    }
 
-  /* What is left goes again: step by step, to find the change that fails and why. */
-  DfsPending *next = dfs_queue_first_up_to (self->queue, batch->last_seq);
-  if (result.outcome == DFS_BATCH_UNRECORDED)
-    note_no_session (self, next);
-  else if (next != NULL && result.no_room)
-    note_no_room (self, batch->last_seq, result.failure);
-  else if (next != NULL && result.failure != 0 && !batch->grouped)
-    dfs_pending_reject (next, result.failure, result.complaint);
-  else if (next != NULL)
-    self->ungrouped_seq = batch->last_seq;
-  if (batch->turn.unrecorded)
-    {
-      self->transport->expire_probe (self->transport, batch->probe);
-      self->sessionless = FALSE;
-    }
-  end_batch (self);
+  gboolean ran = result.outcome != DFS_BATCH_UNRECORDED;
+  self->fruitless = decided > 0 || result.no_room != 0 ? 0 : self->fruitless + 1;
+  if (is_ours && result.no_room != 0 && decided == 0)
+    dfs_picker_note_no_room (self->picker, &batch->pick, result.no_room);
+  else if (is_ours && ran)
+    dfs_picker_note_outcome (self->picker, &batch->pick, decided);
+  if (is_ours)
+    note_session (self, ran);
+  end_batch (self, is_ours ? batch->pick.last_seq : self->replayed_seq);
 
   if (self->fruitless < MAX_FRUITLESS)
     return TRUE;
@@ -476,9 +330,9 @@ step_committing (DfsSender *self, GError **error)
 static gboolean
 step_refusing (DfsSender *self, GError **error)
 {
-  if (!dfs_set_aside_rejected (self->set_aside, error))
+  if (!dfs_set_aside_run (self->set_aside, error))
     return FALSE;
-  end_batch (self);
+  enter (self, DFS_SENDER_IDLE);
   return TRUE;
 }
 

@@ -33,12 +33,6 @@ typedef struct
   gint64 cache_timeout;
 } DfsSenderParts;
 
-enum
-{
-  /* More data than this is sent without waiting for company. */
-  DFS_EAGER_BYTES = 8 * 1024 * 1024,
-};
-
 typedef struct DfsSender DfsSender;
 
 DfsSender *dfs_sender_new (const DfsSenderParts *parts);
@@ -51,6 +45,6 @@ void dfs_sender_resume (DfsSender *self, DfsReplay *replay);
 DfsSenderState dfs_sender_get_state (DfsSender *self);
 gboolean dfs_sender_excludes_fetches (DfsSender *self);
 
-/* Does the work of the present state, and releases the lock meanwhile. When idle, the queue must
- * not be empty. After a failure, call it again later. */
+/* Does the work of the present state, and releases the lock meanwhile. When idle, there must be
+ * a queued change or work for set_aside. After a failure, call it again later. */
 gboolean dfs_sender_step (DfsSender *self, GError **error);

@@ -2,10 +2,16 @@
 
 #include "base/report.h"
 #include "cache/journal/rescue.h"
-#include "cache/writeback/dirty.h"
+#include "cache/writeback/dependents.h"
 #include "cache/writeback/landing.h"
 
 #define REMEDY "Write that path again, or write 'discard' to the sandbox's ctl"
+
+enum
+{
+  INCIDENT_SECONDS = 10, /* refusals that follow each other within this share a folder */
+  MAX_REPORTS = 10,      /* at once */
+};
 
 struct DfsSetAside
 {
@@ -13,203 +19,242 @@ struct DfsSetAside
   DfsRefusals *refusals;
   DfsBatchTransport *transport;
   const char *state_dir;
-  char *rescue_dir; /* of a refusal that is not complete yet */
+  char *dir; /* of the latest incident */
+  gint64 refused_at;
+  GPtrArray *owed;    /* of DfsPending: refused, and not written as files yet */
+  GPtrArray *reports; /* of GError: to make once they are */
+  gboolean has_work;
+  gboolean busy;
 };
+
+static GPtrArray *
+pending_array_new (void)
+{
+  return g_ptr_array_new_with_free_func ((GDestroyNotify) dfs_pending_free);
+}
 
 DfsSetAside *
 dfs_set_aside_new (DfsQueue *queue, DfsRefusals *refusals, DfsBatchTransport *transport,
                    const char *state_dir)
 {
-  DfsSetAside *self = g_new (DfsSetAside, 1);
-  *self = (DfsSetAside){ queue, refusals, transport, state_dir, NULL };
+  DfsSetAside *self = g_new0 (DfsSetAside, 1);
+  self->queue = queue;
+  self->refusals = refusals;
+  self->transport = transport;
+  self->state_dir = state_dir;
+  self->owed = pending_array_new ();
+  self->reports = g_ptr_array_new_with_free_func ((GDestroyNotify) g_error_free);
   return self;
 }
 
 void
 dfs_set_aside_free (DfsSetAside *self)
 {
-  g_free (self->rescue_dir);
+  g_ptr_array_unref (self->owed);
+  g_ptr_array_unref (self->reports);
+  g_free (self->dir);
   g_free (self);
 }
 
-/* The paths at which the sandbox differs from what later changes expect. */
-typedef struct
-{
-  GHashTable *paths; /* to whether only a file's content differs, which a rewrite mends */
-  GHashTable *nodes; /* whose content differs, under any name */
-} Taint;
-
-static gboolean
-is_tainted (Taint *self, const char *path)
-{
-  g_autofree char *prefix = g_strdup (path);
-  for (char *end; prefix != NULL; *end = '\0')
-    {
-      if (g_hash_table_contains (self->paths, prefix))
-        return TRUE;
-      if ((end = strrchr (prefix, '/')) == NULL)
-        break;
-    }
-  return FALSE;
-}
-
 static void
-taint (Taint *self, const DfsPending *pending)
-{
-  const DfsChange *change = &pending->change;
-  /* A mode or a time that was not set holds nothing up. */
-  if (change->kind == DFS_CHANGE_ATTRS)
-    return;
-  if (!g_hash_table_contains (self->paths, change->path))
-    g_hash_table_insert (self->paths, g_strdup (change->path),
-                         GINT_TO_POINTER (change->extents != NULL));
-  if (change->kind == DFS_CHANGE_RENAME)
-    g_hash_table_replace (self->paths, g_strdup (change->source), NULL);
-  if (change->extents != NULL && pending->node != NULL)
-    g_hash_table_add (self->nodes, pending->node);
-}
-
-static void
-follow_rename (Taint *self, const DfsChange *change)
-{
-  g_autoptr (GList) paths = g_hash_table_get_keys (self->paths);
-  for (GList *link = paths; link != NULL; link = link->next)
-    if (dfs_path_is_within (link->data, change->source))
-      {
-        char *moved =
-            g_strconcat (change->path, (char *) link->data + strlen (change->source), NULL);
-        gpointer mendable = g_hash_table_lookup (self->paths, link->data);
-        g_hash_table_remove (self->paths, link->data);
-        g_hash_table_insert (self->paths, moved, mendable);
-      }
-}
-
-static gboolean
-depends (Taint *self, const DfsPending *pending)
-{
-  const DfsChange *change = &pending->change;
-  if (is_tainted (self, dfs_change_origin (change)))
-    return TRUE;
-  gboolean replaces = change->kind == DFS_CHANGE_PUT || change->kind == DFS_CHANGE_UNLINK
-                      || change->kind == DFS_CHANGE_RENAME;
-  if (replaces && g_hash_table_lookup (self->paths, change->path) != NULL)
-    g_hash_table_remove (self->paths, change->path);
-  if (change->kind == DFS_CHANGE_PUT)
-    g_hash_table_remove (self->nodes, pending->node);
-  if (is_tainted (self, change->path)
-      || (change->extents != NULL && g_hash_table_contains (self->nodes, pending->node)))
-    return TRUE;
-  if (change->kind == DFS_CHANGE_RENAME && (change->flags & DFS_CHANGE_ON_DIR) != 0)
-    follow_rename (self, change);
-  return FALSE;
-}
-
-/* Also stops the files concerned from taking more writes. */
-static GPtrArray *
-find_dependents (DfsSetAside *self, int number)
-{
-  g_autoptr (GHashTable) paths = g_hash_table_new_full (g_str_hash, g_str_equal, g_free, NULL);
-  g_autoptr (GHashTable) nodes = g_hash_table_new (NULL, NULL);
-  Taint state = { paths, nodes };
-  GPtrArray *changes = g_ptr_array_new ();
-  for (GList *link = self->queue->changes.head; link != NULL; link = link->next)
-    {
-      DfsPending *pending = link->data;
-      self->queue->taken_seq = MAX (self->queue->taken_seq, pending->change.seq);
-      if (changes->len > 0 && !depends (&state, pending))
-        continue;
-      g_ptr_array_add (changes, pending);
-      taint (&state, pending);
-      if (pending->node != NULL && pending->change.kind != DFS_CHANGE_ATTRS
-          && !(pending->node->dirty != NULL && pending->node->dirty->change.kind == DFS_CHANGE_PUT
-               && pending->change.extents != NULL))
-        dfs_dirty_commit (self->queue, pending->node, NULL);
-    }
-
-  GHashTableIter iter;
-  gpointer key;
-  g_hash_table_iter_init (&iter, nodes);
-  while (g_hash_table_iter_next (&iter, &key, NULL))
-    if (((DfsNode *) key)->dirty == NULL)
-      ((DfsNode *) key)->refusal = number;
-  return changes;
-}
-
-/* More can be queued while the lock is released, so it looks again until all are kept. */
-static GPtrArray *
-rescue_dependents (DfsSetAside *self, const char *dir, int number, GError **error)
-{
-  for (;;)
-    {
-      g_autoptr (GPtrArray) changes = find_dependents (self, number);
-      if (((DfsPending *) changes->pdata[changes->len - 1])->rescued)
-        return g_steal_pointer (&changes);
-
-      gboolean ok = TRUE;
-      g_mutex_unlock (&self->queue->tree->lock);
-      for (guint i = 0; ok && i < changes->len; i++)
-        {
-          DfsPending *pending = changes->pdata[i];
-          ok = pending->rescued =
-              pending->rescued || dfs_rescue_change (dir, &pending->change, error);
-        }
-      g_mutex_lock (&self->queue->tree->lock);
-      if (!ok)
-        return NULL;
-    }
-}
-
-/* A save by rename leaves one refusal, under the name that the next save will write. */
-static void
-note_refusals (DfsSetAside *self, GPtrArray *changes, const GError *refusal)
-{
-  for (guint i = 0; i < changes->len; i++)
-    {
-      const DfsChange *change = &((DfsPending *) changes->pdata[i])->change;
-      dfs_journal_unset_change (self->queue->journal, change->seq);
-      if (change->kind == DFS_CHANGE_RENAME)
-        dfs_refusals_forget (self->refusals, change->source);
-      dfs_refusals_add (self->refusals, change->path, refusal);
-    }
-}
-
-gboolean
-dfs_set_aside_rejected (DfsSetAside *self, GError **error)
+choose_dir (DfsSetAside *self)
 {
   const DfsTreeOptions *names = &self->queue->tree->options;
-  DfsPending *first = self->queue->changes.head->data;
-  if (first->rejection == NULL)
-    dfs_pending_reject (first, EIO, "outcome unknown, as the sandbox has no record of it");
-  if (self->rescue_dir == NULL)
-    self->rescue_dir = dfs_rescue_make_dir (self->state_dir, names->pool, names->name, error);
-  g_autoptr (GPtrArray) changes =
-      self->rescue_dir != NULL
-          ? rescue_dependents (self, self->rescue_dir, first->rejection->code, error)
-          : NULL;
-  if (changes == NULL)
-    return FALSE;
-
-  g_autofree char *others = changes->len > 1
-                                ? g_strdup_printf (", with %u that depend on it,", changes->len - 1)
-                                : g_strdup ("");
-  g_autoptr (GError) refusal =
-      g_error_new (DFS_ERRNO, first->rejection->code, "%s; the change%s is kept in %s",
-                   first->rejection->message, others, self->rescue_dir);
-  note_refusals (self, changes, refusal);
-  if (!dfs_journal_commit (self->queue->journal, TRUE, error))
-    return FALSE;
-  g_clear_pointer (&self->rescue_dir, g_free);
-
-  g_autoptr (GError) report = NULL;
-  dfs_fail (&report, DFS_ERROR_SANDBOX_FAILED, REMEDY, "%s", refusal->message);
-  dfs_report (names->pool, names->name, report);
-  for (guint i = 0; i < changes->len; i++)
+  gint64 now = g_get_monotonic_time ();
+  if (self->dir == NULL || dfs_refusals_count (self->refusals) == 0
+      || now > self->refused_at + DFS_SECONDS (INCIDENT_SECONDS))
     {
-      g_autoptr (DfsPending) pending = changes->pdata[i];
+      g_free (self->dir);
+      self->dir = dfs_rescue_choose_dir (self->state_dir, names->pool, names->name);
+    }
+  self->refused_at = now;
+}
+
+static GError *
+describe (DfsSetAside *self, const DfsPending *cause, guint dependents)
+{
+  g_autofree char *others =
+      dependents > 0 ? g_strdup_printf (", with %u that depend on it,", dependents) : g_strdup ("");
+  return g_error_new (DFS_ERRNO, cause->rejection->code, "%s; the change%s is kept in %s",
+                      cause->rejection->message, others, self->dir);
+}
+
+static void
+add_report (DfsSetAside *self, const char *message)
+{
+  GError *report = NULL;
+  dfs_fail (&report, DFS_ERROR_SANDBOX_FAILED, REMEDY, "%s", message);
+  g_ptr_array_add (self->reports, report);
+}
+
+/* Returns each cause's refusal. */
+static GHashTable *
+describe_all (DfsSetAside *self, GArray *found)
+{
+  g_autoptr (GHashTable) counts = g_hash_table_new (NULL, NULL);
+  for (guint i = 0; i < found->len; i++)
+    {
+      DfsPending *cause = g_array_index (found, DfsDependent, i).cause;
+      guint count = GPOINTER_TO_UINT (g_hash_table_lookup (counts, cause));
+      g_hash_table_insert (counts, cause, GUINT_TO_POINTER (count + 1));
+    }
+
+  GHashTable *errors = g_hash_table_new_full (NULL, NULL, NULL, (GDestroyNotify) g_error_free);
+  for (guint i = 0; i < found->len; i++)
+    {
+      DfsPending *cause = g_array_index (found, DfsDependent, i).cause;
+      if (g_hash_table_contains (errors, cause))
+        continue;
+      GError *error =
+          describe (self, cause, GPOINTER_TO_UINT (g_hash_table_lookup (counts, cause)) - 1);
+      g_hash_table_insert (errors, cause, error);
+      if (g_hash_table_size (errors) <= MAX_REPORTS)
+        add_report (self, error->message);
+    }
+  if (g_hash_table_size (errors) > MAX_REPORTS)
+    {
+      g_autofree char *rest = g_strdup_printf ("%u more changes failed; they are kept in %s",
+                                               g_hash_table_size (errors) - MAX_REPORTS, self->dir);
+      add_report (self, rest);
+    }
+  return errors;
+}
+
+static gboolean
+refuse_rejected (DfsSetAside *self, GError **error)
+{
+  g_autoptr (GArray) found = dfs_find_dependents (self->queue);
+  if (found->len == 0)
+    return TRUE;
+  choose_dir (self);
+  g_autoptr (GHashTable) errors = describe_all (self, found);
+  for (guint i = 0; i < found->len; i++)
+    {
+      const DfsDependent *each = &g_array_index (found, DfsDependent, i);
+      dfs_journal_set_aside (self->queue->journal, &each->pending->change, self->dir);
+      dfs_refusals_add (self->refusals, &each->pending->change,
+                        g_hash_table_lookup (errors, each->cause),
+                        dfs_pending_lost_its_name (each->pending));
+    }
+  gboolean ok = dfs_journal_commit (self->queue->journal, TRUE, error);
+  if (!ok)
+    g_ptr_array_set_size (self->reports, 0);
+
+  for (guint i = 0; i < found->len; i++)
+    {
+      DfsPending *pending = g_array_index (found, DfsDependent, i).pending;
+      if (!ok)
+        {
+          g_clear_pointer (&pending->change.kept_in, g_free);
+          continue;
+        }
       if (pending->node != NULL)
         pending->node->refused_seq = pending->change.seq;
       dfs_queue_remove (self->queue, pending);
       dfs_pending_undo (pending, self->transport);
+      g_ptr_array_add (self->owed, pending);
     }
+  return ok;
+}
+
+static void
+write_owed (DfsSetAside *self)
+{
+  DfsTree *tree = self->queue->tree;
+  g_autoptr (GPtrArray) owed = dfs_set_aside_take_owed (self);
+  g_autofree gboolean *written = g_new0 (gboolean, owed->len + 1);
+  g_autoptr (GError) failure = NULL;
+  self->busy = TRUE;
+  g_mutex_unlock (&tree->lock);
+  for (guint i = 0; i < owed->len; i++)
+    {
+      const DfsChange *change = &((DfsPending *) owed->pdata[i])->change;
+      written[i] = dfs_rescue_change (change->kept_in, change, failure == NULL ? &failure : NULL);
+    }
+  g_mutex_lock (&tree->lock);
+  self->busy = FALSE;
+
+  g_ptr_array_set_free_func (owed, NULL);
+  for (guint i = 0; i < owed->len; i++)
+    if (written[i])
+      {
+        g_autoptr (DfsPending) pending = owed->pdata[i];
+        dfs_journal_unset_change (self->queue->journal, pending->change.seq);
+      }
+    else
+      g_ptr_array_add (self->owed, owed->pdata[i]);
+  dfs_journal_commit (self->queue->journal, TRUE, NULL);
+  if (failure == NULL)
+    return;
+  GError *report = NULL;
+  dfs_fail (&report, DFS_ERROR_SANDBOX_FAILED,
+            "Make room in the state directory; they are written at the next 'discard' or mount",
+            "%s, so %u refused changes stay in the journal", failure->message, self->owed->len);
+  g_ptr_array_add (self->reports, report);
+}
+
+gboolean
+dfs_set_aside_run (DfsSetAside *self, GError **error)
+{
+  const DfsTreeOptions *names = &self->queue->tree->options;
+  if (!refuse_rejected (self, error))
+    return FALSE;
+  self->has_work = FALSE;
+  if (self->owed->len > 0)
+    write_owed (self);
+  for (guint i = 0; i < self->reports->len; i++)
+    dfs_report (names->pool, names->name, self->reports->pdata[i]);
+  g_ptr_array_set_size (self->reports, 0);
   return TRUE;
+}
+
+gboolean
+dfs_set_aside_is_busy (DfsSetAside *self)
+{
+  return self->busy || self->has_work;
+}
+
+void
+dfs_set_aside_add (DfsSetAside *self, DfsPending *pending)
+{
+  choose_dir (self);
+  g_autoptr (GError) error = describe (self, pending, 0);
+  pending->change.seq = ++self->queue->last_seq;
+  dfs_journal_set_root (self->queue->journal, self->queue->tree->probe->root);
+  dfs_journal_set_aside (self->queue->journal, &pending->change, self->dir);
+  dfs_refusals_add (self->refusals, &pending->change, error, FALSE);
+  dfs_journal_commit (self->queue->journal, TRUE, NULL);
+  if (self->reports->len < MAX_REPORTS)
+    add_report (self, error->message);
+  dfs_set_aside_resume (self, pending);
+}
+
+void
+dfs_set_aside_resume (DfsSetAside *self, DfsPending *pending)
+{
+  self->queue->last_seq = MAX (self->queue->last_seq, pending->change.seq);
+  g_ptr_array_add (self->owed, pending);
+  dfs_set_aside_retry (self);
+}
+
+void
+dfs_set_aside_retry (DfsSetAside *self)
+{
+  self->has_work |= self->owed->len > 0;
+  if (self->has_work)
+    self->queue->wake (self->queue->wake_data);
+}
+
+gboolean
+dfs_set_aside_has_work (DfsSetAside *self)
+{
+  return self->has_work;
+}
+
+GPtrArray *
+dfs_set_aside_take_owed (DfsSetAside *self)
+{
+  GPtrArray *owed = self->owed;
+  self->owed = pending_array_new ();
+  return owed;
 }

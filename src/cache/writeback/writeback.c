@@ -3,6 +3,8 @@
 #include "base/report.h"
 #include "base/thread.h"
 #include "cache/journal/rescue.h"
+#include "cache/journal/spool.h"
+#include "cache/writeback/picker.h"
 #include "cache/writeback/sender.h"
 
 enum
@@ -39,6 +41,7 @@ next_step_time (DfsWriteback *self)
 {
   DfsQueue *queue = self->queue;
   if (dfs_sender_get_state (self->sender) != DFS_SENDER_IDLE
+      || dfs_set_aside_has_work (self->set_aside)
       || dfs_queue_holds (queue, MAX (self->urgent_seq, queue->taken_seq))
       || queue->bytes >= DFS_EAGER_BYTES)
     return self->retry_at;
@@ -179,7 +182,10 @@ close_journal (DfsWriteback *self, DfsPendingFate fate)
 {
   DfsQueue *queue = self->queue;
   const DfsTreeOptions *names = &self->tree->options;
+  GPtrArray *owed = dfs_set_aside_take_owed (self->set_aside);
   g_autoptr (GPtrArray) changes = g_ptr_array_new ();
+  for (guint i = 0; i < owed->len; i++)
+    g_ptr_array_add (changes, &((DfsPending *) owed->pdata[i])->change);
   for (GList *link = queue->changes.head; link != NULL; link = link->next)
     g_ptr_array_add (changes, &((DfsPending *) link->data)->change);
   if (fate == DFS_PENDING_KEEP
@@ -198,6 +204,7 @@ close_journal (DfsWriteback *self, DfsPendingFate fate)
       dfs_queue_remove (queue, pending);
       dfs_pending_undo (pending, self->transport);
     }
+  g_ptr_array_unref (owed);
   dfs_journal_free (journal);
 }
 
@@ -273,7 +280,7 @@ dfs_writeback_wait_for (DfsWriteback *self, guint64 seq, GCancellable *cancellab
       self->urgent_seq = MAX (self->urgent_seq, seq);
       g_cond_signal (&self->wakeup);
     }
-  while (dfs_queue_holds (self->queue, seq))
+  while (dfs_queue_holds (self->queue, seq) || dfs_set_aside_is_busy (self->set_aside))
     if (!wait_for_news (self, cancellable, error))
       return FALSE;
   return !self->tree->closed || dfs_tree_fail_gone (self->tree, error);
@@ -285,7 +292,7 @@ dfs_writeback_confirm (DfsWriteback *self, DfsNode *node, const char *path,
 {
   if (!self->sync || path == NULL || node->pending == 0)
     return TRUE;
-  gboolean had_data = node->layers != NULL;
+  gboolean had_data = node->layers != NULL && node->size > 0;
   gboolean stood = dfs_refusals_find (self->refusals, path) != NULL;
   guint64 seq = node->last_seq;
   if (!dfs_writeback_wait_for (self, seq, cancellable, error))
@@ -305,8 +312,35 @@ dfs_writeback_confirm (DfsWriteback *self, DfsNode *node, const char *path,
 }
 
 void
+dfs_writeback_refuse_write (DfsWriteback *self, DfsNode *node, guint64 offset, const void *data,
+                            gsize size, const GError *cause)
+{
+  if (!dfs_writeback_open (self, NULL))
+    return;
+  char *path = dfs_node_path (node);
+  if (path == NULL)
+    path = g_strdup (node->lost_at != NULL ? node->lost_at : ".");
+  DfsPending *pending = dfs_pending_new (DFS_CHANGE_PATCH, NULL, path);
+  pending->change.file = node->ino;
+  pending->change.size = MAX (node->size, offset + size);
+  pending->change.extents = dfs_extents_new ();
+  DfsExtent extent;
+  gboolean kept = dfs_journal_spool (self->queue->journal, NULL, data, size, &extent, NULL);
+  if (kept)
+    {
+      extent.offset = offset;
+      dfs_extents_add (pending->change.extents, &extent);
+    }
+  dfs_pending_reject (pending, dfs_error_to_errno (cause),
+                      kept ? NULL : "the state directory has no room for a mapped page's bytes");
+  dfs_set_aside_add (self->set_aside, pending);
+  node->refused_seq = self->queue->last_seq;
+}
+
+void
 dfs_writeback_discard (DfsWriteback *self)
 {
+  dfs_set_aside_retry (self->set_aside);
   if (self->queue->journal == NULL || dfs_refusals_count (self->refusals) == 0)
     return;
   dfs_refusals_forget_all (self->refusals);

@@ -49,6 +49,10 @@ gboolean dfs_writeback_wait_for (DfsWriteback *self, guint64 seq, GCancellable *
 /* With `sync`, waits for the change that was just added to @node, and fails as that does. */
 gboolean dfs_writeback_confirm (DfsWriteback *self, DfsNode *node, const char *path,
                                 GCancellable *cancellable, GError **error);
+/* For a mapped page that cannot be taken. The kernel forgets the page whatever we answer, and tells
+ * no barrier, so this keeps its bytes as a refused change. */
+void dfs_writeback_refuse_write (DfsWriteback *self, DfsNode *node, guint64 offset,
+                                 const void *data, gsize size, const GError *cause);
 /* Ends the pause after a failure. */
 void dfs_writeback_retry_now (DfsWriteback *self);
 /* Gives up on refused changes. */

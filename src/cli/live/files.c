@@ -86,8 +86,8 @@ write_file (View *self, DfsNode *dir, const char *name, mode_t mode, const char 
                                    self->cancellable, error);
   gboolean written = file != NULL;
   for (gsize at = 0; written && at < size; at += PIECE_BYTES)
-    written = dfs_file_write (file, (off_t) at, data + at, MIN (size - at, PIECE_BYTES), FALSE,
-                              self->cancellable, error);
+    written = dfs_file_write (file, (off_t) at, data + at, MIN (size - at, PIECE_BYTES),
+                              DFS_WRITE_AT_OFFSET, self->cancellable, error);
   written = written && dfs_file_flush (file, self->cancellable, error);
   g_clear_pointer (&file, dfs_file_release);
   return written;

@@ -17,6 +17,7 @@ typedef struct
 {
   DfsFs *fs;
   DfsPools *pools;
+  GError *failure; /* of the server's thread */
 } Daemon;
 
 /* What the main thread waits for. GLib's signal sources need a thread, and abort without one. */
@@ -59,7 +60,7 @@ static void *
 serve (void *data)
 {
   Daemon *self = data;
-  dfs_fs_serve (self->fs);
+  dfs_fs_serve (self->fs, &self->failure);
   announce (&served);
   return NULL;
 }
@@ -87,7 +88,7 @@ serve_until_end (Daemon *self, GError **error)
       g_usleep (WAKE_INTERVAL);
     }
   pthread_join (server, NULL);
-  return TRUE;
+  return self->failure == NULL || dfs_propagate (error, &self->failure);
 }
 
 gboolean
@@ -103,7 +104,7 @@ dfs_daemon_run (DfsFs *fs, DfsPools *pools, GError **error)
 
   if (!dfs_fs_mount (fs, pools, error))
     return FALSE;
-  gboolean ok = serve_until_end (&(Daemon){ fs, pools }, error);
+  gboolean ok = serve_until_end (&(Daemon){ fs, pools, NULL }, error);
   dfs_fs_unmount (fs);
   return ok;
 }

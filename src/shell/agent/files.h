@@ -24,8 +24,8 @@ GBytes *dfs_agent_read (const DfsAgentFiles *self, const char *path, GCancellabl
  * dfs_agent_write:
  * @expected: (nullable): fail with EAGAIN in %DFS_ERRNO unless the file holds just this
  *
- * Makes parent folders, follows links, keeps the file's mode, and leaves the old bytes in place
- * until the new are whole.
+ * Makes parent folders, follows links, keeps the file's inode, and leaves the old bytes in place
+ * until all of the new have arrived.
  */
 gboolean dfs_agent_write (const DfsAgentFiles *self, const char *path, GBytes *content,
                           GBytes *expected, GCancellable *cancellable, GError **error);

@@ -49,10 +49,18 @@ agent_resolve() {
   [ ! -e "$path" ] || [ -f "$path" ] || agent_fail "The path is not a regular file"
 }
 
+# agent_lock -s|-x: other agents may use the same file, and none may meet it half written.
+agent_lock() {
+  [ -r "${path%/*}/" ] && command -v flock >/dev/null || return 0
+  exec 9<"${path%/*}/"
+  flock "$1" 9
+}
+
 # agent_read MAX_BYTES MARK: the marks set the file apart from what a start-up file prints.
 agent_read() {
   [ -e "$path" ] || exit 3
   [ -r "$path" ] || agent_fail "Permission denied"
+  agent_lock -s
   size=$(stat -c %s "$path") || exit 1
   [ "$size" -le "$1" ] ||
     agent_fail "The file has $size bytes, and the limit is $1; use Execute with sed, head or tail"
@@ -61,40 +69,29 @@ agent_read() {
   printf %s "$2"
 }
 
-# agent_write SIZE ID [SHA256]: replaces the file with stdin, if it still has that checksum.
+# agent_write SIZE ID [SHA256]: gives the file the content of stdin, if it still has that checksum.
+# The mount's own step does the writing: see checks.sh and steps.sh.
+# shellcheck disable=SC2034
 agent_write() {
   folder=${path%/*}/
   mkdir -p "$folder" || exit 1
   [ ! -e "$path" ] || [ -w "$path" ] || agent_fail "Permission denied"
-  # A rename would part a file from its other links, and needs a folder that we can write.
-  if [ -e "$path" ] && { [ ! -w "$folder" ] || [ "$(stat -c %h "$path")" -gt 1 ]; }; then
-    staged=${TMPDIR:-/tmp}/.differently-$2
-    in_place=1
-  else
-    staged=$folder.differently-$2
-    in_place=
-  fi
-  trap 'rm -f "$staged"' EXIT
+  p=$path new_size=$1 data_size=$1 whole_blob=1 found='' spared='' dfs_dd='' seq=0
+  mode=$(printf %o $((0666 & ~$(umask))))
+  # A new file is only renamed, and an old one's folder need not be writable.
+  blob=$folder.differently~$2
+  [ ! -e "$path" ] || [ ! -w "${TMPDIR:-/tmp}" ] || blob=${TMPDIR:-/tmp}/.differently~$2
+  trap 'rm -f "$blob"' EXIT
   trap 'exit 1' HUP INT TERM
-  [ ! -e "$path" ] || umask 077
-  cat >"$staged" || exit 1
-  [ "$(stat -c %s "$staged")" = "$1" ] || agent_fail "The content arrived incomplete"
+  (umask 77 && cat >"$blob") || exit 1
+  [ "$(stat -c %s "$blob")" = "$1" ] || agent_fail "The content arrived incomplete"
 
-  # Other agents may edit the same file: the check and the rename must not be parted.
-  if [ -r "$folder" ] && command -v flock >/dev/null; then
-    exec 9<"$folder"
-    flock 9
-  fi
+  agent_lock -x
   if [ -n "${3-}" ]; then
     [ -e "$path" ] || exit 3
     sum=$(sha256sum <"$path") || exit 1
     [ "${sum%% *}" = "$3" ] || exit 4
   fi
-  if [ -n "$in_place" ]; then
-    trap '' HUP INT TERM
-    cat "$staged" >"$path" || exit 1
-  else
-    [ ! -e "$path" ] || chmod "$(stat -c %a "$path")" "$staged" || exit 1
-    mv -f "$staged" "$path" || exit 1
-  fi
+  trap '' HUP INT TERM
+  (set -f && find_any_file && put 0 0 "$1") 3>/dev/null || exit 1
 }

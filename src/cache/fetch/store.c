@@ -1,0 +1,67 @@
+#include "cache/fetch/store.h"
+
+#include "cache/fetch/merge.h"
+#include "cache/tree/chunks.h"
+#include "shell/codec.h"
+
+/* A file that was kept for its readers may be a copy, and keeping it has made sure of it. */
+static gboolean
+is_another_file (DfsNode *node, const DfsContent *content)
+{
+  if (node->names == NULL)
+    return FALSE;
+  return (node->base.ino != 0 && node->base.ino != content->attrs.ino)
+         || (dfs_node_is_pinned (node) && content->born > MAX (node->born_by, node->written_at));
+}
+
+/* The next lookup of that name gives a new node. */
+static void
+lose_name (DfsNode *node, guint64 name_id)
+{
+  if (!dfs_node_use_name (node, name_id))
+    return;
+  const DfsName *name = node->names->data;
+  g_autofree char *text = g_strdup (name->name);
+  dfs_dir_unlist (name->dir, FALSE);
+  if (!dfs_node_is_busy (node))
+    dfs_dir_lose (name->dir, text);
+}
+
+gboolean
+dfs_store_content (DfsQueue *queue, DfsNode *node, guint64 name_id, guint64 first_chunk,
+                   guint chunks, const DfsContent *content, gint64 asked_at)
+{
+  gsize size;
+  const guint8 *data = g_bytes_get_data (content->data, &size);
+  guint64 offset = first_chunk * DFS_CHUNK_BYTES;
+  if (is_another_file (node, content)
+      && (dfs_node_is_pinned (node) || dfs_node_is_busy (node) || node->names->next != NULL))
+    {
+      lose_name (node, name_id);
+      return FALSE;
+    }
+  if (dfs_layers_only_append (node))
+    dfs_merge_beneath_appends (queue, node, &content->attrs);
+
+  /* Beneath other pending writes, the base must stay as it is. */
+  if (dfs_node_is_busy (node) || node->names == NULL)
+    {
+      gsize wanted = MIN (chunks * DFS_CHUNK_BYTES, MAX (node->base.size, offset) - offset);
+      if (size < wanted)
+        return FALSE;
+      size = wanted;
+      node->racy |= !dfs_node_matches (node, &content->attrs);
+    }
+  else if (!dfs_merge_attrs (node, &content->attrs, asked_at))
+    return TRUE;
+
+  /* The time that we set ourselves would not survive someone else's write. */
+  node->racy |= content->racy && content->attrs.mtime + DFS_NANO > content->attrs.ctime;
+  node->was_fetched = TRUE;
+  if (size >= 2 * DFS_CHUNK_BYTES)
+    node->incompressible = !dfs_data_compresses (data, size);
+  for (gsize done = 0; done < size; done += DFS_CHUNK_BYTES)
+    dfs_chunks_put (node->content, first_chunk + done / DFS_CHUNK_BYTES, data + done,
+                    MIN (DFS_CHUNK_BYTES, size - done));
+  return TRUE;
+}

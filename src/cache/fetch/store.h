@@ -1,0 +1,14 @@
+/* Takes fetched data into the chunks, so that a node's content is never that of two files. */
+#pragma once
+
+#include "cache/fetch/source.h"
+#include "shell/read.h"
+
+/**
+ * dfs_store_content:
+ * @name_id: the name through which @content was read
+ *
+ * Returns: %FALSE if the file that the node stands for is no longer there to be read
+ */
+gboolean dfs_store_content (DfsQueue *queue, DfsNode *node, guint64 name_id, guint64 first_chunk,
+                            guint chunks, const DfsContent *content, gint64 asked_at);

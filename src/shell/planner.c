@@ -1,0 +1,185 @@
+#include "shell/planner.h"
+
+#include "shell/archive.h"
+#include "shell/step.h"
+
+/* The earlier steps that a change must not overtake. */
+typedef struct
+{
+  GHashTable *at_path; /* to the last change there */
+  GHashTable *on_file; /* likewise, by DfsChange.file */
+  GHashTable *below;   /* a directory's path to a GString of the numbers of changes within it */
+} Order;
+
+static void
+string_free (gpointer data)
+{
+  g_string_free (data, TRUE);
+}
+
+static void
+append_seq (GString *text, const DfsChange *change)
+{
+  if (change != NULL)
+    g_string_append_printf (text, " %" G_GUINT64_FORMAT, change->seq);
+}
+
+static void
+order_at_path (Order *self, DfsChange *change, const char *path, GString *earlier)
+{
+  append_seq (earlier, g_hash_table_lookup (self->at_path, path));
+  g_hash_table_insert (self->at_path, (char *) path, change);
+
+  /* A directory's time concerns nothing in it. */
+  GString *within = g_hash_table_lookup (self->below, path);
+  if (within != NULL
+      && (change->kind != DFS_CHANGE_ATTRS || (change->flags & DFS_CHANGE_HAS_MODE) != 0))
+    {
+      g_string_append (earlier, within->str);
+      g_string_truncate (within, 0);
+    }
+
+  g_autofree char *dir = g_strdup (path);
+  for (char *slash; (slash = strrchr (dir, '/')) != NULL;)
+    {
+      *slash = '\0';
+      append_seq (earlier, g_hash_table_lookup (self->at_path, dir));
+      if ((within = g_hash_table_lookup (self->below, dir)) == NULL)
+        g_hash_table_insert (self->below, g_strdup (dir), within = g_string_new (NULL));
+      append_seq (within, change);
+    }
+}
+
+/* Returns the numbers of the changes that @change depends on directly. */
+static char *
+order_add (Order *self, DfsChange *change)
+{
+  GString *earlier = g_string_new (NULL);
+  order_at_path (self, change, change->path, earlier);
+  if (dfs_change_origin (change) != NULL)
+    order_at_path (self, change, change->source, earlier);
+  if (change->file != 0)
+    {
+      append_seq (earlier, g_hash_table_lookup (self->on_file, &change->file));
+      g_hash_table_insert (self->on_file, &change->file, change);
+    }
+  return g_string_free (earlier, FALSE);
+}
+
+static gboolean
+is_plain_removal (const DfsChange *change)
+{
+  return (change->kind == DFS_CHANGE_UNLINK || change->kind == DFS_CHANGE_RMDIR)
+         && (change->flags & (DFS_CHANGE_GUARDED | DFS_CHANGE_UNLOCK)) == 0
+         && change->keep_as == NULL;
+}
+
+/* Returns how many changes it took. */
+static guint
+add_removals (DfsPlan *plan, DfsChange *const *changes, guint count)
+{
+  g_autoptr (GString) files = g_string_new (NULL);
+  g_autoptr (GString) dirs = g_string_new (NULL);
+  guint taken = 0;
+  for (; taken < count && is_plain_removal (changes[taken])
+         && files->len + dirs->len < DFS_MAX_ARGUMENT_BYTES;
+       taken++)
+    dfs_shell_append (changes[taken]->kind == DFS_CHANGE_UNLINK ? files : dirs,
+                      changes[taken]->path);
+  if (taken < 2)
+    return 0;
+
+  dfs_plan_begin_step (plan);
+  dfs_step_add_folder_checks (plan, changes, taken);
+  if (files->len > 0)
+    dfs_plan_add_text (plan, "&&rm -f%s", files->str);
+  if (dirs->len > 0)
+    dfs_plan_add_text (plan, "&&rmdir%s", dirs->str);
+  dfs_plan_end_step (plan, "group", changes[taken - 1]->seq, "");
+  return taken;
+}
+
+static guint
+add_group (DfsPlan *plan, DfsChange *const *changes, guint count)
+{
+  guint taken = add_removals (plan, changes, count);
+  if (taken == 0 && (plan->probe->tools & DFS_TOOL_TAR) != 0)
+    taken = dfs_archive_add_step (plan, changes, count);
+  return taken;
+}
+
+/* An append judges by its folder's ctime whether its file was replaced before it was opened. The
+ * batch's own steps may change that time, so it is read first. Returns each folder's variable. */
+static GHashTable *
+add_folder_times (DfsPlan *plan, const DfsBatchSpec *spec)
+{
+  GHashTable *variables = g_hash_table_new_full (g_str_hash, g_str_equal, g_free, g_free);
+  gboolean names_change = FALSE;
+  for (guint i = 0; i < spec->count; i++)
+    {
+      const DfsChange *change = spec->changes[i];
+      gboolean to_old_file = change->extents != NULL && (change->flags & DFS_CHANGE_WAS_FILE) != 0;
+      names_change |= !to_old_file;
+      if (!names_change || !to_old_file || change->kind != DFS_CHANGE_APPEND
+          || change->assumed.born_by == DFS_ANY_TIME)
+        continue;
+      g_autofree char *dir = g_path_get_dirname (change->path);
+      if (g_hash_table_contains (variables, dir))
+        continue;
+      char *variable = g_strdup_printf ("folder_%u", i);
+      dfs_plan_add_text (plan, "%s=$(set -f;folder_ctime", variable);
+      dfs_shell_append (plan->script, dir);
+      dfs_plan_add_text (plan, ")\n");
+      g_hash_table_insert (variables, g_steal_pointer (&dir), variable);
+    }
+  return variables;
+}
+
+static void
+add_dir_times (DfsPlan *plan, GHashTable *dir_times)
+{
+  GHashTableIter iter;
+  gpointer path;
+  gpointer mtime;
+  g_hash_table_iter_init (&iter, dir_times);
+  while (g_hash_table_iter_next (&iter, &path, &mtime))
+    {
+      dfs_plan_add_text (plan, "stamp");
+      dfs_shell_append (plan->script, path);
+      dfs_plan_add_seconds (plan, *(gint64 *) mtime);
+      dfs_plan_add_text (plan, "\n");
+    }
+}
+
+DfsPlan *
+dfs_plan_batch (DfsProbe *probe, const DfsBatchSpec *spec)
+{
+  DfsPlan *plan = dfs_plan_new (probe);
+  g_autoptr (GHashTable) at_path = g_hash_table_new (g_str_hash, g_str_equal);
+  g_autoptr (GHashTable) on_file = g_hash_table_new (g_int64_hash, g_int64_equal);
+  g_autoptr (GHashTable) below =
+      g_hash_table_new_full (g_str_hash, g_str_equal, g_free, string_free);
+  Order order = { at_path, on_file, below };
+  g_autoptr (GHashTable) folder_times = add_folder_times (plan, spec);
+  if (!spec->grouped)
+    dfs_plan_add_text (plan, "dfs_go_on=1\n");
+
+  for (guint i = 0, taken; i < spec->count; i += MAX (taken, 1))
+    {
+      taken = spec->grouped ? add_group (plan, spec->changes + i, spec->count - i) : 0;
+      if (taken > 0)
+        continue;
+      DfsChange *change = spec->changes[i];
+      g_autofree char *dir = g_path_get_dirname (change->path);
+      const char *folder_time = g_hash_table_lookup (folder_times, dir);
+      g_autofree char *earlier = spec->grouped ? g_strdup ("") : order_add (&order, change);
+      dfs_plan_begin_step (plan);
+      if (folder_time != NULL)
+        dfs_plan_add_text (plan, "&&folder_before=$%s", folder_time);
+      dfs_step_add_folder_checks (plan, &change, 1);
+      dfs_step_add_change (plan, change, spec->count == 1);
+      dfs_plan_end_step (plan, "step", change->seq, earlier);
+    }
+  add_dir_times (plan, spec->dir_times);
+  return plan;
+}

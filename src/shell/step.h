@@ -1,0 +1,9 @@
+/* The commands for one change: its checks, its work, and then its mode and time. */
+#pragma once
+
+#include "shell/plan.h"
+
+/* @alone: it is the batch's only change, so it may use up the data's file */
+void dfs_step_add_change (DfsPlan *plan, const DfsChange *change, gboolean alone);
+/* Appends the commands that make sure of the folders which the changes assume, each once. */
+void dfs_step_add_folder_checks (DfsPlan *plan, DfsChange *const *changes, guint count);
