@@ -4,8 +4,10 @@ import contextlib
 import errno
 import os
 import random
+import subprocess
 import threading
 import time
+from pathlib import Path
 
 import pytest
 
@@ -18,6 +20,7 @@ pytestmark = [pytest.mark.backends("gcp"), pytest.mark.options("cache_timeout=60
               pytest.mark.no_quota]
 
 KILL_RUNS = int(os.environ.get("DFS_KILL_RUNS", 200 if THOROUGH else 20))
+BACKLOG_MIB = 256
 
 
 @contextlib.contextmanager
@@ -89,6 +92,48 @@ def test_a_torn_tail_loses_only_itself(sandbox, damage):
     assert sandbox.remote("cat torn", check=False) in ("", "torn")
 
 
+@pytest.mark.parametrize("length", [0, 1, 2**31], ids=["zero", "short", "past-the-end"])
+def test_damage_in_the_middle_is_not_taken_for_a_torn_tail(sandbox, length):
+    contents = {name: os.urandom(50_000) for name in ("first", "second", "third")}
+    with never_sent(sandbox):
+        for name, data in contents.items():
+            (sandbox.files / name).write_bytes(data)
+            [log] = journal_logs(sandbox.mount)
+            if name == "first":
+                second_record = log.stat().st_size
+    with open(log, "r+b") as file:
+        file.seek(second_record)
+        file.write(length.to_bytes(4, "little"))
+    sandbox.mount.start()
+    assert not sandbox.ask("sync")["ok"]
+    assert "journal is damaged" in sandbox.mount.errors()
+    sandbox.ctl("discard")
+    sandbox.sh("echo later >later")
+    assert sandbox.must("cat later") == "later\n"
+    assert (sandbox.root / "first").read_bytes() == contents["first"]
+    rescued = kept_files(sandbox.mount)
+    for name, data in contents.items():
+        path = sandbox.root / name
+        is_safe = path.read_bytes() == data if path.exists() else any(data in f for f in rescued)
+        assert is_safe, name
+
+
+@pytest.mark.parametrize("output", [b"", b"part"], ids=["silent", "begun"])
+@pytest.mark.parametrize("seconds", [0, 1.5], ids=["at-once", "later"])
+def test_kill_9_during_a_slow_rewrite_leaves_the_old_bytes(sandbox, output, seconds):
+    sandbox.sh("echo old >f; sync f")
+    # The shell closes one descriptor of the file as it redirects, long before the last.
+    with subprocess.Popen(["bash", "-c", f"exec cat >{sandbox.files}/f"], bufsize=0,
+                          stdin=subprocess.PIPE, stderr=subprocess.DEVNULL) as command:
+        command.stdin.write(output)
+        wait_for(lambda: (sandbox.files / "f").stat().st_size == len(output)
+                 and Path(f"/proc/{command.pid}/comm").read_text() == "cat\n")
+        time.sleep(seconds)
+        sandbox.mount.kill()
+    sandbox.mount.start()
+    assert sandbox.must("cat f") == "old\n"
+
+
 def test_damaged_data_is_not_sent(sandbox):
     sandbox.sh("echo keep >f; sync f")
     data = os.urandom(200_000)
@@ -107,7 +152,7 @@ def test_a_journal_of_unknown_format_is_reported_and_left_alone(sandbox):
     with never_sent(sandbox):
         (sandbox.files / "f").write_text("pending")
     [log] = journal_logs(sandbox.mount)
-    foreign = log.read_bytes().replace(b"DFSJ\x01", b"DFSJ\x09", 1)
+    foreign = b"DFSJ\x09" + log.read_bytes()[5:]
     log.write_bytes(foreign)
     sandbox.mount.start()
     sandbox.ask("sync")
@@ -142,6 +187,21 @@ def test_the_journal_shrinks_once_changes_have_landed(sandbox):
     sandbox.sh("head -c 2000000 /dev/urandom | split -b 100000; sync .")
     journal = sandbox.mount.state_dir / "journal"
     wait_for(lambda: int(sandbox.sh(f"du -sk {journal} || true").stdout.split()[0]) < 200)
+
+
+@pytest.mark.backends("local")
+@pytest.mark.unsanitized
+def test_a_rewrite_that_stays_open_holds_only_its_own_bytes_in_the_journal(sandbox):
+    sandbox.sh("echo old >old.log; sync old.log")
+    lines = [b"copy %d\n" % number for number in range(30)]
+    with open(sandbox.files / "old.log", "wb", 0) as log:
+        for line in lines:
+            (sandbox.files / "copy").write_bytes(b"x" * (16 << 20))
+            log.write(line)
+            sandbox.sh("sync copy")
+        journal_mib = int(sandbox.sh(f"du -sm {sandbox.mount.state_dir}/journal").stdout.split()[0])
+        assert journal_mib <= BACKLOG_MIB
+    assert sandbox.must("cat old.log").encode() == b"".join(lines)
 
 
 def test_one_mount_at_a_time_holds_a_journal(make_mount, backend, mount):
@@ -196,15 +256,16 @@ class Writer(threading.Thread):
         os.rename(self.top / "temporary", path)
 
     def allows(self, name, data):
-        """The change that was under way may be absent, whole or, as on a disk, begun."""
+        """The change under way is absent or whole. Only one that loses no bytes may be begun."""
         if data == self.closed.get(name):
             return True
         if self.attempt is None or name != self.attempt[0] or data is None:
             return False
         _, wanted, how = self.attempt
-        if how == self.append and not data.startswith(self.closed.get(name, b"")):
-            return False
-        return data == wanted if how == self.save_by_rename else wanted.startswith(data)
+        old = self.closed.get(name, b"")
+        if how == self.append or (how == self.rewrite and not old):
+            return data.startswith(old) and wanted.startswith(data)
+        return data == wanted
 
 
 @pytest.mark.backends("local", "gcp")

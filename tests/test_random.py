@@ -1,21 +1,29 @@
-"""The same random operations on the mount and on a plain directory must do the same.
+"""The same random operations on the mount and on a plain directory must do the same,
+also when a second writer works in the sandbox.
 
 DFS_SEED picks the sequences, and DFS_STEPS their length.
 """
 
+import contextlib
 import errno
+import itertools
 import os
 import random
 import shlex
+import shutil
+import subprocess
 
 import pytest
 
 from harness import sh, tree
+from harness.recovery import refused_changes
 from harness.setups import MAIN, SEED, THOROUGH, run_on
+from harness.writers import Writer, give_to_guest, play_in_order, populate, state_of
 
 STEPS = int(os.environ.get("DFS_STEPS", 3000 if THOROUGH else 400))
 NAMES = ["a", "b", "c", "d e", "-f"]
 SIZES = [0, 1, 100, 4096, 65535, 65537, 140_000]
+CONTESTED = ["a", "b", "c", "a/a", "a/b", "b/a"]
 
 
 class Side:
@@ -176,3 +184,83 @@ def compare(sandbox, model):
     assert tree(sandbox.files) == expected
     assert sandbox.ask("sync")["ok"], sandbox.errors()
     assert sandbox.remote_tree() == expected
+
+
+@contextlib.contextmanager
+def copy_of(folder):
+    copy = folder.with_name("copy")
+    subprocess.run(["cp", "-a", folder, copy], check=True)
+    yield copy
+    shutil.rmtree(copy)
+
+
+def draw_calls(rng, start, who, count):
+    """Calls that each change something when they are made in turn on `start`."""
+    calls = []
+    with copy_of(start) as top, contextlib.closing(Writer(top, who)) as writer:
+        while len(calls) < count:
+            name, other = rng.sample(CONTESTED, 2)
+            flags = rng.choice([0, os.O_TRUNC, os.O_APPEND, os.O_EXCL])
+            call = rng.choice([
+                ("use", name, os.O_CREAT | flags, "write"), ("use", name, os.O_CREAT),
+                ("use", name, os.O_APPEND, "write"), ("use", name, 0, "pwrite"), ("chmod", name),
+                ("truncate", name, rng.choice(["empty", "short", "long"])), ("mkdir", name),
+                ("rename", name, other), ("rename_noreplace", name, other), ("link", name, other),
+                ("symlink", other[0], name), ("unlink", name), ("rmdir", name)])
+            before = state_of(top)
+            if not writer.attempt([call]) and state_of(top) != before:
+                calls.append(call)
+    return calls
+
+
+def disk_states(start, ours, theirs, refused):
+    """With their calls at any point among ours. After a refusal, some of ours are left out."""
+    for count in reversed(range(len(ours))) if refused else [len(ours)]:
+        for landed, turn in itertools.product(itertools.combinations(ours, count), range(count + 1)):
+            with copy_of(start) as top:
+                state = play_in_order(top, landed[:turn], theirs, landed[turn:]) and state_of(top)
+            if state:
+                yield state
+
+
+@run_on([setup for setup in MAIN if setup[0] == "gcp"])
+@pytest.mark.options("cache_timeout=3600")
+@pytest.mark.no_quota
+@pytest.mark.deadline(120 + STEPS)
+def test_with_a_second_writer_it_is_a_plain_directory_or_refuses(request, sandbox, workdir):
+    rng = random.Random(f"{SEED} {request.node.callspec.id}")
+    real, shown, start = sandbox.root / "top", sandbox.files / "top", workdir / "start"
+    populate(real, ["a/", "a/a", "b", "c=b", "untouched"])
+    give_to_guest(sandbox.guest, real)
+    rounds, refusals = STEPS // 8, 0
+    for number in range(rounds):
+        sandbox.must("true")
+        assert state_of(shown) == state_of(real), f"before round {number} of DFS_SEED={SEED}"
+        subprocess.run(["cp", "-a", real, start], check=True)
+        theirs = draw_calls(rng, start, "theirs", rng.randint(1, 2))
+        ours = draw_calls(rng, start, "ours", rng.randint(1, 3))
+        crash = rng.random() < 0.1
+        print(number, sorted(state_of(start)), f"{theirs=} {ours=} {crash=}")
+
+        kept = len(refused_changes(sandbox.mount))
+        assert not Writer(real, "theirs").attempt(theirs)
+        give_to_guest(sandbox.guest, real)
+        with contextlib.closing(Writer(shown, "ours")) as writer:
+            error = writer.attempt(ours)
+        if crash:
+            sandbox.mount.kill()
+            sandbox.mount.start()
+        if not sandbox.ask("sync")["ok"]:
+            assert error or len(refused_changes(sandbox.mount)) > kept, sandbox.errors()
+            sandbox.ctl("discard")
+        refused = bool(error) or len(refused_changes(sandbox.mount)) > kept
+        refusals += refused
+
+        got = state_of(real)
+        assert got in disk_states(start, ours, theirs, refused), (
+            f"round {number} of DFS_SEED={SEED}: from {sorted(state_of(start))}, {theirs=} and "
+            f"{ours=} gave {sorted(got)}, {refused=}")
+        shutil.rmtree(start)
+    sandbox.must("true")
+    assert state_of(shown) == state_of(real)
+    assert refusals <= 0.75 * rounds
