@@ -194,19 +194,33 @@ def copy_of(folder):
     shutil.rmtree(copy)
 
 
+def follows_a_symlink(top, call):
+    names = [top / name for name in call[1:] if name in CONTESTED]
+    follows_the_last = call[0] in ("use", "chmod", "truncate")
+    return any(path.parent.is_symlink() or (follows_the_last and path.is_symlink()) for path in names)
+
+
 def draw_calls(rng, start, who, count):
-    """Calls that each change something when they are made in turn on `start`."""
+    """Calls that each change something when they are made in turn on `start`.
+
+    Ours follow no symlink: the kernel would do that in the old view, before the daemon hears of it.
+    """
     calls = []
     with copy_of(start) as top, contextlib.closing(Writer(top, who)) as writer:
         while len(calls) < count:
             name, other = rng.sample(CONTESTED, 2)
             flags = rng.choice([0, os.O_TRUNC, os.O_APPEND, os.O_EXCL])
+            # If the file has gone meanwhile, the mount makes it anew with the mode that it had.
+            mode = (top / name).stat().st_mode & 0o777 if os.path.isfile(top / name) else None
             call = rng.choice([
-                ("use", name, os.O_CREAT | flags, "write"), ("use", name, os.O_CREAT),
-                ("use", name, os.O_APPEND, "write"), ("use", name, 0, "pwrite"), ("chmod", name),
+                ("use", name, os.O_CREAT | flags, "write", mode), ("use", name, os.O_CREAT),
+                ("use", name, os.O_CREAT | os.O_APPEND, "write", mode),
+                ("use", name, 0, "pwrite"), ("chmod", name),
                 ("truncate", name, rng.choice(["empty", "short", "long"])), ("mkdir", name),
                 ("rename", name, other), ("rename_noreplace", name, other), ("link", name, other),
                 ("symlink", other[0], name), ("unlink", name), ("rmdir", name)])
+            if who == "ours" and follows_a_symlink(top, call):
+                continue
             before = state_of(top)
             if not writer.attempt([call]) and state_of(top) != before:
                 calls.append(call)

@@ -78,11 +78,13 @@ def test_fsync_of_a_renamed_file_fails_for_what_did_not_land_in_it(sandbox, emul
     sandbox.must("echo old >f")
     tree(sandbox.files)
     sandbox.remote("chmod 444 f")
-    with open(sandbox.files / "f", "ab", 0) as file, pytest.raises(OSError):
-        with emulator.outage():
-            file.write(b"more\n")
-            (sandbox.files / "f").rename(sandbox.files / "g")
-        os.fsync(file.fileno())
+    fd = os.open(sandbox.files / "f", os.O_WRONLY | os.O_APPEND)
+    with emulator.outage():
+        os.write(fd, b"more\n")
+        (sandbox.files / "f").rename(sandbox.files / "g")
+    for call in os.fsync, os.close:
+        with pytest.raises(PermissionError):
+            call(fd)
     assert sandbox.remote("cat *") == "old\n"
     assert b"more\n" in kept_files(sandbox.mount)
 

@@ -171,9 +171,12 @@ add_work (DfsPlan *plan, const DfsChange *change)
                          change->mode & 07777);
       break;
     case DFS_CHANGE_SYMLINK:
+      dfs_plan_add_command (
+          plan, has (change, DFS_CHANGE_MAY_HAVE_RUN) ? "make_symlink_again" : "make_symlink",
+          change->source);
+      break;
     case DFS_CHANGE_LINK:
-      dfs_plan_add_command (plan, change->kind == DFS_CHANGE_LINK ? "make_link" : "make_symlink",
-                            change->source);
+      dfs_plan_add_command (plan, "make_link", change->source);
       break;
     case DFS_CHANGE_RENAME:
       dfs_plan_add_text (plan, "&&%s%s", has (change, DFS_CHANGE_ON_DIR) ? "move_dir " : "",

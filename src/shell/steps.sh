@@ -96,9 +96,9 @@ make_dir() {
 
 make_fifo() { [ -p "$p" ] || mkfifo -m "$1" "$p"; }
 
-make_symlink() {
-  { [ -L "$p" ] && [ "$(readlink "$p")" = "$1" ]; } || { absent "$p" && ln -sT -- "$1" "$p"; }
-}
+make_symlink() { absent "$p" && ln -sT -- "$1" "$p"; }
+
+make_symlink_again() { { [ -L "$p" ] && [ "$(readlink "$p")" = "$1" ]; } || make_symlink "$1"; }
 
 # Where mv refuses what rename(2) allows, the old name goes first: GNU's will not replace a file by
 # a link to it, and BusyBox's follows a link that is in the way and replaces no directory.

@@ -52,6 +52,7 @@ def of_a_free_name(f):
         "NOREPLACE": [("rename_noreplace", "@", f)],
         "link": [("link", "@", f)],
         "symlink": [("symlink", "@", f)],
+        "the same symlink": [("symlink", "ours", f)],
         "mkdir": [("mkdir", f)],
         "mkdir and fill": [("mkdir", f), put(f"{f}/@")],
         "rename a folder onto": [("rename", "@.d", f)],
@@ -75,8 +76,8 @@ THEIR_FILE = {
     "make it a symlink": [("unlink", "f"), ("symlink", "@", "f")],
     "make it a folder": [("unlink", "f"), ("mkdir", "f")],
 }
-THEIR_FREE = pick(FREE, "create", "O_EXCL", "rename onto", "link", "symlink", "mkdir",
-                  "mkdir and fill")
+THEIR_FREE = pick(FREE, "create", "O_EXCL", "rename onto", "link", "symlink",
+                  "the same symlink", "mkdir", "mkdir and fill")
 MAIN_KINDS = ("rewrite", "append", "patch", "shorten", "chmod", "rename away", "save by rename",
               "remove")
 THEIR_LINKED = {**pick(FILE, "append", "rename away", "save by rename", "remove"),

@@ -36,8 +36,8 @@ class Writer:
     def path(self, name):
         return f"{self.top}/{name.replace('@', self.who)}"
 
-    def open(self, name, flags):
-        self.fd = os.open(self.path(name), flags, self.new_mode)
+    def open(self, name, flags, mode=None):
+        self.fd = os.open(self.path(name), flags, self.new_mode if mode is None else mode)
 
     def close(self):
         fd, self.fd = self.fd, None
@@ -66,12 +66,11 @@ class Writer:
         self.write()
 
     def unlink_at(self, name):
-        with self._unless_done_already(FileNotFoundError):
-            os.unlink(name, dir_fd=self.fd)
+        self._remove(os.unlink, name, self.fd)
 
-    def use(self, name, flags, call=None):
+    def use(self, name, flags, call=None, mode=None):
         """From open to close, which is one change: no part of it may land alone."""
-        self.open(name, os.O_WRONLY | flags)
+        self.open(name, os.O_WRONLY | flags, mode)
         if call:
             getattr(self, call)()
         self.close()
@@ -100,19 +99,20 @@ class Writer:
         os.symlink(target.replace("@", self.who), self.path(name))
 
     def unlink(self, name):
-        with self._unless_done_already(FileNotFoundError):
-            os.unlink(self.path(name))
+        self._remove(os.unlink, name)
 
     def rmdir(self, name):
-        with self._unless_done_already(FileNotFoundError):
-            os.rmdir(self.path(name))
+        self._remove(os.rmdir, name)
 
     def mkdir(self, name):
         Path(self.path(name)).mkdir(exist_ok=self.who == "ours")
 
-    def _unless_done_already(self, error):
+    def _remove(self, call, name, dir_fd=None):
         """Ours are rm -f and mkdir -p: a change whose aim they have reached need not be refused."""
-        return contextlib.suppress(*[error] * (self.who == "ours"))
+        path = self.path(name) if dir_fd is None else name
+        if self.who == "theirs" or os.access(path, os.F_OK, dir_fd=dir_fd, follow_symlinks=False):
+            with contextlib.suppress(*[FileNotFoundError] * (self.who == "ours")):
+                call(path, dir_fd=dir_fd)
 
     def attempt(self, calls):
         """Stops at the first call that fails, and returns its error."""

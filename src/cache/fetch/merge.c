@@ -102,7 +102,8 @@ can_stay (DfsNode *node, const DfsEntry *entry, DfsNode *linked)
     return FALSE;
   if (S_ISLNK (node->mode))
     return g_str_equal (node->target, entry->target)
-           && (node->base.ino == 0 || node->base.ino == entry->attrs.ino);
+           && (node->base.ino != 0 ? node->base.ino == entry->attrs.ino
+                                   : node->links == 1 || entry->attrs.links > 1);
   if (dfs_node_is_pinned (node) && node->base.ino != 0 && node->base.ino != entry->attrs.ino)
     return FALSE;
   if (node->names->next != NULL

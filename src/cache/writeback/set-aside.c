@@ -21,8 +21,9 @@ struct DfsSetAside
   const char *state_dir;
   char *dir; /* of the latest incident */
   gint64 refused_at;
-  GPtrArray *owed;    /* of DfsPending: refused, and not written as files yet */
-  GPtrArray *reports; /* of GError: to make once they are */
+  guint64 queued_then; /* the last change's number at that time */
+  GPtrArray *owed;     /* of DfsPending: refused, and not written as files yet */
+  GPtrArray *reports;  /* of GError: to make once they are */
   gboolean has_work;
   gboolean busy;
 };
@@ -56,18 +57,21 @@ dfs_set_aside_free (DfsSetAside *self)
   g_free (self);
 }
 
+/* A backlog is one incident, however long it takes to be refused. */
 static void
-choose_dir (DfsSetAside *self)
+choose_dir (DfsSetAside *self, const DfsChange *first)
 {
   const DfsTreeOptions *names = &self->queue->tree->options;
   gint64 now = g_get_monotonic_time ();
-  if (self->dir == NULL || dfs_refusals_count (self->refusals) == 0
-      || now > self->refused_at + DFS_SECONDS (INCIDENT_SECONDS))
+  gboolean goes_on =
+      first->seq <= self->queued_then || now <= self->refused_at + DFS_SECONDS (INCIDENT_SECONDS);
+  if (self->dir == NULL || dfs_refusals_count (self->refusals) == 0 || !goes_on)
     {
       g_free (self->dir);
       self->dir = dfs_rescue_choose_dir (self->state_dir, names->pool, names->name);
     }
   self->refused_at = now;
+  self->queued_then = self->queue->last_seq;
 }
 
 static GError *
@@ -126,7 +130,7 @@ refuse_rejected (DfsSetAside *self, GError **error)
   g_autoptr (GArray) found = dfs_find_dependents (self->queue);
   if (found->len == 0)
     return TRUE;
-  choose_dir (self);
+  choose_dir (self, &g_array_index (found, DfsDependent, 0).pending->change);
   g_autoptr (GHashTable) errors = describe_all (self, found);
   for (guint i = 0; i < found->len; i++)
     {
@@ -217,9 +221,9 @@ dfs_set_aside_is_busy (DfsSetAside *self)
 void
 dfs_set_aside_add (DfsSetAside *self, DfsPending *pending)
 {
-  choose_dir (self);
-  g_autoptr (GError) error = describe (self, pending, 0);
   pending->change.seq = ++self->queue->last_seq;
+  choose_dir (self, &pending->change);
+  g_autoptr (GError) error = describe (self, pending, 0);
   dfs_journal_set_root (self->queue->journal, self->queue->tree->probe->root);
   dfs_journal_set_aside (self->queue->journal, &pending->change, self->dir);
   dfs_refusals_add (self->refusals, &pending->change, error, FALSE);
