@@ -36,7 +36,7 @@ class Trial:
 
     def play(self):
         state_of(self.shown)
-        ours = Writer(self.shown, "ours")
+        ours = Writer(self.shown, "ours", strict=True)
         self.error = ours.attempt(self.pair.ours[:self.pair.early])
         seen = self.glance()
         with contextlib.closing(Writer(self.real, "theirs")) as theirs:

@@ -23,11 +23,13 @@ def rename_noreplace(old, new):
 class Writer:
     """The calls of "ours" or "theirs" in one folder. Each leaves bytes and modes of its own.
 
-    A @ in a name stands for the writer's.
+    A @ in a name stands for the writer's. Unless `strict`, ours are rm -f and mkdir -p, since a
+    change whose aim they have reached need not be refused.
     """
 
-    def __init__(self, top, who):
+    def __init__(self, top, who, strict=False):
         self.top, self.who, self.fd = top, who, None
+        self.strict = strict or who == "theirs"
         self.data = f"<{who}>".encode()
         self.new_mode, self.mode, self.offset, self.sizes = {
             "ours": (0o644, 0o750, 2, {"short": 12, "long": 40}),
@@ -105,13 +107,14 @@ class Writer:
         self._remove(os.rmdir, name)
 
     def mkdir(self, name):
-        Path(self.path(name)).mkdir(exist_ok=self.who == "ours")
+        Path(self.path(name)).mkdir(exist_ok=not self.strict)
 
     def _remove(self, call, name, dir_fd=None):
-        """Ours are rm -f and mkdir -p: a change whose aim they have reached need not be refused."""
         path = self.path(name) if dir_fd is None else name
-        if self.who == "theirs" or os.access(path, os.F_OK, dir_fd=dir_fd, follow_symlinks=False):
-            with contextlib.suppress(*[FileNotFoundError] * (self.who == "ours")):
+        if self.strict:
+            call(path, dir_fd=dir_fd)
+        elif os.access(path, os.F_OK, dir_fd=dir_fd, follow_symlinks=False):
+            with contextlib.suppress(FileNotFoundError):
                 call(path, dir_fd=dir_fd)
 
     def attempt(self, calls):

@@ -143,6 +143,15 @@ dfs_layers_absorb (DfsNode *node, const DfsPending *layer)
 }
 
 gboolean
+dfs_layers_hold_data (DfsNode *node)
+{
+  for (GList *link = node->layers; link != NULL; link = link->next)
+    if (dfs_change_data_size (&((DfsPending *) link->data)->change) > 0)
+      return TRUE;
+  return FALSE;
+}
+
+gboolean
 dfs_layers_only_append (DfsNode *node)
 {
   guint appends = 0;

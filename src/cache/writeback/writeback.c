@@ -4,6 +4,7 @@
 #include "base/thread.h"
 #include "cache/journal/rescue.h"
 #include "cache/journal/spool.h"
+#include "cache/writeback/layers.h"
 #include "cache/writeback/picker.h"
 #include "cache/writeback/sender.h"
 
@@ -292,7 +293,7 @@ dfs_writeback_confirm (DfsWriteback *self, DfsNode *node, const char *path,
 {
   if (!self->sync || path == NULL || node->pending == 0)
     return TRUE;
-  gboolean had_data = node->layers != NULL && node->size > 0;
+  gboolean had_data = dfs_layers_hold_data (node);
   gboolean stood = dfs_refusals_find (self->refusals, path) != NULL;
   guint64 seq = node->last_seq;
   if (!dfs_writeback_wait_for (self, seq, cancellable, error))
