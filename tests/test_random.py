@@ -197,7 +197,8 @@ def copy_of(folder):
 def follows_a_symlink(top, call):
     names = [top / name for name in call[1:] if name in CONTESTED]
     follows_the_last = call[0] in ("use", "chmod", "truncate")
-    return any(path.parent.is_symlink() or (follows_the_last and path.is_symlink()) for path in names)
+    return any(path.parent.is_symlink() or (follows_the_last and path.is_symlink())
+               for path in names)
 
 
 def draw_calls(rng, start, who, count):
@@ -230,7 +231,8 @@ def draw_calls(rng, start, who, count):
 def disk_states(start, ours, theirs, refused):
     """With their calls at any point among ours. After a refusal, some of ours are left out."""
     for count in reversed(range(len(ours))) if refused else [len(ours)]:
-        for landed, turn in itertools.product(itertools.combinations(ours, count), range(count + 1)):
+        choices = itertools.combinations(ours, count)
+        for landed, turn in itertools.product(choices, range(count + 1)):
             with copy_of(start) as top:
                 state = play_in_order(top, landed[:turn], theirs, landed[turn:]) and state_of(top)
             if state:

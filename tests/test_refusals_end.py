@@ -161,7 +161,8 @@ def assert_refusing_costs_about_as_much_as_landing(sandbox, contents, obstruct):
     assert refusing.sent <= 3 * landing.sent + 100_000
     assert refusing.received <= 3 * landing.received + 300 * len(contents)
     assert len(refused_folders(sandbox.mount)) == 1
-    kept = {change["path"]: change["file"].read_bytes() for change in refused_changes(sandbox.mount)}
+    kept = {change["path"]: change["file"].read_bytes()
+            for change in refused_changes(sandbox.mount)}
     is_all_kept = kept == {f"./refused/{number}": data for number, data in enumerate(contents)}
     assert is_all_kept, f"{len(kept)} of {len(contents)}"
 

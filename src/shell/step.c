@@ -103,6 +103,7 @@ add_checks (DfsPlan *plan, const DfsChange *change)
 static guint64
 add_runs (DfsPlan *plan, const DfsChange *change)
 {
+  g_assert (change->extents != NULL);
   const DfsExtent *extents = (const DfsExtent *) (gpointer) change->extents->data;
   guint64 position = plan->data_size;
   guint64 end = 0;

@@ -201,7 +201,7 @@ close_journal (DfsWriteback *self, DfsPendingFate fate)
     dfs_dirty_drop (queue, link->data);
   while (queue->changes.length > 0)
     {
-      g_autoptr (DfsPending) pending = queue->changes.head->data;
+      g_autoptr (DfsPending) pending = g_queue_peek_head (&queue->changes);
       dfs_queue_remove (queue, pending);
       dfs_pending_undo (pending, self->transport);
     }

@@ -56,6 +56,7 @@ is_same_create (json_object *body, json_object *sandbox)
 static gboolean
 fail_refused (GError **refusal, GError **error)
 {
+  g_assert (*refusal != NULL);
   if (strstr ((*refusal)->message, "must be ephemeral") == NULL)
     return dfs_hosted_fail_create (refusal, error);
   return dfs_fail (error, DFS_ERROR_UNSUPPORTED, "Use a template that has no GPU",
