@@ -7,6 +7,7 @@ import os
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -153,6 +154,17 @@ def test_a_file_that_is_replaced_under_a_reader_goes_on_or_is_stale(sandbox, not
             old = old[:sum(map(len, parts))]
     is_old = b"".join(parts) == old
     assert is_old, count_words(b"".join(parts))
+
+
+@both_tools
+def test_no_read_under_way_brings_the_file_that_took_the_name(sandbox, emulator):
+    make_two_versions(sandbox)
+    with open(sandbox.files / "big", "rb", 0) as file, ThreadPoolExecutor() as threads:
+        file.read(4096)
+        sandbox.remote("mv new big")
+        emulator.latency = 0.5
+        reads = [threads.submit(os.pread, file.fileno(), 4, at * MIB) for at in (10, 15, 20)]
+        assert [read.exception() and read.exception().errno for read in reads] == [errno.ESTALE] * 3
 
 
 @both_tools

@@ -11,7 +11,8 @@ begin_access (DfsNode *node)
   if (node->opens == 0)
     {
       node->opened_at = access.opened_at;
-      node->born_by = MAX (access.opened_at, MAX (node->base.ctime, node->ours_until));
+      /* A file from the same tick of the clock may have come after the open. */
+      node->born_by = MAX (access.opened_at - 1, MAX (node->base.ctime, node->ours_until));
     }
   return access;
 }

@@ -4,12 +4,13 @@
 #include "cache/tree/chunks.h"
 #include "shell/codec.h"
 
-/* A file that was kept for its readers may be a copy, and keeping it has made sure of it. */
+/* A file that was kept for its readers may be a copy, and keeping it has made sure of it. One
+ * that lost its name while the request was under way has no such guarantee. */
 static gboolean
 is_another_file (DfsNode *node, const DfsContent *content)
 {
-  if (node->names == NULL)
-    return FALSE;
+  if (node->names == NULL && node->pending == 0)
+    return node->lost;
   return (node->base.ino != 0 && node->base.ino != content->attrs.ino)
          || (dfs_node_is_pinned (node) && content->born > MAX (node->born_by, node->written_at));
 }
@@ -35,7 +36,8 @@ dfs_store_content (DfsQueue *queue, DfsNode *node, guint64 name_id, guint64 firs
   const guint8 *data = g_bytes_get_data (content->data, &size);
   guint64 offset = first_chunk * DFS_CHUNK_BYTES;
   if (is_another_file (node, content)
-      && (dfs_node_is_pinned (node) || dfs_node_is_busy (node) || node->names->next != NULL))
+      && (dfs_node_is_pinned (node) || dfs_node_is_busy (node) || node->names == NULL
+          || node->names->next != NULL))
     {
       lose_name (node, name_id);
       return FALSE;
