@@ -402,6 +402,6 @@ gboolean
 dfs_gate_ping (DfsGate *self, GCancellable *cancellable, GError **error)
 {
   DfsDelivery delivery = { .priority = DFS_PRIORITY_INTERACTIVE };
-  Call call = { self, dfs_attempt_ping, .starting = TRUE, .request = { &delivery } };
+  Call call = { self, dfs_attempt_ping, .starting = TRUE, .request.delivery = &delivery };
   return deliver (&call, cancellable, error);
 }
