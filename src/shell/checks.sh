@@ -71,8 +71,8 @@ folder_predates() {
   [ "${folder_before:-$1}" -lt "$1" ] || [ "$(folder_ctime "${p%/*}")" -lt "$1" ]
 }
 
-# in_folder PATH [INO]
-in_folder() { [ -z "$2" ] || [ "$(stat -c %i "${1%/*}" 2>&1)" = "$2" ] || conflict; }
+# have_inodes LINES PATH...
+have_inodes() { [ "$(shift && stat -c %i "$@" 2>&1)" = "$1" ] || conflict; }
 
 assume() { was_ino=$1 was_size=$2 was_mtime=$3 was_ctime=$4 born_by=$5 opened_at=$6 was_folder=$7; }
 
@@ -95,7 +95,7 @@ is_same_file() {
 
 # Whether the name led to what it does now when the program opened it, and only our view was old.
 was_opened_so() {
-  in_folder "$p" "$was_folder" || return
+  [ -z "$was_folder" ] || have_inodes "$was_folder" "${p%/*}" || return
   [ "$opened_at" = - ] || [ "${1:-$opened_at}" -lt "$opened_at" ] || folder_predates "$opened_at"
 }
 

@@ -71,16 +71,22 @@ void
 dfs_step_add_folder_checks (DfsPlan *plan, DfsChange *const *changes, guint count)
 {
   g_autoptr (GHashTable) checked = g_hash_table_new (g_int64_hash, g_int64_equal);
+  g_autoptr (GString) inodes = g_string_new (NULL);
+  g_autoptr (GString) paths = g_string_new (NULL);
   for (guint i = 0; i < count; i++)
     for (gsize which = 0; which < 2 && needs_its_folder (changes[i]); which++)
       {
         guint64 *folder = &changes[i]->assumed.folders[which];
         if (*folder == 0 || !g_hash_table_add (checked, folder))
           continue;
-        dfs_plan_add_command (plan, "in_folder",
-                              which == 0 ? changes[i]->path : changes[i]->source);
-        dfs_plan_add_number (plan, *folder);
+        g_autofree char *dir =
+            g_path_get_dirname (which == 0 ? changes[i]->path : changes[i]->source);
+        g_string_append_printf (inodes, "%s%" G_GUINT64_FORMAT, inodes->len > 0 ? "\n" : "",
+                                *folder);
+        dfs_shell_append (paths, dir);
       }
+  if (paths->len > 0)
+    dfs_plan_add_text (plan, "&&have_inodes '%s'%s", inodes->str, paths->str);
 }
 
 static void
