@@ -22,6 +22,12 @@ enum
   COMPACT_FROM_BYTES = 1024 * 1024,
 };
 
+typedef struct
+{
+  char *key;
+  GBytes *value; /* NULL removes the key */
+} Entry;
+
 struct DfsLog
 {
   char *path;
@@ -33,7 +39,7 @@ struct DfsLog
   gboolean appendable;       /* the file has this version, and ends with a whole record */
   GHashTable *before_damage; /* nullable: what stood at the first bad record that others follow */
   GHashTable *values;        /* key to GBytes */
-  GPtrArray *unwritten;      /* of GVariant pairs */
+  GArray *unwritten;         /* of Entry */
 };
 
 static guint32
@@ -66,7 +72,35 @@ values_new (void)
 }
 
 static void
-apply (DfsLog *self, GVariant *record)
+entry_clear (gpointer data)
+{
+  Entry *self = data;
+  g_free (self->key);
+  g_clear_pointer (&self->value, g_bytes_unref);
+}
+
+static GArray *
+entries_new (void)
+{
+  GArray *entries = g_array_new (FALSE, FALSE, sizeof (Entry));
+  g_array_set_clear_func (entries, entry_clear);
+  return entries;
+}
+
+static void
+apply (DfsLog *self, const char *key, GBytes *value)
+{
+  GBytes *old = g_hash_table_lookup (self->values, key);
+  self->live_bytes -= old != NULL ? strlen (key) + g_bytes_get_size (old) : 0;
+  g_hash_table_remove (self->values, key);
+  if (value == NULL)
+    return;
+  self->live_bytes += strlen (key) + g_bytes_get_size (value);
+  g_hash_table_insert (self->values, g_strdup (key), g_bytes_ref (value));
+}
+
+static void
+apply_record (DfsLog *self, GVariant *record)
 {
   GVariantIter iter;
   g_variant_iter_init (&iter, record);
@@ -74,14 +108,10 @@ apply (DfsLog *self, GVariant *record)
   for (GVariant *next; g_variant_iter_next (&iter, "(^&aym@ay)", &key, &next);)
     {
       g_autoptr (GVariant) value = next;
-      GBytes *old = g_hash_table_lookup (self->values, key);
-      self->live_bytes -= old != NULL ? strlen (key) + g_bytes_get_size (old) : 0;
-      g_hash_table_remove (self->values, key);
-      if (value == NULL)
-        continue;
-      self->live_bytes += strlen (key) + g_variant_get_size (value);
-      g_hash_table_insert (self->values, g_strdup (key),
-                           g_bytes_new (g_variant_get_data (value), g_variant_get_size (value)));
+      g_autoptr (GBytes) copy =
+          value != NULL ? g_bytes_new (g_variant_get_data (value), g_variant_get_size (value))
+                        : NULL;
+      apply (self, key, copy);
     }
 }
 
@@ -156,7 +186,7 @@ dfs_log_parse (const guint8 *data, gsize size, GError **error)
   self->size = self->reserved = size;
   self->appendable = version == VERSION_NUMBER;
   self->values = values_new ();
-  self->unwritten = g_ptr_array_new_with_free_func ((GDestroyNotify) g_variant_unref);
+  self->unwritten = entries_new ();
   gint64 effort = (gint64) size * MAX_SCAN_FACTOR;
   for (gsize at = HEADER_BYTES; at < size;)
     {
@@ -169,7 +199,7 @@ dfs_log_parse (const guint8 *data, gsize size, GError **error)
       g_autoptr (GBytes) bytes = g_bytes_new (data + at + HEADER_BYTES, read_word (data + at));
       g_autoptr (GVariant) record = g_variant_ref_sink (
           g_variant_new_from_bytes (G_VARIANT_TYPE (RECORD_TYPE), bytes, FALSE));
-      apply (self, record);
+      apply_record (self, record);
       at += HEADER_BYTES + g_bytes_get_size (bytes);
     }
   return self;
@@ -202,7 +232,7 @@ dfs_log_free (DfsLog *self)
     close (self->fd);
   g_hash_table_unref (self->values);
   g_clear_pointer (&self->before_damage, g_hash_table_unref);
-  g_ptr_array_unref (self->unwritten);
+  g_array_unref (self->unwritten);
   g_free (self->path);
   g_free (self);
 }
@@ -258,7 +288,9 @@ pair_new (const char *key, GBytes *value)
 {
   GVariant *bytes =
       value != NULL ? g_variant_new_from_bytes (G_VARIANT_TYPE_BYTESTRING, value, TRUE) : NULL;
-  return g_variant_ref_sink (g_variant_new ("(^aym@ay)", key, bytes));
+  GVariant *parts[] = { g_variant_new_bytestring (key),
+                        g_variant_new_maybe (G_VARIANT_TYPE_BYTESTRING, bytes) };
+  return g_variant_ref_sink (g_variant_new_tuple (parts, G_N_ELEMENTS (parts)));
 }
 
 void
@@ -266,23 +298,22 @@ dfs_log_set (DfsLog *self, const char *key, GVariant *value)
 {
   g_autoptr (GVariant) stored =
       value != NULL ? swap_if_big_endian (g_variant_ref_sink (value)) : NULL;
-  g_autoptr (GBytes) bytes = stored != NULL ? g_variant_get_data_as_bytes (stored) : NULL;
-  g_ptr_array_add (self->unwritten, pair_new (key, bytes));
+  Entry entry = { g_strdup (key), stored != NULL ? g_variant_get_data_as_bytes (stored) : NULL };
+  g_array_append_val (self->unwritten, entry);
 }
 
-static GVariant *
+static void
 append_record (GByteArray *out, GPtrArray *pairs)
 {
-  GVariant *record = g_variant_ref_sink (
+  g_autoptr (GVariant) record = g_variant_ref_sink (
       g_variant_new_array (G_VARIANT_TYPE ("(aymay)"), (GVariant **) pairs->pdata, pairs->len));
   const guint8 *data = g_variant_get_data (record);
   gsize size = g_variant_get_size (record);
   if (size == 0)
-    return record;
+    return;
   append_word (out, size);
   append_word (out, crc32_z (0, data, size));
   g_byte_array_append (out, data, size);
-  return record;
 }
 
 /* Replaces the file by one that holds only the records that still stand. */
@@ -299,7 +330,7 @@ compact (DfsLog *self, GError **error)
   g_hash_table_iter_init (&iter, self->values);
   while (g_hash_table_iter_next (&iter, &key, &value))
     g_ptr_array_add (pairs, pair_new (key, value));
-  g_variant_unref (append_record (out, pairs));
+  append_record (out, pairs);
 
   g_autofree char *temporary = g_strconcat (self->path, ".new", NULL);
   int fd = open (temporary, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
@@ -348,8 +379,13 @@ gboolean
 dfs_log_commit (DfsLog *self, gboolean use_reserve, GError **error)
 {
   g_autoptr (GByteArray) out = g_byte_array_new ();
-  g_autoptr (GVariant) record = append_record (out, self->unwritten);
-  g_ptr_array_set_size (self->unwritten, 0);
+  g_autoptr (GArray) entries = self->unwritten;
+  self->unwritten = entries_new ();
+  g_autoptr (GPtrArray) pairs = g_ptr_array_new_with_free_func ((GDestroyNotify) g_variant_unref);
+  for (guint i = 0; i < entries->len; i++)
+    g_ptr_array_add (pairs, pair_new (g_array_index (entries, Entry, i).key,
+                                      g_array_index (entries, Entry, i).value));
+  append_record (out, pairs);
 
   /* Appending needs no new file, for which a full disk has no room. */
   if (self->fd < 0 && self->appendable)
@@ -369,6 +405,7 @@ dfs_log_commit (DfsLog *self, gboolean use_reserve, GError **error)
       return FALSE;
     }
   self->size += out->len;
-  apply (self, record);
+  for (guint i = 0; i < entries->len; i++)
+    apply (self, g_array_index (entries, Entry, i).key, g_array_index (entries, Entry, i).value);
   return TRUE;
 }
