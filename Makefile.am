@@ -24,6 +24,7 @@ include src/base/build.mk
 include src/base/config/build.mk
 include src/provider/build.mk
 include src/provider/http/build.mk
+include src/provider/process/build.mk
 include src/provider/cloud/build.mk
 include src/provider/hosted/build.mk
 include src/provider/gcp/build.mk
@@ -31,6 +32,9 @@ include src/provider/e2b/build.mk
 include src/provider/daytona/build.mk
 include src/provider/cloud-run/build.mk
 include src/provider/local/build.mk
+include src/provider/docker/build.mk
+include src/provider/kubernetes/build.mk
+include src/provider/ssh/build.mk
 include src/shell/build.mk
 include src/shell/job/build.mk
 include src/cache/build.mk

@@ -6,6 +6,7 @@ libdifferently_a_SOURCES += \
 	src/provider/limiter.c src/provider/limiter.h \
 	src/provider/notes.c src/provider/notes.h \
 	src/provider/provider.c src/provider/provider.h \
+	src/provider/retry.c src/provider/retry.h \
 	src/provider/slots.c src/provider/slots.h \
 	src/provider/tombstones.c src/provider/tombstones.h \
 	src/provider/transition.c src/provider/transition.h

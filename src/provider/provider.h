@@ -29,6 +29,8 @@ typedef enum
   DFS_CAN_ISOLATE = 1 << 6,
   DFS_CAN_EXPIRE = 1 << 7,   /* deletes a sandbox at its TTL with no help from us */
   DFS_CAN_TRANSFER = 1 << 8, /* has upload and download */
+  DFS_CAN_STREAM = 1 << 9,   /* has open and explain */
+  DFS_CAN_ATTACH = 1 << 10,  /* has find_foreign and list_foreign */
 } DfsCapability;
 
 /* Times are Unix seconds, and 0 is unknown or never. */
@@ -92,6 +94,7 @@ typedef struct
 } DfsProviderOptions;
 
 typedef struct DfsAdapter DfsAdapter;
+typedef struct DfsPipes DfsPipes;
 
 /* The start of every adapter's own struct. It does not change after init. */
 typedef struct
@@ -136,7 +139,8 @@ struct DfsAdapter
   gboolean (*init) (DfsProvider *self, GError **error);
   /* Optional. Also runs after a failed init. */
   void (*finalize) (DfsProvider *self);
-  /* Adds every requirement that can be checked with no network, met or not. */
+  /* Adds every requirement, met or not. It uses no network, except that an adapter which drives a
+   * program may have that ask its server, briefly. */
   void (*check) (DfsProvider *self, GPtrArray *requirements);
 
   /* This installation's sandboxes that are not gone: one DfsSandboxInfo for each name. */
@@ -179,6 +183,28 @@ struct DfsAdapter
                       gint64 silence, GCancellable *cancellable, GError **error);
   GBytes *(*download) (DfsProvider *self, const char *id, const char *path, gsize max_size,
                        gint64 silence, GCancellable *cancellable, GError **error);
+
+  /* Starts `sh -c @script` in the sandbox's working directory, and does not wait for it. The
+   * script is ASCII and under 16 KiB, and its streams carry any bytes unchanged. Processes that it
+   * leaves must live on. Callers use dfs_script_open(), which tells whether it started. */
+  DfsPipes *(*open) (DfsProvider *self, const char *id, const char *script,
+                     GCancellable *cancellable, GError **error);
+  /* Sets @error to why a script that was opened never started, asking the provider at most once.
+   * @complaint is the stderr. A cause that may pass is %DFS_ERROR_NOT_RUN. */
+  void (*explain) (DfsProvider *self, const char *id, const char *complaint,
+                   GCancellable *cancellable, GError **error);
+  /* Optional, and never waits for a server. Fails as exec would, if streams that were opened
+   * earlier must not be used now. */
+  gboolean (*admit) (DfsProvider *self, const char *id, GCancellable *cancellable, GError **error);
+
+  /* A sandbox that something else made, by what a user calls it. get, exec, open, pause, resume,
+   * snapshot and fork take the result's id, also in a later mount. They never end that sandbox or
+   * change its expiry, and destroy and set_ttl are never called for it. */
+  DfsSandboxInfo *(*find_foreign) (DfsProvider *self, const char *given, GCancellable *cancellable,
+                                   GError **error);
+  /* The sandboxes that are not this pool's. Each name is what find_foreign takes, and each id what
+   * it gives. */
+  GPtrArray *(*list_foreign) (DfsProvider *self, GCancellable *cancellable, GError **error);
 };
 
 /* Returns: (transfer none): every adapter, %NULL-ended */

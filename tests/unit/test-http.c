@@ -3,8 +3,8 @@
 
 #include "base/wait.h"
 #include "provider/http/http.h"
-#include "provider/http/retry.h"
 #include "provider/http/url.h"
+#include "provider/retry.h"
 
 #include <zlib.h>
 

@@ -2,7 +2,7 @@
 
 #include "base/wait.h"
 #include "cli/command.h"
-#include "provider/http/retry.h"
+#include "provider/retry.h"
 
 /* For a provider's list, or its count of a snapshot's users, to catch up with a change. */
 #define CATCH_UP_TIME DFS_SECONDS (30)

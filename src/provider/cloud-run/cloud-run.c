@@ -3,8 +3,8 @@
 #include "provider/cloud-run/cloud-run.h"
 
 #include "base/wait.h"
-#include "provider/local/child.h"
 #include "provider/local/store-provider.h"
+#include "provider/process/child.h"
 
 #include <unistd.h>
 

@@ -1,7 +1,7 @@
 #include "provider/cloud/fork.h"
 
 #include "base/wait.h"
-#include "provider/http/retry.h"
+#include "provider/retry.h"
 
 #define PROBE_SECONDS 30
 

@@ -6,7 +6,7 @@
 #include "provider/daytona/ttl.h"
 #include "provider/hosted/label.h"
 #include "provider/hosted/snapshots.h"
-#include "provider/http/retry.h"
+#include "provider/retry.h"
 
 static void
 describe_origin (DfsDaytona *self, const DfsCreateRequest *request, json_object *body)

@@ -2,7 +2,7 @@
 
 #include "provider/daytona/sandboxes.h"
 #include "provider/hosted/snapshots.h"
-#include "provider/http/retry.h"
+#include "provider/retry.h"
 
 gboolean
 dfs_daytona_post (DfsHosted *self, const char *id, const char *tail, json_object *body,

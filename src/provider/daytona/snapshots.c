@@ -3,7 +3,7 @@
 #include "provider/daytona/lifecycle.h"
 #include "provider/daytona/sandboxes.h"
 #include "provider/hosted/snapshots.h"
-#include "provider/http/retry.h"
+#include "provider/retry.h"
 
 static json_object *
 get_snapshot (DfsHosted *self, const char *key, GCancellable *cancellable, GError **error)

@@ -2,7 +2,7 @@
 
 #include "base/report.h"
 #include "provider/e2b/start.h"
-#include "provider/http/retry.h"
+#include "provider/retry.h"
 
 enum
 {

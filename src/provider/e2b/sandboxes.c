@@ -3,8 +3,8 @@
 #include "provider/e2b/lifetime.h"
 #include "provider/e2b/start.h"
 #include "provider/hosted/snapshots.h"
-#include "provider/http/retry.h"
 #include "provider/http/url.h"
+#include "provider/retry.h"
 
 /* E2B's own startedAt moves with each resume. */
 #define TAG_CREATED "dly.created"

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "provider/gcp/gcp.h"
-#include "provider/http/retry.h"
+#include "provider/retry.h"
 
 #define DFS_GCP_SERVICE "Agent Platform"
 #define DFS_GCP_OPERATION_TIMEOUT DFS_SECONDS (180)

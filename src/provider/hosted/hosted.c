@@ -1,7 +1,7 @@
 #include "provider/hosted/hosted.h"
 
-#include "provider/http/retry.h"
 #include "provider/http/url.h"
+#include "provider/retry.h"
 
 enum
 {

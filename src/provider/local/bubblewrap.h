@@ -1,8 +1,8 @@
 /* Commands under bubblewrap. The first starts a keeper, which runs them all and outlives us. */
 #pragma once
 
-#include "provider/local/child.h"
 #include "provider/local/store.h"
+#include "provider/process/child.h"
 
 #define DFS_BUBBLEWRAP_WORK "/workspace"
 #define DFS_BUBBLEWRAP_HOME "/home/sandbox"

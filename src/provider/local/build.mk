@@ -1,6 +1,5 @@
 libdifferently_a_SOURCES += \
 	src/provider/local/bubblewrap.c src/provider/local/bubblewrap.h \
-	src/provider/local/child.c src/provider/local/child.h \
 	src/provider/local/process-mark.c src/provider/local/process-mark.h \
 	src/provider/local/local.c src/provider/local/local.h \
 	src/provider/local/store.c src/provider/local/store.h \

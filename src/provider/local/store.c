@@ -3,8 +3,8 @@
 #include "base/json.h"
 #include "base/report.h"
 #include "base/wait.h"
-#include "provider/local/child.h"
 #include "provider/local/remove.sh.h"
+#include "provider/process/child.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,4 +1,4 @@
-#include "provider/local/child.h"
+#include "provider/process/child.h"
 
 #include "base/thread.h"
 #include "base/wait.h"
@@ -6,15 +6,11 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <glib-unix.h>
-#include <spawn.h>
 #include <sys/ioctl.h>
-#include <sys/mman.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 
 enum
 {
-  SCRIPT_FD = 3,
   READ_BYTES = 65536,
   MAX_COMPLAINT_BYTES = 16384,
 };
@@ -82,79 +78,18 @@ child_free (DfsChild *self)
   g_free (self);
 }
 
-/* Returns the end for the child, or -1. */
-static DfsFd
-open_stream (Stream *stream)
-{
-  int ends[2];
-  if (pipe2 (ends, O_CLOEXEC) != 0)
-    return -1;
-  stream->fd = ends[0];
-  g_unix_set_fd_nonblocking (ends[0], TRUE, NULL);
-  return ends[1];
-}
-
-static DfsFd
-open_script (const char *script)
-{
-  g_auto (DfsFd) fd = memfd_create ("script", MFD_CLOEXEC);
-  gssize size = (gssize) strlen (script);
-  return fd >= 0 && pwrite (fd, script, size, 0) == size ? g_steal_fd (&fd) : -1;
-}
-
-/* Returns an errno value. Each of @fds that is negative becomes /dev/null. */
-static int
-start (GPid *out_pid, const DfsSpawn *spawn, const int fds[SCRIPT_FD + 1])
-{
-  static const char *const plain[] = { "PATH=" DFS_SYSTEM_PATH, "LC_ALL=C", NULL };
-  int count = spawn->script != NULL ? SCRIPT_FD + 1 : SCRIPT_FD;
-  posix_spawn_file_actions_t actions;
-  posix_spawn_file_actions_init (&actions);
-  for (int i = 0; i < count; i++)
-    if (fds[i] >= 0)
-      posix_spawn_file_actions_adddup2 (&actions, fds[i], i);
-    else
-      posix_spawn_file_actions_addopen (&actions, i, "/dev/null", O_RDWR, 0);
-  posix_spawn_file_actions_addclosefrom_np (&actions, count);
-  posix_spawn_file_actions_addchdir_np (&actions, "/");
-
-  sigset_t signals;
-  posix_spawnattr_t attributes;
-  posix_spawnattr_init (&attributes);
-  sigemptyset (&signals);
-  posix_spawnattr_setsigmask (&attributes, &signals);
-  /* sigfillset() leaves out the C library's own signals, which would then stay ignored. */
-  memset (&signals, 0xff, sizeof signals);
-  posix_spawnattr_setsigdefault (&attributes, &signals);
-  posix_spawnattr_setflags (&attributes,
-                            POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
-
-  int number = posix_spawn (out_pid, spawn->argv[0], &actions, &attributes, (char **) spawn->argv,
-                            (char **) (spawn->envp ?: plain));
-  posix_spawnattr_destroy (&attributes);
-  posix_spawn_file_actions_destroy (&actions);
-  return number;
-}
-
 /* Returns an errno value. */
 static int
 connect_and_start (DfsChild *self, const DfsSpawn *spawn)
 {
   g_auto (DfsFd) output = -1;
   g_auto (DfsFd) complaint = -1;
-  g_auto (DfsFd) script = -1;
   if (!spawn->no_pipes)
     {
-      output = open_stream (&self->output);
-      complaint = open_stream (&self->complaint);
+      output = dfs_spawn_open_output (&self->output.fd);
+      complaint = dfs_spawn_open_output (&self->complaint.fd);
       if (output < 0 || complaint < 0)
         return errno;
-    }
-  if (spawn->script != NULL)
-    {
-      script = open_script (spawn->script);
-      if (script < 0)
-        return errno ?: EIO;
     }
   if (spawn->input != NULL)
     {
@@ -164,16 +99,8 @@ connect_and_start (DfsChild *self, const DfsSpawn *spawn)
       g_string_assign (self->input, spawn->input);
     }
 
-  int number = start (&self->pid, spawn, (int[]){ self->feed[0], output, complaint, script });
-  if (number != 0)
-    return number;
-  self->done = (int) syscall (SYS_pidfd_open, self->pid, 0);
-  if (self->done >= 0)
-    return 0;
-  number = errno;
-  dfs_child_kill (self);
-  TEMP_FAILURE_RETRY (waitpid (self->pid, NULL, 0));
-  return number;
+  self->done = dfs_spawn_process (spawn, (int[]){ self->feed[0], output, complaint }, &self->pid);
+  return self->done >= 0 ? 0 : errno ?: EIO;
 }
 
 DfsChild *
@@ -184,11 +111,7 @@ dfs_child_spawn (const DfsSpawn *spawn, GError **error)
   if (number == 0)
     return self;
   child_free (self);
-  gboolean passing = number == EAGAIN || number == EMFILE || number == ENFILE || number == ENOMEM;
-  dfs_fail (error, passing ? DFS_ERROR_NOT_RUN : DFS_ERROR_SANDBOX_FAILED,
-            passing ? "Run fewer commands at once, or raise the limits that ulimit shows"
-                    : "Run 'differently check'",
-            "Cannot run %s: %s", spawn->argv[0], g_strerror (number));
+  dfs_spawn_fail (spawn, number, error);
   return NULL;
 }
 

@@ -1,26 +1,11 @@
-/* Subprocesses with bounded output and a deadline. GSubprocess would fork the whole daemon to set
- * up a session, and would wait for background jobs that inherit the output. */
+/* Subprocesses with bounded output and a deadline. */
 #pragma once
 
-#include "base/config/files.h"
+#include "provider/process/spawn.h"
 #include "provider/provider.h"
-
-#define DFS_SYSTEM_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
-
-typedef struct
-{
-  const char *const *argv; /* the first is an absolute path */
-  const char *const *envp; /* nullable: a PATH and the C locale */
-  const char *input;       /* nullable: its stdin, which is sent only by dfs_child_wait() */
-  const char *script;      /* nullable: a file's contents, open as descriptor 3 */
-  gboolean no_pipes;       /* for a program that leaves a daemon behind */
-  guint timeout;           /* seconds until its process group is killed */
-  gsize max_output;
-} DfsSpawn;
 
 typedef struct DfsChild DfsChild;
 
-/* Starts a session of its own, in /, with default signal handling and no other descriptors. */
 DfsChild *dfs_child_spawn (const DfsSpawn *spawn, GError **error);
 
 /**

@@ -1,4 +1,4 @@
-#include "provider/http/retry.h"
+#include "provider/retry.h"
 
 #include "base/backoff.h"
 #include "base/wait.h"
