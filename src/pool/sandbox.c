@@ -24,7 +24,7 @@ dfs_sandbox_new (const DfsPoolContext *context, const DfsSandboxInfo *info, DfsG
   self->context = context;
   self->gate = dfs_gate_new (context->provider, info, gone, data);
   self->lifecycle = dfs_gate_get_lifecycle (self->gate);
-  self->remote = dfs_remote_new (self->gate);
+  self->remote = dfs_remote_new (self->gate, NULL);
   self->jobs = dfs_jobs_new (self->remote);
   self->serial = ++last_serial;
   g_mutex_init (&self->lock);

@@ -28,6 +28,7 @@ struct DfsRemote
 {
   DfsGate *gate;
   DfsProvider *provider;
+  char *root;
 
   GMutex lock; /* guards the rest */
   GCond probed;
@@ -51,11 +52,12 @@ typedef struct
 } Attempt;
 
 DfsRemote *
-dfs_remote_new (DfsGate *gate)
+dfs_remote_new (DfsGate *gate, const char *root)
 {
   DfsRemote *self = g_atomic_rc_box_new0 (DfsRemote);
   self->gate = dfs_gate_ref (gate);
   self->provider = dfs_gate_get_provider (gate);
+  self->root = g_strdup (root ?: self->provider->config->root ?: ".");
   g_mutex_init (&self->lock);
   g_cond_init (&self->probed);
   return self;
@@ -72,6 +74,7 @@ remote_clear (gpointer data)
 {
   DfsRemote *self = data;
   dfs_gate_unref (self->gate);
+  g_free (self->root);
   g_clear_pointer (&self->probe, dfs_probe_unref);
   g_queue_clear_full (&self->garbage, g_free);
   g_mutex_clear (&self->lock);
@@ -384,9 +387,8 @@ run_probe (DfsRemote *self, GCancellable *cancellable, GError **error)
 {
   g_autofree char *id = dfs_random_id (MARK_DIGITS);
   g_autofree char *session = g_strconcat ("s.", id, NULL);
-  const char *root = self->provider->config->root;
   g_autoptr (GString) body = g_string_new ("dfs_probe");
-  dfs_shell_append (body, root != NULL ? root : ".");
+  dfs_shell_append (body, self->root);
   dfs_shell_append (body, session);
 
   DfsCall call = { .script = probe_sh, .body = body->str, .max_size = MAX_PROBE_BYTES };

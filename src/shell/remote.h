@@ -29,8 +29,8 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC (DfsProbe, dfs_probe_unref)
 
 typedef struct DfsRemote DfsRemote;
 
-/* The root is the pool's, or else the sandbox's working directory. */
-DfsRemote *dfs_remote_new (DfsGate *gate);
+/* @root: (nullable): if %NULL, it is the pool's, or else the sandbox's working directory */
+DfsRemote *dfs_remote_new (DfsGate *gate, const char *root);
 DfsRemote *dfs_remote_ref (DfsRemote *self);
 void dfs_remote_unref (DfsRemote *self);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC (DfsRemote, dfs_remote_unref)

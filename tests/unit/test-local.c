@@ -141,7 +141,7 @@ test_slow_call (Fixture *self, gconstpointer unused G_GNUC_UNUSED)
 {
   g_autoptr (GError) error = NULL;
   g_autoptr (DfsGate) gate = dfs_gate_new (self->provider, self->box, NULL, NULL);
-  g_autoptr (DfsRemote) remote = dfs_remote_new (gate);
+  g_autoptr (DfsRemote) remote = dfs_remote_new (gate, NULL);
   g_autoptr (DfsProbe) probe = dfs_remote_probe (remote, NULL, &error);
   g_assert_no_error (error);
   /* Silence counts as a stall after 2 s. */

@@ -67,7 +67,7 @@ view_open (View *self, DfsTrial *trial, const char *command, GError **error)
 
   /* Each cache needs a session of its own in the sandbox, and so a remote of its own. */
   g_autoptr (DfsRemote) remote =
-      dfs_remote_new (dfs_remote_get_gate (dfs_sandbox_get_remote (trial->sandbox)));
+      dfs_remote_new (dfs_remote_get_gate (dfs_sandbox_get_remote (trial->sandbox)), NULL);
   const DfsCacheOptions options = { .state_dir = self->state_dir, .timeout = DFS_SECONDS (60) };
   self->cache = dfs_cache_new (remote, &options);
   self->cancellable = trial->interrupted;
