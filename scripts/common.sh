@@ -53,20 +53,43 @@ install_packages() {
     die "could not install ${missing[*]}"
 }
 
-# Unpacks the packages of scripts/packages/servers into build-servers/. Installing them would start
-# their services.
-unpack_servers() {
+# unpack_packages LIST: unpacks the packages of this file in scripts/packages/ into build-servers/.
+# Installing them would start their services.
+unpack_packages() {
+  local list=scripts/packages/$1 stamp=build-servers/$1.list downloads=build-servers/downloads
   local packages package
   command -v apt-get >/dev/null || return 0
-  cmp -s scripts/packages/servers build-servers/list && return
-  mapfile -t packages <scripts/packages/servers
+  cmp -s "$list" "$stamp" && return
+  mapfile -t packages <"$list"
   say "Unpacking ${packages[*]}"
-  rm -rf build-servers && mkdir build-servers || return
-  (cd build-servers && apt-get download -qq "${packages[@]}") || return
-  for package in build-servers/*.deb; do
+  rm -rf "$downloads" && mkdir -p "$downloads" || return
+  (cd "$downloads" && apt-get download -qq -o APT::Sandbox::User="$(id -un)" "${packages[@]}") ||
+    return
+  for package in "$downloads"/*.deb; do
     dpkg-deb -x "$package" build-servers || return
   done
-  cp scripts/packages/servers build-servers/list
+  rm -r "$downloads" && cp "$list" "$stamp"
+}
+
+# Debian has no Kubernetes server, so it comes from conda-forge.
+unpack_kubernetes() {
+  local version=1.34.3 prefix=$top/build-servers/kubernetes
+  [[ $(cat "$prefix.version" 2>/dev/null) == "$version" ]] && return
+  if ! command -v micromamba >/dev/null; then
+    echo "Kubernetes comes from conda-forge: put micromamba on PATH, then run this again." >&2
+    return 1
+  fi
+  say "Unpacking Kubernetes $version"
+  rm -rf "$prefix"
+  MAMBA_ROOT_PREFIX=$prefix.cache micromamba create -y -q -p "$prefix" -c conda-forge \
+    "kubernetes-server=$version" "kubernetes-client=$version" || return
+  rm -rf "$prefix.cache" && echo "$version" >"$prefix.version"
+}
+
+# Docker, Podman, gVisor and OpenSSH, as tests/servers/ needs them.
+unpack_engines() {
+  install_packages engine-tools
+  unpack_packages engines
 }
 
 # configure_in DIRECTORY [ARGUMENT...]: configures it, unless that is done with these arguments.

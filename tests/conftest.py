@@ -12,6 +12,7 @@ import pytest
 
 pytest.register_assert_rewrite("harness")
 
+import servers  # noqa: E402
 from emulators import launcher  # noqa: E402
 from emulators.disk import public_directory, remove_tree  # noqa: E402
 from emulators.variant import Variant  # noqa: E402
@@ -28,6 +29,7 @@ MARKS = [
     "no_quota: lift the provider's limit on requests a minute",
     "emulator(**options): arguments for the backend's emulator",
     f"deadline(seconds): when the daemon is killed and the test fails ({DEFAULT_DEADLINE})",
+    "servers: starts a real server, so it runs only with --servers",
     "unsanitized: measures memory or CPU, or is too slow, so the sanitizer runs leave it out",
 ]
 
@@ -35,9 +37,23 @@ MARKS = [
 def pytest_addoption(parser):
     parser.addoption("--sanitized", action="store_true",
                      help="run only what suits a build with sanitizers, and one case of each test")
+    parser.addoption("--servers", action="store_true",
+                     help="also run what needs a real Docker, Podman, Kubernetes or sshd, and root")
+
+
+def needs_server(item):
+    name = item.callspec.params.get("backend_name") if hasattr(item, "callspec") else None
+    return bool(item.get_closest_marker("servers") or name and backends.load(name).real_server)
+
+
+def keep_only(kept, config, items):
+    config.hook.pytest_deselected(items=list(set(items) - set(kept)))
+    items[:] = kept
 
 
 def pytest_collection_modifyitems(config, items):
+    if not config.getoption("servers"):
+        keep_only([item for item in items if not needs_server(item)], config, items)
     if config.getoption("sanitized"):
         cases = collections.defaultdict(list)
         for item in items:
@@ -45,8 +61,7 @@ def pytest_collection_modifyitems(config, items):
                 cases[item.path, item.originalname].append(item)
         # The choice differs from test to test, so that every backend and mode has its turn.
         kept = [group[zlib.crc32(name.encode()) % len(group)] for (_, name), group in cases.items()]
-        config.hook.pytest_deselected(items=list(set(items) - set(kept)))
-        items[:] = kept
+        keep_only(kept, config, items)
 
 
 def pytest_configure(config):
@@ -56,6 +71,9 @@ def pytest_configure(config):
     subprocess._USE_VFORK = False
     os.umask(0o022)
     launcher.start()
+    if config.getoption("servers") and not hasattr(config, "workerinput"):
+        servers.begin_run()
+        config.add_cleanup(servers.end_run)
 
 
 def expand_backends(wanted):

@@ -20,6 +20,7 @@ _building = threading.Lock()
 @dataclasses.dataclass(frozen=True)
 class Variant:
     busybox: bool = False  # nothing but BusyBox on PATH, so no bash either
+    as_root: bool = False  # on a real server: commands run as root, and not as another user
     missing: tuple = ()  # programs that are not on PATH
     noisy: bool = False  # bash prints to both streams whenever it starts
     clock_skew: int = 0  # seconds

@@ -23,6 +23,7 @@ class Backend:
     """What one pool needs. As it stands, it suits sandboxes that are folders on this machine."""
 
     emulator = None
+    real_server = False  # then its tests run only with --servers
 
     def __init__(self, directory, variant=Variant()):
         self.name = type(self).__module__.rpartition(".")[2]
