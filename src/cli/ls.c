@@ -14,10 +14,34 @@ enum
   DAY = 24 * HOUR,
 };
 
+typedef enum
+{
+  OWN,
+  ATTACHED,
+  FOREIGN,
+} Kind;
+
+static const char *const kind_names[] = {
+  [OWN] = "own", [ATTACHED] = "attached", [FOREIGN] = "foreign"
+};
+
+typedef struct
+{
+  DfsSandboxInfo *info;
+  Kind kind;
+} Row;
+
+static void
+row_clear (gpointer row)
+{
+  dfs_sandbox_info_free (((Row *) row)->info);
+}
+
 typedef struct
 {
   DfsPoolConfig *config;
-  GPtrArray *sandboxes; /* of DfsSandboxInfo */
+  gboolean all;
+  GArray *rows;
   GError *error;
 } Listing;
 
@@ -25,9 +49,29 @@ static void
 listing_free (gpointer data)
 {
   Listing *self = data;
-  g_ptr_array_unref (self->sandboxes);
+  g_array_unref (self->rows);
   g_clear_error (&self->error);
   g_free (self);
+}
+
+static int
+compare_names (gconstpointer a, gconstpointer b)
+{
+  return g_strcmp0 ((*(DfsSandboxInfo *const *) a)->name, (*(DfsSandboxInfo *const *) b)->name);
+}
+
+static void
+list_foreign (Listing *self, DfsPool *pool)
+{
+  g_autoptr (GPtrArray) others = dfs_pool_list_foreign (pool, NULL, &self->error);
+  if (others == NULL)
+    return;
+  g_ptr_array_sort (others, compare_names);
+  for (guint i = 0; i < others->len; i++)
+    {
+      Row row = { dfs_sandbox_info_copy (others->pdata[i]), FOREIGN };
+      g_array_append_val (self->rows, row);
+    }
 }
 
 static gpointer
@@ -41,7 +85,16 @@ list_pool (gpointer data)
     return NULL;
   g_autoptr (GPtrArray) sandboxes = dfs_pool_list (pool, NULL, &self->error);
   for (guint i = 0; sandboxes != NULL && i < sandboxes->len; i++)
-    g_ptr_array_add (self->sandboxes, dfs_sandbox_peek_info (sandboxes->pdata[i]));
+    {
+      DfsSandbox *sandbox = sandboxes->pdata[i];
+      Kind kind = dfs_sandbox_is_attached (sandbox) ? ATTACHED : OWN;
+      if (kind == ATTACHED && !self->all)
+        continue;
+      Row row = { dfs_sandbox_peek_info (sandbox), kind };
+      g_array_append_val (self->rows, row);
+    }
+  if (sandboxes != NULL && self->all)
+    list_foreign (self, pool);
   g_prefix_error (&self->error, "Cannot list pool %s: ", self->config->name);
   dfs_pool_close (pool);
   return NULL;
@@ -72,24 +125,44 @@ format_expiry (gint64 expires, gint64 now)
                        : g_strdup_printf ("%s (expired)", when);
 }
 
-static void
-add_row (DfsTable *table, const char *pool, const DfsSandboxInfo *info, gint64 now)
+/* Others chose these names, and a terminal must not obey them. */
+static char *
+make_printable (const char *text)
 {
+  char *copy = g_utf8_make_valid (text != NULL ? text : "-", -1);
+  for (char *c = copy, *next; *c != '\0'; c = next)
+    {
+      next = g_utf8_next_char (c);
+      if (g_unichar_iscntrl (g_utf8_get_char (c)))
+        memset (c, '?', (gsize) (next - c));
+    }
+  return copy;
+}
+
+/* The table takes as many cells as it has headings. */
+static void
+add_row (DfsTable *table, const char *pool, const Row *row, gint64 now)
+{
+  const DfsSandboxInfo *info = row->info;
+  g_autofree char *name = make_printable (info->name);
+  g_autofree char *id = make_printable (info->id);
   g_autofree char *age =
       info->created != 0 ? format_duration (now - info->created) : g_strdup ("-");
   g_autofree char *expiry = format_expiry (info->expires, now);
-  dfs_table_add (table,
-                 (const char *[]){ pool, info->name, dfs_state_name (info->state), age, expiry });
+  dfs_table_add (table, (const char *[]){ pool, name, dfs_state_name (info->state), age, expiry,
+                                          kind_names[row->kind], id });
 }
 
 static void
-add_object (json_object *array, const char *pool, const DfsSandboxInfo *info, gint64 now)
+add_object (json_object *array, const char *pool, const Row *row, gint64 now)
 {
+  const DfsSandboxInfo *info = row->info;
   json_object *object = json_object_new_object ();
   dfs_json_set_string (object, "pool", pool);
   dfs_json_set_string (object, "name", info->name);
   dfs_json_set_string (object, "status", dfs_state_name (info->state));
   dfs_json_set_string (object, "id", info->id);
+  dfs_json_set_string (object, "kind", kind_names[row->kind]);
   json_object_object_add (object, "age",
                           info->created != 0 ? json_object_new_int64 (MAX (now - info->created, 0))
                                              : NULL);
@@ -99,10 +172,10 @@ add_object (json_object *array, const char *pool, const DfsSandboxInfo *info, gi
 }
 
 static int
-print_listings (GPtrArray *listings, gboolean as_json)
+print_listings (GPtrArray *listings, gboolean all, gboolean as_json)
 {
-  g_autoptr (DfsTable) table =
-      dfs_table_new ((const char *[]){ "POOL", "NAME", "STATUS", "AGE", "EXPIRES", NULL });
+  g_autoptr (DfsTable) table = dfs_table_new ((const char *[]){
+      "POOL", "NAME", "STATUS", "AGE", "EXPIRES", all ? "KIND" : NULL, "ID", NULL });
   g_autoptr (json_object) array = json_object_new_array ();
   gint64 now = g_get_real_time () / G_USEC_PER_SEC;
   int status = EXIT_SUCCESS;
@@ -111,11 +184,11 @@ print_listings (GPtrArray *listings, gboolean as_json)
       const Listing *listing = listings->pdata[i];
       if (listing->error != NULL)
         status = dfs_complain (listing->error);
-      for (guint j = 0; j < listing->sandboxes->len; j++)
+      for (guint j = 0; j < listing->rows->len; j++)
         if (as_json)
-          add_object (array, listing->config->name, listing->sandboxes->pdata[j], now);
+          add_object (array, listing->config->name, &g_array_index (listing->rows, Row, j), now);
         else
-          add_row (table, listing->config->name, listing->sandboxes->pdata[j], now);
+          add_row (table, listing->config->name, &g_array_index (listing->rows, Row, j), now);
     }
   if (as_json)
     puts (dfs_json_text (array));
@@ -127,8 +200,11 @@ print_listings (GPtrArray *listings, gboolean as_json)
 static int
 ls_main (const DfsCommand *self, char **args)
 {
+  gboolean all = FALSE;
   gboolean as_json = FALSE;
   const GOptionEntry entries[] = {
+    { "all", 0, 0, G_OPTION_ARG_NONE, &all,
+      "Also list sandboxes that something else made, with ids", NULL },
     { "json", 0, 0, G_OPTION_ARG_NONE, &as_json, "Print a JSON array", NULL },
     G_OPTION_ENTRY_NULL,
   };
@@ -145,18 +221,21 @@ ls_main (const DfsCommand *self, char **args)
     {
       Listing *listing = g_new0 (Listing, 1);
       listing->config = config->pools->pdata[i];
-      listing->sandboxes = g_ptr_array_new_with_free_func ((GDestroyNotify) dfs_sandbox_info_free);
+      listing->all = all;
+      listing->rows = g_array_new (FALSE, FALSE, sizeof (Row));
+      g_array_set_clear_func (listing->rows, row_clear);
       g_ptr_array_add (listings, listing);
     }
   dfs_for_each_at_once (listings, list_pool);
-  return print_listings (listings, as_json);
+  return print_listings (listings, all, as_json);
 }
 
 const DfsCommand dfs_command_ls = {
   .name = "ls",
-  .synopsis = "[--json]",
+  .synopsis = "[--all] [--json]",
   .summary = "List every sandbox, with its status, age and expiry",
   .examples = "  differently ls\n"
+              "  differently ls --all\n"
               "  differently ls --json | jq -r '.[] | select(.status == \"paused\") | .name'\n",
   .main = ls_main,
 };

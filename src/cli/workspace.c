@@ -71,7 +71,8 @@ static gboolean
 has_expired (DfsSandbox *sandbox)
 {
   g_autoptr (DfsSandboxInfo) info = dfs_sandbox_peek_info (sandbox);
-  return info->expires != 0 && info->expires <= g_get_real_time () / G_USEC_PER_SEC;
+  return !dfs_sandbox_is_attached (sandbox) && info->expires != 0
+         && info->expires <= g_get_real_time () / G_USEC_PER_SEC;
 }
 
 /* Returns: (transfer none) (nullable): the sandbox once it is made, or %NULL once we close */

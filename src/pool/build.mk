@@ -1,4 +1,6 @@
 libdifferently_a_SOURCES += \
+	src/pool/attach.c src/pool/attach.h \
+	src/pool/attachments.c src/pool/attachments.h \
 	src/pool/context.c src/pool/context.h \
 	src/pool/create.c src/pool/create.h \
 	src/pool/describe.c \

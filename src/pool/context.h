@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cache/cache.h"
+#include "pool/attachments.h"
 #include "pool/fetcher.h"
 
 typedef struct DfsPool DfsPool;
@@ -13,6 +14,7 @@ typedef struct
   const char *name;
   DfsCacheOptions *cache_options; /* NULL for the companion command */
   DfsFetcher *sandbox_list;
+  DfsAttachments *attachments;
   DfsTaskGroup *tasks;       /* cancelled at once when the pool closes */
   DfsTaskGroup *chores;      /* given a little time to finish */
   GCancellable *detach_jobs; /* fires when jobs are to be left running */

@@ -145,6 +145,13 @@ static gboolean
 update_list (const DfsPoolParts *pool, const char *name, GCancellable *cancellable, GError **error)
 {
   gboolean known = dfs_roster_vacate (pool->roster, name);
+  /* The adapter does not know the names of attached sandboxes. */
+  if (dfs_attachments_have_name (pool->context->attachments, name))
+    {
+      dfs_fetcher_expire (pool->context->sandbox_list);
+      return dfs_fetcher_ensure (pool->context->sandbox_list, DFS_FOREVER, cancellable, error)
+             && dfs_roster_check_name_free (pool->roster, name, error);
+    }
   return (!known && pool->context->provider->config->max_concurrency == 0)
          || dfs_fetcher_ensure (pool->context->sandbox_list, DFS_FOREVER, cancellable, error);
 }

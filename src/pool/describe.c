@@ -22,7 +22,8 @@ dfs_pool_describe (DfsPool *self)
     { "fork", DFS_CAN_FORK },         { "move_ttl", DFS_CAN_MOVE_TTL },
     { "template", DFS_CAN_TEMPLATE }, { "egress", DFS_CAN_LIMIT_EGRESS },
     { "isolation", DFS_CAN_ISOLATE }, { "expiry", DFS_CAN_EXPIRE },
-    { "transfer", DFS_CAN_TRANSFER },
+    { "transfer", DFS_CAN_TRANSFER }, { "stream", DFS_CAN_STREAM },
+    { "attach", DFS_CAN_ATTACH },
   };
   const DfsProvider *provider = dfs_pool_get_provider (self);
   const DfsPoolConfig *config = provider->config;
@@ -138,18 +139,22 @@ dfs_sandbox_describe (DfsSandbox *self, GCancellable *cancellable, GError **erro
 
   const DfsProvider *provider = context->provider;
   g_autoptr (DfsProbe) probe = dfs_remote_peek_probe (dfs_sandbox_get_remote (self));
+  const DfsAttachment *attachment = dfs_sandbox_get_attachment (self);
+  const char *root =
+      attachment != NULL && attachment->root != NULL ? attachment->root : provider->config->root;
   json_object *object = json_object_new_object ();
   dfs_json_set_string (object, "name", info->name);
   dfs_json_set_string (object, "pool", provider->config->name);
   dfs_json_set_string (object, "adapter", provider->adapter->name);
   dfs_json_set_string (object, "id", info->id);
+  dfs_json_set_bool (object, "attached", attachment != NULL);
   dfs_json_set_string (object, "state", dfs_state_name (info->state));
   dfs_json_set_string (object, "reason", info->reason);
   dfs_json_set_bool (object, "stale", !fresh);
   dfs_json_set_string (object, "template", info->template);
   dfs_json_set_time (object, "created", info->created);
   dfs_json_set_time (object, "expires", info->expires);
-  dfs_json_set_string (object, "root", probe != NULL ? probe->root : provider->config->root);
+  dfs_json_set_string (object, "root", probe != NULL ? probe->root : root);
   dfs_json_set_string (object, "isolation", provider->isolation);
   DfsCacheStatus status = dfs_sandbox_get_cache_status (self);
   set_pending (object, &status);

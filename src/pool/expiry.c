@@ -157,6 +157,16 @@ warn (DfsExpiry *self, const char *sandbox, const char *what, gint64 expires, co
   dfs_report (self->context->name, sandbox, warning);
 }
 
+static const char *
+how_to_keep (DfsExpiry *self, DfsSandbox *sandbox)
+{
+  if (dfs_sandbox_is_attached (sandbox))
+    return "Extend it with the tool that made it, or copy its files out";
+  return dfs_context_can (self->context, DFS_CAN_MOVE_TTL)
+             ? "Write 'ttl SECONDS' to its ctl to keep it"
+             : "Fork it, make a snapshot, or copy its files out";
+}
+
 /* Both of these do what is due, and return when to look again. */
 
 static gint64
@@ -172,15 +182,12 @@ tend_sandbox (DfsExpiry *self, DfsSandbox *sandbox, gint64 now)
   if (now < warning)
     return warning;
   if (watch->warned != info->expires)
-    warn (self, info->name, "The sandbox", info->expires,
-          dfs_context_can (self->context, DFS_CAN_MOVE_TTL)
-              ? "Write 'ttl SECONDS' to its ctl to keep it"
-              : "Fork it, make a snapshot, or copy its files out");
+    warn (self, info->name, "The sandbox", info->expires, how_to_keep (self, sandbox));
   watch->warned = info->expires;
   if (now < info->expires)
     return info->expires;
 
-  gint64 due = deletion_time (self, info);
+  gint64 due = dfs_sandbox_is_attached (sandbox) ? NEVER : deletion_time (self, info);
   if (due == NEVER)
     watch->spared = info->expires;
   due = MAX (due, watch->next_deletion);

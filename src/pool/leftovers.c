@@ -2,6 +2,7 @@
 
 #include "base/backoff.h"
 #include "base/report.h"
+#include "pool/attach.h"
 
 #define FIRST_PAUSE DFS_SECONDS (1)
 #define LONGEST_PAUSE DFS_SECONDS (30)
@@ -73,11 +74,20 @@ add_waiting (DfsLeftovers *self, const DfsLeftover *leftover)
 static gboolean
 replay (DfsLeftovers *self, const DfsLeftover *leftover)
 {
-  g_autoptr (DfsSandbox) sandbox = dfs_roster_find (self->roster, leftover->sandbox);
-  g_autofree char *id = sandbox != NULL ? dfs_sandbox_dup_id (sandbox) : NULL;
-  g_autoptr (DfsCache) cache =
-      g_strcmp0 (id, leftover->id) == 0 ? dfs_sandbox_ref_cache (sandbox, NULL) : NULL;
+  g_autoptr (DfsSandbox) sandbox = dfs_roster_find_by_id (self->roster, leftover->id);
+  g_autoptr (DfsCache) cache = sandbox != NULL ? dfs_sandbox_ref_cache (sandbox, NULL) : NULL;
   return cache != NULL;
+}
+
+/* Whether it was attached, and another mount has forgotten it since. */
+static gboolean
+is_foreign (DfsLeftovers *self, const char *id, GCancellable *cancellable)
+{
+  g_autoptr (GPtrArray) others = dfs_attach_list_others (self->roster, cancellable, NULL);
+  for (guint i = 0; others != NULL && i < others->len; i++)
+    if (g_str_equal (((DfsSandboxInfo *) others->pdata[i])->id, id))
+      return TRUE;
+  return FALSE;
 }
 
 static gboolean
@@ -89,7 +99,8 @@ try_recovery (DfsLeftovers *self, const DfsLeftover *leftover, GCancellable *can
   if (replay (self, leftover))
     return TRUE;
   g_autoptr (DfsSandboxInfo) info = dfs_context_ask (context, leftover->id, cancellable, NULL);
-  if (info == NULL || info->state != DFS_STATE_GONE)
+  if (info == NULL
+      || (info->state != DFS_STATE_GONE && !is_foreign (self, leftover->id, cancellable)))
     return FALSE;
   dfs_cache_rescue_leftover (context->provider->state_dir, leftover);
   /* A journal holds at least one change. */

@@ -1,5 +1,7 @@
 #include "pool/list.h"
 
+#include "pool/attach.h"
+
 #define LONGEST_LAG DFS_SECONDS (120)
 
 enum
@@ -33,7 +35,7 @@ reconcile (DfsRoster *roster, DfsSandbox *sandbox, const DfsSandboxInfo *listed,
 {
   DfsLifecycle *lifecycle = dfs_sandbox_get_lifecycle (sandbox);
   DfsStanding standing = dfs_lifecycle_get_standing (lifecycle);
-  if (standing.pinned || standing.change_time > asked)
+  if (dfs_sandbox_is_attached (sandbox) || standing.pinned || standing.change_time > asked)
     return;
   g_autoptr (DfsSandboxInfo) known = dfs_lifecycle_dup_info (lifecycle);
   gboolean changed_lately =
@@ -75,6 +77,9 @@ dfs_list_fetch (gpointer roster, GCancellable *cancellable, GError **error)
     reconcile (roster, known->pdata[i],
                g_hash_table_lookup (living, dfs_sandbox_get_name (known->pdata[i])), asked,
                cancellable);
+  /* These go first, so that a sandbox that was made elsewhere does not take one's name. */
+  if (!dfs_attach_refresh (roster, cancellable, &failure))
+    return dfs_context_fail (context, NULL, &failure, error);
   g_hash_table_foreach (living, adopt, roster);
   context->wake_timer (context->pool);
   return TRUE;

@@ -5,8 +5,9 @@
 #include "pool/jobs.h"
 #include "pool/sandbox.h"
 
+/* @attachment: %NULL for one of the pool's own */
 DfsSandbox *dfs_sandbox_new (const DfsPoolContext *context, const DfsSandboxInfo *info,
-                             DfsGoneFunc gone, gpointer data);
+                             const DfsAttachment *attachment, DfsGoneFunc gone, gpointer data);
 /* Closes its cache and its gate. Of a sandbox that is gone, pending changes are rescued, unless a
  * user deleted it. Returns whether changes stay in its journal for a later pool to send. */
 gboolean dfs_sandbox_close (DfsSandbox *self);
@@ -15,6 +16,8 @@ const DfsPoolContext *dfs_sandbox_get_context (DfsSandbox *self);
 DfsGate *dfs_sandbox_get_gate (DfsSandbox *self);
 DfsLifecycle *dfs_sandbox_get_lifecycle (DfsSandbox *self);
 DfsJobs *dfs_sandbox_get_jobs (DfsSandbox *self);
+/* Returns %NULL for one of the pool's own. */
+const DfsAttachment *dfs_sandbox_get_attachment (DfsSandbox *self);
 /* Returns %NULL until the provider has given one. */
 char *dfs_sandbox_dup_id (DfsSandbox *self);
 

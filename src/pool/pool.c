@@ -1,6 +1,7 @@
 /* Puts a pool together from its parts, and takes it apart. */
 #include "pool/pool.h"
 
+#include "pool/attach.h"
 #include "pool/create.h"
 #include "pool/list.h"
 
@@ -33,6 +34,7 @@ assemble (DfsProvider *provider)
   *context = (DfsPoolContext){ .provider = provider,
                                .adapter = provider->adapter,
                                .name = provider->config->name,
+                               .attachments = dfs_attachments_new (provider),
                                .tasks = dfs_task_group_new (),
                                .chores = dfs_task_group_new (),
                                .detach_jobs = g_cancellable_new (),
@@ -102,6 +104,7 @@ pool_clear (gpointer data)
   dfs_roster_free (self->parts.roster);
   dfs_ttls_free (self->parts.ttls);
   dfs_fetcher_free (self->context.sandbox_list);
+  dfs_attachments_free (self->context.attachments);
   g_object_unref (self->context.detach_jobs);
   g_object_unref (self->context.closing);
   g_free (self->context.cache_options);
@@ -260,6 +263,21 @@ dfs_pool_create (DfsPool *self, const DfsCreateOptions *options, GCancellable *c
   if (!follow_handovers (&self, cancellable, error))
     return NULL;
   return dfs_create_sandbox (&self->parts, options, NULL, cancellable, error);
+}
+
+DfsSandbox *
+dfs_pool_attach (DfsPool *self, const char *name, const char *given, const char *root,
+                 GCancellable *cancellable, GError **error)
+{
+  if (!follow_handovers (&self, cancellable, error))
+    return NULL;
+  return dfs_attach (self->parts.roster, name, given, root, cancellable, error);
+}
+
+GPtrArray *
+dfs_pool_list_foreign (DfsPool *self, GCancellable *cancellable, GError **error)
+{
+  return dfs_attach_list_others (self->parts.roster, cancellable, error);
 }
 
 GPtrArray *

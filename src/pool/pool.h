@@ -62,6 +62,18 @@ typedef struct
 DfsSandbox *dfs_pool_create (DfsPool *self, const DfsCreateOptions *options,
                              GCancellable *cancellable, GError **error);
 
+/**
+ * dfs_pool_attach:
+ * @given: what the provider calls a sandbox that something else made
+ * @root: (nullable): what files/ shows, in place of the pool's root
+ *
+ * Returns: (transfer full): that sandbox as @name, which later pools of this name have too
+ */
+DfsSandbox *dfs_pool_attach (DfsPool *self, const char *name, const char *given, const char *root,
+                             GCancellable *cancellable, GError **error);
+/* Returns: (transfer full) (element-type DfsSandboxInfo): what could be attached and is not */
+GPtrArray *dfs_pool_list_foreign (DfsPool *self, GCancellable *cancellable, GError **error);
+
 /* Returns: (transfer full) (element-type DfsSnapshotInfo): empty if the adapter has none */
 GPtrArray *dfs_pool_list_snapshots (DfsPool *self, GCancellable *cancellable, GError **error);
 /* Returns: (transfer full): the snapshot's file, or %DFS_ERROR_NOT_FOUND */

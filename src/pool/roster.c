@@ -85,6 +85,19 @@ dfs_roster_find (DfsRoster *self, const char *name)
   return sandbox != NULL && !is_gone (sandbox) ? g_steal_pointer (&sandbox) : NULL;
 }
 
+DfsSandbox *
+dfs_roster_find_by_id (DfsRoster *self, const char *id)
+{
+  g_autoptr (GPtrArray) sandboxes = dfs_roster_peek (self);
+  for (guint i = 0; i < sandboxes->len; i++)
+    {
+      g_autofree char *its_id = dfs_sandbox_dup_id (sandboxes->pdata[i]);
+      if (g_strcmp0 (its_id, id) == 0)
+        return dfs_sandbox_ref (sandboxes->pdata[i]);
+    }
+  return NULL;
+}
+
 /* @id: (nullable): to be kept out of later lists */
 static void
 take_out (DfsRoster *self, DfsSandbox *sandbox, const char *id)
@@ -116,7 +129,8 @@ dfs_roster_may_drop (DfsRoster *self, DfsSandbox *sandbox)
 void
 dfs_roster_retire (DfsRoster *self, DfsSandbox *sandbox)
 {
-  g_autofree char *id = dfs_sandbox_dup_id (sandbox);
+  /* The next list decides whether an attached one is forgotten, and its id may come back. */
+  g_autofree char *id = dfs_sandbox_is_attached (sandbox) ? NULL : dfs_sandbox_dup_id (sandbox);
   take_out (self, sandbox, id);
   if (id != NULL)
     dfs_ttls_forget (self->ttls, id);
@@ -171,10 +185,10 @@ dfs_roster_vacate (DfsRoster *self, const char *name)
 }
 
 static DfsSandbox *
-add (DfsRoster *self, const DfsSandboxInfo *info)
+add (DfsRoster *self, const DfsSandboxInfo *info, const DfsAttachment *attachment)
 {
   DFS_ASSERT_LOCKED (&self->lock);
-  DfsSandbox *sandbox = dfs_sandbox_new (self->context, info, note_gone, self);
+  DfsSandbox *sandbox = dfs_sandbox_new (self->context, info, attachment, note_gone, self);
   gboolean was_free = g_hash_table_insert (self->sandboxes, g_strdup (info->name), sandbox);
   g_assert (was_free && !self->closed);
   return sandbox;
@@ -185,7 +199,39 @@ is_full (DfsRoster *self)
 {
   guint most = self->context->provider->config->max_concurrency;
   g_autoptr (GPtrArray) living = most != 0 ? ref_all (self, FALSE) : NULL;
-  return living != NULL && living->len >= most;
+  guint own = 0;
+  for (guint i = 0; living != NULL && i < living->len; i++)
+    own += !dfs_sandbox_is_attached (living->pdata[i]);
+  return living != NULL && own >= most;
+}
+
+static gboolean
+fail_taken (DfsRoster *self, const char *name, GError **error)
+{
+  return dfs_fail (error, DFS_ERROR_EXISTS, NULL, "Pool %s has a sandbox named %s",
+                   self->context->name, name);
+}
+
+gboolean
+dfs_roster_check_name_free (DfsRoster *self, const char *name, GError **error)
+{
+  g_autoptr (DfsSandbox) holder = dfs_roster_find (self, name);
+  return (holder == NULL && !dfs_attachments_have_name (self->context->attachments, name))
+         || fail_taken (self, name, error);
+}
+
+DfsSandbox *
+dfs_roster_attach (DfsRoster *self, const DfsAttachment *attachment, const DfsSandboxInfo *info,
+                   GError **error)
+{
+  DFS_LOCK (&self->lock);
+  if (g_cancellable_is_cancelled (self->context->closing))
+    dfs_context_fail_closed (self->context, error);
+  else if (g_hash_table_contains (self->sandboxes, info->name))
+    fail_taken (self, info->name, error);
+  else
+    return dfs_sandbox_ref (add (self, info, attachment));
+  return NULL;
 }
 
 DfsSandbox *
@@ -196,15 +242,14 @@ dfs_roster_reserve (DfsRoster *self, const DfsSandboxInfo *info, GError **error)
   if (g_cancellable_is_cancelled (self->context->closing))
     dfs_context_fail_closed (self->context, error);
   else if (g_hash_table_contains (self->sandboxes, info->name))
-    dfs_fail (error, DFS_ERROR_EXISTS, NULL, "Pool %s has a sandbox named %s", config->name,
-              info->name);
+    fail_taken (self, info->name, error);
   else if (is_full (self))
     dfs_fail (error, DFS_ERROR_CAPACITY, "Remove a sandbox, or raise the pool's maxConcurrency",
               "Pool %s has reached its maxConcurrency of %u", config->name,
               config->max_concurrency);
   else
     {
-      DfsSandbox *sandbox = add (self, info);
+      DfsSandbox *sandbox = add (self, info, NULL);
       dfs_lifecycle_begin_create (dfs_sandbox_get_lifecycle (sandbox));
       return dfs_sandbox_ref (sandbox);
     }
@@ -218,7 +263,7 @@ dfs_roster_adopt (DfsRoster *self, const DfsSandboxInfo *info)
   DFS_LOCK (&self->lock);
   if (!g_hash_table_contains (self->sandboxes, info->name)
       && !dfs_tombstones_contain (self->deleted, info->id))
-    add (self, info);
+    add (self, info, NULL);
 }
 
 GHashTable *
@@ -262,6 +307,7 @@ dfs_roster_destroy (DfsRoster *self, DfsSandbox *sandbox, GCancellable *cancella
 {
   const DfsPoolContext *context = self->context;
   DfsLifecycle *lifecycle = dfs_sandbox_get_lifecycle (sandbox);
+  g_assert (!dfs_sandbox_is_attached (sandbox));
   if (!dfs_lifecycle_wait_for_id (lifecycle, cancellable, error))
     return FALSE;
   if (!is_gone (sandbox))

@@ -14,20 +14,27 @@ GPtrArray *dfs_roster_close (DfsRoster *self);
 
 const DfsPoolContext *dfs_roster_get_context (DfsRoster *self);
 
-/* These two never wait, and leave out sandboxes that are gone. */
+/* These never wait, and leave out sandboxes that are gone. */
 
 /* Returns: (transfer full) (element-type DfsSandbox) */
 GPtrArray *dfs_roster_peek (DfsRoster *self);
 /* Returns: (transfer full) (nullable) */
 DfsSandbox *dfs_roster_find (DfsRoster *self, const char *name);
+DfsSandbox *dfs_roster_find_by_id (DfsRoster *self, const char *id);
 
 /* Retires the holder of @name if that is gone. Returns whether there was any holder. */
 gboolean dfs_roster_vacate (DfsRoster *self, const char *name);
+/* Fails with %DFS_ERROR_EXISTS if a sandbox has @name, or the record of attachments does. */
+gboolean dfs_roster_check_name_free (DfsRoster *self, const char *name, GError **error);
 /* Takes the name and a place under maxConcurrency.
  * Returns: (transfer full): a sandbox whose create has begun */
 DfsSandbox *dfs_roster_reserve (DfsRoster *self, const DfsSandboxInfo *info, GError **error);
 /* Adds a sandbox that the provider shows, unless its name is taken or we have seen it end. */
 void dfs_roster_adopt (DfsRoster *self, const DfsSandboxInfo *info);
+/* Adds a sandbox that something else made. It takes no place under maxConcurrency.
+ * Returns: (transfer full): unless its name is taken */
+DfsSandbox *dfs_roster_attach (DfsRoster *self, const DfsAttachment *attachment,
+                               const DfsSandboxInfo *info, GError **error);
 /* Returns: (transfer container): name to each DfsSandboxInfo of @infos that we can show */
 GHashTable *dfs_roster_index_living (DfsRoster *self, GPtrArray *infos);
 
@@ -37,7 +44,7 @@ gboolean dfs_roster_may_drop (DfsRoster *self, DfsSandbox *sandbox);
 void dfs_roster_drop (DfsRoster *self, DfsSandbox *sandbox);
 /* The same for good, for a sandbox that is known to be gone. */
 void dfs_roster_retire (DfsRoster *self, DfsSandbox *sandbox);
-/* Deletes it at the provider, and retires it. */
+/* Deletes one of the pool's own at the provider, and retires it. */
 gboolean dfs_roster_destroy (DfsRoster *self, DfsSandbox *sandbox, GCancellable *cancellable,
                              GError **error);
 /* The same at a user's wish, which takes its pending changes with it. */

@@ -8,6 +8,7 @@ struct DfsSandbox
   DfsRemote *remote;
   DfsJobs *jobs;
   guint64 serial;
+  DfsAttachment *attachment; /* nullable */
 
   GMutex lock;     /* for all that follows */
   DfsCache *cache; /* NULL until its first use, and after the close */
@@ -15,8 +16,8 @@ struct DfsSandbox
 };
 
 DfsSandbox *
-dfs_sandbox_new (const DfsPoolContext *context, const DfsSandboxInfo *info, DfsGoneFunc gone,
-                 gpointer data)
+dfs_sandbox_new (const DfsPoolContext *context, const DfsSandboxInfo *info,
+                 const DfsAttachment *attachment, DfsGoneFunc gone, gpointer data)
 {
   static atomic_ullong last_serial;
   DfsSandbox *self = g_atomic_rc_box_new0 (DfsSandbox);
@@ -24,9 +25,10 @@ dfs_sandbox_new (const DfsPoolContext *context, const DfsSandboxInfo *info, DfsG
   self->context = context;
   self->gate = dfs_gate_new (context->provider, info, gone, data);
   self->lifecycle = dfs_gate_get_lifecycle (self->gate);
-  self->remote = dfs_remote_new (self->gate, NULL);
+  self->remote = dfs_remote_new (self->gate, attachment != NULL ? attachment->root : NULL);
   self->jobs = dfs_jobs_new (self->remote);
   self->serial = ++last_serial;
+  self->attachment = attachment != NULL ? dfs_attachment_copy (attachment) : NULL;
   g_mutex_init (&self->lock);
   return self;
 }
@@ -44,6 +46,7 @@ sandbox_clear (gpointer data)
   dfs_jobs_free (self->jobs);
   dfs_remote_unref (self->remote);
   dfs_gate_unref (self->gate);
+  g_clear_pointer (&self->attachment, dfs_attachment_free);
   self->context->unref_pool (self->context->pool);
   g_mutex_clear (&self->lock);
 }
@@ -117,6 +120,18 @@ guint64
 dfs_sandbox_get_serial (DfsSandbox *self)
 {
   return self->serial;
+}
+
+const DfsAttachment *
+dfs_sandbox_get_attachment (DfsSandbox *self)
+{
+  return self->attachment;
+}
+
+gboolean
+dfs_sandbox_is_attached (DfsSandbox *self)
+{
+  return self->attachment != NULL;
 }
 
 char *

@@ -20,6 +20,8 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC (DfsSandbox, dfs_sandbox_unref)
 const char *dfs_sandbox_get_name (DfsSandbox *self);
 DfsPool *dfs_sandbox_get_pool (DfsSandbox *self);
 DfsRemote *dfs_sandbox_get_remote (DfsSandbox *self);
+/* Whether something else made it, so that we never end it. */
+gboolean dfs_sandbox_is_attached (DfsSandbox *self);
 /* Differs for each object in this process, and is never 0. */
 guint64 dfs_sandbox_get_serial (DfsSandbox *self);
 
@@ -61,7 +63,8 @@ char *dfs_sandbox_snapshot (DfsSandbox *self, const char *name, guint ttl,
 /* Returns: (transfer full): the new sandbox, once it answers */
 DfsSandbox *dfs_sandbox_fork (DfsSandbox *self, const char *name, guint ttl,
                               GCancellable *cancellable, GError **error);
-/* In any state, with its pending changes. One that is already gone is a success. */
+/* In any state, with its pending changes. One that is already gone is a success. An attached one is
+ * only forgotten, and its pending changes land or are kept as files. */
 gboolean dfs_sandbox_delete (DfsSandbox *self, GCancellable *cancellable, GError **error);
 
 /* The ctl lines of these names. The last two may call the cache's invalidate, and so may block. */

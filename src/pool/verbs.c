@@ -1,4 +1,5 @@
 /* What changes a sandbox at its provider: pause, resume, TTL, snapshot, fork and delete. */
+#include "pool/attach.h"
 #include "pool/create.h"
 
 static const DfsPoolParts *
@@ -91,6 +92,9 @@ set_ttl (DfsSandbox *self, guint ttl, GCancellable *cancellable, GError **error)
   const DfsPoolParts *pool = pool_of (self);
   const DfsPoolContext *context = pool->context;
   DfsLifecycle *lifecycle = dfs_sandbox_get_lifecycle (self);
+  if (dfs_sandbox_is_attached (self))
+    return dfs_fail (error, DFS_ERROR_UNSUPPORTED, "Use the tool that made it, or fork it",
+                     "The expiry of an attached sandbox is not ours to change");
   if (!dfs_context_require (context, DFS_CAN_MOVE_TTL, "move a sandbox's expiry", error))
     return FALSE;
   if (ttl == 0)
@@ -161,5 +165,7 @@ dfs_sandbox_fork (DfsSandbox *self, const char *name, guint ttl, GCancellable *c
 gboolean
 dfs_sandbox_delete (DfsSandbox *self, GCancellable *cancellable, GError **error)
 {
-  return dfs_roster_delete (pool_of (self)->roster, self, cancellable, error);
+  DfsRoster *roster = pool_of (self)->roster;
+  return dfs_sandbox_is_attached (self) ? dfs_attach_forget (roster, self, cancellable, error)
+                                        : dfs_roster_delete (roster, self, cancellable, error);
 }

@@ -121,12 +121,28 @@ dfs_act_on_sandbox (DfsSandbox *sandbox, const DfsCtlLine *command, json_object 
     }
 }
 
+static gboolean
+attach (DfsPool *pool, const DfsCtlLine *command, json_object *result, GCancellable *cancellable,
+        GError **error)
+{
+  g_autoptr (DfsSandbox) sandbox =
+      dfs_pool_attach (pool, command->name, command->id, command->root, cancellable, error);
+  if (sandbox == NULL)
+    return FALSE;
+  g_autoptr (DfsSandboxInfo) info = dfs_sandbox_peek_info (sandbox);
+  dfs_json_set_string (result, "name", info->name);
+  dfs_json_set_string (result, "id", info->id);
+  return TRUE;
+}
+
 gboolean
 dfs_act_on_pool (DfsPool *pool, const DfsCtlLine *command, json_object *result,
                  GCancellable *cancellable, GError **error)
 {
   if (command->op == DFS_CTL_REFRESH)
     return dfs_pool_refresh (pool, cancellable, error);
+  if (command->op == DFS_CTL_ATTACH)
+    return attach (pool, command, result, cancellable, error);
   DfsCreateOptions options = { .name = command->name,
                                .from = command->from,
                                .template = command->template,

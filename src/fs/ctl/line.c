@@ -29,6 +29,7 @@ typedef enum
   FIELD_STREAM = 1 << 9,
   FIELD_TIMEOUT = 1 << 10,
   FIELD_TTL = 1 << 11,
+  FIELD_ROOT = 1 << 12,
 
   INPUT_FIELDS = FIELD_STDIN | FIELD_STDIN_BASE64,
   EXEC_FIELDS = FIELD_CWD | FIELD_ENV | INPUT_FIELDS | FIELD_STREAM | FIELD_TIMEOUT,
@@ -65,6 +66,8 @@ static const Verb verbs[] = {
     FIELD_FROM | FIELD_TEMPLATE | FIELD_TTL | FIELD_ENV,
     " NAME [from=SNAPSHOT] [template=T] [ttl=SECONDS] [env.KEY=VALUE]",
     "make a sandbox and wait until it runs" },
+  { "attach", DFS_CTL_ATTACH, DFS_CTL_OF_POOL, FIELD_NAME | FIELD_ID, FIELD_ROOT,
+    " NAME ID [root=DIR]", "show a sandbox that something else made; rmdir only forgets it" },
   { "refresh", DFS_CTL_REFRESH, DFS_CTL_OF_POOL, 0, 0, "", "list the pool again" },
 };
 
@@ -199,7 +202,7 @@ static const Field fields[] = {
   { "command", FIELD_COMMAND, set_word, MEMBER (command), "text without NUL, and not empty" },
   { "cwd", FIELD_CWD, set_text, MEMBER (cwd), "text without NUL" },
   { "name", FIELD_NAME, set_name, MEMBER (name), A_NAME },
-  { "id", FIELD_ID, set_word, MEMBER (id), "the id of a job" },
+  { "id", FIELD_ID, set_word, MEMBER (id), "text without NUL, and not empty" },
   { "from", FIELD_FROM, set_name, MEMBER (from), A_NAME },
   { "template", FIELD_TEMPLATE, set_word, MEMBER (template), "the name or id of a template" },
   { "env", FIELD_ENV, set_env, MEMBER (env), "variable names such as MY_VAR, each with a text" },
@@ -209,6 +212,7 @@ static const Field fields[] = {
   { "stream", FIELD_STREAM, set_flag, MEMBER (stream), "true or false" },
   { "timeout", FIELD_TIMEOUT, set_timeout, MEMBER (timeout), "a number of seconds" },
   { "ttl", FIELD_TTL, set_ttl, MEMBER (ttl), "a whole number of seconds, at least 1" },
+  { "root", FIELD_ROOT, set_word, MEMBER (root), "the path of a folder" },
 };
 
 /* Returns the first field of @set. */
@@ -304,7 +308,26 @@ parse_json (DfsCtlLine *self, DfsCtlScope scope, const char *line, GError **erro
   return verb != NULL && fill (self, verb, object, error);
 }
 
-/* A bare word is the verb's main argument; the others are KEY=VALUE. Cuts @word. */
+/* Returns %NULL once @arguments has all of the verb's main arguments. */
+static const Field *
+next_bare_field (json_object *arguments, FieldSet bare)
+{
+  for (; bare != 0; bare &= ~first_field (bare)->bit)
+    if (!json_object_object_get_ex (arguments, first_field (bare)->key, NULL))
+      return first_field (bare);
+  return NULL;
+}
+
+/* The id of an attach may be a path with '=' in it. */
+static gboolean
+is_id_to_attach (const Verb *verb, const Field *next, const char *word)
+{
+  g_autofree char *key = g_strndup (word, strcspn (word, "="));
+  return verb->op == DFS_CTL_ATTACH && next != NULL && next->bit == FIELD_ID
+         && find_field (verb, key) == NULL;
+}
+
+/* Bare words are the verb's main arguments; the others are KEY=VALUE. Cuts @word. */
 static gboolean
 add_word (json_object *arguments, const Verb *verb, char *word, GError **error)
 {
@@ -312,16 +335,17 @@ add_word (json_object *arguments, const Verb *verb, char *word, GError **error)
   const char *key = word;
   char *value = strchr (word, '=');
   FieldSet bare = verb->required | (verb->optional & FIELD_NAME);
-  if (value != NULL)
+  const Field *next = next_bare_field (arguments, bare);
+  if (value != NULL && !is_id_to_attach (verb, next, word))
     *value++ = '\0';
-  else if (bare != 0 && !json_object_object_get_ex (arguments, first_field (bare)->key, NULL))
+  else if (next != NULL)
     {
-      key = first_field (bare)->key;
+      key = next->key;
       value = word;
     }
   else
     return fail_with_usage (verb, error, "has too many words after",
-                            bare != 0 ? first_field (bare)->key : verb->name);
+                            bare != 0 ? fields[g_bit_nth_msf (bare, -1)].key : verb->name);
 
   if (g_str_has_prefix (key, env_prefix))
     {
@@ -446,6 +470,7 @@ dfs_ctl_line_free (DfsCtlLine *self)
   g_free (self->id);
   g_free (self->from);
   g_free (self->template);
+  g_free (self->root);
   g_clear_pointer (&self->env, g_hash_table_unref);
   g_bytes_unref (self->input);
   g_free (self);

@@ -30,6 +30,7 @@ typedef enum
   DFS_CTL_DISCARD,
   DFS_CTL_TTL,
   DFS_CTL_CREATE,
+  DFS_CTL_ATTACH,
 } DfsCtlOp;
 
 /* What a line leaves out is %NULL or 0. */
@@ -44,6 +45,7 @@ typedef struct
   char *id;
   char *from;
   char *template;
+  char *root;
   GHashTable *env;
   GBytes *input; /* for DFS_CTL_INPUT, NULL ends the input */
   gboolean open_input;
