@@ -1,0 +1,15 @@
+# shellcheck shell=sh disable=SC2154
+# dfs_enter ENTRY makes this shell one of a sandbox's processes.
+dfs_enter() {
+  # Linux passes on the limit on file locks and does not enforce it, so it marks even a process
+  # that clears its environment. Marking comes first: a delete is either seen below or finds us.
+  # shellcheck disable=SC3045 # dash calls it -w
+  { ulimit -S -x $((0x1${1##*/})) || ulimit -S -w $((0x1${1##*/})); } 2>/dev/null
+  dfs_need_entry "$1"
+  dfs_spare_newer "$dfs_entry"
+  for dfs_part in work home tmp; do
+    [ -d "$dfs_entry/$dfs_part" ] || mkdir "$dfs_entry/$dfs_part"
+  done
+  cd "$dfs_entry/work" || dfs_refuse closed "$dfs_entry/work"
+  export HOME="$dfs_entry/home" TMPDIR="$dfs_entry/tmp" DIFFERENTLY_SSH_SANDBOX="${1##*/}"
+}
