@@ -1,12 +1,10 @@
 """Fixtures and marks. doc/testing.md lists them."""
 
-import collections
 import itertools
 import os
 import shutil
 import subprocess
 import threading
-import zlib
 
 import pytest
 
@@ -16,12 +14,12 @@ import servers  # noqa: E402
 from emulators import launcher  # noqa: E402
 from emulators.disk import public_directory, remove_tree  # noqa: E402
 from emulators.variant import Variant  # noqa: E402
-from harness import Mount, backends  # noqa: E402
+from harness import Mount, backends, selection  # noqa: E402
 
 DEFAULT_BACKENDS = ("local", "gcp")
 DEFAULT_DEADLINE = 180
 MARKS = [
-    "backends(*names): run on these; 'all' and 'emulated' name groups (default: local and gcp)",
+    "backends(*names): run on these; 'all', 'without_server' and 'emulated' name groups",
     "both_modes: run with write-back and with -o sync",
     "options(*options): the mount's -o options",
     "pool(keys): more keys for the pool, as a dict or as keywords",
@@ -29,39 +27,33 @@ MARKS = [
     "no_quota: lift the provider's limit on requests a minute",
     "emulator(**options): arguments for the backend's emulator",
     f"deadline(seconds): when the daemon is killed and the test fails ({DEFAULT_DEADLINE})",
+    "slow: takes more than about 8 s, so plain scripts/test leaves it out",
     "servers: starts a real server, so it runs only with --servers",
     "unsanitized: measures memory or CPU, or is too slow, so the sanitizer runs leave it out",
 ]
 
 
 def pytest_addoption(parser):
-    parser.addoption("--sanitized", action="store_true",
-                     help="run only what suits a build with sanitizers, and one case of each test")
+    parser.addoption("--part", choices=selection.PARTS,
+                     help="run only the cases of this step of scripts/test")
     parser.addoption("--servers", action="store_true",
                      help="also run what needs a real Docker, Podman, Kubernetes or sshd, and root")
 
 
-def needs_server(item):
+def pytest_itemcollected(item):
     name = item.callspec.params.get("backend_name") if hasattr(item, "callspec") else None
-    return bool(item.get_closest_marker("servers") or name and backends.load(name).real_server)
-
-
-def keep_only(kept, config, items):
-    config.hook.pytest_deselected(items=list(set(items) - set(kept)))
-    items[:] = kept
+    if name and backends.load(name).real_server:
+        item.add_marker("servers")
 
 
 def pytest_collection_modifyitems(config, items):
-    if not config.getoption("servers"):
-        keep_only([item for item in items if not needs_server(item)], config, items)
-    if config.getoption("sanitized"):
-        cases = collections.defaultdict(list)
-        for item in items:
-            if not item.get_closest_marker("unsanitized"):
-                cases[item.path, item.originalname].append(item)
-        # The choice differs from test to test, so that every backend and mode has its turn.
-        kept = [group[zlib.crc32(name.encode()) % len(group)] for (_, name), group in cases.items()]
-        keep_only(kept, config, items)
+    cases = [case for case in items
+             if config.getoption("servers") or not selection.needs_server(case)]
+    if part := config.getoption("part"):
+        chosen = selection.PARTS[part](cases)
+        cases = [case for case in cases if case in chosen]
+    config.hook.pytest_deselected(items=list(set(items) - set(cases)))
+    items[:] = selection.in_running_order(cases)
 
 
 def pytest_configure(config):
@@ -79,7 +71,10 @@ def pytest_configure(config):
 def expand_backends(wanted):
     for name in wanted:
         if name == "all":
-            yield from backends.names()
+            # gVisor is Docker's adapter again, for the tests that ask for it.
+            yield from (other for other in backends.names() if other != "gvisor")
+        elif name == "without_server":
+            yield from backends.names_without_server()
         elif name == "emulated":
             yield from (other for other in backends.names()
                         if issubclass(backends.load(other), backends.EmulatedBackend))

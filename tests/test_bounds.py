@@ -71,6 +71,7 @@ def test_the_most_words_and_values(sandbox, head, unit, tail, most):
         sandbox.ctl(fill(head, unit, tail))
 
 
+@pytest.mark.slow
 def test_65_mib_of_nuls(sandbox):
     with open(sandbox.path / "ctl", "r+b", 0) as ctl:
         ctl.write(b'{"op":"exec","command":"head -c 65M /dev/zero"}\n')
@@ -83,6 +84,7 @@ def test_65_mib_of_nuls(sandbox):
 
 
 @pytest.mark.deadline(400)
+@pytest.mark.slow
 def test_the_most_output_in_many_sandboxes(pool):
     for n in range(8):
         box = pool.create(f"box{n}")
@@ -93,6 +95,7 @@ def test_the_most_output_in_many_sandboxes(pool):
 
 
 @pytest.mark.parametrize("extra", [0, 1])
+@pytest.mark.slow
 def test_output_is_truncated_only_past_the_limit(sandbox, extra):
     reply = sandbox.exec(f"yes abcdefg | head -c {64 * MIB + extra}")
     assert reply.get("truncated", False) == bool(extra)
@@ -116,6 +119,7 @@ def test_an_unread_stream_of_nuls(sandbox):
 
 @pytest.mark.parametrize("lines, most", [(b"exec head -c 60M /dev/zero\n", 6),
                                          (b"refresh\n" * 100_000, 12)], ids=["long", "many"])
+@pytest.mark.slow
 def test_unread_results(sandbox, lines, most):
     with open(sandbox.path / "ctl", "r+b", 0) as ctl, fails_with(errno.EDQUOT):
         for _ in range(most):
@@ -158,6 +162,7 @@ def test_the_largest_directory(sandbox, count, name_bytes, complaint):
 @pytest.mark.no_quota
 @pytest.mark.options("cache_timeout=3600")
 @pytest.mark.deadline(400)
+@pytest.mark.slow
 def test_the_largest_directory_in_several_sandboxes(pool, mount):
     for sandbox in [pool.create(f"box{number}") for number in range(3)]:
         forge_a_directory(sandbox, 500_000, 100)
@@ -169,6 +174,7 @@ def test_the_largest_directory_in_several_sandboxes(pool, mount):
 @pytest.mark.no_quota
 @pytest.mark.options("cache_timeout=3600")
 @pytest.mark.deadline(400)
+@pytest.mark.slow
 def test_listing_more_files_than_may_be_in_use(sandbox):
     sandbox.must("mkdir 1 2 3 4")
     sandbox.guest.replace_program("find", r"""
@@ -193,6 +199,7 @@ def test_the_longest_working_directory_and_timeout(sandbox):
 
 
 @pytest.mark.deadline(400)
+@pytest.mark.slow
 def test_more_jobs_than_may_wait_at_once(sandbox):
     sandbox.must("mkfifo gate")
     with concurrent.futures.ThreadPoolExecutor(260) as threads, \
@@ -207,6 +214,7 @@ def test_more_jobs_than_may_wait_at_once(sandbox):
     assert sandbox.mount.memory_mib("VmHWM") < 128
 
 
+@pytest.mark.slow
 def test_the_longest_path(sandbox):
     folder = os.open(sandbox.files, os.O_RDONLY)
     try:
@@ -246,6 +254,7 @@ def test_the_largest_file(sandbox, emulator):
 
 @pytest.mark.backends("gcp")
 @pytest.mark.options("cache_timeout=600", "retry_timeout=600")
+@pytest.mark.slow
 def test_the_longest_backlog(sandbox, emulator):
     def pending():
         return sandbox.pool.stats()["pending_changes"]
@@ -272,6 +281,7 @@ def test_the_most_errors(sandbox):
     assert sandbox.mount.memory_mib("VmHWM") < 64
 
 
+@pytest.mark.slow
 def test_42_sandboxes_in_500_mb(make_mount, backend):
     mount = make_mount(backend, start=False)
     mount.wrapper = ["prlimit", f"--as={500_000 * 1024}"]
@@ -306,6 +316,7 @@ def test_running_out_of_threads_is_an_error(sandbox):
     assert sandbox.must("echo well") == "well\n"
 
 
+@pytest.mark.slow
 def test_the_longest_configuration(make_mount):
     def start(config):
         mount = make_mount(config=config, start=False)
@@ -332,6 +343,7 @@ def peak_mib(agent):
     return int(re.search(r"VmHWM:\s*(\d+)", status)[1]) / 1024
 
 
+@pytest.mark.slow
 def test_the_longest_mcp_messages(agent):
     agent.send(fill("[", "{},", "0]", 64 * MIB).encode())
     assert "10000 JSON values" in agent.receive()["error"]["message"]
@@ -347,6 +359,7 @@ def test_the_longest_mcp_messages(agent):
     assert peak_mib(agent) < 320
 
 
+@pytest.mark.slow
 def test_the_most_mcp_calls_of_the_longest_messages(agent):
     for _ in range(3):
         last = agent.start("Execute", command="sleep 100", unused="x" * (60 * MIB))
@@ -358,6 +371,7 @@ def test_the_most_mcp_calls_of_the_longest_messages(agent):
     assert reply["id"] == last and "Too many calls" in outcome(reply["result"])["error"]
 
 
+@pytest.mark.slow
 def test_many_mcp_reads_of_the_largest_file(agent):
     agent.must("yes $(printf %0999d 0) | head -c 32M >f; cp f g; echo >>g")
     assert "error" in agent.call("ReadFile", path="g")

@@ -104,7 +104,7 @@ def test_output_comes_live_and_ctrl_c_ends_the_command(user, prefix):
     wait_for(lambda: not sh(running, check=False).stdout)
 
 
-@pytest.mark.backends("all")
+@pytest.mark.backends("without_server")  # the servers' images have no Python
 def test_runs_share_no_state(user, backend):
     code = "import os; print(os.path.exists('mark')); open('mark', 'w')"
     for _ in range(2):

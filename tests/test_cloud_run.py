@@ -33,6 +33,7 @@ def test_egress(make_mount, backend, allowed):
     assert (reply["exit_code"] == 0) == allowed
 
 
+@pytest.mark.slow
 def test_delete_gives_up_on_a_binary_that_hangs(pool, sandbox, backend):
     (backend.directory / "hang-on-delete").touch()
     sandbox.delete()
@@ -67,6 +68,7 @@ def test_guest_that_has_ended_leaves_the_list(pool, sandbox, backend):
     assert pool.names() == []
 
 
+@pytest.mark.slow
 def test_guest_ends_at_its_ttl_with_no_mount(mount, pool, backend):
     guest = backend.guest_id(pool.create("box", "ttl=4"))
     mount.kill()

@@ -28,6 +28,7 @@ def test_an_exec_is_a_barrier_both_ways(sandbox):
 
 
 @pytest.mark.parametrize("busybox", [False, True], ids=["gnu", "busybox"])
+@pytest.mark.slow
 def test_changes_within_one_clock_tick_are_seen(make_backend, make_mount, variant, busybox):
     sandbox = make_mount(make_backend("gcp", type(variant)(busybox=busybox))).pool().create()
     for number in range(10, 30):

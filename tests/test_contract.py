@@ -12,9 +12,11 @@ import pytest
 
 from harness import backends
 from harness.mount import SOURCE_DIR
+from harness.setups import SERVERS, run_on
 from harness.tools import fails_with, make_source_tree, sh, tree, wait_for
 
-on_all = pytest.mark.backends("all")
+on_all = run_on([(name, "writeback", "gnu") for name in backends.names_without_server()] + SERVERS)
+WITH_SERVERS = [name for name in backends.names() if name != "gvisor"]
 
 
 def can(pool, capability):
@@ -197,17 +199,21 @@ def test_an_outage_is_an_error_and_its_end_is_seen_at_once(pool, sandbox, emulat
 
 
 @pytest.fixture
-def everything(make_backend, make_mount):
-    return make_mount(*map(make_backend, backends.names()))
+def everything(make_backend, make_mount, names):
+    return make_mount(*map(make_backend, names))
 
 
-def test_a_tree_passes_through_every_adapter(everything, workdir):
+@pytest.mark.parametrize("names", [
+    pytest.param(backends.names_without_server(), id="without-server"),
+    pytest.param(["docker", "podman", "kubernetes", "ssh", "gcp"], id="servers",
+                 marks=pytest.mark.servers)])
+def test_a_tree_passes_through_every_adapter(everything, names, workdir):
     source = make_source_tree(workdir / "source", files=60, folders=8)
     (source / "random").write_bytes(random.Random(1).randbytes(700_000))
     sh("chmod 444 random; ln random hard; ln -s lib0 near; ln -s ../../far far; mkdir empty",
        source)
     previous = source
-    for name in backends.names():
+    for name in names:
         sandbox = everything.pool(name).create("box")
         done = sh(f"cp -a {previous} {sandbox.files}/tree")
         assert done.stderr == ""
@@ -220,16 +226,22 @@ def test_a_tree_passes_through_every_adapter(everything, workdir):
     assert everything.errors() == ""
 
 
-def test_the_documented_capabilities_are_those_of_info(everything):
+@pytest.mark.parametrize("names", [
+    pytest.param(backends.names_without_server(), id="without-server"),
+    pytest.param(WITH_SERVERS, id="servers", marks=pytest.mark.servers)])
+def test_the_documented_capabilities_are_those_of_info(everything, names):
     text = (SOURCE_DIR / "doc/providers/README.md").read_text().partition("## Capabilities")[2]
     rows = [[cell.strip(" `") for cell in line.split("|")[1:-1]]
             for line in text.partition("\n## ")[0].splitlines() if line.startswith("|")]
     words = {True: "yes", False: "no", None: "-"}
-    shown = {}
-    for name in backends.names():
+    documented = {title: {row[0]: row[column] for row in rows[2:]}
+                  for column, title in enumerate(rows[0])
+                  if column >= 2 and title not in set(WITH_SERVERS) - set(names)}
+    titles = set()
+    for name in names:
         info = everything.pool(name).info()
         facts = {**info["capabilities"], **{k: info[k] for k in ("pause_keeps", "snapshot_kind")}}
         title = name if name == "bubblewrap" else info["adapter"]
-        shown[title] = {key: words.get(value, value) for key, value in facts.items()}
-    assert shown == {title: {row[0]: row[column] for row in rows[2:]}
-                     for column, title in enumerate(rows[0]) if column >= 2}
+        assert {key: words.get(value, value) for key, value in facts.items()} == documented[title]
+        titles.add(title)
+    assert titles == documented.keys()

@@ -56,6 +56,7 @@ def test_a_failed_start_stays_until_rmdir(pool, emulator):
 
 @on_gcp
 @pytest.mark.options("retry_timeout=1")
+@pytest.mark.slow
 def test_a_resume_that_never_answers_can_be_tried_again(sandbox, emulator):
     sandbox.must("echo kept >f")
     sandbox.ctl("pause")

@@ -74,6 +74,7 @@ def test_a_reply_that_drips_holds_up_no_change(sandbox, emulator):
 
 @pytest.mark.backends("emulated")
 @pytest.mark.deadline(90)
+@pytest.mark.slow
 def test_a_list_of_sandboxes_that_drips_is_given_up(pool, emulator):
     emulator.faults.add(drip, "list")
     assert "too slowly" in pool.ask("refresh")["message"]
@@ -81,6 +82,7 @@ def test_a_list_of_sandboxes_that_drips_is_given_up(pool, emulator):
 
 @pytest.mark.backends("gcp")
 @pytest.mark.deadline(60)
+@pytest.mark.slow
 def test_a_reply_that_drips_is_given_up(sandbox, emulator):
     sandbox.must("touch f")
     rule = emulator.faults.add(drip, "exec")

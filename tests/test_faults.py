@@ -12,7 +12,7 @@ from emulators.faults import Fault
 from emulators.gcp import EXECUTE_FAILURES
 from harness import backends, fails_with, make_source_tree, sh, tree, wait_for
 from harness.recovery import kept_files
-from harness.setups import THOROUGH
+from harness.setups import THOROUGH, sample
 
 pytestmark = pytest.mark.backends("gcp")
 
@@ -71,14 +71,18 @@ def fail_each_request(run_workload, name, fault):
     assert sum(request.fault is fault for log in logs for request in log) > count / 2
 
 
-@pytest.mark.both_modes
-@pytest.mark.parametrize("fault", Fault, ids=lambda fault: fault.value)
+@pytest.mark.parametrize("mode,fault", [
+    pytest.param(mode, fault, id=f"{mode}-{fault.value}") for mode, fault in sample(
+        [*(("writeback", fault) for fault in Fault), ("sync", Fault.LOST), ("sync", Fault.LATE)],
+        [("sync", fault) for fault in Fault if fault not in (Fault.LOST, Fault.LATE)])])
+@pytest.mark.slow
 def test_each_request_fails_in_turn(run_workload, fault):
     fail_each_request(run_workload, "gcp", fault)
 
 
 @pytest.mark.parametrize("name", OTHER_EMULATORS)
 @pytest.mark.parametrize("fault", [Fault.LOST, Fault.CUT], ids=lambda fault: fault.value)
+@pytest.mark.slow
 def test_each_reply_is_lost_in_turn_on_other_providers(run_workload, name, fault):
     fail_each_request(run_workload, name, fault)
 
@@ -121,6 +125,7 @@ def test_the_proxys_own_failures_are_ridden_out(sandbox, failure):
 
 @pytest.mark.both_modes
 @pytest.mark.no_quota
+@pytest.mark.slow
 def test_an_outage_in_the_middle_of_rsync(sandbox, emulator, workdir):
     make_source_tree(workdir, files=40, folders=4)
     with subprocess.Popen(["rsync", "-a", "--bwlimit=150", f"{workdir}/", sandbox.files]) as rsync:

@@ -9,9 +9,9 @@ import stat
 import pytest
 
 from harness import fails_with, tree
-from harness.setups import MAIN, run_on
+from harness.setups import GVISOR, MAIN, run_on
 
-pytestmark = [run_on(MAIN), pytest.mark.no_quota]
+pytestmark = [run_on(MAIN + GVISOR), pytest.mark.no_quota]
 
 CHUNK = 64 * 1024
 MOMENT_NS = 1_234_567_890_123_456_789

@@ -157,6 +157,7 @@ def test_new_resumed_and_forked_sandboxes_are_probed_until_they_answer(pool, emu
 
 
 @pytest.mark.emulator(timing=Timing(create=3), latency=0.05)
+@pytest.mark.slow
 def test_fifty_mkdirs_wait_for_two_round_trips_each_and_start_together(pool, emulator):
     """While the operations are held, only requests that a mkdir itself waits for get through."""
     all_made = threading.Event()

@@ -44,6 +44,7 @@ def test_setup_makes_each_thing_once_although_replies_are_lost(set_up, emulator)
 
 
 @pytest.mark.emulator(empty=True, timing=Timing(template=0.5))
+@pytest.mark.slow
 def test_setup_goes_by_the_list_if_an_operation_is_not_found(set_up, emulator):
     rule = emulator.faults.add(
         lambda request: api_error("NOT_FOUND", "The operation is not found.").response, "poll")

@@ -181,9 +181,12 @@ def test_mount_and_fstab(machine, user, workdir):
     machine.sh('mkdir "$1/pools/local/job" && umount "$1"', user.path)
 
 
+@pytest.mark.slow
 def test_a_fresh_clone_installs_and_passes_distcheck(boot, user, tmp_path, workdir):
-    build(f"""autoreconf -i; ./configure -q CFLAGS=-O0; make -s; make -s install DESTDIR={workdir}
-              make -s distcheck DISTCHECK_CONFIGURE_FLAGS=CFLAGS=-O0""", clone(tmp_path))
+    # It builds as deep down as distcheck does, so that the two can share a ccache of their own.
+    build(f"""export CCACHE_DIR=$PWD/cache CC='ccache gcc' CFLAGS=-O0
+              autoreconf -i; mkdir -p build/sub; cd build/sub; ../../configure -q
+              make -s; make -s install DESTDIR={workdir}; make -s distcheck""", clone(tmp_path))
     assert files_in(workdir / "usr/local") == INSTALLED
     machine = boot(workdir, tmp_path)
     assert machine.sh(f'differentlyfs "$1"\n{MAIN_JOB}', user.path) == "0\nsame\n"
@@ -191,6 +194,7 @@ def test_a_fresh_clone_installs_and_passes_distcheck(boot, user, tmp_path, workd
 
 @pytest.mark.backends("gcp")
 @pytest.mark.emulator(empty=True)
+@pytest.mark.slow
 def test_from_the_package_to_an_agent_at_work(boot, user, emulator, tmp_path, workdir):
     build(f"scripts/package; dpkg-deb -x build-package/differentlyfs_*.deb {workdir}",
           clone(tmp_path))

@@ -191,6 +191,7 @@ def test_the_journal_shrinks_once_changes_have_landed(sandbox):
 
 @pytest.mark.backends("local")
 @pytest.mark.unsanitized
+@pytest.mark.slow
 def test_a_rewrite_that_stays_open_holds_only_its_own_bytes_in_the_journal(sandbox):
     sandbox.sh("echo old >old.log; sync old.log")
     lines = [b"copy %d\n" % number for number in range(30)]
@@ -270,6 +271,7 @@ class Writer(threading.Thread):
 
 @pytest.mark.backends("local", "gcp")
 @pytest.mark.deadline(120 + 5 * KILL_RUNS)
+@pytest.mark.slow
 def test_kill_9_loses_no_closed_file(sandbox):
     rng, closed = random.Random(SEED), {}
     root = sandbox.root

@@ -33,22 +33,28 @@ def test_only_one_layer_includes_fuse():
     assert {path.parts[0] for path, name in includes() if name.startswith("fuse")} == {"fs"}
 
 
-def symbols(source, *options):
-    """The names in the source's object file. Automake puts a program's name before some."""
+def object_of(source):
+    """Automake puts a program's name before some."""
     folder = BUILD_DIR / "src" / source.parent
     objects = [*folder.glob(f"{source.stem}.o"), *folder.glob(f"differently*-{source.stem}.o")]
     assert objects, f"{source} is not built"
-    listing = subprocess.check_output(["nm", "--portability", *options, objects[0]], text=True)
-    return [line.split()[0] for line in listing.splitlines()]
+    return str(objects[0])
+
+
+def symbols(*options):
+    """Each source with each name in its object file."""
+    sources = [path.relative_to(SOURCE) for path in SOURCE.glob("*/**/*.c")]
+    by_object = {object_of(source): source for source in sources}
+    listing = subprocess.check_output(
+        ["nm", "--portability", "--print-file-name", *options, *by_object], text=True)
+    rows = (line.rpartition(": ") for line in listing.splitlines())
+    return [(by_object[path], facts.split()[0]) for path, _, facts in rows]
 
 
 def uses():
     """Each pair of sources of which the first uses a symbol of the second."""
-    sources = [path.relative_to(SOURCE) for path in SOURCE.glob("*/**/*.c")]
-    homes = {name: source for source in sources
-             for name in symbols(source, "--defined-only", "--extern-only")}
-    return {(source, homes[name]) for source in sources
-            for name in symbols(source, "--undefined-only") if name in homes}
+    homes = {name: source for source, name in symbols("--defined-only", "--extern-only")}
+    return {(source, homes[name]) for source, name in symbols("--undefined-only") if name in homes}
 
 
 def circles(pairs):

@@ -114,6 +114,7 @@ def test_a_lasting_refusal_fails_each_step_that_meets_it(user, backend, emulator
 
 
 @pytest.mark.backends("cloud_run")
+@pytest.mark.slow
 def test_a_guest_that_dies_at_once_fails_the_create(user, backend):
     (backend.directory / "die-at-start").touch()
     report = check(user, "cloud_run")
@@ -189,6 +190,7 @@ def test_what_is_not_deleted_is_named_and_expires(user, emulator):
 
 
 @pytest.mark.backends("daytona")
+@pytest.mark.slow
 def test_a_copy_that_outlives_its_deletion_is_named(user, emulator):
     emulator.faults.add(lambda request: Response.json({}), "delete", nth=1)
     report = check(user, "daytona")

@@ -22,6 +22,7 @@ WORKER = Path(__file__).parent / "harness/load_worker.py"
 @pytest.mark.both_modes
 @pytest.mark.options("cache_size=16")
 @pytest.mark.deadline(SECONDS + 300)
+@pytest.mark.slow
 def test_mixed_work(make_mount, make_backend, workdir):
     gcp = make_backend("gcp")
     mount = make_mount(gcp, make_backend("local"))
@@ -54,6 +55,7 @@ def test_mixed_work(make_mount, make_backend, workdir):
 
 @pytest.mark.no_quota
 @pytest.mark.deadline(SECONDS + 300)
+@pytest.mark.slow
 def test_pauses_forks_streams_and_reloads_side_by_side(make_mount, make_backend):
     mount = make_mount(make_backend("gcp"), make_backend("local"))
     sandboxes = [mount.pool(pool).create(name) for pool in ("gcp", "local") for name in "ab"]

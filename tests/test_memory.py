@@ -12,6 +12,7 @@ pytestmark = [pytest.mark.backends("local"), pytest.mark.unsanitized, pytest.mar
 MIB = 1 << 20
 
 
+@pytest.mark.slow
 def test_walking_100000_files(sandbox):
     sandbox.remote("for d in $(seq 200); do mkdir d$d; (cd d$d; touch source-file-{1..500}.c) done")
     sandbox.ctl("refresh")
@@ -19,6 +20,7 @@ def test_walking_100000_files(sandbox):
     assert sandbox.mount.memory_mib("VmHWM") < 150
 
 
+@pytest.mark.slow
 def test_streaming_1_gib_in_and_out(sandbox):
     stream = "openssl enc -aes-128-ctr -K 0 -iv 0 </dev/zero 2>/dev/null | head -c 1G"
     sandbox.sh(f"{stream} >f; sync f", timeout=300)
@@ -29,6 +31,7 @@ def test_streaming_1_gib_in_and_out(sandbox):
 
 
 @pytest.mark.options("cache_size=8")
+@pytest.mark.slow
 def test_cache_size_bounds_the_cache(sandbox):
     sandbox.must("head -c 160000000 /dev/zero | split -b 4000000")
     assert sandbox.sh("cat x* | wc -c").stdout == "160000000\n"

@@ -72,6 +72,7 @@ def test_a_save_to_a_full_disk_keeps_the_old_bytes(sandbox, room):
 
 
 @everywhere
+@pytest.mark.slow
 def test_git_clones_its_read_only_objects(sandbox):
     done = sandbox.sh("""set -e
         git init -q --template= a; seq 9999 >a/f; git -C a add f

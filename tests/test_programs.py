@@ -9,9 +9,9 @@ import pytest
 
 from emulators.variant import SYSTEM_PATH
 from harness import make_source_tree, sh, tree, wait_for
-from harness.setups import MAIN, OTHER_BACKENDS, run_on
+from harness.setups import MAIN, OTHER_BACKENDS, SERVERS, run_on
 
-pytestmark = [run_on(MAIN + OTHER_BACKENDS), pytest.mark.no_quota]
+pytestmark = [run_on(MAIN + OTHER_BACKENDS + SERVERS), pytest.mark.no_quota]
 
 GIT = {"GIT_AUTHOR_NAME": "t", "GIT_AUTHOR_EMAIL": "t@example.invalid", "GIT_TEMPLATE_DIR": "",
        "GIT_COMMITTER_NAME": "t", "GIT_COMMITTER_EMAIL": "t@example.invalid"}
@@ -135,11 +135,12 @@ def test_cp_and_mv_between_sandboxes(sandbox, source):
 
 def test_a_c_build(sandbox):
     (sandbox.files / "main.c").write_text("int answer (void);\nint main () { return answer (); }")
-    (sandbox.files / "Makefile").write_text("main: main.o lib.a(answer.o)\n\tcc -o $@ $< lib.a\n"
-                                            "ARFLAGS = rcU\n")
+    (sandbox.files / "Makefile").write_text("main: main.o lib.a(answer.o)\n"
+                                            "\t$(CC) -o $@ $< lib.a\nARFLAGS = rcU\n")
+    compiler = "cc -static" if sandbox.backend.real_server else "cc"  # an image may have no libc
     for answer in (41, 42):
         (sandbox.files / "answer.c").write_text(f"int answer (void) {{ return {answer}; }}\n")
-        assert sandbox.sh("make -sB && ./main", check=False).returncode == answer
+        assert sandbox.sh("make -sB && ./main", {"CC": compiler}, check=False).returncode == answer
         assert sandbox.exec("./main")["exit_code"] == answer
 
 

@@ -243,11 +243,12 @@ def disk_states(start, ours, theirs, refused):
 @pytest.mark.options("cache_timeout=3600")
 @pytest.mark.no_quota
 @pytest.mark.deadline(120 + STEPS)
+@pytest.mark.slow
 def test_with_a_second_writer_it_is_a_plain_directory_or_refuses(request, sandbox, workdir):
     rng = random.Random(f"{SEED} {request.node.callspec.id}")
     real, shown, start = sandbox.root / "top", sandbox.files / "top", workdir / "start"
     populate(real, ["a/", "a/a", "b", "c=b", "untouched"])
-    give_to_guest(sandbox.guest, real)
+    give_to_guest(sandbox, real)
     rounds, refusals = STEPS // 8, 0
     for number in range(rounds):
         sandbox.must("true")
@@ -260,7 +261,7 @@ def test_with_a_second_writer_it_is_a_plain_directory_or_refuses(request, sandbo
 
         kept = len(refused_changes(sandbox.mount))
         assert not Writer(real, "theirs").attempt(theirs)
-        give_to_guest(sandbox.guest, real)
+        give_to_guest(sandbox, real)
         with contextlib.closing(Writer(shown, "ours")) as writer:
             error = writer.attempt(ours)
         if crash:

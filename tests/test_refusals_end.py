@@ -10,6 +10,7 @@ from emulators.disk import SmallDisk
 from emulators.variant import Variant
 from harness import tree, wait_for
 from harness.recovery import kept_files, refused_changes, refused_folders
+from harness.setups import THOROUGH
 
 pytestmark = [pytest.mark.backends("gcp"), pytest.mark.options("cache_timeout=3600"),
               pytest.mark.no_quota]
@@ -177,11 +178,13 @@ def test_a_copy_into_a_full_sandbox_is_refused_in_a_few_requests(sandbox):
 
 
 @pytest.mark.unsanitized
-@pytest.mark.parametrize("obstacle", ["chmod 555 refused", "rmdir refused",
-                                      "cd refused; seq 0 9999 | xargs touch"],
-                         ids=["locked", "gone", "taken"])
-def test_ten_thousand_refusals_at_once(sandbox, obstacle):
+@pytest.mark.parametrize("obstacle,count", [
+    pytest.param("chmod 555 refused", 10_000, id="locked"),
+    pytest.param("rmdir refused", 10_000 if THOROUGH else 2000, id="gone"),
+    pytest.param("cd refused; seq 0 9999 | xargs touch", 10_000 if THOROUGH else 2000, id="taken")])
+@pytest.mark.slow
+def test_ten_thousand_refusals_at_once(sandbox, obstacle, count):
     assert_refusing_costs_about_as_much_as_landing(
-        sandbox, [b"%d" % number for number in range(10_000)], lambda: sandbox.remote(obstacle))
+        sandbox, [b"%d" % number for number in range(count)], lambda: sandbox.remote(obstacle))
     assert sandbox.remote("find . -path './refused/*' -size +0") == ""
     assert_goes_on_after_discard(sandbox)

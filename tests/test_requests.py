@@ -190,6 +190,7 @@ def test_listing_1000_sandboxes(make_mount, backend, emulator):
     assert used.requests in (0, 10), "at most one more list, if the first has expired"
 
 
+@pytest.mark.slow
 def test_50_sandboxes_start_side_by_side(pool, emulator):
     emulator.timing = Timing(create=3)
     emulator.latency = 0

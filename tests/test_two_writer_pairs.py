@@ -13,13 +13,15 @@ import pytest
 
 from harness.pairs import BY_DESCRIPTOR, BY_NAME
 from harness.recovery import refused_changes
-from harness.setups import run_on
+from harness.setups import one_setup_of_each_server, run_on, sample
 from harness.writers import Writer, allowed_states, give_to_guest, populate, state_of
 
-SETUPS = [("gcp", mode, tools) for mode in ("writeback", "sync") for tools in ("gnu", "busybox")]
+# Each half has both write modes and both kinds of tools.
+HALF = [("gcp", "writeback", "gnu"), ("gcp", "sync", "busybox")]
+OTHER_HALF = [("gcp", "writeback", "busybox"), ("gcp", "sync", "gnu")]
 CROWD = 32  # pairs between two barriers
 
-pytestmark = [run_on(SETUPS), pytest.mark.options("cache_timeout=3600"), pytest.mark.no_quota,
+pytestmark = [pytest.mark.options("cache_timeout=3600"), pytest.mark.no_quota,
               pytest.mark.deadline(900)]
 
 
@@ -27,12 +29,12 @@ class Trial:
     """One pair, in a folder of its own."""
 
     def __init__(self, sandbox, number, pair):
-        self.pair, self.name, self.guest = pair, f"pair{number}", sandbox.guest
+        self.pair, self.name, self.sandbox = pair, f"pair{number}", sandbox
         self.real, self.shown = sandbox.root / self.name, sandbox.files / self.name
         self.unrelated = []
         self.error = self.theirs_worked = self.was_stale = self.barrier_failed = None
         populate(self.real, pair.entries)
-        give_to_guest(self.guest, self.real)
+        give_to_guest(self.sandbox, self.real)
 
     def play(self):
         state_of(self.shown)
@@ -41,7 +43,7 @@ class Trial:
         seen = self.glance()
         with contextlib.closing(Writer(self.real, "theirs")) as theirs:
             self.theirs_worked = not theirs.attempt(self.pair.theirs)
-        give_to_guest(self.guest, self.real)
+        give_to_guest(self.sandbox, self.real)
         self.was_stale = self.glance() == seen
         self.error = self.error or ours.attempt(self.pair.ours[self.pair.early:])
         closing_error = ours.attempt([("close",)])
@@ -138,6 +140,8 @@ def judge(sandbox, trials):
     assert sum(trial.was_stale for trial in trials) > 0.8 * len(trials), "the mount was not stale"
 
 
+@run_on(sample(HALF, OTHER_HALF + one_setup_of_each_server(0)))
+@pytest.mark.slow
 def test_alone_in_its_batch(sandbox):
     trials = prepare(sandbox, BY_NAME)
     for trial in trials:
@@ -146,12 +150,15 @@ def test_alone_in_its_batch(sandbox):
     judge(sandbox, trials)
 
 
+@run_on(sample(OTHER_HALF, HALF) + one_setup_of_each_server(0))
+@pytest.mark.slow
 def test_among_unrelated_files(sandbox, mode):
     trials = prepare(sandbox, BY_NAME)
     play_in_crowds(sandbox, trials, mode)
     judge(sandbox, trials)
 
 
+@run_on(HALF + OTHER_HALF + one_setup_of_each_server(1))
 def test_through_a_descriptor_opened_earlier(sandbox, mode):
     trials = prepare(sandbox, BY_DESCRIPTOR)
     play_in_crowds(sandbox, trials, mode)

@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import errno
+import itertools
 import os
 import subprocess
 import sys
@@ -14,17 +15,22 @@ import pytest
 from emulators.variant import Variant
 from harness import fails_with, program, tree
 from harness.recovery import kept_files
-from harness.setups import run_on
+from harness.setups import one_setup_of_each_server, run_on
 from harness.writers import state_of
 from mcp_clients import WireClient
 
 pytestmark = [pytest.mark.options("cache_timeout=3600"), pytest.mark.no_quota]
 
 gcp_only = pytest.mark.backends("gcp")
-everywhere = run_on([("local", "writeback", "gnu"), ("gcp", "writeback", "gnu"),
-                     ("gcp", "sync", "gnu"), ("gcp", "writeback", "busybox")])
 both_tools = run_on([("gcp", "writeback", "gnu"), ("gcp", "writeback", "busybox")])
+turns = itertools.count()
 MIB = 1 << 20
+
+
+def everywhere():
+    return run_on([("local", "writeback", "gnu"), ("gcp", "writeback", "gnu"),
+                   ("gcp", "sync", "gnu"), ("gcp", "writeback", "busybox"),
+                   *one_setup_of_each_server(next(turns))])
 
 
 def job(sandbox, command):
@@ -33,14 +39,14 @@ def job(sandbox, command):
     sandbox.remote(command)
 
 
-@everywhere
+@everywhere()
 def test_touch_keeps_what_a_job_has_just_written(sandbox):
     job(sandbox, "echo keep >a")
     sandbox.sh("touch a")
     assert sandbox.must("cat a") == (sandbox.files / "a").read_text() == "keep\n"
 
 
-@everywhere
+@everywhere()
 def test_mv_n_does_not_replace_what_a_job_has_just_written(sandbox):
     sandbox.sh("echo mine >t")
     job(sandbox, "echo keep >c")
@@ -75,7 +81,7 @@ def test_what_depends_on_a_lost_claim_is_refused_with_it(sandbox, emulator, clai
     assert sandbox.remote("cat unrelated*") == "x\n" * len(sequels)
 
 
-@everywhere
+@everywhere()
 def test_a_descriptor_writes_to_the_link_that_was_opened(sandbox):
     sandbox.must("echo 1 >a; ln a b")
     tree(sandbox.files)
@@ -85,7 +91,7 @@ def test_a_descriptor_writes_to_the_link_that_was_opened(sandbox):
     assert (sandbox.must("cat a"), sandbox.must("cat b")) == ("2\n", "1\n3\n")
 
 
-@everywhere
+@everywhere()
 @pytest.mark.parametrize("ours,theirs", ["ab", "ba"])
 def test_a_change_goes_to_the_name_that_it_was_made_through(sandbox, ours, theirs):
     sandbox.must("echo 1 >a; ln a b")
@@ -95,7 +101,7 @@ def test_a_change_goes_to_the_name_that_it_was_made_through(sandbox, ours, their
     assert sandbox.must(f"cat {ours} {theirs}; stat -c %a {ours} {theirs}") == "1\n3\n2\n600\n644\n"
 
 
-@everywhere
+@everywhere()
 @pytest.mark.parametrize("ours", ["touch f", "chmod 600 f", "touch -d @1000000000 f", "ln f g",
                                   "mv f g; mv g f"])
 def test_our_change_does_not_hide_an_edit_of_the_same_size(sandbox, ours):
@@ -107,7 +113,7 @@ def test_our_change_does_not_hide_an_edit_of_the_same_size(sandbox, ours):
     assert (sandbox.files / "f").read_text() == "v=2\n"
 
 
-@everywhere
+@everywhere()
 def test_an_appender_sees_the_lines_of_another(sandbox):
     with open(sandbox.files / "log", "ab", 0) as log:
         log.write(b"1\n")
@@ -180,7 +186,7 @@ def test_a_file_that_grows_under_a_reader_is_followed(sandbox):
     assert is_whole, data[-40:]
 
 
-@everywhere
+@everywhere()
 def test_clearing_a_log_does_not_cut_its_job_off(sandbox):
     sandbox.must("echo first >log")
     with open(sandbox.root / "log", "ab", 0) as jobs_output:
@@ -208,7 +214,7 @@ def staying_the_same_file(path, content):
         assert held.read() == content, path.name
 
 
-@everywhere
+@everywhere()
 @pytest.mark.parametrize("links", [1, 2])
 def test_a_rewrite_or_a_truncation_keeps_the_file(sandbox, links):
     ways = {
@@ -245,7 +251,7 @@ def test_the_agent_tools_keep_the_file(sandbox, tool, arguments):
         assert agent.call(tool, path="f", **arguments)["status"] == "ok"
 
 
-@everywhere
+@everywhere()
 def test_a_save_by_rename_leaves_the_old_file_to_its_readers(sandbox):
     sandbox.must("echo old >f; ln f other")
     with open(sandbox.root / "f") as held:
@@ -311,7 +317,7 @@ def test_a_time_that_is_set_is_kept_whatever_the_clocks_say(sandbox):
     assert sandbox.must(times) == sandbox.sh(times).stdout == f"{wanted}\n" * 3
 
 
-@everywhere
+@everywhere()
 def test_a_symlink_to_a_path_on_the_mount_works_on_both_sides(sandbox):
     script = 'mkdir d; echo x >f; ln -s "$PWD/f" l; ln -s "$PWD/f" d/l; ln -s "$PWD" d/top'
     read = "cat l d/l d/top/f"
@@ -321,7 +327,7 @@ def test_a_symlink_to_a_path_on_the_mount_works_on_both_sides(sandbox):
     assert sandbox.sh(read).stdout == "x\n" * 3
 
 
-@everywhere
+@everywhere()
 def test_fallocate_extends_a_file_and_never_shortens_one(sandbox):
     sandbox.must("echo old >grown; echo old >kept")
     sizes = "stat -c %s new grown kept"
@@ -358,7 +364,7 @@ def test_another_users_writable_file_can_be_touched_and_written(sandbox):
     assert all(path.stat().st_mtime > 10**9 and path.stat().st_uid == 0 for path in paths)
 
 
-@everywhere
+@everywhere()
 def test_an_exec_closes_a_file_that_is_being_rewritten(sandbox):
     """The daemon then looks at a process that is in the middle of its exec."""
     sandbox.must("echo old >f")

@@ -143,12 +143,13 @@ def populate(top, entries):
             Path(top, entry).write_text(f"old {entry}".ljust(20, "."))
 
 
-def give_to_guest(guest, top):
+def give_to_guest(sandbox, top):
     """Skips what is the guest's, as a chown moves the ctime and so gives a change away."""
+    owner = sandbox.backend.owner(sandbox)
     for path in [top, *top.rglob("*")]:
         with contextlib.suppress(FileNotFoundError):
-            if path.lstat().st_uid != guest.workspace.stat().st_uid:
-                guest.own(path)
+            if path.lstat().st_uid != owner[0]:
+                os.lchown(path, *owner)
 
 
 def state_of(top):

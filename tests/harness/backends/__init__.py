@@ -15,6 +15,10 @@ def names():
     return sorted(module.name for module in pkgutil.iter_modules(__path__))
 
 
+def names_without_server():
+    return [name for name in names() if not load(name).real_server]
+
+
 def load(name):
     return importlib.import_module(f"{__name__}.{name}").BACKEND
 
@@ -42,6 +46,13 @@ class Backend:
         if not sandbox.info().get("root"):
             os.listdir(sandbox.files)
         return Path(sandbox.info()["root"])
+
+    def owner(self, sandbox):
+        """The user and group, on this machine, of the files that the sandbox makes."""
+        if self.real_server:
+            return (0, 0) if self.variant.as_root else (1000, 1000)
+        info = sandbox.root.stat()
+        return info.st_uid, info.st_gid
 
     def remote(self, sandbox, command):
         """Returns something with stdout and stderr, in bytes, and returncode."""
