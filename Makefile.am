@@ -36,6 +36,7 @@ include src/provider/docker/build.mk
 include src/provider/kubernetes/build.mk
 include src/provider/ssh/build.mk
 include src/shell/build.mk
+include src/shell/transport/build.mk
 include src/shell/job/build.mk
 include src/cache/build.mk
 include src/pool/build.mk

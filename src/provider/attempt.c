@@ -71,7 +71,10 @@ dfs_attempt_exec (DfsGateRequest *request, const char *id, gint64 silence, GErro
   if (request->delivery->liveness_script != NULL
       && request->delivery->priority != DFS_PRIORITY_PREFETCH)
     command.liveness = (DfsLiveness){ ask_if_running, &exec };
-  request->reply = provider->adapter->exec (provider, id, &command, request->cancellable, error);
+  request->reply =
+      request->carry != NULL
+          ? request->carry (id, &command, request->carry_data, request->cancellable, error)
+          : provider->adapter->exec (provider, id, &command, request->cancellable, error);
   return request->reply != NULL;
 }
 

@@ -12,6 +12,8 @@ typedef struct
   DfsDelivery *delivery;
   const char *text; /* the script or the path */
   gboolean in_workdir;
+  DfsCarryFunc carry; /* nullable: stands in for the adapter's exec */
+  gpointer carry_data;
   GBytes *data;
   gsize max_size;
   GBytes *reply;

@@ -381,6 +381,15 @@ dfs_gate_exec (DfsGate *self, const char *script, gboolean in_workdir, DfsDelive
   return deliver (&call, cancellable, error) ? call.request.reply : NULL;
 }
 
+GBytes *
+dfs_gate_carry (DfsGate *self, DfsCarryFunc carry, gpointer data, DfsDelivery *delivery,
+                GCancellable *cancellable, GError **error)
+{
+  Call call = { self, dfs_attempt_exec,
+                .request = { delivery, .carry = carry, .carry_data = data } };
+  return deliver (&call, cancellable, error) ? call.request.reply : NULL;
+}
+
 gboolean
 dfs_gate_upload (DfsGate *self, const char *path, GBytes *data, DfsDelivery *delivery,
                  GCancellable *cancellable, GError **error)

@@ -48,6 +48,14 @@ gboolean dfs_gate_quota_is_short (DfsGate *self);
 GBytes *dfs_gate_exec (DfsGate *self, const char *script, gboolean in_workdir,
                        DfsDelivery *delivery, GCancellable *cancellable, GError **error);
 
+/* Makes one attempt, as an adapter's exec does. @request has no script. */
+typedef GBytes *(*DfsCarryFunc) (const char *id, const DfsExecRequest *request, gpointer data,
+                                 GCancellable *cancellable, GError **error);
+
+/* Likewise, for a command that @carry takes to the sandbox. */
+GBytes *dfs_gate_carry (DfsGate *self, DfsCarryFunc carry, gpointer data, DfsDelivery *delivery,
+                        GCancellable *cancellable, GError **error);
+
 /* Likewise; only with %DFS_CAN_TRANSFER. */
 gboolean dfs_gate_upload (DfsGate *self, const char *path, GBytes *data, DfsDelivery *delivery,
                           GCancellable *cancellable, GError **error);

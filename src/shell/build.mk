@@ -1,9 +1,9 @@
 libdifferently_a_SOURCES += \
 	src/shell/archive.c src/shell/archive.h \
 	src/shell/batch.c src/shell/batch.h \
+	src/shell/call.h \
 	src/shell/change.c src/shell/change.h \
 	src/shell/codec.c src/shell/codec.h \
-	src/shell/frame.c src/shell/frame.h \
 	src/shell/listing.c src/shell/listing.h \
 	src/shell/plan.c src/shell/plan.h \
 	src/shell/planner.c src/shell/planner.h \
@@ -18,7 +18,8 @@ libdifferently_a_SOURCES += \
 embedded_scripts += \
 	src/shell/batch.sh \
 	src/shell/checks.sh \
-	src/shell/frame.sh \
+	src/shell/join-checked.sh \
+	src/shell/join-exact.sh \
 	src/shell/listing.sh \
 	src/shell/probe.sh \
 	src/shell/read.sh \

@@ -4,8 +4,6 @@
 #define ZLIB_CONST
 #include <zlib.h>
 
-#include "shell/remote.h"
-
 enum
 {
   GZIP_WINDOW = MAX_WBITS + 16,
@@ -37,6 +35,23 @@ dfs_text_append_printer (GString *text, const void *data, gsize size)
   g_string_append (text, "printf %s '");
   g_string_append (text, encoded);
   g_string_append (text, "'|base64 -d");
+}
+
+void
+dfs_text_append_escaped (GString *text, const void *data, gsize size)
+{
+  g_string_append (text, "printf '");
+  for (gsize i = 0; i < size; i++)
+    {
+      guint8 byte = ((const guint8 *) data)[i];
+      const char escape[] = { '\\', (char) ('0' + (byte >> 6)), (char) ('0' + (byte >> 3 & 7)),
+                              (char) ('0' + (byte & 7)) };
+      if (g_ascii_isprint (byte) && strchr ("%\\'-", byte) == NULL)
+        g_string_append_c (text, (char) byte);
+      else
+        g_string_append_len (text, escape, sizeof escape);
+    }
+  g_string_append_c (text, '\'');
 }
 
 void

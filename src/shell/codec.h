@@ -3,11 +3,17 @@
 
 #include "base/error.h"
 
+/* Appends a space and @word, quoted. */
+void dfs_shell_append (GString *text, const char *word);
+
 /* Whether @text survives every provider's transport as it is. */
 gboolean dfs_text_is_plain (const char *text);
 
 /* Appends a pipeline that prints @data. */
 void dfs_text_append_printer (GString *text, const void *data, gsize size);
+
+/* Likewise, with printf alone: it starts no process, and takes up to four times the room. */
+void dfs_text_append_escaped (GString *text, const void *data, gsize size);
 
 /* Appends plain text that runs @code, which may hold any bytes but NUL. */
 void dfs_text_append_packed (GString *text, const char *code, gboolean gzip);

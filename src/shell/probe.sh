@@ -50,7 +50,7 @@ dfs_probe() {
   command -v gzip >/dev/null && printf z
   command -v tar >/dev/null && printf t
   find / -maxdepth 0 -newerct @0 -printf '' && printf f
-  dd if=/dev/null of=/dev/null iflag=skip_bytes,count_bytes oflag=seek_bytes && printf d
+  dd if=/dev/null of=/dev/null iflag=skip_bytes,count_bytes,fullblock oflag=seek_bytes && printf d
   touch -c -d @1.5 "$scratch/none" && printf n
   printf '\0'
 

@@ -1,20 +1,6 @@
 # shellcheck shell=sh disable=SC2154
 # Joins the pieces of an upload. The last one is not a file: dfs_last_piece prints it.
 
-dfs_pieces() {
-  [ "$dfs_count" = 0 ] || printf '%s\0' "$dfs_scratch/$dfs_upload".* | xargs -0 cat || return
-  dfs_last_piece
-}
-
-# gzip checks a stream's length and checksum itself.
-dfs_join() {
-  if [ -z "$dfs_md5" ]; then
-    dfs_pieces | gzip -d >"$1"
-  else
-    dfs_pieces >"$1" && [ "$(md5sum <"$1")" = "$dfs_md5  -" ]
-  fi
-}
-
 dfs_unpack() {
   dfs_complaint=$(dfs_join "$1" 2>&1)
   dfs_status=$?

@@ -1,5 +1,5 @@
 /* The frame around every script's output, and the base64 and gzip within. */
-#include "shell/frame.h"
+#include "shell/transport/frame.h"
 #include "fuzz.h"
 
 #define MARK "MARK"

@@ -13,6 +13,9 @@ typedef struct
 {
   DfsProvider *provider;
   DfsSandboxInfo *box;
+  DfsRemote *remote;
+  DfsProbe *probe;
+  GCancellable *cancellable;
 } Fixture;
 
 static void
@@ -27,40 +30,40 @@ set_up (Fixture *self, gconstpointer isolation)
   self->box = self->provider->adapter->create (self->provider, &(DfsCreateRequest){ .name = "box" },
                                                NULL, &error);
   g_assert_no_error (error);
+  g_autoptr (DfsGate) gate = dfs_gate_new (self->provider, self->box, NULL, NULL);
+  self->remote = dfs_remote_new (gate, NULL);
+  self->probe = dfs_remote_probe (self->remote, NULL, &error);
+  g_assert_no_error (error);
+  self->cancellable = g_cancellable_new ();
 }
 
 static void
 tear_down (Fixture *self, gconstpointer unused G_GNUC_UNUSED)
 {
+  g_object_unref (self->cancellable);
+  dfs_probe_unref (self->probe);
+  dfs_remote_unref (self->remote);
   g_assert_true (self->provider->adapter->destroy (self->provider, self->box->id, NULL, NULL));
   dfs_sandbox_info_free (self->box);
   dfs_provider_unref (self->provider);
 }
 
 static GBytes *
-exec (Fixture *self, DfsExecRequest request, GCancellable *cancellable, GError **error)
+call (Fixture *self, const char *body, GCancellable *cancellable, GError **error)
 {
-  request.in_workdir = TRUE;
-  request.timeout = request.timeout ?: 60;
-  return self->provider->adapter->exec (self->provider, self->box->id, &request, cancellable,
-                                        error);
+  DfsCall call = { .body = body, .max_size = 4000000 };
+  GBytes *reply = dfs_remote_call (self->remote, self->probe, &call, cancellable, error);
+  g_assert_true (reply == NULL || !call.delivery.uncertain);
+  return reply;
 }
 
 static void
-assert_prints (Fixture *self, const char *script, const char *expected)
+assert_prints (Fixture *self, const char *body, const char *expected)
 {
   g_autoptr (GError) error = NULL;
-  g_autoptr (GBytes) output = exec (self, (DfsExecRequest){ .script = script }, NULL, &error);
+  g_autoptr (GBytes) output = call (self, body, NULL, &error);
   g_assert_no_error (error);
   g_assert_cmpstr (g_bytes_get_data (output, NULL), ==, expected);
-}
-
-static void
-assert_fails (Fixture *self, DfsExecRequest request, DfsError code)
-{
-  g_autoptr (GError) error = NULL;
-  g_assert_null (exec (self, request, NULL, &error));
-  g_assert_error (error, DFS_ERROR, (int) code);
 }
 
 static void
@@ -79,39 +82,51 @@ test_sizes (Fixture *self, gconstpointer unused G_GNUC_UNUSED)
   g_autofree char *filler = g_strnfill (3000000, 'x');
   g_autofree char *script = g_strconcat ("wc -c <<'END'\n", filler, "\nEND", NULL);
   assert_prints (self, script, "3000001\n");
-  assert_fails (self, (DfsExecRequest){ .script = "head -c 5000000 /dev/zero" },
-                DFS_ERROR_REPLY_TOO_BIG);
+  g_autoptr (GError) error = NULL;
+  g_assert_null (call (self, "head -c 5000000 /dev/zero", NULL, &error));
+  g_assert_error (error, DFS_ERROR, DFS_ERROR_PROTOCOL);
+  assert_prints (self, "echo next", "next\n");
 }
 
 static void
 test_background_job (Fixture *self, gconstpointer unused G_GNUC_UNUSED)
 {
-  assert_prints (self, "sleep 1000 & echo $! >pid; echo started", "started\n");
-  assert_prints (self, "kill $(cat pid) && echo killed", "killed\n");
+  assert_prints (self, "sleep 1000 >/dev/null & echo $! >~/pid; echo started", "started\n");
+  assert_prints (self, "kill $(cat ~/pid) && echo killed", "killed\n");
 }
 
 static void
-test_timeout (Fixture *self, gconstpointer unused G_GNUC_UNUSED)
+test_silence (Fixture *self, gconstpointer unused G_GNUC_UNUSED)
 {
-  assert_fails (self, (DfsExecRequest){ .script = "sleep 1000", .timeout = 1 },
-                DFS_ERROR_TIMED_OUT);
+  g_autoptr (GError) error = NULL;
+  DfsExecRequest request = { .script = "sleep 1000", .timeout = 3 };
+  g_assert_null (
+      self->provider->adapter->exec (self->provider, self->box->id, &request, NULL, &error));
+  g_assert_error (error, DFS_ERROR, DFS_ERROR_OUTCOME_UNKNOWN);
 }
 
+static gpointer
+cancel_once_started (gpointer data)
+{
+  Fixture *self = data;
+  assert_prints (self, "until [ -e ~/started ]; do sleep .02; done", "");
+  g_cancellable_cancel (self->cancellable);
+  return NULL;
+}
+
+/* Its output has nowhere to go, which must not stop it halfway. */
 static void
 test_runs_on (Fixture *self, gconstpointer unused G_GNUC_UNUSED)
 {
-  DfsExecRequest request = { .script =
-                                 "until [ -e go ]; do sleep .02; done; seq 99999 && echo >>log",
-                             .silence = DFS_MILLISECONDS (50) };
-  assert_fails (self, request, DFS_ERROR_OUTCOME_UNKNOWN);
-
   g_autoptr (GError) error = NULL;
-  g_autoptr (GCancellable) cancellable = g_cancellable_new ();
-  g_cancellable_cancel (cancellable);
-  g_assert_null (exec (self, request, cancellable, &error));
+  GThread *canceller = g_thread_new ("cancel", cancel_once_started, self);
+  g_assert_null (call (self,
+                       "cd; touch started; until [ -e go ]; do sleep .02; done; "
+                       "seq 99999 && touch ended",
+                       self->cancellable, &error));
   g_assert_error (error, G_IO_ERROR, G_IO_ERROR_CANCELLED);
-  assert_prints (self, "touch go; until [ \"$(wc -l <log)\" = 2 ]; do sleep .02; done; echo both",
-                 "both\n");
+  g_thread_join (canceller);
+  assert_prints (self, "cd; touch go; until [ -e ended ]; do sleep .02; done; echo yes", "yes\n");
 }
 
 static gpointer
@@ -139,17 +154,8 @@ test_one_claim_wins (Fixture *self, gconstpointer unused G_GNUC_UNUSED)
 static void
 test_slow_call (Fixture *self, gconstpointer unused G_GNUC_UNUSED)
 {
-  g_autoptr (GError) error = NULL;
-  g_autoptr (DfsGate) gate = dfs_gate_new (self->provider, self->box, NULL, NULL);
-  g_autoptr (DfsRemote) remote = dfs_remote_new (gate, NULL);
-  g_autoptr (DfsProbe) probe = dfs_remote_probe (remote, NULL, &error);
-  g_assert_no_error (error);
   /* Silence counts as a stall after 2 s. */
-  DfsCall call = { .body = "sleep 3; echo done", .max_size = 100 };
-  g_autoptr (GBytes) reply = dfs_remote_call (remote, probe, &call, NULL, &error);
-  g_assert_no_error (error);
-  g_assert_cmpstr (g_bytes_get_data (reply, NULL), ==, "done\n");
-  g_assert_false (call.delivery.uncertain);
+  assert_prints (self, "sleep 3; echo done", "done\n");
 }
 
 int
@@ -163,7 +169,7 @@ main (int argc, char **argv)
     { "clean-start", test_clean_start },
     { "sizes", test_sizes },
     { "background-job", test_background_job },
-    { "timeout", test_timeout },
+    { "silence", test_silence },
     { "runs-on", test_runs_on },
     { "slow-call", test_slow_call },
     { "one-claim-wins", test_one_claim_wins },

@@ -180,36 +180,40 @@ end_outdated_keeper (const DfsBubble *bubble)
   dfs_process_mark_signal (dfs_process_mark_of (bubble->record->folder), SIGKILL);
 }
 
-static DfsFd
-reach_keeper (const DfsBubble *bubble, GCancellable *cancellable, GError **error)
+static gboolean
+keeper_listens (const DfsRecord *record)
 {
-  g_auto (DfsFd) fd = open_requests (bubble->record);
-  if (fd >= 0 && policy_holds (bubble))
-    return g_steal_fd (&fd);
+  g_auto (DfsFd) fd = open_requests (record);
+  return fd >= 0;
+}
+
+gboolean
+dfs_bubblewrap_ensure (const DfsBubble *bubble, GCancellable *cancellable, GError **error)
+{
+  if (keeper_listens (bubble->record) && policy_holds (bubble))
+    return TRUE;
 
   g_auto (DfsFd) lock = -1;
   g_autoptr (DfsRecord) record =
       dfs_store_lock (bubble->store, bubble->record->info.id, &lock, cancellable, error);
   if (record == NULL || !dfs_record_check_running (record, error))
-    return -1;
-  dfs_fd_clear (&fd);
-  fd = open_requests (record);
-  if (fd >= 0 && policy_holds (bubble))
-    return g_steal_fd (&fd);
-  if (fd >= 0)
-    end_outdated_keeper (bubble);
-  if (!start_keeper (bubble, error))
-    return -1;
-  DfsFd started = open_requests (record);
-  if (started < 0)
-    dfs_fail (error, DFS_ERROR_NOT_RUN, REMEDY, "The sandbox ended as soon as it started");
-  return started;
+    return FALSE;
+  if (keeper_listens (record))
+    {
+      if (policy_holds (bubble))
+        return TRUE;
+      end_outdated_keeper (bubble);
+    }
+  return start_keeper (bubble, error)
+         && (keeper_listens (record)
+             || dfs_fail (error, DFS_ERROR_NOT_RUN, REMEDY,
+                          "The sandbox ended as soon as it started"));
 }
 
 static DfsFd
-open_fifo (const char *path)
+open_fifo (const char *path, int access)
 {
-  return mkfifo (path, 0600) == 0 ? open (path, O_RDONLY | O_NONBLOCK | O_CLOEXEC) : -1;
+  return mkfifo (path, 0600) == 0 ? open (path, access | O_NONBLOCK | O_CLOEXEC) : -1;
 }
 
 static gboolean
@@ -221,26 +225,26 @@ send_request (const DfsRecord *record, const char *line)
   return fd >= 0 && write (fd, line, strlen (line)) > 0;
 }
 
-DfsChild *
-dfs_bubblewrap_start (const DfsBubble *bubble, const char *script, guint timeout,
-                      GCancellable *cancellable, GError **error)
+DfsPipes *
+dfs_bubblewrap_open (const DfsRecord *record, const char *script, GError **error)
 {
-  g_auto (DfsFd) keeper = reach_keeper (bubble, cancellable, error);
-  if (keeper < 0)
-    return NULL;
-
   g_autofree char *stem = dfs_random_id (STEM_LENGTH);
-  g_auto (GStrv) files = g_new0 (char *, 4);
-  const char *suffixes[] = { "sh", "out", "done" };
+  const char *suffixes[] = { "sh", "in", "out", "done" };
+  g_auto (GStrv) files = g_new0 (char *, G_N_ELEMENTS (suffixes) + 1);
   for (gsize i = 0; i < G_N_ELEMENTS (suffixes); i++)
-    files[i] = g_strdup_printf ("%s/" RUN "/%s.%s", bubble->record->folder, stem, suffixes[i]);
-  g_auto (DfsFd) output = open_fifo (files[1]);
-  g_auto (DfsFd) done = output >= 0 ? open_fifo (files[2]) : -1;
-  g_autofree char *line = g_strdup_printf ("%u %s\n", timeout, stem);
-  if (done >= 0 && g_file_set_contents_full (files[0], script, -1, 0, 0600, NULL)
-      && send_request (bubble->record, line))
-    return dfs_child_adopt (g_steal_fd (&output), g_steal_fd (&done), g_steal_pointer (&files),
-                            timeout, bubble->provider->reply_bytes);
+    files[i] = g_strdup_printf ("%s/" RUN "/%s.%s", record->folder, stem, suffixes[i]);
+  g_auto (DfsFd) input = open_fifo (files[1], O_RDWR);
+  g_auto (DfsFd) output = input >= 0 ? open_fifo (files[2], O_RDONLY) : -1;
+  g_auto (DfsFd) done = output >= 0 ? open_fifo (files[3], O_RDONLY) : -1;
+
+  /* A keeper outlives upgrades, so it is asked only what every release's can do: the script opens
+   * its own stdin, and a timeout of 0 is none. */
+  g_autofree char *whole = g_strconcat ("exec <\"${0%.sh}.in\"\n", script, NULL);
+  g_autofree char *line = g_strdup_printf ("0 %s\n", stem);
+  if (done >= 0 && g_file_set_contents_full (files[0], whole, -1, 0, 0600, NULL)
+      && send_request (record, line))
+    return dfs_pipes_adopt (g_steal_fd (&input), g_steal_fd (&output), g_steal_fd (&done),
+                            g_steal_pointer (&files));
 
   dfs_fail (error, DFS_ERROR_NOT_RUN, "Check the free space of the state directory",
             "Cannot hand a command to the sandbox: %s", g_strerror (errno));

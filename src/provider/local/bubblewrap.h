@@ -3,6 +3,7 @@
 
 #include "provider/local/store.h"
 #include "provider/process/child.h"
+#include "provider/process/pipes.h"
 
 #define DFS_BUBBLEWRAP_WORK "/workspace"
 #define DFS_BUBBLEWRAP_HOME "/home/sandbox"
@@ -20,6 +21,8 @@ typedef struct
   const char *const *envp;
 } DfsBubble;
 
-/* Sets @script going in the sandbox. */
-DfsChild *dfs_bubblewrap_start (const DfsBubble *bubble, const char *script, guint timeout,
-                                GCancellable *cancellable, GError **error);
+/* Starts the keeper unless it runs. One that sees more than it now should is ended first. */
+gboolean dfs_bubblewrap_ensure (const DfsBubble *bubble, GCancellable *cancellable, GError **error);
+
+/* Has the keeper start @script. */
+DfsPipes *dfs_bubblewrap_open (const DfsRecord *record, const char *script, GError **error);

@@ -5,6 +5,7 @@
 #include "provider/local/process-mark.h"
 #include "provider/local/store-provider.h"
 #include "provider/local/view.h"
+#include "provider/process/script.h"
 
 #include <errno.h>
 #include <signal.h>
@@ -52,7 +53,8 @@ local_init (DfsProvider *provider, GError **error)
   if (!read_isolation (self, provider->config, error))
     return FALSE;
 
-  provider->capabilities = DFS_CAN_PAUSE | DFS_CAN_SNAPSHOT | DFS_CAN_FORK | DFS_CAN_MOVE_TTL;
+  provider->capabilities =
+      DFS_CAN_PAUSE | DFS_CAN_SNAPSHOT | DFS_CAN_FORK | DFS_CAN_MOVE_TTL | DFS_CAN_STREAM;
   provider->isolation = "None: this pool isolates nothing, and its commands can do all that you "
                         "can.";
   if (self->isolated)
@@ -80,7 +82,7 @@ static void
 local_check (DfsProvider *provider, GPtrArray *requirements)
 {
   Local *self = (Local *) provider;
-  dfs_require_programs (requirements, (const char *[]){ "sh", "base64", "find", NULL });
+  dfs_require_programs (requirements, (const char *[]){ "sh", "head", "find", NULL });
   dfs_store_provider_check (&self->base, requirements);
   if (self->working_dir != NULL)
     {
@@ -300,15 +302,14 @@ append_variable (gpointer name, gpointer value, gpointer script)
 }
 
 static char *
-whole_script (Local *self, const char *first, const char *work, const DfsExecRequest *request)
+whole_script (Local *self, const char *first, const char *work, const char *script)
 {
-  g_autofree char *folder = g_shell_quote (request->in_workdir ? work : "/");
-  GString *script = g_string_new (first);
-  g_string_append_printf (
-      script, "exec 3<&- </dev/null 2>/dev/null; umask 022; cd %s || exit; unset OLDPWD\n", folder);
-  g_hash_table_foreach (self->base.parent.config->env, append_variable, script);
-  g_string_append (script, request->script);
-  return g_string_free (script, FALSE);
+  g_autofree char *folder = g_shell_quote (work);
+  GString *whole = g_string_new (first);
+  g_string_append_printf (whole, "exec 3<&-; umask 022; cd %s || exit; unset OLDPWD\n", folder);
+  g_hash_table_foreach (self->base.parent.config->env, append_variable, whole);
+  g_string_append (whole, script);
+  return g_string_free (whole, FALSE);
 }
 
 static DfsRecord *
@@ -319,46 +320,34 @@ get_running (Local *self, const char *id, GError **error)
                                                                     : NULL;
 }
 
-static DfsChild *
-start_plain (Local *self, const DfsRecord *record, const DfsExecRequest *request, GError **error)
+static DfsPipes *
+open_plain (Local *self, const DfsRecord *record, const char *script, GError **error)
 {
   g_autofree char *work = work_folder (record);
   g_autofree char *home = dfs_record_path (record, "home");
   g_autofree char *tmp = dfs_record_path (record, "tmp");
   g_auto (GStrv) envp = environment (home, tmp);
-  g_autofree char *script = whole_script (self, "read -r _ || exit; ", work, request);
+  g_autofree char *whole = whole_script (self, "read -r _ || exit; ", work, script);
   DfsSpawn spawn = { .argv = (const char *[]){ "/bin/sh", "/proc/self/fd/3", NULL },
                      .envp = (const char *const *) envp,
-                     .input = "\n",
-                     .script = script,
-                     .timeout = request->timeout ?: COMMAND_SECONDS,
-                     .max_output = self->base.parent.reply_bytes };
-  g_autoptr (DfsChild) child = dfs_child_spawn (&spawn, error);
-  if (child == NULL)
+                     .script = whole,
+                     .timeout = COMMAND_SECONDS };
+  g_autoptr (DfsPipes) pipes = dfs_pipes_spawn (&spawn, error);
+  if (pipes == NULL)
     return NULL;
 
   /* The shell waits for its line. Marking it before looking at the state again means that a pause
    * or a delete either is seen here or finds the process. */
   g_autoptr (DfsRecord) still = NULL;
-  if (dfs_process_mark_apply (dfs_process_mark_of (record->folder), dfs_child_get_pid (child),
+  if (dfs_process_mark_apply (dfs_process_mark_of (record->folder), dfs_pipes_get_pid (pipes),
                               error))
     still = get_running (self, record->info.id, error);
-  if (still != NULL)
-    return g_steal_pointer (&child);
-  dfs_child_kill (child);
+  DfsExchange line = { .input = "\n", .input_size = 1 };
+  g_autoptr (GBytes) sent = still != NULL ? dfs_pipes_exchange (pipes, &line, NULL, error) : NULL;
+  if (sent != NULL)
+    return g_steal_pointer (&pipes);
+  dfs_pipes_kill (pipes);
   return NULL;
-}
-
-static DfsChild *
-start_isolated (Local *self, const DfsRecord *record, const DfsExecRequest *request,
-                GCancellable *cancellable, GError **error)
-{
-  g_auto (GStrv) envp = environment (DFS_BUBBLEWRAP_HOME, DFS_BUBBLEWRAP_TMP);
-  g_autofree char *script = whole_script (self, "", DFS_BUBBLEWRAP_WORK, request);
-  DfsBubble bubble = { &self->base.parent, &self->base.sandboxes, record, self->network,
-                       (const char *const *) envp };
-  return dfs_bubblewrap_start (&bubble, script, request->timeout ?: COMMAND_SECONDS, cancellable,
-                               error);
 }
 
 /* Commands may have removed any of the folders. A workingDir is not ours to make. */
@@ -376,21 +365,49 @@ prepare_folders (const DfsRecord *record, GError **error)
                       "The workingDir %s is gone", record->working_dir);
 }
 
-static GBytes *
-local_exec (DfsProvider *provider, const char *id, const DfsExecRequest *request,
-            GCancellable *cancellable, GError **error)
+/* Returns: (transfer full): the record of a sandbox that is now ready for a command */
+static DfsRecord *
+prepare (Local *self, const char *id, GCancellable *cancellable, GError **error)
 {
-  Local *self = (Local *) provider;
   g_autoptr (DfsRecord) record = get_running (self, id, error);
   if (record == NULL || !prepare_folders (record, error))
     return NULL;
-  g_autoptr (DfsChild) child = self->isolated
-                                   ? start_isolated (self, record, request, cancellable, error)
-                                   : start_plain (self, record, request, error);
-  if (child == NULL)
+  if (!self->isolated)
+    return g_steal_pointer (&record);
+  g_auto (GStrv) envp = environment (DFS_BUBBLEWRAP_HOME, DFS_BUBBLEWRAP_TMP);
+  DfsBubble bubble = { &self->base.parent, &self->base.sandboxes, record, self->network,
+                       (const char *const *) envp };
+  return dfs_bubblewrap_ensure (&bubble, cancellable, error) ? g_steal_pointer (&record) : NULL;
+}
+
+static gboolean
+local_admit (DfsProvider *provider, const char *id, GCancellable *cancellable, GError **error)
+{
+  g_autoptr (DfsRecord) record = prepare ((Local *) provider, id, cancellable, error);
+  return record != NULL;
+}
+
+static DfsPipes *
+local_open (DfsProvider *provider, const char *id, const char *script, GCancellable *cancellable,
+            GError **error)
+{
+  Local *self = (Local *) provider;
+  g_autoptr (DfsRecord) record = prepare (self, id, cancellable, error);
+  if (record == NULL)
     return NULL;
-  g_autoptr (GBytes) output = dfs_child_finish_exec (child, provider, request, cancellable, error);
-  return output != NULL && check_still_there (record, error) ? g_steal_pointer (&output) : NULL;
+  if (!self->isolated)
+    return open_plain (self, record, script, error);
+  g_autofree char *whole = whole_script (self, "", DFS_BUBBLEWRAP_WORK, script);
+  return dfs_bubblewrap_open (record, whole, error);
+}
+
+static void
+local_explain (DfsProvider *provider, const char *id, const char *complaint,
+               GCancellable *cancellable G_GNUC_UNUSED, GError **error)
+{
+  g_autoptr (DfsRecord) record = get_running ((Local *) provider, id, error);
+  if (record != NULL)
+    dfs_fail (error, DFS_ERROR_NOT_RUN, NULL, "No shell started: %s", complaint);
 }
 
 const DfsAdapter dfs_adapter_local = {
@@ -404,7 +421,10 @@ const DfsAdapter dfs_adapter_local = {
   .get = dfs_store_provider_get,
   .create = local_create,
   .destroy = local_destroy,
-  .exec = local_exec,
+  .exec = dfs_script_exec,
+  .open = local_open,
+  .explain = local_explain,
+  .admit = local_admit,
   .pause = local_pause,
   .resume = local_resume,
   .set_ttl = local_set_ttl,

@@ -28,14 +28,13 @@ typedef struct
 
 struct DfsChild
 {
-  GPid pid; /* 0 if it is not ours, or once it is reaped */
+  GPid pid; /* 0 once it is reaped */
   DfsFd done;
   DfsFd feed[2]; /* holding the reading end too spares us SIGPIPE */
   GString *input;
   gsize sent;
   Stream output;
   Stream complaint;
-  char **files;
   guint timeout;
   gint64 deadline;
   gboolean ended;
@@ -43,17 +42,16 @@ struct DfsChild
   int status;
 };
 
-DfsChild *
-dfs_child_adopt (DfsFd output, DfsFd done, char **files, guint timeout, gsize max_output)
+static DfsChild *
+child_new (guint timeout, gsize max_output)
 {
   DfsChild *self = g_new (DfsChild, 1);
   *self = (DfsChild){
-    .done = done,
+    .done = -1,
     .feed = { -1, -1 },
     .input = g_string_new (NULL),
-    .output = { output, g_string_new (NULL), max_output, FALSE },
+    .output = { -1, g_string_new (NULL), max_output, FALSE },
     .complaint = { -1, g_string_new (NULL), MAX_COMPLAINT_BYTES, FALSE },
-    .files = files,
     .timeout = timeout,
     .deadline = g_get_monotonic_time () + DFS_SECONDS (timeout),
     .status = -1,
@@ -64,9 +62,6 @@ dfs_child_adopt (DfsFd output, DfsFd done, char **files, guint timeout, gsize ma
 static void
 child_free (DfsChild *self)
 {
-  for (char **file = self->files; file != NULL && *file != NULL; file++)
-    unlink (*file);
-  g_strfreev (self->files);
   dfs_fd_clear (&self->done);
   dfs_fd_clear (&self->feed[0]);
   dfs_fd_clear (&self->feed[1]);
@@ -106,7 +101,7 @@ connect_and_start (DfsChild *self, const DfsSpawn *spawn)
 DfsChild *
 dfs_child_spawn (const DfsSpawn *spawn, GError **error)
 {
-  DfsChild *self = dfs_child_adopt (-1, -1, NULL, spawn->timeout, spawn->max_output);
+  DfsChild *self = child_new (spawn->timeout, spawn->max_output);
   int number = connect_and_start (self, spawn);
   if (number == 0)
     return self;
@@ -169,8 +164,7 @@ feed (DfsChild *self)
 static void
 note_end (DfsChild *self)
 {
-  if (self->pid > 0)
-    TEMP_FAILURE_RETRY (waitpid (self->pid, &self->status, 0));
+  TEMP_FAILURE_RETRY (waitpid (self->pid, &self->status, 0));
   if (self->status != 0 && g_get_monotonic_time () >= self->deadline)
     self->timed_out = TRUE;
   self->pid = 0;
@@ -213,10 +207,9 @@ see_out (gpointer data)
 {
   DfsChild *self = data;
   self->output.overflowed = TRUE;
-  /* Our own child has to be reaped, however long it takes to die. */
-  gint64 until = self->pid > 0 ? DFS_FOREVER : self->deadline + GRACE;
-  while (!self->ended && g_get_monotonic_time () < until)
-    step (self, until, -1);
+  /* It has to be reaped, however long it takes to die. */
+  while (!self->ended)
+    step (self, DFS_FOREVER, -1);
   child_free (self);
 }
 

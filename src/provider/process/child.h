@@ -8,16 +8,6 @@ typedef struct DfsChild DfsChild;
 
 DfsChild *dfs_child_spawn (const DfsSpawn *spawn, GError **error);
 
-/**
- * dfs_child_adopt:
- * @output: (transfer full): a non-blocking pipe
- * @done: (transfer full): hangs up when the process ends
- * @files: (transfer full): paths to unlink then
- *
- * Follows a process that someone else starts, and kills after @timeout seconds.
- */
-DfsChild *dfs_child_adopt (DfsFd output, DfsFd done, char **files, guint timeout, gsize max_output);
-
 /* One that has not ended runs on, until its timeout, with its output discarded. */
 void dfs_child_release (DfsChild *self);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC (DfsChild, dfs_child_release)

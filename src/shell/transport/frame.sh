@@ -1,15 +1,8 @@
 # shellcheck shell=sh disable=SC2154
 # Wraps the output of dfs_main so that noise, loss and damage on the way are all noticed.
 # The reply is a line "MARK KIND LENGTH MD5 PID", and for the kind "text" a line of base64.
-# While a call runs, a process has its mark in DFS_CALL, by which remote.c can tell that it is slow
+# While a call runs, a process has its mark in DFS_CALL, by which we can tell that it is slow
 # and not lost. That process is base64, since a job would inherit the variable and outlive the call.
-dfs_had_locale=${LC_ALL+1}
-dfs_locale=${LC_ALL-}
-export LC_ALL=C
-
-dfs_restore_locale() {
-  if [ -n "$dfs_had_locale" ]; then LC_ALL=$dfs_locale; else unset LC_ALL; fi
-}
 
 dfs_raw() {
   (dfs_main) </dev/null 2>/dev/null
@@ -19,8 +12,6 @@ dfs_raw() {
 dfs_gzip() { dfs_raw | gzip -1; }
 
 dfs_header() { printf '\n%s %s %s %.32s %s\n' "$dfs_mark" "$1" "$2" "$3" $$; }
-
-dfs_need_scratch() { [ -d "$dfs_scratch" ] || (umask 77 && mkdir -p "$dfs_scratch"); }
 
 # dfs_reply PRODUCER ROOM: text that exceeds ROOM waits in a file, to be fetched in pages.
 dfs_reply() {

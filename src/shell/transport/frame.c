@@ -1,4 +1,4 @@
-#include "shell/frame.h"
+#include "shell/transport/frame.h"
 
 #include "shell/codec.h"
 

@@ -1,0 +1,16 @@
+# shellcheck shell=sh disable=SC2154
+# dfs_join FILE for pieces that are a file each, and may have been damaged on the way.
+
+dfs_pieces() {
+  [ "$dfs_count" = 0 ] || printf '%s\0' "$dfs_scratch/$dfs_upload".* | xargs -0 cat || return
+  dfs_last_piece
+}
+
+# gzip checks a stream's length and checksum itself.
+dfs_join() {
+  if [ -z "$dfs_md5" ]; then
+    dfs_pieces | gzip -d >"$1"
+  else
+    dfs_pieces >"$1" && [ "$(md5sum <"$1")" = "$dfs_md5  -" ]
+  fi
+}

@@ -1,0 +1,16 @@
+# shellcheck shell=sh disable=SC2154
+# dfs_join FILE for pieces that went into one file.
+
+dfs_join() {
+  set -- "$1" "$dfs_scratch/$dfs_upload.0"
+  if [ "$dfs_count" = 0 ]; then
+    true >"$1"
+  elif [ "$(stat -c %s "$2")" != "$dfs_sent" ]; then
+    false
+  elif [ -n "$dfs_doubt" ]; then
+    # A piece whose stream broke may still be written, and that must not reach the user's file.
+    cat "$2" >"$1"
+  else
+    mv -f "$2" "$1"
+  fi && dfs_last_piece >>"$1"
+}

@@ -1,0 +1,25 @@
+# shellcheck shell=sh disable=SC2154
+# Writes a piece of an upload, from stdin, at its place in the upload's file. It is safe to repeat.
+
+dfs_holds() { [ "$(stat -c %s "$1")" -ge "$2" ]; }
+
+# BusyBox's head copies byte by byte.
+dfs_take() {
+  if [ -n "$dfs_dd" ]; then
+    dd of="$1" bs=262144 iflag=fullblock,count_bytes oflag=seek_bytes conv=notrunc seek="$2" count="$3"
+  else
+    { dd bs=1 seek="$2" count=0 conv=notrunc && head -c "$3"; } 1<>"$1"
+  fi
+}
+
+# dfs_put FILE OFFSET SIZE
+dfs_put() {
+  umask 77
+  dfs_need_scratch && true >>"$1" || return
+  if [ "$2" = 0 ] || dfs_holds "$1" "$2"; then
+    dfs_take "$@" && dfs_holds "$1" $(($2 + $3))
+  else
+    # The earlier pieces were wiped. Joining finds the file too short, and all is sent again.
+    dfs_take /dev/null 0 "$3"
+  fi
+}

@@ -1,0 +1,80 @@
+/* How calls and data get to one sandbox: as one-shot commands, or over streams. Thread-safe. */
+#pragma once
+
+#include "shell/call.h"
+
+/* From this expected size on, a reply takes a way that suits megabytes. */
+#define DFS_LONG_REPLY_BYTES ((gsize) 128 * 1024)
+
+/* One attempt at a call. */
+typedef struct
+{
+  DfsProbe *probe; /* NULL for the probe itself, which starts in the working directory */
+  DfsCall *call;
+  const char *mark; /* random; while the call runs, a process has it in the variable DFS_CALL */
+  gboolean gzip;
+  GCancellable *cancellable;
+} DfsAttempt;
+
+/* A part of an upload, for a file in the scratch directory whose name starts with @name and a dot.
+ */
+typedef struct
+{
+  DfsProbe *probe;
+  const char *name;
+  guint number;
+  guint64 offset;
+  GBytes *data;
+  DfsDelivery delivery;
+} DfsPiece;
+
+typedef struct DfsTransport DfsTransport;
+
+typedef struct
+{
+  /* Bytes arrive unchanged or not at all, so they need no checksum. Pieces then go one by one into
+   * a single file, NAME.0, and otherwise side by side into NAME.NUMBER. */
+  gboolean exact;
+
+  /* A lost or damaged reply is %DFS_ERROR_OUTCOME_UNKNOWN or %DFS_ERROR_REPLY_TOO_BIG. */
+  GBytes *(*call) (DfsTransport *self, const DfsAttempt *attempt, GError **error);
+  gboolean (*put) (DfsTransport *self, DfsPiece *piece, GCancellable *cancellable, GError **error);
+  /* Appends a command that prints @data, unless that would take more than @room. */
+  gboolean (*append_data) (GString *text, const void *data, gsize size, gsize room);
+
+  gsize (*reply_room) (DfsTransport *self);
+  gsize (*body_room) (DfsTransport *self, const char *script);
+  gsize (*piece_room) (DfsTransport *self, DfsProbe *probe);
+
+  /* Optional. While more calls have said %TRUE than %FALSE, no stream is closed for being idle. */
+  void (*keep_open) (DfsTransport *self, gboolean keep);
+  /* Optional. */
+  void (*finalize) (DfsTransport *self);
+} DfsTransportKind;
+
+/* The start of each kind's own struct. */
+struct DfsTransport
+{
+  const DfsTransportKind *kind;
+  DfsGate *gate;
+  DfsProvider *provider;
+
+  GMutex lock;    /* guards the rest, and a kind's own fields */
+  GQueue garbage; /* of prefixes */
+};
+
+void dfs_transport_free (DfsTransport *self);
+
+/* Has a later call remove the scratch files whose names start with @prefix. */
+void dfs_transport_remove_later (DfsTransport *self, const char *prefix);
+
+/* The rest is for the kinds. */
+
+/* @size: of the kind's struct */
+gpointer dfs_transport_new (const DfsTransportKind *kind, gsize size, DfsGate *gate);
+
+/* Returns: (transfer full): shell text that sets the probe's variables and removes spent files */
+char *dfs_transport_take_prelude (DfsTransport *self, DfsProbe *probe);
+
+/* @names: what the sandbox says that it lacks */
+void dfs_transport_fail_missing (const char *names, GError **error);
