@@ -1,0 +1,13 @@
+# shellcheck shell=sh
+# Says which pod this is, between the marks $1, and once it is told to go on, runs the script $2.
+printf '%s<%s>%s' "$1" "${DIFFERENTLY_POD_UID-}" "$1"
+read -r _ || exit
+if [ -n "${DIFFERENTLY_WORKDIR-}" ]; then
+  [ -d /differently/home ] || mkdir -p /differently/home
+  [ -d "$DIFFERENTLY_WORKDIR" ] || mkdir -p "$DIFFERENTLY_WORKDIR"
+  cd "$DIFFERENTLY_WORKDIR" || exit
+  [ "${HOME:-/}" != / ] && [ -d "$HOME" ] && [ -w "$HOME" ] || export HOME=/differently/home
+fi
+# This shell must stay: once no process holds stdout, containerd silently drops the rest of stdin.
+sh -c "$2"
+exit
