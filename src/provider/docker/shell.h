@@ -1,0 +1,9 @@
+/* An adapter's open and explain, through the engine's exec. */
+#pragma once
+
+#include "provider/provider.h"
+
+DfsPipes *dfs_docker_open (DfsProvider *provider, const char *id, const char *script,
+                           GCancellable *cancellable, GError **error);
+void dfs_docker_explain (DfsProvider *provider, const char *id, const char *complaint,
+                         GCancellable *cancellable, GError **error);
