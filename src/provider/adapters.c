@@ -6,13 +6,17 @@ extern const DfsAdapter dfs_adapter_gcp;
 extern const DfsAdapter dfs_adapter_e2b;
 extern const DfsAdapter dfs_adapter_daytona;
 extern const DfsAdapter dfs_adapter_cloud_run;
+extern const DfsAdapter dfs_adapter_docker;
+extern const DfsAdapter dfs_adapter_kubernetes;
+extern const DfsAdapter dfs_adapter_ssh;
 
 const DfsAdapter *const *
 dfs_adapters (void)
 {
   static const DfsAdapter *const adapters[] = {
-    &dfs_adapter_local,   &dfs_adapter_gcp,       &dfs_adapter_e2b,
-    &dfs_adapter_daytona, &dfs_adapter_cloud_run, NULL,
+    &dfs_adapter_local,      &dfs_adapter_gcp,       &dfs_adapter_e2b,
+    &dfs_adapter_daytona,    &dfs_adapter_cloud_run, &dfs_adapter_docker,
+    &dfs_adapter_kubernetes, &dfs_adapter_ssh,       NULL,
   };
   return adapters;
 }
