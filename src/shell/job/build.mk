@@ -10,6 +10,7 @@ libdifferently_a_SOURCES += \
 
 embedded_scripts += \
 	src/shell/job/control.sh \
+	src/shell/job/live.sh \
 	src/shell/job/poll.sh \
 	src/shell/job/signal.sh \
 	src/shell/job/spool.sh \

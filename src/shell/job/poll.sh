@@ -35,17 +35,18 @@ dfs_job_measure() {
   dfs_new_err=$(((dfs_err < dfs_limit ? dfs_err : dfs_limit) - dfs_err_at))
 }
 
-# A pump that sleeps has emptied its pipe.
+# A pump that sleeps has emptied its pipe. Where one dd follows another, a dead one proves nothing.
 dfs_job_pump_idle() {
-  dfs_job_fact "pump.$1" || return
-  read -r dfs_line dfs_line dfs_letter dfs_line <"/proc/$dfs_fact/stat" || return 0
-  [ "$dfs_letter" != R ] && [ "$dfs_letter" != D ]
+  dfs_if_dead=0
+  dfs_job_fact "pump.$1" || { dfs_if_dead=1 && read -r dfs_fact <"live.$1"; } || return
+  read -r dfs_line dfs_line dfs_letter dfs_line <"/proc/$dfs_fact/stat" || return $dfs_if_dead
+  [ "$dfs_letter" != R ] && [ "$dfs_letter" != D ] && [ "$dfs_if_dead$dfs_letter" != 1Z ]
 }
 
 # What the command left in the background may keep the pipes open for ever.
 dfs_job_drain() {
   dfs_tries=0
-  while dfs_job_nap 5 && [ $((dfs_tries += 1)) -lt 20 ]; do
+  while dfs_job_nap 5 && [ $((dfs_tries += 1)) -lt $((dfs_live ? 100 : 20)) ]; do
     [ $dfs_tries -ge 2 ] && dfs_job_pump_idle out && dfs_job_pump_idle err && break
   done
 }
@@ -59,6 +60,7 @@ dfs_job_wait() {
       return
     fi
     if [ "$dfs_waited" -ge "$1" ]; then
+      [ "$dfs_live" = 0 ] || echo >listening
       dfs_job_measure
       if [ $((dfs_new_out + dfs_new_err)) -gt 0 ] || [ "$dfs_waited" -ge "$2" ]; then
         dfs_state=running dfs_code=0
@@ -84,8 +86,10 @@ dfs_job_copy() {
 
 # dfs_job_report LINGER PATIENCE OUT_AT ERR_AT LIMIT ROOM. New output ends the wait only after
 # LINGER, and PATIENCE ends it anyway; both are hundredths of a second. Bytes past LIMIT stay.
+# $dfs_live is 1 for a job that has the pump of live.sh.
 dfs_job_report() {
   dfs_out_at=$3 dfs_err_at=$4 dfs_limit=$5 dfs_flags=-
+  [ "$dfs_live" = 0 ] || echo "$PPID $3 $4" 1<>reader
   dfs_job_wait "$1" "$2"
   [ $dfs_state = running ] || dfs_job_measure
   [ -e timed_out ] && dfs_flags=${dfs_flags}t

@@ -1,7 +1,9 @@
 /* One job from its first request to its last. */
+#include "base/backoff.h"
 #include "shell/job/news.h"
 #include "shell/job/private.h"
 
+#include "shell/job/live.sh.h"
 #include "shell/job/poll.sh.h"
 #include "shell/job/signal.sh.h"
 #include "shell/job/spool.sh.h"
@@ -11,6 +13,7 @@
 #define SWEEP_INTERVAL DFS_SECONDS (24 * 3600)
 #define TIMEOUT_GRACE DFS_SECONDS (10)
 #define CALM_POLL DFS_SECONDS (2)
+#define FIRST_PAUSE DFS_MILLISECONDS (2)
 #define IDLE_PAUSE DFS_MILLISECONDS (200)
 #define STREAMED_SPOOL_BYTES (G_GUINT64_CONSTANT (16) << 30)
 
@@ -22,6 +25,7 @@ enum
   FIRST_STREAMED_LINGER = 20,
   LINGER_STEP = 2,
   LONGEST_LINGER = 100,
+  LONGEST_STREAM_LINGER = 10, /* where a request costs next to nothing */
   SHORT_QUOTA_LINGER = 300,
   LEAST_PATIENCE = 500,
   LONGEST_PATIENCE = 2000,
@@ -50,6 +54,7 @@ typedef struct
   GBytes *input;
   gboolean whole_input;
   double timeout;
+  gboolean on_stream;
   gboolean uncertain; /* a request that starts the job may still be on its way */
 
   guint64 at[DFS_N_STREAMS]; /* how much has arrived */
@@ -70,6 +75,13 @@ run_clear (Run *run)
 
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC (Run, run_clear)
 
+/* Whether output is sent as it is written, and a slow reader holds the command back. */
+static gboolean
+is_live (const Run *run)
+{
+  return run->on_stream && run->job->output != NULL;
+}
+
 static guint64
 wanted_bytes (const Run *run)
 {
@@ -86,6 +98,7 @@ ask (Run *run, const char *script, GString *body, const char *function, guint li
   if ((provider->capabilities & DFS_CAN_TRANSFER) != 0)
     room = MAX (room, MIN (run->backlog, BACKLOG_REPLY_BYTES));
   patience = MIN (patience, provider->command_seconds * TICKS / 2);
+  g_string_append_printf (body, "dfs_live=%d\n", is_live (run));
   g_string_append_printf (
       body, "%s %s %u %u %" G_GUINT64_FORMAT " %" G_GUINT64_FORMAT " %" G_GUINT64_FORMAT " %zu\n",
       function, run->name, MIN (linger, patience), patience, run->at[DFS_STDOUT],
@@ -143,7 +156,9 @@ append_code (Run *run, GString *body, const char *name, const char *code, gsize 
 static void
 append_settings (Run *run, GString *body)
 {
-  g_autofree char *supervisor = g_strconcat (signal_sh, supervise_sh, NULL);
+  g_autofree char *supervisor = g_strconcat (
+      is_live (run) ? live_sh : "", "dfs_pumper=", is_live (run) ? "dfs_live_pump\n" : "dfs_pump\n",
+      signal_sh, supervise_sh, NULL);
   append_assignment (body, "dfs_supervisor", supervisor);
 
   const char *cwd = run->job->cwd != NULL ? run->job->cwd : "";
@@ -218,7 +233,7 @@ send_start (Run *run, gboolean check_epoch, GError **error)
   /* More input can follow only once this request has returned. */
   guint patience = run->whole_input ? LEAST_PATIENCE : 0;
   guint linger = run->job->output != NULL ? FIRST_STREAMED_LINGER : FIRST_LINGER;
-  return ask (run, script, body, "dfs_job_start", linger, patience, error);
+  return ask (run, script, body, "dfs_job_start", is_live (run) ? 0 : linger, patience, error);
 }
 
 static gboolean
@@ -255,7 +270,10 @@ send_poll (Run *run, GError **error)
 {
   DfsProvider *provider = run->runner->provider;
   /* A job that prints all the time must not use up the quota. */
-  guint linger = MIN (run->busy_polls * LINGER_STEP, LONGEST_LINGER);
+  guint linger =
+      MIN (run->busy_polls * LINGER_STEP, run->on_stream ? LONGEST_STREAM_LINGER : LONGEST_LINGER);
+  if (is_live (run))
+    linger = 0;
   if (dfs_gate_quota_is_short (dfs_remote_get_gate (run->runner->remote)))
     linger = SHORT_QUOTA_LINGER;
   gint64 third = provider->retry_timeout / 3 / (G_USEC_PER_SEC / TICKS);
@@ -355,7 +373,9 @@ poll_once (Run *run, GError **error)
     return FALSE;
   /* The supervisor may not have begun when the first request returned. */
   if (g_str_equal (news.word, "claimed") && run->busy_polls < LONGEST_LINGER)
-    return dfs_sleep (IDLE_PAUSE, run->cancellable, error);
+    return dfs_sleep (run->on_stream ? dfs_backoff (run->busy_polls + 1, FIRST_PAUSE, IDLE_PAUSE)
+                                     : IDLE_PAUSE,
+                      run->cancellable, error);
   if (dfs_news_is_refusal (&news))
     return fail_unknown (run, error);
   if (take_news (run, &news) > 0)
@@ -454,7 +474,15 @@ dfs_runner_run (DfsRunner *self, DfsJob *job, DfsProgressFunc progress, gpointer
   run.timeout =
       job->timeout > 0 ? MAX (job->timeout, 1.0 / TICKS) : self->provider->config->exec_timeout;
   run.input = dfs_job_take_input (job, &run.whole_input);
-  if (!start (&run, error) || !follow (&run, error))
+  DfsTransport *transport = dfs_remote_get_transport (self->remote);
+  run.on_stream = transport->kind->keep_open != NULL;
+  /* A live job is held back only while the shell of its last poll is there. */
+  if (is_live (&run))
+    transport->kind->keep_open (transport, TRUE);
+  gboolean ended = start (&run, error) && follow (&run, error);
+  if (is_live (&run))
+    transport->kind->keep_open (transport, FALSE);
+  if (!ended)
     return FALSE;
   note_lost_output (&run);
   dfs_job_end (job, &run.result);
