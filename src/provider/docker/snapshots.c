@@ -100,6 +100,13 @@ check_runtime (DfsDocker *docker, json_object *container, GCancellable *cancella
                           runtime));
 }
 
+/* One to an option, since Podman takes any further labels for a part of the first one's value. */
+static char *
+set_label (const char *key, const char *value)
+{
+  return g_strconcat ("--change=LABEL ", key, "=", value, NULL);
+}
+
 /* @snapshot: its name, or "_" for the origin of a fork */
 static gboolean
 commit (DfsDocker *docker, const char *id, const char *image, const char *snapshot,
@@ -111,10 +118,11 @@ commit (DfsDocker *docker, const char *id, const char *image, const char *snapsh
     return FALSE;
 
   g_autoptr (DfsSandboxInfo) source = dfs_container_describe (docker, container);
-  g_autofree char *labels = g_strdup_printf (
-      "--change=LABEL " DFS_DOCKER_LABEL_VERSION "=" DFS_DOCKER_FORMAT " " DFS_DOCKER_LABEL_SCOPE
-      "=%s " LABEL_SOURCE "=%s " LABEL_SNAPSHOT "=%s",
-      docker->scope, dfs_name_is_valid (source->name) ? source->name : source->id, snapshot);
+  g_autofree char *version = set_label (DFS_DOCKER_LABEL_VERSION, DFS_DOCKER_FORMAT);
+  g_autofree char *scope = set_label (DFS_DOCKER_LABEL_SCOPE, docker->scope);
+  g_autofree char *origin =
+      set_label (LABEL_SOURCE, dfs_name_is_valid (source->name) ? source->name : source->id);
+  g_autofree char *name = set_label (LABEL_SNAPSHOT, snapshot);
   /* A copy of a container that is not ours starts where that does. */
   g_autofree char *workdir = g_strconcat (
       "--change=ENV " DFS_DOCKER_WORKDIR_VARIABLE "=",
@@ -122,9 +130,10 @@ commit (DfsDocker *docker, const char *id, const char *image, const char *snapsh
   const char *pause = dfs_container_get_state (container) == DFS_CONTAINER_RUNNING
                           ? "--pause=true"
                           : "--pause=false";
-  return dfs_docker_do (docker,
-                        DFS_DOCKER_WORDS ("commit", pause, labels, workdir, "--", id, image),
-                        cancellable, error);
+  return dfs_docker_do (
+      docker,
+      DFS_DOCKER_WORDS ("commit", pause, version, scope, origin, name, workdir, "--", id, image),
+      cancellable, error);
 }
 
 /* @images: %NULL-ended */
