@@ -1,4 +1,4 @@
-"""Measures differentlyfs, sshfs and rclone over one simulated link.
+"""Measures differentlyfs, sshfs and rclone over one simulated link, and streams on real sandboxes.
 
 With no names it measures everything. Otherwise it measures those named, and keeps the other saved
 results. The exit code is 1 if something that it measured failed or missed its target.
@@ -11,9 +11,11 @@ import re
 import signal
 import subprocess
 import sys
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import servers
 from emulators import launcher
 from harness import SOURCE_DIR, MountFailed
 
@@ -21,10 +23,12 @@ from . import report
 from .extras import EXTRAS
 from .floor import floor
 from .results import OURS, PEERS, TITLES, Figure, Results, Run
+from .streams import STREAMS, Settings
 from .subjects import measure, ours, peer, scratch
 from .workloads import WORKLOADS, Source, Workload, WrongResult
 
-FAILURES = (WrongResult, OSError, subprocess.SubprocessError, MountFailed, AssertionError)
+FAILURES = (WrongResult, OSError, subprocess.SubprocessError, MountFailed, AssertionError,
+            servers.ServerError)
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -33,32 +37,45 @@ def parse_arguments() -> argparse.Namespace:
         epilog="example: bench/run --output /tmp/tuning gcp floor grep cp")
     parser.add_argument("names", nargs="*", metavar="NAME",
                         help=f"subjects: {' '.join(TITLES)}\nworkloads: {' '.join(WORKLOADS)}\n"
-                             f"extras: {' '.join(EXTRAS)}, or extras for them all")
+                             f"extras: {' '.join(EXTRAS)}, or extras for them all\n"
+                             f"streams: {' '.join(STREAMS)}, or streams for them all")
     parser.add_argument("--output", type=Path, default=SOURCE_DIR / "doc", metavar="DIR",
                         help="of performance.json, .md and .svg (default: doc)")
     parser.add_argument("--repeat", type=int, default=3, metavar="N",
                         help="runs of each quick measurement; the median counts (default: 3)")
     parser.add_argument("--cap", type=float, default=150, metavar="SECONDS",
                         help="when to stop a run (default: 150)")
+    parser.add_argument("--size", type=int, default=1024, metavar="MIB",
+                        help="of the file that the streams carry (default: 1024)")
+    parser.add_argument("--against", nargs=2, metavar=("NAME", "DIR"),
+                        help="another build to compare the local pool with, and its folder")
     args = parser.parse_args()
-    if unknown := set(args.names) - {*TITLES, *WORKLOADS, *EXTRAS, "extras"}:
+    if unknown := set(args.names) - {*TITLES, *WORKLOADS, *EXTRAS, "extras", *STREAMS, "streams"}:
         parser.error(f"unknown: {' '.join(sorted(unknown))}; see --help")
-    if args.repeat < 1 or args.cap <= 0:
-        parser.error("--repeat and --cap must be positive")
+    if args.repeat < 1 or args.cap <= 0 or args.size < 1:
+        parser.error("--repeat, --cap and --size must be positive")
+    if args.against and not Path(args.against[1], "differentlyfs").is_file():
+        parser.error(f"--against: {args.against[1]} has no differentlyfs; build it there first")
+    if os.geteuid() != 0 and {"docker", "kubernetes", "streams"} & set(args.names):
+        parser.error("docker and kubernetes start real servers, which needs root; local does not")
     return args
 
 
-def describe_machine() -> str:
-    def version(*command: str) -> str:
+def version(title: str, *command: str | Path) -> str:
+    """`title` is what the program prints before its version."""
+    try:
         text = subprocess.run(command, capture_output=True, text=True).stdout
-        found = re.search(rf"{command[0]} v(?:ersion )?([\d.]+)", text, re.IGNORECASE)
-        return f"{command[0]} {found[1] if found else '(unknown)'}"
+    except FileNotFoundError:
+        return f"no {title}"
+    found = re.search(rf"{title} v(?:ersion )?(\d+(?:\.\d+)*)", text, re.IGNORECASE)
+    return f"{title} {found[1] if found else '(unknown)'}"
 
+
+def describe_machine(first_program: str, second_program: str) -> str:
     model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     return (f"Measured on {datetime.date.today()} with {os.cpu_count()} cores of "
             f"{model[1] if model else os.uname().machine}, "
-            f"Linux {os.uname().release.partition('-')[0]}, {version('sshfs', '-V')} and "
-            f"{version('rclone', 'version')}.")
+            f"Linux {os.uname().release.partition('-')[0]}, {first_program} and {second_program}.")
 
 
 def one_line(error: Exception) -> str:
@@ -82,10 +99,10 @@ def median_run(subject: str, workload: Workload, source: Source, repeat: int, ca
     return run
 
 
-def run_extra(name: str, source: Source) -> list[Figure]:
+def collect(name: str, measuring: Iterator[Figure]) -> list[Figure]:
     figures: list[Figure] = []
     try:
-        for figure in EXTRAS[name](source):
+        for figure in measuring:
             figures.append(figure)
     except FAILURES as error:
         figures.append(Figure(name, error=one_line(error)))
@@ -104,9 +121,11 @@ def select(names: list[str]) -> tuple[list[tuple[str, Workload]], list[str]]:
             for name in workloads or WORKLOADS], extras
 
 
-def measure_all(args: argparse.Namespace, results: Results, source: Source) -> bool:
+def measure_over_link(args: argparse.Namespace, results: Results, source: Source) -> bool:
     """Returns whether all went well."""
     pairs, extras = select(args.names)
+    results.machine = describe_machine(version("sshfs", "sshfs", "-V"),
+                                       version("rclone", "rclone", "version"))
     # These spend minutes waiting for round trips, so they can share the machine.
     slow = [pair for pair in pairs if pair[0] in PEERS and pair[1].speedup]
     with ThreadPoolExecutor(len(slow) + 1) as threads:
@@ -117,11 +136,35 @@ def measure_all(args: argparse.Namespace, results: Results, source: Source) -> b
                                                           args.cap)
         results.runs.setdefault(subject, {})[workload.name] = run
     for name in extras:
-        results.extras[name] = run_extra(name, source)
+        results.extras[name] = collect(name, EXTRAS[name](source))
 
     return (all(results.judge(subject, workload).met is not False if subject in OURS
                 else not results.runs[subject][workload.name].error for subject, workload in pairs)
             and all(figure.met for name in extras for figure in results.extras[name]))
+
+
+def select_streams(names: list[str]) -> list[str]:
+    if not names and os.geteuid() != 0:
+        print("Leaving out docker and kubernetes, which need root", file=sys.stderr)
+        return ["local"]
+    return [name for name in STREAMS if not names or name in names or "streams" in names]
+
+
+def measure_streams(args: argparse.Namespace, results: Results, names: list[str]) -> bool:
+    """Returns whether all went well."""
+    other_name, other_build = args.against or ("", None)
+    settings = Settings(args.size, args.repeat, other_build and Path(other_build).resolve(),
+                        other_name)
+    results.streams_machine = describe_machine(
+        version("Docker", servers.PROGRAMS / "usr/bin/docker", "--version"),
+        version("Kubernetes", servers.PROGRAMS / "kubernetes/bin/kubelet", "--version"))
+    servers.begin_run()
+    try:
+        for name in names:
+            results.streams[name] = collect(name, STREAMS[name](settings))
+    finally:
+        servers.end_run()
+    return all(figure.met for name in names for figure in results.streams[name])
 
 
 def main() -> int:
@@ -132,9 +175,12 @@ def main() -> int:
     args.output.mkdir(parents=True, exist_ok=True)
     saved = args.output / "performance.json"
     results = Results.load(saved) if args.names else Results()
-    results.machine = describe_machine()
-    with scratch() as folder:
-        good = measure_all(args, results, Source(folder))
+    good = True
+    if any(select(args.names)):
+        with scratch() as folder:
+            good = measure_over_link(args, results, Source(folder))
+    if streams := select_streams(args.names):
+        good &= measure_streams(args, results, streams)
     results.save(saved)
     report.write(results, args.output)
     print(report.markdown(results))

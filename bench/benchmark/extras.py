@@ -75,22 +75,6 @@ def walk(source: Source) -> Iterator[Figure]:
         yield Figure("Peak memory to walk 100,000 files", box.mount.memory_mib("VmHWM"), "MiB", 150)
 
 
-def stream(source: Source) -> Iterator[Figure]:
-    repeat = 'for _ in $(seq 64); do cat "$SOURCE/blob"; done'
-    with new_sandbox("local") as box:
-        started = time.monotonic()
-        shell(f"{repeat} >big", box.files, source.path)
-        box.sync()
-        yield Figure("1 GiB into the local pool", time.monotonic() - started, "s")
-        shell(f"{repeat} | cmp - big", box.root, source.path)
-        peak = box.mount.memory_mib("VmHWM")
-        box.mount.remount()
-        started = time.monotonic()
-        shell(f"{repeat} | cmp - big", box.files, source.path)
-        yield Figure("1 GiB out of the local pool", time.monotonic() - started, "s")
-        yield Figure("Peak memory for both", max(peak, box.mount.memory_mib("VmHWM")), "MiB", 256)
-
-
 def listing(source: Source) -> Iterator[Figure]:
     with linked_backend("gcp") as backend, mounted(backend) as pool:
         for number in range(1000):
@@ -130,4 +114,4 @@ def idle(source: Source) -> Iterator[Figure]:
 
 
 EXTRAS: dict[str, Callable[[Source], Iterator[Figure]]] = {
-    each.__name__: each for each in (everyday, patch, scaling, walk, stream, listing, mkdirs, idle)}
+    each.__name__: each for each in (everyday, patch, scaling, walk, listing, mkdirs, idle)}

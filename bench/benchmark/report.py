@@ -43,17 +43,22 @@ def figure_row(figure: Figure) -> list[str]:
             MET[None if figure.limit is None and figure.met else figure.met]]
 
 
+def figure_table(title: str, groups: dict[str, list[Figure]]) -> str:
+    return table([title, "Measured", "At most", "Met"],
+                 (figure_row(figure) for name in sorted(groups) for figure in groups[name]))
+
+
 def markdown(results: Results) -> str:
     times = ([workload.title, *(duration(results.get(subject, workload)) for subject in TITLES)]
              for workload in WORKLOADS.values())
-    figures = (figure_row(figure) for name in sorted(results.extras)
-               for figure in results.extras[name])
+    streams = [results.streams_machine, figure_table("On real sandboxes", results.streams)]
     return "\n\n".join([
         results.machine,
         table(["Workload", *TITLES.values()], times),
         table(["Pool", "Workload", "Result", "Target", "Requests", "At most", "Met"],
               target_rows(results)),
-        table(["Also", "Measured", "At most", "Met"], figures)])
+        figure_table("Also", results.extras),
+        *(streams if results.streams else [])])
 
 
 def label(x: float, y: float, text: str, anchor: str = "start", size: int = 12) -> str:

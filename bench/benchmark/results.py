@@ -36,6 +36,10 @@ class Figure:
         return not self.error and (self.limit is None or self.value <= self.limit)
 
 
+def load_figures(saved: dict[str, list[dict]]) -> dict[str, list[Figure]]:
+    return {name: [Figure(**figure) for figure in figures] for name, figures in saved.items()}
+
+
 @dataclasses.dataclass
 class Verdict:
     result: str
@@ -48,6 +52,8 @@ class Results:
     machine: str = ""
     runs: dict[str, dict[str, Run]] = dataclasses.field(default_factory=dict)  # by subject
     extras: dict[str, list[Figure]] = dataclasses.field(default_factory=dict)
+    streams_machine: str = ""
+    streams: dict[str, list[Figure]] = dataclasses.field(default_factory=dict)
 
     @classmethod
     def load(cls, path: Path) -> "Results":
@@ -59,8 +65,8 @@ class Results:
         return cls(saved["machine"],
                    {subject: {name: Run(**run) for name, run in runs.items()}
                     for subject, runs in saved["runs"].items()},
-                   {name: [Figure(**figure) for figure in figures]
-                    for name, figures in saved["extras"].items()})
+                   load_figures(saved["extras"]), saved.get("streams_machine", ""),
+                   load_figures(saved.get("streams", {})))
 
     def save(self, path: Path) -> None:
         saved = {"version": VERSION, **dataclasses.asdict(self)}

@@ -57,11 +57,12 @@ def linked_backend(name: str, **options: object) -> Iterator[Any]:
 
 
 @contextlib.contextmanager
-def mounted(backend: Any) -> Iterator[Any]:
+def mounted(backend: Any, build: Path | None = None) -> Iterator[Any]:
     """Gives the backend's pool on a new mount."""
     with scratch() as directory:
         mount = Mount(directory, {backend.name: backend.pool_config()},
                       backends={backend.name: backend})
+        mount.build = build
         for tracing in ("G_SLICE", "G_DEBUG"):
             mount.env.pop(tracing, None)
         try:
@@ -72,8 +73,8 @@ def mounted(backend: Any) -> Iterator[Any]:
 
 
 @contextlib.contextmanager
-def new_sandbox(name: str) -> Iterator[Any]:
-    with linked_backend(name) as backend, mounted(backend) as pool:
+def new_sandbox(name: str, build: Path | None = None) -> Iterator[Any]:
+    with linked_backend(name) as backend, mounted(backend, build) as pool:
         yield pool.create("box")
 
 

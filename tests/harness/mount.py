@@ -24,8 +24,8 @@ ALARM = re.compile(r"(?:ERROR|WARNING|FATAL): \w+Sanitizer|runtime error:|-CRITI
 NO_METADATA = "127.0.0.1:9"
 
 
-def program(name):
-    path = BUILD_DIR / name
+def program(name, build=None):
+    path = (build or BUILD_DIR) / name
     assert path.exists(), f"{path} is not built; run scripts/test, or set DFS_BUILD_DIR"
     return str(path)
 
@@ -60,6 +60,7 @@ class Mount:
         self.backends = dict(backends or {})  # by pool name
         self.process = None
         self.wrapper = []  # a command that the daemon runs under
+        self.build = None  # the daemon's folder, if it is not BUILD_DIR
         self._log = self.directory / "daemon.log"
         self._problems = []
         for folder in (self.path, self.config_file.parent, self.directory / "tmp",
@@ -93,7 +94,7 @@ class Mount:
         logged = len(self.log())
         with open(self._log, "ab") as log:
             self.process = subprocess.Popen(
-                [*self.wrapper, program("differentlyfs"), "-f", *options, self.path],
+                [*self.wrapper, program("differentlyfs", self.build), "-f", *options, self.path],
                 env=self.env, cwd=self.directory, stdin=subprocess.DEVNULL, stdout=log, stderr=log,
                 start_new_session=True)
         wait_for(lambda: self.mounted or self.process.poll() is not None, 90, "the mount")
