@@ -18,9 +18,11 @@ ACCOUNTS = """root:*:0:0::/root:{shell}
 user:*:1000:1000::/home/user:{shell}
 sshd:*:100:65534::/run/sshd:/bin/false
 """
+# Where the file has no line for root, systemd's NSS module reports a locked account.
+SHADOW = "root:*:::::::\nuser:*:::::::\n"
 START = f"""mount --bind "$0/root" {CHROOT} && mount --rbind /dev {CHROOT}/dev &&
 mount -t tmpfs tmpfs {CHROOT}/dev/shm && mount -t proc proc {CHROOT}/proc &&
-mount --bind "$0/passwd" /etc/passwd && mount --bind /dev/null /etc/shadow &&
+mount --bind "$0/passwd" /etc/passwd && mount --bind "$0/shadow" /etc/shadow &&
 exec tini-static -- "$(command -v sshd)" -D -f "$0/sshd_config" -E "$0/sshd.log"
 """
 
@@ -60,6 +62,7 @@ class Host:
         self.known_hosts.write_text(
             f"[127.0.0.1]:{self.port} {make_key(self.directory / 'host_key')}")
         (self.directory / "passwd").write_text(ACCOUNTS.format(shell=shell))
+        (self.directory / "shadow").write_text(SHADOW)
         (self.directory / "sshd_config").write_text(_lines({
             "ListenAddress": f"127.0.0.1:{self.port}", "HostKey": self.directory / "host_key",
             "AuthorizedKeysFile": f"{self.key}.pub", "ChrootDirectory": CHROOT, "PidFile": "none",
