@@ -30,13 +30,13 @@ case $2 in *[\\!]* | *'
 
 
 def clients(backend):
-    """The command lines of the ssh processes on this machine that read the test's configuration."""
-    found = []
+    """The command lines, by process id, of each ssh that reads the test's configuration."""
+    found = {}
     for pid in filter(str.isdigit, os.listdir("/proc")):
         with contextlib.suppress(OSError):
             line = Path(f"/proc/{pid}/cmdline").read_text(errors="replace")
             if str(backend.config) in line:
-                found.append(line.split("\0"))
+                found[int(pid)] = line.split("\0")
     return found
 
 
@@ -75,7 +75,6 @@ def test_rmdir_ends_a_sandboxs_processes_and_touches_nothing_else(make_mount, ba
     host = backend.host
     pool = make_mount(backend, keys={"directory": "/work/-a 'b' $c é\\n"}).pool()
     doomed, other = pool.create("doomed"), pool.create("other")
-    assert not pool.info()["capabilities"]["isolation"]
     folder = doomed.root.parent
     assert folder.parent == host.path("/work/-a 'b' $c é\\n/test/ssh/sandboxes/doomed")
     assert folder.stat().st_mode & 0o777 == 0o700
@@ -128,13 +127,14 @@ def test_calls_share_a_connection_which_ends_with_the_daemon(make_mount, backend
     host = backend.host
     too_long = workdir / ("long" * 25)
     too_long.mkdir()
-    mount = make_mount(backend, env={"XDG_RUNTIME_DIR": str(too_long)})
+    mount = make_mount(backend, keys={"host": f"ssh://user@there:{host.port}"},
+                       env={"XDG_RUNTIME_DIR": str(too_long)})
     for name in "one", "two":
         sandbox = mount.pool().create(name)
         (sandbox.files / "f").write_text(name)
         assert sandbox.must("cat f") == name
     assert host.logins() == 1
-    [socket] = {Path(line[line.index("-S") + 1]) for line in clients(backend)}
+    [socket] = {Path(line[line.index("-S") + 1]) for line in clients(backend).values()}
     assert socket.is_socket() and socket.parent.stat().st_mode & 0o777 == 0o700
 
     assert mount.unmount() == 0
@@ -256,6 +256,31 @@ def test_what_is_missing_is_named_with_its_remedy(make_mount, backend, workdir, 
     assert_refused(mount_with(), "no program cp", "coreutils")
 
 
+@pytest.mark.options("retry_timeout=1")
+def test_a_host_that_is_down_is_named_and_does_not_stop_the_mount(make_mount, backend):
+    backend.host.stop()
+    mount = make_mount(backend)
+    with fails_with(errno.EIO):
+        mount.pool().names()
+    checked = mount.cli("check", "ssh", check=False)
+    assert checked.returncode != 0
+    for text in mount.log(), mount.errors(), " ".join((checked.stdout + checked.stderr).split()):
+        assert "Cannot reach there" in text and "Connection refused" in text, text
+        assert f"'ssh -F {backend.config} there' works" in text
+
+
+def test_what_a_host_cannot_do_is_refused(pool, sandbox, make_mount, backend):
+    capabilities = pool.info()["capabilities"]
+    assert not any(capabilities[name] for name in ("isolation", "egress", "pause", "template"))
+    with fails_with(errno.ENOTSUP):
+        pool.ctl("create other template=debian")
+    with fails_with(errno.ENOTSUP):
+        sandbox.ctl("pause")
+    assert (pool.names(), sandbox.status()) == (["box"], "running")
+    with pytest.raises(MountFailed, match="(?i)allowEgress: unknown key"):
+        make_mount(backend, keys={"allowEgress": "false"})
+
+
 def test_check_runs_no_ssh_for_a_pool_that_is_not_configured(make_mount, backend_name, workdir):
     (workdir / "ssh").write_text(f"#!/bin/sh\n: >{workdir}/ran\n")
     (workdir / "ssh").chmod(0o755)
@@ -288,6 +313,26 @@ def test_rsync_loses_nothing_when_the_connection_is_killed(sandbox, backend, wor
     assert sandbox.mount.errors() == ""
 
 
+def test_a_job_outlives_its_connection_and_runs_once(sandbox, backend):
+    host = backend.host
+    job = "for n in 1 2; do echo $n | tee -a log; until [ -e go$n ]; do sleep 0.1; done; done"
+
+    def kill_the_master():
+        [master] = [pid for pid, line in clients(backend).items() if "-oControlMaster=yes" in line]
+        os.kill(master, signal.SIGKILL)
+
+    sandbox.must("touch log")
+    with ThreadPoolExecutor() as threads:
+        reply = threads.submit(sandbox.must, job)
+        for number, cut in enumerate([host.signal_connections, kill_the_master], 1):
+            wait_for(lambda: str(number) in (sandbox.root / "log").read_text(), 120)
+            logins = host.logins()
+            cut()
+            wait_for(lambda: host.logins() > logins, 120)
+            sandbox.must(f"touch go{number}")
+        assert reply.result() == (sandbox.root / "log").read_text() == "1\n2\n"
+
+
 @pytest.mark.options("retry_timeout=24")
 def test_a_silent_connection_is_given_up_and_a_refused_one_keeps_the_writes(sandbox, backend):
     host = backend.host
@@ -313,7 +358,7 @@ def test_a_silent_connection_is_given_up_and_a_refused_one_keeps_the_writes(sand
 
 def test_a_folder_is_attached_and_left_as_it_was(pool, sandbox, backend):
     host = backend.host
-    assert host.run("mkdir 'my app' && echo old >'my app/f' && ln -s 'my app' alias").returncode == 0
+    host.run("mkdir 'my app' && echo old >'my app/f' && ln -s 'my app' alias").check_returncode()
     listed = json.loads(pool.mount.cli("ls", "--all", "--json").stdout)
     assert [row["id"] for row in listed] == [sandbox.info()["id"], "there:/home/user/my app"]
 

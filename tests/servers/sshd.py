@@ -78,6 +78,8 @@ class Host:
         self._init, self._listener = (
             next(pid for pid, name in self.processes().items() if name == wanted)
             for wanted in ("tini-static", "sshd"))
+        # While this is open, no later namespace gets the number by which processes() knows ours.
+        self._held = os.open(f"/proc/{self._init}/ns/pid", os.O_RDONLY)
 
     def _claim(self, port):
         with contextlib.suppress(FileExistsError):
@@ -89,7 +91,8 @@ class Host:
         return f"Host {alias}\n" + _lines({
             "HostName": "127.0.0.1", "Port": self.port, "User": self.user,
             "IdentityFile": self.key, "IdentityAgent": "none", "KexAlgorithms": "curve25519-sha256",
-            "UserKnownHostsFile": self.known_hosts, "GlobalKnownHostsFile": "/dev/null", **settings})
+            "UserKnownHostsFile": self.known_hosts, "GlobalKnownHostsFile": "/dev/null",
+            **settings})
 
     def path(self, inside):
         """Where this machine keeps a path of the host's."""
@@ -132,8 +135,13 @@ class Host:
             with contextlib.suppress(ProcessLookupError):
                 os.kill(pid, number)
 
-    def close(self):
+    def stop(self):
+        """Ends every process, as a power cut would."""
         if self._init in self.processes():
             os.kill(self._init, signal.SIGKILL)
         self.box.wait_until(lambda: not self.processes(), "the host to end", 60)
+
+    def close(self):
+        self.stop()
+        os.close(self._held)
         subprocess.run(["rm", "-rf", "--one-file-system", self.root], check=True)
