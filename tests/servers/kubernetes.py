@@ -64,7 +64,9 @@ class Cluster:
                      "metadata": {"name": "default", "namespace": name}})
 
     def delete_pods(self, namespace):
-        self.kubectl("delete", f"--raw=/api/v1/namespaces/{namespace}/pods?gracePeriodSeconds=0")
+        """Those that no scheduler looks at stay: they never run, and may be many."""
+        self.kubectl("delete", f"--raw=/api/v1/namespaces/{namespace}/pods?gracePeriodSeconds=0"
+                     "&fieldSelector=spec.schedulerName%3Ddefault-scheduler")
 
 
 def _write(box, name, content):

@@ -6,7 +6,9 @@ if [ -n "${DIFFERENTLY_WORKDIR-}" ]; then
   [ -d /differently/home ] || mkdir -p /differently/home
   [ -d "$DIFFERENTLY_WORKDIR" ] || mkdir -p "$DIFFERENTLY_WORKDIR"
   cd "$DIFFERENTLY_WORKDIR" || exit
-  [ "${HOME:-/}" != / ] && [ -d "$HOME" ] && [ -w "$HOME" ] || export HOME=/differently/home
+  if [ "${HOME:-/}" = / ] || [ ! -d "$HOME" ] || [ ! -w "$HOME" ]; then
+    export HOME=/differently/home
+  fi
 fi
 # This shell must stay: once no process holds stdout, containerd silently drops the rest of stdin.
 sh -c "$2"

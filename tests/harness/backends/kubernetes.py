@@ -27,7 +27,8 @@ class Kubernetes(Backend):
         """From now on `script` runs first in each of the daemon's calls. It may call `real`."""
         program = shlex.join(self.cluster.program)
         draft = self.binary.with_suffix(".new")
-        draft.write_text(f'#!/bin/sh\nreal() {{ {program} "$@"; }}\n{script}\nexec {program} "$@"\n')
+        draft.write_text(f'#!/bin/sh\nreal() {{ {program} "$@"; }}\n{script}\n'
+                         f'exec {program} "$@"\n')
         draft.chmod(0o755)
         draft.replace(self.binary)
 
