@@ -53,6 +53,11 @@ install_packages() {
     die "could not install ${missing[*]}"
 }
 
+# download_packages DIRECTORY PACKAGE...
+download_packages() {
+  (cd "$1" && apt-get download -qq -o APT::Sandbox::User="$(id -un)" "${@:2}")
+}
+
 # unpack_packages LIST: unpacks the packages of this file in scripts/packages/ into build-servers/.
 # Installing them would start their services.
 unpack_packages() {
@@ -63,8 +68,10 @@ unpack_packages() {
   mapfile -t packages <"$list"
   say "Unpacking ${packages[*]}"
   rm -rf "$downloads" && mkdir -p "$downloads" || return
-  (cd "$downloads" && apt-get download -qq -o APT::Sandbox::User="$(id -un)" "${packages[@]}") ||
-    return
+  if ! download_packages "$downloads" "${packages[@]}"; then
+    echo "The package lists may be old or missing; as root, apt-get update renews them." >&2
+    ((EUID == 0)) && apt-get update -qq && download_packages "$downloads" "${packages[@]}" || return
+  fi
   for package in "$downloads"/*.deb; do
     dpkg-deb -x "$package" build-servers || return
   done

@@ -81,7 +81,7 @@ def build(script, directory):
 def clone(directory):
     """What a fresh clone would hold, with the changes that are not committed yet."""
     if not (SOURCE_DIR / ".git").exists():
-        litter = shutil.ignore_patterns("build", "build-?san", "build-package", "node_modules")
+        litter = shutil.ignore_patterns("build", "build-[!a]*", "build-asan", "node_modules")
         return shutil.copytree(SOURCE_DIR, directory, ignore=litter, dirs_exist_ok=True)
     sh("git -c safe.directory='*' ls-files -zco --exclude-standard"
        f" | tar -c --null --ignore-failed-read -T - | tar -x -C {directory}", SOURCE_DIR)
