@@ -10,7 +10,7 @@ serve (DfsWorkspace *workspace, gboolean shared, guint timeout)
       " ", "These tools work in one sandbox, and relative paths mean the same to all of them.",
       shared ? "It stays after this session, and other agents or people may be working in it."
              : "It is yours alone, and is deleted with its files when this session ends.",
-      dfs_workspace_get_provider (workspace)->isolation, NULL);
+      dfs_workspace_get_isolation (workspace), NULL);
   g_autoptr (GError) error = NULL;
   GCancellable *interrupted = dfs_interrupt_catch (&error);
   if (interrupted == NULL)

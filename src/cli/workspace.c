@@ -67,6 +67,12 @@ dfs_workspace_get_provider (DfsWorkspace *self)
   return dfs_pool_get_provider (self->pool);
 }
 
+const char *
+dfs_workspace_get_isolation (DfsWorkspace *self)
+{
+  return dfs_pool_get_isolation (self->pool, self->name);
+}
+
 static gboolean
 has_expired (DfsSandbox *sandbox)
 {

@@ -22,6 +22,7 @@ void dfs_workspace_free (DfsWorkspace *self);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC (DfsWorkspace, dfs_workspace_free)
 
 DfsProvider *dfs_workspace_get_provider (DfsWorkspace *self);
+const char *dfs_workspace_get_isolation (DfsWorkspace *self);
 
 /* As dfs_sandbox_run(). */
 gboolean dfs_workspace_run (DfsWorkspace *self, DfsJob *job, GCancellable *cancellable,

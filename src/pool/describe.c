@@ -155,7 +155,7 @@ dfs_sandbox_describe (DfsSandbox *self, GCancellable *cancellable, GError **erro
   dfs_json_set_time (object, "created", info->created);
   dfs_json_set_time (object, "expires", info->expires);
   dfs_json_set_string (object, "root", probe != NULL ? probe->root : root);
-  dfs_json_set_string (object, "isolation", provider->isolation);
+  dfs_json_set_string (object, "isolation", dfs_pool_get_isolation (context->pool, info->name));
   DfsCacheStatus status = dfs_sandbox_get_cache_status (self);
   set_pending (object, &status);
   g_ptr_array_foreach (jobs, add_job, dfs_json_add_array (object, "jobs"));

@@ -147,6 +147,16 @@ dfs_pool_get_provider (DfsPool *self)
   return self->context.provider;
 }
 
+const char *
+dfs_pool_get_isolation (DfsPool *self, const char *name)
+{
+  const DfsPoolContext *context = &self->context;
+  if (name != NULL && dfs_context_can (context, DFS_CAN_ISOLATE)
+      && dfs_attachments_have_name (context->attachments, name))
+    return "Something else made this sandbox, and chose what it can reach.";
+  return context->provider->isolation;
+}
+
 const DfsPoolParts *
 dfs_pool_get_parts (DfsPool *self)
 {

@@ -26,6 +26,9 @@ const char *dfs_pool_get_name (DfsPool *self);
 /* For its config, capabilities and limits. */
 DfsProvider *dfs_pool_get_provider (DfsPool *self);
 
+/* One sentence on what keeps a sandbox from its host. @name, which is nullable, need not exist. */
+const char *dfs_pool_get_isolation (DfsPool *self, const char *name);
+
 /**
  * dfs_pool_check:
  * @patience: how long to wait for the provider to list the sandboxes, which tries the credentials

@@ -73,9 +73,9 @@ class HostedService(Emulator):
             return list(self.saved.values())
 
     def find(self, name):
-        """The oldest live sandbox that a mount calls `name`."""
+        """The oldest live sandbox that a mount calls `name`, or the one with that id."""
         for box in self.sandboxes():
-            if box.tags.get("dly.name") == name:
+            if name in (box.tags.get("dly.name"), box.id):
                 return box
         raise KeyError(name)
 

@@ -109,10 +109,18 @@ add (DfsSightings *self, const char *id, const DfsSandboxInfo *info)
   store (self, id, sighting);
 }
 
+/* A caller that knows only an id gives no name. */
+static gboolean
+is_foreign (const DfsSandboxInfo *info)
+{
+  return info != NULL && info->name != NULL && !dfs_name_is_valid (info->name);
+}
+
 void
 dfs_sightings_add (DfsSightings *self, const DfsSandboxInfo *info)
 {
-  add (self, info->id, info);
+  if (!is_foreign (info))
+    add (self, info->id, info);
 }
 
 void
@@ -121,21 +129,23 @@ dfs_sightings_add_gone (DfsSightings *self, const char *id)
   add (self, id, NULL);
 }
 
-/* Adds sandbox @id to the front of @infos, unless it is gone. */
+/* Adds sandbox @id to the front of @infos, unless it is gone or not the pool's own. */
 static gboolean
 ask (DfsSightings *self, DfsProvider *provider, const char *id, GPtrArray *infos,
      GCancellable *cancellable, GError **error)
 {
   g_autoptr (GError) failure = NULL;
-  DfsSandboxInfo *info = provider->adapter->get (provider, id, cancellable, &failure);
-  if (info != NULL)
-    g_ptr_array_insert (infos, 0, info);
-  if (info != NULL || dfs_error_is (failure, DFS_ERROR_NOT_FOUND))
-    add (self, id, info);
-  else if (dfs_error_is (failure, DFS_ERROR_PROTOCOL))
-    forget (self, id); /* from when the pool had another installation */
-  else
+  g_autoptr (DfsSandboxInfo) info = provider->adapter->get (provider, id, cancellable, &failure);
+  if (is_foreign (info) || dfs_error_is (failure, DFS_ERROR_PROTOCOL))
+    {
+      forget (self, id); /* attached, or from when the pool had another installation */
+      return TRUE;
+    }
+  if (info == NULL && !dfs_error_is (failure, DFS_ERROR_NOT_FOUND))
     return dfs_propagate (error, &failure);
+  add (self, id, info);
+  if (info != NULL)
+    g_ptr_array_insert (infos, 0, g_steal_pointer (&info));
   return TRUE;
 }
 

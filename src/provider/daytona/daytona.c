@@ -134,4 +134,6 @@ const DfsAdapter dfs_adapter_daytona = {
   .delete_snapshot = dfs_hosted_delete_snapshot,
   .upload = dfs_toolbox_upload,
   .download = dfs_toolbox_download,
+  .find_foreign = dfs_daytona_find_foreign,
+  .list_foreign = dfs_daytona_list_foreign,
 };

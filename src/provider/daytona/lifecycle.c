@@ -106,6 +106,12 @@ ask_for_state (DfsHosted *self, const char *id, json_object *sandbox, DfsState w
   if (wanted == DFS_STATE_RUNNING)
     return dfs_daytona_post (self, id, "/start", NULL, cancellable, error);
 
+  /* That many minutes after a stop, which for 0 is at once, Daytona deletes it. */
+  if (!dfs_daytona_is_own (self, sandbox)
+      && dfs_json_get_int (sandbox, "autoDeleteInterval", -1) >= 0)
+    return dfs_fail (error, DFS_ERROR_UNSUPPORTED, "Turn off its auto-delete, or leave it running",
+                     "Daytona would delete this attached sandbox after a pause");
+
   g_autoptr (GError) failure = NULL;
   if (dfs_daytona_is_vm (sandbox)
       && dfs_daytona_post (self, id, "/pause", NULL, cancellable, &failure))

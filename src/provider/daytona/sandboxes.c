@@ -1,10 +1,12 @@
 #include "provider/daytona/sandboxes.h"
 
+#include "provider/cloud/foreign.h"
 #include "provider/hosted/label.h"
 #include "provider/http/url.h"
 
 /* How far the tag may be from Daytona's deadline, through rounding and the two clocks. */
 #define EXPIRY_SLACK 120
+#define LIST "/sandbox?limit=200"
 
 typedef struct
 {
@@ -71,13 +73,27 @@ get_expiry (json_object *sandbox, json_object *tags)
   return exact > 0 && exact < deadline && exact > deadline - EXPIRY_SLACK ? exact : deadline;
 }
 
+static char *
+dup_own_name (DfsHosted *self, json_object *sandbox)
+{
+  g_auto (GStrv) fields =
+      dfs_label_parse (dfs_json_get_string (sandbox, "name"), self->base.config->installation, 1);
+  return fields != NULL && dfs_name_is_valid (fields[0]) ? g_strdup (fields[0]) : NULL;
+}
+
+gboolean
+dfs_daytona_is_own (DfsHosted *self, json_object *sandbox)
+{
+  g_autofree char *name = dup_own_name (self, sandbox);
+  return name != NULL;
+}
+
 DfsSandboxInfo *
 dfs_daytona_parse (DfsHosted *self, json_object *sandbox, GError **error)
 {
   const char *id = dfs_json_get_string (sandbox, "id");
-  g_auto (GStrv) fields =
-      dfs_label_parse (dfs_json_get_string (sandbox, "name"), self->base.config->installation, 1);
-  if (!dfs_hosted_is_id (id) || fields == NULL || !dfs_name_is_valid (fields[0]))
+  g_autofree char *name = dup_own_name (self, sandbox);
+  if (!dfs_hosted_is_id (id))
     {
       dfs_hosted_fail_malformed (self, "sandbox", error);
       return NULL;
@@ -86,7 +102,7 @@ dfs_daytona_parse (DfsHosted *self, json_object *sandbox, GError **error)
   json_object *tags = dfs_daytona_get_tags (sandbox);
   const char *reason = dfs_json_get_string (sandbox, "errorReason");
   DfsSandboxInfo *info = g_new0 (DfsSandboxInfo, 1);
-  info->name = g_strdup (fields[0]);
+  info->name = g_strdup (name != NULL ? name : "");
   info->id = g_strdup (id);
   info->state = dfs_daytona_get_state (sandbox);
   info->template = g_strdup (dfs_json_get_string (sandbox, "snapshot"));
@@ -94,7 +110,8 @@ dfs_daytona_parse (DfsHosted *self, json_object *sandbox, GError **error)
     info->reason = dfs_http_quote (reason != NULL ? reason : "Daytona gives no reason");
   info->created = dfs_json_get_time (sandbox, "createdAt");
   info->expires = get_expiry (sandbox, tags);
-  dfs_hosted_check_tags (tags, info);
+  if (name != NULL)
+    dfs_hosted_check_tags (tags, info);
   return info;
 }
 
@@ -123,7 +140,7 @@ static void
 add_sandbox (DfsHosted *self, json_object *sandbox, GPtrArray *infos)
 {
   g_autoptr (DfsSandboxInfo) info = dfs_daytona_parse (self, sandbox, NULL);
-  if (info != NULL && info->state != DFS_STATE_GONE)
+  if (info != NULL && info->state != DFS_STATE_GONE && dfs_daytona_is_own (self, sandbox))
     g_ptr_array_add (infos, g_steal_pointer (&info));
 }
 
@@ -132,6 +149,8 @@ dup_next_cursor (const DfsHttpReply *reply G_GNUC_UNUSED, json_object *page)
 {
   return g_strdup (dfs_json_get_string (page, "nextCursor"));
 }
+
+static const DfsPaging paging = { "items", "cursor", dup_next_cursor };
 
 static int
 compare_name_then_newest (gconstpointer first, gconstpointer second)
@@ -159,9 +178,8 @@ drop_lingering (GPtrArray *infos)
 GPtrArray *
 dfs_daytona_list (DfsProvider *provider, GCancellable *cancellable, GError **error)
 {
-  static const DfsPaging paging = { "items", "cursor", dup_next_cursor };
   g_autofree char *prefix = dfs_label_new (provider->config->installation, "", NULL);
-  g_autoptr (GString) path = g_string_new ("/sandbox?limit=200");
+  g_autoptr (GString) path = g_string_new (LIST);
   dfs_url_add_query (path, "name", prefix);
   g_autoptr (GPtrArray) infos =
       g_ptr_array_new_with_free_func ((GDestroyNotify) dfs_sandbox_info_free);
@@ -174,4 +192,36 @@ dfs_daytona_list (DfsProvider *provider, GCancellable *cancellable, GError **err
     return NULL;
   drop_lingering (infos);
   return g_steal_pointer (&infos);
+}
+
+/* Daytona takes a sandbox's name in place of its id. Dots alone would be part of the path. */
+DfsSandboxInfo *
+dfs_daytona_find_foreign (DfsProvider *provider, const char *given, GCancellable *cancellable,
+                          GError **error)
+{
+  DfsHosted *self = (DfsHosted *) provider;
+  g_autoptr (GError) failure = NULL;
+  g_autoptr (json_object) sandbox = NULL;
+  if (given[strspn (given, ".")] != '\0')
+    sandbox = dfs_hosted_get_sandbox (self, given, cancellable, &failure);
+  DfsSandboxInfo *info = sandbox != NULL ? dfs_daytona_parse (self, sandbox, &failure) : NULL;
+  return dfs_foreign_accept ("Daytona", given, info, &failure, error);
+}
+
+static void
+add_if_foreign (DfsHosted *self, json_object *sandbox, GPtrArray *infos)
+{
+  dfs_foreign_add (infos, dfs_daytona_parse (self, sandbox, NULL),
+                   dfs_json_get_string (sandbox, "name"));
+}
+
+GPtrArray *
+dfs_daytona_list_foreign (DfsProvider *provider, GCancellable *cancellable, GError **error)
+{
+  g_autoptr (GPtrArray) infos =
+      g_ptr_array_new_with_free_func ((GDestroyNotify) dfs_sandbox_info_free);
+  return dfs_hosted_list ((DfsHosted *) provider, LIST, &paging, add_if_foreign, infos, cancellable,
+                          error)
+             ? g_steal_pointer (&infos)
+             : NULL;
 }

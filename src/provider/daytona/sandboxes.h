@@ -14,9 +14,15 @@ DfsState dfs_daytona_get_state (json_object *sandbox);
 /* Whether no change is under way. */
 gboolean dfs_daytona_is_at_rest (json_object *sandbox);
 
-/* Fails unless @sandbox is one of this installation's. */
+/* Whether this installation made it. */
+gboolean dfs_daytona_is_own (DfsHosted *self, json_object *sandbox);
+/* One that is not ours has an empty name. */
 DfsSandboxInfo *dfs_daytona_parse (DfsHosted *self, json_object *sandbox, GError **error);
 
 GPtrArray *dfs_daytona_list (DfsProvider *provider, GCancellable *cancellable, GError **error);
 DfsSandboxInfo *dfs_daytona_get (DfsProvider *provider, const char *id, GCancellable *cancellable,
                                  GError **error);
+DfsSandboxInfo *dfs_daytona_find_foreign (DfsProvider *provider, const char *given,
+                                          GCancellable *cancellable, GError **error);
+GPtrArray *dfs_daytona_list_foreign (DfsProvider *provider, GCancellable *cancellable,
+                                     GError **error);

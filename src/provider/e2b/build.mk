@@ -1,6 +1,7 @@
 libdifferently_a_SOURCES += \
 	src/provider/e2b/e2b.c src/provider/e2b/e2b.h \
 	src/provider/e2b/envd.c src/provider/e2b/envd.h \
+	src/provider/e2b/foreign.c src/provider/e2b/foreign.h \
 	src/provider/e2b/lifetime.c src/provider/e2b/lifetime.h \
 	src/provider/e2b/sandboxes.c src/provider/e2b/sandboxes.h \
 	src/provider/e2b/start.c src/provider/e2b/start.h

@@ -2,6 +2,7 @@
 
 #include "base/wait.h"
 #include "provider/e2b/envd.h"
+#include "provider/e2b/foreign.h"
 #include "provider/e2b/lifetime.h"
 #include "provider/e2b/sandboxes.h"
 #include "provider/hosted/snapshots.h"
@@ -190,4 +191,6 @@ const DfsAdapter dfs_adapter_e2b = {
   .delete_snapshot = dfs_hosted_delete_snapshot,
   .upload = dfs_envd_upload,
   .download = dfs_envd_download,
+  .find_foreign = dfs_e2b_find_foreign,
+  .list_foreign = dfs_e2b_list_foreign,
 };

@@ -4,6 +4,7 @@
 #include "provider/hosted/hosted.h"
 
 #define DFS_E2B_SANDBOXES "/sandboxes/"
+#define DFS_E2B_LIST "/v2/sandboxes?limit=100&state=running,paused"
 
 typedef struct
 {

@@ -15,6 +15,25 @@ enum
 /* In place of an expiry: the one that the sandbox has. */
 #define SAME_EXPIRY (-1)
 
+const char *
+dfs_e2b_get_own_name (DfsE2b *self, json_object *sandbox)
+{
+  json_object *tags = dfs_json_get (sandbox, "metadata", json_type_object);
+  const char *name = dfs_json_get_string (tags, DFS_TAG_NAME);
+  const char *installation = dfs_json_get_string (tags, DFS_TAG_INSTALLATION);
+  gboolean ours = name != NULL && dfs_name_is_valid (name)
+                  && g_strcmp0 (installation, self->hosted.base.config->installation) == 0;
+  return ours ? name : NULL;
+}
+
+/* Only a get tells this, and only on a newer E2B. */
+static gboolean
+pauses_at_its_end (json_object *sandbox)
+{
+  json_object *lifecycle = dfs_json_get (sandbox, "lifecycle", json_type_object);
+  return g_strcmp0 (dfs_json_get_string (lifecycle, "onTimeout"), "pause") == 0;
+}
+
 DfsState
 dfs_e2b_get_state (json_object *sandbox)
 {
@@ -39,6 +58,9 @@ gint64
 dfs_e2b_get_expiry (DfsE2b *self, const char *id, json_object *sandbox)
 {
   gint64 end = dfs_json_get_time (sandbox, "endAt");
+  if (dfs_e2b_get_own_name (self, sandbox) == NULL)
+    return dfs_e2b_get_state (sandbox) == DFS_STATE_RUNNING && !pauses_at_its_end (sandbox) ? end
+                                                                                            : 0;
   if (ends_by_itself (sandbox))
     return end;
 
@@ -118,6 +140,10 @@ static gboolean
 ask_to_resume (DfsE2b *self, const char *id, json_object *sandbox, gint64 expires,
                GCancellable *cancellable, GError **error)
 {
+  /* Its maker pays for the run, so it gets a short one. */
+  if (dfs_e2b_get_own_name (self, sandbox) == NULL)
+    return dfs_e2b_start_paused (self, id, DFS_E2B_SHORTEST_LIMIT, cancellable, error) != 0;
+
   gint64 wanted = expires != 0 ? MAX (expires - now (), 1) : get_first_ttl (sandbox);
   gint64 granted = dfs_e2b_start_paused (self, id, wanted, cancellable, error);
   if (granted == 0)
@@ -143,6 +169,11 @@ change_state (DfsE2b *self, const char *id, DfsState wanted, gint64 expires,
         return FALSE;
       if (dfs_e2b_get_state (sandbox) == wanted)
         return expires == SAME_EXPIRY || keep_expiry (self, id, expires, cancellable, error);
+      /* A pause takes its deadline away, and a resume must set a new one. */
+      if (dfs_e2b_get_own_name (self, sandbox) == NULL && !pauses_at_its_end (sandbox))
+        return dfs_fail (error, DFS_ERROR_UNSUPPORTED, "Use the tool that made it",
+                         "Pausing or resuming this attached sandbox would change when E2B "
+                         "deletes it");
       if (expires == SAME_EXPIRY)
         expires = dfs_e2b_get_expiry (self, id, sandbox);
 

@@ -14,6 +14,8 @@
 /* E2B is silent for as long as it takes to save a sandbox's memory. */
 #define DFS_E2B_SAVE_TIME DFS_SECONDS (180)
 
+/* Returns %NULL unless @sandbox is one of this installation's. */
+const char *dfs_e2b_get_own_name (DfsE2b *self, json_object *sandbox);
 DfsState dfs_e2b_get_state (json_object *sandbox);
 /* When @sandbox is to be deleted, or 0. */
 gint64 dfs_e2b_get_expiry (DfsE2b *self, const char *id, json_object *sandbox);

@@ -40,27 +40,25 @@ tags_of (json_object *sandbox)
   return dfs_json_get (sandbox, "metadata", json_type_object);
 }
 
-/* Returns %NULL unless @sandbox is one of this installation's. */
-static DfsSandboxInfo *
-parse_sandbox (DfsE2b *self, json_object *sandbox)
+DfsSandboxInfo *
+dfs_e2b_parse (DfsE2b *self, json_object *sandbox)
 {
   json_object *tags = tags_of (sandbox);
   const char *id = dfs_json_get_string (sandbox, "sandboxID");
-  const char *name = dfs_json_get_string (tags, DFS_TAG_NAME);
-  const char *installation = dfs_json_get_string (tags, DFS_TAG_INSTALLATION);
-  if (!dfs_hosted_is_id (id) || name == NULL || !dfs_name_is_valid (name)
-      || g_strcmp0 (installation, self->hosted.base.config->installation) != 0)
+  const char *name = dfs_e2b_get_own_name (self, sandbox);
+  if (!dfs_hosted_is_id (id))
     return NULL;
 
   const char *alias = dfs_json_get_string (sandbox, "alias");
   DfsSandboxInfo *info = g_new0 (DfsSandboxInfo, 1);
-  info->name = g_strdup (name);
+  info->name = g_strdup (name != NULL ? name : "");
   info->id = g_strdup (id);
   info->state = dfs_e2b_get_state (sandbox);
   info->template = g_strdup (alias != NULL ? alias : dfs_json_get_string (sandbox, "templateID"));
   info->created = dfs_json_get_int (tags, TAG_CREATED, dfs_json_get_time (sandbox, "startedAt"));
   info->expires = dfs_e2b_get_expiry (self, id, sandbox);
-  dfs_hosted_check_tags (tags, info);
+  if (name != NULL)
+    dfs_hosted_check_tags (tags, info);
   return info;
 }
 
@@ -77,7 +75,9 @@ get_start (json_object *sandbox)
 static void
 add_claim (DfsHosted *hosted, json_object *sandbox, GPtrArray *claims)
 {
-  DfsSandboxInfo *info = parse_sandbox ((DfsE2b *) hosted, sandbox);
+  DfsE2b *self = (DfsE2b *) hosted;
+  DfsSandboxInfo *info =
+      dfs_e2b_get_own_name (self, sandbox) != NULL ? dfs_e2b_parse (self, sandbox) : NULL;
   if (info == NULL)
     return;
   Claim *claim = g_new (Claim, 1);
@@ -105,7 +105,7 @@ find_claims (DfsE2b *self, const char *name, GCancellable *cancellable, GError *
   g_autoptr (GString) filter = g_string_new (NULL);
   dfs_url_add_field (filter, DFS_TAG_INSTALLATION, self->hosted.base.config->installation);
   dfs_url_add_field (filter, DFS_TAG_NAME, name);
-  g_autoptr (GString) path = g_string_new ("/v2/sandboxes?limit=100&state=running,paused");
+  g_autoptr (GString) path = g_string_new (DFS_E2B_LIST);
   dfs_url_add_query (path, "metadata", filter->str);
 
   g_autoptr (GPtrArray) claims = g_ptr_array_new_with_free_func (claim_free);
@@ -152,7 +152,7 @@ dfs_e2b_get (DfsProvider *provider, const char *id, GCancellable *cancellable, G
   DfsE2b *self = (DfsE2b *) provider;
   gint64 asked = g_get_monotonic_time ();
   g_autoptr (json_object) sandbox = dfs_hosted_get_sandbox (&self->hosted, id, cancellable, error);
-  DfsSandboxInfo *info = parse_sandbox (self, sandbox);
+  DfsSandboxInfo *info = dfs_e2b_parse (self, sandbox);
   if (sandbox != NULL && info == NULL)
     dfs_hosted_fail_malformed (&self->hosted, "sandbox", error);
   if (info != NULL && info->state == DFS_STATE_PAUSED

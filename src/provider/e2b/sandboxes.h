@@ -13,3 +13,6 @@ DfsSandboxInfo *dfs_e2b_create (DfsProvider *provider, const DfsCreateRequest *r
                                 GCancellable *cancellable, GError **error);
 gboolean dfs_e2b_destroy (DfsProvider *provider, const char *id, GCancellable *cancellable,
                           GError **error);
+
+/* Returns %NULL if @sandbox is malformed. One that is not ours has an empty name. */
+DfsSandboxInfo *dfs_e2b_parse (DfsE2b *self, json_object *sandbox);

@@ -31,7 +31,7 @@ gcp_init (DfsProvider *provider, GError **error)
   self->doubted = g_hash_table_new_full (g_str_hash, g_str_equal, g_free, NULL);
 
   provider->capabilities = DFS_CAN_PAUSE | DFS_CAN_SNAPSHOT | DFS_CAN_FORK | DFS_CAN_TEMPLATE
-                           | DFS_CAN_ISOLATE | DFS_CAN_EXPIRE;
+                           | DFS_CAN_ISOLATE | DFS_CAN_EXPIRE | DFS_CAN_ATTACH;
   provider->pause_keeps = "disk"; /* processes were seen to survive, but that is not promised */
   provider->snapshot_kind = "memory";
   provider->isolation = "Each sandbox is a gVisor container in Google Cloud.";
@@ -92,4 +92,6 @@ const DfsAdapter dfs_adapter_gcp = {
   .snapshot = dfs_gcp_snapshot,
   .list_snapshots = dfs_gcp_list_snapshots,
   .delete_snapshot = dfs_gcp_delete_snapshot,
+  .find_foreign = dfs_gcp_find_foreign,
+  .list_foreign = dfs_gcp_list_foreign,
 };

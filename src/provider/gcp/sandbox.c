@@ -1,5 +1,6 @@
 #include "provider/gcp/sandbox.h"
 
+#include "provider/cloud/foreign.h"
 #include "provider/gcp/keys.h"
 #include "provider/gcp/resource.h"
 
@@ -38,7 +39,8 @@ describe (DfsGcp *self, json_object *item)
   info->template = g_strdup (dfs_gcp_name_get_id (template));
   info->reason = info->state == DFS_STATE_ERROR ? g_strdup (TERMINATED) : NULL;
   info->created = dfs_json_get_time (item, "createTime");
-  info->expires = get_expiry (item);
+  info->expires =
+      dfs_name_is_valid (info->name) ? get_expiry (item) : dfs_json_get_time (item, "expireTime");
   return info;
 }
 
@@ -63,6 +65,54 @@ dfs_gcp_get_sandbox (DfsProvider *provider, const char *id, GCancellable *cancel
   g_autoptr (json_object) item =
       dfs_gcp_resource_get (self, DFS_GCP_SANDBOX, id, cancellable, error);
   return item != NULL ? describe (self, item) : NULL;
+}
+
+/* The SDKs print a sandbox's full name, which spells the project as a number. */
+static const char *
+get_given_id (DfsGcp *self, const char *given, GError **error)
+{
+  if (strchr (given, '/') == NULL)
+    return given;
+  const char *id = dfs_gcp_name_get_id (given);
+  g_autofree char *tail =
+      g_strconcat (strstr (self->engine_name, "/locations/"), "/sandboxEnvironments/", id, NULL);
+  if (g_str_has_suffix (given, tail))
+    return id;
+  dfs_fail (error, DFS_ERROR_INVALID_REQUEST,
+            "Give its ID or its full name, in a pool whose reasoningEngine holds it",
+            "'%.200s' names no sandbox of %s", given, self->engine_name);
+  return NULL;
+}
+
+DfsSandboxInfo *
+dfs_gcp_find_foreign (DfsProvider *provider, const char *given, GCancellable *cancellable,
+                      GError **error)
+{
+  DfsGcp *self = (DfsGcp *) provider;
+  const char *id = dfs_gcp_require_keys (self, error) ? get_given_id (self, given, error) : NULL;
+  if (id == NULL)
+    return NULL;
+  g_autoptr (GError) failure = NULL;
+  /* After a colon comes the name of a method. */
+  DfsSandboxInfo *info =
+      strchr (id, ':') == NULL ? dfs_gcp_get_sandbox (provider, id, cancellable, &failure) : NULL;
+  return dfs_foreign_accept (DFS_GCP_SERVICE, given, info, &failure, error);
+}
+
+GPtrArray *
+dfs_gcp_list_foreign (DfsProvider *provider, GCancellable *cancellable, GError **error)
+{
+  DfsGcp *self = (DfsGcp *) provider;
+  if (!dfs_gcp_require_keys (self, error))
+    return NULL;
+  g_autoptr (GPtrArray) items =
+      dfs_gcp_list (self, self->engine_name, "sandboxEnvironments", NULL, cancellable, error);
+  if (items == NULL)
+    return NULL;
+  GPtrArray *sandboxes = g_ptr_array_new_with_free_func ((GDestroyNotify) dfs_sandbox_info_free);
+  for (guint i = 0; i < items->len; i++)
+    dfs_foreign_add (sandboxes, describe (self, items->pdata[i]), NULL);
+  return sandboxes;
 }
 
 /* Names exactly one of a snapshot and a template. */

@@ -15,6 +15,9 @@ gboolean dfs_gcp_pause (DfsProvider *provider, const char *id, GCancellable *can
                         GError **error);
 gboolean dfs_gcp_resume (DfsProvider *provider, const char *id, GCancellable *cancellable,
                          GError **error);
+DfsSandboxInfo *dfs_gcp_find_foreign (DfsProvider *provider, const char *given,
+                                      GCancellable *cancellable, GError **error);
+GPtrArray *dfs_gcp_list_foreign (DfsProvider *provider, GCancellable *cancellable, GError **error);
 
 /* Sets the failure for a sandbox in STATE_TERMINATED, and returns %FALSE. */
 gboolean dfs_gcp_fail_terminated (GError **error);

@@ -194,8 +194,10 @@ dfs_hosted_snapshot (DfsProvider *provider, const char *id, const char *name, gu
   if (!check_free (self, name, NULL, cancellable, error))
     return NULL;
   g_autoptr (DfsSandboxInfo) source = provider->adapter->get (provider, id, cancellable, error);
+  if (source == NULL)
+    return NULL;
   g_autoptr (DfsSnapshotInfo) info =
-      source != NULL ? take (self, id, name, source->name, cancellable, error) : NULL;
+      take (self, id, name, *source->name != '\0' ? source->name : id, cancellable, error);
   if (info == NULL)
     return NULL;
 

@@ -59,6 +59,13 @@ class Daytona(Toolbox):
             box.history.append((0, box.view()))
             return box
 
+    def add_foreign(self, ttl=3600, **spec):
+        """Makes one as Daytona's SDK would have."""
+        with self.lock:
+            box = self._add({"ttlMinutes": ttl / 60, **spec}, "container")
+            box.history.append((0, box.view()))
+            return box
+
     def add_snapshot(self, source, name):
         with self.lock:
             guest = self.new_guest(self.find(source).guest)

@@ -22,6 +22,7 @@ class Sandbox(Box):
         self.sandbox_class, self.parent = sandbox_class, parent
         self.created = self.active = time.time()
         self.auto_stop = spec.get("autoStopInterval", 15)
+        self.auto_delete = spec.get("autoDeleteInterval", -1)  # minutes after a stop
         self.state = self.desired = "started"
         self.error_reason = None
         self.history = []  # of (time, view), from which the list is served
@@ -65,6 +66,8 @@ class Sandbox(Box):
                 then()
         elif self.is_live and self.deadline and self.deadline < now:
             self.become("destroyed")
+        elif self.state == "stopped" and 0 <= self.auto_delete * MINUTE <= now - self.active:
+            self.become("destroyed")
         elif self.state == "started" and 0 < self.auto_stop * MINUTE < now - self.active:
             self.become("stopped")
 
@@ -76,6 +79,7 @@ class Sandbox(Box):
                 "target": self.spec.get("target", "us"), "cpu": 1, "gpu": 0, "memory": 1, "disk": 3,
                 "public": False, "networkBlockAll": self.spec.get("networkBlockAll", False),
                 "autoStopInterval": self.auto_stop, "sandboxClass": self.sandbox_class,
+                "autoDeleteInterval": self.auto_delete,
                 "autoDestroyAt": self.deadline and timestamp(self.deadline),
                 "createdAt": timestamp(self.created), "updatedAt": timestamp(time.time())}
 

@@ -87,6 +87,11 @@ class E2b(Envd):
             return self._add({"templateID": "base", "timeout": HOUR, "autoPause": True,
                               "metadata": self.tags_for(name, installation)})
 
+    def add_foreign(self, ttl=HOUR, **spec):
+        """Makes one as E2B's SDK would have."""
+        with self.lock:
+            return self._add({"templateID": "base", "timeout": ttl, **spec})
+
     def add_snapshot(self, source, name):
         with self.lock:
             return self._save(self.find(source), name)
@@ -222,6 +227,7 @@ class E2b(Envd):
     def get(self, request, sandbox_id):
         box = self._get(request, sandbox_id)
         return {**self._listed(box), **self._handle(box),
+                "lifecycle": {"onTimeout": "pause" if box.spec.get("autoPause") else "kill"},
                 "allowInternetAccess": box.spec.get("allow_internet_access")}
 
     @control("DELETE", SANDBOX, "delete")

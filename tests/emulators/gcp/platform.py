@@ -89,9 +89,9 @@ class AgentPlatform(TokenServices):
         return self.collection("sandboxEnvironmentSnapshots")
 
     def find(self, name):
-        """The oldest live sandbox that a mount calls `name`."""
+        """The oldest live sandbox that a mount calls `name`, or the one with that id."""
         for sandbox in self.sandboxes():
-            if sandbox.display_name.rpartition(":")[2] == name:
+            if name in (sandbox.display_name.rpartition(":")[2], sandbox.id):
                 return sandbox
         raise KeyError(name)
 
@@ -106,6 +106,14 @@ class AgentPlatform(TokenServices):
                              {"displayName": f"dly:{installation}:{name}", "owner": installation,
                               "sandboxEnvironmentTemplate": self.template.name},
                              state, time.time() + ttl)
+
+    def add_foreign(self, ttl=3600):
+        """Makes one as Google's SDK would have."""
+        with self.lock:
+            return self._add(f"{self.engine.name}/sandboxEnvironments",
+                             {"displayName": "default_sandbox",
+                              "sandboxEnvironmentTemplate": self.template.name},
+                             "STATE_RUNNING", time.time() + ttl)
 
     def pause_sandbox(self, name):
         with self.lock:
