@@ -14,8 +14,9 @@ from emulators.gcp.model import Timing
 from harness.mount import program
 from harness.tools import sh, wait_for
 
-COMMANDS = ["check", "ls", "exec", "unmount", "run", "mcp", "admin secret put", "admin pool add",
-            "admin gcp setup"]
+COMMANDS = ["check", "ls", "attach", "detach", "exec", "unmount", "run", "mcp", "admin secret put",
+            "admin pool add", "admin gcp setup"]
+UNCONFIGURED = ["e2b", "daytona", "cloud-run", "docker", "kubernetes", "ssh"]
 
 local_only = pytest.mark.backends("local")
 gcp_only = pytest.mark.backends("gcp")
@@ -61,7 +62,8 @@ def test_help_version_and_misuse(newcomer):
         assert all(word in text for word in ("Examples:", "--config", "--state-dir"))
     for line in ("", "frob", "admin", "--frob", "ls extra", "ls --frob", "exec", "run true", "mcp",
                  "exec --env 1=2 true", "exec --timeout nan true", "mcp --pool local --sandbox .",
-                 "unmount", "admin secret put k", "admin pool add p", "admin gcp setup"):
+                 "unmount", "admin secret put k", "admin pool add p", "admin gcp setup",
+                 "attach p/n", "attach n id", "attach /n id", "attach p/a/b id", "detach p/"):
         done = newcomer.cli(*line.split(), check=False)
         assert (done.returncode, done.stdout) == (2, "") and "--help" in done.stderr, line
 
@@ -261,8 +263,7 @@ def test_check_tries_the_credentials_of_configured_pools(make_mount, backend, wo
     rows = {row["pool"] or row["adapter"]: row for row in json.loads(done.stdout)}
     assert done.returncode == 1 and {name: row["status"] for name, row in rows.items()} == {
         "local": "ready", "gcp": "ready", "wrong": "lacking", "partial": "lacking",
-        "typo": "lacking", "e2b": "unconfigured", "daytona": "unconfigured",
-        "cloud-run": "unconfigured"}
+        "typo": "lacking", **dict.fromkeys(UNCONFIGURED, "unconfigured")}
     table = user.cli("check", check=False).stdout
     for name in ("wrong", "partial", "typo", "e2b"):
         remedies = [one["remedy"] for one in rows[name]["requirements"] if not one["met"]]
@@ -278,7 +279,36 @@ def test_check_uses_no_network_for_what_is_not_configured(make_mount, emulator):
     user = make_mount(start=False, env={
         "GOOGLE_APPLICATION_CREDENTIALS": str(emulator.key_file), "DAYTONA_API_KEY": "key",
         "DAYTONA_API_URL": emulator.url, "GCE_METADATA_HOST": emulator.url.partition("//")[2]})
-    assert user.cli("check").stdout.count("unconfigured") == 4 and emulator.requests() == []
+    assert user.cli("check").stdout.count("unconfigured") == len(["gcp", *UNCONFIGURED])
+    assert emulator.requests() == []
+
+
+def test_check_runs_no_program_for_what_is_not_configured(make_mount, workdir):
+    programs = {"docker": "docker", "kubernetes": "kubectl", "ssh": "ssh"}
+    for name in programs.values():
+        (workdir / name).write_text(f"#!/bin/sh\necho {name} >>{workdir}/ran\n")
+        (workdir / name).chmod(0o755)
+    user = make_mount(start=False, env={"PATH": str(workdir)})
+    rows = {row["adapter"]: row for row in json.loads(user.cli("check", "--json").stdout)}
+    for adapter, name in programs.items():
+        assert str(workdir / name) in [one["detail"] for one in rows[adapter]["requirements"]]
+    assert not (workdir / "ran").exists()
+
+
+@pytest.mark.parametrize("adapter, key", [("docker", "image=debian:12"), ("ssh", "host=127.0.0.1"),
+                                          ("kubernetes", "image=debian:12")])
+def test_pool_add_and_check_name_a_missing_program(newcomer, workdir, adapter, key):
+    add = ["admin", "pool", "add", "p", "--adapter", adapter, "--trust", "private"]
+    assert f" {adapter}" in newcomer.cli(*add, "--help").stdout.partition("One of:")[2]
+    assert newcomer.cli(*add, "--config", "colour=red", check=False).returncode == 1
+    done = newcomer.cli(*add, "--config", key, "--config", f"binary={workdir}/missing")
+    assert "The pool still lacks: program" in done.stderr
+
+    done = newcomer.cli("check", "p", "--json", check=False)
+    [row] = json.loads(done.stdout)
+    [lack] = [one for one in row["requirements"] if not one["met"]]
+    assert (done.returncode, row["adapter"], row["status"]) == (1, adapter, "lacking")
+    assert "missing" in lack["what"] + lack["detail"] and lack["remedy"]
 
 
 def test_secret_put(newcomer, workdir):

@@ -150,6 +150,15 @@ has_bare_word (char **values)
   return FALSE;
 }
 
+static char *
+list_adapters (void)
+{
+  GString *text = g_string_new ("One of:");
+  for (const DfsAdapter *const *row = dfs_adapters (); *row != NULL; row++)
+    g_string_append_printf (text, " %s", (*row)->name);
+  return g_string_free (text, FALSE);
+}
+
 static int
 pool_add_main (const DfsCommand *self, char **args)
 {
@@ -158,9 +167,9 @@ pool_add_main (const DfsCommand *self, char **args)
   g_autofree char *most = NULL;
   g_autofree char *secret = NULL;
   g_auto (GStrv) values = NULL;
+  g_autofree char *adapters = list_adapters ();
   const GOptionEntry entries[] = {
-    { "adapter", 0, 0, G_OPTION_ARG_FILENAME, &adapter,
-      "local, gcp-sandboxes, e2b, daytona or cloud-run", "A" },
+    { "adapter", 0, 0, G_OPTION_ARG_FILENAME, &adapter, adapters, "A" },
     { "trust", 0, 0, G_OPTION_ARG_FILENAME, &trust, "external or private", "T" },
     { "config", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &values,
       "A key of the pool, or else the file to add it to; may be repeated", "K=V" },
@@ -313,7 +322,10 @@ const DfsCommand dfs_command_pool_add = {
   .synopsis = "NAME --adapter A --trust T [--config K=V]...",
   .summary = "Add a pool to the configuration file",
   .examples = "  differently admin pool add e2b --adapter e2b --trust external --secret e2b-key\n"
-              "  differently admin pool add jail --adapter local --config isolation=bubblewrap\n",
+              "  differently admin pool add jail --adapter local --config isolation=bubblewrap\n"
+              "  differently admin pool add docker --adapter docker --trust private \\\n"
+              "      --config image=debian:12\n"
+              "  differently admin pool add lab --adapter ssh --trust private --config host=lab\n",
   .main = pool_add_main,
 };
 

@@ -1,6 +1,7 @@
 bin_PROGRAMS += differently
 differently_SOURCES = \
 	src/cli/admin.c \
+	src/cli/attach.c \
 	src/cli/check.c \
 	src/cli/command.c src/cli/command.h \
 	src/cli/exec.c \

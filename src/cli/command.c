@@ -10,7 +10,7 @@ const GOptionEntry dfs_common_entries[] = {
   { "config", 0, 0, G_OPTION_ARG_FILENAME, &dfs_common_options.config_file,
     "The configuration file", "FILE" },
   { "state-dir", 0, 0, G_OPTION_ARG_FILENAME, &dfs_common_options.state_dir,
-    "Where local sandboxes are kept", "DIR" },
+    "Where local sandboxes and attachments are kept", "DIR" },
   { "debug", 'd', 0, G_OPTION_ARG_NONE, &dfs_common_options.debug, "Show each request on stderr",
     NULL },
   G_OPTION_ENTRY_NULL,

@@ -22,9 +22,9 @@ struct DfsCommand
   int (*main) (const DfsCommand *self, char **args);
 };
 
-extern const DfsCommand dfs_command_check, dfs_command_ls, dfs_command_exec, dfs_command_unmount,
-    dfs_command_run, dfs_command_mcp, dfs_command_secret_put, dfs_command_pool_add,
-    dfs_command_gcp_setup;
+extern const DfsCommand dfs_command_check, dfs_command_ls, dfs_command_attach, dfs_command_detach,
+    dfs_command_exec, dfs_command_unmount, dfs_command_run, dfs_command_mcp, dfs_command_secret_put,
+    dfs_command_pool_add, dfs_command_gcp_setup;
 
 /* The options that every command takes, before or after its name. */
 typedef struct

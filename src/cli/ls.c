@@ -233,7 +233,7 @@ ls_main (const DfsCommand *self, char **args)
 const DfsCommand dfs_command_ls = {
   .name = "ls",
   .synopsis = "[--all] [--json]",
-  .summary = "List every sandbox, with its status, age and expiry",
+  .summary = "List sandboxes, with their status, age and expiry",
   .examples = "  differently ls\n"
               "  differently ls --all\n"
               "  differently ls --json | jq -r '.[] | select(.status == \"paused\") | .name'\n",
