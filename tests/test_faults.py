@@ -93,6 +93,16 @@ echo >>"$0.calls"
 [ "$1" != "{verb}" ] || [ $(($(wc -l <"$0.calls") % 3)) != 0 ] || exec >/dev/null 3>>"$0.lost"
 exec {real} "$@"
 """
+# Stands in for the cat that relays a stream's replies. Every third time it takes the whole reply,
+# so that the command has run, and then kills the call's shell.
+FORGETFUL_RELAY = """#!/bin/sh
+[ $# = 0 ] && [ -n "$DFS_CALL" ] || exec /bin/cat "$@"
+echo >>"$0.calls"
+[ $(($(wc -l <"$0.calls") % 3)) = 0 ] || exec /bin/cat
+/bin/cat >>"$0.lost"
+read -r _ _ _ call _ </proc/$PPID/stat
+kill -9 "$call"
+"""
 
 
 @pytest.mark.both_modes
@@ -104,11 +114,10 @@ def test_replies_are_lost_where_there_is_no_network(make_mount, backend, workdir
         (workdir / "sandbox").chmod(0o755)
         sandbox = make_mount(backend, keys={"binary": workdir / "sandbox"}).pool().create()
     else:
-        # The checksum of a reply is made after its command has run.
         tools = workdir if backend.name == "local" else "/tmp/tools"
         sandbox = make_mount(backend, keys={"env.PATH": f"{tools}:/usr/bin:/bin"}).pool().create()
-        sandbox.must(f"mkdir -p {tools}; cd {tools}; cat >new; chmod +x new; mv new md5sum",
-                     stdin=FORGETFUL.format(verb="", real="/usr/bin/md5sum"))
+        sandbox.must(f"mkdir -p {tools}; cd {tools}; cat >new; chmod +x new; mv new cat",
+                     stdin=FORGETFUL_RELAY)
     done = sh(WORKLOAD, sandbox.pool.path, {"BLOB": workdir / "blob"})
     assert done.stdout == sandbox.remote("cat log") == "one\ntwo\nthree\nfour\n"
     assert (sandbox.root / "moved").read_bytes() == (workdir / "blob").read_bytes()
