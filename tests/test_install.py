@@ -128,7 +128,7 @@ def test_man_pages_have_every_command_and_option(machine):
 
     manual = page("differently")
     commands = re.findall(r"(?m)^  ([a-z ]+?) +[A-Z][a-z]", machine.sh("differently --help"))
-    assert len(commands) == 9
+    assert len(commands) == 11
     for command in commands:
         usage = machine.sh(f"differently {command} --help")
         options = re.findall(r"(?m)^  (?:-., )?(--[a-z-]+)", usage)
@@ -154,7 +154,7 @@ def test_completion(machine, user):
     for line, words in {
         "differently u": "unmount", "differently --state-dir x admin g": "gcp",
         "differently admin pool add p --ad": "--adapter", "differently check w": "work",
-        "differently check work --l": "--live",
+        "differently check work --l": "--live", "differently attach w": "work/",
         "differently run --pool ": "local work", "differently mcp --sa": "--sandbox",
         "differentlyfs -o sync,noc": "sync,nocheck", "differentlyfs --v": "--version",
     }.items():

@@ -182,6 +182,7 @@ def test_a_copy_into_a_full_sandbox_is_refused_in_a_few_requests(sandbox):
     pytest.param("chmod 555 refused", 10_000, id="locked"),
     pytest.param("rmdir refused", 10_000 if THOROUGH else 2000, id="gone"),
     pytest.param("cd refused; seq 0 9999 | xargs touch", 10_000 if THOROUGH else 2000, id="taken")])
+@pytest.mark.deadline(400)
 @pytest.mark.slow
 def test_ten_thousand_refusals_at_once(sandbox, obstacle, count):
     assert_refusing_costs_about_as_much_as_landing(
