@@ -14,7 +14,9 @@ enum
   AHEAD_FACTOR = 48,
   AHEAD_REQUESTS = 6,
   MAX_AHEAD_BYTES = 24 * 1024 * 1024,
-  MAX_REQUEST_BYTES = 2 * 1024 * 1024,
+  USUAL_REQUEST_BYTES = 2 * 1024 * 1024,
+  MAX_REQUEST_BYTES = 8 * 1024 * 1024,
+  STREAK_PER_REQUEST = 4,
   NEAR_BYTES = 512 * 1024,
   FAR_REQUESTS = 4,
   FAR_REQUEST_BYTES = 1536 * 1024,
@@ -32,6 +34,7 @@ struct DfsDownloader
   GPtrArray *under_way; /* of Download */
   guint misses;         /* of small files, in quick succession */
   gint64 last_miss_at;
+  guint64 streak; /* how much the latest reader of a large file has read in sequence */
 };
 
 /* One request. */
@@ -69,10 +72,21 @@ chunks_in (guint64 size)
 }
 
 static gsize
-request_bytes (DfsDownloader *owner)
+request_bytes (DfsDownloader *owner, gsize wanted)
 {
   gsize room = MIN (dfs_remote_reply_room (owner->source->remote), dfs_chunks_capacity () / 8);
-  return MAX (MIN (room, MAX_REQUEST_BYTES), 2 * DFS_CHUNK_BYTES) - DFS_CHUNK_BYTES / 8;
+  return MAX (MIN (room, wanted), 2 * DFS_CHUNK_BYTES) - DFS_CHUNK_BYTES / 8;
+}
+
+/* On a stream, a request's processes cost more than its bytes, so a long read takes fewer. */
+static guint
+sequential_chunks (DfsDownloader *owner)
+{
+  DfsProvider *provider = dfs_gate_get_provider (owner->source->gate);
+  gsize wanted = USUAL_REQUEST_BYTES;
+  if ((provider->capabilities & DFS_CAN_STREAM) != 0)
+    wanted = CLAMP (owner->streak / STREAK_PER_REQUEST, USUAL_REQUEST_BYTES, MAX_REQUEST_BYTES);
+  return request_bytes (owner, wanted) / DFS_CHUNK_BYTES;
 }
 
 static gboolean
@@ -241,9 +255,8 @@ keep_ahead (DfsDownloader *owner, DfsNode *node)
         }
       if (!may_guess (owner))
         return;
-      Download *guess =
-          download_new (owner, node, node->ahead, 1, request_bytes (owner) / DFS_CHUNK_BYTES,
-                        DFS_PRIORITY_PREFETCH);
+      Download *guess = download_new (owner, node, node->ahead, 1, sequential_chunks (owner),
+                                      DFS_PRIORITY_PREFETCH);
       node->ahead += guess->chunks;
       start_guess (guess);
     }
@@ -274,7 +287,7 @@ bring_neighbours (Download *self)
     return;
 
   gboolean far = owner->misses > 0;
-  gsize limit = MIN (request_bytes (owner), far ? FAR_REQUEST_BYTES : NEAR_BYTES);
+  gsize limit = request_bytes (owner, far ? FAR_REQUEST_BYTES : NEAR_BYTES);
   g_autoptr (GPtrArray) nodes =
       dfs_find_neighbours (self->node, far, limit * (far ? FAR_REQUESTS : 1));
   guint next = 0;
@@ -309,7 +322,7 @@ static gboolean
 download (DfsDownloader *self, DfsNode *node, const DfsReadPattern *pattern, guint64 first_chunk,
           guint64 last_chunk, GCancellable *cancellable, GError **error)
 {
-  guint full = request_bytes (self) / DFS_CHUNK_BYTES;
+  guint full = sequential_chunks (self);
   gboolean streaming = pattern->streak >= AHEAD_FROM_BYTES;
   guint most = streaming ? full : MIN (full, first_chunk == 0 ? FIRST_CHUNKS : RANDOM_CHUNKS);
   Download *request = download_new (self, node, first_chunk, last_chunk - first_chunk + 1, most,
@@ -345,6 +358,7 @@ read_ahead (DfsDownloader *self, DfsNode *node, DfsReadPattern *pattern, guint64
   if (pattern->streak < AHEAD_FROM_BYTES)
     return;
 
+  self->streak = pattern->streak;
   guint64 window =
       MIN (MIN (pattern->streak * AHEAD_FACTOR, MAX_AHEAD_BYTES), dfs_chunks_capacity () / 4);
   guint64 first = pattern->next_offset / DFS_CHUNK_BYTES;
