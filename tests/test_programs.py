@@ -133,6 +133,18 @@ def test_cp_and_mv_between_sandboxes(sandbox, source):
         assert landed(other, folder, times=True) == tree(source, times=True)
 
 
+def test_install_and_chmod_give_exactly_their_modes(sandbox, workdir):
+    def play(script):
+        sh(f"set -e; {script}", workdir)
+        sandbox.sh(f"set -e; {script}")
+        assert landed(sandbox) == tree(workdir)
+
+    play("""echo x >x; for n in 1 2 3; do echo old >old$n; done
+            for mode in 666 777 4755 2775; do install -m $mode x f$mode; done
+            for mode in 777 1777 2775; do mkdir -m $mode d$mode; done""")
+    play("for n in 1 2 3; do echo new >old$n; chmod 75$n old$n; done")
+
+
 def test_a_c_build(sandbox):
     (sandbox.files / "main.c").write_text("int answer (void);\nint main () { return answer (); }")
     (sandbox.files / "Makefile").write_text("main: main.o lib.a(answer.o)\n"

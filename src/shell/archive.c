@@ -260,6 +260,25 @@ add_to_tar (DfsPlan *plan, const Member *member, const char *path)
   dfs_plan_add_bytes (plan, bytes);
 }
 
+/* For any user but root, BusyBox's tar only passes the mode to open() or mkdir(). */
+static gboolean
+needs_chmod (const Member *member)
+{
+  return (member->mode & (S_ISUID | S_ISGID)) != 0
+         || (member->placing == PLACE_OVERWRITE
+             && ((member->mode ^ member->origin->assumed.mode) & 07777) != 0);
+}
+
+/* Neighbours with one mode share a process. */
+static void
+append_chmod (GString *chmods, guint32 *last_mode, guint32 mode, const char *path)
+{
+  if (chmods->len == 0 || mode != *last_mode)
+    g_string_append_printf (chmods, "&&chmod %o", mode & 07777);
+  *last_mode = mode;
+  dfs_shell_append (chmods, path);
+}
+
 /* One tar, for the members from @first on that are placed as it is. Returns the next member. Its
  * function undo_FIRST takes back what it and the earlier ones made. */
 static guint
@@ -271,6 +290,8 @@ add_tar (Archive *self, DfsPlan *plan, guint first, const char *earlier_undo)
   g_autoptr (GString) seqs = g_string_new (NULL);
   g_autoptr (GString) dated_back = g_string_new (NULL);
   g_autoptr (GString) moves = g_string_new (NULL);
+  g_autoptr (GString) chmods = g_string_new (NULL);
+  guint32 last_mode = 0;
   guint64 start = plan->data_size;
   guint next = first;
   for (; next < self->members->len; next++)
@@ -288,6 +309,8 @@ add_tar (Archive *self, DfsPlan *plan, guint first, const char *earlier_undo)
       g_string_append_printf (seqs, " %" G_GUINT64_FORMAT, member->origin->seq);
       if (!self->exact_stamps && !member->exact_time && member->data->extents != NULL)
         dfs_shell_append (dated_back, path);
+      if (needs_chmod (member))
+        append_chmod (chmods, &last_mode, member->mode, path);
       if (placing != PLACE_REPLACE)
         continue;
       g_string_append (moves, "&&mv -fT");
@@ -308,7 +331,7 @@ add_tar (Archive *self, DfsPlan *plan, guint first, const char *earlier_undo)
     dfs_plan_add_text (plan, "&&made_%u identify '%s'", first, seqs->str);
   if (dated_back->len > 0)
     dfs_plan_add_text (plan, "&&touch -c%s", dated_back->str);
-  dfs_plan_add_text (plan, "%s", moves->str);
+  dfs_plan_add_text (plan, "%s%s", chmods->str, moves->str);
   return next;
 }
 

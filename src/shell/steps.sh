@@ -145,8 +145,8 @@ unlocked() {
   return $status
 }
 
-# unpack POSITION LENGTH OPTION
-unpack() { tar_said=$({ slice "$1" "$2" | tar "$3" -xpof -; } 2>&1); }
+# unpack POSITION LENGTH OPTION. BusyBox's tar heeds -p only for root.
+unpack() { tar_said=$(umask 0 && { slice "$1" "$2" | tar "$3" -xpof -; } 2>&1); }
 
 # Takes back the files of a group that failed, but for any that someone else made first.
 take_back() {
