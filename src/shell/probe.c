@@ -53,7 +53,7 @@ dfs_probe_parse (GBytes *reply, const char *session, GError **error)
   if (count == 1)
     {
       dfs_fail (error, DFS_ERROR_SANDBOX_FAILED,
-                "Set the pool's root to a directory that it can use",
+                "Give a root that it can use, in the pool's keys or to attach",
                 "The sandbox cannot enter the root directory: %.200s", fields[0]);
       return NULL;
     }
