@@ -12,11 +12,17 @@ import pytest
 
 from harness import backends
 from harness.mount import SOURCE_DIR
-from harness.setups import SERVERS, run_on
+from harness.setups import SERVERS, one_setup_of_each_server, run_on
 from harness.tools import fails_with, make_source_tree, sh, tree, wait_for
 
-on_all = run_on([(name, "writeback", "gnu") for name in backends.names_without_server()] + SERVERS)
+NO_SERVER = [(name, "writeback", "gnu") for name in backends.names_without_server()]
+on_all = run_on(NO_SERVER + SERVERS)
 WITH_SERVERS = [name for name in backends.names() if name != "gvisor"]
+
+
+def on_each_adapter(turn):
+    """For what depends little on a sandbox's tools and user."""
+    return run_on(NO_SERVER + one_setup_of_each_server(turn))
 
 
 def can(pool, capability):
@@ -35,7 +41,7 @@ def assert_unsupported(sandbox, line):
         sandbox.ctl(line)
 
 
-@on_all
+@on_each_adapter(1)
 def test_a_sandbox_is_made_used_and_deleted(pool):
     assert pool.names() == [] and pool.info()["missing"] == []
     os.mkdir(pool.path / "Box.1")
@@ -82,7 +88,7 @@ def test_files(sandbox):
         (sandbox.files / "absent").read_bytes()
 
 
-@on_all
+@on_each_adapter(0)
 def test_pause_and_resume(pool, sandbox):
     if not can(pool, "pause"):
         assert pool.info()["pause_keeps"] is None
@@ -138,9 +144,11 @@ def test_files_and_variables_survive_remount_fork_and_snapshot(pool):
         pool.ctl("create late from=snap")
 
 
-@on_all
+@on_each_adapter(1)
 def test_ttl(pool):
-    pool.ctl("create brief ttl=3")
+    # A TTL counts from the create, and a real server may take longer than this one to start.
+    failure = pool.ask("create brief ttl=3").get("error")
+    assert failure is None or (pool.backend.real_server and failure == "not_found")
     lasting = pool.create("lasting", "ttl=600")
     assert 540 < seconds_left(lasting.info()) <= 602
     if can(pool, "move_ttl"):
@@ -154,7 +162,7 @@ def test_ttl(pool):
     assert pool.names() == ["lasting"]
 
 
-@on_all
+@on_each_adapter(0)
 @pytest.mark.pool(maxConcurrency=1)
 def test_max_concurrency_counts_across_mounts(pool, sandbox):
     pool.mount.remount()

@@ -30,12 +30,13 @@ static const struct
     DFS_ERROR_INVALID_REQUEST, GET_IMAGE },
   { "name .* is already in use", DFS_ERROR_EXISTS, NULL },
   { "removal of container .* is already in progress", DFS_ERROR_NOT_RUN, NULL },
-  { "unknown (or invalid )?runtime|unknown flag: --runtime", DFS_ERROR_CONFIG,
+  { "unknown (or invalid )?runtime|unknown flag: --runtime", DFS_ERROR_INVALID_REQUEST,
     "Register the runtime with the engine, or correct the pool's runtime" },
-  { "unable to find user|unable to find group", DFS_ERROR_CONFIG,
+  { "unable to find user|unable to find group", DFS_ERROR_INVALID_REQUEST,
     "Set the pool's user to one that the image has, or to UID:GID" },
-  { "range of cpus|minimum memory limit", DFS_ERROR_CONFIG, "Correct the pool's cpus or memory" },
-  { "executable file .*not found", DFS_ERROR_SANDBOX_FAILED, "Use an image that has sh" },
+  { "range of cpus|minimum memory limit", DFS_ERROR_INVALID_REQUEST,
+    "Correct the pool's cpus or memory" },
+  { "executable file .*not found", DFS_ERROR_INVALID_REQUEST, "Use an image that has sh" },
   { "no space left on device", DFS_ERROR_CAPACITY, "Make room on the engine's disk" },
   { "", DFS_ERROR_SANDBOX_FAILED, NULL },
 };
@@ -50,6 +51,7 @@ without_warnings (const char *complaint)
     if (*g_strstrip (*line) != '\0' && !g_str_has_prefix (*line, "WARN")
         && strstr (*line, "level=warning") == NULL)
       g_string_append_printf (rest, "%s%s", rest->len > 0 ? " " : "", *line);
+  g_string_replace (rest, " Is the docker daemon running?", "", 0); /* the remedy says that */
   return g_string_free (rest, FALSE);
 }
 

@@ -24,7 +24,8 @@ typedef struct
 #define DFS_DOCKER_LABEL_SCOPE "dly.scope"
 
 /* Its failures: %DFS_ERROR_NOT_FOUND is for a container, %DFS_ERROR_INVALID_REQUEST for an image
- * that is not there, and %DFS_ERROR_SANDBOX_FAILED for whatever it does not know. */
+ * that is not there or a setting that is refused, and %DFS_ERROR_SANDBOX_FAILED for whatever it
+ * does not know. */
 extern const DfsProgram dfs_docker_program;
 
 /* Each repeats the call through an outage. Returns: (transfer full): its stdout */
