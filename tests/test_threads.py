@@ -62,7 +62,7 @@ def test_the_daemon(make_mount, backend, shortages):
         mount.env.update(shortage.env)
         if not serves(mount):
             shortage.end()
-            mount.start()
+            mount.start().stats()  # its first worker must not meet the next shortage
             continue
 
         written = False
