@@ -5,7 +5,7 @@
 #include "provider/process/script.h"
 #include "shell/transport/transport.h"
 
-#define IDLE_TIME DFS_SECONDS (60)
+#define IDLE_TIME DFS_SECONDS (30)
 #define SURPLUS_IDLE_TIME DFS_SECONDS (2)
 #define INTERACTIVE_WAIT DFS_MILLISECONDS (200)
 #define BACKGROUND_WAIT DFS_SECONDS (2)
