@@ -5,6 +5,7 @@ import errno
 import json
 import os
 import random
+import re
 import shutil
 import signal
 import subprocess
@@ -93,6 +94,21 @@ def test_rmdir_ends_a_sandboxs_processes_and_touches_nothing_else(make_mount, ba
     assert os.listdir(host.path("/tmp/kept")) == ["f"]
     assert host.path("/tmp/kept").stat().st_mode & 0o777 == 0o500
     assert other.must("echo alive") == "alive\n"
+
+
+@pytest.mark.parametrize("variant", [Variant(), Variant(busybox=True)], ids=["gnu", "busybox"])
+def test_a_fork_is_a_whole_copy_or_none(pool, sandbox):
+    sandbox.must("""mkdir -p shut/in; echo x >shut/in/f; chmod 555 shut/in shut; echo y >open
+                    chmod 666 open; ln open same; ln -s /absent link; mkfifo pipe
+                    touch -d @1000000000 open shut/in/f""")
+    sandbox.ctl("fork twin")
+    assert pool.sandbox("twin").remote_tree(True) == sandbox.remote_tree(True)
+
+    sandbox.must("echo z >secret; chmod 0 secret")
+    assert re.search("secret.*Permission denied", sandbox.ask("fork part")["message"])
+    pool.ctl("refresh")
+    assert pool.names() == ["box", "twin"]
+    assert os.listdir(sandbox.backend.host.path(f"/home/user/{STORE}/limbo")) == []
 
 
 def test_mounts_share_the_hosts_sandboxes_and_spare_what_is_newer(pool, make_mount, backend):
@@ -378,7 +394,8 @@ def test_a_folder_is_attached_and_left_as_it_was(pool, sandbox, backend):
 
     app.ctl("fork twin")
     assert pool.sandbox("twin").must('cat f; ls -A "$HOME"') == "new\n"
-    pool.ctl("attach home ~")
+    pool.mount.cli("attach", "ssh/home", ".")
+    pool.ctl("refresh")
     assert "would lie inside it" in pool.sandbox("home").ask("snapshot all")["message"]
     app.delete()
     assert pool.names() == ["box", "home", "twin"]
