@@ -16,7 +16,8 @@ from harness.mount import program
 
 STEPS = ["connect", "create", "list", "exec", "stdin", "write-tree", "read-tree", "write-5mb",
          "read-5mb", "ttl", "snapshot", "restore", "fork", "pause", "resume", "delete"]
-NOT_OFFERED = {"gcp": ["ttl"], "cloud_run": ["ttl", "pause", "resume"]}
+NOT_OFFERED = {"gcp": ["ttl"], "cloud_run": ["ttl", "pause", "resume"],
+               "kubernetes": ["ttl", "pause", "resume"], "ssh": ["pause", "resume"]}
 
 on_e2b = pytest.mark.backends("e2b")
 
