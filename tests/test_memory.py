@@ -27,7 +27,8 @@ def test_streaming_1_gib_in_and_out(sandbox):
     assert (sandbox.root / "f").stat().st_size == 1024 * MIB
     sandbox.ctl("refresh")
     sandbox.sh(f"{stream} | cmp - f", timeout=300)
-    assert sandbox.mount.memory_mib("VmHWM") < 256
+    # Less than the cache's size: a file that does not fit in there leaves it to the others.
+    assert sandbox.mount.memory_mib("VmHWM") < 128
 
 
 @pytest.mark.options("cache_size=8")

@@ -44,11 +44,13 @@ struct DfsUpload
   guint under_way;
   gboolean uncertain; /* an attempt with no answer may still be writing */
   GError *failure;
+  GByteArray *spare; /* of a piece that was sent: new memory costs a fault for each page */
 };
 
 typedef struct
 {
   DfsUpload *upload;
+  GByteArray *buffer;
   DfsPiece piece;
 } Task;
 
@@ -95,6 +97,7 @@ dfs_upload_free (DfsUpload *self)
   g_clear_pointer (&self->md5, g_checksum_free);
   g_clear_pointer (&self->sample, g_byte_array_unref);
   g_byte_array_unref (self->piece);
+  g_clear_pointer (&self->spare, g_byte_array_unref);
   g_clear_error (&self->failure);
   g_clear_object (&self->cancellable);
   dfs_probe_unref (self->probe);
@@ -115,6 +118,8 @@ send_piece (gpointer data)
   g_bytes_unref (task->piece.data);
 
   DFS_LOCK (&self->lock);
+  g_clear_pointer (&self->spare, g_byte_array_unref);
+  self->spare = g_byte_array_set_size (task->buffer, 0);
   self->uncertain |= task->piece.delivery.uncertain;
   if (self->failure == NULL)
     self->failure = g_steal_pointer (&failure);
@@ -130,15 +135,16 @@ dispatch_piece (DfsUpload *self, GError **error)
     return FALSE;
   Task *task = g_new (Task, 1);
   *task = (Task){ self,
+                  self->piece,
                   { self->probe,
                     self->name,
                     self->count++,
                     self->dispatched,
-                    g_byte_array_free_to_bytes (self->piece),
+                    g_bytes_new_static (self->piece->data, self->piece->len),
                     { .priority = DFS_PRIORITY_BULK } } };
   self->dispatched += g_bytes_get_size (task->piece.data);
-  self->piece = g_byte_array_sized_new (self->piece_size);
   g_mutex_lock (&self->lock);
+  self->piece = g_steal_pointer (&self->spare) ?: g_byte_array_sized_new (self->piece_size);
   self->under_way++;
   g_mutex_unlock (&self->lock);
   if (!dfs_spawn (send_piece, task, NULL))

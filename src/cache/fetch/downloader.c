@@ -24,6 +24,7 @@ enum
   MAX_GUESSES = 12,
   RECORD_BYTES = 200,
   SEQUENCE_SLACK = 1024 * 1024, /* the kernel's own read-ahead arrives out of order */
+  KEPT_BEHIND_BYTES = 4 * SEQUENCE_SLACK,
   PATIENT_ROUNDS = 4,
   MAX_ROUNDS = 12,
 };
@@ -348,6 +349,18 @@ dfs_downloader_validate (DfsDownloader *self, DfsNode *node, GCancellable *cance
                             cancellable, error);
 }
 
+/* A file that the cache cannot hold would only push out all others, on its way through. */
+static void
+drop_behind (DfsNode *node, const DfsReadPattern *pattern, guint64 offset, gsize size)
+{
+  if (node->base.size <= dfs_chunks_capacity () || pattern->streak < KEPT_BEHIND_BYTES + size
+      || offset < KEPT_BEHIND_BYTES)
+    return;
+  guint64 start = offset - KEPT_BEHIND_BYTES;
+  for (guint64 index = start / DFS_CHUNK_BYTES; index < (start + size) / DFS_CHUNK_BYTES; index++)
+    dfs_chunks_remove (node->content, index);
+}
+
 static void
 read_ahead (DfsDownloader *self, DfsNode *node, DfsReadPattern *pattern, guint64 offset, gsize size)
 {
@@ -383,6 +396,7 @@ dfs_downloader_read (DfsDownloader *self, DfsNode *node, DfsReadPattern *pattern
           node->was_read = TRUE;
           node->served |= g_bytes_get_size (data) > 0;
           read_ahead (self, node, pattern, offset, g_bytes_get_size (data));
+          drop_behind (node, pattern, offset, g_bytes_get_size (data));
           return data;
         }
       if (failure != NULL || !dfs_may_wait (cancellable, &failure))

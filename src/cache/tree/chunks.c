@@ -126,6 +126,13 @@ dfs_chunks_put (guint64 content, guint64 index, const void *data, gsize size)
 }
 
 void
+dfs_chunks_remove (guint64 content, guint64 index)
+{
+  DFS_LOCK (&lock);
+  evict (find (content, index));
+}
+
+void
 dfs_chunks_drop (guint64 content, guint64 size)
 {
   DFS_LOCK (&lock);

@@ -15,7 +15,7 @@
 
 enum
 {
-  MESSAGE_BYTES = 4 << 20,
+  MESSAGE_BYTES = 8 << 20,
   COMMAND_SECONDS = 3600,
 };
 
