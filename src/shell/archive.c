@@ -325,6 +325,8 @@ add_tar (Archive *self, DfsPlan *plan, guint first, const char *earlier_undo)
   dfs_plan_add_text (plan,
                      "&&made_%u(){ \"$@\"%s;}&&undo_%u(){ made_%u take_back;%s;}&&undo=undo_%u",
                      first, makes_files ? unpacked->str : "", first, first, earlier_undo, first);
+  if (placing == PLACE_REPLACE)
+    dfs_plan_add_text (plan, "&&made_%u will_stage", first);
   dfs_plan_add_text (plan, "&&unpack %" G_GUINT64_FORMAT " %" G_GUINT64_FORMAT " %s", start,
                      plan->data_size - start, makes_files ? "-k" : "--overwrite");
   if (makes_files)

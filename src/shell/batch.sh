@@ -56,13 +56,27 @@ dfs_from_blob() {
   esac
 }
 
+# dfs_name_runner PID sets $runner to the record that says that this process runs the batch. The
+# name has its start time, since a container that is restarted hands out the same pids again.
+dfs_name_runner() {
+  runner=$record.pid.$1
+  read -r facts <"/proc/$1/stat" || return 0
+  # shellcheck disable=SC2086
+  set -- "$1" ${facts##*) }
+  runner=$record.pid.${21}.$1
+}
+
 dfs_is_running() {
-  for file in "$record".pid.*; do kill -0 "${file##*.}" && return; done
+  for file in "$record".pid.*; do
+    pid=${file##*.}
+    dfs_name_runner "$pid"
+    case $file in "$runner" | "$record.pid.$pid") kill -0 "$pid" && return ;; esac
+  done
   return 1
 }
 
 dfs_report_earlier_run() {
-  rm -f "$record.pid.$$"
+  rm -f "$runner"
   for _ in 1 2 3 4 5 6 7 8 9 10; do
     if [ -e "$record.end" ] || ! dfs_is_running; then break; fi
     sleep 0.1
@@ -70,6 +84,7 @@ dfs_report_earlier_run() {
   outcome=interrupted
   ! dfs_is_running || outcome=busy
   [ ! -e "$record.end" ] || outcome=finished
+  [ $outcome != interrupted ] || [ ! -s "$record.staged" ] || xargs -0 rm -f <"$record.staged"
   printf 'Q\0'
   for file in "$record".left.*; do [ ! -e "$file" ] || printf 'K %s\0' "${file##*.}"; done
   for file in "$record".done.*; do [ ! -e "$file" ] || printf 'P %s\0' "${file##*.}"; done
@@ -84,7 +99,8 @@ dfs_batch() {
   blob=$record.blob
   unrecorded=$3
   umask 22
-  true >"$record.pid.$$"
+  dfs_name_runner $$
+  true >"$runner"
   if mv "$1/turn.$(($2 - 1))" "$1/turn.$2" || [ -n "$unrecorded" ]; then
     # A variable of the sandbox's own must not pass for one of the steps'.
     unset theirs found spared whole_blob folder_before dfs_go_on
@@ -95,7 +111,7 @@ dfs_batch() {
   elif [ -e "$1/turn.$2" ]; then
     dfs_report_earlier_run
   else
-    rm -f "$record.pid.$$"
+    rm -f "$runner"
     printf 'R unrecorded\0'
   fi
 }

@@ -54,12 +54,16 @@ fill() {
   copy "$file" "$@" && { [ "$#:$1:$3" = "3:0:$length" ] || [ "$length" = 0 ] || resize "$file" "$length"; }
 }
 
+# will_stage PATH...: the mount hides these, so if the batch is killed, its repeat must remove them.
+will_stage() { printf '%s\0' "$@" 2>/dev/null >>"$record.staged" || true; }
+
 # A new file is filled beside its place, so that a failure leaves nothing and the rename never
 # crosses file systems. With $whole_blob, the blob itself becomes the file.
 create() {
   staged=${p%/*}/.differently~$$
   trap 'rm -f "$staged"' EXIT
   umask 77
+  will_stage "$staged"
   if [ -n "$whole_blob" ]; then
     resize "$blob" "$new_size" && mv -fT "$blob" "$staged"
   else
