@@ -4,6 +4,7 @@ import errno
 import json
 import os
 import random
+import signal
 import socket
 import subprocess
 
@@ -212,16 +213,19 @@ def test_what_is_missing_is_named_with_its_remedy(make_mount, backend, engine, w
 @both
 def test_a_sandbox_that_cannot_start_says_why(make_mount, backend, engine):
     cases = {"user": ({"user": "absent"}, "", "Set the pool's user"),
-             "cpus": ({"memory": "1k"}, "", "memory"),
+             "memory": ({"memory": "1k"}, "", "Correct the pool's cpus or memory"),
              "image": ({}, "template=localhost/absent:1", "pull"),
              "shell": ({}, "template=" + engine.image("busybox", "ENV PATH=/none", name="no-sh"),
                        "image that has sh")}
+    if backend.name == "podman":
+        cases["runtime"] = ({"runtime": "runsc"}, "", "containers.conf")
     mount = make_mount(pools={name: {**backend.pool_config(), **keys}
                               for name, (keys, *_) in cases.items()})
     for name, (_, words, phrase) in cases.items():
         pool = mount.pool(name)
         reply = pool.ask(f"create box {words}")
         assert not reply["ok"] and phrase in reply["message"], reply
+        assert pool.stats()["retries"] == 0
         if pool.names():
             assert pool.sandbox("box").status() == "error"
             pool.sandbox("box").delete()
@@ -312,6 +316,42 @@ def test_killing_the_engine_and_the_container_under_rsync_loses_nothing(sandbox,
     container = sandbox.info()["id"]
     rsync_through(sandbox, workdir, lambda: engine.run("kill", container), kill_engine)
     assert (sandbox.status(), sandbox.info()["id"]) == ("running", container)
+
+
+# Stops for good before it puts a staged file in its place, once /armed is there.
+STALLING_MV = """#!/bin/sh
+case $2 in ./.differently~*) ! rm /armed 2>/dev/null || { : >/stalled; sleep 600; } ;; esac
+exec /usr/bin/real-mv "$@"
+"""
+
+
+@on_docker
+@pytest.mark.variant(busybox=False)
+def test_a_batch_that_dies_with_its_container_leaves_nothing_behind(mount, sandbox, engine):
+    """The restarted container has the same scratch files, and hands out the same pids again."""
+    container, top = sandbox.info()["id"], sandbox.root.parent
+    (top / "usr/bin/mv").rename(top / "usr/bin/real-mv")
+    (top / "usr/bin/mv").write_text(STALLING_MV)
+    (top / "usr/bin/mv").chmod(0o755)
+    sandbox.must("for n in $(seq 50); do /bin/true; done; echo old | tee a >b")
+    for change in ("echo new >c", "for f in a b; do echo new >t; mv t $f; done"):
+        os.listdir(sandbox.files)
+        (top / "armed").touch()
+        sandbox.sh(change)
+        wait_for((top / "stalled").exists)
+        (top / "stalled").unlink()
+        record = max(top.glob("tmp/.differently~*/*/batch.*.pid.*"), key=os.path.getmtime)
+        pid = record.suffix[1:]
+        mount.process.send_signal(signal.SIGSTOP)
+        try:
+            engine.run("restart", container)
+            engine.run("exec", container, "sh", "-c",
+                       f"until kill -0 {pid}; do sleep 600 & done >/dev/null 2>&1")
+        finally:
+            mount.process.send_signal(signal.SIGCONT)
+        wait_for(lambda: sandbox.pool.stats()["pending_changes"] == 0, 60)
+    assert {path.name: path.read_text() for path in sandbox.root.iterdir()} == dict.fromkeys(
+        "abc", "new\n")
 
 
 @on_docker
