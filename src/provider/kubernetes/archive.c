@@ -10,8 +10,6 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
-#define WORK_ARCHIVE "work.tar"
-#define HOME_ARCHIVE "home.tar"
 #define SILENCE DFS_SECONDS (300) /* tar may be busy with small files, or with holes */
 
 enum
@@ -21,6 +19,9 @@ enum
   SEND_BYTES = 1 << 20,
   MAX_COMPLAINT_BYTES = 65536,
 };
+
+/* In the order of the scripts. */
+static const char *const parts[] = { "work.modes", "work.tar", "home.modes", "home.tar" };
 
 typedef struct
 {
@@ -72,7 +73,7 @@ hear_verdict (const Transfer *self, const char *word, GError **error)
 }
 
 static gboolean
-receive_archive (const Transfer *self, const char *path, GError **error)
+receive_part (const Transfer *self, const char *path, GError **error)
 {
   g_auto (DfsFd) fd = open (path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
   if (fd < 0)
@@ -90,7 +91,7 @@ receive_archive (const Transfer *self, const char *path, GError **error)
 }
 
 static gboolean
-send_archive (const Transfer *self, const char *path, GError **error)
+send_part (const Transfer *self, const char *path, GError **error)
 {
   g_auto (DfsFd) fd = open (path, O_RDONLY | O_CLOEXEC);
   g_autofree char *buffer = g_malloc (SEND_BYTES);
@@ -123,31 +124,44 @@ begin (Transfer *self, const char *id, const char *script, GError **error)
     }
 }
 
+static gboolean
+move_parts (const Transfer *self, const DfsRecord *record,
+            gboolean (*move) (const Transfer *, const char *, GError **), GError **error)
+{
+  for (gsize i = 0; i < G_N_ELEMENTS (parts); i++)
+    {
+      g_autofree char *path = dfs_record_path (record, parts[i]);
+      if (!move (self, path, error))
+        return FALSE;
+    }
+  return TRUE;
+}
+
 gboolean
 dfs_kube_pack (DfsProvider *provider, const char *id, const DfsRecord *record,
                GCancellable *cancellable, GError **error)
 {
-  g_autofree char *work = dfs_record_path (record, WORK_ARCHIVE);
-  g_autofree char *home = dfs_record_path (record, HOME_ARCHIVE);
   g_auto (Transfer) transfer = { provider, .cancellable = cancellable };
-  return begin (&transfer, id, pack_sh, error) && receive_archive (&transfer, work, error)
-         && receive_archive (&transfer, home, error);
+  return begin (&transfer, id, pack_sh, error)
+         && move_parts (&transfer, record, receive_part, error);
 }
 
 gboolean
 dfs_kube_unpack (DfsProvider *provider, const char *id, const DfsRecord *record,
                  GCancellable *cancellable, GError **error)
 {
-  g_autofree char *work = dfs_record_path (record, WORK_ARCHIVE);
-  g_autofree char *home = dfs_record_path (record, HOME_ARCHIVE);
-  struct stat work_status;
-  struct stat home_status;
-  if (stat (work, &work_status) != 0 || stat (home, &home_status) != 0)
-    return dfs_fail_errno (error, errno, "Cannot read the archives in %s", record->folder);
-  g_autofree char *script =
-      g_strdup_printf ("work_bytes=%jd home_bytes=%jd\n%s", (intmax_t) work_status.st_size,
-                       (intmax_t) home_status.st_size, unpack_sh);
+  g_autoptr (GString) script = g_string_new ("set --");
+  for (gsize i = 0; i < G_N_ELEMENTS (parts); i++)
+    {
+      g_autofree char *path = dfs_record_path (record, parts[i]);
+      struct stat status;
+      if (stat (path, &status) != 0)
+        return dfs_fail_errno (error, errno, "Cannot read %s", path);
+      g_string_append_printf (script, " %jd", (intmax_t) status.st_size);
+    }
+  g_string_append_printf (script, "\n%s", unpack_sh);
   g_auto (Transfer) transfer = { provider, .cancellable = cancellable };
-  return begin (&transfer, id, script, error) && send_archive (&transfer, work, error)
-         && send_archive (&transfer, home, error) && hear_verdict (&transfer, "\n", error);
+  return begin (&transfer, id, script->str, error)
+         && move_parts (&transfer, record, send_part, error)
+         && hear_verdict (&transfer, "\n", error);
 }

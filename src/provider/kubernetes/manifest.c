@@ -7,6 +7,7 @@
 
 #define VOLUME "differently"
 #define FOLDER "/differently" /* as in the scripts */
+#define TOKEN_VOLUME_PREFIX "kube-api-access-"
 #define WRITE_A_POD "Write one Pod or PodTemplate in it, as YAML or JSON"
 
 enum
@@ -119,11 +120,36 @@ fill_container (DfsKube *self, json_object *container, const DfsPodPlan *plan)
 }
 
 static void
+drop_token_items (json_object *parent, const char *key)
+{
+  json_object *items = dfs_json_get (parent, key, json_type_array);
+  for (gsize i = dfs_json_length (items); i-- > 0;)
+    if (g_str_has_prefix (dfs_json_get_string (json_object_array_get_idx (items, i), "name") ?: "",
+                          TOKEN_VOLUME_PREFIX))
+      json_object_array_del_idx (items, i, 1);
+}
+
+/* A template that was saved from a cluster has the volume that the cluster added for a token. */
+static void
+drop_token (json_object *spec)
+{
+  dfs_json_set_bool (spec, "automountServiceAccountToken", FALSE);
+  drop_token_items (spec, "volumes");
+  static const char *const kinds[] = { "containers", "initContainers" };
+  for (gsize kind = 0; kind < G_N_ELEMENTS (kinds); kind++)
+    {
+      json_object *containers = dfs_json_get (spec, kinds[kind], json_type_array);
+      for (gsize i = 0; i < dfs_json_length (containers); i++)
+        drop_token_items (json_object_array_get_idx (containers, i), "volumeMounts");
+    }
+}
+
+static void
 fill_spec (DfsKube *self, json_object *spec, const DfsPodPlan *plan)
 {
   /* A restart would lose files and go unnoticed. */
   dfs_json_set_string (spec, "restartPolicy", "Never");
-  dfs_json_set_bool (spec, "automountServiceAccountToken", FALSE);
+  drop_token (spec);
   if (!json_object_object_get_ex (spec, "enableServiceLinks", NULL))
     dfs_json_set_bool (spec, "enableServiceLinks", FALSE);
   if (!json_object_object_get_ex (spec, "terminationGracePeriodSeconds", NULL))

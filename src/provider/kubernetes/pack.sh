@@ -1,6 +1,7 @@
 # shellcheck shell=sh disable=SC2154
-# Sends a tar of the working directory, and then one of $HOME. Each comes as pieces of at most
-# 8 MiB, an empty piece, and a complaint that is empty if all went well, each ended by $mark.
+# Sends a list of modes and a tar for the working directory, and then for $HOME. Each comes as pieces
+# of at most 8 MiB, an empty piece, and a complaint that is empty if all went well, each ended by
+# $mark.
 
 newline='
 '
@@ -24,9 +25,10 @@ add_members() {
   done
 }
 
-# It leaves out "." itself, which the copy's user may not own. An empty folder gives no bytes.
-archive() {
-  cd -P "$1" || return
+# Runs $1 in the folder $2, on what is in it. That leaves out ".", which the copy's user may not own.
+on_members() {
+  [ -n "$2" ] || return 0
+  cd -P "$2" || return
   if [ "$PWD" = / ]; then
     echo 'its working directory is /' >&2
     return 1
@@ -34,8 +36,17 @@ archive() {
   volumes=$(sed 's/^[^ ]* //; s/ .*//; s/\\040/ /g' /proc/self/mounts) || return
   members='' total=0
   add_members . || return
-  eval "set -- $members"
-  [ $# -gt 0 ] || return 0
+  [ "$total" = 0 ] || eval "$1 $members"
+}
+
+# What tar may get wrong; see unpack.sh. It is for tar to complain of what cannot be read.
+list_modes() {
+  # shellcheck disable=SC2016 # the inner shell expands it
+  printf '%s\0' "$@" | xargs -0 sh -c 'find "$@" ! -path "*$0*" \
+    "(" -type d -o -perm -4000 -o -perm -2000 ")" -exec stat -c "%A %a %n" {} +' "$newline" || :
+}
+
+archive() {
   case $(tar --version 2>&1) in
   *GNU*)
     # Status 1 is a file that changed.
@@ -56,7 +67,7 @@ in_pieces() {
 }
 
 send() {
-  said=$({ { [ -z "$1" ] || archive "$1" || echo "$mark" >&2; } | in_pieces; } 2>&1)
+  said=$({ { on_members "$@" || echo "$mark" >&2; } | in_pieces; } 2>&1)
   case $said in
   *"$mark"*) printf '%s\n' "${said%%"$mark"*}" | tail -n 3 ;;
   esac
@@ -64,5 +75,8 @@ send() {
 }
 
 exec 3>&1
-send "$PWD"
-if [ "${HOME:-/}" != / ] && [ -w "$HOME" ]; then send "$HOME"; else send ''; fi
+if [ "${HOME:-/}" = / ] || [ ! -w "$HOME" ]; then HOME=; fi
+for folder in "$PWD" "$HOME"; do
+  send list_modes "$folder"
+  send archive "$folder"
+done

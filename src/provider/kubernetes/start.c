@@ -9,7 +9,8 @@
 #include "provider/kubernetes/snapshots.h"
 #include "provider/retry.h"
 
-#define START_PATIENCE DFS_SECONDS (600) /* an image may take that long to pull */
+#define START_PATIENCE DFS_SECONDS (600)      /* an image may take that long to pull */
+#define QUICKEST_START DFS_MILLISECONDS (700) /* each look before then would waste a kubectl */
 
 enum
 {
@@ -122,6 +123,8 @@ start (DfsKube *self, const DfsCreateRequest *request, const DfsRecord *copy,
       dfs_pod_describe (pod, dfs_pod_get_main_container (pod), self->scope);
   if (request->accepted != NULL)
     request->accepted (made->id, request->accepted_data);
+  if (!dfs_sleep (QUICKEST_START, cancellable, error))
+    return NULL;
 
   if (copy != NULL)
     {
