@@ -388,7 +388,31 @@ def test_a_detach_loses_no_pending_change(pool, foreign, emulator):
     assert (foreign.root / "note").read_text() == "lands"
 
     write_and_detach("is kept", mount.kill)
+    if pool.name == "daytona":
+        emulator.find(foreign.id).history.clear()  # its list may lack a sandbox that lives
     mount.start()
     wait_for(lambda: b"is kept" in rescued(mount))
     assert pool.names() == []
     foreign.assert_left_alone()
+    mount.remount()
+    assert not list((mount.state_dir / "notes/detached").rglob("*.json"))
+
+
+@long_cache
+def test_changes_for_our_own_sandbox_wait_out_a_wrong_installation(make_mount, sandbox, emulator):
+    """To that mount the sandbox looks foreign, as one that was detached does."""
+    mount, sandbox_id = sandbox.mount, sandbox.info()["id"]
+    os.listdir(sandbox.files)
+    with emulator.outage():
+        (sandbox.files / "note").write_text("pending")
+        mount.kill()
+    emulator.reset_log()
+    wrong = make_mount(sandbox.backend, installation="wrong", state_dir=mount.state_dir,
+                       options=["retry_timeout=1"])
+    wait_for(lambda: rescued(mount)
+             or sum(sandbox_id in request.path for request in emulator.requests("get")) >= 3)
+    assert wrong.pool().names() == [] and rescued(mount) == []
+    assert wrong.unmount() == 1
+    mount.start()
+    sandbox.sync()
+    assert (sandbox.root / "note").read_text() == "pending"

@@ -35,7 +35,7 @@ check_unclaimed (DfsRoster *roster, const DfsAttachment *wanted, GError **error)
   for (guint i = 0; i < noted->len; i++)
     {
       const DfsAttachment *other = noted->pdata[i];
-      if (g_str_equal (other->id, wanted->id))
+      if (g_strcmp0 (other->id, wanted->id) == 0)
         return fail_shown (other->name, TRUE, error);
     }
   return dfs_roster_check_name_free (roster, wanted->name, error);
@@ -116,7 +116,8 @@ dfs_attach (DfsRoster *roster, const char *name, const char *given, const char *
   return sandbox;
 }
 
-/* Another mount has forgotten these. One stays for as long as changes are on their way to it. */
+/* 'differently detach' has forgotten these. One stays for as long as changes are on their way to
+ * it. */
 static gboolean
 drop_forgotten (DfsRoster *roster, GCancellable *cancellable, GError **error)
 {
@@ -250,8 +251,10 @@ dfs_attach_forget (DfsRoster *roster, DfsSandbox *sandbox, GCancellable *cancell
   if (g_cancellable_is_cancelled (context->closing))
     return dfs_context_fail_closed (context, error);
   g_autoptr (GError) failure = NULL;
-  if (!dfs_attachments_remove (context->attachments, dfs_sandbox_get_attachment (sandbox),
-                               cancellable, &failure))
+  const DfsAttachment *attachment = dfs_sandbox_get_attachment (sandbox);
+  if ((context->cache_options == NULL
+       && !dfs_attachments_mark_detached (context->attachments, attachment->id, &failure))
+      || !dfs_attachments_remove (context->attachments, attachment, cancellable, &failure))
     return dfs_sandbox_fail (sandbox, &failure, error);
   dfs_roster_drop (roster, sandbox);
   return TRUE;

@@ -4,6 +4,7 @@ struct DfsAttachments
 {
   DfsProvider *provider;
   DfsNotes *notes;
+  DfsNotes *detached; /* by a hash of the id */
 };
 
 DfsAttachment *
@@ -24,13 +25,20 @@ dfs_attachment_free (DfsAttachment *self)
 }
 
 /* An id means nothing to another adapter that a pool of this name may have later. */
+static DfsNotes *
+open_notes (DfsProvider *provider, const char *kind)
+{
+  g_autofree char *subject =
+      g_build_filename (kind, provider->adapter->name, provider->config->name, NULL);
+  return dfs_notes_new (provider->state_dir, subject);
+}
+
 DfsAttachments *
 dfs_attachments_new (DfsProvider *provider)
 {
-  g_autofree char *subject =
-      g_build_filename ("attached", provider->adapter->name, provider->config->name, NULL);
   DfsAttachments *self = g_new (DfsAttachments, 1);
-  *self = (DfsAttachments){ provider, dfs_notes_new (provider->state_dir, subject) };
+  *self = (DfsAttachments){ provider, open_notes (provider, "attached"),
+                            open_notes (provider, "detached") };
   return self;
 }
 
@@ -38,6 +46,7 @@ void
 dfs_attachments_free (DfsAttachments *self)
 {
   dfs_notes_free (self->notes);
+  dfs_notes_free (self->detached);
   g_free (self);
 }
 
@@ -112,4 +121,40 @@ dfs_attachments_remove (DfsAttachments *self, const DfsAttachment *attachment,
   return !dfs_attachments_contain (self, attachment)
          || dfs_fail (error, DFS_ERROR_SANDBOX_FAILED, "Check the state directory",
                       "Cannot remove the record of %s", attachment->name);
+}
+
+static char *
+hash_id (const char *id)
+{
+  return g_compute_checksum_for_string (G_CHECKSUM_SHA256, id, -1);
+}
+
+gboolean
+dfs_attachments_mark_detached (DfsAttachments *self, const char *id, GError **error)
+{
+  g_autofree char *key = hash_id (id);
+  g_autoptr (json_object) note = json_object_new_object ();
+  dfs_json_set_string (note, "id", id);
+  return dfs_notes_write (self->detached, key, note, error);
+}
+
+gboolean
+dfs_attachments_was_detached (DfsAttachments *self, const char *id)
+{
+  g_autofree char *key = hash_id (id);
+  g_autoptr (json_object) note = dfs_notes_read (self->detached, key);
+  return note != NULL;
+}
+
+void
+dfs_attachments_prune_detached (DfsAttachments *self, GHashTable *kept_ids)
+{
+  g_auto (GStrv) keys = dfs_notes_list (self->detached);
+  for (char **key = keys; *key != NULL; key++)
+    {
+      g_autoptr (json_object) note = dfs_notes_read (self->detached, *key);
+      const char *id = dfs_json_get_string (note, "id");
+      if (id != NULL && !g_hash_table_contains (kept_ids, id))
+        dfs_notes_remove (self->detached, *key);
+    }
 }

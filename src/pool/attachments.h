@@ -38,3 +38,10 @@ gboolean dfs_attachments_add (DfsAttachments *self, const DfsAttachment *attachm
 /* Takes the lock. One that is not there is a success. */
 gboolean dfs_attachments_remove (DfsAttachments *self, const DfsAttachment *attachment,
                                  GCancellable *cancellable, GError **error);
+
+/* A command that forgets a sandbox cannot deal with its journal. This mark tells the next mount
+ * not to wait for the sandbox to show up in the pool. */
+gboolean dfs_attachments_mark_detached (DfsAttachments *self, const char *id, GError **error);
+gboolean dfs_attachments_was_detached (DfsAttachments *self, const char *id);
+/* Removes the marks of all but the set @kept_ids. */
+void dfs_attachments_prune_detached (DfsAttachments *self, GHashTable *kept_ids);

@@ -2,7 +2,6 @@
 
 #include "base/backoff.h"
 #include "base/report.h"
-#include "pool/attach.h"
 
 #define FIRST_PAUSE DFS_SECONDS (1)
 #define LONGEST_PAUSE DFS_SECONDS (30)
@@ -79,15 +78,14 @@ replay (DfsLeftovers *self, const DfsLeftover *leftover)
   return cache != NULL;
 }
 
-/* Whether it was attached, and another mount has forgotten it since. */
+/* Whether no later list can bring the sandbox. */
 static gboolean
-is_foreign (DfsLeftovers *self, const char *id, GCancellable *cancellable)
+has_left (const DfsPoolContext *context, const char *id, GCancellable *cancellable)
 {
-  g_autoptr (GPtrArray) others = dfs_attach_list_others (self->roster, cancellable, NULL);
-  for (guint i = 0; others != NULL && i < others->len; i++)
-    if (g_str_equal (((DfsSandboxInfo *) others->pdata[i])->id, id))
-      return TRUE;
-  return FALSE;
+  if (dfs_attachments_was_detached (context->attachments, id))
+    return TRUE;
+  g_autoptr (DfsSandboxInfo) info = dfs_context_ask (context, id, cancellable, NULL);
+  return info != NULL && info->state == DFS_STATE_GONE;
 }
 
 static gboolean
@@ -98,9 +96,7 @@ try_recovery (DfsLeftovers *self, const DfsLeftover *leftover, GCancellable *can
     return FALSE;
   if (replay (self, leftover))
     return TRUE;
-  g_autoptr (DfsSandboxInfo) info = dfs_context_ask (context, leftover->id, cancellable, NULL);
-  if (info == NULL
-      || (info->state != DFS_STATE_GONE && !is_foreign (self, leftover->id, cancellable)))
+  if (!has_left (context, leftover->id, cancellable))
     return FALSE;
   dfs_cache_rescue_leftover (context->provider->state_dir, leftover);
   /* A journal holds at least one change. */
@@ -132,9 +128,21 @@ start_recovery (DfsLeftovers *self, const DfsLeftover *leftover)
   g_free (recovery);
 }
 
+static void
+prune_detached (DfsLeftovers *self, GPtrArray *leftovers)
+{
+  g_autoptr (GHashTable) ids = g_hash_table_new (g_str_hash, g_str_equal);
+  for (guint i = 0; i < leftovers->len; i++)
+    g_hash_table_add (ids, ((DfsLeftover *) leftovers->pdata[i])->id);
+  dfs_attachments_prune_detached (self->context->attachments, ids);
+}
+
 void
 dfs_leftovers_claim (DfsLeftovers *self, GPtrArray *unclaimed)
 {
+  /* Only a mount has looked for journals. */
+  if (self->context->cache_options != NULL)
+    prune_detached (self, unclaimed);
   for (guint i = unclaimed->len; i > 0; i--)
     {
       const DfsLeftover *leftover = unclaimed->pdata[i - 1];
