@@ -253,7 +253,7 @@ def test_a_lost_reply_makes_one_pod_and_a_thousand_are_one_call(mount, pool, bac
 @pytest.mark.parametrize("variant", [
     pytest.param(VARIANTS[name], id=name) for name in
     sample(["busybox", "gnu"], ["busybox_root", "gnu_root"])])
-def test_large_input_and_copies_are_whole_or_fail(make_mount, backend, workdir, variant):
+def test_large_input_and_copies_are_whole(make_mount, backend, workdir, variant):
     volume = f"{'/root' if variant.as_root else '/home/user'}/a b/volume"
     pool = make_mount(backend, keys={"podTemplate": template(
         workdir, "t", volumes=[{"name": "v", "emptyDir": {}}],
@@ -274,10 +274,15 @@ def test_large_input_and_copies_are_whole_or_fail(make_mount, backend, workdir, 
         assert "unreadable" in sandbox.ask("snapshot snap")["message"]
         (sandbox.files / "unreadable").unlink()
     sandbox.ctl("snapshot snap")
+    assert len(list(pool.mount.state_dir.glob("kubernetes/**/work.tar"))) == 1
     twin = pool.create("twin", "from=snap")
     assert twin.remote_tree() == sandbox.remote_tree()
     assert twin.must(f"cat ~/.f; stat -c %h .hard; ls '{volume}'") == "home\n2\n"
 
+
+@on_cluster
+def test_a_copy_that_is_cut_off_never_shows_as_running(make_mount, pool, sandbox, backend, workdir):
+    sandbox.must("head -c 4000000 /dev/zero >big")
     backend.wrap_kubectl(f"""case "$*" in *"set -- "[0-9]*)
         {{ dd bs=4096 count=500; touch {workdir}/half; until [ -e {workdir}/cut ]; do sleep .1; done
         }} | real "$@"; exit; esac""")
@@ -294,7 +299,7 @@ def test_large_input_and_copies_are_whole_or_fail(make_mount, backend, workdir, 
     assert fork.returncode != 0 and pool.sandbox("half").status() == "error"
     other.sandbox("half").wait_status("error")
     assert "interrupted" in other.sandbox("half").info()["reason"]
-    assert len(list(pool.mount.state_dir.glob("kubernetes/**/work.tar"))) == 1
+    assert list(pool.mount.state_dir.glob("kubernetes/**/work.tar")) == []
 
 
 @on_cluster

@@ -1,13 +1,13 @@
 # shellcheck shell=sh disable=SC2154
-# Sends a list of modes and a tar for the working directory, and then for $HOME. Each comes as pieces
-# of at most 8 MiB, an empty piece, and a complaint that is empty if all went well, each ended by
-# $mark.
+# Sends a list of modes and a tar for the working directory, and then for $HOME. Each comes as
+# pieces of at most 8 MiB, an empty piece, and a complaint that is empty if all went well, each
+# ended by $mark.
 
 newline='
 '
 
-# Adds what is in the folder $1 to $members, as words for eval. Volumes, such as secrets, are not the
-# sandbox's own, and some builds of BusyBox's tar have no option to leave them out.
+# Adds what is in the folder $1 to $members, as words for eval. Volumes, such as secrets, are not
+# the sandbox's own, and some builds of BusyBox's tar have no option to leave them out.
 add_members() {
   ls "$1" >/dev/null || return
   for entry in "$1"/* "$1"/.[!.]* "$1"/..?*; do
@@ -25,7 +25,7 @@ add_members() {
   done
 }
 
-# Runs $1 in the folder $2, on what is in it. That leaves out ".", which the copy's user may not own.
+# Runs $1 in the folder $2, on what is in it. Not on ".", which the copy's user may not own.
 on_members() {
   [ -n "$2" ] || return 0
   cd -P "$2" || return
