@@ -78,13 +78,14 @@ def test_there_is_no_network_unless_allow_egress(make_mount, backend, engine):
 @on_docker
 def test_gvisor_runs_the_sandbox_and_a_copy_never_lacks_its_files(make_mount, backend, engine):
     hiding = {**backend.pool_config(), "runtime": "runsc-overlay"}
-    mount = make_mount(backend, keys={"runtime": "runsc"}, pools={"hiding": hiding})
+    mount = make_mount(backend, keys={"runtime": "runsc", "user": "user"}, pools={"hiding": hiding})
     sandbox = mount.pool().create()
     (sandbox.files / "f").write_text("kept")
     assert "gVisor" in sandbox.must("dmesg")
     sandbox.ctl("pause")
     sandbox.ctl("fork twin")
     assert inspect(sandbox)["State"]["Status"] == "paused"
+    sandbox.ctl("resume")
     twin = mount.pool().sandbox("twin").must("cat f; dmesg")
     assert twin.startswith("kept") and "gVisor" in twin
 

@@ -204,4 +204,8 @@ def test_a_fifo_is_listed_and_never_read(sandbox):
     os.mkfifo(sandbox.files / "ours")
     assert (sandbox.files / "neighbour").read_text() == "x\n"
     assert stat.S_ISFIFO((sandbox.files / "theirs").stat().st_mode)
-    assert landed(sandbox)["ours"] == ("prw-r--r--",)
+    if sandbox.backend.name == "gvisor":  # whose FIFOs never reach the host's disk
+        sandbox.sync()
+        assert sandbox.remote("stat -c %A ours") == "prw-r--r--\n"
+    else:
+        assert landed(sandbox)["ours"] == ("prw-r--r--",)

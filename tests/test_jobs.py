@@ -8,12 +8,12 @@ import json
 import os
 import random
 import resource
-from pathlib import Path
 
 import pytest
 
 from emulators.faults import Fault
 from emulators.variant import Variant
+from harness.setups import VARIANTS
 from harness.tools import fails_with, wait_for
 
 KEPT_BYTES = 64 << 20
@@ -33,9 +33,10 @@ FAMILY = ("sleep 600 & echo $! >>pids; (sleep 600 & echo $! >>pids); "
 on_gcp = pytest.mark.backends("gcp")
 
 
-def on_variants(variants):
-    each = pytest.mark.parametrize("variant", variants.values(), ids=list(variants))
-    return lambda test: on_gcp(each(test))
+def on_variants(variants, gvisor=True):
+    cases = [pytest.param("gcp", variant, id=name) for name, variant in variants.items()]
+    cases += [pytest.param("gvisor", VARIANTS["busybox_root"], id="gvisor")] * gvisor
+    return pytest.mark.parametrize("backend_name,variant", cases)
 
 
 on_each_shell = on_variants(SHELLS)
@@ -55,17 +56,17 @@ def output(reply, stream="stdout"):
     return base64.b64decode(reply[f"{stream}_base64"])
 
 
-def is_alive(pid):
-    try:
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
-    except (FileNotFoundError, ProcessLookupError):
-        return False
+def is_alive(sandbox, pid):
+    """Asked inside, since a sandbox may have pids of its own."""
+    facts = sandbox.remote(f"cat /proc/{pid}/stat", check=False)
+    return bool(facts) and facts.rpartition(")")[2].split()[0] != "Z"
 
 
 def wait_until_family_ends(sandbox):
     pids = (sandbox.root / "pids").read_text().split()
     assert len(pids) == 3
-    wait_for(lambda: not any(map(is_alive, pids)), what="the job's processes to end")
+    wait_for(lambda: not any(is_alive(sandbox, pid) for pid in pids),
+             what="the job's processes to end")
 
 
 def spools(sandbox):
@@ -102,7 +103,7 @@ def test_streams_codes_and_input(sandbox):
     assert sandbox.must("seq 400000") == "".join(f"{n}\n" for n in range(1, 400001))
 
 
-@on_each_shell
+@on_variants(SHELLS, gvisor=False)
 def test_the_environment_is_the_sandboxs_own(sandbox):
     names = "name dir line code id out err state cwd pid n i timeout".split()
     sandbox.guest.env.update(dict.fromkeys(names, "kept"))
@@ -137,7 +138,7 @@ def test_a_server_is_left_running(sandbox):
     sandbox.must("true")
     ticks = sandbox.root / "ticks"
     wait_for(lambda: ticks.exists() and ticks.stat().st_size > 5)
-    assert is_alive(pid) and sandbox.info()["jobs"] == []
+    assert is_alive(sandbox, pid) and sandbox.info()["jobs"] == []
 
 
 @on_each_shell
@@ -215,6 +216,7 @@ def test_a_chatty_job_spares_the_quota(sandbox):
     assert used.requests <= 60
 
 
+@pytest.mark.backends("local", "gcp", "gvisor")
 def test_large_commands_variables_and_input(sandbox):
     rng = random.Random(1)
     data, text = rng.randbytes(500_000), rng.randbytes(100_000).hex()
@@ -269,6 +271,7 @@ def test_files_follow_a_running_job(sandbox, background):
     assert sandbox.read("exit_code") == "0\n"
 
 
+@pytest.mark.backends("local", "gcp", "gvisor")
 def test_a_job_from_before_a_remount_can_be_killed(sandbox, background):
     root = sandbox.root
     running = background(sandbox.ask, {"op": "exec", "command": FAMILY})

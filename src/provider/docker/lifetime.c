@@ -5,7 +5,9 @@
 /* Prints the user, if only root can make the working directory. */
 static const char make_workdir[] = "[ \"$PWD\" != / ] || mkdir -p " WORKDIR " 2>/dev/null"
                                    " || echo \"$(id -u):$(id -g)\"";
-static const char give_workdir[] = "mkdir -p " WORKDIR " && chown \"$1\" " WORKDIR;
+/* Under gVisor, root has no capabilities in another user's container, and cannot give it away. */
+static const char give_workdir[] =
+    "mkdir -p " WORKDIR " && { chown \"$1\" " WORKDIR " || chmod 777 " WORKDIR "; }";
 
 char *
 dfs_docker_expiry_file (const char *nonce)
