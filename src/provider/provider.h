@@ -143,7 +143,8 @@ struct DfsAdapter
    * program may have that ask its server, briefly. */
   void (*check) (DfsProvider *self, GPtrArray *requirements);
 
-  /* This installation's sandboxes that are not gone: one DfsSandboxInfo for each name. */
+  /* This installation's sandboxes that are not gone: one DfsSandboxInfo for each name. Never one
+   * that something else made, which the pool would take for its own and might delete. */
   GPtrArray *(*list) (DfsProvider *self, GCancellable *cancellable, GError **error);
   DfsSandboxInfo *(*get) (DfsProvider *self, const char *id, GCancellable *cancellable,
                           GError **error);
