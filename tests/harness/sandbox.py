@@ -27,7 +27,7 @@ def ask_ctl(path, request):
         with contextlib.suppress(OSError):
             while data:
                 data = data[ctl.write(data):]
-        reply = b""
+        reply = bytearray()
         while not reply.endswith(b"\n") and (part := ctl.read(1 << 20)):
             reply += part
     return json.loads(reply)
