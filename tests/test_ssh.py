@@ -19,7 +19,7 @@ from harness.mount import MountFailed
 from harness.tools import fails_with, make_source_tree, sh, tree, wait_for
 from servers.sshd import make_key
 
-pytestmark = pytest.mark.backends("ssh")
+pytestmark = [pytest.mark.backends("ssh"), pytest.mark.servers]
 
 STORE = ".local/state/differently/ssh/test/ssh"
 # It stands for csh and fish, which read a quoted word as sh does only without these characters.
