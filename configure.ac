@@ -13,6 +13,12 @@ AC_PROG_RANLIB
 
 PKG_CHECK_MODULES([DEPS], [gio-unix-2.0 >= 2.72 json-c >= 0.15 libcurl >= 7.81 libcrypto >= 3 zlib])
 PKG_CHECK_MODULES([FUSE], [fuse3 >= 3.10])
+saved_CPPFLAGS=$CPPFLAGS
+CPPFLAGS="$CPPFLAGS $FUSE_CFLAGS -DFUSE_USE_VERSION=35"
+AC_CHECK_DECL([FUSE_LL_EXPIRE_ONLY],
+  [AC_DEFINE([DFS_EXPIRE_TAKES_FLAGS], [1], [libfuse has the first form of notify_expire_entry])],
+  [], [[#include <fuse_lowlevel.h>]])
+CPPFLAGS=$saved_CPPFLAGS
 
 AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [make warnings errors])])
 WARN_CFLAGS="-Wall -Wextra -Wshadow -Wmissing-prototypes -Wformat-security"

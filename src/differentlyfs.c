@@ -6,6 +6,7 @@
 #include "fs/daemon/options.h"
 #include "fs/daemon/process.h"
 #include "fs/daemon/run.h"
+#include "fs/notices.h"
 
 enum
 {
@@ -20,7 +21,7 @@ open_pools (const DfsOptions *options, DfsFs *fs, GError **error)
                             .sync = options->sync,
                             .raw_symlinks = options->raw_symlinks,
                             .find_own_path = dfs_fs_find_own_path,
-                            .invalidate = dfs_fs_invalidate,
+                            .kernel = &dfs_kernel_hooks,
                             .data = fs };
   DfsPoolsOptions pools = { .config_file = options->config_file,
                             .nocheck = options->nocheck,

@@ -137,7 +137,7 @@ def test_a_provider_reply_of_nothing_but_objects(pool, emulator):
 
 def forge_a_directory(sandbox, count, name_bytes):
     os.listdir(sandbox.files)
-    forge_listings(sandbox, f"seq -f 'E f 644 1 1 7 1 0 0 1 1 ./%0{name_bytes}.0f@' {count}"
+    forge_listings(sandbox, f"seq -f 'E f 644 1 8 1 7 1 0 0 1 1 ./%0{name_bytes}.0f@' {count}"
                             " | awk '{ $6 = NR + 100 } 1' | tr '@\\n' '\\0\\0'")
 
 
@@ -180,7 +180,7 @@ def test_listing_more_files_than_may_be_in_use(sandbox):
     sandbox.guest.replace_program("find", r"""
         case "$*" in
           ./?' -mindepth 1 -maxdepth 1 -printf'*) seq 340000 | awk -v n="${1#./}" '{ print \
-            "E f 644 1 1", n * 1000000 + $1, "1 0 0 1 1 ./" n "/source-file-" $1 ".c@" }' |
+            "E f 644 1 8 1", n * 1000000 + $1, "1 0 0 1 1 ./" n "/source-file-" $1 ".c@" }' |
             tr '@\n' '\0\0' ;;
           *-xdev* | './'*-mindepth*) exit 1 ;; # so that no guess finds them empty
           *) exec "$real" "$@" ;;

@@ -236,12 +236,13 @@ def test_stream_keeps_characters_whole_and_can_be_polled(sandbox):
 
 @pytest.mark.unsanitized
 def test_a_stream_waits_for_its_reader(sandbox):
-    size = 30 * MIB
+    size = 48 * MIB
     with Ctl(sandbox) as ctl:
         ctl.send(op="exec", command=f"yes abcdefg | head -c {size}", stream=True)
         wait_for(lambda: os.path.getsize(sandbox.path / "stdout") > 12 * MIB, 60)
         time.sleep(1)
-        assert os.path.getsize(sandbox.path / "stdout") < size
+        # 16 MiB unread, the reply that passed that limit, and the one that waits.
+        assert os.path.getsize(sandbox.path / "stdout") <= 32 * MIB
         assert output_of(ctl.receive_all()) == b"abcdefg\n" * (size // 8)
 
 

@@ -17,7 +17,7 @@ MEMORY_MIB = 400
 
 
 def record(path, kind="f", size="1", target=""):
-    return rf"E {kind} 644 {size} 1 7 1 0 0 1.0 1.0 {path}\0{target}\0"
+    return rf"E {kind} 644 {size} 8 1 7 1 0 0 1.0 1.0 {path}\0{target}\0"
 
 
 def forge_listings(sandbox, script):
@@ -92,11 +92,11 @@ def test_a_killed_find_is_no_empty_directory(sandbox):
 
 def test_endless_depth_ends_at_the_limit_on_paths(sandbox):
     name = "d" * 250
-    sandbox.must(f"for i in $(seq 20); do mkdir {name} && cd {name}; done")
+    sandbox.must(f"for i in $(seq 50); do mkdir {name} && cd {name}; done")
     fd = os.open(sandbox.files, os.O_RDONLY)
     try:
         with fails_with(errno.ENAMETOOLONG):
-            for _ in range(20):
+            for _ in range(50):
                 assert os.listdir(fd) == [name]
                 parent, fd = fd, os.open(name, os.O_RDONLY, dir_fd=fd)
                 os.close(parent)
@@ -107,7 +107,8 @@ def test_endless_depth_ends_at_the_limit_on_paths(sandbox):
 
 @pytest.mark.unsanitized
 def test_a_directory_past_the_limit(sandbox):
-    forge_listings(sandbox, "seq -f 'E f 644 1 1 7 1 0 0 1 1 ./%.0f@' 500001 | tr '@\\n' '\\0\\0'")
+    forge_listings(sandbox,
+                   "seq -f 'E f 644 1 8 1 7 1 0 0 1 1 ./%.0f@' 500001 | tr '@\\n' '\\0\\0'")
     assert_refused(sandbox, "limit of 500000 entries")
     assert sandbox.mount.memory_mib("VmHWM") < MEMORY_MIB
 

@@ -69,11 +69,12 @@ def test_git_status_after_an_exec(sandbox, source):
     status = "git --no-optional-locks status -s"
     cold(sandbox, f"cp -rp {source}/. . && git init -q && git add -A && git -c user.name=t "
                   "-c user.email=t@example.invalid commit -qm first && git gc -q")
+    time.sleep(2)  # a file counts as changed until the sandbox's clock has moved on
     assert sandbox.sh(status).stdout == ""
     sandbox.must("echo change >>lib1/h1.h")
     with costs(sandbox, 4) as used:
         assert sandbox.sh(status).stdout == " M lib1/h1.h\n"
-    assert used.received < 40_000
+    assert used.received < 20_000
 
 
 @pytest.mark.parametrize("copy", ["cp -r {}/. .", "rsync -rlpt {}/ ."], ids=["cp", "rsync"])

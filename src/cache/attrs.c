@@ -30,12 +30,30 @@ gboolean
 dfs_node_getattr (DfsNode *self, struct stat *out_stat, GCancellable *cancellable, GError **error)
 {
   DFS_LOCK (&self->tree->lock);
+  gboolean may_be_named = !self->lost || self->expiring > 0;
   if (!refresh_any (self, cancellable, error))
     return FALSE;
+  /* The kernel may have come by a name that it kept. ESTALE makes it look that up again. */
+  if (self->lost && may_be_named && self->opens == 0 && !dfs_node_is_pinned (self))
+    return dfs_fail_errno (error, ESTALE, "Using a name that has gone");
   dfs_node_fill_stat (self, out_stat);
   if (self->lost)
     out_stat->st_nlink = 0;
   return TRUE;
+}
+
+gint64
+dfs_node_lease (DfsNode *self, struct stat *out_stat)
+{
+  DFS_LOCK (&self->tree->lock);
+  DfsNode *dir = dfs_node_parent (self);
+  gint64 lease =
+      dir != NULL
+          ? dfs_node_grant_lease (self, dfs_lister_fresh_until (dfs_cache_of (self)->lister, dir))
+          : 0;
+  if (lease > 0)
+    dfs_node_fill_stat (self, out_stat);
+  return lease;
 }
 
 gboolean

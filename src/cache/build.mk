@@ -1,19 +1,24 @@
 libdifferently_a_SOURCES += \
+	check_PROGRAMS += tests/unit/test-sender \
 	src/cache/attrs.c \
 	src/cache/cache.c \
 	src/cache/cache.h \
+	src/cache/fetch/download.c \
+	src/cache/fetch/download.h \
 	src/cache/fetch/downloader.c \
 	src/cache/fetch/downloader.h \
 	src/cache/fetch/lister.c \
 	src/cache/fetch/lister.h \
 	src/cache/fetch/merge.c \
 	src/cache/fetch/merge.h \
-	src/cache/fetch/neighbours.c \
-	src/cache/fetch/neighbours.h \
+	src/cache/fetch/prefetch.c \
+	src/cache/fetch/prefetch.h \
 	src/cache/fetch/source.c \
 	src/cache/fetch/source.h \
 	src/cache/fetch/store.c \
 	src/cache/fetch/store.h \
+	src/cache/fetch/trail.c \
+	src/cache/fetch/trail.h \
 	src/cache/file.c \
 	src/cache/journal/format.h \
 	src/cache/journal/journal.c \
@@ -29,6 +34,7 @@ libdifferently_a_SOURCES += \
 	src/cache/journal/spool.h \
 	src/cache/names.c \
 	src/cache/private.h \
+	src/cache/ranges.c \
 	src/cache/tree/chunks.c \
 	src/cache/tree/chunks.h \
 	src/cache/tree/clock.c \
@@ -37,12 +43,18 @@ libdifferently_a_SOURCES += \
 	src/cache/tree/forest.c \
 	src/cache/tree/forest.h \
 	src/cache/tree/kernel.c \
+	src/cache/tree/leases.c \
+	src/cache/tree/leases.h \
 	src/cache/tree/node.c \
+	src/cache/tree/numbers.c \
+	src/cache/tree/numbers.h \
 	src/cache/tree/ref.h \
 	src/cache/tree/symlink.c \
 	src/cache/tree/symlink.h \
 	src/cache/tree/tree.c \
 	src/cache/tree/tree.h \
+	src/cache/writeback/basis.c \
+	src/cache/writeback/basis.h \
 	src/cache/writeback/dependents.c \
 	src/cache/writeback/dependents.h \
 	src/cache/writeback/dirty.c \
@@ -68,7 +80,5 @@ libdifferently_a_SOURCES += \
 	src/cache/writeback/transport.c \
 	src/cache/writeback/transport.h \
 	src/cache/writeback/writeback.c \
-	src/cache/writeback/writeback.h
-
-check_PROGRAMS += tests/unit/test-sender
-tests_unit_test_sender_SOURCES = tests/unit/test-sender.c
+	src/cache/writeback/writeback.h \
+	tests_unit_test_sender_SOURCES = tests/unit/test-sender.c

@@ -14,7 +14,7 @@ cache_free (gpointer data)
 {
   DfsCache *self = data;
   dfs_downloader_free (self->downloader);
-  g_free (self->lister);
+  dfs_lister_free (self->lister);
   dfs_writeback_free (self->writeback);
   g_free (self->transport);
   dfs_remote_unref (self->source.remote);
@@ -32,8 +32,8 @@ dfs_cache_new (DfsRemote *remote, const DfsCacheOptions *options)
   self->tree = dfs_tree_new (&(DfsTreeOptions){ .pool = provider->config->name,
                                                 .name = dfs_gate_get_name (gate),
                                                 .raw_symlinks = options->raw_symlinks,
-                                                .invalidate = options->invalidate,
-                                                .invalidate_data = options->data,
+                                                .kernel = options->kernel,
+                                                .kernel_data = options->data,
                                                 .owner = self,
                                                 .free_owner = cache_free });
   DFS_LOCK (&self->tree->lock);
@@ -89,6 +89,7 @@ dfs_cache_close (DfsCache *self, DfsCloseMode mode)
   guint left = dfs_writeback_close (self->writeback, fates[mode]);
   if (mode == DFS_CLOSE_RESCUE)
     self->source.stats->stranded_changes += left;
+  dfs_downloader_stop (self->downloader);
   dfs_dir_lose_all (tree->root);
   g_clear_pointer (&tree->root, dfs_node_unref);
 
@@ -122,9 +123,34 @@ dfs_cache_sync (DfsCache *self, GCancellable *cancellable, GError **error)
 }
 
 void
+dfs_cache_bar_leases (DfsCache *self, gboolean bar)
+{
+  DFS_LOCK (&self->tree->lock);
+  dfs_tree_bar_leases (self->tree, bar);
+}
+
+static void
+end_leases (DfsTree *tree)
+{
+  dfs_tree_bar_leases (tree, TRUE);
+  dfs_tree_end_leases (tree);
+  dfs_tree_await_lease_ends (tree);
+  dfs_tree_bar_leases (tree, FALSE);
+}
+
+void
+dfs_cache_end_leases (DfsCache *self)
+{
+  DFS_LOCK (&self->tree->lock);
+  end_leases (self->tree);
+}
+
+void
 dfs_cache_expire (DfsCache *self)
 {
   g_mutex_lock (&self->tree->lock);
+  /* First, while lookups are still quick: the kernel waits for those before it expires a name. */
+  end_leases (self->tree);
   self->tree->epoch++;
   self->space_expires_at = 0;
   dfs_writeback_retry_now (self->writeback);

@@ -23,7 +23,7 @@ typedef struct
   /* Nullable. If @target is the host's path for a file of that sandbox, it returns the part after
    * files/. */
   const char *(*find_own_path) (const char *target, const char *pool, const char *sandbox);
-  DfsInvalidateFunc invalidate; /* never called from within a node or file function */
+  const DfsKernelHooks *kernel;
   gpointer data;
 } DfsCacheOptions;
 
@@ -53,6 +53,12 @@ gboolean dfs_cache_close (DfsCache *self, DfsCloseMode mode);
 gboolean dfs_cache_sync (DfsCache *self, GCancellable *cancellable, GError **error);
 /* Makes the next use ask what changed. Call it after an exec or a resume. Sends no request. */
 void dfs_cache_expire (DfsCache *self);
+/* Returns once the kernel keeps no name and no attribute. Neither it nor dfs_cache_expire() is for
+ * a call on a file. */
+void dfs_cache_end_leases (DfsCache *self);
+/* Call it with %TRUE before a job and %FALSE after. A lease from meanwhile could reach the kernel
+ * after the notice that ends it. */
+void dfs_cache_bar_leases (DfsCache *self, gboolean bar);
 /* Call it before a resume, which may give the same files other inodes. */
 void dfs_cache_forget_inodes (DfsCache *self);
 /* Forgets all listings and data. */
@@ -93,6 +99,9 @@ typedef struct
 void dfs_node_peek (DfsNode *self, struct stat *out_stat);
 gboolean dfs_node_getattr (DfsNode *self, struct stat *out_stat, GCancellable *cancellable,
                            GError **error);
+/* Never waits. Returns how long the kernel may keep the attributes; unless that is 0, it sets them.
+ */
+gint64 dfs_node_lease (DfsNode *self, struct stat *out_stat);
 /* @file: (nullable): the descriptor of an ftruncate */
 gboolean dfs_node_setattr (DfsNode *self, DfsFile *file, const DfsAttrChange *change,
                            struct stat *out_stat, GCancellable *cancellable, GError **error);
@@ -114,6 +123,9 @@ GArray *dfs_node_list (DfsNode *dir, GCancellable *cancellable, GError **error);
 /* These return a new reference. */
 DfsNode *dfs_node_lookup (DfsNode *dir, const char *name, struct stat *out_stat,
                           GCancellable *cancellable, GError **error);
+/* A lookup that never waits. Returns %NULL unless the kernel may keep the answer for @out_lease. */
+DfsNode *dfs_dir_lease_entry (DfsNode *dir, const char *name, struct stat *out_stat,
+                              gint64 *out_lease);
 /* Makes a directory, a FIFO, an empty file or, with @target, a symlink. @mode holds the type. */
 DfsNode *dfs_node_make (DfsNode *dir, const char *name, mode_t mode, const char *target,
                         struct stat *out_stat, GCancellable *cancellable, GError **error);
@@ -150,6 +162,12 @@ gboolean dfs_file_write (DfsFile *self, off_t offset, const void *data, gsize si
                          DfsWriteKind kind, GCancellable *cancellable, GError **error);
 /* Makes the file at least @size bytes long. It reserves no room. */
 gboolean dfs_file_extend (DfsFile *self, guint64 size, GCancellable *cancellable, GError **error);
+/* As copy_file_range(2), within the sandbox. EOPNOTSUPP says to read and write instead. */
+gboolean dfs_file_copy (DfsFile *self, guint64 offset, DfsFile *target, guint64 target_offset,
+                        gsize *inout_size, GCancellable *cancellable, GError **error);
+/* As lseek(2) with SEEK_HOLE if @hole, and otherwise SEEK_DATA. */
+gboolean dfs_file_seek (DfsFile *self, gboolean hole, guint64 *inout_offset,
+                        GCancellable *cancellable, GError **error);
 /* Whether it is being rewritten, so that only the close of its last copy should flush it. */
 gboolean dfs_file_awaits_last_close (DfsFile *self);
 /* At each close(2). */

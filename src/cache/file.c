@@ -274,6 +274,7 @@ dfs_file_release (DfsFile *file)
   g_autoptr (DfsNode) node = self->node;
   DfsCache *cache = dfs_cache_of (node);
   DFS_LOCK (&cache->tree->lock);
+  g_clear_pointer (&self->data_ranges, g_array_unref);
   gboolean writer = (self->flags & O_ACCMODE) != O_RDONLY;
   node->writers -= writer;
   node->mappable -= (self->flags & O_ACCMODE) == O_RDWR;

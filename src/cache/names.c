@@ -12,6 +12,7 @@
 enum
 {
   MAX_PATH_BYTES = PATH_MAX - 64, /* a scratch name must fit beside it */
+  MAX_LEASED_NODES = 200000,      /* what the kernel has heard of cannot be pruned */
 };
 
 static gpointer
@@ -38,6 +39,22 @@ dfs_node_lookup (DfsNode *dir, const char *name, struct stat *out_stat, GCancell
   return dfs_node_ref (node);
 }
 
+DfsNode *
+dfs_dir_lease_entry (DfsNode *dir, const char *name, struct stat *out_stat, gint64 *out_lease)
+{
+  DFS_LOCK (&dir->tree->lock);
+  DfsNode *node = dfs_dir_find (dir, name);
+  if (node == NULL || dir->tree->node_count > MAX_LEASED_NODES
+      || !dfs_node_permits (dir, X_OK, NULL))
+    return NULL;
+  *out_lease =
+      dfs_node_grant_lease (node, dfs_lister_fresh_until (dfs_cache_of (dir)->lister, dir));
+  if (*out_lease == 0)
+    return NULL;
+  dfs_node_fill_stat (node, out_stat);
+  return dfs_node_ref (node);
+}
+
 static void
 entry_clear (gpointer data)
 {
@@ -47,7 +64,7 @@ entry_clear (gpointer data)
 static void
 add_entry (GArray *entries, const char *name, const DfsNode *node)
 {
-  DfsDirEntry entry = { g_strdup (name), node->twin, node->mode & S_IFMT };
+  DfsDirEntry entry = { g_strdup (name), node->number, node->mode & S_IFMT };
   g_array_append_val (entries, entry);
 }
 
@@ -58,14 +75,14 @@ dfs_node_list (DfsNode *dir, GCancellable *cancellable, GError **error)
   if (!dfs_lister_refresh_dir (dfs_cache_of (dir)->lister, dir, cancellable, error)
       || !dfs_node_permits (dir, R_OK, error))
     return NULL;
-  g_autoptr (GPtrArray) names = dfs_dir_names (dir);
+  g_autoptr (GPtrArray) names = dfs_dir_names_in_order (dir);
   GArray *entries = g_array_sized_new (FALSE, FALSE, sizeof (DfsDirEntry), names->len + 2);
   g_array_set_clear_func (entries, entry_clear);
   add_entry (entries, ".", dir);
   add_entry (entries, "..", dir->names != NULL ? dfs_node_parent (dir) : dir);
   for (guint i = 0; i < names->len; i++)
     add_entry (entries, ((DfsName *) names->pdata[i])->name, ((DfsName *) names->pdata[i])->node);
-  dfs_lister_note_walk (dfs_cache_of (dir)->lister, names->len);
+  dfs_lister_note_walk (dfs_cache_of (dir)->lister, dir);
   return entries;
 }
 
@@ -264,9 +281,10 @@ dfs_node_link (DfsNode *self, DfsNode *dir, const char *name, struct stat *out_s
   pending->change.assumed.folders[1] = dfs_dir_assume (dfs_node_parent (self), NULL);
   if (node != self)
     node->target = g_strdup (self->target);
-  node->twin = self->twin;
+  dfs_node_share_number (node, self);
   if (!dfs_queue_add (dfs_cache_of (dir)->queue, &pending, error))
     return NULL;
+  dfs_node_end_lease (self);
   dfs_dir_attach (dir, name, node);
   node->links = ++self->links;
   node->mtime = self->mtime;
@@ -428,7 +446,7 @@ move (DfsNode *dir, const char *name, DfsNode *new_dir, const char *new_name, gb
 static gboolean
 is_same_file (const DfsNode *a, const DfsNode *b)
 {
-  return a->twin == b->twin
+  return a->number == b->number
          || (a->links > 1 && b->links > 1 && a->base.ino != 0 && a->base.ino == b->base.ino
              && a->base.dev == b->base.dev && a->dir == NULL);
 }

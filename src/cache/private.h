@@ -4,6 +4,7 @@
 #include "cache/cache.h"
 #include "cache/fetch/downloader.h"
 #include "cache/fetch/lister.h"
+#include "cache/tree/leases.h"
 
 struct DfsCache
 {
@@ -29,6 +30,9 @@ struct DfsFile
   int flags;
   DfsAccess access;
   DfsReadPattern pattern;
+  GArray *data_ranges; /* nullable: of DfsRange, for the content and the last change that follow */
+  guint64 ranges_content;
+  guint64 ranges_seq;
 };
 
 static inline DfsCache *

@@ -23,6 +23,7 @@ differentlyfs_SOURCES = \
 	src/fs/layout.c src/fs/layout.h \
 	src/fs/listing.c src/fs/listing.h \
 	src/fs/parallel.c src/fs/parallel.h \
+	src/fs/notices.c src/fs/notices.h \
 	src/fs/objects.c src/fs/objects.h \
 	src/fs/ops.c src/fs/ops.h \
 	src/fs/signals.c src/fs/signals.h \

@@ -1,5 +1,5 @@
-/* files/ and everything under it: the cache does the work. The kernel keeps no entry and no
- * attribute, so that the end of an exec needs to tell it nothing. */
+/* files/ and everything under it: the cache does the work. The kernel keeps a name or
+ * attributes only under a lease, which the cache ends when an exec does. */
 #include <errno.h>
 #include <fcntl.h>
 
@@ -8,6 +8,9 @@
 #include "fs/inodes.h"
 #include "fs/listing.h"
 #include "fs/ops.h"
+
+/* Long enough for the fstat that follows most creates, and over before a request could be. */
+#define NEW_FILE_SECONDS 0.001
 
 typedef struct
 {
@@ -59,10 +62,36 @@ reply_node (DfsRequest *request, DfsNode *node, struct fuse_entry_param *entry)
   return TRUE;
 }
 
+static double
+to_seconds (gint64 lease)
+{
+  return (double) lease / G_USEC_PER_SEC;
+}
+
+static gboolean
+lease_entry (DfsRequest *request, const char *name, struct fuse_entry_param *entry)
+{
+  gint64 lease = 0;
+  g_autoptr (DfsNode) node =
+      g_atomic_int_get (&request->fs->takes_leases)
+          ? dfs_dir_lease_entry (node_of (request), name, &entry->attr, &lease)
+          : NULL;
+  if (node == NULL)
+    return FALSE;
+  entry->entry_timeout = entry->attr_timeout = to_seconds (lease);
+  count_lookup (request, node, entry);
+  return TRUE;
+}
+
 static gboolean
 files_lookup (DfsRequest *request, GCancellable *cancellable, GError **error)
 {
   struct fuse_entry_param entry = { 0 };
+  if (lease_entry (request, request->name, &entry))
+    {
+      fuse_reply_entry (request->req, &entry);
+      return TRUE;
+    }
   return reply_node (
       request, dfs_node_lookup (node_of (request), request->name, &entry.attr, cancellable, error),
       &entry);
@@ -87,7 +116,9 @@ files_getattr (DfsRequest *request, GCancellable *cancellable, GError **error)
     dfs_node_peek (node_of (request), &attr);
   else if (!dfs_node_getattr (node_of (request), &attr, cancellable, error))
     return FALSE;
-  return dfs_request_reply_attr (request, &attr, 0);
+  gint64 lease =
+      g_atomic_int_get (&request->fs->takes_leases) ? dfs_node_lease (node_of (request), &attr) : 0;
+  return dfs_request_reply_attr (request, &attr, to_seconds (lease));
 }
 
 static const struct timespec *
@@ -213,7 +244,7 @@ files_opendir (DfsRequest *request, GCancellable *cancellable, GError **error)
 {
   return learn_root (request, cancellable, error)
          && dfs_node_access (node_of (request), R_OK, cancellable, error)
-         && dfs_listing_open (request, list_node, node_of (request));
+         && dfs_listing_open (request, list_node, lease_entry, node_of (request));
 }
 
 static gboolean
@@ -247,6 +278,28 @@ file_allocate (DfsRequest *request, GCancellable *cancellable, GError **error)
     return dfs_request_refuse (error, EOPNOTSUPP);
   return dfs_file_extend (file_of (request), (guint64) request->attr.st_size, cancellable, error)
          && dfs_request_reply_ok (request);
+}
+
+static gboolean
+file_seek (DfsRequest *request, GCancellable *cancellable, GError **error)
+{
+  guint64 offset = (guint64) request->offset;
+  if (!dfs_file_seek (file_of (request), request->flags == SEEK_HOLE, &offset, cancellable, error))
+    return FALSE;
+  fuse_reply_lseek (request->req, (off_t) offset);
+  return TRUE;
+}
+
+static gboolean
+file_copy (DfsRequest *request, GCancellable *cancellable, GError **error)
+{
+  const OpenFile *target = GSIZE_TO_POINTER (request->target_fh);
+  gsize size = request->size;
+  if (!dfs_file_copy (file_of (request), (guint64) request->offset, target->file,
+                      (guint64) request->target_offset, &size, cancellable, error))
+    return FALSE;
+  fuse_reply_write (request->req, size);
+  return TRUE;
 }
 
 /* Each command that `make > log` starts closes a copy, and must not send half of the new log. */
@@ -284,6 +337,8 @@ file_release (DfsHandle *handle)
 static const DfsHandleType file_type = { .read = file_read,
                                          .write = file_write,
                                          .allocate = file_allocate,
+                                         .seek = file_seek,
+                                         .copy = file_copy,
                                          .flush = file_flush,
                                          .release = file_release };
 
@@ -333,6 +388,7 @@ files_create (DfsRequest *request, GCancellable *cancellable, GError **error)
     return FALSE;
   add_handle (request, file);
   count_lookup (request, dfs_file_get_node (file), &entry);
+  entry.attr_timeout = NEW_FILE_SECONDS;
   fuse_reply_create (request->req, &entry, &request->file);
   return TRUE;
 }

@@ -60,26 +60,6 @@ dfs_fs_find_own_path (const char *target, const char *pool, const char *sandbox)
   return rest != NULL && (*rest == '/' || *rest == '\0') ? rest : NULL;
 }
 
-void
-dfs_fs_invalidate (DfsNode *node, gpointer data)
-{
-  DfsFs *self = data;
-  g_mutex_lock (&self->lock);
-  gboolean notifying = self->notifying;
-  if (notifying)
-    self->notices++;
-  g_mutex_unlock (&self->lock);
-  if (!notifying)
-    return;
-
-  /* It fails only if the kernel does not know the node, and so caches nothing of it. */
-  fuse_lowlevel_notify_inval_inode (self->session, dfs_inodes_id_of_node (node), 0, 0);
-
-  DFS_LOCK (&self->lock);
-  self->notices--;
-  g_cond_broadcast (&self->notice_ended);
-}
-
 /* Asks no FUSE daemon, since this one may not be serving. Returns 0 if @path is unreachable. */
 static dev_t
 device_at (const char *path)

@@ -11,12 +11,9 @@ typedef struct DfsFs DfsFs;
 /* @fuse_args: FUSE's own options. Starts no thread. */
 DfsFs *dfs_fs_new (struct fuse_args *fuse_args, const char *mountpoint, const char *state_dir,
                    GError **error);
-/* Only after the pools, which may call dfs_fs_invalidate(). */
+/* Only after the pools, which may send notices. */
 void dfs_fs_free (DfsFs *self);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC (DfsFs, dfs_fs_free)
-
-/* The invalidate of #DfsCacheOptions; @data is the #DfsFs. */
-void dfs_fs_invalidate (DfsNode *node, gpointer data);
 
 /* The find_own_path of #DfsCacheOptions. */
 const char *dfs_fs_find_own_path (const char *target, const char *pool, const char *sandbox);

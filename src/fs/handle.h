@@ -11,6 +11,8 @@ typedef struct
   DfsHandler write; /* optional if the file never opens for writing */
   DfsHandler flush; /* optional, like the next */
   DfsHandler allocate;
+  DfsHandler seek;
+  DfsHandler copy; /* to a handle of the same type */
   /* Optional. Takes @waiter, which may be %NULL, and returns the events that are ready. */
   unsigned (*poll) (DfsHandle *self, struct fuse_pollhandle *waiter);
   /* Frees the handle. Never waits. */

@@ -14,8 +14,9 @@ struct DfsNodeTable
 struct DfsEntryTable
 {
   GMutex lock;
-  GHashTable *all;    /* owns each Known */
-  GHashTable *by_ino; /* those that the next lookup gives again */
+  GHashTable *all;     /* owns each Known */
+  GHashTable *by_ino;  /* those that the next lookup gives again */
+  GHashTable *by_root; /* the latest files/ for each cache's root node */
 };
 
 typedef struct
@@ -45,6 +46,7 @@ dfs_inodes_init (DfsFs *fs, const DfsKind *root)
   g_mutex_init (&fs->entries->lock);
   fs->entries->all = g_hash_table_new_full (NULL, NULL, known_free, NULL);
   fs->entries->by_ino = g_hash_table_new (g_int64_hash, g_int64_equal);
+  fs->entries->by_root = g_hash_table_new (NULL, NULL);
 }
 
 void
@@ -56,6 +58,7 @@ dfs_inodes_clear (DfsFs *fs)
   g_clear_pointer (&fs->nodes, g_free);
 
   g_hash_table_unref (fs->entries->by_ino);
+  g_hash_table_unref (fs->entries->by_root);
   g_hash_table_unref (fs->entries->all);
   g_mutex_clear (&fs->entries->lock);
   g_clear_pointer (&fs->entries, g_free);
@@ -65,6 +68,14 @@ fuse_ino_t
 dfs_inodes_id_of_node (DfsNode *node)
 {
   return GPOINTER_TO_SIZE (node) | NODE_TAG;
+}
+
+fuse_ino_t
+dfs_inodes_id_of_dir (DfsFs *fs, DfsNode *dir)
+{
+  DFS_LOCK (&fs->entries->lock);
+  return GPOINTER_TO_SIZE (g_hash_table_lookup (fs->entries->by_root, dir))
+             ?: dfs_inodes_id_of_node (dir);
 }
 
 DfsTreeEntry *
@@ -106,6 +117,8 @@ dfs_inodes_add_entry (DfsFs *fs, DfsTreeEntry *entry)
       *known = (Known){ .entry = *entry };
       *entry = (DfsTreeEntry){ 0 };
       g_hash_table_add (table->all, known);
+      if (known->entry.root != NULL)
+        g_hash_table_insert (table->by_root, known->entry.root, known);
       if (!known->entry.kind->private_inode)
         g_hash_table_insert (table->by_ino, &known->entry.ino, known);
     }
@@ -142,6 +155,8 @@ forget_entry (DfsEntryTable *table, Known *known, guint64 lookups)
     return FALSE;
   if (g_hash_table_lookup (table->by_ino, &known->entry.ino) == known)
     g_hash_table_remove (table->by_ino, &known->entry.ino);
+  if (g_hash_table_lookup (table->by_root, known->entry.root) == known)
+    g_hash_table_remove (table->by_root, known->entry.root);
   return g_hash_table_steal (table->all, known);
 }
 

@@ -16,6 +16,8 @@ void dfs_inodes_forget (DfsFs *fs, fuse_ino_t id, guint64 lookups);
 void dfs_inodes_retire_entry (DfsFs *fs, guint64 ino);
 
 fuse_ino_t dfs_inodes_id_of_node (DfsNode *node);
+/* Also right for a cache's root, which the kernel knows as files/. */
+fuse_ino_t dfs_inodes_id_of_dir (DfsFs *fs, DfsNode *dir);
 /* files/ itself is both. Each returns %NULL if @id is not of its sort. */
 DfsTreeEntry *dfs_inodes_get_entry (fuse_ino_t id);
 DfsNode *dfs_inodes_get_node (fuse_ino_t id);

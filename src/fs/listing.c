@@ -7,9 +7,27 @@ typedef struct
 {
   DfsHandle handle;
   DfsListFunc list;
+  DfsPeekFunc peek; /* nullable */
   GArray *entries;
   DfsNode *dir; /* nullable */
 } Listing;
+
+/* Returns the room that it needs, and adds it only if there is that much. */
+static gsize
+add_entry (Listing *self, DfsRequest *request, guint64 index, char *buffer, gsize room)
+{
+  const DfsDirEntry *entry = &g_array_index (self->entries, DfsDirEntry, index);
+  struct fuse_entry_param found = { .attr = { .st_ino = entry->ino, .st_mode = entry->type } };
+  off_t next = (off_t) index + 1;
+  if (!request->plus)
+    return fuse_add_direntry (request->req, buffer, room, entry->name, &found.attr, next);
+  gsize needed = fuse_add_direntry_plus (request->req, NULL, 0, entry->name, NULL, 0);
+  if (needed > room)
+    return needed;
+  if (self->peek != NULL)
+    self->peek (request, entry->name, &found);
+  return fuse_add_direntry_plus (request->req, buffer, room, entry->name, &found, next);
+}
 
 static gboolean
 listing_read (DfsRequest *request, GCancellable *cancellable, GError **error)
@@ -27,10 +45,7 @@ listing_read (DfsRequest *request, GCancellable *cancellable, GError **error)
   gsize used = 0;
   for (guint64 i = (guint64) request->offset; i < self->entries->len; i++)
     {
-      const DfsDirEntry *entry = &g_array_index (self->entries, DfsDirEntry, i);
-      struct stat attr = { .st_ino = entry->ino, .st_mode = entry->type };
-      gsize needed = fuse_add_direntry (request->req, buffer + used, request->size - used,
-                                        entry->name, &attr, (off_t) i + 1);
+      gsize needed = add_entry (self, request, i, buffer + used, request->size - used);
       if (needed > request->size - used)
         break;
       used += needed;
@@ -47,11 +62,12 @@ listing_release (DfsHandle *handle)
 }
 
 gboolean
-dfs_listing_open (DfsRequest *request, DfsListFunc list, DfsNode *dir)
+dfs_listing_open (DfsRequest *request, DfsListFunc list, DfsPeekFunc peek, DfsNode *dir)
 {
   static const DfsHandleType type = { .read = listing_read, .release = listing_release };
   Listing *self = g_new0 (Listing, 1);
   self->list = list;
+  self->peek = peek;
   self->dir = dir != NULL ? dfs_node_open_dir (dir) : NULL;
   return dfs_handle_reply_open (request, &self->handle, &type);
 }

@@ -6,5 +6,11 @@
 /* Returns: (transfer full) (element-type DfsDirEntry): the entries of @request's node */
 typedef GArray *(*DfsListFunc) (DfsRequest *request, GCancellable *cancellable, GError **error);
 
-/* Replies to an opendir. Returns %TRUE. @dir: (nullable): the cache's directory, to keep open */
-gboolean dfs_listing_open (DfsRequest *request, DfsListFunc list, DfsNode *dir);
+/* Looks up a name in @request's node without waiting, and counts that. Returns %FALSE, and leaves
+ * @entry alone, if the kernel should ask for it by itself. */
+typedef gboolean (*DfsPeekFunc) (DfsRequest *request, const char *name,
+                                 struct fuse_entry_param *entry);
+
+/* Replies to an opendir. Returns %TRUE. @peek: (nullable)
+ * @dir: (nullable): the cache's directory, to keep open */
+gboolean dfs_listing_open (DfsRequest *request, DfsListFunc list, DfsPeekFunc peek, DfsNode *dir);

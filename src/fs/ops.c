@@ -5,6 +5,7 @@
 
 #include "fs/handle.h"
 #include "fs/inodes.h"
+#include "fs/notices.h"
 
 enum
 {
@@ -40,6 +41,7 @@ on_init (void *data, struct fuse_conn_info *connection)
 {
   DfsFs *fs = data;
   g_atomic_int_set (&fs->answering_init, TRUE);
+  g_atomic_int_set (&fs->takes_leases, dfs_notices_can_expire (connection));
   connection->want |=
       connection->capable
       & (FUSE_CAP_ATOMIC_O_TRUNC | FUSE_CAP_AUTO_INVAL_DATA | FUSE_CAP_PARALLEL_DIROPS);
@@ -185,6 +187,14 @@ on_read (fuse_req_t req, fuse_ino_t ino, size_t size, off_t offset, struct fuse_
 }
 
 static void
+on_readdirplus (fuse_req_t req, fuse_ino_t ino, size_t size, off_t offset,
+                struct fuse_file_info *file)
+{
+  run (req, type_of (file)->read,
+       &(DfsRequest){ .ino = ino, .size = size, .offset = offset, .plus = TRUE, .file = *file });
+}
+
+static void
 on_write (fuse_req_t req, fuse_ino_t ino, const char *data, size_t size, off_t offset,
           struct fuse_file_info *file)
 {
@@ -210,6 +220,34 @@ on_fallocate (fuse_req_t req, fuse_ino_t ino, int mode, off_t offset, off_t leng
         req, type_of (file)->allocate,
         &(DfsRequest){
             .ino = ino, .flags = (unsigned) mode, .attr.st_size = offset + length, .file = *file });
+  else
+    fuse_reply_err (req, EOPNOTSUPP);
+}
+
+static void
+on_lseek (fuse_req_t req, fuse_ino_t ino, off_t offset, int whence, struct fuse_file_info *file)
+{
+  /* ENOSYS would turn it off for files/ too. */
+  if (type_of (file)->seek != NULL)
+    run (req, type_of (file)->seek,
+         &(DfsRequest){ .ino = ino, .offset = offset, .flags = (unsigned) whence, .file = *file });
+  else
+    fuse_reply_err (req, EINVAL);
+}
+
+static void
+on_copy_file_range (fuse_req_t req, fuse_ino_t ino, off_t offset, struct fuse_file_info *file,
+                    fuse_ino_t target_ino G_GNUC_UNUSED, off_t target_offset,
+                    struct fuse_file_info *target, size_t size, int flags G_GNUC_UNUSED)
+{
+  if (type_of (file)->copy != NULL && type_of (file) == type_of (target))
+    run (req, type_of (file)->copy,
+         &(DfsRequest){ .ino = ino,
+                        .size = size,
+                        .offset = offset,
+                        .file = *file,
+                        .target_fh = target->fh,
+                        .target_offset = target_offset });
   else
     fuse_reply_err (req, EOPNOTSUPP);
 }
@@ -265,10 +303,13 @@ const struct fuse_lowlevel_ops dfs_fuse_ops = {
   .flush = on_flush,
   .fsync = on_fsync,
   .fallocate = on_fallocate,
+  .lseek = on_lseek,
+  .copy_file_range = on_copy_file_range,
   .poll = on_poll,
   .release = on_release,
   .opendir = on_opendir,
   .readdir = on_read,
+  .readdirplus = on_readdirplus,
   .fsyncdir = on_fsync,
   .releasedir = on_release,
 };

@@ -26,6 +26,7 @@ struct DfsFs
   time_t started;
 
   gint answering_init; /* atomic: the next message to the kernel answers its INIT */
+  gint takes_leases;   /* atomic: whether the kernel may keep names and attributes of files/ */
 
   GMutex lock;        /* for the rest */
   GQueue handles;     /* of DfsHandle */
@@ -50,9 +51,12 @@ typedef struct
   off_t offset;
   mode_t mode;
   gboolean closing;           /* a flush, which a dying process sends too */
-  unsigned flags;             /* of access, fallocate, rename or setattr */
+  gboolean plus;              /* a readdir that may look its entries up too */
+  unsigned flags;             /* of access, fallocate, lseek, rename or setattr */
   struct stat attr;           /* of a setattr; a fallocate's end is its size */
   struct fuse_file_info file; /* fh is 0 unless the request is on an open file */
+  guint64 target_fh;          /* of a copy_file_range, like the next */
+  off_t target_offset;
 } DfsRequest;
 
 /**

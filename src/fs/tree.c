@@ -165,7 +165,7 @@ static gboolean
 tree_opendir (DfsRequest *request, GCancellable *cancellable G_GNUC_UNUSED,
               GError **error G_GNUC_UNUSED)
 {
-  return dfs_listing_open (request, list_entry, NULL);
+  return dfs_listing_open (request, list_entry, NULL, NULL);
 }
 
 static gboolean

@@ -39,6 +39,20 @@ note_progress (gpointer sandbox)
   dfs_sandbox_expire_cache (sandbox);
 }
 
+static gboolean
+run_job (DfsSandbox *self, DfsJob *job, GCancellable *cancellable, GError **error)
+{
+  gboolean mounted = dfs_sandbox_get_context (self)->cache_options != NULL;
+  g_autoptr (DfsCache) cache = mounted ? dfs_sandbox_ref_cache (self, NULL) : NULL;
+  if (cache != NULL)
+    dfs_cache_bar_leases (cache, TRUE);
+  gboolean ok = dfs_runner_run (dfs_jobs_get_runner (dfs_sandbox_get_jobs (self)), job,
+                                note_progress, self, cancellable, error);
+  if (cache != NULL)
+    dfs_cache_bar_leases (cache, FALSE);
+  return ok;
+}
+
 gboolean
 dfs_sandbox_run (DfsSandbox *self, DfsJob *job, GCancellable *cancellable, GError **error)
 {
@@ -49,8 +63,7 @@ dfs_sandbox_run (DfsSandbox *self, DfsJob *job, GCancellable *cancellable, GErro
   g_autoptr (GError) failure = NULL;
   gboolean ok =
       dfs_jobs_admit (jobs, job, &failure) && dfs_sandbox_wait_ready (self, either, &failure)
-      && dfs_sandbox_sync (self, either, &failure)
-      && dfs_runner_run (dfs_jobs_get_runner (jobs), job, note_progress, self, either, &failure);
+      && dfs_sandbox_sync (self, either, &failure) && run_job (self, job, either, &failure);
   dfs_job_close (job);
 
   gboolean stray = !ok && dfs_job_was_sent (job);

@@ -26,6 +26,7 @@ gboolean dfs_sandbox_was_used (DfsSandbox *self);
 /* All zero if it has no cache yet. */
 DfsCacheStatus dfs_sandbox_get_cache_status (DfsSandbox *self);
 void dfs_sandbox_expire_cache (DfsSandbox *self);
+void dfs_sandbox_end_leases (DfsSandbox *self);
 void dfs_sandbox_forget_inodes (DfsSandbox *self);
 
 /* As dfs_context_fail(), for a failed request to the provider about this sandbox. */

@@ -239,6 +239,12 @@ dfs_sandbox_expire_cache (DfsSandbox *self)
 }
 
 void
+dfs_sandbox_end_leases (DfsSandbox *self)
+{
+  tell_cache (self, dfs_cache_end_leases);
+}
+
+void
 dfs_sandbox_forget_inodes (DfsSandbox *self)
 {
   tell_cache (self, dfs_cache_forget_inodes);

@@ -67,7 +67,7 @@ DfsSandbox *dfs_sandbox_fork (DfsSandbox *self, const char *name, guint ttl,
  * only forgotten, and its pending changes land or are kept as files. */
 gboolean dfs_sandbox_delete (DfsSandbox *self, GCancellable *cancellable, GError **error);
 
-/* The ctl lines of these names. The last two may call the cache's invalidate, and so may block. */
+/* The ctl lines of these names. The last two may wait for the kernel. */
 gboolean dfs_sandbox_sync (DfsSandbox *self, GCancellable *cancellable, GError **error);
 void dfs_sandbox_refresh (DfsSandbox *self);
 void dfs_sandbox_discard (DfsSandbox *self);

@@ -62,6 +62,7 @@ dfs_sandbox_pause (DfsSandbox *self, GCancellable *cancellable, GError **error)
   gboolean paused = dfs_gate_drain (dfs_sandbox_get_gate (self), cancellable, &failure)
                     && context->adapter->pause (context->provider, id, cancellable, &failure);
   end_transition (self, failure);
+  dfs_sandbox_end_leases (self);
   return paused || dfs_sandbox_fail (self, &failure, error);
 }
 

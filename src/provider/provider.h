@@ -112,6 +112,7 @@ typedef struct
   const char *pause_keeps;   /* "disk", "memory" or NULL */
   const char *snapshot_kind; /* likewise */
   const char *isolation;     /* one sentence on what keeps a sandbox from the host */
+  gboolean distant;          /* a network lies between, so it pays to compress and to send deltas */
   gsize command_bytes;       /* the longest script */
   gsize reply_bytes;         /* the most output, if it is base64 text */
   guint command_seconds;     /* the longest timeout */

@@ -4,6 +4,7 @@
 
 #include "base/wait.h"
 #include "shell/probe.h"
+#include "shell/stamps.h"
 #include "shell/step.h"
 #include "shell/tar.h"
 
@@ -104,6 +105,7 @@ take_dir_attrs (Archive *self, const DfsChange *change)
     {
       attrs = g_memdup2 (change, sizeof *change);
       g_hash_table_insert (self->dir_attrs, change->path, attrs);
+      self->argument_bytes += strlen (change->path) + 1;
     }
   if ((change->flags & DFS_CHANGE_HAS_MODE) != 0)
     attrs->mode = change->mode;
@@ -124,7 +126,7 @@ can_overwrite (Archive *self, const DfsChange *change)
          && (!self->exact_stamps || change->assumed.mtime != DFS_ANY_TIME);
 }
 
-/* For a change that makes a directory, or gives a file all its content. */
+/* For a change that makes a directory or a symlink, or gives a file all its content. */
 static gboolean
 take_content (Archive *self, const DfsChange *change)
 {
@@ -150,9 +152,9 @@ take_move (Archive *self, const DfsChange *change)
 {
   Member *moved =
       g_hash_table_lookup (self->by_path, change->source != NULL ? change->source : change->path);
-  if (moved == NULL || moved->placing != PLACE_NEW || moved->data->extents == NULL)
+  if (moved == NULL || moved->placing != PLACE_NEW || moved->data->kind == DFS_CHANGE_MKDIR)
     return FALSE;
-  if (change->kind == DFS_CHANGE_RENAME)
+  if (change->kind != DFS_CHANGE_UNLINK)
     {
       const Member *old = g_hash_table_lookup (self->by_path, change->path);
       Member member = *moved;
@@ -169,13 +171,34 @@ take_move (Archive *self, const DfsChange *change)
 }
 
 static gboolean
-take (Archive *self, const DfsChange *change)
+take_file_attrs (Archive *self, const DfsChange *change)
 {
-  if ((change->flags & (DFS_CHANGE_UNLOCK | DFS_CHANGE_MAY_HAVE_RUN)) != 0
-      || change->keep_as != NULL || self->argument_bytes >= DFS_MAX_ARGUMENT_BYTES
-      || self->tars >= MAX_TARS)
+  Member *member = g_hash_table_lookup (self->by_path, change->path);
+  /* BusyBox's tar gives a symlink no time. */
+  if (member == NULL || (member->data->kind == DFS_CHANGE_SYMLINK && !self->exact_stamps))
     return FALSE;
-  Member *member;
+  set_attrs (member, change);
+  return TRUE;
+}
+
+static gboolean
+is_packable (const DfsChange *change)
+{
+  return (change->flags & (DFS_CHANGE_UNLOCK | DFS_CHANGE_MAY_HAVE_RUN)) == 0
+         && change->keep_as == NULL;
+}
+
+/* A link and the removal of its source are a rename that never replaces. git makes objects so. */
+static gboolean
+is_move_by_link (DfsChange *const *changes, guint count)
+{
+  return count >= 2 && changes[0]->kind == DFS_CHANGE_LINK && changes[1]->kind == DFS_CHANGE_UNLINK
+         && is_packable (changes[1]) && g_str_equal (changes[0]->source, changes[1]->path);
+}
+
+static gboolean
+take_one (Archive *self, const DfsChange *change)
+{
   switch (change->kind)
     {
     case DFS_CHANGE_PUT:
@@ -184,18 +207,29 @@ take (Archive *self, const DfsChange *change)
              && take_content (self, change);
     case DFS_CHANGE_MKDIR:
       return (change->mode & S_IRWXU) == S_IRWXU && take_content (self, change);
+    case DFS_CHANGE_SYMLINK:
+      return take_content (self, change);
     case DFS_CHANGE_ATTRS:
-      if ((change->flags & DFS_CHANGE_ON_DIR) != 0)
-        return take_dir_attrs (self, change);
-      if ((member = g_hash_table_lookup (self->by_path, change->path)) != NULL)
-        set_attrs (member, change);
-      return member != NULL;
+      return ((change->flags & DFS_CHANGE_ON_DIR) != 0 ? take_dir_attrs : take_file_attrs) (self,
+                                                                                            change);
     case DFS_CHANGE_RENAME:
     case DFS_CHANGE_UNLINK:
       return take_move (self, change);
     default:
       return FALSE;
     }
+}
+
+/* Returns how many of the first @changes it took. */
+static guint
+take (Archive *self, DfsChange *const *changes, guint count)
+{
+  if (count == 0 || !is_packable (changes[0]) || self->argument_bytes >= DFS_MAX_ARGUMENT_BYTES
+      || self->tars >= MAX_TARS)
+    return 0;
+  if (is_move_by_link (changes, count))
+    return take_move (self, changes[0]) ? 2 : 0;
+  return take_one (self, changes[0]) ? 1 : 0;
 }
 
 static void
@@ -244,16 +278,16 @@ add_checks (Archive *self, DfsPlan *plan)
 static void
 add_to_tar (DfsPlan *plan, const Member *member, const char *path)
 {
-  gboolean is_dir = member->data->extents == NULL;
-  DfsAttrs attrs = { .mode = (member->mode & 07777) | (is_dir ? S_IFDIR : S_IFREG),
+  gboolean is_file = member->data->extents != NULL;
+  DfsAttrs attrs = { .mode = (member->mode & 07777) | (is_file ? S_IFREG : 0),
                      .size = member->data->size,
                      .mtime = member->mtime,
                      .uid = plan->probe->uid,
                      .gid = plan->probe->gid };
   g_autoptr (GByteArray) bytes = g_byte_array_new ();
-  dfs_tar_append_header (bytes, path, &attrs);
+  dfs_tar_append_header (bytes, path, &attrs, member->data->source);
   dfs_plan_add_bytes (plan, bytes);
-  if (is_dir)
+  if (!is_file)
     return;
   dfs_plan_add_extents (plan, member->data);
   dfs_tar_append_padding (g_byte_array_set_size (bytes, 0), attrs.size);
@@ -288,6 +322,7 @@ add_tar (Archive *self, DfsPlan *plan, guint first, const char *earlier_undo)
   g_autofree char *id = dfs_random_id (8);
   g_autoptr (GString) unpacked = g_string_new (NULL);
   g_autoptr (GString) seqs = g_string_new (NULL);
+  g_autoptr (GString) symlinks = g_string_new (NULL);
   g_autoptr (GString) dated_back = g_string_new (NULL);
   g_autoptr (GString) moves = g_string_new (NULL);
   g_autoptr (GString) chmods = g_string_new (NULL);
@@ -309,6 +344,8 @@ add_tar (Archive *self, DfsPlan *plan, guint first, const char *earlier_undo)
       g_string_append_printf (seqs, " %" G_GUINT64_FORMAT, member->origin->seq);
       if (!self->exact_stamps && !member->exact_time && member->data->extents != NULL)
         dfs_shell_append (dated_back, path);
+      if (member->data->kind == DFS_CHANGE_SYMLINK)
+        dfs_shell_append (symlinks, path);
       if (needs_chmod (member))
         append_chmod (chmods, &last_mode, member->mode, path);
       if (placing != PLACE_REPLACE)
@@ -329,6 +366,9 @@ add_tar (Archive *self, DfsPlan *plan, guint first, const char *earlier_undo)
     dfs_plan_add_text (plan, "&&made_%u will_stage", first);
   dfs_plan_add_text (plan, "&&unpack %" G_GUINT64_FORMAT " %" G_GUINT64_FORMAT " %s", start,
                      plan->data_size - start, makes_files ? "-k" : "--overwrite");
+  /* Some releases of BusyBox skip a symlink that leads out. */
+  if (symlinks->len > 0)
+    dfs_plan_add_text (plan, "&&are_links%s", symlinks->str);
   if (makes_files)
     dfs_plan_add_text (plan, "&&made_%u identify '%s'", first, seqs->str);
   if (dated_back->len > 0)
@@ -341,6 +381,38 @@ static gint
 compare_deepest_first (gconstpointer a, gconstpointer b)
 {
   return strcmp (((const DfsChange *) b)->path, ((const DfsChange *) a)->path);
+}
+
+/* Whether it can be applied together with others, in any order. */
+static gboolean
+keeps_dir_open (const DfsChange *attrs)
+{
+  return (attrs->mode & S_IXUSR) != 0 && (attrs->flags & DFS_CHANGE_MTIME_IS_NOW) == 0;
+}
+
+static void
+add_dir_attrs (Archive *self, DfsPlan *plan)
+{
+  g_autoptr (GList) dirs =
+      g_list_sort (g_hash_table_get_values (self->dir_attrs), compare_deepest_first);
+  g_autoptr (GPtrArray) chmods = g_ptr_array_new ();
+  g_autoptr (GArray) stamps = g_array_new (FALSE, FALSE, sizeof (DfsStamp));
+  for (GList *link = dirs; link != NULL; link = link->next)
+    {
+      DfsChange *attrs = link->data;
+      DfsStamp stamp = { attrs->path, attrs->mtime, attrs->mode };
+      if (keeps_dir_open (attrs) && (attrs->flags & DFS_CHANGE_HAS_MODE) != 0)
+        g_ptr_array_add (chmods, attrs);
+      if (keeps_dir_open (attrs) && (attrs->flags & DFS_CHANGE_HAS_MTIME) != 0)
+        g_array_append_val (stamps, stamp);
+    }
+  dfs_step_add_chmods (plan, chmods);
+  dfs_plan_add_text (plan, "&&unstamped=");
+  dfs_stamps_add (plan, stamps, TRUE);
+  dfs_plan_add_text (plan, "&&[ -z \"$unstamped\" ]");
+  for (GList *link = dirs; link != NULL; link = link->next)
+    if (!keeps_dir_open (link->data))
+      dfs_step_add_change (plan, link->data, FALSE);
 }
 
 static void
@@ -357,10 +429,7 @@ add_commands (Archive *self, DfsPlan *plan)
       i = add_tar (self, plan, first, undo);
       g_snprintf (undo, sizeof undo, "undo_%u", first);
     }
-  g_autoptr (GList) dirs =
-      g_list_sort (g_hash_table_get_values (self->dir_attrs), compare_deepest_first);
-  for (GList *link = dirs; link != NULL; link = link->next)
-    dfs_step_add_change (plan, link->data, FALSE);
+  add_dir_attrs (self, plan);
   dfs_plan_add_text (plan, "||{ $undo;false;};}");
 }
 
@@ -380,8 +449,8 @@ dfs_archive_add_step (DfsPlan *plan, DfsChange *const *changes, guint count)
                    .absent = absent };
 
   guint taken = 0;
-  while (taken < count && take (&self, changes[taken]))
-    taken++;
+  for (guint more; (more = take (&self, changes + taken, count - taken)) > 0;)
+    taken += more;
   if (taken < MIN_CHANGES)
     return 0;
   dfs_plan_begin_step (plan);

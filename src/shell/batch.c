@@ -75,13 +75,18 @@ dfs_batch_stage (DfsRemote *remote, DfsProbe *probe, const DfsBatchSpec *spec,
     }
 
   g_autoptr (DfsUpload) upload = dfs_upload_new (remote, probe, cancellable);
-  if (!dfs_plan_upload (plan, upload, error))
+  guint64 script_position = plan->data_size;
+  if (!(spec->basis.path == NULL
+            ? dfs_plan_upload (plan, upload, error)
+            : dfs_delta_upload (plan, remote, &spec->basis,
+                                g_array_index (spec->changes[0]->extents, DfsExtent, 0).offset,
+                                upload, &script_position, cancellable, error)))
     return NULL;
   g_autofree char *unpack = dfs_upload_finish (upload, room, error);
   if (unpack == NULL)
     return NULL;
   g_string_printf (self->steps, "%sdfs_steps(){ dfs_from_blob %" G_GUINT64_FORMAT ";}\n", unpack,
-                   plan->data_size);
+                   script_position);
   return g_steal_pointer (&self);
 }
 

@@ -11,12 +11,13 @@
 #   Q           the rest comes from the records of an earlier run, which keep only P and K
 #   R WORD      the outcome: finished, busy, interrupted or unrecorded
 
-attempt() {
-  { complaint=$(set -f && run 2>&1); } 3>&1 || return
-  printf 'P %s\0' "$seq"
-  true >"$record.done.$seq"
+landed() {
+  printf 'P %s\0' "$1"
+  true >"$record.done.$1"
   return 0
 }
+
+attempt() { { complaint=$(set -f && run 2>&1); } 3>&1 && landed "$seq"; }
 
 go_past() {
   true >"$record.left.$seq" || [ -n "$unrecorded" ] || return
@@ -45,6 +46,10 @@ group() {
   seq=$1
   attempt
 }
+
+# A series is for changes that must not run twice, so it says itself when each has landed. If it
+# fails, the rest can be sent again.
+series() { (set -f && run) 3>&1; }
 
 # dfs_from_blob POSITION: the steps follow the data.
 dfs_from_blob() {

@@ -10,6 +10,8 @@ typedef enum
   DFS_TOOL_FIND_PRINTF = 1 << 2,
   DFS_TOOL_DD_BYTES = 1 << 3,   /* dd takes offsets and counts in bytes */
   DFS_TOOL_TOUCH_NANO = 1 << 4, /* touch takes fractions of a second */
+  DFS_TOOL_BLOCK_SUMS = 1 << 5, /* split and cksum, in a sandbox that is distant */
+  DFS_TOOL_EXACT_HEAD = 1 << 6, /* head -c reads no more than it prints; likewise */
 } DfsTool;
 
 /* What the probe found. Immutable. */
@@ -44,4 +46,5 @@ typedef struct
   gsize expected_size; /* a hint: the call only reads, and a large reply takes a faster way */
   gsize max_size;      /* a longer reply is a protocol error */
   DfsDelivery delivery;
+  gsize packed_size; /* set if the reply came compressed */
 } DfsCall;

@@ -33,6 +33,10 @@ are_dirs() {
   for name; do [ -d "$name" ] || return; done
 }
 
+are_links() {
+  for name; do [ -L "$name" ] || return; done
+}
+
 are_writable() {
   for name; do [ -w "$name" ] || return; done
 }

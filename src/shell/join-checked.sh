@@ -8,7 +8,7 @@ dfs_pieces() {
 
 # gzip checks a stream's length and checksum itself.
 dfs_join() {
-  if [ -z "$dfs_md5" ]; then
+  if [ -n "$dfs_packed" ]; then
     dfs_pieces | gzip -d >"$1"
   else
     dfs_pieces >"$1" && [ "$(md5sum <"$1")" = "$dfs_md5  -" ]

@@ -3,10 +3,13 @@
 
 dfs_join() {
   set -- "$1" "$dfs_scratch/$dfs_upload.0"
+  [ "$dfs_count" = 0 ] || [ "$(stat -c %s "$2")" = "$dfs_sent" ] || return
+  if [ -n "$dfs_packed" ]; then
+    { { [ "$dfs_count" = 0 ] || cat "$2"; } && dfs_last_piece; } | gzip -d >"$1"
+    return
+  fi
   if [ "$dfs_count" = 0 ]; then
     true >"$1"
-  elif [ "$(stat -c %s "$2")" != "$dfs_sent" ]; then
-    false
   elif [ -n "$dfs_doubt" ]; then
     # A piece whose stream broke may still be written, and that must not reach the user's file.
     cat "$2" >"$1"

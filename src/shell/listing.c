@@ -90,8 +90,23 @@ end_section (Parser *self, int status)
 }
 
 static gboolean
+take_count (Parser *self, const char *text, GError **error)
+{
+  char *path;
+  guint64 count = g_ascii_strtoull (text, &path, 10);
+  DfsDirListing *dir = *path == ' ' ? g_hash_table_lookup (self->listing->dirs, path + 1) : NULL;
+  if (dir == NULL)
+    return dfs_fail_malformed (error, "a count of something that was not asked for");
+  dir->counted = TRUE;
+  dir->unchanged = count;
+  return TRUE;
+}
+
+static gboolean
 take_note (Parser *self, char note, const char *text, GError **error)
 {
+  if (note == 'K')
+    return take_count (self, text, error);
   DfsDirListing *dir = g_hash_table_lookup (self->listing->dirs, text);
   if (note == 'Z')
     {
@@ -217,19 +232,11 @@ dfs_listing_parse (GBytes *reply, GPtrArray *paths, gboolean changes, GError **e
 }
 
 static DfsListing *
-list (DfsRemote *remote, DfsProbe *probe, GPtrArray *paths, gboolean changes, gint64 argument,
+list (DfsRemote *remote, DfsProbe *probe, GPtrArray *paths, gboolean changes, const char *body,
       GCancellable *cancellable, GError **error)
 {
   g_autofree char *script = dfs_records_script (listing_sh);
-  g_autoptr (GString) body = dfs_records_body (probe);
-  g_string_append_printf (body, "%s %" G_GINT64_FORMAT, changes ? "dfs_changes" : "dfs_list",
-                          argument);
-  for (guint i = 0; i < paths->len; i++)
-    dfs_shell_append (body, paths->pdata[i]);
-
-  DfsCall call = {
-    .script = script, .body = body->str, .compress = TRUE, .max_size = MAX_REPLY_BYTES
-  };
+  DfsCall call = { .script = script, .body = body, .compress = TRUE, .max_size = MAX_REPLY_BYTES };
   g_autoptr (GBytes) reply = dfs_remote_call (remote, probe, &call, cancellable, error);
   return reply != NULL ? dfs_listing_parse (reply, paths, changes, error) : NULL;
 }
@@ -238,15 +245,27 @@ DfsListing *
 dfs_list_tree (DfsRemote *remote, DfsProbe *probe, GPtrArray *paths, gsize budget,
                GCancellable *cancellable, GError **error)
 {
-  return list (remote, probe, paths, FALSE, (gint64) budget, cancellable, error);
+  g_autoptr (GString) body = dfs_records_body (probe);
+  g_string_append_printf (body, "dfs_list %zu", budget);
+  for (guint i = 0; i < paths->len; i++)
+    dfs_shell_append (body, paths->pdata[i]);
+  return list (remote, probe, paths, FALSE, body->str, cancellable, error);
 }
 
 DfsListing *
-dfs_list_changes (DfsRemote *remote, DfsProbe *probe, GPtrArray *paths, gint64 since,
-                  GCancellable *cancellable, GError **error)
+dfs_list_changes (DfsRemote *remote, DfsProbe *probe, GPtrArray *paths, GHashTable *large,
+                  gint64 since, GCancellable *cancellable, GError **error)
 {
+  g_autoptr (GString) body = dfs_records_body (probe);
   /* Some file systems keep only whole seconds. */
-  return list (remote, probe, paths, TRUE, MAX (since / DFS_NANO - 1, 0), cancellable, error);
+  g_string_append_printf (body, "dfs_changes %" G_GINT64_FORMAT " %u",
+                          MAX (since / DFS_NANO - 1, 0), g_hash_table_size (large));
+  g_autoptr (GString) others = g_string_new (NULL);
+  for (guint i = 0; i < paths->len; i++)
+    dfs_shell_append (g_hash_table_contains (large, paths->pdata[i]) ? body : others,
+                      paths->pdata[i]);
+  g_string_append (body, others->str);
+  return list (remote, probe, paths, TRUE, body->str, cancellable, error);
 }
 
 gboolean

@@ -14,7 +14,7 @@ typedef enum
 {
   DFS_DIR_UNKNOWN, /* the reply does not say */
   DFS_DIR_WHOLE,   /* these are all its entries */
-  DFS_DIR_CHANGES, /* it has the same names as before, and these entries have changed */
+  DFS_DIR_CHANGES, /* these entries have changed; unless it was counted, no name has */
   DFS_DIR_GONE,
   DFS_DIR_DENIED,
 } DfsDirState;
@@ -24,6 +24,8 @@ typedef struct
   DfsDirState state;
   GHashTable *entries; /* a valid name to its DfsEntry */
   guint64 dev;
+  gboolean counted;
+  guint64 unchanged; /* if counted: how many other entries it has */
 } DfsDirListing;
 
 typedef struct
@@ -41,9 +43,11 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC (DfsListing, dfs_listing_free)
 DfsListing *dfs_list_tree (DfsRemote *remote, DfsProbe *probe, GPtrArray *paths, gsize budget,
                            GCancellable *cancellable, GError **error);
 
-/* Asks what has changed in @paths since the sandbox's clock showed @since. */
-DfsListing *dfs_list_changes (DfsRemote *remote, DfsProbe *probe, GPtrArray *paths, gint64 since,
-                              GCancellable *cancellable, GError **error);
+/* Asks what has changed in @paths since the sandbox's clock showed @since. A directory whose names
+ * have changed is listed whole, or only counted if it is among @large, a subset of @paths. */
+DfsListing *dfs_list_changes (DfsRemote *remote, DfsProbe *probe, GPtrArray *paths,
+                              GHashTable *large, gint64 since, GCancellable *cancellable,
+                              GError **error);
 
 /* Reads the reply to either request. */
 DfsListing *dfs_listing_parse (GBytes *reply, GPtrArray *paths, gboolean changes, GError **error);

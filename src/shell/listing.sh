@@ -5,6 +5,7 @@
 #   C DIR     the next section holds all its entries
 #   B LEVEL   a guessed section: all that lies LEVEL below the directories, if it is not cut
 #   U         a section of changed entries
+#   K N DIR   its names have changed, and N of its entries have not
 #   Z STATUS  ends a section, with find's exit status
 
 dfs_begin() {
@@ -40,7 +41,8 @@ dfs_guess() {
   shift
   printf 'B 1\0'
   if [ $# = 0 ]; then printf 'Z 0\0'; else dfs_section "$@" -mindepth 1 -maxdepth 1; fi
-  for level in 1 2 3 4 5 6 7 8; do
+  level=0
+  while [ $((level += 1)) -le 32 ]; do
     [ -n "$(find "$first" "$@" -xdev -mindepth $level -maxdepth $level -type d | head -n 1)" ] &&
       printf 'B %s\0' $((level + 1)) &&
       dfs_section "$first" "$@" -xdev -mindepth $((level + 1)) -maxdepth $((level + 1)) || return
@@ -57,10 +59,28 @@ dfs_list() {
   [ "$budget" = 0 ] || dfs_guess "$@" | head -c "$budget"
 }
 
-# dfs_changes SECONDS DIR...: BusyBox cannot select by ctime, so there every entry counts as changed.
+dfs_relist_changed() {
+  shift "$large"
+  [ $# = 0 ] || find "$@" -maxdepth 0 -type d -newerct "@$since" -exec sh -c \
+    'printf "C %s\0" "$@"; find "$@" -mindepth 1 -maxdepth 1 -printf "$0"; printf "Z %s\0" $?' \
+    "$dfs_format" {} +
+}
+
+# After the changed entries, so that one which comes meanwhile cannot hide one that has gone.
+dfs_count_large() {
+  for dir; do
+    [ $((large -= 1)) -ge 0 ] || return
+    [ -z "$(find "$dir" -maxdepth 0 -type d -newerct "@$since")" ] || printf 'K %s %s\0' "$(
+      find "$dir" -mindepth 1 -maxdepth 1 ! -name '.differently~*' ! -newerct "@$since" -printf . | wc -c
+    )" "$dir"
+  done
+}
+
+# dfs_changes SECONDS LARGE DIR..., of which the first LARGE are only counted. BusyBox cannot select
+# by ctime, so there every entry counts as changed.
 dfs_changes() {
-  since=$1
-  shift
+  since=$1 large=$2
+  shift 2
   dfs_begin
   if [ -z "$dfs_printf" ]; then
     dfs_whole "$@"
@@ -68,9 +88,8 @@ dfs_changes() {
     return
   fi
   dfs_check "$@"
-  find "$@" -maxdepth 0 -type d -newerct "@$since" -exec sh -c \
-    'printf "C %s\0" "$@"; find "$@" -mindepth 1 -maxdepth 1 -printf "$0"; printf "Z %s\0" $?' \
-    "$dfs_format" {} +
+  dfs_relist_changed "$@"
   printf 'U\0'
   dfs_section "$@" -mindepth 1 -maxdepth 1 -newerct "@$since"
+  dfs_count_large "$@"
 }

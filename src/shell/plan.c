@@ -12,8 +12,9 @@ enum
 /* Either bytes in memory or an extent. */
 typedef struct
 {
+  guint64 position; /* in the plan's data */
   GBytes *bytes;
-  DfsExtent extent;
+  DfsExtent extent; /* its length is set for both */
 } Part;
 
 static void
@@ -79,7 +80,7 @@ dfs_plan_end_step (DfsPlan *self, const char *runner, guint64 seq, const char *a
 void
 dfs_plan_add_bytes (DfsPlan *self, GByteArray *bytes)
 {
-  Part part = { .bytes = g_bytes_new (bytes->data, bytes->len) };
+  Part part = { self->data_size, g_bytes_new (bytes->data, bytes->len), { .length = bytes->len } };
   g_array_append_val (self->parts, part);
   self->data_size += bytes->len;
 }
@@ -89,7 +90,7 @@ dfs_plan_add_extents (DfsPlan *self, const DfsChange *change)
 {
   for (guint i = 0; i < change->extents->len; i++)
     {
-      Part part = { .extent = g_array_index (change->extents, DfsExtent, i) };
+      Part part = { self->data_size, NULL, g_array_index (change->extents, DfsExtent, i) };
       g_array_append_val (self->parts, part);
       self->data_size += part.extent.length;
     }
@@ -104,24 +105,48 @@ dfs_plan_free (DfsPlan *self)
   g_free (self);
 }
 
+/* Returns the last part that starts at @position or before. */
+static const Part *
+find_part (DfsPlan *self, guint64 position)
+{
+  guint low = 0;
+  for (guint high = self->parts->len; high - low > 1;)
+    {
+      guint middle = low + (high - low) / 2;
+      if (g_array_index (self->parts, Part, middle).position <= position)
+        low = middle;
+      else
+        high = middle;
+    }
+  return &g_array_index (self->parts, Part, low);
+}
+
+gboolean
+dfs_plan_read (DfsPlan *self, guint64 position, guint8 *buffer, gsize size, GError **error)
+{
+  for (gsize done = 0, count; done < size; done += count)
+    {
+      const Part *part = find_part (self, position + done);
+      guint64 skip = position + done - part->position;
+      count = MIN (size - done, part->extent.length - skip);
+      if (part->bytes != NULL)
+        memcpy (buffer + done, (const char *) g_bytes_get_data (part->bytes, NULL) + skip, count);
+      else if (!dfs_extent_read (&part->extent, skip, buffer + done, count, error))
+        return FALSE;
+    }
+  return TRUE;
+}
+
 gboolean
 dfs_plan_upload (DfsPlan *self, DfsUpload *upload, GError **error)
 {
-  g_autofree char *buffer = g_malloc (COPY_BYTES);
-  for (guint i = 0; i < self->parts->len; i++)
+  g_autofree guint8 *buffer = g_malloc (COPY_BYTES);
+  for (guint64 done = 0; done < self->data_size; done += COPY_BYTES)
     {
-      const Part *part = &g_array_index (self->parts, Part, i);
-      if (part->bytes != NULL
-          && !dfs_upload_write (upload, g_bytes_get_data (part->bytes, NULL),
-                                g_bytes_get_size (part->bytes), error))
+      gsize size = MIN (COPY_BYTES, self->data_size - done);
+      if (!dfs_plan_read (self, done, buffer, size, error)
+          || !dfs_upload_write (upload, buffer, size, error))
         return FALSE;
-      for (guint64 done = 0; done < part->extent.length; done += COPY_BYTES)
-        {
-          gsize size = MIN (COPY_BYTES, part->extent.length - done);
-          if (!dfs_extent_read (&part->extent, done, buffer, size, error)
-              || !dfs_upload_write (upload, buffer, size, error))
-            return FALSE;
-        }
     }
   return dfs_upload_write (upload, self->script->str, self->script->len, error);
 }

@@ -27,7 +27,7 @@ void dfs_plan_add_extents (DfsPlan *self, const DfsChange *change);
 
 /* A step is a chain of commands, each of which starts with "&&". */
 void dfs_plan_begin_step (DfsPlan *self);
-/* @runner: "step" or "group" of batch.sh */
+/* @runner: "step", "group" or "series" of batch.sh */
 void dfs_plan_end_step (DfsPlan *self, const char *runner, guint64 seq, const char *arguments);
 void dfs_plan_add_text (DfsPlan *self, const char *format, ...) G_GNUC_PRINTF (2, 3);
 /* Appends "&&COMMAND 'WORD'". */
@@ -36,5 +36,7 @@ void dfs_plan_add_command (DfsPlan *self, const char *command, const char *word)
 void dfs_plan_add_number (DfsPlan *self, guint64 number);
 void dfs_plan_add_seconds (DfsPlan *self, gint64 nanoseconds);
 
+gboolean dfs_plan_read (DfsPlan *self, guint64 position, guint8 *buffer, gsize size,
+                        GError **error);
 /* Writes the data and then the script. */
 gboolean dfs_plan_upload (DfsPlan *self, DfsUpload *upload, GError **error);

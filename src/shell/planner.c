@@ -1,6 +1,7 @@
 #include "shell/planner.h"
 
 #include "shell/archive.h"
+#include "shell/series.h"
 #include "shell/step.h"
 
 /* The earlier steps that a change must not overtake. */
@@ -66,43 +67,10 @@ order_add (Order *self, DfsChange *change)
   return g_string_free (earlier, FALSE);
 }
 
-static gboolean
-is_plain_removal (const DfsChange *change)
-{
-  return (change->kind == DFS_CHANGE_UNLINK || change->kind == DFS_CHANGE_RMDIR)
-         && (change->flags & (DFS_CHANGE_GUARDED | DFS_CHANGE_UNLOCK)) == 0
-         && change->keep_as == NULL;
-}
-
-/* Returns how many changes it took. */
 static guint
-add_removals (DfsPlan *plan, DfsChange *const *changes, guint count)
+add_group (DfsPlan *plan, DfsChange *const *changes, guint count, GHashTable *found)
 {
-  g_autoptr (GString) files = g_string_new (NULL);
-  g_autoptr (GString) dirs = g_string_new (NULL);
-  guint taken = 0;
-  for (; taken < count && is_plain_removal (changes[taken])
-         && files->len + dirs->len < DFS_MAX_ARGUMENT_BYTES;
-       taken++)
-    dfs_shell_append (changes[taken]->kind == DFS_CHANGE_UNLINK ? files : dirs,
-                      changes[taken]->path);
-  if (taken < 2)
-    return 0;
-
-  dfs_plan_begin_step (plan);
-  dfs_step_add_folder_checks (plan, changes, taken);
-  if (files->len > 0)
-    dfs_plan_add_text (plan, "&&rm -f%s", files->str);
-  if (dirs->len > 0)
-    dfs_plan_add_text (plan, "&&rmdir%s", dirs->str);
-  dfs_plan_end_step (plan, "group", changes[taken - 1]->seq, "");
-  return taken;
-}
-
-static guint
-add_group (DfsPlan *plan, DfsChange *const *changes, guint count)
-{
-  guint taken = add_removals (plan, changes, count);
+  guint taken = dfs_series_add_step (plan, changes, count, found);
   if (taken == 0 && (plan->probe->tools & DFS_TOOL_TAR) != 0)
     taken = dfs_archive_add_step (plan, changes, count);
   return taken;
@@ -136,19 +104,18 @@ add_folder_times (DfsPlan *plan, const DfsBatchSpec *spec)
 }
 
 static void
-add_dir_times (DfsPlan *plan, GHashTable *dir_times)
+add_single (DfsPlan *plan, const DfsBatchSpec *spec, DfsChange *change, Order *order,
+            GHashTable *folder_times)
 {
-  GHashTableIter iter;
-  gpointer path;
-  gpointer mtime;
-  g_hash_table_iter_init (&iter, dir_times);
-  while (g_hash_table_iter_next (&iter, &path, &mtime))
-    {
-      dfs_plan_add_text (plan, "stamp");
-      dfs_shell_append (plan->script, path);
-      dfs_plan_add_seconds (plan, *(gint64 *) mtime);
-      dfs_plan_add_text (plan, "\n");
-    }
+  g_autofree char *dir = g_path_get_dirname (change->path);
+  const char *folder_time = g_hash_table_lookup (folder_times, dir);
+  g_autofree char *earlier = spec->grouped ? g_strdup ("") : order_add (order, change);
+  dfs_plan_begin_step (plan);
+  if (folder_time != NULL)
+    dfs_plan_add_text (plan, "&&folder_before=$%s", folder_time);
+  dfs_step_add_folder_checks (plan, &change, 1);
+  dfs_step_add_change (plan, change, spec->count == 1);
+  dfs_plan_end_step (plan, "step", change->seq, earlier);
 }
 
 DfsPlan *
@@ -164,22 +131,18 @@ dfs_plan_batch (DfsProbe *probe, const DfsBatchSpec *spec)
   if (!spec->grouped)
     dfs_plan_add_text (plan, "dfs_go_on=1\n");
 
-  for (guint i = 0, taken; i < spec->count; i += MAX (taken, 1))
+  g_autoptr (GHashTable) found = g_hash_table_new (g_int64_hash, g_int64_equal);
+  for (guint i = 0; i < spec->count;)
     {
-      taken = spec->grouped ? add_group (plan, spec->changes + i, spec->count - i) : 0;
-      if (taken > 0)
-        continue;
-      DfsChange *change = spec->changes[i];
-      g_autofree char *dir = g_path_get_dirname (change->path);
-      const char *folder_time = g_hash_table_lookup (folder_times, dir);
-      g_autofree char *earlier = spec->grouped ? g_strdup ("") : order_add (&order, change);
-      dfs_plan_begin_step (plan);
-      if (folder_time != NULL)
-        dfs_plan_add_text (plan, "&&folder_before=$%s", folder_time);
-      dfs_step_add_folder_checks (plan, &change, 1);
-      dfs_step_add_change (plan, change, spec->count == 1);
-      dfs_plan_end_step (plan, "step", change->seq, earlier);
+      guint taken = spec->grouped ? add_group (plan, spec->changes + i, spec->count - i, found) : 0;
+      if (taken == 0)
+        add_single (plan, spec, spec->changes[i], &order, folder_times);
+      for (guint end = i + MAX (taken, 1); i < end; i++)
+        if (spec->changes[i]->extents != NULL && spec->changes[i]->file != 0)
+          g_hash_table_insert (found, &spec->changes[i]->file, spec->changes[i]->path);
     }
-  add_dir_times (plan, spec->dir_times);
+  dfs_plan_add_text (plan, ":");
+  dfs_stamps_add (plan, spec->dir_times, spec->grouped);
+  dfs_plan_add_text (plan, "\n");
   return plan;
 }

@@ -27,8 +27,9 @@ dfs_take_scratch() {
   dfs_is_ours "$1" && [ -d "$1" ] && [ -w "$1" ]
 }
 
-# dfs_probe ROOT SESSION prints root, scratch, uid, gid and tools, each with a NUL. If the root is no
-# use it prints only a complaint, and if the scratch directory is another's, only root and scratch.
+# dfs_probe ROOT SESSION [distant] prints root, scratch, uid, gid and tools, each with a NUL. If the
+# root is no use it prints only a complaint, and if the scratch directory is another's, only root
+# and scratch.
 dfs_probe() {
   if ! complaint=$(mkdir -p -- "$1" 2>&1) || ! CDPATH='' cd -P -- "$1" >/dev/null; then
     printf '%s\0' "$complaint"
@@ -52,6 +53,8 @@ dfs_probe() {
   find / -maxdepth 0 -newerct @0 -printf '' && printf f
   dd if=/dev/null of=/dev/null iflag=skip_bytes,count_bytes,fullblock oflag=seek_bytes && printf d
   touch -c -d @1.5 "$scratch/none" && printf n
+  [ -n "$3" ] && command -v split >/dev/null && command -v cksum >/dev/null && printf s
+  [ -n "$3" ] && [ "$(printf ab | { head -c 1 >/dev/null && cat; })" = b ] && printf h
   printf '\0'
 
   # What mounts that crashed have left.

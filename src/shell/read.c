@@ -175,7 +175,7 @@ dfs_read_parse (GBytes *reply, const char *mark, const DfsReadRequest *request, 
 }
 
 GHashTable *
-dfs_read (DfsRemote *remote, DfsProbe *probe, const DfsReadRequest *request,
+dfs_read (DfsRemote *remote, DfsProbe *probe, const DfsReadRequest *request, double *out_shrinkage,
           GCancellable *cancellable, GError **error)
 {
   g_autofree char *mark = dfs_random_id (32);
@@ -199,5 +199,10 @@ dfs_read (DfsRemote *remote, DfsProbe *probe, const DfsReadRequest *request,
     .delivery.priority = request->priority,
   };
   g_autoptr (GBytes) reply = dfs_remote_call (remote, probe, &call, cancellable, error);
-  return reply != NULL ? dfs_read_parse (reply, mark, request, error) : NULL;
+  if (reply == NULL)
+    return NULL;
+  *out_shrinkage = call.packed_size > 0
+                       ? (double) call.packed_size / (double) (g_bytes_get_size (reply) + 1)
+                       : 1;
+  return dfs_read_parse (reply, mark, request, error);
 }

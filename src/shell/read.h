@@ -26,6 +26,7 @@ typedef struct
 
 /**
  * dfs_read:
+ * @out_shrinkage: the reply's size on its way, over its own
  *
  * A failure of the file itself is in %DFS_ERRNO. Neighbours that could not be read whole and
  * unchanged are left out, and so is a file that was replaced during the read.
@@ -33,7 +34,7 @@ typedef struct
  * Returns: (transfer full): each path's #DfsContent
  */
 GHashTable *dfs_read (DfsRemote *remote, DfsProbe *probe, const DfsReadRequest *request,
-                      GCancellable *cancellable, GError **error);
+                      double *out_shrinkage, GCancellable *cancellable, GError **error);
 
 GHashTable *dfs_read_parse (GBytes *reply, const char *mark, const DfsReadRequest *request,
                             GError **error);

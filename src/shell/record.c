@@ -9,6 +9,7 @@
 
 enum
 {
+  BLOCK_BYTES = 512,
   MAX_PATH_BYTES = 90000, /* they are the arguments of one find */
 };
 
@@ -164,6 +165,8 @@ parse_entry (DfsRecords *self, Fields *fields, const char *target, GError **erro
   take_word (fields);
   attrs.mode = take_mode (fields, from_stat);
   attrs.size = take_number (fields, 10, DFS_MAX_FILE_BYTES);
+  guint64 stored = take_number (fields, 10, G_MAXUINT64 / BLOCK_BYTES) * BLOCK_BYTES;
+  attrs.holes = S_ISREG (attrs.mode) ? attrs.size - MIN (stored, attrs.size) : 0;
   attrs.dev = take_number (fields, 10, G_MAXUINT64);
   attrs.ino = take_number (fields, 10, G_MAXUINT64);
   attrs.links = take_number (fields, 10, G_MAXINT32);

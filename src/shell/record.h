@@ -1,7 +1,7 @@
 /* The records in which the file scripts answer.
  *
- *   E TYPE MODE SIZE DEV INO LINKS UID GID MTIME CTIME PATH \0 TARGET \0     a file, from find
- *   S RAWMODE SIZE DEV INO LINKS UID GID MTIME CTIME PATH // \n              a file, from stat
+ *   E TYPE MODE SIZE BLOCKS DEV INO LINKS UID GID MTIME CTIME PATH \0 TARGET \0  a file, from find
+ *   S RAWMODE SIZE BLOCKS DEV INO LINKS UID GID MTIME CTIME PATH // \n           a file, from stat
  *   L PATH \0 TARGET \0                                    the target for a later S
  *   N \0                                                   the next file's ctime is the present
  *   LETTER [TEXT] \0                                       a note, whose meaning is the script's
@@ -20,6 +20,7 @@
 typedef struct
 {
   guint64 size;
+  guint64 holes; /* how much of the size takes no room */
   guint64 dev;
   guint64 ino;
   gint64 mtime;
@@ -74,7 +75,7 @@ char *dfs_records_script (const char *script);
 /* Returns: (transfer full): the start of a body for such a script, which enters the root */
 GString *dfs_records_body (DfsProbe *probe);
 
-#define DFS_PATH_SCRIPT_BYTES 2048
+#define DFS_PATH_SCRIPT_BYTES 2560
 /* How many bytes of paths, counting 3 more for each, fit beside a script of at most that size. */
 gsize dfs_records_path_room (DfsRemote *remote);
 

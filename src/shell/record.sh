@@ -1,6 +1,6 @@
 # shellcheck shell=sh disable=SC2154,SC2016
 # Prints records of files; see record.h. Paths start with "./" or "/", so none reads as an option.
-dfs_format='E %y %m %s %D %i %n %U %G %T@ %C@ %p\0%l\0'
+dfs_format='E %y %m %s %b %D %i %n %U %G %T@ %C@ %p\0%l\0'
 
 dfs_find() {
   if [ -n "$dfs_printf" ]; then
@@ -8,7 +8,7 @@ dfs_find() {
   else
     find "$@" -type l -exec sh -c \
       'for p; do printf "L %s\0" "$p"; readlink -n "$p"; printf "\0"; done' sh {} +
-    find "$@" -exec stat -c 'S %f %s %d %i %h %u %g %Y %y %Z %z %n//' {} +
+    find "$@" -exec stat -c 'S %f %s %b %d %i %h %u %g %Y %y %Z %z %n//' {} +
   fi
 }
 

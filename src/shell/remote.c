@@ -94,9 +94,7 @@ dfs_remote_body_room (DfsRemote *self, const char *script)
 gboolean
 dfs_remote_compresses (DfsRemote *self, DfsProbe *probe)
 {
-  return (probe->tools & DFS_TOOL_GZIP) != 0 && !self->transport->kind->exact
-         && (self->provider->requests_per_minute != 0
-             || (self->provider->capabilities & DFS_CAN_TRANSFER) != 0);
+  return (probe->tools & DFS_TOOL_GZIP) != 0 && self->provider->distant;
 }
 
 void
@@ -159,6 +157,7 @@ run_probe (DfsRemote *self, GCancellable *cancellable, GError **error)
   g_autoptr (GString) body = g_string_new ("dfs_probe");
   dfs_shell_append (body, self->root);
   dfs_shell_append (body, session);
+  g_string_append (body, self->provider->distant ? " distant" : "");
 
   DfsCall call = { .script = probe_sh, .body = body->str, .max_size = MAX_PROBE_BYTES };
   g_autoptr (GBytes) reply = dfs_remote_call (self, NULL, &call, cancellable, error);

@@ -23,8 +23,8 @@ add_time_or_dash (DfsPlan *plan, gint64 time)
     dfs_plan_add_text (plan, " %" G_GINT64_FORMAT, time);
 }
 
-static void
-add_assumptions (DfsPlan *plan, const DfsAssumed *assumed)
+void
+dfs_step_add_assumptions (DfsPlan *plan, const DfsAssumed *assumed)
 {
   dfs_plan_add_text (plan, "&&assume");
   dfs_plan_add_number (plan, assumed->ino);
@@ -94,7 +94,7 @@ add_checks (DfsPlan *plan, const DfsChange *change)
 {
   const char *check = choose_check (change);
   if (has (change, DFS_CHANGE_WAS_FILE) && (check != NULL || change->keep_as != NULL))
-    add_assumptions (plan, &change->assumed);
+    dfs_step_add_assumptions (plan, &change->assumed);
   if (check == NULL)
     return;
   if (change->kind == DFS_CHANGE_PUT && has (change, DFS_CHANGE_MAY_HAVE_RUN)
@@ -183,7 +183,9 @@ add_work (DfsPlan *plan, const DfsChange *change)
           change->source);
       break;
     case DFS_CHANGE_LINK:
-      dfs_plan_add_command (plan, "make_link", change->source);
+      dfs_plan_add_command (plan,
+                            has (change, DFS_CHANGE_MAY_HAVE_RUN) ? "make_link_again" : "make_link",
+                            change->source);
       break;
     case DFS_CHANGE_RENAME:
       dfs_plan_add_text (plan, "&&%s%s", has (change, DFS_CHANGE_ON_DIR) ? "move_dir " : "",
@@ -227,6 +229,26 @@ add_mode (DfsPlan *plan, const DfsChange *change)
     dfs_plan_add_text (plan, "&&chmod " MODE_FORMAT " \"$p\"", change->mode & 07777);
   else if (change->extents != NULL)
     dfs_plan_add_text (plan, "&&{ [ -z \"$found\" ]||chmod $mode \"$p\";}");
+}
+
+static gint
+compare_modes (gconstpointer a, gconstpointer b)
+{
+  return (gint) ((*(DfsChange *const *) a)->mode & 07777)
+         - (gint) ((*(DfsChange *const *) b)->mode & 07777);
+}
+
+void
+dfs_step_add_chmods (DfsPlan *plan, GPtrArray *changes)
+{
+  g_ptr_array_sort (changes, compare_modes);
+  for (guint i = 0; i < changes->len; i++)
+    {
+      const DfsChange *change = changes->pdata[i];
+      if (i == 0 || compare_modes (&changes->pdata[i - 1], &changes->pdata[i]) != 0)
+        dfs_plan_add_text (plan, "&&chmod " MODE_FORMAT, change->mode & 07777);
+      dfs_shell_append (plan->script, change->path);
+    }
 }
 
 /* Only its owner may set the time of a file that others may write, so a write does not insist. */

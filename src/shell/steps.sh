@@ -128,6 +128,14 @@ move_dir() {
 # BusyBox's ln wants a symlink's target to exist.
 make_link() { absent "$p" && { ln -T "$1" "$p" || { [ -L "$1" ] && cp -P "$1" "$p"; }; }; }
 
+# A group that was killed may have left the start of the file under this name.
+make_link_again() {
+  if is_file && look "$p" && [ "$(md5sum <"$p")" = "$(head -c "$size" "$1" | md5sum)" ]; then
+    rm -f "$p"
+  fi
+  make_link "$1"
+}
+
 remove_dir() { ! exists "$p" || rmdir "$p"; }
 
 # keep SCRATCH_PATH, for those who still have the file open.
@@ -152,12 +160,25 @@ unlocked() {
 # unpack POSITION LENGTH OPTION. BusyBox's tar heeds -p only for root.
 unpack() { tar_said=$(umask 0 && { slice "$1" "$2" | tar "$3" -xpof -; } 2>&1); }
 
+try_stamp() { stamp "$@" || unstamped=1; }
+
+# stamp_dirs POSITION LENGTH MODES TIMES DIR...: the archive holds just these, with those modes.
+stamp_dirs() {
+  position=$1 length=$2 modes=$3 times=$4
+  shift 4
+  [ "$(stat -c %f "$@")" = "$modes" ] && unpack "$position" "$length" --overwrite && return
+  for time in $times; do
+    try_stamp "$1" "$time"
+    shift
+  done
+}
+
 # Takes back the files of a group that failed, but for any that someone else made first.
 take_back() {
   for file; do
     case $tar_said in
     *"${file##*/}"*exists*) ;;
-    *) [ -d "$file" ] || printf '%s\0' "$file" ;;
+    *) { [ -d "$file" ] && [ ! -L "$file" ]; } || printf '%s\0' "$file" ;;
     esac
   done | xargs -0 rm -f
 }

@@ -38,9 +38,11 @@ set_octal (char *field, gsize size, guint64 value)
 }
 
 static void
-append_block (GByteArray *out, char type, const char *path, const DfsAttrs *attrs, guint64 size)
+append_block (GByteArray *out, char type, const char *path, const char *target,
+              const DfsAttrs *attrs, guint64 size)
 {
   Header header = { .type = type, .magic = "ustar  " };
+  memcpy (header.link, target, MIN (strlen (target), sizeof header.link));
   memcpy (header.name, path, MIN (strlen (path), sizeof header.name));
   set_octal (header.mode, sizeof header.mode, attrs->mode & 07777);
   set_octal (header.uid, sizeof header.uid, MIN (attrs->uid, MAX_OCTAL_ID));
@@ -59,13 +61,13 @@ append_block (GByteArray *out, char type, const char *path, const DfsAttrs *attr
 static void
 append_extension (GByteArray *out, char type, const DfsAttrs *attrs, const char *data, gsize size)
 {
-  append_block (out, type, "././@LongLink", attrs, size);
+  append_block (out, type, "././@LongLink", "", attrs, size);
   g_byte_array_append (out, (const guint8 *) data, size);
   dfs_tar_append_padding (out, size);
 }
 
 void
-dfs_tar_append_header (GByteArray *out, const char *path, const DfsAttrs *attrs)
+dfs_tar_append_header (GByteArray *out, const char *path, const DfsAttrs *attrs, const char *target)
 {
   /* A pax record starts with its own length, which always has two digits here. */
   g_autofree char *seconds = dfs_format_seconds (attrs->mtime);
@@ -76,8 +78,12 @@ dfs_tar_append_header (GByteArray *out, const char *path, const DfsAttrs *attrs)
   /* Not pax's path, which must be UTF-8. */
   if (strlen (path) >= sizeof ((Header *) NULL)->name)
     append_extension (out, 'L', attrs, path, strlen (path) + 1);
-  gboolean is_dir = S_ISDIR (attrs->mode);
-  append_block (out, is_dir ? '5' : '0', path, attrs, is_dir ? 0 : attrs->size);
+  if (target != NULL && strlen (target) >= sizeof ((Header *) NULL)->link)
+    append_extension (out, 'K', attrs, target, strlen (target) + 1);
+  if (S_ISREG (attrs->mode))
+    append_block (out, '0', path, "", attrs, attrs->size);
+  else
+    append_block (out, target != NULL ? '2' : '5', path, target ?: "", attrs, 0);
 }
 
 void

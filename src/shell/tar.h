@@ -8,8 +8,10 @@ enum
   DFS_TAR_BLOCK = 512,
 };
 
-/* Uses the mode, size, mtime, uid and gid of @attrs, which is a file's or a directory's. */
-void dfs_tar_append_header (GByteArray *out, const char *path, const DfsAttrs *attrs);
+/* Uses the mode, size, mtime, uid and gid of @attrs. @target is a symlink's, and %NULL for a file
+ * or a directory. */
+void dfs_tar_append_header (GByteArray *out, const char *path, const DfsAttrs *attrs,
+                            const char *target);
 /* Fills the last block of @size bytes of data. */
 void dfs_tar_append_padding (GByteArray *out, guint64 size);
 void dfs_tar_append_end (GByteArray *out);

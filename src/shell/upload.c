@@ -17,6 +17,7 @@ enum
   SMALL_BYTES = 512,
   BYTES_UNDER_WAY = 6 * 1024 * 1024,
   MAX_UNDER_WAY = 12,
+  EARLY_PIECE_BYTES = 512 * 1024,
   TEXT_MARGIN = 256,
   GZIP_LEVEL = 3,
 };
@@ -152,12 +153,24 @@ dispatch_piece (DfsUpload *self, GError **error)
   return TRUE;
 }
 
+/* Compressing takes about as long as sending, so the link must not wait for a full piece. */
+static gboolean
+piece_is_due (DfsUpload *self)
+{
+  if (self->piece->len == self->piece_size)
+    return TRUE;
+  if (!self->compressed || !self->transport->kind->exact || self->piece->len < EARLY_PIECE_BYTES)
+    return FALSE;
+  DFS_LOCK (&self->lock);
+  return self->under_way == 0;
+}
+
 static gboolean
 add_encoded (DfsUpload *self, const guint8 *data, gsize size, GError **error)
 {
   while (size > 0)
     {
-      if (self->piece->len == self->piece_size && !dispatch_piece (self, error))
+      if (piece_is_due (self) && !dispatch_piece (self, error))
         return FALSE;
       gsize part = MIN (size, self->piece_size - self->piece->len);
       g_byte_array_append (self->piece, data, part);
@@ -230,9 +243,10 @@ dfs_upload_finish (DfsUpload *self, gsize room, GError **error)
     return NULL;
 
   self->finished = TRUE;
-  return g_strdup_printf (
-      "%s%sdfs_upload=%s dfs_count=%u dfs_sent=%" G_GUINT64_FORMAT
-      " dfs_doubt=%s dfs_md5=%s\ndfs_last_piece() { %s;}\n",
-      join, upload_sh, self->name, self->count, self->dispatched, self->uncertain ? "1" : "",
-      self->md5 != NULL ? g_checksum_get_string (self->md5) : "", last->len > 0 ? last->str : ":");
+  return g_strdup_printf ("%s%sdfs_upload=%s dfs_count=%u dfs_sent=%" G_GUINT64_FORMAT
+                          " dfs_doubt=%s dfs_packed=%s dfs_md5=%s\ndfs_last_piece() { %s;}\n",
+                          join, upload_sh, self->name, self->count, self->dispatched,
+                          self->uncertain ? "1" : "", self->compressed ? "1" : "",
+                          self->md5 != NULL ? g_checksum_get_string (self->md5) : "",
+                          last->len > 0 ? last->str : ":");
 }

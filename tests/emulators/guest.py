@@ -1,5 +1,6 @@
 """The inside of an emulated sandbox. It isolates nothing but the user and three directories."""
 
+import collections
 import contextlib
 import errno
 import os
@@ -52,6 +53,14 @@ class Guest:
         self._lock = threading.Lock()
         self._has_run = False
         self.destroyed = False
+
+    @contextlib.contextmanager
+    def census(self):
+        """Gives a Counter of the processes that start meanwhile, by their last program."""
+        log, counts = self.base / "census", collections.Counter()
+        self.write_file(log, b"")
+        yield counts
+        counts.update(dict(line.split(" ", 1) for line in log.read_text().splitlines()).values())
 
     def which(self, program):
         return shutil.which(program, path=self._system_path)

@@ -23,6 +23,7 @@ class Variant:
     as_root: bool = False  # on a real server: commands run as root, and not as another user
     missing: tuple = ()  # programs that are not on PATH
     noisy: bool = False  # bash prints to both streams whenever it starts
+    census: bool = False  # its processes are logged, for Guest.census()
     clock_skew: int = 0  # seconds
     disk_mib: int = 0  # all files on one small disk, for Guest.disk.fill()
     scratch_mib: int = 0  # $TMPDIR on its own small disk, for Guest.scratch_disk.fill()
@@ -34,7 +35,9 @@ class Variant:
             if self.noisy:
                 env["BASH_ENV"] = env["ENV"] = _noisy_file()
             if self.clock_skew:
-                env.update(LD_PRELOAD=_skew_library(), DFS_CLOCK_SKEW=str(self.clock_skew))
+                env.update(LD_PRELOAD=_library("skew"), DFS_CLOCK_SKEW=str(self.clock_skew))
+            if self.census:
+                env["LD_PRELOAD"] = _library("census")
         return env
 
 
@@ -67,9 +70,9 @@ def _noisy_file():
 
 
 @functools.cache
-def _skew_library():
-    path = shared_directory() / "skew.so"
-    subprocess.run(["cc", "-shared", "-fPIC", "-o", path, Path(__file__).with_name("skew.c")],
+def _library(name):
+    path = shared_directory() / f"{name}.so"
+    subprocess.run(["cc", "-shared", "-fPIC", "-o", path, Path(__file__).with_name(f"{name}.c")],
                    check=True)
     path.chmod(0o755)
     return str(path)

@@ -13,6 +13,8 @@ typedef struct
 } DfsReadPattern;
 
 DfsDownloader *dfs_downloader_new (const DfsSource *source);
+/* Once the tree is closed: lets go of its nodes. */
+void dfs_downloader_stop (DfsDownloader *self);
 void dfs_downloader_free (DfsDownloader *self);
 
 /* Short only at the end of the file. */

@@ -2,14 +2,22 @@
 
 #include <limits.h>
 
+#include "base/thread.h"
 #include "cache/fetch/merge.h"
 #include "cache/tree/forest.h"
+#include "cache/tree/leases.h"
 
 enum
 {
   MIN_BUDGET = 256 * 1024, /* bytes of records: about 2,500 entries */
   MAX_BUDGET = 2 * 1024 * 1024,
-  WALKED_ENTRY_BYTES = 400, /* so the budget grows once a quarter of a listing was walked */
+  BUDGET_GROWTH = 4,
+  WALK_FROM_DIRS = 4,
+  WALK_FROM_SIDE_STEPS = 2,
+  SAME_WALK_SECONDS = 2,
+  LEAD_FACTOR = 32, /* a walk is ahead of its reader by at most so many times what that has read */
+  MAX_LEAD_ENTRIES = 20000,
+  LARGE_DIR_ENTRIES = 1000,
   MAX_NEIGHBOURS = 1000,
   MAX_REVALIDATED_ENTRIES = 40000,
   MAX_RELISTED_ENTRIES = 8000, /* where find cannot select what changed */
@@ -17,13 +25,34 @@ enum
   MAX_ROUNDS = 8,
 };
 
+/* Someone reads one directory after another, all of them below the first. */
+typedef struct
+{
+  guint64 top; /* the ino of the first */
+  guint dirs;
+  gint64 last_step_at;
+  guint64 entries_read;
+  guint64 entries_listed;
+  gboolean all_listed; /* or at least all that can be */
+} Walk;
+
+/* The misses that came in a row. rsync and git know the names, so they walk with no readdir. */
+typedef struct
+{
+  GHashTable *line; /* the inos of the last one and of the directories above it */
+  guint64 last;
+  gint64 last_at;
+  guint64 top;      /* of the nearest directory above all those that were no descent */
+  guint side_steps; /* the misses that did not lie below the one before */
+} Misses;
+
 struct DfsLister
 {
   const DfsSource *source;
   gboolean busy; /* one listing is under way at a time */
   gsize budget;
-  guint entries_walked; /* since the last listing */
-  guint64 last_missed_parent;
+  Walk walk;
+  Misses misses;
 };
 
 /* The directories of one request. */
@@ -33,6 +62,7 @@ typedef struct
   GPtrArray *dirs;
   GPtrArray *paths;
   GHashTable *members;
+  GHashTable *large; /* some of the paths */
   gssize room;
   gssize entries;
 } Request;
@@ -42,20 +72,32 @@ dfs_lister_new (const DfsSource *source)
 {
   DfsLister *self = g_new0 (DfsLister, 1);
   self->source = source;
+  self->misses.line = g_hash_table_new_full (g_int64_hash, g_int64_equal, g_free, NULL);
   return self;
 }
 
 void
-dfs_lister_note_walk (DfsLister *self, guint count)
+dfs_lister_free (DfsLister *self)
 {
-  self->entries_walked += count;
+  g_hash_table_unref (self->misses.line);
+  g_free (self);
 }
 
-static gboolean
-is_fresh (DfsNode *node, gint64 now)
+static gint64
+fresh_until (const DfsNode *node)
 {
   const DfsDir *dir = node->dir;
-  return node->unborn || (dir->listed && dir->epoch == node->tree->epoch && now < dir->expires_at);
+  if (node->unborn)
+    return DFS_FOREVER;
+  return dir->listed && dir->epoch == node->tree->epoch ? dir->expires_at : 0;
+}
+
+gint64
+dfs_lister_fresh_until (DfsLister *self, DfsNode *dir)
+{
+  if (!dfs_source_check (self->source, NULL))
+    return 0;
+  return dir->unborn ? g_get_monotonic_time () + self->source->timeout : fresh_until (dir);
 }
 
 static gboolean
@@ -74,6 +116,8 @@ add_dir (Request *self, DfsNode *dir)
   g_hash_table_add (self->members, dir);
   g_ptr_array_add (self->dirs, dfs_node_ref (dir));
   g_ptr_array_add (self->paths, path);
+  if (g_hash_table_size (dir->dir->names) >= LARGE_DIR_ENTRIES)
+    g_hash_table_add (self->large, path);
   return TRUE;
 }
 
@@ -117,31 +161,114 @@ choose_stale (Request *self, DfsNode *dir)
     add_subtree (self, line->pdata[i], i > 0 ? line->pdata[i - 1] : NULL);
 }
 
-/* A second miss in one directory looks like a walk, so the other subdirectories come along. */
+/* With a rename pending, one directory of a request could lie within another. A guess stays on one
+ * file system. */
+static gboolean
+may_guess (DfsNode *node)
+{
+  return node->dir != NULL && node->pending == 0
+         && node->base.dev == dfs_node_parent (node)->base.dev
+         && dfs_node_permits (node, R_OK | X_OK, NULL);
+}
+
+/* Adds the unlisted directories below @dir that border on what is listed. */
+static void
+add_unlisted (Request *self, DfsNode *dir, DfsNode *except)
+{
+  g_autoptr (GPtrArray) names = dfs_dir_names_in_order (dir);
+  for (guint i = 0; i < names->len && self->room > PATH_MAX && self->dirs->len < MAX_NEIGHBOURS;
+       i++)
+    {
+      DfsNode *node = ((DfsName *) names->pdata[i])->node;
+      if (node == except || !may_guess (node))
+        continue;
+      if (!node->dir->listed)
+        add_dir (self, node);
+      else
+        add_unlisted (self, node, NULL);
+    }
+}
+
+static gboolean
+lies_within (DfsNode *dir, guint64 top)
+{
+  while (dir != NULL && dir->ino != top)
+    dir = dfs_node_parent (dir);
+  return dir != NULL;
+}
+
+static gboolean
+is_recent (gint64 time)
+{
+  return g_get_monotonic_time () < time + DFS_SECONDS (SAME_WALK_SECONDS);
+}
+
+static gboolean
+is_on_walk (const Walk *walk, DfsNode *dir)
+{
+  return lies_within (dir, walk->top) && is_recent (walk->last_step_at);
+}
+
+/* Resolving one path only descends, however long it is. */
+static void
+note_miss (Misses *self, DfsNode *dir)
+{
+  DfsNode *fork = dir;
+  while (fork != NULL && !g_hash_table_contains (self->line, &fork->ino))
+    fork = dfs_node_parent (fork);
+  if (fork == NULL || !is_recent (self->last_at))
+    self->side_steps = 0;
+  else if (fork->ino != self->last)
+    {
+      if (self->side_steps == 0 || !lies_within (dir, self->top))
+        self->top = fork->ino;
+      self->side_steps++;
+    }
+  self->last = dir->ino;
+  self->last_at = g_get_monotonic_time ();
+  g_hash_table_remove_all (self->line);
+  for (; dir != NULL; dir = dfs_node_parent (dir))
+    g_hash_table_add (self->line, g_memdup2 (&dir->ino, sizeof dir->ino));
+}
+
+/* What is yet to be listed below @top, from the reader's place at @dir outwards. */
+static void
+add_frontier (Request *self, DfsNode *dir, guint64 top)
+{
+  if (dir->dir->listed)
+    add_unlisted (self, dir, NULL);
+  for (; dir->ino != top && dir->pending == 0 && dir->names != NULL
+         && dfs_node_parent (dir)->dir->listed;
+       dir = dfs_node_parent (dir))
+    add_unlisted (self, dfs_node_parent (dir), dir);
+}
+
 static void
 choose_unlisted (Request *self, DfsNode *dir)
 {
   DfsLister *lister = self->lister;
-  gboolean walking = (gsize) lister->entries_walked * WALKED_ENTRY_BYTES >= lister->budget;
-  lister->budget = CLAMP (walking ? 2 * lister->budget : 0, MIN_BUDGET, MAX_BUDGET);
-  lister->entries_walked = 0;
-  add_dir (self, dir);
-
-  DfsNode *parent = dfs_node_parent (dir);
-  if (parent == NULL)
-    return;
-  g_autoptr (GPtrArray) names =
-      walking || lister->last_missed_parent == parent->ino ? dfs_dir_names (parent) : NULL;
-  lister->last_missed_parent = parent->ino;
-  for (guint i = 0;
-       names != NULL && i < names->len && self->room > PATH_MAX && self->dirs->len < MAX_NEIGHBOURS;
-       i++)
+  Misses *misses = &lister->misses;
+  if (!dir->dir->listed)
     {
-      DfsNode *node = ((DfsName *) names->pdata[i])->node;
-      /* With a rename pending, one of them could lie within another. */
-      if (node->dir != NULL && !node->dir->listed && node->pending == 0 && dir->pending == 0)
-        add_dir (self, node);
+      note_miss (misses, dir);
+      add_dir (self, dir);
     }
+  gboolean reading = lister->walk.dirs >= WALK_FROM_DIRS && is_on_walk (&lister->walk, dir);
+  gboolean walking = reading || misses->side_steps >= WALK_FROM_SIDE_STEPS;
+  lister->budget = CLAMP (walking ? BUDGET_GROWTH * lister->budget : 0, MIN_BUDGET, MAX_BUDGET);
+  if (reading || misses->side_steps > 0)
+    add_frontier (self, dir, reading ? lister->walk.top : misses->top);
+}
+
+static void
+note_listed (Walk *walk, DfsListing *listing)
+{
+  GHashTableIter iter;
+  gpointer dir;
+  g_hash_table_iter_init (&iter, listing->dirs);
+  while (g_hash_table_iter_next (&iter, NULL, &dir))
+    walk->entries_listed += g_hash_table_size (((DfsDirListing *) dir)->entries);
+  walk->all_listed = FALSE;
 }
 
 static gboolean
@@ -157,38 +284,48 @@ check_state (DfsListing *listing, const char *path, DfsNode *dir, GError **error
 {
   const DfsDirListing *found = g_hash_table_lookup (listing->dirs, path);
   if (found->state == DFS_DIR_GONE && dir->names != NULL)
-    dfs_node_parent (dir)->dir->expires_at = 0;
+    {
+      dfs_node_parent (dir)->dir->expires_at = 0;
+      dfs_dir_end_leases (dfs_node_parent (dir));
+    }
   if (found->state == DFS_DIR_GONE || found->state == DFS_DIR_DENIED)
     return dfs_fail_errno (error, found->state == DFS_DIR_GONE ? ENOENT : EACCES, "Listing %s",
                            path);
   return TRUE;
 }
 
+/* @ahead: nobody waits for it, and @dir is only where the walk is */
 static gboolean
-ask (DfsLister *self, DfsNode *dir, DfsProbe *probe, GCancellable *cancellable, GError **error)
+ask (DfsLister *self, DfsNode *dir, gboolean ahead, DfsProbe *probe, GCancellable *cancellable,
+     GError **error)
 {
   const DfsSource *source = self->source;
   g_autofree char *path = dfs_queue_remote_path (source->queue, dir);
   if (path == NULL || strlen (path) >= PATH_MAX)
     return dfs_fail_errno (error, path == NULL ? ENOENT : ENAMETOOLONG, "Listing a directory");
-  if (!dir->dir->listed && !check_room (source->tree, error))
+  if ((ahead || !dir->dir->listed) && !check_room (source->tree, error))
     return FALSE;
 
   g_autoptr (GPtrArray) dirs = g_ptr_array_new_with_free_func ((GDestroyNotify) dfs_node_unref);
   g_autoptr (GPtrArray) paths = g_ptr_array_new_with_free_func (g_free);
   g_autoptr (GHashTable) members = g_hash_table_new (NULL, NULL);
+  g_autoptr (GHashTable) large = g_hash_table_new (NULL, NULL);
   Request request = { self,
                       dirs,
                       paths,
                       members,
+                      large,
                       (gssize) dfs_records_path_room (source->remote),
                       (probe->tools & DFS_TOOL_FIND_PRINTF) != 0 ? MAX_REVALIDATED_ENTRIES
                                                                  : MAX_RELISTED_ENTRIES };
-  DfsAsked asked = { g_get_monotonic_time (), dir->tree->epoch, !dir->dir->listed };
+  DfsAsked asked = { g_get_monotonic_time (), dir->tree->epoch, ahead || !dir->dir->listed,
+                     dfs_writeback_is_committing (source->writeback) };
   if (asked.whole_trees)
     choose_unlisted (&request, dir);
   else
     choose_stale (&request, dir);
+  if (dirs->len == 0)
+    return TRUE;
   gint64 since = G_MAXINT64;
   for (guint i = 0; i < dirs->len; i++)
     since = MIN (since, ((DfsNode *) dirs->pdata[i])->dir->clock);
@@ -200,31 +337,83 @@ ask (DfsLister *self, DfsNode *dir, DfsProbe *probe, GCancellable *cancellable, 
   g_autoptr (DfsListing) listing =
       asked.whole_trees
           ? dfs_list_tree (source->remote, probe, paths, budget, cancellable, error)
-          : dfs_list_changes (source->remote, probe, paths, since, cancellable, error);
+          : dfs_list_changes (source->remote, probe, paths, large, since, cancellable, error);
   g_mutex_lock (&dir->tree->lock);
   if (listing == NULL || !dfs_source_check (source, error))
     return FALSE;
   dfs_clock_sample (&dir->tree->clock, host_time, listing->clock);
   dfs_merge_listing (source, listing, dirs, paths, asked);
-  return check_state (listing, path, dir, error);
+  if (asked.whole_trees)
+    note_listed (&self->walk, listing);
+  return ahead ? check_state (listing, paths->pdata[0], dirs->pdata[0], error)
+               : check_state (listing, path, dir, error);
+}
+
+/* The caller has set `busy`. */
+static void
+run_listing (DfsLister *self, DfsNode *dir, gboolean ahead, GCancellable *cancellable,
+             GError **error)
+{
+  if (ahead || !dir->dir->listed)
+    dfs_forest_prune (dir->tree);
+  g_autoptr (DfsProbe) probe = dfs_source_begin (self->source, dir, cancellable, error);
+  if (probe != NULL)
+    {
+      ask (self, dir, ahead, probe, cancellable, error);
+      dfs_source_end (self->source);
+    }
+  self->busy = FALSE;
+  g_cond_broadcast (&dir->tree->changed);
 }
 
 static gboolean
 fetch (DfsLister *self, DfsNode *dir, GCancellable *cancellable, GError **error)
 {
-  self->busy = TRUE;
-  if (!dir->dir->listed)
-    dfs_forest_prune (dir->tree);
   g_autoptr (GError) failure = NULL;
-  g_autoptr (DfsProbe) probe = dfs_source_begin (self->source, cancellable, &failure);
-  if (probe != NULL)
-    {
-      ask (self, dir, probe, cancellable, &failure);
-      dfs_source_end (self->source);
-    }
-  self->busy = FALSE;
-  g_cond_broadcast (&dir->tree->changed);
+  self->busy = TRUE;
+  run_listing (self, dir, FALSE, cancellable, &failure);
   return failure == NULL || dfs_source_recover (self->source, &failure, cancellable, error);
+}
+
+typedef struct
+{
+  DfsLister *lister;
+  DfsNode *dir;
+} Ahead;
+
+static void
+list_ahead (gpointer data)
+{
+  g_autofree Ahead *ahead = data;
+  g_autoptr (DfsNode) dir = ahead->dir;
+  DFS_LOCK (&dir->tree->lock);
+  g_autoptr (GError) failure = NULL;
+  ahead->lister->walk.all_listed = TRUE; /* unless a listing comes of this */
+  run_listing (ahead->lister, dir, TRUE, dir->tree->closing, &failure);
+  ahead->lister->walk.all_listed |= failure != NULL;
+}
+
+void
+dfs_lister_note_walk (DfsLister *self, DfsNode *dir)
+{
+  Walk *walk = &self->walk;
+  if (!is_on_walk (walk, dir))
+    *walk = (Walk){ .top = dir->ino };
+  walk->dirs += dir->ino != walk->top;
+  walk->last_step_at = g_get_monotonic_time ();
+  walk->entries_read += g_hash_table_size (dir->dir->names);
+  guint64 lead = walk->entries_listed - MIN (walk->entries_read, walk->entries_listed);
+  if (self->busy || walk->all_listed || walk->dirs < WALK_FROM_DIRS
+      || lead >= MIN (LEAD_FACTOR * walk->entries_read, MAX_LEAD_ENTRIES)
+      || dfs_gate_quota_is_short (self->source->gate))
+    return;
+
+  Ahead *ahead = g_memdup2 (&(Ahead){ self, dfs_node_ref (dir) }, sizeof (Ahead));
+  self->busy = dfs_spawn (list_ahead, ahead, NULL);
+  if (self->busy)
+    return;
+  dfs_node_unref (dir);
+  g_free (ahead);
 }
 
 gboolean
@@ -240,7 +429,7 @@ dfs_lister_refresh_dir (DfsLister *self, DfsNode *dir, GCancellable *cancellable
         return FALSE;
       if (dir->names == NULL && dir != dir->tree->root)
         return dfs_fail_errno (error, ENOENT, "Listing a directory");
-      if (is_fresh (dir, start) || (dir->dir->listed && dir->dir->asked_at >= start))
+      if (start < fresh_until (dir) || (dir->dir->listed && dir->dir->asked_at >= start))
         {
           source->stats->cache_hits += round == 0;
           return TRUE;

@@ -5,8 +5,8 @@
 
 typedef struct DfsLister DfsLister;
 
-/* Free it with g_free(). */
 DfsLister *dfs_lister_new (const DfsSource *source);
+void dfs_lister_free (DfsLister *self);
 
 /* Makes the directory's entries complete and fresh. */
 gboolean dfs_lister_refresh_dir (DfsLister *self, DfsNode *dir, GCancellable *cancellable,
@@ -14,5 +14,7 @@ gboolean dfs_lister_refresh_dir (DfsLister *self, DfsNode *dir, GCancellable *ca
 /* Makes the node's attributes fresh. */
 gboolean dfs_lister_refresh_node (DfsLister *self, DfsNode *node, GCancellable *cancellable,
                                   GError **error);
-/* Someone has read @count entries. Many of them look like a walk, which gets longer listings. */
-void dfs_lister_note_walk (DfsLister *self, guint count);
+/* Returns the monotonic time until which the directory's entries need no listing, or 0. */
+gint64 dfs_lister_fresh_until (DfsLister *self, DfsNode *dir);
+/* Someone has read the directory. If that is part of a walk, this lists ahead of it. */
+void dfs_lister_note_walk (DfsLister *self, DfsNode *dir);

@@ -1,5 +1,7 @@
 #include "cache/fetch/merge.h"
 
+#include "cache/tree/leases.h"
+
 typedef struct
 {
   DfsQueue *queue;
@@ -58,6 +60,10 @@ dfs_merge_attrs (DfsNode *self, const DfsAttrs *attrs, gint64 asked_at)
     }
   if (!known || self->ours_until != 0)
     self->seen_at = g_get_monotonic_time ();
+  if (!known || self->mode != attrs->mode || self->links != MAX (attrs->links, 1)
+      || self->holes != attrs->holes)
+    dfs_node_drop_leased_attrs (self);
+  self->holes = attrs->holes;
   self->mode = attrs->mode;
   self->links = MAX (attrs->links, 1);
   self->ours_until = 0;
@@ -73,7 +79,9 @@ dfs_merge_beneath_appends (DfsQueue *queue, DfsNode *node, const DfsAttrs *attrs
     return;
   dfs_node_drop_content (node);
   dfs_node_invalidate (node);
+  dfs_node_drop_leased_attrs (node);
   dfs_layers_rebase (node, attrs->size);
+  node->holes = 0;
   node->mode = attrs->mode;
   node->mtime = MAX (node->mtime, attrs->mtime);
   node->ours_until = 0;
@@ -126,7 +134,8 @@ static DfsNode *
 merge_entry (Merge *self, DfsNode *dir, const char *name, const DfsEntry *entry)
 {
   DfsNode *node = dfs_dir_find (dir, name);
-  if (node != NULL && dfs_layers_only_append (node) && node->base.ino == entry->attrs.ino)
+  if (node != NULL && !self->asked.beside_commit && dfs_layers_only_append (node)
+      && node->base.ino == entry->attrs.ino)
     dfs_merge_beneath_appends (self->queue, node, &entry->attrs);
   if (node != NULL ? dfs_node_is_busy (node)
                    : dir->dir->vacated != NULL && g_hash_table_contains (dir->dir->vacated, name))
@@ -146,13 +155,17 @@ merge_entry (Merge *self, DfsNode *dir, const char *name, const DfsEntry *entry)
                                       : dfs_node_new (self->queue->tree, entry->attrs.mode);
       if (node != NULL)
         lose (self, dir, name);
+      if (linked != NULL)
+        dfs_node_end_lease (linked);
+      else
+        dfs_node_take_number (added, entry->attrs.ino);
       if (S_ISLNK (added->mode))
         added->target = g_strdup (entry->target);
       dfs_dir_attach (dir, name, node = added);
     }
 
   if (twin != NULL && S_ISLNK (node->mode))
-    node->twin = twin->twin;
+    dfs_node_share_number (node, twin);
   if (node->dir != NULL)
     update_dir (self, node, &entry->attrs);
   else if (!dfs_node_is_busy (node) && dfs_merge_attrs (node, &entry->attrs, self->asked.asked_at)
@@ -183,6 +196,19 @@ lose_missing (Merge *self, DfsNode *dir, GHashTable *entries)
   return all_lost;
 }
 
+/* A name that has come has a new ctime, so only one that has gone can be missing from the reply. */
+static gboolean
+has_lost_names (Merge *self, DfsNode *dir, const DfsDirListing *found)
+{
+  g_autoptr (GHashTable) names = dfs_queue_remote_names (self->queue, dir);
+  GHashTableIter iter;
+  gpointer name;
+  g_hash_table_iter_init (&iter, found->entries);
+  while (g_hash_table_iter_next (&iter, &name, NULL))
+    g_hash_table_remove (names, name);
+  return g_hash_table_size (names) != found->unchanged;
+}
+
 static void
 merge_dir (Merge *self, DfsNode *dir, const char *path, gboolean recursive)
 {
@@ -194,6 +220,12 @@ merge_dir (Merge *self, DfsNode *dir, const char *path, gboolean recursive)
   if (found->state == DFS_DIR_GONE || found->state == DFS_DIR_DENIED)
     {
       dfs_dir_unlist (dir, TRUE);
+      return;
+    }
+
+  if (found->state == DFS_DIR_CHANGES && found->counted && has_lost_names (self, dir, found))
+    {
+      dfs_dir_unlist (dir, FALSE);
       return;
     }
 
@@ -211,7 +243,10 @@ merge_dir (Merge *self, DfsNode *dir, const char *path, gboolean recursive)
     }
 
   /* A clock that has gone back hides changes from the next question. */
-  dir->dir->listed = found->state == DFS_DIR_WHOLE || self->listing->clock >= dir->dir->clock;
+  if (found->state == DFS_DIR_WHOLE)
+    dir->dir->listed = TRUE;
+  else if (self->listing->clock < dir->dir->clock)
+    dfs_dir_unlist (dir, FALSE);
   /* The next question must bring up again what could not be taken in now. */
   if (caught_up || self->listing->clock < dir->dir->clock)
     dir->dir->clock = self->listing->clock;

@@ -8,7 +8,8 @@ typedef struct
 {
   gint64 asked_at;
   guint64 epoch;
-  gboolean whole_trees; /* or else only changes */
+  gboolean whole_trees;   /* or else only changes */
+  gboolean beside_commit; /* so a file may hold pending appends already */
 } DfsAsked;
 
 /* @dirs: the nodes that were asked about, each at its place in @paths */

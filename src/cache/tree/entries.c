@@ -1,5 +1,5 @@
 /* The names in directories, and the paths that they make. */
-#include "cache/tree/tree.h"
+#include "cache/tree/leases.h"
 
 DfsNode *
 dfs_dir_find (DfsNode *dir, const char *name)
@@ -17,6 +17,22 @@ dfs_dir_names (DfsNode *dir)
   g_hash_table_iter_init (&iter, dir->dir->names);
   while (g_hash_table_iter_next (&iter, NULL, &name))
     g_ptr_array_add (names, name);
+  return names;
+}
+
+static gint
+compare_numbers (gconstpointer a, gconstpointer b)
+{
+  guint64 x = (*(DfsName *const *) a)->node->number;
+  guint64 y = (*(DfsName *const *) b)->node->number;
+  return (x > y) - (x < y);
+}
+
+GPtrArray *
+dfs_dir_names_in_order (DfsNode *dir)
+{
+  GPtrArray *names = dfs_dir_names (dir);
+  g_ptr_array_sort (names, compare_numbers);
   return names;
 }
 
@@ -42,8 +58,10 @@ dfs_dir_detach (DfsNode *dir, const char *name)
   g_autoptr (DfsNode) node = entry->node;
   g_hash_table_remove (dir->dir->names, name);
   node->names = g_slist_remove (node->names, entry);
-  if (node->names == NULL)
-    dfs_node_forget_identity (node);
+  if (node->names != NULL)
+    return;
+  dfs_node_forget_identity (node);
+  dfs_node_forget_lease (node);
 }
 
 void
@@ -80,6 +98,12 @@ dfs_node_use_name (DfsNode *self, guint64 id)
   return FALSE;
 }
 
+gboolean
+dfs_dir_is_losing_names (DfsNode *dir)
+{
+  return dir->dir->vacated != NULL && g_hash_table_size (dir->dir->vacated) > 0;
+}
+
 void
 dfs_dir_lose_all (DfsNode *dir)
 {
@@ -94,6 +118,7 @@ dfs_dir_lose (DfsNode *dir, const char *name)
   DfsNode *node = dfs_dir_find (dir, name);
   if (node->dir != NULL)
     dfs_dir_lose_all (node);
+  dfs_node_end_lease (node);
   node->lost = node->names->next == NULL;
   if (node->lost && node->mappable > 0)
     node->lost_at = dfs_node_path (node);
@@ -105,6 +130,8 @@ dfs_dir_unlist (DfsNode *dir, gboolean recursive)
 {
   if (dir->dir == NULL || dir->unborn)
     return;
+  if (dir->dir->listed)
+    dfs_dir_end_leases (dir);
   dir->dir->listed = FALSE;
   g_autoptr (GPtrArray) names = recursive ? dfs_dir_names (dir) : NULL;
   for (guint i = 0; names != NULL && i < names->len; i++)
@@ -116,6 +143,8 @@ dfs_node_distrust (DfsNode *self)
 {
   self->ours_until = 0;
   self->base.ctime = 0;
+  self->holes = 0;
+  dfs_node_end_lease (self);
   dfs_dir_unlist (self, FALSE);
   for (GSList *link = self->names; link != NULL; link = link->next)
     dfs_dir_unlist (((DfsName *) link->data)->dir, FALSE);
@@ -138,6 +167,7 @@ dfs_node_forget_inodes (DfsNode *self)
 void
 dfs_dir_prune (DfsNode *dir)
 {
+  guint count = g_hash_table_size (dir->dir->names);
   g_autoptr (GPtrArray) names = dfs_dir_names (dir);
   for (guint i = 0; i < names->len; i++)
     {
@@ -147,11 +177,10 @@ dfs_dir_prune (DfsNode *dir)
         dfs_dir_prune (node);
       if (!dir->unborn && g_atomic_ref_count_compare (&node->refs, 1)
           && (node->dir == NULL || g_hash_table_size (node->dir->names) == 0))
-        {
-          dfs_dir_detach (dir, name->name);
-          dir->dir->listed = FALSE;
-        }
+        dfs_dir_detach (dir, name->name);
     }
+  if (g_hash_table_size (dir->dir->names) < count)
+    dfs_dir_unlist (dir, FALSE);
 }
 
 char *

@@ -8,7 +8,7 @@ run_hook (gpointer data)
 {
   g_autoptr (DfsNode) node = data;
   DfsTree *tree = node->tree;
-  tree->options.invalidate (node, tree->options.invalidate_data);
+  tree->options.kernel->drop_data (node, tree->options.kernel_data);
   DFS_LOCK (&tree->lock);
   tree->invalidating--;
   g_cond_broadcast (&tree->changed);
@@ -17,7 +17,7 @@ run_hook (gpointer data)
 static gboolean
 can_invalidate (DfsTree *self)
 {
-  return !self->closed && self->options.invalidate != NULL;
+  return !self->closed && self->options.kernel != NULL;
 }
 
 static void

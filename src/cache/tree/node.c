@@ -2,6 +2,7 @@
 #include <unistd.h>
 
 #include "cache/tree/chunks.h"
+#include "cache/tree/numbers.h"
 #include "cache/tree/symlink.h"
 #include "cache/tree/tree.h"
 #include "shell/read.h"
@@ -12,7 +13,7 @@ dfs_node_new (DfsTree *tree, guint32 mode)
   DfsNode *self = g_new0 (DfsNode, 1);
   g_atomic_ref_count_init (&self->refs);
   self->tree = dfs_tree_ref (tree);
-  self->ino = self->twin = self->content = dfs_chunks_new_id ();
+  self->ino = self->number = self->content = dfs_chunks_new_id ();
   self->mode = self->base.mode = mode;
   self->links = S_ISDIR (mode) ? 2 : 1;
   self->atime = self->mtime = self->ctime = dfs_clock_now (&tree->clock);
@@ -25,6 +26,34 @@ dfs_node_new (DfsTree *tree, guint32 mode)
     }
   tree->node_count++;
   return self;
+}
+
+void
+dfs_node_take_number (DfsNode *self, guint64 ino)
+{
+  guint64 number = dfs_numbers_claim (self->tree->options.pool, self->tree->options.name, ino);
+  self->owns_number = number != 0;
+  self->number = number ?: self->ino;
+}
+
+void
+dfs_node_share_number (DfsNode *self, const DfsNode *other)
+{
+  if (self->number == other->number)
+    return;
+  if (self->owns_number)
+    dfs_numbers_release (self->number);
+  self->owns_number = FALSE;
+  self->number = other->number;
+}
+
+/* Nothing says where the holes are, so whatever may have filled or cut one counts as having. */
+void
+dfs_node_set_size (DfsNode *self, guint64 size, guint64 written)
+{
+  guint64 stored = self->size - MIN (self->holes, self->size) + written;
+  self->holes = size - MIN (stored, size);
+  self->size = size;
 }
 
 DfsNode *
@@ -48,6 +77,8 @@ dfs_node_unref (DfsNode *self)
     }
   if (self->was_fetched)
     dfs_chunks_drop (self->content, self->base.size);
+  if (self->owns_number)
+    dfs_numbers_release (self->number);
   self->tree->node_count--;
   dfs_tree_unref (self->tree);
   g_free (self->target);
@@ -178,14 +209,14 @@ dfs_node_fill_stat (DfsNode *self, struct stat *out_stat)
       size = strlen (shown);
     }
   *out_stat = (struct stat){
-    .st_ino = self->twin,
+    .st_ino = self->number,
     .st_mode = self->mode,
     .st_nlink = self->links,
     .st_uid = self->tree->uid,
     .st_gid = self->tree->gid,
     .st_size = (off_t) size,
     .st_blksize = 2 * DFS_CHUNK_BYTES,
-    .st_blocks = (blkcnt_t) ((size + 511) / 512),
+    .st_blocks = (blkcnt_t) ((size - MIN (self->holes, size) + 511) / 512),
     .st_atim = to_timespec (self->atime),
     .st_mtim = to_timespec (self->mtime),
     .st_ctim = to_timespec (self->ctime),

@@ -6,9 +6,16 @@
 
 typedef struct DfsNode DfsNode;
 
-/* Drops what the kernel caches of the node's data, and makes it send mapped pages that are dirty.
- * Called with no lock held; may block. */
-typedef void (*DfsInvalidateFunc) (DfsNode *node, gpointer data);
+/* Ways to make the kernel forget. */
+typedef struct
+{
+  /* Drops the node's data, and has dirty mapped pages sent. Called with no lock held; may block. */
+  void (*drop_data) (DfsNode *node, gpointer data);
+  /* Never blocks, and is called with the cache's lock held. */
+  void (*drop_attrs) (DfsNode *node, gpointer data);
+  /* Has the name looked up again. Called with no lock held; may wait for calls in @dir. */
+  void (*expire_name) (DfsNode *dir, const char *name, gpointer data);
+} DfsKernelHooks;
 
 DfsNode *dfs_node_ref (DfsNode *self);
 void dfs_node_unref (DfsNode *self);

@@ -21,11 +21,21 @@ typedef struct
   const char *pool; /* these two name the sandbox in messages */
   const char *name;
   gboolean raw_symlinks;
-  DfsInvalidateFunc invalidate; /* nullable */
-  gpointer invalidate_data;
+  const DfsKernelHooks *kernel; /* nullable */
+  gpointer kernel_data;
   gpointer owner; /* freed with the tree, which its nodes keep alive */
   GDestroyNotify free_owner;
 } DfsTreeOptions;
+
+/* Kept by leases.c. */
+typedef struct
+{
+  GHashTable *nodes; /* that may have one; each has a name */
+  GQueue ended;      /* names that the kernel is yet to be told of */
+  guint unexpired;   /* those, and the ones that it is being told of */
+  gboolean thread_runs;
+  guint bars;
+} DfsLeases;
 
 typedef struct
 {
@@ -43,10 +53,11 @@ typedef struct
   DfsNode *root;
   GHashTable *linked; /* the nodes with several links, by base.ino and base.dev */
   GHashTable *open;   /* the nodes that have open files */
-  guint invalidating; /* calls of options.invalidate under way */
+  guint invalidating; /* calls of options.kernel under way that may block */
   guint64 epoch;      /* rises when all listings go stale at once */
   DfsClock clock;
   guint64 last_name_id;
+  DfsLeases leases;
 } DfsTree;
 
 /* One name of a node. It holds a reference. */
@@ -85,8 +96,9 @@ struct DfsNode
   gint64 mtime;
   gint64 ctime;
   char *target;
-  guint64 twin;  /* a symlink's: the ino of the node that it was hard-linked from, or its own */
-  GSList *names; /* changes go through the first */
+  guint64 holes;  /* at least so much of the size takes no room */
+  guint64 number; /* as st_ino */
+  GSList *names;  /* changes go through the first */
   DfsDir *dir;
 
   /* What the sandbox has. After a change of ours, it is what that change should have made. */
@@ -104,6 +116,10 @@ struct DfsNode
   guint64 last_seq;
   guint64 refused_seq;
   int refusal; /* the errno that its open files give */
+
+  /* Kept by leases.c. */
+  gint64 leased_until;
+  guint expiring; /* names of its that the kernel is about to be told to look up again */
 
   /* Kept by fetch/. */
   guint64 ahead; /* the chunks from this up to the next are to be read ahead */
@@ -125,7 +141,9 @@ struct DfsNode
   guint racy : 1;         /* its data may have changed with no change of its attributes */
   guint mode_is_ours : 1; /* it was set through this mount */
   guint kernel_is_stale : 1;
+  guint owns_number : 1;
   guint was_read : 1;
+  guint was_guessed : 1; /* it was fetched ahead of a walk, and has not been read since */
   guint was_fetched : 1; /* at this content */
   guint incompressible : 1;
 };
@@ -155,6 +173,13 @@ void dfs_tree_invalidate_open (DfsTree *self, gboolean only_mappable);
 /* Nodes. */
 
 DfsNode *dfs_node_new (DfsTree *tree, guint32 mode);
+/* For a new node: shows the number that the sandbox's inode @ino has in every mount, if it is free.
+ */
+void dfs_node_take_number (DfsNode *self, guint64 ino);
+/* For the names of one symlink, which each have a node. */
+void dfs_node_share_number (DfsNode *self, const DfsNode *other);
+/* For a write or a truncation. @written: how many bytes it gave */
+void dfs_node_set_size (DfsNode *self, guint64 size, guint64 written);
 DfsNode *dfs_node_parent (DfsNode *self);
 /* Whether it has changes that have not landed. */
 gboolean dfs_node_is_busy (DfsNode *self);
@@ -182,6 +207,8 @@ void dfs_node_fill_stat (DfsNode *self, struct stat *out_stat);
 DfsNode *dfs_dir_find (DfsNode *dir, const char *name);
 /* Returns: (transfer container): the directory's DfsNames, which stays valid as they change */
 GPtrArray *dfs_dir_names (DfsNode *dir);
+/* Likewise, by inode number. That is readdir's order, and the one that cp sorts by. */
+GPtrArray *dfs_dir_names_in_order (DfsNode *dir);
 void dfs_dir_attach (DfsNode *dir, const char *name, DfsNode *node);
 void dfs_dir_detach (DfsNode *dir, const char *name);
 void dfs_dir_move (DfsNode *dir, const char *name, DfsNode *new_dir, const char *new_name);
@@ -192,6 +219,8 @@ DfsNode *dfs_dir_use (DfsNode *dir, const char *name);
 guint64 dfs_node_get_name_id (DfsNode *self);
 /* Returns %FALSE if it has that name no more. */
 gboolean dfs_node_use_name (DfsNode *self, guint64 id);
+/* Whether a pending change removes one of its names. */
+gboolean dfs_dir_is_losing_names (DfsNode *dir);
 /* Detaches what someone else has removed, and all below it. */
 void dfs_dir_lose (DfsNode *dir, const char *name);
 void dfs_dir_lose_all (DfsNode *dir);

@@ -116,7 +116,7 @@ dfs_dirty_truncate (DfsQueue *queue, DfsNode *node, DfsAccess access, guint64 si
     return FALSE;
   dfs_extents_truncate (change->extents, size);
   change->kept = MIN (change->kept, size);
-  node->size = change->size = size;
+  dfs_node_set_size (node, change->size = size, 0);
   return TRUE;
 }
 
@@ -191,7 +191,7 @@ dfs_dirty_write (DfsQueue *queue, DfsNode *node, DfsAccess access, gboolean appe
 
   extent.offset = start;
   dfs_extents_add (change->extents, &extent);
-  node->size = change->size = MAX (node->size, start + size);
+  dfs_node_set_size (node, change->size = MAX (node->size, start + size), size);
   node->dirty->written += size;
   if (start != offset)
     dfs_node_invalidate (node);

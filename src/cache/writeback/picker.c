@@ -1,5 +1,7 @@
 #include "cache/writeback/picker.h"
 
+#include "cache/writeback/basis.h"
+
 enum
 {
   MAX_BATCH_BYTES = 32 * 1024 * 1024,
@@ -27,20 +29,23 @@ dfs_picker_new (DfsQueue *queue)
   return self;
 }
 
+static void
+stamp_clear (gpointer data)
+{
+  g_free (((DfsStamp *) data)->path);
+}
+
 /* A change lands later than the mount showed it. rsync sets no time that looks right already, so
  * the directories that we made must end up with the times that they show. */
-static GHashTable *
+static GArray *
 collect_dir_times (DfsQueue *queue, guint64 last_seq)
 {
-  GHashTable *times = g_hash_table_new_full (g_str_hash, g_str_equal, g_free, g_free);
-  for (GList *link = queue->moves.tail; link != NULL; link = link->prev)
-    {
-      const DfsChange *change = &((DfsPending *) link->data)->change;
-      if (change->seq > last_seq && (change->flags & DFS_CHANGE_ON_DIR) != 0)
-        return times;
-    }
+  GArray *stamps = g_array_new (FALSE, FALSE, sizeof (DfsStamp));
+  g_array_set_clear_func (stamps, stamp_clear);
+  if (dfs_queue_moves_dir (queue, last_seq, G_MAXUINT64))
+    return stamps;
 
-  g_autoptr (GHashTable) seen = g_hash_table_new (NULL, NULL);
+  g_autoptr (GHashTable) changed = g_hash_table_new (NULL, NULL);
   for (GList *link = queue->changes.head;
        link != NULL && ((DfsPending *) link->data)->change.seq <= last_seq; link = link->next)
     {
@@ -48,12 +53,23 @@ collect_dir_times (DfsQueue *queue, guint64 last_seq)
       DfsNode *dirs[] = { pending->dirs[0], pending->dirs[1],
                           pending->change.kind == DFS_CHANGE_MKDIR ? pending->node : NULL };
       for (gsize i = 0; i < G_N_ELEMENTS (dirs); i++)
-        if (dirs[i] != NULL && dirs[i]->mode_is_ours && dirs[i]->names != NULL
-            && g_hash_table_add (seen, dirs[i]))
-          g_hash_table_insert (times, dfs_node_path (dirs[i]),
-                               g_memdup2 (&dirs[i]->mtime, sizeof dirs[i]->mtime));
+        if (dirs[i] != NULL && dirs[i]->mode_is_ours && dirs[i]->names != NULL)
+          g_hash_table_add (changed, dirs[i]);
+      if (pending->change.kind == DFS_CHANGE_ATTRS && dfs_change_has_exact_time (&pending->change))
+        g_hash_table_remove (changed, pending->node);
     }
-  return times;
+
+  GHashTableIter iter;
+  gpointer key;
+  g_hash_table_iter_init (&iter, changed);
+  while (g_hash_table_iter_next (&iter, &key, NULL))
+    {
+      DfsNode *dir = key;
+      DfsStamp stamp = { dfs_node_path (dir), dir->mtime,
+                         dir->last_seq <= last_seq ? dir->mode : 0 };
+      g_array_append_val (stamps, stamp);
+    }
+  return stamps;
 }
 
 /* Only a file's first change in a batch meets what we know now. A later one meets what the earlier
@@ -99,8 +115,12 @@ dfs_picker_pick (DfsPicker *self, gboolean only_repeatable)
       DfsPending *pending = link->data;
       guint64 size = dfs_change_data_size (&pending->change);
       gboolean repeatable = dfs_change_is_repeatable (&pending->change);
-      gboolean alone = size > DFS_EAGER_BYTES || (size > 0 && self->max_writes == 1)
-                       || (only_repeatable && !repeatable);
+      /* A second try goes whole, as the basis may be why the first failed. */
+      DfsBasis basis = pending->change.seq > self->ungrouped_seq ? dfs_basis_find (queue, pending)
+                                                                 : (DfsBasis){ 0 };
+      g_autofree char *basis_path = basis.path;
+      gboolean alone = size > DFS_EAGER_BYTES || basis.path != NULL
+                       || (size > 0 && self->max_writes == 1) || (only_repeatable && !repeatable);
       writes += size > 0;
       if (changes->len > 0
           && (alone || dfs_pending_is_rejected (pending) || total + size > MAX_BATCH_BYTES
@@ -111,6 +131,7 @@ dfs_picker_pick (DfsPicker *self, gboolean only_repeatable)
       total += size;
       pick.last_seq = pending->change.seq;
       pick.repeatable &= repeatable;
+      pick.spec.basis = (DfsBasis){ g_steal_pointer (&basis_path), basis.size };
       if (alone)
         break;
     }
@@ -128,7 +149,8 @@ void
 dfs_pick_clear (DfsPick *self)
 {
   g_free ((gpointer) self->spec.changes);
-  g_clear_pointer (&self->spec.dir_times, g_hash_table_unref);
+  g_clear_pointer (&self->spec.dir_times, g_array_unref);
+  g_free (self->spec.basis.path);
   *self = (DfsPick){ 0 };
 }
 

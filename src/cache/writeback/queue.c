@@ -197,6 +197,40 @@ dfs_queue_is_full (DfsQueue *self)
   return self->bytes >= MAX_QUEUED_BYTES || self->changes.length >= MAX_QUEUED_CHANGES;
 }
 
+gboolean
+dfs_queue_moves_dir (DfsQueue *self, guint64 after, guint64 last)
+{
+  for (GList *link = self->moves.head; link != NULL; link = link->next)
+    {
+      const DfsChange *change = &((DfsPending *) link->data)->change;
+      if (change->seq > after && change->seq <= last && (change->flags & DFS_CHANGE_ON_DIR) != 0)
+        return TRUE;
+    }
+  return FALSE;
+}
+
+GHashTable *
+dfs_queue_remote_names (DfsQueue *self, DfsNode *dir)
+{
+  GHashTable *names = g_hash_table_new (g_str_hash, g_str_equal);
+  g_autoptr (GPtrArray) shown = dfs_dir_names (dir);
+  for (guint i = 0; i < shown->len; i++)
+    if (!((DfsName *) shown->pdata[i])->node->unborn)
+      g_hash_table_add (names, ((DfsName *) shown->pdata[i])->name);
+  for (GList *link = self->changes.tail; link != NULL; link = link->prev)
+    {
+      const DfsPending *pending = link->data;
+      const DfsChange *change = &pending->change;
+      if (pending->dirs[0] == dir && (change->flags & DFS_CHANGE_WAS_ABSENT) != 0)
+        g_hash_table_remove (names, strrchr (change->path, '/') + 1);
+      else if (pending->dirs[0] == dir)
+        g_hash_table_add (names, strrchr (change->path, '/') + 1);
+      if (pending->dirs[1] == dir)
+        g_hash_table_add (names, strrchr (change->source, '/') + 1);
+    }
+  return names;
+}
+
 char *
 dfs_queue_remote_path (DfsQueue *self, DfsNode *node)
 {

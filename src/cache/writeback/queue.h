@@ -35,5 +35,10 @@ void dfs_queue_remove (DfsQueue *self, DfsPending *pending);
 DfsPending *dfs_queue_first_up_to (DfsQueue *self, guint64 seq);
 gboolean dfs_queue_holds (DfsQueue *self, guint64 seq);
 gboolean dfs_queue_is_full (DfsQueue *self);
+/* Whether a change later than @after, and up to @last, renames a directory. */
+gboolean dfs_queue_moves_dir (DfsQueue *self, guint64 after, guint64 last);
+/* Returns: (transfer container): the names that the sandbox has in @dir now, as far as we know.
+ * They last while the lock is held. */
+GHashTable *dfs_queue_remote_names (DfsQueue *self, DfsNode *dir);
 /* Returns: (nullable): where the sandbox has @node now, before the queued changes */
 char *dfs_queue_remote_path (DfsQueue *self, DfsNode *node);

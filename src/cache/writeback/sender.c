@@ -18,6 +18,7 @@ typedef struct
   DfsBatch *staged; /* NULL while INQUIRING */
   DfsTurn turn;
   DfsLanding landing;
+  gboolean keeps_paths; /* its request is under way, and it renames no directory */
 } Batch;
 
 struct DfsSender
@@ -86,6 +87,12 @@ dfs_sender_excludes_fetches (DfsSender *self)
 {
   return self->state == DFS_SENDER_DRAINING || self->state == DFS_SENDER_COMMITTING
          || self->state == DFS_SENDER_INQUIRING;
+}
+
+gboolean
+dfs_sender_allows_fetches_beside (DfsSender *self)
+{
+  return self->batch.keeps_paths;
 }
 
 static void
@@ -292,14 +299,18 @@ step_committing (DfsSender *self, GError **error)
   Batch *batch = &self->batch;
   g_auto (DfsBatchResult) result = { 0 };
   gint64 asked_at = dfs_host_time ();
+  batch->keeps_paths =
+      batch->probe != NULL && !dfs_queue_moves_dir (self->queue, 0, batch->pick.last_seq);
+  g_cond_broadcast (&tree->changed);
   g_mutex_unlock (&tree->lock);
   gboolean ok = self->transport->commit (self->transport, batch->staged, &batch->turn, &result,
                                          tree->closing, error);
   g_mutex_lock (&tree->lock);
-  if (!ok)
-    return FALSE;
-  if (!result.recalled)
+  batch->keeps_paths = FALSE;
+  if (ok && !result.recalled)
     dfs_clock_sample (&tree->clock, asked_at, result.clock);
+  if (!ok || !wait_for_zero (self, &self->fetches->running, error))
+    return FALSE;
 
   gboolean is_ours = batch->probe != NULL;
   DfsOutcome outcome = { &result, batch->pick.last_seq, is_ours && !batch->pick.spec.grouped,

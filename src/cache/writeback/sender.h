@@ -14,8 +14,7 @@ typedef enum
   DFS_SENDER_REFUSING,   /* changes are rejected, and must be set aside before more are sent */
 } DfsSenderState;
 
-/* Fetches and commits exclude each other, so that a reply always shows the sandbox as it is before
- * the queued changes. */
+/* No change leaves the queue while a fetch runs, so a reply is never older than what has landed. */
 typedef struct
 {
   guint waiting;
@@ -43,7 +42,10 @@ void dfs_sender_free (DfsSender *self);
 void dfs_sender_resume (DfsSender *self, DfsReplay *replay);
 
 DfsSenderState dfs_sender_get_state (DfsSender *self);
+/* Whether a batch may be running, so that the sandbox may hold any part of it. */
 gboolean dfs_sender_excludes_fetches (DfsSender *self);
+/* Whether a fetch may start even so, if the batch does not change what that is after. */
+gboolean dfs_sender_allows_fetches_beside (DfsSender *self);
 
 /* Does the work of the present state, and releases the lock meanwhile. When idle, there must be
  * a queued change or work for set_aside. After a failure, call it again later. */

@@ -349,14 +349,31 @@ dfs_writeback_discard (DfsWriteback *self)
 }
 
 gboolean
-dfs_writeback_begin_fetch (DfsWriteback *self, GCancellable *cancellable, GError **error)
+dfs_writeback_is_committing (DfsWriteback *self)
+{
+  return dfs_sender_excludes_fetches (self->sender);
+}
+
+/* A merge leaves alone what is pending, so a listing may show any part of that. Only a count of a
+ * directory's names would not add up. */
+static gboolean
+must_wait (DfsWriteback *self, DfsNode *subject)
+{
+  if (subject == NULL || !dfs_sender_allows_fetches_beside (self->sender))
+    return dfs_sender_excludes_fetches (self->sender);
+  return subject->dir != NULL ? dfs_dir_is_losing_names (subject) : dfs_node_is_busy (subject);
+}
+
+gboolean
+dfs_writeback_begin_fetch (DfsWriteback *self, DfsNode *subject, GCancellable *cancellable,
+                           GError **error)
 {
   /* An earlier mount's changes have no nodes, so nothing can be shown before they land. */
   if (!dfs_writeback_wait_for (self, self->replayed_seq, cancellable, error))
     return FALSE;
   gboolean ok = TRUE;
   self->fetches.waiting++;
-  while (ok && dfs_sender_excludes_fetches (self->sender))
+  while (ok && must_wait (self, subject))
     ok = wait_for_news (self, cancellable, error);
   self->fetches.waiting--;
   self->fetches.running += ok;

@@ -58,6 +58,14 @@ void dfs_writeback_retry_now (DfsWriteback *self);
 /* Gives up on refused changes. */
 void dfs_writeback_discard (DfsWriteback *self);
 
-/* Waits until no batch is being committed, and lets none start until the fetch has ended. */
-gboolean dfs_writeback_begin_fetch (DfsWriteback *self, GCancellable *cancellable, GError **error);
+/**
+ * dfs_writeback_begin_fetch:
+ * @subject: (nullable): what a caller waits for, if that should not wait for an unrelated batch
+ *
+ * Waits until no batch is being committed, and lets none start or end until the fetch has.
+ */
+gboolean dfs_writeback_begin_fetch (DfsWriteback *self, DfsNode *subject, GCancellable *cancellable,
+                                    GError **error);
 void dfs_writeback_end_fetch (DfsWriteback *self);
+/* For a fetch that has just begun: whether its reply may show a part of a batch. */
+gboolean dfs_writeback_is_committing (DfsWriteback *self);

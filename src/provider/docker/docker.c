@@ -64,6 +64,7 @@ docker_init (DfsProvider *provider, GError **error)
                     "512m or 4g", &self->memory, error)
       || !dfs_pool_config_get_bool (config, "allowEgress", &self->allow_egress, error))
     return FALSE;
+  provider->distant = host != NULL && !g_str_has_prefix (host, "unix:");
   if (host != NULL)
     choose_host (&self->driver, host);
 

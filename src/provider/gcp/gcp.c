@@ -35,6 +35,7 @@ gcp_init (DfsProvider *provider, GError **error)
   provider->pause_keeps = "disk"; /* processes were seen to survive, but that is not promised */
   provider->snapshot_kind = "memory";
   provider->isolation = "Each sandbox is a gVisor container in Google Cloud.";
+  provider->distant = TRUE;
   provider->command_bytes = COMMAND_BYTES;
   provider->reply_bytes = REPLY_BYTES;
   provider->command_seconds = COMMAND_SECONDS;

@@ -22,6 +22,7 @@ dfs_hosted_init (DfsHosted *self, const DfsService *service, GError **error)
   base->capabilities = DFS_CAN_PAUSE | DFS_CAN_SNAPSHOT | DFS_CAN_FORK | DFS_CAN_MOVE_TTL
                        | DFS_CAN_TEMPLATE | DFS_CAN_LIMIT_EGRESS | DFS_CAN_ISOLATE | DFS_CAN_EXPIRE
                        | DFS_CAN_TRANSFER | DFS_CAN_ATTACH;
+  base->distant = TRUE;
   base->command_bytes = COMMAND_BYTES;
   base->reply_bytes = REPLY_BYTES;
   base->command_seconds = COMMAND_SECONDS;

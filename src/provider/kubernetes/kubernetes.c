@@ -51,6 +51,7 @@ kube_init (DfsProvider *provider, GError **error)
   dfs_driver_init (&self->driver, &dfs_kubectl);
   provider->capabilities |= DFS_CAN_SNAPSHOT | DFS_CAN_FORK | DFS_CAN_TEMPLATE | DFS_CAN_ISOLATE
                             | DFS_CAN_EXPIRE | DFS_CAN_ATTACH;
+  provider->distant = TRUE;
   provider->snapshot_kind = "disk";
   provider->isolation = "A pod with no service-account token; its runtime class and the cluster's "
                         "network policies decide the rest.";

@@ -7,16 +7,27 @@ dfs_job_open() { exec 4<>bell 3<bell 4>&- 6<out 7<err; }
 
 # dfs_job_nap HUNDREDTHS fails if the bell has no holders left.
 dfs_job_nap() {
-  {
-    trap 'kill $!; exit' TERM
-    sleep "$(($1 / 100)).$(($1 / 10 % 10))$(($1 % 10))" &
-    wait $! || sleep 1
-    if [ -p bell ]; then echo 1<>bell; else echo 1<>/proc/self/fd/3; fi
-  } >/dev/null &
-  read -r dfs_line <&3
-  set -- $?
-  kill $!
-  dfs_code=${dfs_line:-$dfs_code}
+  set -- "$(($1 / 100)).$(($1 / 10 % 10))$(($1 % 10))"
+  case ${BASH_VERSION-} in
+  [4-9].*)
+    # It needs no process to keep the time. A line that the timeout cuts is also in exit.N.
+    # shellcheck disable=SC3045
+    read -r -t "$1" dfs_line <&3 || { [ $? -gt 128 ] && dfs_line=; }
+    set -- $?
+    ;;
+  *)
+    {
+      trap 'kill $!; exit' TERM
+      sleep "$1" &
+      wait $! || sleep 1
+      if [ -p bell ]; then echo 1<>bell; else echo 1<>/proc/self/fd/3; fi
+    } >/dev/null &
+    read -r dfs_line <&3
+    set -- $?
+    kill $!
+    ;;
+  esac
+  dfs_code=${dfs_code:-$dfs_line}
   return "$1"
 }
 

@@ -202,7 +202,8 @@ append_unpack (Run *run, GString *body, gsize room, GError **error)
   return TRUE;
 }
 
-/* Cleaning up costs no request of its own, and runs beside the job. */
+/* Cleaning up costs no request of its own. The spools are small, but a sweep runs beside the job.
+ */
 static void
 append_chores (DfsRunner *runner, GString *body)
 {
@@ -210,10 +211,9 @@ append_chores (DfsRunner *runner, GString *body)
   if (g_get_monotonic_time () >= runner->next_sweep)
     {
       runner->next_sweep = g_get_monotonic_time () + SWEEP_INTERVAL;
-      g_string_append (runner->garbage, "dfs_job_sweep\n");
+      g_string_append (body, "(dfs_job_sweep >/dev/null &)\n");
     }
-  if (runner->garbage->len > 0)
-    g_string_append_printf (body, "({\n%s} >/dev/null &)\n", runner->garbage->str);
+  g_string_append (body, runner->garbage->str);
   g_string_truncate (runner->garbage, 0);
 }
 

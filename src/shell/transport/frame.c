@@ -22,9 +22,15 @@ dfs_frame_find (GBytes *output, const char *mark, gsize *out_size)
 }
 
 gboolean
+dfs_frame_holds_text (const DfsFrame *frame)
+{
+  return frame->kind == DFS_FRAME_TEXT || frame->kind == DFS_FRAME_TWICE;
+}
+
+gboolean
 dfs_frame_parse (GBytes *output, const char *mark, DfsFrame *out_frame)
 {
-  static const char *const kinds[] = { "text", "pages", "file", "full" };
+  static const char *const kinds[] = { "text", "pages", "file", "full", "twice" };
   gsize size;
   const char *start = dfs_frame_find (output, mark, &size);
   const char *end = start != NULL ? memchr (start, '\n', MIN (size, MAX_HEADER_BYTES)) : NULL;
@@ -46,7 +52,7 @@ dfs_frame_parse (GBytes *output, const char *mark, DfsFrame *out_frame)
     if (g_str_equal (words[0], kinds[kind]))
       {
         out_frame->kind = kind;
-        return kind != DFS_FRAME_TEXT || length <= size - (end + 1 - start);
+        return !dfs_frame_holds_text (out_frame) || length <= size - (end + 1 - start);
       }
   return FALSE;
 }
@@ -67,21 +73,32 @@ fail_damaged (GError **error)
   return NULL;
 }
 
+/* Returns the length of the content, or 0 if it is damaged. */
+static gsize
+verify (const DfsFrame *frame, const char *content)
+{
+  gsize half = frame->length / 2;
+  if (half == 0)
+    return 0;
+  if (frame->kind == DFS_FRAME_TWICE)
+    return memcmp (content, content + half, half) == 0 ? half : 0;
+  g_autofree char *md5 =
+      g_compute_checksum_for_data (G_CHECKSUM_MD5, (const guchar *) content, frame->length);
+  return g_str_equal (md5, frame->md5) ? frame->length : 0;
+}
+
 GBytes *
 dfs_frame_decode (const DfsFrame *frame, const char *content, const char *mark, gboolean gzip,
                   gsize max_size, GError **error)
 {
-  if (frame->length == 0)
-    return fail_damaged (error);
-  g_autofree char *md5 =
-      g_compute_checksum_for_data (G_CHECKSUM_MD5, (const guchar *) content, frame->length);
-  if (!g_str_equal (md5, frame->md5))
+  gsize length = verify (frame, content);
+  if (length == 0)
     return fail_damaged (error);
 
   g_autoptr (GByteArray) data =
       frame->kind == DFS_FRAME_FILE
-          ? g_byte_array_append (g_byte_array_new (), (const guint8 *) content, frame->length)
-          : decode_base64 (content, frame->length);
+          ? g_byte_array_append (g_byte_array_new (), (const guint8 *) content, length)
+          : decode_base64 (content, length);
 
   gsize mark_size = strlen (mark);
   gboolean too_long = !gzip && data->len > max_size + mark_size;

@@ -9,6 +9,7 @@ typedef enum
   DFS_FRAME_PAGES, /* it is in a scratch file */
   DFS_FRAME_FILE,  /* the bytes themselves are in a scratch file */
   DFS_FRAME_FULL,  /* it fits in neither the reply nor the scratch space */
+  DFS_FRAME_TWICE, /* like TEXT, with a second copy in place of the checksum */
 } DfsFrameKind;
 
 typedef struct
@@ -35,3 +36,5 @@ gboolean dfs_frame_parse (GBytes *output, const char *mark, DfsFrame *out_frame)
  */
 GBytes *dfs_frame_decode (const DfsFrame *frame, const char *content, const char *mark,
                           gboolean gzip, gsize max_size, GError **error);
+/* Whether the content follows the header. */
+gboolean dfs_frame_holds_text (const DfsFrame *frame);

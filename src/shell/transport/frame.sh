@@ -1,6 +1,6 @@
 # shellcheck shell=sh disable=SC2154
 # Wraps the output of dfs_main so that noise, loss and damage on the way are all noticed.
-# The reply is a line "MARK KIND LENGTH MD5 PID", and for the kind "text" a line of base64.
+# The reply is a line "MARK KIND LENGTH MD5 PID", and for "text" and "twice" a line of base64.
 # While a call runs, a process has its mark in DFS_CALL, by which we can tell that it is slow
 # and not lost. That process is base64, since a job would inherit the variable and outlive the call.
 
@@ -13,9 +13,15 @@ dfs_gzip() { dfs_raw | gzip -1; }
 
 dfs_header() { printf '\n%s %s %s %.32s %s\n' "$dfs_mark" "$1" "$2" "$3" $$; }
 
-# dfs_reply PRODUCER ROOM: text that exceeds ROOM waits in a file, to be fetched in pages.
+# dfs_reply PRODUCER ROOM: text that exceeds ROOM waits in a file, to be fetched in pages. A
+# checksum takes three processes, so a short text is sent twice instead.
 dfs_reply() {
   dfs_text=$($1 | DFS_CALL=$dfs_mark base64 -w0)
+  if [ ${#dfs_text} -le 1024 ]; then
+    dfs_header twice $((2 * ${#dfs_text})) -
+    printf '%s%s\n' "$dfs_text" "$dfs_text"
+    return
+  fi
   dfs_sum=$(printf %s "$dfs_text" | md5sum)
   if [ ${#dfs_text} -le "$2" ]; then
     dfs_header text ${#dfs_text} "$dfs_sum"

@@ -239,13 +239,15 @@ attempt_call (DfsTransport *self, const DfsAttempt *attempt, GError **error)
       return NULL;
     }
   g_autoptr (GBytes) content = NULL;
-  if (frame.kind != DFS_FRAME_TEXT)
+  if (!dfs_frame_holds_text (&frame))
     {
       content = fetch_content (self, attempt, &frame, error);
       if (content == NULL)
         return NULL;
       frame.text = g_bytes_get_data (content, NULL);
     }
+  if (attempt->gzip)
+    attempt->call->packed_size = frame.kind == DFS_FRAME_FILE ? frame.length : frame.length / 4 * 3;
   return dfs_frame_decode (&frame, frame.text, attempt->mark, attempt->gzip,
                            attempt->call->max_size, error);
 }

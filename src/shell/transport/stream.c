@@ -35,6 +35,7 @@ typedef struct
   GBytes *input; /* nullable: the command's stdin; then any output means that it failed */
   gsize expected_size;
   gsize max_size;
+  gboolean exact_head;
 } Request;
 
 /* In braces, text that is cut short anywhere is a syntax error, and none of it runs. */
@@ -49,7 +50,24 @@ frame_request (const Request *request, const char *begin, const char *end)
   return g_strdup_printf ("%s %zu\n%s", request->stream->token, strlen (text), text);
 }
 
-/* The input waits for the first mark, since BusyBox's head reads past the text. */
+/* Takes @said, which may be %NULL. */
+static GBytes *
+after_mark (GBytes *said, const char *mark, GError **error)
+{
+  g_autoptr (GBytes) whole = said;
+  if (whole == NULL)
+    return NULL;
+  gsize size;
+  const char *text = g_bytes_get_data (whole, &size);
+  const char *found = memmem (text, size, mark, MARK_DIGITS);
+  if (found != NULL)
+    return g_bytes_new_with_free_func (found + MARK_DIGITS, text + size - found - MARK_DIGITS,
+                                       (GDestroyNotify) g_bytes_unref, g_bytes_ref (whole));
+  dfs_fail (error, DFS_ERROR_OUTCOME_UNKNOWN, NULL, "A reply has no start");
+  return NULL;
+}
+
+/* BusyBox's head reads past the text, so there the input waits a round trip for the first mark. */
 static GBytes *
 converse (const Request *request, DfsPipes *shell, DfsWatchdog *watchdog, GCancellable *cancellable,
           GError **error)
@@ -62,11 +80,15 @@ converse (const Request *request, DfsPipes *shell, DfsWatchdog *watchdog, GCance
   DfsExchange second = { NULL, 0, end, request->expected_size, request->max_size, watchdog };
   if (request->input != NULL)
     second.input = g_bytes_get_data (request->input, &second.input_size);
+  if (request->exact_head)
+    first.until = NULL;
 
   stats->requests++;
   stats->bytes_sent += (gint64) (first.input_size + second.input_size);
   g_autoptr (GBytes) noise = dfs_pipes_exchange (shell, &first, cancellable, error);
   GBytes *reply = noise != NULL ? dfs_pipes_exchange (shell, &second, cancellable, error) : NULL;
+  if (request->exact_head)
+    reply = after_mark (reply, begin, error);
   stats->bytes_received += reply != NULL ? (gint64) g_bytes_get_size (reply) : 0;
   return reply;
 }
@@ -114,6 +136,23 @@ carry (const char *id, const DfsExecRequest *limits, gpointer data, GCancellable
 }
 
 static GBytes *
+unpack_reply (GBytes *reply, gsize max_size, GError **error)
+{
+  gboolean too_long;
+  GByteArray *data =
+      dfs_gunzip (g_bytes_get_data (reply, NULL), g_bytes_get_size (reply), max_size, &too_long);
+  if (too_long)
+    dfs_fail (error, DFS_ERROR_PROTOCOL, NULL, "A reply exceeds its limit of %zu bytes", max_size);
+  else if (data == NULL)
+    dfs_fail (error, DFS_ERROR_OUTCOME_UNKNOWN, NULL, "A reply fails its checksum");
+  if (data == NULL)
+    return NULL;
+  gsize size = data->len;
+  return g_bytes_new_take (
+      g_byte_array_free (g_byte_array_append (data, (const guint8 *) "", 1), FALSE), size);
+}
+
+static GBytes *
 attempt_call (DfsTransport *self, const DfsAttempt *attempt, GError **error)
 {
   DfsCall *call = attempt->call;
@@ -128,13 +167,23 @@ attempt_call (DfsTransport *self, const DfsAttempt *attempt, GError **error)
       call->expected_size >= DFS_LONG_REPLY_BYTES
           ? "(export DFS_CALL=\"$dfs_mark\"; dfs_main) </dev/null"
           : "(dfs_main) </dev/null | { DFS_CALL=$dfs_mark cat || cat >/dev/null; }";
+  if (attempt->gzip)
+    command = "(dfs_main) </dev/null | { DFS_CALL=$dfs_mark gzip -1 || cat >/dev/null; }";
   if (attempt->probe == NULL)
     command = "(dfs_require; dfs_main) </dev/null";
 
   Request request = { (Stream *) self,     &call->delivery, code, command, NULL,
-                      call->expected_size, call->max_size };
+                      call->expected_size, call->max_size,  FALSE };
+  /* gzip adds a little to what it cannot shrink. */
+  if (attempt->gzip)
+    request.max_size += request.max_size / 512 + 64;
   g_autoptr (GBytes) reply =
       dfs_gate_carry (self->gate, carry, &request, &call->delivery, attempt->cancellable, error);
+  if (reply != NULL && attempt->gzip)
+    {
+      call->packed_size = g_bytes_get_size (reply);
+      return unpack_reply (reply, call->max_size, error);
+    }
   g_autofree char *missing = g_strconcat ("\n", attempt->mark, " missing ", NULL);
   if (reply == NULL || attempt->probe != NULL
       || !g_str_has_prefix (g_bytes_get_data (reply, NULL), missing))
@@ -172,8 +221,14 @@ put (DfsTransport *self, DfsPiece *piece, GCancellable *cancellable, GError **er
       g_strdup_printf ("dfs_said=$(dfs_put \"$dfs_scratch/%s.0\" %" G_GUINT64_FORMAT
                        " %zu 2>&1) || ! printf 'failed: %%.2000s' \"$dfs_said\"",
                        piece->name, piece->offset, g_bytes_get_size (piece->data));
-  Request request = { (Stream *) self,    &piece->delivery, code, command, piece->data, 0,
-                      MAX_COMPLAINT_BYTES };
+  Request request = { (Stream *) self,
+                      &piece->delivery,
+                      code,
+                      command,
+                      piece->data,
+                      0,
+                      MAX_COMPLAINT_BYTES,
+                      (piece->probe->tools & DFS_TOOL_EXACT_HEAD) != 0 };
   g_autoptr (GBytes) reply =
       dfs_gate_carry (self->gate, carry_piece, &request, &piece->delivery, cancellable, error);
   return reply != NULL;

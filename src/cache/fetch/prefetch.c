@@ -1,0 +1,198 @@
+#include "cache/fetch/prefetch.h"
+
+#include "cache/fetch/trail.h"
+#include "cache/tree/chunks.h"
+#include "shell/read.h"
+
+#define MIB ((gsize) 1024 * 1024)
+#define SMALL_FILE_BYTES (MIB / 4)
+#define NEAR_BYTES (MIB / 2)
+#define FIRST_REQUEST_BYTES (3 * MIB / 2)
+#define MAX_REQUEST_BYTES (4 * MIB)
+#define FIRST_LEAD_BYTES (6 * MIB)
+#define MAX_LEAD_BYTES (32 * MIB)
+#define SAME_READER DFS_SECONDS (2)
+/* The next files may shrink less than the last did, and a reply that is too long comes in pages. */
+#define SHRINKAGE_MARGIN 1.5
+
+enum
+{
+  LEAD_FACTOR = 3,
+  MAX_REQUESTS = 4,
+};
+
+struct DfsPrefetch
+{
+  DfsDownloads *downloads;
+  guint requests; /* under way */
+
+  /* The reader. */
+  gint64 last_seen_at;
+  DfsTrail *trail; /* nullable */
+  guint64 used;    /* the size of the guessed files that it has read */
+  guint64 lead;    /* and of those that it has not, since its last miss */
+  gboolean by_name;
+  guint64 last_dir; /* these three are of the file that it last began */
+  guint64 last_number;
+  char *last_name;
+};
+
+DfsPrefetch *
+dfs_prefetch_new (DfsDownloads *downloads)
+{
+  DfsPrefetch *self = g_new0 (DfsPrefetch, 1);
+  self->downloads = downloads;
+  return self;
+}
+
+void
+dfs_prefetch_free (DfsPrefetch *self)
+{
+  g_free (self->last_name);
+  g_free (self);
+}
+
+void
+dfs_prefetch_stop (DfsPrefetch *self)
+{
+  g_clear_pointer (&self->trail, dfs_trail_free);
+}
+
+static guint64
+allowed_lead (const DfsPrefetch *self)
+{
+  return MIN (MIN (FIRST_LEAD_BYTES + LEAD_FACTOR * self->used, MAX_LEAD_BYTES),
+              dfs_chunks_capacity () / 2);
+}
+
+static gsize
+request_bytes (DfsPrefetch *self)
+{
+  double shrinkage = CLAMP (self->downloads->shrinkage * SHRINKAGE_MARGIN, 0.25, 1);
+  return dfs_downloads_fit (self->downloads,
+                            CLAMP (self->used, FIRST_REQUEST_BYTES, MAX_REQUEST_BYTES), shrinkage);
+}
+
+/* Only a reader that has taken much gets large files, which others skip or only begin. */
+static DfsNode *
+peek_next (DfsPrefetch *self, DfsTrail *trail)
+{
+  return dfs_trail_peek (trail, CLAMP (2 * self->used, SMALL_FILE_BYTES,
+                                       MAX (allowed_lead (self) / 2, SMALL_FILE_BYTES)));
+}
+
+static void
+note_guess (DfsPrefetch *self, DfsNode *node)
+{
+  node->was_guessed = TRUE;
+  self->lead += node->size;
+}
+
+static void
+fill (DfsPrefetch *self, DfsDownload *download, DfsTrail *trail, gsize limit)
+{
+  for (DfsNode *node; (node = peek_next (self, trail)) != NULL
+                      && dfs_download_add_neighbour (download, node, limit);)
+    note_guess (self, node);
+}
+
+static void keep_ahead (DfsPrefetch *self);
+
+static void
+end_request (DfsNode *node G_GNUC_UNUSED, gboolean ok, gpointer data)
+{
+  DfsPrefetch *self = data;
+  self->requests--;
+  /* The trail could otherwise offer the same files for ever. The next miss starts a new one. */
+  if (!ok)
+    dfs_prefetch_stop (self);
+  keep_ahead (self);
+}
+
+/* Starts on all of @node, in as many requests as that takes. The last is filled up with others. */
+static gboolean
+start_requests (DfsPrefetch *self, DfsNode *node, gsize limit)
+{
+  guint64 count = dfs_chunks_in (node->size);
+  note_guess (self, node);
+  for (guint64 first = 0; first < count;)
+    {
+      guint chunks = MIN (count - first, limit / DFS_CHUNK_BYTES);
+      DfsDownload *download =
+          dfs_download_new (self->downloads, node, first, chunks, 0, DFS_PRIORITY_PREFETCH);
+      first += chunks;
+      if (first == count)
+        fill (self, download, self->trail, limit);
+      if (!dfs_download_start (download, end_request, self))
+        return FALSE;
+      self->requests++;
+    }
+  return TRUE;
+}
+
+static void
+keep_ahead (DfsPrefetch *self)
+{
+  while (self->trail != NULL && self->requests < MAX_REQUESTS
+         && dfs_downloads_may_guess (self->downloads))
+    {
+      gsize limit = request_bytes (self);
+      if (self->lead + limit > allowed_lead (self))
+        return;
+      DfsNode *node = peek_next (self, self->trail);
+      if (node == NULL || !start_requests (self, node, limit))
+        dfs_prefetch_stop (self);
+    }
+}
+
+/* Two files of a directory in turn tell how the reader sorts, if the two orders differ on them. */
+static void
+note_begun (DfsPrefetch *self, DfsNode *node)
+{
+  const DfsName *name = node->names->data;
+  if (self->last_dir == name->dir->ino)
+    {
+      gboolean name_follows = strcmp (name->name, self->last_name) > 0;
+      if (name_follows != (node->number > self->last_number))
+        self->by_name = name_follows;
+    }
+  self->last_dir = name->dir->ino;
+  self->last_number = node->number;
+  g_free (self->last_name);
+  self->last_name = g_strdup (name->name);
+  self->last_seen_at = g_get_monotonic_time ();
+}
+
+/* A second miss soon after the first looks like a reader of the whole tree. */
+void
+dfs_prefetch_note_miss (DfsPrefetch *self, DfsDownload *download)
+{
+  DfsNode *node = download->node;
+  if (node->names == NULL)
+    return;
+  gboolean far = g_get_monotonic_time () < self->last_seen_at + SAME_READER;
+  note_begun (self, node);
+  dfs_prefetch_stop (self);
+  self->used = far ? self->used / 2 : 0;
+  self->lead = 0;
+  g_autoptr (DfsTrail) trail = dfs_trail_new (node, far, self->by_name);
+  if (!far && node->size > SMALL_FILE_BYTES)
+    return;
+  fill (self, download, trail,
+        dfs_downloads_fit (self->downloads, far ? FIRST_REQUEST_BYTES : NEAR_BYTES, 1));
+  if (far)
+    self->trail = g_steal_pointer (&trail);
+  keep_ahead (self);
+}
+
+void
+dfs_prefetch_note_read (DfsPrefetch *self, DfsNode *node)
+{
+  if (!node->was_guessed || node->names == NULL)
+    return;
+  node->was_guessed = FALSE;
+  note_begun (self, node);
+  self->used += node->size;
+  self->lead -= MIN (node->size, self->lead);
+  keep_ahead (self);
+}

@@ -1,0 +1,116 @@
+#include "cache/fetch/trail.h"
+
+#include <unistd.h>
+
+enum
+{
+  MAX_VISITED = 200000,
+};
+
+struct DfsTrail
+{
+  GPtrArray *stack; /* of referenced nodes; the last comes next */
+  DfsNode *top; /* referenced: all below it is on the stack or was; NULL if the trail ends there */
+  gboolean far;
+  gboolean by_name;
+  gboolean reads_again;
+  guint visited;
+};
+
+static gint
+compare_names (gconstpointer a, gconstpointer b)
+{
+  return strcmp ((*(DfsName *const *) a)->name, (*(DfsName *const *) b)->name);
+}
+
+/* A reader of .git is no reader of the work tree, and the other way round. */
+static gboolean
+is_hidden (const DfsNode *node)
+{
+  return node->names != NULL && ((DfsName *) node->names->data)->name[0] == '.';
+}
+
+/* Files come before directories, as some readers have it, and otherwise what follows @after comes
+ * first. @after: (nullable) */
+static void
+push_entries (DfsTrail *self, DfsNode *dir, const DfsNode *after)
+{
+  g_autoptr (GPtrArray) names = (self->by_name ? dfs_dir_names : dfs_dir_names_in_order) (dir);
+  if (self->by_name)
+    g_ptr_array_sort (names, compare_names);
+  guint first = 0;
+  for (guint i = 0; i < names->len; i++)
+    if (((DfsName *) names->pdata[i])->node == after)
+      first = i;
+  for (int files = !self->far; files <= 1; files++)
+    for (guint i = names->len; i-- > 0;)
+      {
+        DfsNode *node = ((DfsName *) names->pdata[(first + i) % names->len])->node;
+        if (node != after
+            && (files ? S_ISREG (node->mode) : node->dir != NULL && !is_hidden (node)))
+          g_ptr_array_add (self->stack, dfs_node_ref (node));
+      }
+}
+
+static gboolean
+climb (DfsTrail *self)
+{
+  g_autoptr (DfsNode) done = g_steal_pointer (&self->top);
+  DfsNode *dir = done != NULL ? dfs_node_parent (done) : NULL;
+  if (dir == NULL)
+    return FALSE;
+  push_entries (self, dir, done);
+  self->top = self->far && !is_hidden (dir) ? dfs_node_ref (dir) : NULL;
+  return TRUE;
+}
+
+DfsTrail *
+dfs_trail_new (DfsNode *origin, gboolean far, gboolean by_name)
+{
+  DfsTrail *self = g_new (DfsTrail, 1);
+  *self = (DfsTrail){ g_ptr_array_new_with_free_func ((GDestroyNotify) dfs_node_unref),
+                      dfs_node_ref (origin),
+                      far,
+                      by_name,
+                      origin->was_read,
+                      0 };
+  return self;
+}
+
+void
+dfs_trail_free (DfsTrail *self)
+{
+  g_ptr_array_unref (self->stack);
+  g_clear_pointer (&self->top, dfs_node_unref);
+  g_free (self);
+}
+
+/* A file that is read again has changed, and says nothing about those that were never read. */
+static gboolean
+is_wanted (const DfsTrail *self, DfsNode *node)
+{
+  return node->names != NULL && node->size > 0 && !node->was_fetched && !dfs_node_is_busy (node)
+         && (node->was_read || !self->reads_again) && dfs_node_permits (node, R_OK, NULL)
+         && node->downloads == 0 && !dfs_node_is_pinned (node);
+}
+
+DfsNode *
+dfs_trail_peek (DfsTrail *self, guint64 max_size)
+{
+  for (; self->visited < MAX_VISITED; self->visited++)
+    {
+      while (self->stack->len == 0)
+        if (!climb (self))
+          return NULL;
+      DfsNode *next = self->stack->pdata[self->stack->len - 1];
+      if (next->dir == NULL && next->size <= max_size && is_wanted (self, next))
+        {
+          self->visited = 0;
+          return next;
+        }
+      g_autoptr (DfsNode) passed = g_ptr_array_steal_index (self->stack, self->stack->len - 1);
+      if (passed->dir != NULL)
+        push_entries (self, passed, NULL);
+    }
+  return NULL;
+}

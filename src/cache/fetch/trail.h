@@ -1,0 +1,21 @@
+/* The files that a reader of many is likely to come to next, in its order. */
+#pragma once
+
+#include "cache/tree/tree.h"
+
+typedef struct DfsTrail DfsTrail;
+
+/**
+ * dfs_trail_new:
+ * @far: go on through the tree around @origin, and not just through its directory
+ * @by_name: the reader sorts by name, and not as readdir does
+ *
+ * It holds references to nodes. Freeing it needs no lock.
+ */
+DfsTrail *dfs_trail_new (DfsNode *origin, gboolean far, gboolean by_name);
+void dfs_trail_free (DfsTrail *self);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC (DfsTrail, dfs_trail_free)
+
+/* Passes over files that are larger than @max_size, or are here or on their way. So it gives the
+ * same one until that is being downloaded. Returns: (transfer none) (nullable) */
+DfsNode *dfs_trail_peek (DfsTrail *self, guint64 max_size);
