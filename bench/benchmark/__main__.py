@@ -1,4 +1,5 @@
-"""Measures differentlyfs, sshfs and rclone over one simulated link, and streams on real sandboxes.
+"""Measures differentlyfs against rsync, sshfs and rclone over one simulated link, against bindfs,
+and on real sandboxes.
 
 With no names it measures everything. Otherwise it measures those named, and keeps the other saved
 results. The exit code is 1 if something that it measured failed or missed its target.
@@ -19,7 +20,7 @@ import servers
 from emulators import launcher
 from harness import SOURCE_DIR, MountFailed
 
-from . import report
+from . import cached, project, report
 from .extras import EXTRAS
 from .floor import floor
 from .results import OURS, PEERS, TITLES, Figure, Results, Run
@@ -29,6 +30,9 @@ from .workloads import WORKLOADS, Source, Workload, WrongResult
 
 FAILURES = (WrongResult, OSError, subprocess.SubprocessError, MountFailed, AssertionError,
             servers.ServerError)
+FAMILIES = {"project": [*project.TASKS], "cached": ["cached"], "streams": [*STREAMS],
+            "extras": [*EXTRAS]}
+PARTS = [name for names in FAMILIES.values() for name in names]
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -36,7 +40,10 @@ def parse_arguments() -> argparse.Namespace:
         prog="bench/run", description=__doc__, formatter_class=argparse.RawTextHelpFormatter,
         epilog="example: bench/run --output /tmp/tuning gcp floor grep cp")
     parser.add_argument("names", nargs="*", metavar="NAME",
-                        help=f"subjects: {' '.join(TITLES)}\nworkloads: {' '.join(WORKLOADS)}\n"
+                        help=f"against rsync: {' '.join(project.TASKS)}, or project for them all\n"
+                             "against bindfs: cached\n"
+                             f"against sshfs and rclone: {' '.join(WORKLOADS)}, or headers\n"
+                             f"  only on: {' '.join(TITLES)}\n"
                              f"extras: {' '.join(EXTRAS)}, or extras for them all\n"
                              f"streams: {' '.join(STREAMS)}, or streams for them all")
     parser.add_argument("--output", type=Path, default=SOURCE_DIR / "doc", metavar="DIR",
@@ -50,7 +57,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--against", nargs=2, metavar=("NAME", "DIR"),
                         help="another build to compare the local pool with, and its folder")
     args = parser.parse_args()
-    if unknown := set(args.names) - {*TITLES, *WORKLOADS, *EXTRAS, "extras", *STREAMS, "streams"}:
+    if unknown := set(args.names) - {*TITLES, *WORKLOADS, *PARTS, *FAMILIES, "headers"}:
         parser.error(f"unknown: {' '.join(sorted(unknown))}; see --help")
     if args.repeat < 1 or args.cap <= 0 or args.size < 1:
         parser.error("--repeat, --cap and --size must be positive")
@@ -67,15 +74,19 @@ def version(title: str, *command: str | Path) -> str:
         text = subprocess.run(command, capture_output=True, text=True).stdout
     except FileNotFoundError:
         return f"no {title}"
-    found = re.search(rf"{title} v(?:ersion )?(\d+(?:\.\d+)*)", text, re.IGNORECASE)
+    found = re.search(rf"{title} +(?:v|version )?(\d+(?:\.\d+)*)", text, re.IGNORECASE)
     return f"{title} {found[1] if found else '(unknown)'}"
 
 
-def describe_machine(first_program: str, second_program: str) -> str:
+def describe_machine() -> str:
     model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    programs = [version("rsync", "rsync", "--version"), version("sshfs", "sshfs", "-V"),
+                version("rclone", "rclone", "version"), version("bindfs", "bindfs", "--version"),
+                version("Docker", servers.PROGRAMS / "usr/bin/docker", "--version"),
+                version("Kubernetes", servers.PROGRAMS / "kubernetes/bin/kubelet", "--version")]
     return (f"Measured on {datetime.date.today()} with {os.cpu_count()} cores of "
             f"{model[1] if model else os.uname().machine}, "
-            f"Linux {os.uname().release.partition('-')[0]}, {first_program} and {second_program}.")
+            f"Linux {os.uname().release.partition('-')[0]}, {', '.join(programs)}.")
 
 
 def one_line(error: Exception) -> str:
@@ -107,25 +118,29 @@ def collect(name: str, measuring: Iterator[Figure]) -> list[Figure]:
     except FAILURES as error:
         figures.append(Figure(name, error=one_line(error)))
     for figure in figures:
-        print(": ".join(report.figure_row(figure)[:2]), file=sys.stderr)
+        print(report.verdict(figure), flush=True)
     return figures
 
 
-def select(names: list[str]) -> tuple[list[tuple[str, Workload]], list[str]]:
+def select_pairs(names: list[str]) -> list[tuple[str, Workload]]:
     subjects = [name for name in TITLES if name in names]
     workloads = [name for name in WORKLOADS if name in names]
-    extras = [name for name in EXTRAS if not names or name in names or "extras" in names]
-    if names and not subjects and not workloads:
-        return [], extras
+    if names and not subjects and not workloads and "headers" not in names:
+        return []
     return [(subject, WORKLOADS[name]) for subject in subjects or TITLES
-            for name in workloads or WORKLOADS], extras
+            for name in workloads or WORKLOADS]
 
 
-def measure_over_link(args: argparse.Namespace, results: Results, source: Source) -> bool:
+def select_parts(names: list[str], family: str) -> list[str]:
+    if family == "streams" and not names and os.geteuid() != 0:
+        print("Leaving out docker and kubernetes, which need root", file=sys.stderr)
+        return ["local"]
+    return [name for name in FAMILIES[family] if not names or name in names or family in names]
+
+
+def measure_headers(args: argparse.Namespace, results: Results, source: Source) -> bool:
     """Returns whether all went well."""
-    pairs, extras = select(args.names)
-    results.machine = describe_machine(version("sshfs", "sshfs", "-V"),
-                                       version("rclone", "rclone", "version"))
+    pairs = select_pairs(args.names)
     # These spend minutes waiting for round trips, so they can share the machine.
     slow = [pair for pair in pairs if pair[0] in PEERS and pair[1].speedup]
     with ThreadPoolExecutor(len(slow) + 1) as threads:
@@ -135,36 +150,31 @@ def measure_over_link(args: argparse.Namespace, results: Results, source: Source
         run = runs.get((subject, workload)) or median_run(subject, workload, source, args.repeat,
                                                           args.cap)
         results.runs.setdefault(subject, {})[workload.name] = run
-    for name in extras:
-        results.extras[name] = collect(name, EXTRAS[name](source))
-
-    return (all(results.judge(subject, workload).met is not False if subject in OURS
-                else not results.runs[subject][workload.name].error for subject, workload in pairs)
-            and all(figure.met for name in extras for figure in results.extras[name]))
-
-
-def select_streams(names: list[str]) -> list[str]:
-    if not names and os.geteuid() != 0:
-        print("Leaving out docker and kubernetes, which need root", file=sys.stderr)
-        return ["local"]
-    return [name for name in STREAMS if not names or name in names or "streams" in names]
+    for subject, workload in pairs:
+        if subject in OURS:
+            print(report.run_verdict(results, subject, workload.name), flush=True)
+    return all(results.judge(subject, workload).met is not False if subject in OURS
+               else not results.runs[subject][workload.name].error for subject, workload in pairs)
 
 
-def measure_streams(args: argparse.Namespace, results: Results, names: list[str]) -> bool:
-    """Returns whether all went well."""
+def measure_parts(args: argparse.Namespace, source: Source) -> dict[str, list[Figure]]:
     other_name, other_build = args.against or ("", None)
     settings = Settings(args.size, args.repeat, other_build and Path(other_build).resolve(),
                         other_name)
-    results.streams_machine = describe_machine(
-        version("Docker", servers.PROGRAMS / "usr/bin/docker", "--version"),
-        version("Kubernetes", servers.PROGRAMS / "kubernetes/bin/kubelet", "--version"))
+    found = {}
+    for name in select_parts(args.names, "project"):
+        found[name] = collect(name, project.measure(project.TASKS[name], source.path, args.repeat))
+    for name in select_parts(args.names, "cached"):
+        found[name] = collect(name, cached.measure())
+    for name in select_parts(args.names, "extras"):
+        found[name] = collect(name, EXTRAS[name](source))
     servers.begin_run()
     try:
-        for name in names:
-            results.streams[name] = collect(name, STREAMS[name](settings))
+        for name in select_parts(args.names, "streams"):
+            found[name] = collect(name, STREAMS[name](settings))
     finally:
         servers.end_run()
-    return all(figure.met for name in names for figure in results.streams[name])
+    return found
 
 
 def main() -> int:
@@ -175,16 +185,16 @@ def main() -> int:
     args.output.mkdir(parents=True, exist_ok=True)
     saved = args.output / "performance.json"
     results = Results.load(saved) if args.names else Results()
-    good = True
-    if any(select(args.names)):
-        with scratch() as folder:
-            good = measure_over_link(args, results, Source(folder))
-    if streams := select_streams(args.names):
-        good &= measure_streams(args, results, streams)
+    results.machine = describe_machine()
+    with scratch() as folder:
+        source = Source(folder)
+        good = measure_headers(args, results, source)
+        found = measure_parts(args, source)
+    figures = results.figures | found
+    results.figures = {name: figures[name] for name in PARTS if name in figures}
     results.save(saved)
     report.write(results, args.output)
-    print(report.markdown(results))
-    return 0 if good else 1
+    return 0 if good and all(figure.met for part in found.values() for figure in part) else 1
 
 
 try:

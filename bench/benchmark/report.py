@@ -1,101 +1,139 @@
-"""The tables and the chart."""
+"""The manual's table and chart, and the verdicts for whoever runs the benchmark."""
 
-import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from .results import OURS, TITLES, Figure, Results, Run
+from .results import OURS, PEERS, TITLES, Figure, Results, Run
 from .workloads import WORKLOADS
 
 BEGIN, END = "<!-- bench/run writes from here -->", "<!-- to here -->"
 CHART = "performance.svg"
-COLOURS = {"sshfs": "#d55e00", "rclone": "#e69f00", "floor": "#999999", "gcp": "#0072b2",
-           "e2b": "#56b4e9", "daytona": "#009e73"}
-MET = {True: "yes", False: "**no**", None: "–"}
+NAMES = {**TITLES, "ssh": "ssh", "rsync": "rsync"}
+COLOURS = {"gcp": "#0072b2", "ssh": "#56b4e9", "rsync": "#e69f00"}
+MET = {True: "met", False: "MISSED", None: "not judged"}
 
-LEFT, TOP, DECADE, BAR, GAP = 125, 62, 130, 13, 14
-SHORTEST, DECADES = 0.01, 5
+WIDTH, LEFT, RIGHT, BAR, GAP = 760, 240, 60, 13, 10
+
+
+def amount(value: float, unit: str) -> str:
+    if unit in ("s", "ms"):
+        return f"{value:.{0 if value >= 10 else 1 if value >= 1 else 2}f} {unit}"
+    return f"{value:.3g} {unit.removesuffix('s') if (value, unit) == (1, 'requests') else unit}"
+
+
+def with_requests(text: str, requests: int | None) -> str:
+    return text if requests is None else f"{text} ({amount(requests, 'requests')})"
 
 
 def duration(run: Run | None) -> str:
     if run is None or run.error:
         return "failed" if run else "–"
-    digits = 0 if run.seconds >= 10 else 1 if run.seconds >= 3 else 2
-    return f"{'over ' * run.capped}{run.seconds:.{digits}f} s"
+    return "over " * run.capped + amount(run.seconds, "s")
 
 
-def table(head: list[str], rows: Iterable[list[str]]) -> str:
-    return "\n".join(f"| {' | '.join(row)} |" for row in [head, ["---"] * len(head), *rows])
+def shown(figure: Figure) -> str:
+    return figure.error or with_requests(amount(figure.value, figure.unit), figure.requests)
 
 
-def target_rows(results: Results) -> Iterable[list[str]]:
-    for subject in OURS:
-        for workload in WORKLOADS.values():
-            if run := results.get(subject, workload):
-                verdict = results.judge(subject, workload)
-                yield [TITLES[subject], workload.title, verdict.result, verdict.target,
-                       str(run.requests or "–"), str(workload.most_requests), MET[verdict.met]]
+def verdict(figure: Figure) -> str:
+    facts = [shown(figure)]
+    if figure.reference:
+        facts.append(f"{figure.judged:.2f} times {figure.reference_name}'s "
+                     f"{amount(figure.reference, figure.unit)}")
+    limits = [] if figure.limit is None else [f"{figure.limit:g}"]
+    limits += [f"{figure.most_requests} requests"] * bool(figure.most_requests)
+    if limits or figure.error:
+        facts.append(f"at most {' and '.join(limits) or '–'}: {MET[figure.met]}")
+    place = f"{figure.group.partition(':')[0]}: {figure.title} {figure.subject}"
+    return f"{place.strip()}: {'; '.join(facts)}"
 
 
-def figure_row(figure: Figure) -> list[str]:
-    return [figure.title, figure.error or f"{round(figure.value, 2):.4g} {figure.unit}",
-            "–" if figure.limit is None else f"{figure.limit:g}",
-            MET[None if figure.limit is None and figure.met else figure.met]]
+def run_verdict(results: Results, subject: str, name: str) -> str:
+    workload, run = WORKLOADS[name], results.runs[subject][name]
+    judged = results.judge(subject, workload)
+    return (f"{workload.title} {subject}: {with_requests(judged.result, run.requests)}; wanted "
+            f"{judged.target} and at most {workload.most_requests} requests: {MET[judged.met]}")
 
 
-def figure_table(title: str, groups: dict[str, list[Figure]]) -> str:
-    return table([title, "Measured", "At most", "Met"],
-                 (figure_row(figure) for name in sorted(groups) for figure in groups[name]))
+def grouped(results: Results) -> dict[str, dict[str, list[Figure]]]:
+    """By group and then by title: a row holds one figure for each subject."""
+    groups: dict[str, dict[str, list[Figure]]] = {}
+    for figures in results.figures.values():
+        for figure in figures:
+            groups.setdefault(figure.group, {}).setdefault(figure.title, []).append(figure)
+    return groups
+
+
+def heading(title: str, ours: Iterable[str], theirs: Iterable[str]) -> list[str]:
+    cells = ["; ".join(NAMES.get(name, name) for name in names) for names in (ours, theirs)]
+    return [cell and f"**{cell}**" for cell in [title, *cells]]
+
+
+def figure_rows(title: str, group: dict[str, list[Figure]]) -> Iterator[list[str]]:
+    first = next(iter(group.values()))
+    references = {row[0].reference_name for row in group.values()}
+    shared = len(references) == 1
+    yield heading(title, [figure.subject for figure in first], references if shared else [])
+    for name, row in group.items():
+        reference = amount(row[0].reference, row[0].unit) if row[0].reference else ""
+        yield [name, "; ".join(map(shown, row)),
+               reference if shared or not reference else f"{row[0].reference_name}: {reference}"]
+
+
+def run_rows(results: Results) -> Iterator[list[str]]:
+    yield heading("500 headers, and 16 MiB of random bytes", OURS, PEERS)
+    for workload in WORKLOADS.values():
+        yield [workload.title, *("; ".join(duration(results.get(name, workload)) for name in names)
+                                 for names in (OURS, PEERS))]
 
 
 def markdown(results: Results) -> str:
-    times = ([workload.title, *(duration(results.get(subject, workload)) for subject in TITLES)]
-             for workload in WORKLOADS.values())
-    streams = [results.streams_machine, figure_table("On real sandboxes", results.streams)]
-    return "\n\n".join([
-        results.machine,
-        table(["Workload", *TITLES.values()], times),
-        table(["Pool", "Workload", "Result", "Target", "Requests", "At most", "Met"],
-              target_rows(results)),
-        figure_table("Also", results.extras),
-        *(streams if results.streams else [])])
+    rows = [["Workload", "differentlyfs", "Reference"], ["---"] * 3]
+    for title, group in grouped(results).items():
+        rows += figure_rows(title, group)
+    if results.runs:
+        rows += run_rows(results)
+    return "\n".join([results.machine, "", *(f"| {' | '.join(row)} |" for row in rows)])
 
 
 def label(x: float, y: float, text: str, anchor: str = "start", size: int = 12) -> str:
-    return f'<text x="{x:.0f}" y="{y:.0f}" text-anchor="{anchor}" font-size="{size}">{text}</text>'
+    return (f'<text x="{x:.0f}" y="{y:.0f}" text-anchor="{anchor}" font-size="{size}">'
+            f'{text.replace("`", "")}</text>')
 
 
-def box(x: float, y: float, width: float, height: float, colour: str) -> str:
-    return (f'<rect x="{x:.0f}" y="{y:.0f}" width="{width:.0f}" height="{height:.0f}" '
-            f'fill="{colour}"/>')
+def box(x: float, y: float, width: float, height: float | str, colour: str) -> str:
+    return f'<rect x="{x:.0f}" y="{y:.0f}" width="{width:.0f}" height="{height}" fill="{colour}"/>'
 
 
 def chart(results: Results) -> str:
-    group = BAR * len(TITLES) + GAP
-    width, bottom = LEFT + DECADE * DECADES + 30, TOP + group * len(WORKLOADS)
-    parts = [box(0, 0, width, bottom + 25, "white"),
-             label(LEFT, 20, "Time over a 50 ms, 100 Mbit/s link (log scale; shorter is better)",
-                   size=14)]
-    x = LEFT
-    for subject, title in TITLES.items():
-        title = f"ours: {title}" if subject in OURS else title
-        parts += [box(x, 34, 11, 11, COLOURS[subject]), label(x + 15, 44, title)]
-        x += 32 + 7 * len(title)
-    for decade in range(DECADES + 1):
-        x = LEFT + DECADE * decade
-        parts += [box(x, TOP - 5, 1, bottom - TOP, "#dddddd"),
-                  label(x, bottom + 12, f"{SHORTEST * 10 ** decade:g} s", "middle")]
-    for row, workload in enumerate(WORKLOADS.values()):
-        top = TOP + group * row
-        parts.append(label(LEFT - 8, top + (group - GAP) / 2 + 4, workload.title, "end"))
-        for place, subject in enumerate(TITLES):
-            if run := results.get(subject, workload):
-                length = DECADE * math.log10(max(run.seconds / SHORTEST, 1))
-                y = top + BAR * place
+    """Of all that is measured against rsync."""
+    bars = {title: {name: {**{figure.subject: figure.value for figure in row},
+                           "rsync": row[0].reference}
+                    for name, row in group.items()
+                    if row[0].reference and row[0].reference_name == "rsync"}
+            for title, group in grouped(results).items()}
+    longest = max([1, *(max(row.values()) for group in bars.values() for row in group.values())])
+    parts = [box(0, 0, WIDTH, "100%", "white"),
+             label(10, 20, "Time over a 50 ms, 100 Mbit/s link (shorter is better)", size=14)]
+    for place, (subject, colour) in enumerate(COLOURS.items()):
+        title = "rsync -az, no mount" if subject == "rsync" else f"ours: {NAMES[subject]}"
+        parts += [box(LEFT + 160 * place, 34, 11, 11, colour),
+                  label(LEFT + 160 * place + 15, 44, title)]
+    y = 55
+    for title, group in bars.items():
+        if group:
+            parts.append(label(10, y + BAR, title, size=13))
+            y += BAR + GAP
+        for name, row in group.items():
+            parts.append(label(LEFT - 8, y + BAR * len(row) / 2 + 4, name, "end"))
+            for subject, seconds in row.items():
+                length = (WIDTH - LEFT - RIGHT) * seconds / longest
                 parts += [box(LEFT, y, length, BAR - 2, COLOURS[subject]),
-                          label(LEFT + length + 4, y + BAR - 3, duration(run), size=10)]
-    return "\n".join([f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" '
-                      f'height="{bottom + 25}" font-family="sans-serif">', *parts, "</svg>\n"])
+                          label(LEFT + length + 4, y + BAR - 3, amount(seconds, "s"), size=10)]
+                y += BAR
+            y += GAP
+    return "\n".join([f'<svg xmlns="http://www.w3.org/2000/svg" width="{WIDTH}" height="{y}" '
+                      'font-family="sans-serif">', *parts, "</svg>\n"])
 
 
 def write(results: Results, folder: Path) -> None:
@@ -104,5 +142,5 @@ def write(results: Results, folder: Path) -> None:
     page = folder / "performance.md"
     before, _, rest = (page.read_text() if page.exists() else "").partition(BEGIN)
     after = rest.partition(END)[2] or "\n"
-    page.write_text(f"{before}{BEGIN}\n\n![The times below, as bars]({CHART})\n\n"
+    page.write_text(f"{before}{BEGIN}\n\n![The times against rsync, as bars]({CHART})\n\n"
                     f"{markdown(results)}\n\n{END}{after}")

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from .workloads import Workload
 
-VERSION = 1
+VERSION = 2
 PEERS = ["sshfs", "rclone"]
 OURS = ["gcp", "e2b", "daytona"]
 TITLES = {"sshfs": "sshfs", "rclone": "rclone", "floor": "Floor", "gcp": "Agent Platform",
@@ -28,16 +28,23 @@ class Figure:
     title: str
     value: float = 0
     unit: str = ""
-    limit: float | None = None
+    limit: float | None = None  # of the ratio, if there is a reference
     error: str = ""
+    group: str = "Other costs, on Agent Platform"
+    subject: str = ""
+    reference: float = 0
+    reference_name: str = ""
+    requests: int | None = None
+    most_requests: int | None = None
+
+    @property
+    def judged(self) -> float:
+        return self.value / self.reference if self.reference else self.value
 
     @property
     def met(self) -> bool:
-        return not self.error and (self.limit is None or self.value <= self.limit)
-
-
-def load_figures(saved: dict[str, list[dict]]) -> dict[str, list[Figure]]:
-    return {name: [Figure(**figure) for figure in figures] for name, figures in saved.items()}
+        return (not self.error and (self.limit is None or self.judged <= self.limit)
+                and (self.requests or 0) <= (self.most_requests or 0))
 
 
 @dataclasses.dataclass
@@ -51,9 +58,7 @@ class Verdict:
 class Results:
     machine: str = ""
     runs: dict[str, dict[str, Run]] = dataclasses.field(default_factory=dict)  # by subject
-    extras: dict[str, list[Figure]] = dataclasses.field(default_factory=dict)
-    streams_machine: str = ""
-    streams: dict[str, list[Figure]] = dataclasses.field(default_factory=dict)
+    figures: dict[str, list[Figure]] = dataclasses.field(default_factory=dict)  # by part
 
     @classmethod
     def load(cls, path: Path) -> "Results":
@@ -65,12 +70,12 @@ class Results:
         return cls(saved["machine"],
                    {subject: {name: Run(**run) for name, run in runs.items()}
                     for subject, runs in saved["runs"].items()},
-                   load_figures(saved["extras"]), saved.get("streams_machine", ""),
-                   load_figures(saved.get("streams", {})))
+                   {name: [Figure(**figure) for figure in figures]
+                    for name, figures in saved["figures"].items()})
 
     def save(self, path: Path) -> None:
         saved = {"version": VERSION, **dataclasses.asdict(self)}
-        path.write_text(json.dumps(saved, indent=1, sort_keys=True) + "\n")
+        path.write_text(json.dumps(saved, indent=1) + "\n")
 
     def get(self, subject: str, workload: Workload) -> Run | None:
         return self.runs.get(subject, {}).get(workload.name)

@@ -4,18 +4,18 @@ import dataclasses
 import os
 import shlex
 import statistics
-import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 from .results import Figure
 from .subjects import new_sandbox, scratch
-from .workloads import require, shell
+from .workloads import require, shell, timed
 
 MIB = 1 << 20
 EXECS = 31
 MOST_MEMORY_MIB = 256
+GROUP = "Real sandboxes on this machine, with no link"
 
 
 @dataclasses.dataclass
@@ -37,12 +37,6 @@ class Transfer:
     peak_mib: float = 0
 
 
-def timed(action: Callable[[], object]) -> float:
-    started = time.monotonic()
-    action()
-    return time.monotonic() - started
-
-
 def make_payload(folder: Path, mib: int) -> Path:
     with open(folder / "payload", "wb") as file:
         for _ in range(mib):
@@ -52,7 +46,7 @@ def make_payload(folder: Path, mib: int) -> Path:
 
 def timed_transfer(command: str, folder: Path, payload: Path) -> float:
     os.sync()  # or this one would pay for what the last one wrote
-    return timed(lambda: shell(f"set -o pipefail && {command}", folder, payload))
+    return timed(lambda: shell(f"set -o pipefail && {command}", folder, payload))[0]
 
 
 def through_mount(box: Any, payload: Path) -> Transfer:
@@ -85,11 +79,8 @@ def in_new_sandbox(name: str, carry: Callable[[Any, Path], Transfer], payload: P
 
 def compare(title: str, ours: list[float], theirs: list[float], unit: str, reference: str,
             limit: float) -> Iterator[Figure]:
-    yield Figure(title, statistics.median(ours), unit)
-    if theirs:
-        yield Figure(f"{title}: {reference}", statistics.median(theirs), unit)
-        yield Figure(f"{title}: ratio", statistics.median(ours) / statistics.median(theirs),
-                     "times as long", limit)
+    yield Figure(title, statistics.median(ours), unit, limit if theirs else None, group=GROUP,
+                 reference=statistics.median(theirs or [0]), reference_name=reference)
 
 
 def compare_transfers(settings: Settings, place: str, ours: list[Transfer], theirs: list[Transfer],
@@ -99,7 +90,7 @@ def compare_transfers(settings: Settings, place: str, ours: list[Transfer], thei
     yield from compare(f"{settings.size} out of {place}", [run.outward for run in ours],
                        [run.outward for run in theirs], "s", reference, limit)
     yield Figure(f"Peak memory for both, with {place}", max(run.peak_mib for run in ours), "MiB",
-                 MOST_MEMORY_MIB)
+                 MOST_MEMORY_MIB, group=GROUP)
 
 
 def compare_execs(box: Any, place: str, reference: str,
@@ -107,9 +98,9 @@ def compare_execs(box: Any, place: str, reference: str,
     box.must("true")
     ours, theirs = [], []
     for _ in range(EXECS):
-        ours.append(1000 * timed(lambda: box.ctl("exec true")))
+        ours.append(1000 * timed(lambda: box.ctl("exec true"))[0])
         require(box.read("exit_code") == "0\n", "exec true failed")
-        theirs.append(1000 * timed(run_reference))
+        theirs.append(1000 * timed(run_reference)[0])
     yield from compare(f"`exec true` on {place}", ours, theirs, "ms", reference, 0.5)
 
 

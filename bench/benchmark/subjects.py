@@ -88,27 +88,68 @@ def ours(name: str) -> Iterator[Subject]:
         yield Subject(sandbox.root, through(sandbox.files), requests)
 
 
-def start_sshd(folder: Path) -> contextlib.AbstractContextManager[int]:
+@dataclasses.dataclass
+class Host:
+    """An OpenSSH server behind a relay, which the tests' harness can use as a backend."""
+
+    folder: Path
+    port: int
+    name = "ssh"
+    emulator = None
+
+    @property
+    def far(self) -> Path:
+        return self.folder / "far"
+
+    @property
+    def config(self) -> Path:
+        """Of a client, which knows the host as `far`."""
+        return self.folder / "ssh_config"
+
+    def pool_config(self) -> dict[str, object]:
+        return {"adapter": "ssh", "trust": "private", "host": "far", "sshConfig": self.config,
+                "directory": self.far}
+
+    def root(self, sandbox: Any) -> Path:
+        return next(self.far.glob(f"*/*/sandboxes/{sandbox.name}/*/work"))
+
+
+@contextlib.contextmanager
+def ssh_host() -> Iterator[Host]:
     """A server for each connection, which lets in only the key that is made here."""
-    for key in ("host", "user"):
-        subprocess.run(["ssh-keygen", "-qt", "ed25519", "-N", "", "-f", folder / key], check=True)
-    (folder / "sshd_config").write_text(
-        f"HostKey {folder}/host\nAuthorizedKeysFile {folder}/user.pub\nStrictModes no\n"
-        "UsePAM no\nAuthenticationMethods publickey\nLogLevel QUIET\n"
-        f"Subsystem sftp {SFTP_SERVER}\n")
-    if os.geteuid() == 0:
-        os.makedirs("/run/sshd", exist_ok=True)
-    return relay("/usr/sbin/sshd", "-i", "-f", folder / "sshd_config")
+    with scratch() as folder:
+        for key in ("host", "user"):
+            subprocess.run(["ssh-keygen", "-qt", "ed25519", "-N", "", "-f", folder / key],
+                           check=True)
+        # With the user's own $HOME, each login would run the shell's start-up files.
+        (folder / "sshd_config").write_text(
+            f"HostKey {folder}/host\nAuthorizedKeysFile {folder}/user.pub\nStrictModes no\n"
+            f"UsePAM no\nAuthenticationMethods publickey\nLogLevel QUIET\nSetEnv HOME={folder}\n"
+            f"Subsystem sftp {SFTP_SERVER}\n")
+        if os.geteuid() == 0:
+            os.makedirs("/run/sshd", exist_ok=True)
+        with relay("/usr/sbin/sshd", "-i", "-f", folder / "sshd_config") as port:
+            host = Host(folder, port)
+            host.far.mkdir()
+            (folder / "known").write_text(f"[127.0.0.1]:{port} {(folder / 'host.pub').read_text()}")
+            host.config.write_text(
+                f"Host far\nHostName 127.0.0.1\nPort {port}\nIdentityFile {folder}/user\n"
+                f"IdentitiesOnly yes\nBatchMode yes\nUserKnownHostsFile {folder}/known\n")
+            yield host
 
 
-def sshfs_command(folder: Path, port: int) -> list[str]:
-    return ["sshfs", "-f", "-F", "/dev/null", "-p", str(port), "-o",
-            f"IdentityFile={folder}/user,IdentitiesOnly=yes,BatchMode=yes,LogLevel=ERROR,"
-            f"StrictHostKeyChecking=accept-new,UserKnownHostsFile={folder}/known",
-            f"127.0.0.1:{folder}/far", f"{folder}/mnt"]
+@contextlib.contextmanager
+def new_ssh_sandbox() -> Iterator[Any]:
+    with ssh_host() as host, mounted(host) as pool:
+        yield pool.create("box")
 
 
-def rclone_command(folder: Path, port: int) -> list[str]:
+def sshfs_command(host: Host) -> list[str]:
+    return ["sshfs", "-f", "-F", str(host.config), f"far:{host.far}", f"{host.folder}/mnt"]
+
+
+def rclone_command(host: Host) -> list[str]:
+    folder, port = host.folder, host.port
     return ["rclone", "mount", "--config", "", "--cache-dir", f"{folder}/cache",
             "--vfs-cache-mode", "full", "--vfs-write-back", "100ms",
             "--transfers", "16", "--sftp-host", "127.0.0.1", "--sftp-port", str(port),
@@ -118,22 +159,27 @@ def rclone_command(folder: Path, port: int) -> list[str]:
 
 
 @contextlib.contextmanager
+def foreign_mount(command: list[str], folder: Path) -> Iterator[None]:
+    """`command` stays in the foreground, and mounts on `mnt` in the folder."""
+    mount, name = folder / "mnt", command[0]
+    mount.mkdir()
+    with open(folder / "log", "ab") as log, subprocess.Popen(
+            command, stdin=subprocess.DEVNULL, stderr=log) as process:
+        try:
+            wait_for(lambda: f" {mount} " in Path("/proc/self/mounts").read_text()
+                     or process.poll() is not None, 60, name)
+            require(process.poll() is None, f"{name}: {(folder / 'log').read_text()}")
+            yield
+        finally:
+            process.kill()
+            subprocess.run(["fusermount3", "-uzq", mount])
+
+
+@contextlib.contextmanager
 def peer(name: str) -> Iterator[Subject]:
-    with scratch() as folder, start_sshd(folder) as port:
-        far, mount = folder / "far", folder / "mnt"
-        far.mkdir()
-        mount.mkdir()
-        command = (sshfs_command if name == "sshfs" else rclone_command)(folder, port)
-        with open(folder / "log", "ab") as log, subprocess.Popen(
-                command, stdin=subprocess.DEVNULL, stderr=log) as process:
-            try:
-                wait_for(lambda: f" {mount} " in Path("/proc/self/mounts").read_text()
-                         or process.poll() is not None, 60, name)
-                require(process.poll() is None, f"{name}: {(folder / 'log').read_text()}")
-                yield Subject(far, through(mount))
-            finally:
-                process.kill()
-                subprocess.run(["fusermount3", "-uzq", mount])
+    make_command = sshfs_command if name == "sshfs" else rclone_command
+    with ssh_host() as host, foreign_mount(make_command(host), host.folder):
+        yield Subject(host.far, through(host.folder / "mnt"))
 
 
 def await_result(far: Path, workload: Workload, wanted: dict[Path, bytes], deadline: float) -> None:

@@ -1,17 +1,21 @@
-"""The seven workloads: what is run, what it must leave, and how fast it should be."""
+"""The workloads against sshfs and rclone: what is run, what it must leave, and its target."""
 
 import dataclasses
 import os
 import random
 import signal
 import subprocess
+import time
+from collections.abc import Callable
 from pathlib import Path
+from typing import TypeVar
 
 from emulators import launcher
 from harness import make_source_tree
 
 BULK_BYTES = 16 << 20
 GREP = "grep -r ab tree"
+Result = TypeVar("Result")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -58,6 +62,12 @@ def shell(command: str, folder: Path, source: Path | None = None, timeout: float
                 os.killpg(process.pid, signal.SIGKILL)
     require(process.returncode == 0, f"{command}: {complaint.decode(errors='replace')}")
     return output
+
+
+def timed(action: Callable[[], Result]) -> tuple[float, Result]:
+    started = time.monotonic()
+    result = action()
+    return time.monotonic() - started, result
 
 
 def give_to_guest(folder: Path) -> None:
