@@ -1,5 +1,4 @@
 libdifferently_a_SOURCES += \
-	check_PROGRAMS += tests/unit/test-sender \
 	src/cache/attrs.c \
 	src/cache/cache.c \
 	src/cache/cache.h \
@@ -80,5 +79,7 @@ libdifferently_a_SOURCES += \
 	src/cache/writeback/transport.c \
 	src/cache/writeback/transport.h \
 	src/cache/writeback/writeback.c \
-	src/cache/writeback/writeback.h \
-	tests_unit_test_sender_SOURCES = tests/unit/test-sender.c
+	src/cache/writeback/writeback.h
+
+check_PROGRAMS += tests/unit/test-sender
+tests_unit_test_sender_SOURCES = tests/unit/test-sender.c
