@@ -138,7 +138,7 @@ def test_a_provider_reply_of_nothing_but_objects(pool, emulator):
 def forge_a_directory(sandbox, count, name_bytes):
     os.listdir(sandbox.files)
     forge_listings(sandbox, f"seq -f 'E f 644 1 8 1 7 1 0 0 1 1 ./%0{name_bytes}.0f@' {count}"
-                            " | awk '{ $6 = NR + 100 } 1' | tr '@\\n' '\\0\\0'")
+                            " | awk '{ $7 = NR + 100 } 1' | tr '@\\n' '\\0\\0'")
 
 
 @pytest.mark.backends("gcp")
@@ -146,7 +146,7 @@ def forge_a_directory(sandbox, count, name_bytes):
 @pytest.mark.options("cache_timeout=600")
 @pytest.mark.parametrize("count, name_bytes, complaint", [
     (500_000, 100, None), (500_001, 100, "limit of 500000 entries"),
-    (230_000, 255, None), (235_000, 255, "exceeds its limit")])
+    (240_000, 255, None), (250_000, 255, "exceeds its limit")])
 def test_the_largest_directory(sandbox, count, name_bytes, complaint):
     forge_a_directory(sandbox, count, name_bytes)
     if complaint:

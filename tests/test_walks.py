@@ -169,6 +169,16 @@ def test_a_refusal_ends_what_the_kernel_keeps(sandbox):
     sandbox.ctl("discard")
 
 
+@pytest.mark.options("sync")
+@pytest.mark.parametrize("change", ["rmdir d", "mv d e"])
+def test_a_change_that_fails_at_once_ends_what_the_kernel_keeps(sandbox, change):
+    sandbox.must("mkdir d")
+    sandbox.sh("stat d d")
+    sandbox.remote("rmdir d && echo theirs >d && mkdir -p e/theirs")
+    assert sandbox.sh(change, check=False).returncode != 0
+    wait_for((sandbox.files / "d").is_file, 10)
+
+
 @pytest.mark.backends("local")
 def test_a_pause_ends_what_the_kernel_keeps(sandbox):
     sandbox.must("touch f")

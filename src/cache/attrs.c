@@ -34,7 +34,8 @@ dfs_node_getattr (DfsNode *self, struct stat *out_stat, GCancellable *cancellabl
   if (!refresh_any (self, cancellable, error))
     return FALSE;
   /* The kernel may have come by a name that it kept. ESTALE makes it look that up again. */
-  if (self->lost && may_be_named && self->opens == 0 && !dfs_node_is_pinned (self))
+  gboolean is_gone = self->lost || (self->names == NULL && self->expiring > 0);
+  if (is_gone && may_be_named && self->opens == 0 && !dfs_node_is_pinned (self))
     return dfs_fail_errno (error, ESTALE, "Using a name that has gone");
   dfs_node_fill_stat (self, out_stat);
   if (self->lost)

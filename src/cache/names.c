@@ -362,10 +362,21 @@ describe_victim (DfsPending *pending, DfsNode *victim, GError **error)
   return TRUE;
 }
 
+/* A call that waits for the sandbox can fail after the name has gone here. The kernel then keeps
+ * it.
+ */
+static void
+prepare_to_lose_name (DfsNode *node)
+{
+  if (dfs_cache_of (node)->sync)
+    dfs_node_end_lease (node);
+}
+
 static void
 remove_name (DfsNode *dir, const char *name, const char *kept_as)
 {
   DfsNode *node = dfs_dir_find (dir, name);
+  prepare_to_lose_name (node);
   node->links = node->dir != NULL ? 0 : MAX (node->links, 1) - 1;
   dfs_node_touch (node, FALSE);
   node->kept_as = g_strdup (kept_as);
@@ -436,6 +447,7 @@ move (DfsNode *dir, const char *name, DfsNode *new_dir, const char *new_name, gb
 
   if (victim != NULL)
     remove_name (new_dir, new_name, kept_as);
+  prepare_to_lose_name (node);
   dfs_dir_move (dir, name, new_dir, new_name);
   dfs_node_touch (node, FALSE);
   touch_dir (new_dir, node->dir != NULL);

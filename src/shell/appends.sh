@@ -6,17 +6,18 @@ begin_appends() { theirs= && find_file && eval "size_$id=$size theirs_$id=$their
 
 # append_next LENGTH COMMAND...
 append_next() {
-  from=$((size_$id)) to=$((size_$id + $1))
+  eval "from=\$size_$id"
+  to=$((from + $1))
   shift
   is_file || return
   "$@" >>"$p" && eval "size_$id=$to" && landed "$seq" && return
-  look "$p" && [ "$size" -gt $from ] && [ "$size" -lt $to ] && resize "$p" $from
+  look "$p" && [ "$size" -gt "$from" ] && [ "$size" -lt "$to" ] && resize "$p" "$from"
   return 1
 }
 
 # end_appends SECONDS
 end_appends() {
-  eval "theirs=\$theirs_$id"
-  { look "$p" && [ "$size" = $((size_$id)) ]; } || note C
+  eval "theirs=\$theirs_$id to=\$size_$id"
+  { look "$p" && [ "$size" = "$to" ]; } || note C
   stamp_write "$1"
 }

@@ -11,7 +11,7 @@ G_STATIC_ASSERT (sizeof listing_sh <= DFS_PATH_SCRIPT_BYTES);
 
 enum
 {
-  MAX_REPLY_BYTES = 64 * 1024 * 1024,
+  MAX_REPLY_BYTES = 68 * 1024 * 1024,
   MAX_DIRS = 200000,
 };
 

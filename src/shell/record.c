@@ -10,7 +10,8 @@
 enum
 {
   BLOCK_BYTES = 512,
-  MAX_PATH_BYTES = 90000, /* they are the arguments of one find */
+  MAX_RECORD_PATH_BYTES = 4 * PATH_MAX, /* a guess goes many levels below what was asked for */
+  MAX_PATH_BYTES = 90000,               /* they are the arguments of one find */
 };
 
 /* The fields of one record. */
@@ -175,7 +176,7 @@ parse_entry (DfsRecords *self, Fields *fields, const char *target, GError **erro
   attrs.mtime = take_time (fields, from_stat);
   attrs.ctime = take_time (fields, from_stat);
   gsize length = fields->end - fields->at;
-  if (fields->bad || length == 0 || length > 2 * (gsize) PATH_MAX
+  if (fields->bad || length == 0 || length > MAX_RECORD_PATH_BYTES
       || memchr (fields->at, '\0', length) != NULL)
     return dfs_fail_malformed (error, "a file's record with an impossible value");
 

@@ -160,6 +160,7 @@ unlocked() {
 # unpack POSITION LENGTH OPTION. BusyBox's tar heeds -p only for root.
 unpack() { tar_said=$(umask 0 && { slice "$1" "$2" | tar "$3" -xpof -; } 2>&1); }
 
+# shellcheck disable=SC2034
 try_stamp() { stamp "$@" || unstamped=1; }
 
 # stamp_dirs POSITION LENGTH MODES TIMES DIR...: the archive holds just these, with those modes.

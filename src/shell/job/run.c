@@ -477,10 +477,11 @@ dfs_runner_run (DfsRunner *self, DfsJob *job, DfsProgressFunc progress, gpointer
   DfsTransport *transport = dfs_remote_get_transport (self->remote);
   run.on_stream = transport->kind->keep_open != NULL;
   /* A live job is held back only while the shell of its last poll is there. */
-  if (is_live (&run))
+  gboolean live = is_live (&run);
+  if (live)
     transport->kind->keep_open (transport, TRUE);
   gboolean ended = start (&run, error) && follow (&run, error);
-  if (is_live (&run))
+  if (live)
     transport->kind->keep_open (transport, FALSE);
   if (!ended)
     return FALSE;
