@@ -13,11 +13,13 @@ TESTS = $(check_PROGRAMS)
 
 # Scripts for the sandbox: "shell/list.sh.h" holds shell/list.sh as the string list_sh.
 embedded_scripts =
-BUILT_SOURCES = $(embedded_scripts:.sh=.sh.h)
+BUILT_SOURCES = $(embedded_scripts:=.h)
 CLEANFILES = $(BUILT_SOURCES)
 EXTRA_DIST = README.md build-aux/embed $(embedded_scripts)
 
 %.sh.h: %.sh $(srcdir)/build-aux/embed
+	$(AM_V_GEN) $(MKDIR_P) $(@D) && $(srcdir)/build-aux/embed $< >$@.tmp && mv $@.tmp $@
+%.py.h: %.py $(srcdir)/build-aux/embed
 	$(AM_V_GEN) $(MKDIR_P) $(@D) && $(srcdir)/build-aux/embed $< >$@.tmp && mv $@.tmp $@
 
 include src/base/build.mk

@@ -437,6 +437,6 @@ def test_max_concurrency_counts_paused_sandboxes(pool, emulator):
 def test_info_tells_what_is_lacking_too(sandbox, pool):
     can = pool.info()["capabilities"]
     assert all(can[name] for name in ("pause", "snapshot", "fork"))
-    assert not any(can[name] for name in ("ports", "egress", "move_ttl"))
+    assert not any(can[name] for name in ("egress", "move_ttl"))
     with fails_with(errno.ENOTSUP):
         sandbox.ctl("ttl 100")

@@ -17,7 +17,8 @@ local = pytest.mark.backends("local")
 gcp = pytest.mark.backends("gcp")
 
 LIBFUSE = tuple(map(int, sh("pkg-config --modversion fuse3").stdout.split(".")[:2]))
-SANDBOX_ENTRIES = ["ctl", "errors", "exit_code", "files", "info", "status", "stderr", "stdout"]
+SANDBOX_ENTRIES = ["ctl", "errors", "exit_code", "files", "info", "jobs", "status", "stderr",
+                   "stdout"]
 
 
 def test_layout(mount, pool, sandbox):
@@ -48,7 +49,7 @@ def test_inode_numbers_are_distinct_and_match_listings(mount, sandbox):
 
     (sandbox.files / "f").touch()
     numbers = list(walk(mount.path))
-    assert len(numbers) == len(set(numbers)) == 17
+    assert len(numbers) == len(set(numbers)) == 18
     assert list(walk(mount.path)) == numbers
 
 

@@ -16,6 +16,7 @@ cache_free (gpointer data)
   dfs_downloader_free (self->downloader);
   dfs_lister_free (self->lister);
   dfs_writeback_free (self->writeback);
+  g_cond_clear (&self->watching.wakeup);
   g_free (self->transport);
   dfs_remote_unref (self->source.remote);
   g_free (self);
@@ -27,6 +28,7 @@ dfs_cache_new (DfsRemote *remote, const DfsCacheOptions *options)
   DfsGate *gate = dfs_remote_get_gate (remote);
   DfsProvider *provider = dfs_gate_get_provider (gate);
   DfsCache *self = g_new0 (DfsCache, 1);
+  g_cond_init (&self->watching.wakeup);
   self->sync = options->sync;
   self->find_own_path = options->find_own_path;
   self->tree = dfs_tree_new (&(DfsTreeOptions){ .pool = provider->config->name,
@@ -89,6 +91,7 @@ dfs_cache_close (DfsCache *self, DfsCloseMode mode)
   guint left = dfs_writeback_close (self->writeback, fates[mode]);
   if (mode == DFS_CLOSE_RESCUE)
     self->source.stats->stranded_changes += left;
+  dfs_cache_end_watching (self);
   dfs_downloader_stop (self->downloader);
   dfs_dir_lose_all (tree->root);
   g_clear_pointer (&tree->root, dfs_node_unref);
@@ -152,6 +155,8 @@ dfs_cache_expire (DfsCache *self)
   /* First, while lookups are still quick: the kernel waits for those before it expires a name. */
   end_leases (self->tree);
   self->tree->epoch++;
+  self->tree->expired_at = g_get_monotonic_time ();
+  g_cond_signal (&self->watching.wakeup);
   self->space_expires_at = 0;
   dfs_writeback_retry_now (self->writeback);
   g_mutex_unlock (&self->tree->lock);

@@ -6,6 +6,15 @@
 #include "cache/fetch/lister.h"
 #include "cache/tree/leases.h"
 
+/* Kept by watch.c. */
+typedef struct
+{
+  GCond wakeup;
+  gboolean thread_runs;
+  gboolean has_new;  /* watches, since it last looked */
+  gint64 changed_at; /* monotonic */
+} DfsWatching;
+
 struct DfsCache
 {
   /* Constant. */
@@ -22,6 +31,7 @@ struct DfsCache
 
   struct statvfs space;
   gint64 space_expires_at;
+  DfsWatching watching;
 };
 
 struct DfsFile
@@ -48,3 +58,5 @@ gboolean dfs_dir_prepare (DfsNode *dir, GCancellable *cancellable, GError **erro
 DfsNode *dfs_dir_add_file (DfsNode *dir, const char *name, mode_t mode, int flags, GError **error);
 /* See dfs_refusals_check_claim(). */
 gboolean dfs_node_check_claim (DfsNode *self, GError **error);
+/* For a cache that has closed. Waits for the thread. */
+void dfs_cache_end_watching (DfsCache *self);

@@ -1,51 +1,7 @@
 /* differently attach and detach. */
-#include "cli/command.h"
+#include "cli/target.h"
 
 #include <stdio.h>
-
-/* The sandbox that a POOL/NAME on the command line means. */
-typedef struct
-{
-  char *pool_name;
-  const char *name;
-  DfsPools *pools;
-  DfsPool *pool;
-} Target;
-
-static void
-target_clear (Target *self)
-{
-  g_clear_pointer (&self->pool, dfs_pool_unref);
-  g_clear_pointer (&self->pools, dfs_pools_free);
-  g_free (self->pool_name);
-}
-
-G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC (Target, target_clear)
-
-static gboolean
-target_parse (Target *self, const DfsCommand *command, const char *word)
-{
-  const char *slash = strchr (word, '/');
-  if (slash == NULL || slash == word || !dfs_name_is_valid (slash + 1))
-    {
-      dfs_command_misused (command,
-                           "'%s' is not POOL/NAME, where NAME is up to 40 letters, digits, '.', "
-                           "'_' and '-', and starts with a letter or a digit",
-                           word);
-      return FALSE;
-    }
-  self->pool_name = g_strndup (word, (gsize) (slash - word));
-  self->name = slash + 1;
-  return TRUE;
-}
-
-static gboolean
-target_open (Target *self, GError **error)
-{
-  self->pools = dfs_command_open_pool (self->pool_name, error);
-  self->pool = self->pools != NULL ? dfs_pools_lookup (self->pools, self->pool_name, error) : NULL;
-  return self->pool != NULL;
-}
 
 static int
 attach_main (const DfsCommand *self, char **args)
@@ -57,14 +13,14 @@ attach_main (const DfsCommand *self, char **args)
     G_OPTION_ENTRY_NULL,
   };
   g_auto (GStrv) words = dfs_command_parse (self, args, entries, 2, 2);
-  g_auto (Target) target = { 0 };
-  if (words == NULL || !target_parse (&target, self, words[0]))
+  g_auto (DfsTarget) target = { 0 };
+  if (words == NULL || !dfs_target_parse (&target, self, words[0], DFS_TARGET_SANDBOX))
     return DFS_EXIT_USAGE;
 
   g_autoptr (GError) error = NULL;
   g_autoptr (GCancellable) never = g_cancellable_new ();
   g_autoptr (DfsSandbox) sandbox =
-      target_open (&target, &error)
+      dfs_target_open (&target, &error)
           ? dfs_pool_attach (target.pool, target.name, words[1], root, never, &error)
           : NULL;
   if (sandbox == NULL)
@@ -74,7 +30,7 @@ attach_main (const DfsCommand *self, char **args)
 }
 
 static gboolean
-detach (Target *target, GError **error)
+detach (DfsTarget *target, GError **error)
 {
   g_autoptr (GCancellable) never = g_cancellable_new ();
   g_autoptr (DfsSandbox) sandbox = dfs_pool_lookup (target->pool, target->name, never, error);
@@ -90,12 +46,12 @@ static int
 detach_main (const DfsCommand *self, char **args)
 {
   g_auto (GStrv) words = dfs_command_parse (self, args, NULL, 1, 1);
-  g_auto (Target) target = { 0 };
-  if (words == NULL || !target_parse (&target, self, words[0]))
+  g_auto (DfsTarget) target = { 0 };
+  if (words == NULL || !dfs_target_parse (&target, self, words[0], DFS_TARGET_SANDBOX))
     return DFS_EXIT_USAGE;
   g_autoptr (GError) error = NULL;
-  return target_open (&target, &error) && detach (&target, &error) ? EXIT_SUCCESS
-                                                                   : dfs_complain (error);
+  return dfs_target_open (&target, &error) && detach (&target, &error) ? EXIT_SUCCESS
+                                                                       : dfs_complain (error);
 }
 
 const DfsCommand dfs_command_attach = {

@@ -7,6 +7,9 @@ differently_SOURCES = \
 	src/cli/exec.c \
 	src/cli/interrupt.c src/cli/interrupt.h \
 	src/cli/invocation.c src/cli/invocation.h \
+	src/cli/launch.h \
+	src/cli/launch-direct.c \
+	src/cli/launch-mounted.c \
 	src/cli/live/commands.c src/cli/live/commands.h \
 	src/cli/live/files.c src/cli/live/files.h \
 	src/cli/live/lifecycle.c src/cli/live/lifecycle.h \
@@ -23,6 +26,8 @@ differently_SOURCES = \
 	src/cli/run.c \
 	src/cli/streams.c src/cli/streams.h \
 	src/cli/table.c src/cli/table.h \
+	src/cli/target.c src/cli/target.h \
+	src/cli/tty.c src/cli/tty.h \
 	src/cli/unmount.c \
 	src/cli/workspace.c src/cli/workspace.h
 

@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 
+#include "base/duration.h"
 #include "base/thread.h"
 
 DfsCommonOptions dfs_common_options;
@@ -116,6 +117,76 @@ dfs_command_parse (const DfsCommand *self, char **args, const GOptionEntry *entr
   else
     return g_steal_pointer (&words);
   return NULL;
+}
+
+gboolean
+dfs_command_take_duration (const DfsCommand *self, const char *option, const char *text,
+                           double *out_seconds)
+{
+  if (text == NULL || dfs_duration_parse (text, out_seconds))
+    return TRUE;
+  dfs_command_misused (
+      self, "%s takes a duration that is not negative, such as " DFS_DURATION_EXAMPLES, option);
+  return FALSE;
+}
+
+gboolean
+dfs_command_take_seconds (const DfsCommand *self, const char *option, const char *text,
+                          guint *out_seconds)
+{
+  if (text == NULL || dfs_duration_parse_whole (text, G_MAXINT32, out_seconds))
+    return TRUE;
+  dfs_command_misused (
+      self, "%s takes whole seconds that are not negative, such as " DFS_DURATION_EXAMPLES, option);
+  return FALSE;
+}
+
+gboolean
+dfs_command_check_name (const DfsCommand *self, const char *name)
+{
+  if (name == NULL || dfs_name_is_valid (name))
+    return TRUE;
+  dfs_command_misused (
+      self,
+      "A name is up to 40 letters, digits, '.', '_' and '-', and starts with a letter or a digit");
+  return FALSE;
+}
+
+GOptionEntry
+dfs_env_option (GStrv *assignments)
+{
+  return (
+      GOptionEntry){ "env",       'e',
+                     0,           G_OPTION_ARG_FILENAME_ARRAY,
+                     assignments, "Set a variable, or with K alone pass yours on; may be repeated",
+                     "K=V" };
+}
+
+GHashTable *
+dfs_command_take_env (const DfsCommand *self, char **assignments)
+{
+  g_autoptr (GHashTable) env = g_hash_table_new_full (g_str_hash, g_str_equal, g_free, g_free);
+  for (; assignments != NULL && *assignments != NULL; assignments++)
+    {
+      g_auto (GStrv) parts = g_strsplit (*assignments, "=", 2);
+      if (parts[0] == NULL || !dfs_variable_name_is_valid (parts[0]))
+        {
+          dfs_command_misused (self, "--env takes NAME=VALUE or NAME, where NAME is letters, "
+                                     "digits and '_', and starts with no digit");
+          return NULL;
+        }
+      const char *value = parts[1] ?: g_getenv (parts[0]);
+      if (value == NULL)
+        {
+          dfs_command_misused (
+              self,
+              "--env %s passes your own value, but you have none; export it, or give NAME=VALUE",
+              parts[0]);
+          return NULL;
+        }
+      g_hash_table_insert (env, g_strdup (parts[0]), g_strdup (value));
+    }
+  return g_steal_pointer (&env);
 }
 
 DfsPools *

@@ -23,8 +23,8 @@ struct DfsCommand
 };
 
 extern const DfsCommand dfs_command_check, dfs_command_ls, dfs_command_attach, dfs_command_detach,
-    dfs_command_exec, dfs_command_unmount, dfs_command_run, dfs_command_mcp, dfs_command_secret_put,
-    dfs_command_pool_add, dfs_command_gcp_setup;
+    dfs_command_exec, dfs_command_shell, dfs_command_unmount, dfs_command_run, dfs_command_mcp,
+    dfs_command_secret_put, dfs_command_pool_add, dfs_command_gcp_setup;
 
 /* The options that every command takes, before or after its name. */
 typedef struct
@@ -47,6 +47,17 @@ extern const GOptionEntry dfs_common_entries[];
  */
 GStrv dfs_command_parse (const DfsCommand *self, char **args, const GOptionEntry *entries,
                          guint least, guint most);
+
+/* These check an option's text, which is %NULL if it was left out, and say what is wrong with it.
+ */
+gboolean dfs_command_take_duration (const DfsCommand *self, const char *option, const char *text,
+                                    double *out_seconds);
+gboolean dfs_command_take_seconds (const DfsCommand *self, const char *option, const char *text,
+                                   guint *out_seconds);
+gboolean dfs_command_check_name (const DfsCommand *self, const char *name);
+/* Returns: (transfer full): name to value */
+GHashTable *dfs_command_take_env (const DfsCommand *self, char **assignments);
+GOptionEntry dfs_env_option (GStrv *assignments);
 
 /* Says what is wrong with the command line. Returns %DFS_EXIT_USAGE. */
 int dfs_command_misused (const DfsCommand *self, const char *format, ...) G_GNUC_PRINTF (2, 3);

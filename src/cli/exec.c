@@ -1,190 +1,65 @@
-/* differently exec. It catches no signal: when we die, the mount ends the job. */
-#include "cli/invocation.h"
-#include "cli/mount.h"
-#include "cli/streams.h"
+/* differently exec and shell. */
+#include "cli/launch.h"
+#include "cli/target.h"
 
-#include <errno.h>
-
-/* The parts of a path in a mount: /pools/POOL/SANDBOX/files/REST. */
-enum
-{
-  PART_POOLS = 1,
-  PART_POOL,
-  PART_SANDBOX,
-  PART_FILES,
-  PART_REST,
-  N_PARTS,
-};
-
-/* Returns: (transfer full): the sandbox's directory. @out_cwd stays %NULL at its root. */
-static char *
-locate (const char *directory, char **out_cwd, GError **error)
-{
-  g_autofree char *path = realpath (directory, NULL);
-  if (path == NULL)
-    {
-      dfs_fail_errno (error, errno, "Cannot find the directory %s", directory);
-      return NULL;
-    }
-  g_autofree char *mount = dfs_mount_find (path);
-  g_auto (GStrv) parts = g_strsplit (mount != NULL ? path + strlen (mount) : "", "/", N_PARTS);
-  guint count = g_strv_length (parts);
-  if (count <= PART_SANDBOX || !dfs_name_is_valid (parts[PART_SANDBOX])
-      || (count > PART_FILES && !g_str_equal (parts[PART_FILES], "files")))
-    {
-      dfs_fail (error, DFS_ERROR_INVALID_REQUEST,
-                "Change to MOUNTPOINT/pools/POOL/SANDBOX/files or below, or name it with -C; "
-                "'differently run' needs no mount",
-                "%s is not a directory of a mounted sandbox", path);
-      return NULL;
-    }
-  *out_cwd = count > PART_REST ? g_strdup (parts[PART_REST]) : NULL;
-  return g_build_filename (mount, parts[PART_POOLS], parts[PART_POOL], parts[PART_SANDBOX], NULL);
-}
-
-/* Unlike dfs_json_set_string(), this keeps bytes that are not UTF-8. */
-static void
-set_raw (json_object *object, const char *key, const char *value)
-{
-  json_object_object_add (object, key, json_object_new_string (value));
-}
-
-static json_object *
-request_new (const DfsInvocation *invocation, const char *cwd)
-{
-  json_object *request = json_object_new_object ();
-  set_raw (request, "op", "exec");
-  set_raw (request, "command", invocation->command);
-  dfs_json_set_bool (request, "stream", TRUE);
-  if (cwd != NULL)
-    set_raw (request, "cwd", cwd);
-  if (invocation->timeout > 0)
-    json_object_object_add (request, "timeout", json_object_new_double (invocation->timeout));
-
-  json_object *env = dfs_json_add_object (request, "env");
-  GHashTableIter iter;
-  g_hash_table_iter_init (&iter, invocation->env);
-  for (gpointer name, value; g_hash_table_iter_next (&iter, &name, &value);)
-    set_raw (env, name, value);
-  return request;
-}
-
-static void
-set_input (json_object *line, GBytes *bytes)
-{
-  g_autofree char *text =
-      g_base64_encode (g_bytes_get_data (bytes, NULL), g_bytes_get_size (bytes));
-  set_raw (line, "stdin_base64", text);
-}
-
-static gboolean
-feed (GBytes *bytes, G_GNUC_UNUSED GCancellable *stop, gpointer data)
-{
-  g_autoptr (json_object) line = json_object_new_object ();
-  if (bytes != NULL)
-    set_input (line, bytes);
-  else
-    json_object_object_add (line, "stdin", NULL);
-  return dfs_control_send (data, line, NULL);
-}
-
-static gboolean
-print_stream (json_object *line, const char *name, int fd, GError **error)
-{
-  json_object *text = dfs_json_get (line, name, json_type_string);
-  if (text != NULL)
-    return dfs_stream_write (fd, json_object_get_string (text), json_object_get_string_len (text),
-                             NULL, error);
-
-  g_autofree char *key = g_strconcat (name, "_base64", NULL);
-  const char *encoded = dfs_json_get_string (line, key);
-  gsize size = 0;
-  g_autofree guchar *bytes = encoded != NULL ? g_base64_decode (encoded, &size) : NULL;
-  return dfs_stream_write (fd, bytes, size, NULL, error);
-}
-
-static gboolean
-print_until_result (DfsControl *control, int *out_status, GError **error)
-{
-  for (;;)
-    {
-      g_autoptr (json_object) line = dfs_control_receive (control, error);
-      if (line == NULL || !print_stream (line, "stdout", STDOUT_FILENO, error)
-          || !print_stream (line, "stderr", STDERR_FILENO, error))
-        return FALSE;
-      if (dfs_json_get_bool (line, "ok"))
-        {
-          *out_status = (int) dfs_json_get_int (line, "exit_code", DFS_EXIT_NOT_RUN);
-          return TRUE;
-        }
-    }
-}
+typedef gboolean (*Parser) (DfsInvocation *self, const DfsCommand *command, char **args,
+                            const GOptionEntry *entries);
 
 static int
-follow (DfsControl *control, const DfsInvocation *invocation)
+parse_and_launch (const DfsCommand *self, char **args, Parser parse)
 {
-  /* It is less than the mount queues, so this cannot wait for output that nobody reads yet. */
-  if (invocation->open_input && g_bytes_get_size (invocation->input) > 0)
-    feed (invocation->input, NULL, control);
-  g_autoptr (GError) error = NULL;
-  g_autoptr (DfsInputPump) pump =
-      invocation->open_input ? dfs_input_pump_new (feed, control, &error) : NULL;
-
-  int status = DFS_EXIT_NOT_RUN;
-  if (error == NULL && print_until_result (control, &status, &error))
-    return status;
-  dfs_complain (error);
-  /* The job may live, and then the pump's write ends only with the process. */
-  _exit (DFS_EXIT_NOT_RUN);
-}
-
-static DfsControl *
-start (DfsInvocation *invocation, const char *directory, GError **error)
-{
-  g_autofree char *cwd = NULL;
-  g_autofree char *sandbox = locate (directory, &cwd, error);
-  g_autoptr (DfsControl) control = sandbox != NULL ? dfs_control_open (sandbox, error) : NULL;
-  if (control == NULL || !dfs_invocation_take_input (invocation, error))
-    return NULL;
-
-  g_autoptr (json_object) request = request_new (invocation, cwd);
-  if (invocation->open_input)
-    dfs_json_set_bool (request, "stdin", TRUE);
-  else
-    set_input (request, invocation->input);
-  return dfs_control_request (control, request, error) ? g_steal_pointer (&control) : NULL;
+  g_autofree char *directory = NULL;
+  g_autofree char *sandbox = NULL;
+  const GOptionEntry entries[] = {
+    { "directory", 'C', 0, G_OPTION_ARG_FILENAME, &directory,
+      "Use the sandbox and folder that DIR shows", "DIR" },
+    { "sandbox", 0, 0, G_OPTION_ARG_FILENAME, &sandbox, "Use this sandbox, with no mount",
+      "POOL/NAME" },
+    G_OPTION_ENTRY_NULL,
+  };
+  g_auto (DfsInvocation) invocation = { 0 };
+  if (!parse (&invocation, self, args, entries))
+    return DFS_EXIT_USAGE;
+  if (sandbox == NULL)
+    return dfs_launch_through_mount (&invocation, directory ?: ".");
+  if (directory != NULL)
+    return dfs_command_misused (self, "Give either -C or --sandbox");
+  g_auto (DfsTarget) target = { 0 };
+  if (!dfs_target_parse (&target, self, sandbox, DFS_TARGET_SANDBOX))
+    return DFS_EXIT_USAGE;
+  return dfs_launch_directly (
+      &invocation, &(DfsWorkspaceOptions){ .pool = target.pool_name, .name = target.name });
 }
 
 static int
 exec_main (const DfsCommand *self, char **args)
 {
-  g_autofree char *directory = NULL;
-  const GOptionEntry entries[] = {
-    { "directory", 'C', 0, G_OPTION_ARG_FILENAME, &directory,
-      "Use the sandbox and folder that DIR shows", "DIR" },
-    G_OPTION_ENTRY_NULL,
-  };
-  g_auto (DfsInvocation) invocation = { 0 };
-  if (!dfs_invocation_parse (&invocation, self, args, entries))
-    return DFS_EXIT_USAGE;
+  return parse_and_launch (self, args, dfs_invocation_parse);
+}
 
-  g_autoptr (GError) error = NULL;
-  g_autoptr (DfsControl) control = start (&invocation, directory != NULL ? directory : ".", &error);
-  if (control == NULL)
-    {
-      dfs_complain (error);
-      return DFS_EXIT_NOT_RUN;
-    }
-  return follow (control, &invocation);
+static int
+shell_main (const DfsCommand *self, char **args)
+{
+  return parse_and_launch (self, args, dfs_invocation_parse_shell);
 }
 
 const DfsCommand dfs_command_exec = {
   .name = "exec",
-  .synopsis = "[-C DIR] [--env K=V] [--timeout S] -- COMMAND...",
-  .summary = "Run a command in the mounted sandbox that a directory shows",
+  .synopsis = "[-C DIR | --sandbox POOL/NAME] [-t] [--env K=V] [--timeout D] -- COMMAND...",
+  .summary = "Run a command in the sandbox that a directory shows, or in a named one",
   .examples = "  cd ~/sbx/pools/local/job1/files && differently exec -- make test\n"
               "  tar -c src | differently exec -C ~/sbx/pools/local/job1 -- tar -x\n"
-              "  differently exec --timeout 60 -- sh -c './server | tee log'\n",
+              "  differently exec --timeout 1m -- sh -c './server | tee log'\n"
+              "  differently exec --sandbox gcp/job1 -t -- top\n",
   .wraps = TRUE,
   .main = exec_main,
+};
+
+const DfsCommand dfs_command_shell = {
+  .name = "shell",
+  .synopsis = "[-C DIR | --sandbox POOL/NAME] [--name NAME] [--env K=V]",
+  .summary = "Open a login shell in a sandbox",
+  .examples = "  cd ~/sbx/pools/gcp/job1/files && differently shell\n"
+              "  differently shell --sandbox gcp/job1 --name build\n",
+  .main = shell_main,
 };

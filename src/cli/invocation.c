@@ -2,9 +2,16 @@
 
 #include "base/thread.h"
 #include "cli/streams.h"
+#include "cli/tty.h"
 
-#include <math.h>
 #include <signal.h>
+#include <sys/stat.h>
+
+/* The account of an image often names a shell that is none, or the least that there is. */
+#define LOGIN_SHELL                                                                                \
+  "case ${SHELL:-sh} in */nologin | */false | */sh | sh) SHELL=$(command -v bash || command -v "   \
+  "sh) ;; esac; "                                                                                  \
+  "export SHELL; exec \"$SHELL\" -l"
 
 enum
 {
@@ -15,53 +22,60 @@ void
 dfs_invocation_clear (DfsInvocation *self)
 {
   g_clear_pointer (&self->command, g_free);
+  g_clear_pointer (&self->name, g_free);
   g_clear_pointer (&self->env, g_hash_table_unref);
   g_clear_pointer (&self->input, g_bytes_unref);
 }
 
-static gboolean
-add_variable (DfsInvocation *self, const char *assignment)
+/* Returns: (transfer full): the words that are no options */
+static GStrv
+parse_options (DfsInvocation *self, const DfsCommand *command, char **args, const GOptionEntry *own,
+               const GOptionEntry *shared, guint least, guint most)
 {
-  g_auto (GStrv) parts = g_strsplit (assignment, "=", 2);
-  if (g_strv_length (parts) != 2 || !dfs_variable_name_is_valid (parts[0]))
-    return FALSE;
-  g_hash_table_insert (self->env, g_strdup (parts[0]), g_strdup (parts[1]));
-  return TRUE;
+  g_auto (GStrv) assignments = NULL;
+  const GOptionEntry env[] = { dfs_env_option (&assignments), G_OPTION_ENTRY_NULL };
+  const GOptionEntry *lists[] = { own, shared, env };
+  g_autoptr (GArray) all = g_array_new (TRUE, TRUE, sizeof (GOptionEntry));
+  for (gsize i = 0; i < G_N_ELEMENTS (lists); i++)
+    for (const GOptionEntry *entry = lists[i]; entry->long_name != NULL; entry++)
+      g_array_append_vals (all, entry, 1);
+  g_auto (GStrv) words =
+      dfs_command_parse (command, args, &g_array_index (all, GOptionEntry, 0), least, most);
+  self->env = words != NULL ? dfs_command_take_env (command, assignments) : NULL;
+  return self->env != NULL ? g_steal_pointer (&words) : NULL;
+}
+
+static void
+prepare_terminal (DfsInvocation *self)
+{
+  dfs_tty_prepare ();
+  if (g_getenv ("TERM") != NULL && !g_hash_table_contains (self->env, "TERM"))
+    g_hash_table_insert (self->env, g_strdup ("TERM"), g_strdup (g_getenv ("TERM")));
+}
+
+static gboolean
+outputs_are_one_file (void)
+{
+  struct stat out;
+  struct stat err;
+  return fstat (STDOUT_FILENO, &out) == 0 && fstat (STDERR_FILENO, &err) == 0
+         && out.st_dev == err.st_dev && out.st_ino == err.st_ino;
 }
 
 gboolean
 dfs_invocation_parse (DfsInvocation *self, const DfsCommand *command, char **args,
                       const GOptionEntry *entries)
 {
-  g_auto (GStrv) assignments = NULL;
+  g_autofree char *timeout = NULL;
   const GOptionEntry shared[] = {
-    { "env", 'e', 0, G_OPTION_ARG_FILENAME_ARRAY, &assignments,
-      "Set a variable for the command; may be repeated", "K=V" },
-    { "timeout", 0, 0, G_OPTION_ARG_DOUBLE, &self->timeout,
-      "End the command after S seconds, with exit code 124", "S" },
+    { "tty", 't', 0, G_OPTION_ARG_NONE, &self->terminal, "Give the command a terminal", NULL },
+    { "timeout", 0, 0, G_OPTION_ARG_FILENAME, &timeout,
+      "End the command after this long, with exit code 124", "D" },
+    G_OPTION_ENTRY_NULL,
   };
-  g_autoptr (GArray) all = g_array_new (TRUE, TRUE, sizeof (GOptionEntry));
-  for (; entries->long_name != NULL; entries++)
-    g_array_append_vals (all, entries, 1);
-  g_array_append_vals (all, shared, G_N_ELEMENTS (shared));
-  g_auto (GStrv) words =
-      dfs_command_parse (command, args, &g_array_index (all, GOptionEntry, 0), 1, G_MAXUINT);
-  if (words == NULL)
+  g_auto (GStrv) words = parse_options (self, command, args, entries, shared, 1, G_MAXUINT);
+  if (words == NULL || !dfs_command_take_duration (command, "--timeout", timeout, &self->timeout))
     return FALSE;
-
-  if (!isfinite (self->timeout) || self->timeout < 0)
-    {
-      dfs_command_misused (command, "--timeout takes a number of seconds that is not negative");
-      return FALSE;
-    }
-  self->env = g_hash_table_new_full (g_str_hash, g_str_equal, g_free, g_free);
-  for (guint i = 0; assignments != NULL && assignments[i] != NULL; i++)
-    if (!add_variable (self, assignments[i]))
-      {
-        dfs_command_misused (command, "--env takes NAME=VALUE, where NAME is letters, digits and "
-                                      "'_', and starts with no digit");
-        return FALSE;
-      }
 
   GString *text = g_string_new (NULL);
   for (guint i = 0; words[i] != NULL; i++)
@@ -70,7 +84,32 @@ dfs_invocation_parse (DfsInvocation *self, const DfsCommand *command, char **arg
       g_autofree char *quoted = g_shell_quote (words[i]);
       g_string_append_printf (text, "%s%s", i > 0 ? " " : "", quoted);
     }
+  /* Only as one stream do the lines of both keep their order. */
+  if (!self->terminal && outputs_are_one_file ())
+    g_string_append (text, " 2>&1");
   self->command = g_string_free (text, FALSE);
+  if (self->terminal)
+    prepare_terminal (self);
+  return TRUE;
+}
+
+gboolean
+dfs_invocation_parse_shell (DfsInvocation *self, const DfsCommand *command, char **args,
+                            const GOptionEntry *entries)
+{
+  const GOptionEntry shared[] = {
+    { "name", 0, 0, G_OPTION_ARG_FILENAME, &self->name,
+      "Keep the shell under jobs/ when you leave, or enter it again", "NAME" },
+    G_OPTION_ENTRY_NULL,
+  };
+  g_auto (GStrv) words = parse_options (self, command, args, entries, shared, 0, 0);
+  if (words == NULL || !dfs_command_check_name (command, self->name))
+    return FALSE;
+  self->command = g_strdup (LOGIN_SHELL);
+  /* Like ssh, it runs a script that is piped in. */
+  self->terminal = self->name != NULL || isatty (STDIN_FILENO);
+  if (self->terminal)
+    prepare_terminal (self);
   return TRUE;
 }
 
@@ -82,7 +121,8 @@ dfs_invocation_take_input (DfsInvocation *self, GError **error)
 
   g_autoptr (GByteArray) input = g_byte_array_new ();
   self->open_input = TRUE;
-  while (self->open_input && input->len < EARLY_INPUT_BYTES && dfs_stdin_wait (0, NULL))
+  while (!self->terminal && self->open_input && input->len < EARLY_INPUT_BYTES
+         && dfs_stdin_wait (0, NULL))
     {
       g_autoptr (GBytes) bytes = dfs_stdin_read (error);
       if (bytes == NULL)
@@ -98,6 +138,7 @@ struct DfsInputPump
 {
   DfsFeedFunc feed;
   gpointer data;
+  gboolean end_is_hangup;
   GCancellable *stop;
   GThread *thread;
 };
@@ -118,6 +159,12 @@ forward_input (gpointer data)
           break;
         }
       gboolean ended = g_bytes_get_size (bytes) == 0;
+      if (ended && self->end_is_hangup)
+        {
+          /* The window has closed, and a named shell must not take that for Ctrl-D. */
+          kill (getpid (), SIGHUP);
+          break;
+        }
       if (!self->feed (ended ? NULL : bytes, self->stop, self->data) || ended)
         break;
     }
@@ -125,10 +172,14 @@ forward_input (gpointer data)
 }
 
 DfsInputPump *
-dfs_input_pump_new (DfsFeedFunc feed, gpointer data, GError **error)
+dfs_input_pump_new (const DfsInvocation *invocation, DfsFeedFunc feed, gpointer data,
+                    GError **error)
 {
   DfsInputPump *self = g_new (DfsInputPump, 1);
-  *self = (DfsInputPump){ .feed = feed, .data = data, .stop = g_cancellable_new () };
+  *self = (DfsInputPump){ .feed = feed,
+                          .data = data,
+                          .end_is_hangup = invocation->terminal && isatty (STDIN_FILENO),
+                          .stop = g_cancellable_new () };
   self->thread = dfs_thread_new ("stdin", forward_input, self, error);
   if (self->thread == NULL)
     g_clear_pointer (&self, dfs_input_pump_free);

@@ -28,15 +28,15 @@ mcp_main (const DfsCommand *self, char **args)
 {
   g_autofree char *pool = NULL;
   g_autofree char *name = NULL;
-  int timeout = 0;
-  int ttl = 0;
+  g_autofree char *timeout = NULL;
+  g_autofree char *ttl = NULL;
   const GOptionEntry entries[] = {
     { "pool", 'p', 0, G_OPTION_ARG_FILENAME, &pool, "The pool of the sandbox", "P" },
     { "sandbox", 0, 0, G_OPTION_ARG_FILENAME, &name,
       "Use this sandbox, made if it is missing, and keep it", "NAME" },
-    { "timeout", 0, 0, G_OPTION_ARG_INT, &timeout,
-      "End a command after S seconds (default: execTimeout, or 30)", "S" },
-    { "ttl", 0, 0, G_OPTION_ARG_INT, &ttl, "Let a new sandbox expire after S seconds", "S" },
+    { "timeout", 0, 0, G_OPTION_ARG_FILENAME, &timeout,
+      "End a command after this long (default: execTimeout, or 30 s)", "D" },
+    { "ttl", 0, 0, G_OPTION_ARG_FILENAME, &ttl, "Let a new sandbox expire after this long", "D" },
     G_OPTION_ENTRY_NULL,
   };
   g_auto (GStrv) words = dfs_command_parse (self, args, entries, 0, 0);
@@ -44,16 +44,16 @@ mcp_main (const DfsCommand *self, char **args)
     return DFS_EXIT_USAGE;
   if (pool == NULL)
     return dfs_command_misused (self, "--pool is missing; 'differently check' lists the pools");
-  if (name != NULL && !dfs_name_is_valid (name))
-    return dfs_command_misused (self, "A sandbox's name is up to 40 letters, digits, '.', '_' and "
-                                      "'-', and starts with a letter or a digit");
-  if (timeout < 0 || ttl < 0)
-    return dfs_command_misused (self, "--timeout and --ttl must not be negative");
+  DfsWorkspaceOptions options = { .pool = pool, .name = name, .prefix = "mcp" };
+  guint seconds = 0;
+  if (!dfs_command_check_name (self, name)
+      || !dfs_command_take_seconds (self, "--ttl", ttl, &options.ttl)
+      || !dfs_command_take_seconds (self, "--timeout", timeout, &seconds))
+    return DFS_EXIT_USAGE;
 
   g_autoptr (GError) error = NULL;
-  const DfsWorkspaceOptions options = { .pool = pool, .name = name, .prefix = "mcp", .ttl = ttl };
   g_autoptr (DfsWorkspace) workspace = dfs_workspace_open (&options, &error);
-  return workspace != NULL ? serve (workspace, name != NULL, timeout) : dfs_complain (error);
+  return workspace != NULL ? serve (workspace, name != NULL, seconds) : dfs_complain (error);
 }
 
 const DfsCommand dfs_command_mcp = {

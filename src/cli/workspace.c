@@ -46,7 +46,7 @@ dfs_workspace_open (const DfsWorkspaceOptions *options, GError **error)
   self->pools = g_steal_pointer (&pools);
   self->pool = pool;
   self->name = g_strdup (options->name);
-  self->prefix = g_strconcat (options->prefix, "-", NULL);
+  self->prefix = options->prefix != NULL ? g_strconcat (options->prefix, "-", NULL) : NULL;
   self->closing = g_cancellable_new ();
   g_mutex_init (&self->lock);
   g_cond_init (&self->changed);
@@ -153,7 +153,7 @@ find_or_make (DfsWorkspace *self, GCancellable *cancellable, GError **error)
 {
   g_autoptr (GError) failure = NULL;
   DfsSandbox *sandbox = dfs_pool_lookup (self->pool, self->name, cancellable, &failure);
-  if (dfs_error_is (failure, DFS_ERROR_NOT_FOUND))
+  if (self->prefix != NULL && dfs_error_is (failure, DFS_ERROR_NOT_FOUND))
     {
       g_clear_error (&failure);
       const DfsCreateOptions options = { .name = self->name, .ttl = self->ttl };
@@ -168,9 +168,9 @@ find_or_make (DfsWorkspace *self, GCancellable *cancellable, GError **error)
   return sandbox;
 }
 
-/* Returns: (transfer none): the sandbox. One caller makes it, and the others wait. */
-static DfsSandbox *
-ensure_sandbox (DfsWorkspace *self, GCancellable *cancellable, GError **error)
+/* One caller makes it, and the others wait. */
+DfsSandbox *
+dfs_workspace_get_sandbox (DfsWorkspace *self, GCancellable *cancellable, GError **error)
 {
   {
     DFS_LOCK (&self->lock);
@@ -226,7 +226,7 @@ prepare (DfsWorkspace *self, DfsSandbox *sandbox, GCancellable *cancellable, GEr
 gboolean
 dfs_workspace_run (DfsWorkspace *self, DfsJob *job, GCancellable *cancellable, GError **error)
 {
-  DfsSandbox *sandbox = ensure_sandbox (self, cancellable, error);
+  DfsSandbox *sandbox = dfs_workspace_get_sandbox (self, cancellable, error);
   if (sandbox == NULL)
     return FALSE;
   g_autoptr (GError) failure = NULL;

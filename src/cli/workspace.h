@@ -1,4 +1,5 @@
-/* The one sandbox of `run` or `mcp`: made on first use, and never replaced. Thread-safe. */
+/* The one sandbox of a command with no mount: made on first use, and never replaced. Thread-safe.
+ */
 #pragma once
 
 #include "pool/pool.h"
@@ -7,7 +8,7 @@ typedef struct
 {
   const char *pool;
   const char *name;   /* nullable: a throw-away sandbox */
-  const char *prefix; /* of a throw-away sandbox's name */
+  const char *prefix; /* of a throw-away sandbox's name; with none, no sandbox is made */
   guint ttl;          /* 0 is the pool's */
 } DfsWorkspaceOptions;
 
@@ -24,6 +25,9 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC (DfsWorkspace, dfs_workspace_free)
 DfsProvider *dfs_workspace_get_provider (DfsWorkspace *self);
 const char *dfs_workspace_get_isolation (DfsWorkspace *self);
 
+/* Returns: (transfer none): the sandbox, made if need be */
+DfsSandbox *dfs_workspace_get_sandbox (DfsWorkspace *self, GCancellable *cancellable,
+                                       GError **error);
 /* As dfs_sandbox_run(). */
 gboolean dfs_workspace_run (DfsWorkspace *self, DfsJob *job, GCancellable *cancellable,
                             GError **error);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "fs/request.h"
+#include "pool/named.h"
 
 typedef struct DfsKind DfsKind;
 
@@ -12,6 +13,7 @@ typedef struct
   char *pool;          /* nullable; by name, since a reload may replace the object */
   DfsSandbox *sandbox; /* nullable */
   DfsNode *root;       /* only for files/ */
+  DfsStarted *job;     /* for a job and its files: as it was at the lookup */
   time_t created;      /* 0 if unknown */
   guint64 ino;         /* the st_ino, which stays the same however often it is looked up */
   guint64 parent_ino;
@@ -24,6 +26,10 @@ typedef struct
     gboolean was_read;
     gboolean is_open;
   } measured;
+
+  /* Where a job's output file starts and ends in its stream. Likewise, for jobs.c. */
+  guint64 skipped;
+  guint64 known_end;
 } DfsTreeEntry;
 
 /* These follow the rules of #DfsHandler for @cancellable, but do not reply. */
@@ -67,5 +73,9 @@ struct DfsKind
 DfsTreeEntry dfs_tree_entry_child (const DfsTreeEntry *dir, const DfsKind *kind, const char *name);
 /* Makes @self the directory of @sandbox. */
 void dfs_tree_entry_set_sandbox (DfsTreeEntry *self, DfsSandbox *sandbox);
+void dfs_tree_entry_set_job (DfsTreeEntry *self, DfsStarted *job);
+/* Returns: (transfer none): a new child of @dir at the end of @entries */
+DfsTreeEntry *dfs_tree_entry_append (GArray *entries, const DfsTreeEntry *dir, const DfsKind *kind,
+                                     const char *name);
 void dfs_tree_entry_clear (DfsTreeEntry *self);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC (DfsTreeEntry, dfs_tree_entry_clear)

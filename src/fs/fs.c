@@ -4,6 +4,8 @@
 #include <sys/sysmacros.h>
 
 #include "base/wait.h"
+#include "fs/events/ghost.h"
+#include "fs/events/watchers.h"
 #include "fs/handle.h"
 #include "fs/inodes.h"
 #include "fs/layout.h"
@@ -29,6 +31,8 @@ dfs_fs_new (struct fuse_args *fuse_args, const char *mountpoint, const char *sta
                    .parked = g_hash_table_new (NULL, NULL) };
   g_mutex_init (&self->lock);
   g_cond_init (&self->notice_ended);
+  self->watchers = dfs_watchers_new (self);
+  self->ghost = dfs_ghost_new (self);
 
   self->session = fuse_session_new (fuse_args, &dfs_fuse_ops, sizeof dfs_fuse_ops, self);
   if (self->session != NULL)
@@ -42,6 +46,8 @@ dfs_fs_free (DfsFs *self)
 {
   g_clear_pointer (&self->session, fuse_session_destroy);
   dfs_task_group_free (self->tasks);
+  dfs_watchers_free (self->watchers);
+  dfs_ghost_free (self->ghost);
   g_hash_table_unref (self->parked);
   g_free (self->mountpoint);
   g_free (self->state_dir);
@@ -102,6 +108,7 @@ dfs_fs_stop (DfsFs *self)
 {
   dfs_pools_detach_jobs (self->pools);
   dfs_task_group_finish (self->tasks, 0);
+  dfs_watchers_forget (self->watchers);
 
   /* A notice waits for the file's reads and writes, so it must end while those are still served. */
   g_mutex_lock (&self->lock);

@@ -133,6 +133,24 @@ dfs_inodes_retire_entry (DfsFs *fs, guint64 ino)
   g_hash_table_remove (fs->entries->by_ino, &ino);
 }
 
+static void
+add_reference (gpointer node, gpointer value G_GNUC_UNUSED, gpointer nodes)
+{
+  g_ptr_array_add (nodes, dfs_node_ref (node));
+}
+
+GPtrArray *
+dfs_inodes_ref_nodes (DfsFs *fs)
+{
+  GPtrArray *nodes = g_ptr_array_new_with_free_func ((GDestroyNotify) dfs_node_unref);
+  g_mutex_lock (&fs->nodes->lock);
+  g_hash_table_foreach (fs->nodes->lookups, add_reference, nodes);
+  g_mutex_unlock (&fs->nodes->lock);
+  DFS_LOCK (&fs->entries->lock);
+  g_hash_table_foreach (fs->entries->by_root, add_reference, nodes);
+  return nodes;
+}
+
 /* These two return whether that was the last lookup. */
 
 static gboolean

@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "fs/ctl/ctl.h"
+#include "fs/jobs.h"
 #include "fs/objects.h"
 #include "fs/texts.h"
 #include "fs/views.h"
@@ -15,6 +16,8 @@ enum
   POOL,
   SNAPSHOTS,
   SANDBOX,
+  JOBS,
+  JOB,
 };
 
 #define IN(row) .parent = &kinds[row]
@@ -29,6 +32,9 @@ enum
 #define LOG(func) READ_ONLY, .text = (func), .open = dfs_view_open_log
 #define OUTPUT(which)                                                                              \
   READ_ONLY, .stream = (which), .open = dfs_view_open_output, .stat = dfs_view_stat_output
+#define JOB_OUTPUT(which)                                                                          \
+  READ_ONLY, .stream = (which), .private_inode = TRUE, .find = dfs_find_job_output,                \
+             .open = dfs_open_job_output, .stat = dfs_stat_job_output
 
 static const DfsKind kinds[] = {
   [ROOT] = { STABLE_DIRECTORY, .sync = dfs_sync_pools },
@@ -40,6 +46,10 @@ static const DfsKind kinds[] = {
   [SANDBOX] = { IN (POOL), DIRECTORY, .kernel_keeps_attr = TRUE, .find = dfs_find_sandbox,
                 .list = dfs_list_sandboxes, .make = dfs_make_sandbox, .remove = dfs_remove_sandbox,
                 .sync = dfs_sync_sandbox },
+  /* It comes before files/, so that `rm -rf` first ends what may be writing there. */
+  [JOBS] = { IN (SANDBOX), "jobs", STABLE_DIRECTORY, .remove = dfs_remove_jobs },
+  [JOB] = { IN (JOBS), DIRECTORY, .kernel_keeps_attr = TRUE, .find = dfs_find_job,
+            .list = dfs_list_jobs, .remove = dfs_remove_job },
 
   { IN (ROOT), "errors", LOG (dfs_text_of_errors), .stat = dfs_view_stat_log },
   { IN (ROOT), "stats", READ_ONLY, TEXT (dfs_text_of_stats) },
@@ -60,6 +70,12 @@ static const DfsKind kinds[] = {
     .known_text = dfs_text_of_known_status },
   { IN (SANDBOX), "stderr", OUTPUT (DFS_STDERR) },
   { IN (SANDBOX), "stdout", OUTPUT (DFS_STDOUT) },
+
+  { IN (JOB), "command", READ_ONLY, TEXT (dfs_text_of_job_command) },
+  { IN (JOB), "exit_code", READ_ONLY, TEXT (dfs_text_of_job_exit_code) },
+  { IN (JOB), "status", READ_ONLY, TEXT (dfs_text_of_job_status) },
+  { IN (JOB), "stderr", JOB_OUTPUT (DFS_STDERR) },
+  { IN (JOB), "stdout", JOB_OUTPUT (DFS_STDOUT) },
 };
 
 const DfsKind *

@@ -2,6 +2,7 @@
 #include "fs/notices.h"
 
 #include "base/wait.h"
+#include "fs/events/watchers.h"
 #include "fs/inodes.h"
 
 static gboolean
@@ -77,4 +78,10 @@ dfs_notices_can_expire (const struct fuse_conn_info *connection G_GNUC_UNUSED)
 
 #endif
 
-const DfsKernelHooks dfs_kernel_hooks = { drop_data, drop_attrs, expire_name };
+static void
+tell_of_events (gpointer data)
+{
+  dfs_watchers_note_events (((DfsFs *) data)->watchers);
+}
+
+const DfsKernelHooks dfs_kernel_hooks = { drop_data, drop_attrs, expire_name, tell_of_events };

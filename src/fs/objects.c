@@ -5,14 +5,6 @@
 #include "base/report.h"
 #include "fs/inodes.h"
 
-static DfsTreeEntry *
-add_entry (GArray *entries, const DfsTreeEntry *dir, const DfsKind *kind, const char *name)
-{
-  DfsTreeEntry entry = dfs_tree_entry_child (dir, kind, name);
-  g_array_append_val (entries, entry);
-  return &g_array_index (entries, DfsTreeEntry, entries->len - 1);
-}
-
 gboolean
 dfs_find_pool (DfsFs *fs, DfsTreeEntry *entry, GCancellable *cancellable G_GNUC_UNUSED,
                GError **error)
@@ -28,7 +20,7 @@ dfs_list_pools (DfsFs *fs, const DfsTreeEntry *dir, const DfsKind *kind, GArray 
 {
   g_autoptr (GPtrArray) pools = dfs_pools_list (fs->pools);
   for (guint i = 0; i < pools->len; i++)
-    add_entry (entries, dir, kind, dfs_pool_get_name (pools->pdata[i]));
+    dfs_tree_entry_append (entries, dir, kind, dfs_pool_get_name (pools->pdata[i]));
   return TRUE;
 }
 
@@ -81,8 +73,8 @@ dfs_list_sandboxes (DfsFs *fs, const DfsTreeEntry *dir, const DfsKind *kind, GAr
   for (guint i = 0; sandboxes != NULL && i < sandboxes->len; i++)
     {
       DfsSandbox *sandbox = sandboxes->pdata[i];
-      dfs_tree_entry_set_sandbox (add_entry (entries, dir, kind, dfs_sandbox_get_name (sandbox)),
-                                  sandbox);
+      dfs_tree_entry_set_sandbox (
+          dfs_tree_entry_append (entries, dir, kind, dfs_sandbox_get_name (sandbox)), sandbox);
     }
   return sandboxes != NULL;
 }
@@ -137,7 +129,7 @@ dfs_list_snapshots (DfsFs *fs, const DfsTreeEntry *dir, const DfsKind *kind, GAr
   g_autoptr (GPtrArray) snapshots =
       pool != NULL ? dfs_pool_list_snapshots (pool, cancellable, error) : NULL;
   for (guint i = 0; snapshots != NULL && i < snapshots->len; i++)
-    add_entry (entries, dir, kind, ((DfsSnapshotInfo *) snapshots->pdata[i])->name);
+    dfs_tree_entry_append (entries, dir, kind, ((DfsSnapshotInfo *) snapshots->pdata[i])->name);
   return snapshots != NULL;
 }
 

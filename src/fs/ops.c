@@ -3,6 +3,8 @@
 #include <errno.h>
 #include <poll.h>
 
+#include "fs/events/ghost.h"
+#include "fs/events/watchers.h"
 #include "fs/handle.h"
 #include "fs/inodes.h"
 #include "fs/notices.h"
@@ -14,10 +16,18 @@ enum
   MAX_BACKGROUND_REQUESTS = 1024,
 };
 
+/* Any call by a path or a name may be the start of a watch. */
 static const DfsNodeOps *
-ops_of (fuse_ino_t ino)
+ops_of (fuse_req_t req, fuse_ino_t ino)
 {
-  return dfs_inodes_get_node (ino) != NULL ? &dfs_files_ops : &dfs_tree_ops;
+  DfsFs *fs = fuse_req_userdata (req);
+  pid_t caller = fuse_req_ctx (req)->pid;
+  gboolean is_ghost = dfs_ghost_is (fs->ghost, caller);
+  if (!is_ghost)
+    dfs_watchers_note_caller (fs->watchers, caller);
+  if (dfs_inodes_get_node (ino) == NULL)
+    return &dfs_tree_ops;
+  return is_ghost ? &dfs_ghost_ops : &dfs_files_ops;
 }
 
 static const DfsHandleType *
@@ -54,7 +64,7 @@ on_init (void *data, struct fuse_conn_info *connection)
 static void
 on_lookup (fuse_req_t req, fuse_ino_t dir, const char *name)
 {
-  run (req, ops_of (dir)->lookup, &(DfsRequest){ .ino = dir, .name = name });
+  run (req, ops_of (req, dir)->lookup, &(DfsRequest){ .ino = dir, .name = name });
 }
 
 static void
@@ -75,14 +85,15 @@ on_forget_multi (fuse_req_t req, size_t count, struct fuse_forget_data *forgets)
 static void
 on_getattr (fuse_req_t req, fuse_ino_t ino, struct fuse_file_info *file)
 {
-  run (req, ops_of (ino)->getattr, &(DfsRequest){ .ino = ino, .file.fh = file ? file->fh : 0 });
+  run (req, ops_of (req, ino)->getattr,
+       &(DfsRequest){ .ino = ino, .file.fh = file ? file->fh : 0 });
 }
 
 static void
 on_setattr (fuse_req_t req, fuse_ino_t ino, struct stat *attr, int to_set,
             struct fuse_file_info *file)
 {
-  run (req, ops_of (ino)->setattr,
+  run (req, ops_of (req, ino)->setattr,
        &(DfsRequest){
            .ino = ino, .attr = *attr, .flags = (unsigned) to_set, .file.fh = file ? file->fh : 0 });
 }
@@ -90,25 +101,25 @@ on_setattr (fuse_req_t req, fuse_ino_t ino, struct stat *attr, int to_set,
 static void
 on_access (fuse_req_t req, fuse_ino_t ino, int mask)
 {
-  run (req, ops_of (ino)->access, &(DfsRequest){ .ino = ino, .flags = (unsigned) mask });
+  run (req, ops_of (req, ino)->access, &(DfsRequest){ .ino = ino, .flags = (unsigned) mask });
 }
 
 static void
 on_readlink (fuse_req_t req, fuse_ino_t ino)
 {
-  run (req, ops_of (ino)->readlink, &(DfsRequest){ .ino = ino });
+  run (req, ops_of (req, ino)->readlink, &(DfsRequest){ .ino = ino });
 }
 
 static void
 on_statfs (fuse_req_t req, fuse_ino_t ino)
 {
-  run (req, ops_of (ino)->statfs, &(DfsRequest){ .ino = ino });
+  run (req, ops_of (req, ino)->statfs, &(DfsRequest){ .ino = ino });
 }
 
 static void
 on_mknod (fuse_req_t req, fuse_ino_t dir, const char *name, mode_t mode, dev_t device G_GNUC_UNUSED)
 {
-  run (req, ops_of (dir)->make, &(DfsRequest){ .ino = dir, .name = name, .mode = mode });
+  run (req, ops_of (req, dir)->make, &(DfsRequest){ .ino = dir, .name = name, .mode = mode });
 }
 
 static void
@@ -120,7 +131,7 @@ on_mkdir (fuse_req_t req, fuse_ino_t dir, const char *name, mode_t mode)
 static void
 on_symlink (fuse_req_t req, const char *target, fuse_ino_t dir, const char *name)
 {
-  run (req, ops_of (dir)->make,
+  run (req, ops_of (req, dir)->make,
        &(DfsRequest){
            .ino = dir, .name = name, .other_name = target, .mode = S_IFLNK | ACCESSPERMS });
 }
@@ -129,14 +140,14 @@ static void
 on_create (fuse_req_t req, fuse_ino_t dir, const char *name, mode_t mode,
            struct fuse_file_info *file)
 {
-  run (req, ops_of (dir)->create,
+  run (req, ops_of (req, dir)->create,
        &(DfsRequest){ .ino = dir, .name = name, .mode = mode, .file = *file });
 }
 
 static void
 on_link (fuse_req_t req, fuse_ino_t ino, fuse_ino_t new_dir, const char *name)
 {
-  run (req, ops_of (ino) == ops_of (new_dir) ? ops_of (ino)->link : NULL,
+  run (req, ops_of (req, ino) == ops_of (req, new_dir) ? ops_of (req, ino)->link : NULL,
        &(DfsRequest){ .ino = ino, .new_dir = new_dir, .name = name });
 }
 
@@ -144,7 +155,7 @@ static void
 on_rename (fuse_req_t req, fuse_ino_t dir, const char *name, fuse_ino_t new_dir,
            const char *new_name, unsigned flags)
 {
-  run (req, ops_of (dir) == ops_of (new_dir) ? ops_of (dir)->rename : NULL,
+  run (req, ops_of (req, dir) == ops_of (req, new_dir) ? ops_of (req, dir)->rename : NULL,
        &(DfsRequest){
            .ino = dir, .name = name, .new_dir = new_dir, .other_name = new_name, .flags = flags });
 }
@@ -152,31 +163,31 @@ on_rename (fuse_req_t req, fuse_ino_t dir, const char *name, fuse_ino_t new_dir,
 static void
 on_unlink (fuse_req_t req, fuse_ino_t dir, const char *name)
 {
-  run (req, ops_of (dir)->unlink, &(DfsRequest){ .ino = dir, .name = name });
+  run (req, ops_of (req, dir)->unlink, &(DfsRequest){ .ino = dir, .name = name });
 }
 
 static void
 on_rmdir (fuse_req_t req, fuse_ino_t dir, const char *name)
 {
-  run (req, ops_of (dir)->rmdir, &(DfsRequest){ .ino = dir, .name = name });
+  run (req, ops_of (req, dir)->rmdir, &(DfsRequest){ .ino = dir, .name = name });
 }
 
 static void
 on_open (fuse_req_t req, fuse_ino_t ino, struct fuse_file_info *file)
 {
-  run (req, ops_of (ino)->open, &(DfsRequest){ .ino = ino, .file = *file });
+  run (req, ops_of (req, ino)->open, &(DfsRequest){ .ino = ino, .file = *file });
 }
 
 static void
 on_opendir (fuse_req_t req, fuse_ino_t ino, struct fuse_file_info *file)
 {
-  run (req, ops_of (ino)->opendir, &(DfsRequest){ .ino = ino, .file = *file });
+  run (req, ops_of (req, ino)->opendir, &(DfsRequest){ .ino = ino, .file = *file });
 }
 
 static void
 on_fsync (fuse_req_t req, fuse_ino_t ino, int data_only G_GNUC_UNUSED, struct fuse_file_info *file)
 {
-  run (req, ops_of (ino)->fsync, &(DfsRequest){ .ino = ino, .file = *file });
+  run (req, ops_of (req, ino)->fsync, &(DfsRequest){ .ino = ino, .file = *file });
 }
 
 static void

@@ -9,6 +9,8 @@
 
 typedef struct DfsNodeTable DfsNodeTable;
 typedef struct DfsEntryTable DfsEntryTable;
+typedef struct DfsWatchers DfsWatchers;
+typedef struct DfsGhost DfsGhost;
 
 struct DfsFs
 {
@@ -18,6 +20,8 @@ struct DfsFs
   DfsTaskGroup *tasks;
   DfsNodeTable *nodes;
   DfsEntryTable *entries;
+  DfsWatchers *watchers;
+  DfsGhost *ghost;
   char *mountpoint;
   dev_t device;
   char *state_dir;

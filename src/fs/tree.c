@@ -22,6 +22,8 @@ entry_of (const DfsRequest *request)
 static time_t
 time_of (DfsFs *fs, const DfsTreeEntry *entry)
 {
+  if (entry->job != NULL && entry->job->started != 0)
+    return entry->job->started;
   if (entry->sandbox == NULL)
     return entry->created != 0 ? entry->created : fs->started;
   g_autoptr (DfsSandboxInfo) info = dfs_sandbox_peek_info (entry->sandbox);

@@ -40,8 +40,8 @@ dfs_pool_describe (DfsPool *self)
   for (gsize i = 0; i < G_N_ELEMENTS (capabilities); i++)
     dfs_json_set_bool (can, capabilities[i].name,
                        (provider->capabilities & capabilities[i].flag) != 0);
-  /* The provider interface has no way to reach a sandbox's ports. */
-  dfs_json_set_bool (can, "ports", FALSE);
+  /* A forward needs nothing of the adapter. */
+  dfs_json_set_bool (can, "ports", TRUE);
 
   json_object *limits = dfs_json_add_object (info, "limits");
   set_limit (limits, "command_bytes", provider->command_bytes);
@@ -52,6 +52,7 @@ dfs_pool_describe (DfsPool *self)
   set_limit (limits, "ttl", config->ttl);
   set_limit (limits, "exec_timeout", config->exec_timeout);
   set_limit (limits, "kept_output_bytes", DFS_JOB_KEPT_BYTES);
+  set_limit (limits, "kept_log_bytes", DFS_JOB_LOG_BYTES);
   json_object_object_add (info, "missing",
                           dfs_needs_describe_missing (dfs_pool_get_parts (self)->needs));
   return info;
@@ -159,5 +160,7 @@ dfs_sandbox_describe (DfsSandbox *self, GCancellable *cancellable, GError **erro
   DfsCacheStatus status = dfs_sandbox_get_cache_status (self);
   set_pending (object, &status);
   g_ptr_array_foreach (jobs, add_job, dfs_json_add_array (object, "jobs"));
+  dfs_listeners_describe (dfs_sandbox_get_listeners (self),
+                          dfs_json_add_array (object, "forwards"));
   return object;
 }

@@ -1,5 +1,6 @@
 /* Running a job in a sandbox: the barrier before it, and Ctrl-C. */
 #include "pool/member.h"
+#include "shell/job/terminal.h"
 
 #define ABORT_PATIENCE DFS_SECONDS (3)
 
@@ -9,6 +10,16 @@ typedef struct
   DfsJob *job;
 } Abort;
 
+/* What a connection makes its server do is like anyone else's change. */
+static void
+note_effects (DfsSandbox *self, DfsJob *job)
+{
+  if (dfs_job_get_kind (job) == DFS_JOB_CONNECTION)
+    return;
+  dfs_board_expire (dfs_sandbox_get_board (self));
+  dfs_sandbox_expire_cache (self);
+}
+
 static void
 run_abort (gpointer data, GCancellable *cancellable)
 {
@@ -17,7 +28,7 @@ run_abort (gpointer data, GCancellable *cancellable)
   g_autoptr (DfsJob) job = task->job;
   DfsJobs *jobs = dfs_sandbox_get_jobs (self);
   gboolean ended = dfs_runner_abort (dfs_jobs_get_runner (jobs), job, cancellable, NULL);
-  dfs_sandbox_expire_cache (self);
+  note_effects (self, job);
   dfs_jobs_dismiss (jobs, job, !ended);
 }
 
@@ -42,15 +53,35 @@ note_progress (gpointer sandbox)
 static gboolean
 run_job (DfsSandbox *self, DfsJob *job, GCancellable *cancellable, GError **error)
 {
+  gboolean is_exec = dfs_job_get_kind (job) == DFS_JOB_EXEC;
   gboolean mounted = dfs_sandbox_get_context (self)->cache_options != NULL;
-  g_autoptr (DfsCache) cache = mounted ? dfs_sandbox_ref_cache (self, NULL) : NULL;
+  g_autoptr (DfsCache) cache = mounted && is_exec ? dfs_sandbox_ref_cache (self, NULL) : NULL;
   if (cache != NULL)
     dfs_cache_bar_leases (cache, TRUE);
   gboolean ok = dfs_runner_run (dfs_jobs_get_runner (dfs_sandbox_get_jobs (self)), job,
-                                note_progress, self, cancellable, error);
+                                is_exec ? note_progress : NULL, self, cancellable, error);
   if (cache != NULL)
     dfs_cache_bar_leases (cache, FALSE);
+  if (ok && !is_exec)
+    note_effects (self, job);
   return ok;
+}
+
+static gboolean
+run_in_time (DfsSandbox *self, DfsJob *job, GCancellable *cancellable, GError **error)
+{
+  if (!dfs_job_is_tied (job) || dfs_job_get_timeout (job) == 0)
+    return run_job (self, job, cancellable, error);
+  g_autoptr (DfsStop) stop =
+      dfs_stop_new (cancellable, NULL, DFS_SECONDS (dfs_job_get_timeout (job)));
+  g_autoptr (GError) failure = NULL;
+  if (run_job (self, job, dfs_stop_get (stop), &failure))
+    return TRUE;
+  if (!dfs_error_is_cancelled (failure) || g_cancellable_is_cancelled (cancellable))
+    return dfs_propagate (error, &failure);
+  abort_job (self, job);
+  dfs_job_time_out (job);
+  return TRUE;
 }
 
 gboolean
@@ -63,41 +94,41 @@ dfs_sandbox_run (DfsSandbox *self, DfsJob *job, GCancellable *cancellable, GErro
   g_autoptr (GError) failure = NULL;
   gboolean ok =
       dfs_jobs_admit (jobs, job, &failure) && dfs_sandbox_wait_ready (self, either, &failure)
-      && dfs_sandbox_sync (self, either, &failure) && run_job (self, job, either, &failure);
+      && (dfs_job_get_kind (job) == DFS_JOB_CONNECTION || dfs_sandbox_sync (self, either, &failure))
+      && run_in_time (self, job, either, &failure);
   dfs_job_close (job);
 
   gboolean stray = !ok && dfs_job_was_sent (job);
   gboolean detached = g_cancellable_is_cancelled (context->detach_jobs);
   if (stray)
-    dfs_sandbox_expire_cache (self);
-  if (stray && !detached && dfs_error_is_cancelled (failure))
+    note_effects (self, job);
+  if (stray && (dfs_job_is_tied (job) || (!detached && dfs_error_is_cancelled (failure))))
     abort_job (self, job);
   else
     dfs_jobs_dismiss (jobs, job, stray);
 
   if (ok)
     return TRUE;
+  if (detached && dfs_job_is_tied (job))
+    return dfs_context_fail_closed (context, error);
   if (detached)
-    return dfs_fail (error, DFS_ERROR_UNAVAILABLE, "Look for the job in info",
+    return dfs_fail (error, DFS_ERROR_UNAVAILABLE, "Look for the job in info, or under jobs/",
                      "Pool %s was unmounted or reloaded; job %s %s", context->name,
                      dfs_job_get_id (job), stray ? "may be running on" : "did not run");
   return dfs_context_fail (context, dfs_sandbox_get_name (self), &failure, error);
+}
+
+gboolean
+dfs_sandbox_resize (DfsSandbox *self, DfsJob *job, DfsTerminalSize size, GCancellable *cancellable,
+                    GError **error)
+{
+  return dfs_sandbox_wait_ready (self, cancellable, error)
+         && dfs_terminal_resize (dfs_jobs_get_runner (dfs_sandbox_get_jobs (self)), job, size,
+                                 cancellable, error);
 }
 
 DfsJob *
 dfs_sandbox_ref_last_job (DfsSandbox *self)
 {
   return dfs_jobs_ref_last (dfs_sandbox_get_jobs (self));
-}
-
-gboolean
-dfs_sandbox_kill (DfsSandbox *self, const char *job_id, GCancellable *cancellable, GError **error)
-{
-  g_autoptr (GError) failure = NULL;
-  if (!dfs_sandbox_wait_ready (self, cancellable, &failure)
-      || !dfs_jobs_kill (dfs_sandbox_get_jobs (self), job_id, cancellable, &failure))
-    return dfs_context_fail (dfs_sandbox_get_context (self), dfs_sandbox_get_name (self), &failure,
-                             error);
-  dfs_sandbox_expire_cache (self);
-  return TRUE;
 }

@@ -52,8 +52,14 @@ gboolean
 dfs_jobs_admit (DfsJobs *self, DfsJob *job, GError **error)
 {
   DFS_LOCK (&self->lock);
-  g_clear_pointer (&self->last, dfs_job_unref);
-  self->last = dfs_job_ref (job);
+  DfsJobKind kind = dfs_job_get_kind (job);
+  if (kind == DFS_JOB_STARTED || kind == DFS_JOB_CONNECTION)
+    return TRUE;
+  if (kind == DFS_JOB_EXEC)
+    {
+      g_clear_pointer (&self->last, dfs_job_unref);
+      self->last = dfs_job_ref (job);
+    }
   if (!dfs_lifecycle_begin_job (self->lifecycle, dfs_job_get_id (job), error))
     return FALSE;
   g_ptr_array_add (self->ours, dfs_job_ref (job));
@@ -89,7 +95,7 @@ dfs_jobs_dismiss (DfsJobs *self, DfsJob *job, gboolean stray)
   DFS_LOCK (&self->lock);
   if (g_ptr_array_remove (self->ours, job))
     dfs_lifecycle_end_job (self->lifecycle, dfs_job_get_id (job));
-  if (stray)
+  if (stray && dfs_job_get_kind (job) == DFS_JOB_EXEC)
     forget_others (self);
   g_cond_broadcast (&self->dismissed);
 }
@@ -113,7 +119,7 @@ dfs_jobs_ref_last (DfsJobs *self)
 static gboolean
 job_has_id (gconstpointer job, gconstpointer id)
 {
-  return g_str_equal (dfs_job_get_id ((DfsJob *) job), id);
+  return !dfs_job_is_tied ((DfsJob *) job) && g_str_equal (dfs_job_get_id ((DfsJob *) job), id);
 }
 
 static gboolean
@@ -205,7 +211,7 @@ dfs_jobs_list (DfsJobs *self, gboolean may_ask, GCancellable *cancellable, GErro
       g_ptr_array_add (jobs, g_memdup2 (&copy, sizeof copy));
     }
   for (guint i = 0; i < self->ours->len; i++)
-    if (dfs_job_was_sent (self->ours->pdata[i]))
+    if (dfs_job_was_sent (self->ours->pdata[i]) && !dfs_job_is_tied (self->ours->pdata[i]))
       g_ptr_array_add (jobs, dfs_job_dup_info (self->ours->pdata[i]));
   return jobs;
 }

@@ -11,7 +11,7 @@ void dfs_jobs_free (DfsJobs *self);
 
 DfsRunner *dfs_jobs_get_runner (DfsJobs *self);
 
-/* Makes @job the last one, even if it fails, which it does while the sandbox is being paused. */
+/* An exec or a terminal bars a pause, and fails during one. An exec becomes the last even then. */
 gboolean dfs_jobs_admit (DfsJobs *self, DfsJob *job, GError **error);
 /* Does nothing for a job that was not admitted. @stray: it may be running on in the sandbox */
 void dfs_jobs_dismiss (DfsJobs *self, DfsJob *job, gboolean stray);

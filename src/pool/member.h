@@ -1,8 +1,10 @@
 /* A sandbox as its pool sees it: a gate, a remote, jobs and a cache. Others use sandbox.h. */
 #pragma once
 
+#include "pool/board.h"
 #include "pool/context.h"
 #include "pool/jobs.h"
+#include "pool/listeners.h"
 #include "pool/sandbox.h"
 
 /* @attachment: %NULL for one of the pool's own */
@@ -16,6 +18,8 @@ const DfsPoolContext *dfs_sandbox_get_context (DfsSandbox *self);
 DfsGate *dfs_sandbox_get_gate (DfsSandbox *self);
 DfsLifecycle *dfs_sandbox_get_lifecycle (DfsSandbox *self);
 DfsJobs *dfs_sandbox_get_jobs (DfsSandbox *self);
+DfsBoard *dfs_sandbox_get_board (DfsSandbox *self);
+DfsListeners *dfs_sandbox_get_listeners (DfsSandbox *self);
 /* Returns %NULL for one of the pool's own. */
 const DfsAttachment *dfs_sandbox_get_attachment (DfsSandbox *self);
 /* Returns %NULL until the provider has given one. */

@@ -7,6 +7,8 @@ struct DfsSandbox
   DfsLifecycle *lifecycle; /* the gate's */
   DfsRemote *remote;
   DfsJobs *jobs;
+  DfsBoard *board;
+  DfsListeners *listeners;
   guint64 serial;
   DfsAttachment *attachment; /* nullable */
 
@@ -14,6 +16,12 @@ struct DfsSandbox
   DfsCache *cache; /* NULL until its first use, and after the close */
   gboolean cache_closed;
 };
+
+static void
+note_job_ended (gpointer self)
+{
+  dfs_sandbox_expire_cache (self);
+}
 
 DfsSandbox *
 dfs_sandbox_new (const DfsPoolContext *context, const DfsSandboxInfo *info,
@@ -27,6 +35,9 @@ dfs_sandbox_new (const DfsPoolContext *context, const DfsSandboxInfo *info,
   self->lifecycle = dfs_gate_get_lifecycle (self->gate);
   self->remote = dfs_remote_new (self->gate, attachment != NULL ? attachment->root : NULL);
   self->jobs = dfs_jobs_new (self->remote);
+  self->board = dfs_board_new (dfs_jobs_get_runner (self->jobs), self->gate, note_job_ended, self);
+  self->listeners =
+      dfs_listeners_new (context->tasks, context->name, dfs_gate_get_name (self->gate));
   self->serial = ++last_serial;
   self->attachment = attachment != NULL ? dfs_attachment_copy (attachment) : NULL;
   g_mutex_init (&self->lock);
@@ -43,6 +54,8 @@ static void
 sandbox_clear (gpointer data)
 {
   DfsSandbox *self = data;
+  dfs_listeners_free (self->listeners);
+  dfs_board_free (self->board);
   dfs_jobs_free (self->jobs);
   dfs_remote_unref (self->remote);
   dfs_gate_unref (self->gate);
@@ -65,6 +78,7 @@ dfs_sandbox_close (DfsSandbox *self)
   g_autoptr (DfsCache) cache = g_steal_pointer (&self->cache);
   g_mutex_unlock (&self->lock);
 
+  dfs_listeners_close (self->listeners);
   DfsStanding standing = dfs_lifecycle_get_standing (self->lifecycle);
   DfsCloseMode mode = DFS_CLOSE_KEEP;
   if (standing.state == DFS_STATE_GONE)
@@ -108,6 +122,18 @@ DfsJobs *
 dfs_sandbox_get_jobs (DfsSandbox *self)
 {
   return self->jobs;
+}
+
+DfsBoard *
+dfs_sandbox_get_board (DfsSandbox *self)
+{
+  return self->board;
+}
+
+DfsListeners *
+dfs_sandbox_get_listeners (DfsSandbox *self)
+{
+  return self->listeners;
 }
 
 DfsRemote *
@@ -262,6 +288,7 @@ dfs_sandbox_refresh (DfsSandbox *self)
   dfs_fetcher_expire (self->context->sandbox_list);
   tell_cache (self, dfs_cache_refresh);
   dfs_jobs_forget_others (self->jobs);
+  dfs_board_expire (self->board);
 }
 
 gboolean

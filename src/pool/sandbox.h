@@ -43,13 +43,15 @@ DfsCache *dfs_sandbox_ref_cache (DfsSandbox *self, GError **error);
  * dfs_sandbox_run:
  *
  * Waits for the sandbox to answer and for pending changes, runs @job, once, and returns when it
- * has ended, with any exit code. Cancelling ends the job's process group.
+ * has ended, with any exit code, or when a started one runs. Cancelling ends the job's process
+ * group. A connection waits for no changes.
  */
 gboolean dfs_sandbox_run (DfsSandbox *self, DfsJob *job, GCancellable *cancellable, GError **error);
 /* Returns: (transfer full) (nullable): the job that stdout, stderr and exit_code show */
 DfsJob *dfs_sandbox_ref_last_job (DfsSandbox *self);
-gboolean dfs_sandbox_kill (DfsSandbox *self, const char *job_id, GCancellable *cancellable,
-                           GError **error);
+/* For a terminal, while it runs or before. */
+gboolean dfs_sandbox_resize (DfsSandbox *self, DfsJob *job, DfsTerminalSize size,
+                             GCancellable *cancellable, GError **error);
 
 /* Waits until a sandbox that is starting or resuming answers; fails unless it then runs. */
 gboolean dfs_sandbox_wait_ready (DfsSandbox *self, GCancellable *cancellable, GError **error);

@@ -120,6 +120,9 @@ typedef struct
   char *quota_key;           /* nullable: pools with the same key share that quota */
 } DfsProvider;
 
+typedef DfsPipes *(*DfsOpenFunc) (DfsProvider *self, const char *id, const char *script,
+                                  GCancellable *cancellable, GError **error);
+
 /**
  * DfsAdapter:
  *
@@ -189,8 +192,9 @@ struct DfsAdapter
   /* Starts `sh -c @script` in the sandbox's working directory, and does not wait for it. The
    * script is ASCII and under 16 KiB, and its streams carry any bytes unchanged. Processes that it
    * leaves must live on. Callers use dfs_script_open(), which tells whether it started. */
-  DfsPipes *(*open) (DfsProvider *self, const char *id, const char *script,
-                     GCancellable *cancellable, GError **error);
+  DfsOpenFunc open;
+  /* Optional. Likewise, with a terminal in the sandbox as the script's stdin and stdout. */
+  DfsOpenFunc open_terminal;
   /* Sets @error to why a script that was opened never started, asking the provider at most once.
    * @complaint is the stderr. A cause that may pass is %DFS_ERROR_NOT_RUN. */
   void (*explain) (DfsProvider *self, const char *id, const char *complaint,

@@ -416,20 +416,21 @@ dfs_lister_note_walk (DfsLister *self, DfsNode *dir)
   g_free (ahead);
 }
 
-gboolean
-dfs_lister_refresh_dir (DfsLister *self, DfsNode *dir, GCancellable *cancellable, GError **error)
+/* A listing will do if it was asked for at @start or later, or if it is fresh at @fresh_at. */
+static gboolean
+refresh (DfsLister *self, DfsNode *dir, gint64 start, gint64 fresh_at, GCancellable *cancellable,
+         GError **error)
 {
   const DfsSource *source = self->source;
   if (dir->dir == NULL)
     return dfs_fail_errno (error, ENOTDIR, "Listing a directory");
-  gint64 start = g_get_monotonic_time ();
   for (guint round = 0;;)
     {
       if (!dfs_source_check (source, error))
         return FALSE;
       if (dir->names == NULL && dir != dir->tree->root)
         return dfs_fail_errno (error, ENOENT, "Listing a directory");
-      if (start < fresh_until (dir) || (dir->dir->listed && dir->dir->asked_at >= start))
+      if (fresh_at < fresh_until (dir) || (dir->dir->listed && dir->dir->asked_at >= start))
         {
           source->stats->cache_hits += round == 0;
           return TRUE;
@@ -443,6 +444,20 @@ dfs_lister_refresh_dir (DfsLister *self, DfsNode *dir, GCancellable *cancellable
                        : fetch (self, dir, cancellable, error)))
         return FALSE;
     }
+}
+
+gboolean
+dfs_lister_refresh_dir (DfsLister *self, DfsNode *dir, GCancellable *cancellable, GError **error)
+{
+  gint64 now = g_get_monotonic_time ();
+  return refresh (self, dir, now, now, cancellable, error);
+}
+
+gboolean
+dfs_lister_look_again (DfsLister *self, DfsNode *dir, gint64 since, GCancellable *cancellable,
+                       GError **error)
+{
+  return refresh (self, dir, since, DFS_FOREVER - 1, cancellable, error);
 }
 
 gboolean

@@ -1,5 +1,6 @@
 #include "cache/fetch/merge.h"
 
+#include "cache/tree/events.h"
 #include "cache/tree/leases.h"
 
 typedef struct
@@ -32,6 +33,20 @@ dfs_node_matches (DfsNode *self, const DfsAttrs *attrs)
   return dfs_attrs_equal (&self->base, attrs) || is_our_doing (self, attrs);
 }
 
+/* For attributes that differ from the base. A new node has none yet. */
+static void
+note_difference (DfsNode *self, const DfsAttrs *attrs)
+{
+  const DfsAttrs *base = &self->base;
+  if (!S_ISREG (self->mode) || (self->seen_at == 0 && self->ours_until == 0))
+    return;
+  if (attrs->size != base->size || attrs->mtime != base->mtime
+      || (base->ino != 0 && attrs->ino != base->ino))
+    dfs_node_note_event (self, DFS_EVENT_WRITTEN);
+  else if (attrs->mode != self->mode)
+    dfs_node_note_event (self, DFS_EVENT_MODE_CHANGED);
+}
+
 gboolean
 dfs_merge_attrs (DfsNode *self, const DfsAttrs *attrs, gint64 asked_at)
 {
@@ -43,6 +58,7 @@ dfs_merge_attrs (DfsNode *self, const DfsAttrs *attrs, gint64 asked_at)
   gboolean known = dfs_node_matches (self, attrs);
   if (!known)
     {
+      note_difference (self, attrs);
       if (S_ISREG (self->mode))
         {
           dfs_node_drop_content (self);
@@ -77,6 +93,7 @@ dfs_merge_beneath_appends (DfsQueue *queue, DfsNode *node, const DfsAttrs *attrs
   if (dfs_node_matches (node, attrs) || attrs->ctime < node->base.ctime
       || !dfs_dirty_commit (queue, node, NULL) || node->dirty != NULL)
     return;
+  note_difference (node, attrs);
   dfs_node_drop_content (node);
   dfs_node_invalidate (node);
   dfs_node_drop_leased_attrs (node);
@@ -162,6 +179,7 @@ merge_entry (Merge *self, DfsNode *dir, const char *name, const DfsEntry *entry)
       if (S_ISLNK (added->mode))
         added->target = g_strdup (entry->target);
       dfs_dir_attach (dir, name, node = added);
+      dfs_dir_note_event (dir, name, node, DFS_EVENT_MADE);
     }
 
   if (twin != NULL && S_ISLNK (node->mode))
@@ -250,6 +268,7 @@ merge_dir (Merge *self, DfsNode *dir, const char *path, gboolean recursive)
   /* The next question must bring up again what could not be taken in now. */
   if (caught_up || self->listing->clock < dir->dir->clock)
     dir->dir->clock = self->listing->clock;
+  dir->dir->news = DFS_NEWS_IF_KNOWN;
   dir->dir->asked_at = self->asked.asked_at;
   dir->dir->expires_at = self->expires_at;
   dir->dir->epoch = self->asked.epoch;

@@ -1,4 +1,5 @@
 /* The names in directories, and the paths that they make. */
+#include "cache/tree/events.h"
 #include "cache/tree/leases.h"
 
 DfsNode *
@@ -118,6 +119,8 @@ dfs_dir_lose (DfsNode *dir, const char *name)
   DfsNode *node = dfs_dir_find (dir, name);
   if (node->dir != NULL)
     dfs_dir_lose_all (node);
+  if (node->dir != NULL || dfs_node_is_watched (dir) || dfs_node_is_watched (node))
+    dfs_dir_note_event (dir, name, node, DFS_EVENT_REMOVED);
   dfs_node_end_lease (node);
   node->lost = node->names->next == NULL;
   if (node->lost && node->mappable > 0)
@@ -175,12 +178,14 @@ dfs_dir_prune (DfsNode *dir)
       DfsNode *node = name->node;
       if (node->dir != NULL)
         dfs_dir_prune (node);
-      if (!dir->unborn && g_atomic_ref_count_compare (&node->refs, 1)
+      if (!dir->unborn && !dfs_node_is_watched (dir) && g_atomic_ref_count_compare (&node->refs, 1)
           && (node->dir == NULL || g_hash_table_size (node->dir->names) == 0))
         dfs_dir_detach (dir, name->name);
     }
-  if (g_hash_table_size (dir->dir->names) < count)
-    dfs_dir_unlist (dir, FALSE);
+  if (g_hash_table_size (dir->dir->names) == count)
+    return;
+  dfs_dir_unlist (dir, FALSE);
+  dir->dir->news = DFS_NEWS_NONE;
 }
 
 char *

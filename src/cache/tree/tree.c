@@ -30,6 +30,7 @@ dfs_tree_new (const DfsTreeOptions *options)
   g_cond_init (&self->changed);
   self->linked = g_hash_table_new (hash_identity, same_identity);
   self->open = g_hash_table_new (NULL, NULL);
+  self->watched = g_hash_table_new (NULL, NULL);
   self->leases.nodes = g_hash_table_new (NULL, NULL);
   return self;
 }
@@ -48,6 +49,7 @@ tree_clear (gpointer data)
   g_hash_table_unref (self->linked);
   g_hash_table_unref (self->open);
   g_hash_table_unref (self->leases.nodes);
+  g_hash_table_unref (self->watched);
   g_clear_pointer (&self->probe, dfs_probe_unref);
   g_object_unref (self->closing);
   g_mutex_clear (&self->lock);

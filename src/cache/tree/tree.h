@@ -58,6 +58,9 @@ typedef struct
   DfsClock clock;
   guint64 last_name_id;
   DfsLeases leases;
+  GHashTable *watched; /* the nodes that programs watch, referenced */
+  GArray *events;      /* nullable: see events.h */
+  gint64 expired_at;   /* when the epoch last rose */
 } DfsTree;
 
 /* One name of a node. It holds a reference. */
@@ -80,6 +83,15 @@ typedef struct
   gint64 asked_at; /* monotonic, like the next */
   gint64 expires_at;
   guint64 epoch;
+
+  /* Kept by events.c. */
+  gint64 is_new_until; /* a watch that comes before this is told of all that is in it */
+  enum
+  {
+    DFS_NEWS_IF_KNOWN, /* what differs from an earlier listing */
+    DFS_NEWS_NONE,     /* these two hold for the next listing only */
+    DFS_NEWS_ALL,
+  } news;
 } DfsDir;
 
 struct DfsNode

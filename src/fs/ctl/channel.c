@@ -4,7 +4,16 @@
 
 #include "base/report.h"
 #include "base/wait.h"
-#include "fs/ctl/actions.h"
+#include "fs/events/watchers.h"
+#include "pool/ctl/actions.h"
+
+/* How much of a stream may be unread. Ctrl-C must leave little of a flood for a terminal to show.
+ */
+enum
+{
+  WINDOW_BYTES = 16 << 20,
+  TERMINAL_WINDOW_BYTES = 32 << 10,
+};
 
 /* A job whose write has returned. */
 typedef struct
@@ -97,7 +106,19 @@ static void
 on_output (DfsStream which, const void *bytes, gsize size, gpointer data)
 {
   Stream *stream = data;
-  dfs_outbox_push_output (stream->channel->outbox, which, bytes, size, stream->cancellable);
+  gsize window = dfs_job_is_tied (stream->job) ? TERMINAL_WINDOW_BYTES : WINDOW_BYTES;
+  dfs_outbox_push_output (stream->channel->outbox, which, bytes, size, window, stream->cancellable);
+}
+
+/* A watch is told of all that the job changes, and one that comes after it of none. */
+static gboolean
+run_job (DfsChannel *self, DfsJob *job, DfsCtlOp op, json_object *result, GCancellable *cancellable,
+         GError **error)
+{
+  dfs_watchers_catch_up (self->fs->watchers, self->sandbox, cancellable);
+  gboolean ok = dfs_act_run_job (self->sandbox, job, op, result, cancellable, error);
+  dfs_watchers_catch_up (self->fs->watchers, NULL, cancellable);
+  return ok;
 }
 
 static void
@@ -107,8 +128,7 @@ run_stream (gpointer data, GCancellable *cancellable G_GNUC_UNUSED)
   DfsChannel *self = stream->channel;
   g_autoptr (json_object) result = dfs_result_new ();
   g_autoptr (GError) error = NULL;
-  if (!dfs_act_run_job (self->sandbox, stream->job, stream->op, result, stream->cancellable,
-                        &error))
+  if (!run_job (self, stream->job, stream->op, result, stream->cancellable, &error))
     note_failure (self, NULL, result, error);
   for (DfsStream which = 0; which < DFS_N_STREAMS; which++)
     on_output (which, NULL, 0, stream);
@@ -123,6 +143,9 @@ run_stream (gpointer data, GCancellable *cancellable G_GNUC_UNUSED)
 static gboolean
 start_stream (DfsChannel *self, const DfsCtlLine *command, GError **error)
 {
+  if (command->terminal && !self->has_reader)
+    return dfs_fail (error, DFS_ERROR_INVALID_REQUEST, "Open ctl for reading too",
+                     "Nobody could see this terminal");
   g_autoptr (Stream) stream = g_new (Stream, 1);
   *stream = (Stream){ .channel = g_atomic_rc_box_acquire (self),
                       .op = command->op,
@@ -163,6 +186,22 @@ feed (DfsChannel *self, GBytes *bytes, GCancellable *cancellable, GError **error
   return dfs_propagate (error, &failure);
 }
 
+/* Like input, it may come just after the job has ended. */
+static gboolean
+resize (DfsChannel *self, const DfsCtlLine *command, GCancellable *cancellable, GError **error)
+{
+  g_mutex_lock (&self->lock);
+  g_autoptr (DfsJob) job = self->stream != NULL ? dfs_job_ref (self->stream->job) : NULL;
+  g_mutex_unlock (&self->lock);
+  if (job != NULL && dfs_job_get_kind (job) != DFS_JOB_TERMINAL)
+    return dfs_fail (error, DFS_ERROR_INVALID_REQUEST, "Give the exec \"tty\":true",
+                     "The job has no terminal to resize");
+  return job == NULL
+         || dfs_sandbox_resize (self->sandbox, job,
+                                (DfsTerminalSize){ command->rows, command->columns }, cancellable,
+                                error);
+}
+
 static gboolean
 check_idle (DfsChannel *self, GError **error)
 {
@@ -179,6 +218,8 @@ dispatch (DfsChannel *self, const DfsCtlLine *command, json_object *result, DfsJ
 {
   if (command->op == DFS_CTL_INPUT)
     return feed (self, command->input, cancellable, error);
+  if (command->op == DFS_CTL_RESIZE)
+    return resize (self, command, cancellable, error);
   if (!check_idle (self, error) || g_cancellable_set_error_if_cancelled (cancellable, error))
     return FALSE;
 
@@ -190,9 +231,10 @@ dispatch (DfsChannel *self, const DfsCtlLine *command, json_object *result, DfsJ
   if (command->op == DFS_CTL_EXEC || command->op == DFS_CTL_MUST)
     {
       *out_job = dfs_act_new_job (command, self->fs->state_dir, NULL, NULL, error);
-      return *out_job != NULL
-             && dfs_act_run_job (self->sandbox, *out_job, command->op, result, cancellable, error);
+      return *out_job != NULL && run_job (self, *out_job, command->op, result, cancellable, error);
     }
+  if (command->op == DFS_CTL_START)
+    dfs_watchers_catch_up (self->fs->watchers, self->sandbox, cancellable);
   if (self->sandbox != NULL)
     return dfs_act_on_sandbox (self->sandbox, command, result, cancellable, error);
   g_autoptr (DfsPool) pool = dfs_pools_lookup (self->fs->pools, self->pool, error);
@@ -214,7 +256,7 @@ dfs_channel_run (DfsChannel *self, const DfsCtlLine *command, GCancellable *canc
   g_autoptr (DfsJob) job = NULL;
   if (dispatch (self, command, result, &job, cancellable, &failure))
     {
-      if (command->op != DFS_CTL_INPUT && !command->stream)
+      if (command->op != DFS_CTL_INPUT && command->op != DFS_CTL_RESIZE && !command->stream)
         push_result (self, result, job);
       return TRUE;
     }

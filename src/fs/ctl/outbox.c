@@ -6,7 +6,6 @@
 
 enum
 {
-  MAX_UNREAD_STREAM_BYTES = 16 << 20,
   MAX_UNREAD_BYTES = 256 << 20,
   MAX_CHARACTER_BYTES = 4,
 };
@@ -108,10 +107,10 @@ whole_characters (const GString *text)
 }
 
 static gboolean
-wait_for_reader (DfsOutbox *self, GCancellable *cancellable)
+wait_for_reader (DfsOutbox *self, gsize window, GCancellable *cancellable)
 {
   DFS_LOCK (&self->lock);
-  while (self->unread > MAX_UNREAD_STREAM_BYTES)
+  while (self->unread > window)
     if (!dfs_cond_wait (&self->changed, &self->lock, DFS_FOREVER, cancellable, NULL))
       return FALSE;
   return TRUE;
@@ -119,9 +118,9 @@ wait_for_reader (DfsOutbox *self, GCancellable *cancellable)
 
 void
 dfs_outbox_push_output (DfsOutbox *self, DfsStream stream, const void *bytes, gsize size,
-                        GCancellable *cancellable)
+                        gsize window, GCancellable *cancellable)
 {
-  if (bytes != NULL && !wait_for_reader (self, cancellable))
+  if (bytes != NULL && !wait_for_reader (self, window, cancellable))
     return;
   GString *held = g_string_append_len (self->held[stream], bytes, (gssize) size);
   gsize ready = bytes != NULL ? whole_characters (held) : held->len;

@@ -3,7 +3,7 @@
 
 #include "fs/request.h"
 
-#include "fs/ctl/reply.h"
+#include "pool/ctl/reply.h"
 
 typedef struct DfsOutbox DfsOutbox;
 
@@ -18,10 +18,10 @@ void dfs_outbox_end (DfsOutbox *self);
 void dfs_outbox_push (DfsOutbox *self, DfsReply *line);
 /* Fails while so much is unread that no further command should run. */
 gboolean dfs_outbox_check_room (DfsOutbox *self, GError **error);
-/* Pushes a job's output, and first waits while the reader is far behind. One thread at a time.
+/* Pushes a job's output, and first waits while over @window is unread. One thread at a time.
  * @bytes is %NULL at the end of the stream. */
 void dfs_outbox_push_output (DfsOutbox *self, DfsStream stream, const void *bytes, gsize size,
-                             GCancellable *cancellable);
+                             gsize window, GCancellable *cancellable);
 
 /* Returns: (transfer full): up to @size bytes of one line, so that a shell's `read` takes no more
  *   than its own; nothing at the end of the file */

@@ -185,6 +185,7 @@ const DfsAdapter dfs_adapter_docker = {
   .list_snapshots = dfs_docker_list_snapshots,
   .delete_snapshot = dfs_docker_delete_snapshot,
   .open = dfs_docker_open,
+  .open_terminal = dfs_docker_open_terminal,
   .explain = dfs_docker_explain,
   .find_foreign = dfs_docker_find_foreign,
   .list_foreign = dfs_docker_list_foreign,

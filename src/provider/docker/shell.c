@@ -13,15 +13,30 @@
   " [ \"$PWD\" != / ] || cd \"$" DFS_DOCKER_WORKDIR_VARIABLE "\" || exit;"                         \
   " [ \"${HOME:-/}\" != / ] || export HOME=\"$PWD\"; fi; "
 
+static DfsPipes *
+open_script (DfsProvider *provider, const char *id, const char *script, gboolean terminal,
+             GError **error)
+{
+  static const char detach_keys[] = DETACH_KEYS;
+  g_autofree char *whole = g_strconcat (ENTER_WORKDIR, script, NULL);
+  return dfs_driver_open (&DFS_DOCKER (provider)->driver,
+                          DFS_DOCKER_WORDS ("exec", terminal ? "-it" : "--interactive", detach_keys,
+                                            "--", id, "sh", "-c", whole),
+                          terminal, error);
+}
+
 DfsPipes *
 dfs_docker_open (DfsProvider *provider, const char *id, const char *script,
                  GCancellable *cancellable G_GNUC_UNUSED, GError **error)
 {
-  static const char detach_keys[] = DETACH_KEYS;
-  g_autofree char *whole = g_strconcat (ENTER_WORKDIR, script, NULL);
-  return dfs_driver_open (
-      &DFS_DOCKER (provider)->driver,
-      DFS_DOCKER_WORDS ("exec", "--interactive", detach_keys, "--", id, "sh", "-c", whole), error);
+  return open_script (provider, id, script, FALSE, error);
+}
+
+DfsPipes *
+dfs_docker_open_terminal (DfsProvider *provider, const char *id, const char *script,
+                          GCancellable *cancellable G_GNUC_UNUSED, GError **error)
+{
+  return open_script (provider, id, script, TRUE, error);
 }
 
 static void

@@ -5,5 +5,7 @@
 
 DfsPipes *dfs_docker_open (DfsProvider *provider, const char *id, const char *script,
                            GCancellable *cancellable, GError **error);
+DfsPipes *dfs_docker_open_terminal (DfsProvider *provider, const char *id, const char *script,
+                                    GCancellable *cancellable, GError **error);
 void dfs_docker_explain (DfsProvider *provider, const char *id, const char *complaint,
                          GCancellable *cancellable, GError **error);

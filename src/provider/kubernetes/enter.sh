@@ -11,5 +11,6 @@ if [ -n "${DIFFERENTLY_WORKDIR-}" ]; then
   fi
 fi
 # This shell must stay: once no process holds stdout, containerd silently drops the rest of stdin.
+trap : INT QUIT
 sh -c "$2"
 exit

@@ -117,6 +117,7 @@ const DfsAdapter dfs_adapter_kubernetes = {
   .list_snapshots = dfs_kube_list_snapshots,
   .delete_snapshot = dfs_kube_delete_snapshot,
   .open = dfs_kube_open,
+  .open_terminal = dfs_kube_open_terminal,
   .explain = dfs_kube_explain,
   .find_foreign = dfs_kube_find_foreign,
   .list_foreign = dfs_kube_list_foreign,

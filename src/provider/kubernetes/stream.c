@@ -44,9 +44,9 @@ check_identity (DfsKube *self, const char *id, const char *uid, GBytes *greeting
   return info != NULL;
 }
 
-DfsPipes *
-dfs_kube_open (DfsProvider *provider, const char *id, const char *script, GCancellable *cancellable,
-               GError **error)
+static DfsPipes *
+open_script (DfsProvider *provider, const char *id, const char *script, gboolean terminal,
+             GCancellable *cancellable, GError **error)
 {
   DfsKube *self = (DfsKube *) provider;
   g_autoptr (DfsPodId) parts = dfs_pod_id_parse (id, error);
@@ -54,9 +54,13 @@ dfs_kube_open (DfsProvider *provider, const char *id, const char *script, GCance
     return NULL;
   g_autofree char *mark = dfs_random_id (MARK_DIGITS);
   g_autofree char *container = g_strconcat ("--container=", parts->container, NULL);
-  const char *words[] = { "exec", "--stdin", container, parts->pod, "--",   "sh",
-                          "-c",   enter_sh,  "sh",      mark,       script, NULL };
-  g_autoptr (DfsPipes) pipes = dfs_driver_open (&self->driver, words, error);
+  const char *words[] = { "exec",    terminal ? "-it" : "--stdin",
+                          container, parts->pod,
+                          "--",      "sh",
+                          "-c",      enter_sh,
+                          "sh",      mark,
+                          script,    NULL };
+  g_autoptr (DfsPipes) pipes = dfs_driver_open (&self->driver, words, terminal, error);
   if (pipes == NULL)
     return NULL;
 
@@ -76,6 +80,20 @@ dfs_kube_open (DfsProvider *provider, const char *id, const char *script, GCance
   dfs_pipes_kill (pipes);
   fail_not_run (error, &failure);
   return NULL;
+}
+
+DfsPipes *
+dfs_kube_open (DfsProvider *provider, const char *id, const char *script, GCancellable *cancellable,
+               GError **error)
+{
+  return open_script (provider, id, script, FALSE, cancellable, error);
+}
+
+DfsPipes *
+dfs_kube_open_terminal (DfsProvider *provider, const char *id, const char *script,
+                        GCancellable *cancellable, GError **error)
+{
+  return open_script (provider, id, script, TRUE, cancellable, error);
 }
 
 void

@@ -5,6 +5,8 @@
 
 DfsPipes *dfs_kube_open (DfsProvider *provider, const char *id, const char *script,
                          GCancellable *cancellable, GError **error);
+DfsPipes *dfs_kube_open_terminal (DfsProvider *provider, const char *id, const char *script,
+                                  GCancellable *cancellable, GError **error);
 void dfs_kube_explain (DfsProvider *provider, const char *id, const char *complaint,
                        GCancellable *cancellable, GError **error);
 

@@ -147,13 +147,14 @@ dfs_driver_run (DfsDriver *self, const DfsDriverCall *call, GCancellable *cancel
 }
 
 DfsPipes *
-dfs_driver_open (DfsDriver *self, const char *const *words, GError **error)
+dfs_driver_open (DfsDriver *self, const char *const *words, gboolean terminal, GError **error)
 {
   g_auto (GStrv) argv = command_line (self, words, error);
   if (argv == NULL)
     return NULL;
   DfsSpawn spawn = { .argv = (const char *const *) argv,
                      .envp = (const char *const *) self->envp,
+                     .terminal = terminal,
                      .timeout = HANG_UP_SECONDS };
   return dfs_pipes_spawn (&spawn, error);
 }

@@ -51,4 +51,5 @@ char *dfs_driver_run (DfsDriver *self, const DfsDriverCall *call, GCancellable *
                       GError **error);
 
 /* For an adapter's open. @words: as in a #DfsDriverCall */
-DfsPipes *dfs_driver_open (DfsDriver *self, const char *const *words, GError **error);
+DfsPipes *dfs_driver_open (DfsDriver *self, const char *const *words, gboolean terminal,
+                           GError **error);

@@ -6,7 +6,9 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <glib-unix.h>
+#include <sys/ioctl.h>
 #include <sys/wait.h>
+#include <termios.h>
 
 enum
 {
@@ -47,19 +49,44 @@ dfs_pipes_adopt (DfsFd input, DfsFd output, DfsFd done, char **files)
   return self;
 }
 
+/* These two return the child's stdout, or -1. */
+
+static DfsFd
+open_pipes (DfsPipes *self)
+{
+  int ends[2];
+  if (pipe2 (ends, O_CLOEXEC) != 0)
+    return -1;
+  self->input_reader = ends[0];
+  self->input = ends[1];
+  g_unix_set_fd_nonblocking (self->input, TRUE, NULL);
+  return dfs_spawn_open_output (&self->output);
+}
+
+static DfsFd
+open_terminal (DfsPipes *self)
+{
+  struct termios modes;
+  self->output = posix_openpt (O_RDWR | O_NOCTTY | O_NONBLOCK | O_CLOEXEC);
+  if (self->output < 0 || unlockpt (self->output) != 0 || tcgetattr (self->output, &modes) != 0)
+    return -1;
+  cfmakeraw (&modes);
+  tcsetattr (self->output, TCSANOW, &modes);
+  self->input = fcntl (self->output, F_DUPFD_CLOEXEC, 0);
+  self->input_reader = ioctl (self->output, TIOCGPTPEER, O_RDWR | O_NOCTTY | O_CLOEXEC);
+  return self->input >= 0 ? fcntl (self->input_reader, F_DUPFD_CLOEXEC, 0) : -1;
+}
+
 /* Returns an errno value. */
 static int
 connect_and_start (DfsPipes *self, const DfsSpawn *spawn)
 {
-  int ends[2];
-  g_auto (DfsFd) output = dfs_spawn_open_output (&self->output);
+  g_auto (DfsFd) output = spawn->terminal ? open_terminal (self) : open_pipes (self);
   g_auto (DfsFd) complaint = output >= 0 ? dfs_spawn_open_output (&self->complaint) : -1;
-  if (complaint < 0 || pipe2 (ends, O_CLOEXEC) != 0)
+  if (complaint < 0)
     return errno ?: EIO;
-  self->input_reader = ends[0];
-  self->input = ends[1];
-  g_unix_set_fd_nonblocking (self->input, TRUE, NULL);
-  self->done = dfs_spawn_process (spawn, (int[]){ ends[0], output, complaint }, &self->pid);
+  self->done =
+      dfs_spawn_process (spawn, (int[]){ self->input_reader, output, complaint }, &self->pid);
   return self->done >= 0 ? 0 : errno ?: EIO;
 }
 
@@ -287,4 +314,54 @@ dfs_pipes_exchange (DfsPipes *self, const DfsExchange *exchange, GCancellable *c
   self->received = g_string_new_len (text->str + used, (gssize) (text->len - used));
   g_string_truncate (text, size);
   return g_bytes_new_take (g_realloc (g_string_free (text, FALSE), size + 1), size);
+}
+
+GBytes *
+dfs_pipes_receive (DfsPipes *self, gint64 patience, GCancellable *cancellable, GError **error)
+{
+  gint64 deadline = patience == DFS_FOREVER ? DFS_FOREVER : g_get_monotonic_time () + patience;
+  int cancel_fd = g_cancellable_get_fd (cancellable);
+  gsize sent = 0;
+  while (self->received->len == 0 && self->output >= 0 && patience > 0
+         && !g_cancellable_is_cancelled (cancellable))
+    {
+      step (self, &(DfsExchange){ 0 }, &sent, patience, cancel_fd);
+      patience = deadline - g_get_monotonic_time ();
+    }
+  if (cancel_fd >= 0)
+    g_cancellable_release_fd (cancellable);
+  if (g_cancellable_set_error_if_cancelled (cancellable, error)
+      || (self->received->len == 0 && self->output < 0 && !fail_ended (self, error)))
+    return NULL;
+  GBytes *bytes = g_bytes_new (self->received->str, self->received->len);
+  g_string_truncate (self->received, 0);
+  return bytes;
+}
+
+gboolean
+dfs_pipes_send (DfsPipes *self, GBytes *bytes, GCancellable *cancellable)
+{
+  gsize size;
+  const char *data = g_bytes_get_data (bytes, &size);
+  gsize sent = 0;
+  GPollFD fds[2] = { { self->input, G_IO_OUT, 0 } };
+  gboolean can_cancel = g_cancellable_make_pollfd (cancellable, &fds[1]);
+  while (sent < size && !g_cancellable_is_cancelled (cancellable))
+    {
+      gssize count = write (self->input, data + sent, size - sent);
+      if (count < 0 && errno != EAGAIN && errno != EINTR)
+        break;
+      if (count < 0)
+        g_poll (fds, can_cancel ? 2 : 1, can_cancel ? -1 : LAST_WORDS_MILLISECONDS);
+      sent += MAX (count, 0);
+    }
+  if (can_cancel)
+    g_cancellable_release_fd (cancellable);
+  return sent == size;
+}
+
+void
+dfs_pipes_end_input (DfsPipes *self)
+{
+  dfs_fd_clear (&self->input);
 }

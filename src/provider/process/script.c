@@ -8,15 +8,15 @@ enum
   MAX_GREETING_BYTES = 1 << 20,
 };
 
-DfsPipes *
-dfs_script_open (DfsProvider *provider, const char *id, const char *script, gint64 silence,
-                 GCancellable *cancellable, GError **error)
+static DfsPipes *
+open_with (DfsOpenFunc opener, DfsProvider *provider, const char *id, const char *script,
+           gint64 silence, GCancellable *cancellable, GError **error)
 {
   /* In two words, so that a server which quotes the script in a complaint does not say it. */
   g_autofree char *random = dfs_random_id (MARK_DIGITS);
   g_autofree char *mark = g_strconcat (random, "started", NULL);
   g_autofree char *whole = g_strdup_printf ("printf %%s %s started; %s", random, script);
-  g_autoptr (DfsPipes) pipes = provider->adapter->open (provider, id, whole, cancellable, error);
+  g_autoptr (DfsPipes) pipes = opener (provider, id, whole, cancellable, error);
   if (pipes == NULL)
     return NULL;
 
@@ -36,6 +36,21 @@ dfs_script_open (DfsProvider *provider, const char *id, const char *script, gint
   else
     dfs_fail (error, DFS_ERROR_NOT_RUN, NULL, "No shell started: %s", failure->message);
   return NULL;
+}
+
+DfsPipes *
+dfs_script_open (DfsProvider *provider, const char *id, const char *script, gint64 silence,
+                 GCancellable *cancellable, GError **error)
+{
+  return open_with (provider->adapter->open, provider, id, script, silence, cancellable, error);
+}
+
+DfsPipes *
+dfs_script_open_terminal (DfsProvider *provider, const char *id, const char *script, gint64 silence,
+                          GCancellable *cancellable, GError **error)
+{
+  return open_with (provider->adapter->open_terminal, provider, id, script, silence, cancellable,
+                    error);
 }
 
 GBytes *

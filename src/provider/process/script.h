@@ -14,6 +14,9 @@
  */
 DfsPipes *dfs_script_open (DfsProvider *provider, const char *id, const char *script,
                            gint64 silence, GCancellable *cancellable, GError **error);
+/* Likewise, with the adapter's open_terminal. */
+DfsPipes *dfs_script_open_terminal (DfsProvider *provider, const char *id, const char *script,
+                                    gint64 silence, GCancellable *cancellable, GError **error);
 
 /* An adapter's exec, made of its open. The script must be under 15 KiB. One that outlasts its
  * timeout is hung up on. */

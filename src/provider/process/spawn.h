@@ -13,6 +13,7 @@ typedef struct
   const char *input;       /* nullable: its stdin, which is sent only by dfs_child_wait() */
   const char *script;      /* nullable: a file's contents, open as descriptor 3 */
   gboolean no_pipes;       /* for a program that leaves a daemon behind */
+  gboolean terminal;       /* for dfs_pipes_spawn(): its stdin and stdout are a raw terminal */
   guint timeout;           /* seconds until its process group is killed */
   gsize max_output;
 } DfsSpawn;

@@ -129,10 +129,13 @@ make_socket_folder (Connection *self, GError **error)
 }
 
 static DfsPipes *
-start_ssh (DfsSshConnections *self, const Connection *connection, const char *role, GError **error)
+start_ssh (DfsSshConnections *self, const Connection *connection, const char *role,
+           gboolean terminal, GError **error)
 {
-  const char *words[] = { role, "-S", connection->socket, "--", self->host, BOOTSTRAP, NULL };
-  return dfs_driver_open (self->driver, words, error);
+  const char *words[] = {
+    role, terminal ? "-tt" : "-T", "-S", connection->socket, "--", self->host, BOOTSTRAP, NULL
+  };
+  return dfs_driver_open (self->driver, words, terminal, error);
 }
 
 /* Returns: (transfer full): one line, which printf's %b turns back into @script */
@@ -205,7 +208,7 @@ log_in (DfsSshConnections *self, GCancellable *cancellable, GError **error)
   connection->sessions = g_array_new (FALSE, FALSE, sizeof (GPid));
   if (!make_socket_folder (connection, error))
     return NULL;
-  connection->master = start_ssh (self, connection, "-oControlMaster=yes", error);
+  connection->master = start_ssh (self, connection, "-oControlMaster=yes", FALSE, error);
   if (connection->master == NULL)
     return NULL;
   if (send_script (connection->master, MASTER_SCRIPT, MASTER_READY, cancellable, NULL))
@@ -292,12 +295,14 @@ find_room (DfsSshConnections *self, GCancellable *cancellable, GError **error)
 }
 
 static DfsPipes *
-start_session (DfsSshConnections *self, GCancellable *cancellable, GError **error)
+start_session (DfsSshConnections *self, gboolean terminal, GCancellable *cancellable,
+               GError **error)
 {
   DFS_LOCK (&self->lock);
   Connection *connection = find_room (self, cancellable, error);
-  DfsPipes *pipes =
-      connection != NULL ? start_ssh (self, connection, "-oControlMaster=no", error) : NULL;
+  DfsPipes *pipes = connection != NULL
+                        ? start_ssh (self, connection, "-oControlMaster=no", terminal, error)
+                        : NULL;
   if (pipes == NULL)
     return NULL;
   GPid pid = dfs_pipes_get_pid (pipes);
@@ -307,10 +312,10 @@ start_session (DfsSshConnections *self, GCancellable *cancellable, GError **erro
 }
 
 DfsPipes *
-dfs_ssh_connections_open (DfsSshConnections *self, const char *script, GCancellable *cancellable,
-                          GError **error)
+dfs_ssh_connections_open (DfsSshConnections *self, const char *script, gboolean terminal,
+                          GCancellable *cancellable, GError **error)
 {
-  DfsPipes *pipes = start_session (self, cancellable, error);
+  DfsPipes *pipes = start_session (self, terminal, cancellable, error);
   /* If this fails, the caller finds that the script does not start, and asks why. */
   if (pipes != NULL)
     send_script (pipes, script, NULL, cancellable, NULL);

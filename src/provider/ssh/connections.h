@@ -13,7 +13,7 @@ void dfs_ssh_connections_free (DfsSshConnections *self);
 
 /* Starts @script in sh, in the login's home, whatever the login's shell is. It waits for a
  * connection, and not for the script. */
-DfsPipes *dfs_ssh_connections_open (DfsSshConnections *self, const char *script,
+DfsPipes *dfs_ssh_connections_open (DfsSshConnections *self, const char *script, gboolean terminal,
                                     GCancellable *cancellable, GError **error);
 
 /* Whether a login has ever succeeded. */

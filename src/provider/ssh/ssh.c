@@ -149,8 +149,8 @@ write_entrance (DfsSsh *self, const char *id, GError **error)
 }
 
 static DfsPipes *
-ssh_open (DfsProvider *provider, const char *id, const char *script, GCancellable *cancellable,
-          GError **error)
+open_script (DfsProvider *provider, const char *id, const char *script, gboolean terminal,
+             GCancellable *cancellable, GError **error)
 {
   DfsSsh *self = (DfsSsh *) provider;
   if (self->host == NULL)
@@ -162,7 +162,21 @@ ssh_open (DfsProvider *provider, const char *id, const char *script, GCancellabl
   if (entrance == NULL)
     return NULL;
   g_autofree char *whole = g_strconcat (self->prelude, entrance, "\n", script, NULL);
-  return dfs_ssh_connections_open (self->connections, whole, cancellable, error);
+  return dfs_ssh_connections_open (self->connections, whole, terminal, cancellable, error);
+}
+
+static DfsPipes *
+ssh_open (DfsProvider *provider, const char *id, const char *script, GCancellable *cancellable,
+          GError **error)
+{
+  return open_script (provider, id, script, FALSE, cancellable, error);
+}
+
+static DfsPipes *
+ssh_open_terminal (DfsProvider *provider, const char *id, const char *script,
+                   GCancellable *cancellable, GError **error)
+{
+  return open_script (provider, id, script, TRUE, cancellable, error);
 }
 
 static void
@@ -190,6 +204,7 @@ const DfsAdapter dfs_adapter_ssh = {
   .list_snapshots = dfs_ssh_list_snapshots,
   .delete_snapshot = dfs_ssh_delete_snapshot,
   .open = ssh_open,
+  .open_terminal = ssh_open_terminal,
   .explain = ssh_explain,
   .find_foreign = dfs_ssh_find_foreign,
   .list_foreign = dfs_ssh_list_foreign,

@@ -7,7 +7,7 @@ dfs_job_kill() {
     echo gone
     return
   fi
-  true >stop
+  dfs_job_fact exit || true >stop
   if dfs_job_alive; then
     set -- "$dfs_fact" "${1##*.}"
     dfs_job_signal TERM "$@"
@@ -29,26 +29,6 @@ dfs_job_list() {
       echo "${dfs_dir##*.} $dfs_line"
     fi
   done
-}
-
-# dfs_job_feed NAME N LAST adds piece N of the input, if it is not there yet.
-dfs_job_feed() {
-  if ! dfs_job_enter "$1" || dfs_job_fact exit; then
-    echo gone
-    return
-  fi
-  if [ ! -e "in.$2" ]; then
-    dfs_job_unpack "$dfs_dir" $$ && ln "in.$$.new" "in.$2"
-    dfs_code=$?
-    rm -f "in.$$.new"
-    if [ ! -e "in.$2" ]; then
-      if [ $dfs_code = 1 ]; then echo full; else echo damaged; fi
-      return
-    fi
-  fi
-  [ "$3" = 0 ] || true >"end.$(($2 + 1))"
-  [ ! -p more ] || echo 1<>./more
-  if [ "$3" = 0 ] && [ -s "in.$(($2 - 2))" ]; then echo busy; else echo ok; fi
 }
 
 # Adds to what a snapshot brought along, where the last assignment wins.

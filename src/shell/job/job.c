@@ -7,6 +7,9 @@ enum
   MAX_QUEUED_INPUT = 4 << 20,
   MAX_TIMEOUT_SECONDS = 366 * 24 * 3600,
   SHOWN_COMMAND_BYTES = 200,
+  STARTED_COMMAND_BYTES = 4096,
+  USUAL_ROWS = 24,
+  USUAL_COLUMNS = 80,
 };
 
 gboolean
@@ -67,7 +70,12 @@ dfs_job_new (const DfsJobSpec *spec, GError **error)
 
   DfsJob *self = g_atomic_rc_box_new0 (DfsJob);
   self->id = dfs_random_id (DFS_JOB_ID_DIGITS);
-  self->command = g_strdup (spec->command);
+  self->kind = spec->kind;
+  self->name = g_strdup (spec->name);
+  self->size =
+      (DfsTerminalSize){ spec->size.rows ?: USUAL_ROWS, spec->size.columns ?: USUAL_COLUMNS };
+  self->port = spec->port;
+  self->command = g_strdup (spec->command ?: "");
   self->cwd = g_strdup (spec->cwd);
   self->env = g_hash_table_new_full (g_str_hash, g_str_equal, g_free, g_free);
   dfs_variables_add (self->env, spec->env);
@@ -106,7 +114,9 @@ job_clear (gpointer data)
 {
   DfsJob *self = data;
   g_free (self->id);
+  g_free (self->name);
   g_free (self->command);
+  g_free (self->script);
   g_free (self->cwd);
   g_hash_table_unref (self->env);
   drop_input (self);
@@ -128,11 +138,39 @@ dfs_job_get_id (DfsJob *self)
   return self->id;
 }
 
+DfsJobKind
+dfs_job_get_kind (DfsJob *self)
+{
+  return self->kind;
+}
+
+gboolean
+dfs_job_is_tied (DfsJob *self)
+{
+  return self->kind == DFS_JOB_TERMINAL || self->kind == DFS_JOB_CONNECTION;
+}
+
+void
+dfs_job_set_size (DfsJob *self, DfsTerminalSize size)
+{
+  DFS_LOCK (&self->lock);
+  self->size = size;
+}
+
+char *
+dfs_job_dup_cwd (DfsJob *self, DfsProbe *probe)
+{
+  const char *cwd = self->cwd ?: "";
+  return g_path_is_absolute (cwd) ? g_strdup (cwd) : g_build_filename (probe->root, cwd, NULL);
+}
+
 DfsJobInfo *
 dfs_job_dup_info (DfsJob *self)
 {
   DfsJobInfo *info = g_new (DfsJobInfo, 1);
-  *info = (DfsJobInfo){ g_strdup (self->id), g_strndup (self->command, SHOWN_COMMAND_BYTES),
+  *info = (DfsJobInfo){ g_strdup (self->id),
+                        g_strndup (self->command, self->name != NULL ? STARTED_COMMAND_BYTES
+                                                                     : SHOWN_COMMAND_BYTES),
                         self->started };
   return info;
 }
@@ -157,6 +195,12 @@ dfs_job_feed (DfsJob *self, GBytes *bytes, GCancellable *cancellable, GError **e
 
   if (bytes != NULL)
     queue_input (self, bytes);
+  else if (self->kind == DFS_JOB_TERMINAL)
+    {
+      /* The end of its stream would hang up on it. */
+      g_autoptr (GBytes) control_d = g_bytes_new_static ("\4", 1);
+      queue_input (self, control_d);
+    }
   else
     self->input_open = FALSE;
   g_cond_broadcast (&self->changed);
@@ -164,11 +208,19 @@ dfs_job_feed (DfsJob *self, GBytes *bytes, GCancellable *cancellable, GError **e
 }
 
 gboolean
-dfs_job_wait_for_input (DfsJob *self)
+dfs_job_has_queued_input (DfsJob *self)
 {
   DFS_LOCK (&self->lock);
-  while (!self->closed && self->input_open && self->input_bytes == 0)
-    g_cond_wait (&self->changed, &self->lock);
+  return self->input_bytes > 0;
+}
+
+gboolean
+dfs_job_wait_for_input (DfsJob *self, gint64 deadline)
+{
+  DFS_LOCK (&self->lock);
+  while (!self->closed && self->input_open && self->input_bytes == 0
+         && g_get_monotonic_time () < deadline)
+    dfs_cond_wait (&self->changed, &self->lock, deadline, NULL, NULL);
   return !self->closed;
 }
 
@@ -184,14 +236,17 @@ join_input (DfsJob *self)
 }
 
 GBytes *
-dfs_job_take_input (DfsJob *self, gboolean *out_last)
+dfs_job_take_input (DfsJob *self, gsize most, gboolean *out_last)
 {
-  DFS_LOCK (&self->lock);
-  GBytes *all = join_input (self);
+  DFS_ASSERT_LOCKED (&self->lock);
+  g_autoptr (GBytes) all = join_input (self);
+  gsize size = MIN (most, self->input_bytes);
+  g_autoptr (GBytes) rest = g_bytes_new_from_bytes (all, size, self->input_bytes - size);
   drop_input (self);
+  queue_input (self, rest);
   g_cond_broadcast (&self->changed);
-  *out_last = !self->input_open;
-  return all;
+  *out_last = !self->input_open && self->input_bytes == 0;
+  return g_bytes_new_from_bytes (all, 0, size);
 }
 
 void
@@ -201,6 +256,13 @@ dfs_job_close (DfsJob *self)
   self->closed = TRUE;
   drop_input (self);
   g_cond_broadcast (&self->changed);
+}
+
+void
+dfs_job_note_sent (DfsJob *self)
+{
+  DFS_LOCK (&self->lock);
+  self->sent = TRUE;
 }
 
 gboolean
@@ -233,6 +295,18 @@ dfs_job_end (DfsJob *self, const DfsJobResult *result)
   self->result = *result;
   self->ended = TRUE;
   self->mtime = g_get_real_time ();
+}
+
+double
+dfs_job_get_timeout (DfsJob *self)
+{
+  return self->timeout;
+}
+
+void
+dfs_job_time_out (DfsJob *self)
+{
+  dfs_job_end (self, &(DfsJobResult){ .exit_code = DFS_EXIT_TIMED_OUT, .timed_out = TRUE });
 }
 
 DfsOutput *

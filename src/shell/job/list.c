@@ -9,23 +9,29 @@ dfs_job_id_is_valid (const char *text)
          && strspn (text, "0123456789abcdef") == DFS_JOB_ID_DIGITS;
 }
 
-/* "ID VERSION STARTED COMMAND". On a full disk, or in a newer format, only the id is known. */
+/* "VERSION STARTED COMMAND". On a full disk, or in a newer format, nothing is known. */
+char *
+dfs_job_meta_parse (const char *line, gint64 *out_started)
+{
+  g_auto (GStrv) words = g_strsplit (line, " ", 3);
+  *out_started = 0;
+  if (g_strv_length (words) != 3 || g_ascii_strtoll (words[0], NULL, 10) != DFS_JOB_META_VERSION)
+    return NULL;
+  g_ascii_string_to_signed (words[1], 10, 0, G_MAXUINT32, out_started, NULL);
+  gsize size;
+  g_autofree char *command = (char *) g_base64_decode (words[2], &size);
+  return g_strndup (command, size);
+}
+
 static DfsJobInfo *
 parse_job_line (const char *line)
 {
-  g_auto (GStrv) words = g_strsplit (line, " ", 4);
+  g_auto (GStrv) words = g_strsplit (line, " ", 2);
   if (words[0] == NULL || !dfs_job_id_is_valid (words[0]))
     return NULL;
   DfsJobInfo *info = g_new0 (DfsJobInfo, 1);
   info->id = g_strdup (words[0]);
-  if (g_strv_length (words) == 4 && g_ascii_strtoll (words[1], NULL, 10) == DFS_JOB_META_VERSION)
-    {
-      gsize size;
-      g_autofree char *command = (char *) g_base64_decode (words[3], &size);
-      info->command = g_strndup (command, size);
-      if (!g_ascii_string_to_signed (words[2], 10, 0, G_MAXUINT32, &info->started, NULL))
-        info->started = 0;
-    }
+  info->command = dfs_job_meta_parse (words[1] ?: "", &info->started);
   return info;
 }
 

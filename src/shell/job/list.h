@@ -4,6 +4,8 @@
 #include "shell/job/runner.h"
 
 gboolean dfs_job_id_is_valid (const char *text);
+/* Reads a spool's meta file. Returns: (transfer full) (nullable): the command's start */
+char *dfs_job_meta_parse (const char *line, gint64 *out_started);
 
 /* Skips the lines that name no job. Returns: (transfer full) (element-type DfsJobInfo) */
 GPtrArray *dfs_job_list_parse (const char *text);

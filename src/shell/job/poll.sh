@@ -32,16 +32,19 @@ dfs_job_nap() {
 }
 
 dfs_job_measure() {
+  dfs_last_part out
+  dfs_out=$dfs_base dfs_out_part=$dfs_part
+  dfs_last_part err
   if [ ! -e out ] || [ ! -e err ]; then
     dfs_sizes=$(stat -Lc %s /proc/self/fd/6 /proc/self/fd/7)
-  elif [ -s out ] || [ -s err ]; then
-    dfs_sizes=$(stat -c %s out err)
+  elif [ -s "$dfs_out_part" ] || [ -s "$dfs_part" ]; then
+    dfs_sizes=$(stat -c %s "$dfs_out_part" "$dfs_part")
   else
     dfs_sizes='0 0'
   fi
   # shellcheck disable=SC2086
   set -- $dfs_sizes 0 0
-  dfs_out=$1 dfs_err=$2
+  dfs_out=$((dfs_out + $1)) dfs_err=$((dfs_base + $2))
   dfs_new_out=$(((dfs_out < dfs_limit ? dfs_out : dfs_limit) - dfs_out_at))
   dfs_new_err=$(((dfs_err < dfs_limit ? dfs_err : dfs_limit) - dfs_err_at))
 }
@@ -89,18 +92,33 @@ dfs_job_wait() {
   done
 }
 
-dfs_job_copy() {
-  [ "$2" -gt 0 ] || return
+dfs_job_copy_part() {
+  [ "$2" -gt 0 ] || return 0
   [ "$1" = 0 ] || dd bs=1 skip="$1" count=0
   head -c "$2"
 }
 
+# dfs_job_copy STREAM OFFSET COUNT, with the first part as stdin
+dfs_job_copy() {
+  dfs_at=$2 dfs_end=$(($2 + $3)) dfs_part='' dfs_base=0
+  for dfs_next in "$1".1* ''; do
+    dfs_stop=$dfs_end
+    [ ! -e "$dfs_next" ] || dfs_stop=$((${dfs_next#*.} - dfs_zero))
+    set -- $((dfs_at - dfs_base)) $(((dfs_stop < dfs_end ? dfs_stop : dfs_end) - dfs_at))
+    if [ "$2" -gt 0 ]; then
+      if [ -z "$dfs_part" ]; then dfs_job_copy_part "$@"; else dfs_job_copy_part "$@" <"$dfs_part"; fi
+      dfs_at=$((dfs_at + $2))
+    fi
+    dfs_part=$dfs_next dfs_base=$dfs_stop
+  done
+}
+
 # dfs_job_report LINGER PATIENCE OUT_AT ERR_AT LIMIT ROOM. New output ends the wait only after
 # LINGER, and PATIENCE ends it anyway; both are hundredths of a second. Bytes past LIMIT stay.
-# $dfs_live is 1 for a job that has the pump of live.sh.
+# $dfs_live is 1 for a job that has the pump of log.sh and a reader, and $dfs_beat is new each time.
 dfs_job_report() {
   dfs_out_at=$3 dfs_err_at=$4 dfs_limit=$5 dfs_flags=-
-  [ "$dfs_live" = 0 ] || echo "$PPID $3 $4" 1<>reader
+  [ "$dfs_live" = 0 ] || { echo "$PPID $3 $4" 1<>reader && echo "$dfs_beat" 1<>beat; }
   dfs_job_wait "$1" "$2"
   [ $dfs_state = running ] || dfs_job_measure
   [ -e timed_out ] && dfs_flags=${dfs_flags}t
@@ -110,8 +128,8 @@ dfs_job_report() {
   dfs_new_err=$((dfs_new_err < dfs_most ? dfs_new_err : dfs_most))
   dfs_new_out=$((dfs_new_out < $6 - dfs_new_err ? dfs_new_out : $6 - dfs_new_err))
   echo "$dfs_state $dfs_code $dfs_flags $dfs_out $dfs_err $dfs_new_out $dfs_new_err"
-  dfs_job_copy "$3" $dfs_new_out <&6
-  dfs_job_copy "$4" $dfs_new_err <&7
+  dfs_job_copy out "$3" $dfs_new_out <&6
+  dfs_job_copy err "$4" $dfs_new_err <&7
 }
 
 # dfs_job_poll NAME, and the arguments of dfs_job_report

@@ -1,21 +1,23 @@
 /* One job from its first request to its last. */
-#include "base/backoff.h"
-#include "shell/job/news.h"
-#include "shell/job/private.h"
+#include "shell/job/run.h"
 
-#include "shell/job/live.sh.h"
+#include "base/backoff.h"
+#include "shell/job/feeder.h"
+#include "shell/job/launch.h"
+#include "shell/job/marks.h"
+#include "shell/job/news.h"
+
+#include "shell/job/parts.sh.h"
 #include "shell/job/poll.sh.h"
-#include "shell/job/signal.sh.h"
 #include "shell/job/spool.sh.h"
 #include "shell/job/start.sh.h"
-#include "shell/job/supervise.sh.h"
 
-#define SWEEP_INTERVAL DFS_SECONDS (24 * 3600)
 #define TIMEOUT_GRACE DFS_SECONDS (10)
 #define CALM_POLL DFS_SECONDS (2)
 #define FIRST_PAUSE DFS_MILLISECONDS (2)
 #define IDLE_PAUSE DFS_MILLISECONDS (200)
-#define STREAMED_SPOOL_BYTES (G_GUINT64_CONSTANT (16) << 30)
+#define FIRST_INPUT_WAIT DFS_MILLISECONDS (30) /* most clients speak first */
+#define ENDLESS_BYTES (G_GUINT64_CONSTANT (1) << 49)
 
 /* How long a request waits in the sandbox, in hundredths of a second. */
 enum
@@ -27,6 +29,7 @@ enum
   LONGEST_LINGER = 100,
   LONGEST_STREAM_LINGER = 10, /* where a request costs next to nothing */
   SHORT_QUOTA_LINGER = 300,
+  FIRST_TIED_PATIENCE = 50,
   LEAST_PATIENCE = 500,
   LONGEST_PATIENCE = 2000,
 };
@@ -35,10 +38,9 @@ enum
 {
   HEADER_BYTES = 256,
   BACKLOG_REPLY_BYTES = 4 << 20, /* where the provider can download a file */
-  MAX_INLINE_BYTES = 32 << 10,   /* of a command or its variables */
   MAX_GARBAGE_BYTES = 1024,
   SMALL_SPOOL_BYTES = 256 << 10, /* a larger one is worth a request of its own to remove */
-  BLOCK_BYTES = 512,             /* the unit of ulimit -f */
+  LEASE_MARGIN_SECONDS = 10,
 };
 
 typedef struct
@@ -55,7 +57,9 @@ typedef struct
   gboolean whole_input;
   double timeout;
   gboolean on_stream;
-  gboolean uncertain; /* a request that starts the job may still be on its way */
+  DfsJobFeeder *feeder; /* nullable */
+  DfsMarks marks;       /* for a tied job */
+  gboolean uncertain;   /* a request that starts the job may still be on its way */
 
   guint64 at[DFS_N_STREAMS]; /* how much has arrived */
   guint64 backlog;           /* and how much more is known to wait */
@@ -68,6 +72,8 @@ typedef struct
 static void
 run_clear (Run *run)
 {
+  g_clear_pointer (&run->feeder, dfs_job_feeder_free);
+  dfs_marks_clear (&run->marks);
   g_clear_pointer (&run->probe, dfs_probe_unref);
   g_clear_pointer (&run->input, g_bytes_unref);
   g_free (run->name);
@@ -75,17 +81,30 @@ run_clear (Run *run)
 
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC (Run, run_clear)
 
-/* Whether output is sent as it is written, and a slow reader holds the command back. */
+/* Whether someone takes its output as it comes, and holds it back by being slow. */
+static gboolean
+has_reader (const Run *run)
+{
+  return run->job->output != NULL;
+}
+
+/* Whether output is sent as it is written. */
 static gboolean
 is_live (const Run *run)
 {
-  return run->on_stream && run->job->output != NULL;
+  return has_reader (run) && (run->on_stream || dfs_job_is_tied (run->job));
+}
+
+static gboolean
+is_left_to_run (const Run *run)
+{
+  return run->job->kind == DFS_JOB_STARTED || run->job->kind == DFS_JOB_SHELL;
 }
 
 static guint64
 wanted_bytes (const Run *run)
 {
-  return run->job->output != NULL ? STREAMED_SPOOL_BYTES : run->job->kept_bytes;
+  return is_left_to_run (run) ? 0 : has_reader (run) ? ENDLESS_BYTES : run->job->kept_bytes;
 }
 
 /* Ends @body with a call of @function, and sends it. */
@@ -98,7 +117,8 @@ ask (Run *run, const char *script, GString *body, const char *function, guint li
   if ((provider->capabilities & DFS_CAN_TRANSFER) != 0)
     room = MAX (room, MIN (run->backlog, BACKLOG_REPLY_BYTES));
   patience = MIN (patience, provider->command_seconds * TICKS / 2);
-  g_string_append_printf (body, "dfs_live=%d\n", is_live (run));
+  g_string_append_printf (body, "dfs_live=%d dfs_beat=%" G_GINT64_FORMAT "\n", has_reader (run),
+                          g_get_monotonic_time ());
   g_string_append_printf (
       body, "%s %s %u %u %" G_GUINT64_FORMAT " %" G_GUINT64_FORMAT " %" G_GUINT64_FORMAT " %zu\n",
       function, run->name, MIN (linger, patience), patience, run->at[DFS_STDOUT],
@@ -113,126 +133,39 @@ ask (Run *run, const char *script, GString *body, const char *function, guint li
     .delivery.priority = run->backlog > room ? DFS_PRIORITY_BULK : DFS_PRIORITY_INTERACTIVE,
     .delivery.duration = run->backlog > 0 ? 0 : patience / TICKS + 1,
   };
+  if (!dfs_runner_take_quota (run->runner, run->job, run->cancellable, error))
+    return NULL;
   GBytes *reply = dfs_remote_call (run->runner->remote, run->probe, &call, run->cancellable, error);
   run->uncertain |= call.delivery.uncertain;
   return reply;
 }
 
-static void
-append_assignment (GString *body, const char *name, const char *value)
-{
-  g_autofree char *quoted = g_shell_quote (value);
-  g_string_append_printf (body, "%s=%s\n", name, quoted);
-}
-
-static gboolean
-append_file (Run *run, GString *body, const char *file, GBytes *data, gsize room, GError **error)
-{
-  if (!dfs_runner_append_upload (run->runner, run->probe, body, data, room, run->cancellable,
-                                 error))
-    return FALSE;
-  g_string_append_printf (body, "dfs_unpack \"$1/%s\" || return\n", file);
-  return TRUE;
-}
-
-/* Sets the variable dfs_@name to shell text that does what @code does. */
-static gboolean
-append_code (Run *run, GString *body, const char *name, const char *code, gsize room,
-             GError **error)
-{
-  g_autofree char *quoted = strlen (code) <= MAX_INLINE_BYTES ? g_shell_quote (code) : NULL;
-  if (quoted != NULL && strlen (quoted) <= MIN (room / 4, MAX_INLINE_BYTES))
-    {
-      g_string_append_printf (body, "dfs_%s=%s\n", name, quoted);
-      return TRUE;
-    }
-  /* The spool's path may hold any character, so the text names it by a variable. */
-  g_string_append_printf (body, "export dfs_spool=\"$1\"; dfs_%s='. \"$dfs_spool/%s\"'\n", name,
-                          name);
-  g_autoptr (GBytes) data = g_bytes_new_static (code, strlen (code));
-  return append_file (run, body, name, data, body->len + room / 4, error);
-}
-
-static void
-append_settings (Run *run, GString *body)
-{
-  g_autofree char *supervisor = g_strconcat (
-      is_live (run) ? live_sh : "", "dfs_pumper=", is_live (run) ? "dfs_live_pump\n" : "dfs_pump\n",
-      signal_sh, supervise_sh, NULL);
-  append_assignment (body, "dfs_supervisor", supervisor);
-
-  const char *cwd = run->job->cwd != NULL ? run->job->cwd : "";
-  g_autofree char *path =
-      g_path_is_absolute (cwd) ? g_strdup (cwd) : g_build_filename (run->probe->root, cwd, NULL);
-  append_assignment (body, "dfs_cwd", path);
-
-  DfsJobInfo *info = dfs_job_dup_info (run->job);
-  g_autofree char *command = g_base64_encode ((guchar *) info->command, strlen (info->command));
-  dfs_job_info_free (info);
-  char timeout[G_ASCII_DTOSTR_BUF_SIZE];
-  /* One block more than is kept, so that the spool's size shows whether output was dropped. */
-  guint64 blocks = MAX (wanted_bytes (run), DFS_JOB_KEPT_BYTES) / BLOCK_BYTES + 1;
-  g_string_append_printf (body,
-                          "dfs_meta='%d %" G_GINT64_FORMAT
-                          " %s' dfs_timeout=%s dfs_blocks=%" G_GUINT64_FORMAT "\n",
-                          DFS_JOB_META_VERSION, run->job->started, command,
-                          g_ascii_formatd (timeout, sizeof timeout, "%.10g", run->timeout), blocks);
-  g_string_append (body, DFS_VARIABLES_FILE);
-}
-
-static gboolean
-append_unpack (Run *run, GString *body, gsize room, GError **error)
-{
-  g_autoptr (GString) setup = g_string_new (NULL);
-  dfs_append_exports (setup, run->runner->provider->config->env);
-  g_string_append (setup, "dfs_stored_variables\n");
-  dfs_append_exports (setup, run->job->env);
-
-  gsize left = room - MIN (room, body->len);
-  g_string_append (body, "dfs_job_unpack() {\n");
-  if (!append_code (run, body, "setup", setup->str, left, error)
-      || !append_code (run, body, "command", run->job->command, left, error))
-    return FALSE;
-  if (g_bytes_get_size (run->input) > 0
-      && !append_file (run, body, "in.0", run->input, room, error))
-    return FALSE;
-  if (!run->whole_input)
-    g_string_append (body, "true >>\"$1/in.0\" && mkfifo \"$1/more\"\n");
-  g_string_append (body, "}\n");
-  return TRUE;
-}
-
-/* Cleaning up costs no request of its own. The spools are small, but a sweep runs beside the job.
- */
-static void
-append_chores (DfsRunner *runner, GString *body)
-{
-  DFS_LOCK (&runner->lock);
-  if (g_get_monotonic_time () >= runner->next_sweep)
-    {
-      runner->next_sweep = g_get_monotonic_time () + SWEEP_INTERVAL;
-      g_string_append (body, "(dfs_job_sweep >/dev/null &)\n");
-    }
-  g_string_append (body, runner->garbage->str);
-  g_string_truncate (runner->garbage, 0);
-}
-
 static GBytes *
 send_start (Run *run, gboolean check_epoch, GError **error)
 {
-  g_autofree char *script = g_strconcat (spool_sh, poll_sh, start_sh, NULL);
+  DfsRunner *runner = run->runner;
+  /* A poll, and all its retries. */
+  guint lease = LONGEST_PATIENCE / TICKS + runner->provider->retry_timeout / G_USEC_PER_SEC
+                + LEASE_MARGIN_SECONDS;
+  DfsLaunch launch = { runner,
+                       run->probe,
+                       run->job,
+                       run->input,
+                       run->whole_input,
+                       run->timeout,
+                       run->on_stream ? 0 : lease,
+                       run->cancellable };
+  g_autofree char *script = g_strconcat (spool_sh, parts_sh, poll_sh, start_sh, NULL);
   g_autoptr (GString) body = g_string_new (check_epoch ? "dfs_epoch=1\n" : "dfs_epoch=\n");
-  append_settings (run, body);
-  append_chores (run->runner, body);
-  if (!append_unpack (run, body, dfs_remote_body_room (run->runner->remote, script), error))
+  if (!dfs_launch_append (&launch, body, dfs_remote_body_room (runner->remote, script), error))
     return NULL;
 
-  g_mutex_lock (&run->job->lock);
-  run->job->sent = TRUE;
-  g_mutex_unlock (&run->job->lock);
+  dfs_job_note_sent (run->job);
   /* More input can follow only once this request has returned. */
-  guint patience = run->whole_input ? LEAST_PATIENCE : 0;
-  guint linger = run->job->output != NULL ? FIRST_STREAMED_LINGER : FIRST_LINGER;
+  guint patience = dfs_job_is_tied (run->job)                  ? FIRST_TIED_PATIENCE
+                   : run->whole_input && !is_left_to_run (run) ? LEAST_PATIENCE
+                                                               : 0;
+  guint linger = has_reader (run) ? FIRST_STREAMED_LINGER : FIRST_LINGER;
   return ask (run, script, body, "dfs_job_start", is_live (run) ? 0 : linger, patience, error);
 }
 
@@ -256,12 +189,8 @@ handle_refusal (Run *run, const char *word, int attempt, GError **error)
     }
   else if (g_str_equal (word, "gone") || g_str_equal (word, "spent"))
     return fail_unknown (run, error);
-  else if (g_str_equal (word, "nocwd"))
-    return dfs_fail (error, DFS_ERROR_INVALID_REQUEST, "Make the directory, or give another",
-                     "Cannot enter '%s' in the sandbox",
-                     run->job->cwd != NULL ? run->job->cwd : run->probe->root);
   else if (!g_str_equal (word, "damaged"))
-    return dfs_runner_fail (word, error);
+    return dfs_job_fail_refused (run->job, run->probe, word, error);
   return attempt < DFS_JOB_MAX_ATTEMPTS || dfs_runner_fail (word, error);
 }
 
@@ -274,15 +203,24 @@ send_poll (Run *run, GError **error)
       MIN (run->busy_polls * LINGER_STEP, run->on_stream ? LONGEST_STREAM_LINGER : LONGEST_LINGER);
   if (is_live (run))
     linger = 0;
-  if (dfs_gate_quota_is_short (dfs_remote_get_gate (run->runner->remote)))
+  gboolean tied = dfs_job_is_tied (run->job);
+  if (!tied && dfs_gate_quota_is_short (dfs_remote_get_gate (run->runner->remote)))
     linger = SHORT_QUOTA_LINGER;
   gint64 third = provider->retry_timeout / 3 / (G_USEC_PER_SEC / TICKS);
-  guint patience = run->backlog > 0 ? 0 : CLAMP (third, LEAST_PATIENCE, LONGEST_PATIENCE);
+  guint patience = tied ? LONGEST_PATIENCE : CLAMP (third, LEAST_PATIENCE, LONGEST_PATIENCE);
+  if (run->backlog > 0 || is_left_to_run (run))
+    patience = 0;
 
-  g_autofree char *script = g_strconcat (spool_sh, poll_sh, NULL);
+  g_autofree char *script = g_strconcat (spool_sh, parts_sh, poll_sh, NULL);
   g_autoptr (GString) body = g_string_new (NULL);
+  gboolean urgent = run->backlog > 0 && run->job->kind == DFS_JOB_CONNECTION;
+  if (run->feeder != NULL
+      && !dfs_job_feeder_begin_poll (run->feeder, urgent, body, run->cancellable, error))
+    return NULL;
   gint64 start = g_get_monotonic_time ();
   GBytes *reply = ask (run, script, body, "dfs_job_poll", linger, patience, error);
+  if (run->feeder != NULL)
+    dfs_job_feeder_end_poll (run->feeder);
   run->busy_polls = g_get_monotonic_time () - start < CALM_POLL ? run->busy_polls + 1 : 0;
   return reply;
 }
@@ -308,7 +246,7 @@ take_news (Run *run, const DfsNews *news)
     }
 
   gsize size = sizes[DFS_STDOUT] + sizes[DFS_STDERR];
-  if (!run->ended && (news->ended || size > 0))
+  if (run->progress != NULL && !run->ended && (news->ended || size > 0))
     run->progress (run->progress_data);
   if (!run->ended && news->ended)
     {
@@ -316,8 +254,15 @@ take_news (Run *run, const DfsNews *news)
       run->result.timed_out |= news->timed_out;
       run->result.exit_code = run->result.timed_out ? DFS_EXIT_TIMED_OUT : news->exit_code;
     }
-  for (int stream = 0; stream < DFS_N_STREAMS; stream++)
-    dfs_job_add_output (run->job, stream, news->streams[stream].bytes, sizes[stream]);
+  if (dfs_job_is_tied (run->job))
+    {
+      dfs_marks_scan (&run->marks, news->streams[DFS_STDOUT].bytes, sizes[DFS_STDOUT]);
+      if (run->backlog == 0)
+        dfs_marks_release (&run->marks);
+    }
+  else
+    for (int stream = 0; stream < DFS_N_STREAMS; stream++)
+      dfs_job_add_output (run->job, stream, news->streams[stream].bytes, sizes[stream]);
   return size;
 }
 
@@ -332,7 +277,7 @@ start (Run *run, GError **error)
       if (run->probe == NULL)
         return FALSE;
       if (run->name == NULL)
-        run->name = dfs_runner_spool_name (run->runner, run->job->id);
+        run->name = dfs_runner_spool_name (run->runner, run->job->kind, run->job->id);
 
       /* The last attempts skip the check that the session is still there, since a full disk may
        * have had no room to make one. */
@@ -383,7 +328,8 @@ poll_once (Run *run, GError **error)
   if (expected)
     return dfs_fail (error, DFS_ERROR_PROTOCOL, NULL, "The output of job %s is missing",
                      run->job->id);
-  return run->ended || run->busy_polls == 0 || dfs_sleep (IDLE_PAUSE, run->cancellable, error);
+  return run->ended || run->busy_polls == 0 || dfs_job_is_tied (run->job)
+         || dfs_sleep (IDLE_PAUSE, run->cancellable, error);
 }
 
 static gboolean
@@ -393,11 +339,12 @@ follow (Run *run, GError **error)
   gint64 overdue = run->timeout > 0
                        ? g_get_monotonic_time () + DFS_SECONDS (run->timeout) + TIMEOUT_GRACE
                        : DFS_FOREVER;
-  g_autoptr (DfsJobFeeder) feeder = NULL;
-  if (!run->whole_input && !run->ended)
+  gboolean beats = has_reader (run) && !run->on_stream;
+  if ((!run->whole_input || beats) && !run->ended)
     {
-      feeder = dfs_job_feeder_start (run->runner, run->probe, run->job, error);
-      if (feeder == NULL)
+      run->feeder =
+          dfs_job_feeder_start (run->runner, run->probe, run->job, run->whole_input, beats, error);
+      if (run->feeder == NULL)
         {
           dfs_runner_abort (run->runner, run->job, run->cancellable, NULL);
           return FALSE;
@@ -406,7 +353,7 @@ follow (Run *run, GError **error)
 
   while (!run->ended || run->backlog > 0)
     {
-      if (!run->ended && feeder != NULL && !dfs_job_feeder_check (feeder, error))
+      if (!run->ended && run->feeder != NULL && !dfs_job_feeder_check (run->feeder, error))
         {
           dfs_runner_abort (run->runner, run->job, run->cancellable, NULL);
           return FALSE;
@@ -424,6 +371,7 @@ follow (Run *run, GError **error)
       if (!poll_once (run, error))
         return FALSE;
     }
+  g_clear_pointer (&run->feeder, dfs_job_feeder_free);
   return TRUE;
 }
 
@@ -440,6 +388,11 @@ note_lost_output (Run *run)
       }
   if (!lost)
     return;
+  if (run->job->kind == DFS_JOB_CONNECTION)
+    {
+      run->result.exit_code = EXIT_FAILURE;
+      return;
+    }
   dfs_job_add_output (run->job, DFS_STDERR, notice, strlen (notice));
   run->result.total[DFS_STDERR] += strlen (notice);
 }
@@ -466,22 +419,43 @@ remove_spool (Run *run)
     g_free (dfs_runner_control (runner, run->probe, garbage, run->cancellable, NULL));
 }
 
-gboolean
-dfs_runner_run (DfsRunner *self, DfsJob *job, DfsProgressFunc progress, gpointer data,
-                GCancellable *cancellable, GError **error)
+/* Whoever follows a tied job keeps its time, and a shell has none to keep. */
+static double
+timeout_of (DfsRunner *runner, DfsJob *job)
 {
-  g_auto (Run) run = { self, job, progress, data, cancellable, .probe = NULL };
-  run.timeout =
-      job->timeout > 0 ? MAX (job->timeout, 1.0 / TICKS) : self->provider->config->exec_timeout;
-  run.input = dfs_job_take_input (job, &run.whole_input);
-  DfsTransport *transport = dfs_remote_get_transport (self->remote);
-  run.on_stream = transport->kind->keep_open != NULL;
-  /* A live job is held back only while the shell of its last poll is there. */
-  gboolean live = is_live (&run);
-  if (live)
+  if (dfs_job_is_tied (job) || job->kind == DFS_JOB_SHELL)
+    return 0;
+  return job->timeout > 0 ? MAX (job->timeout, 1.0 / TICKS)
+                          : runner->provider->config->exec_timeout;
+}
+
+gboolean
+dfs_job_run_spooled (DfsRunner *runner, DfsJob *job, DfsProgressFunc progress, gpointer data,
+                     GCancellable *cancellable, GError **error)
+{
+  g_auto (Run) run = { runner,
+                       job,
+                       progress,
+                       data,
+                       cancellable,
+                       .timeout = timeout_of (runner, job),
+                       .on_stream = dfs_runner_has_streams (runner),
+                       .marks = dfs_marks_start (job) };
+  if (job->kind == DFS_JOB_CONNECTION)
+    dfs_job_wait_for_input (job, g_get_monotonic_time () + FIRST_INPUT_WAIT);
+  g_mutex_lock (&job->lock);
+  run.input = dfs_job_take_input (job, dfs_job_input_room (job), &run.whole_input);
+  g_mutex_unlock (&job->lock);
+  if (is_left_to_run (&run))
+    return start (&run, error);
+
+  /* On a stream, a job is held back only while the shell of its last poll is there. */
+  DfsTransport *transport = dfs_remote_get_transport (runner->remote);
+  gboolean keeps_shells = run.on_stream && has_reader (&run);
+  if (keeps_shells)
     transport->kind->keep_open (transport, TRUE);
   gboolean ended = start (&run, error) && follow (&run, error);
-  if (live)
+  if (keeps_shells)
     transport->kind->keep_open (transport, FALSE);
   if (!ended)
     return FALSE;

@@ -22,6 +22,11 @@ dfs_runner_new (DfsRemote *remote)
   DfsRunner *self = g_new0 (DfsRunner, 1);
   self->remote = dfs_remote_ref (remote);
   self->provider = dfs_gate_get_provider (dfs_remote_get_gate (remote));
+  const DfsProvider *provider = self->provider;
+  g_autofree char *key =
+      g_strconcat ("ports of ", provider->quota_key ?: provider->config->name, NULL);
+  self->port_limiter =
+      dfs_limiter_get (key, (provider->requests_per_minute + 1) / 2, DFS_QUOTA_WINDOW);
   self->garbage = g_string_new (NULL);
   g_mutex_init (&self->lock);
   return self;
@@ -31,17 +36,49 @@ void
 dfs_runner_free (DfsRunner *self)
 {
   dfs_remote_unref (self->remote);
+  dfs_limiter_unref (self->port_limiter);
   g_string_free (self->garbage, TRUE);
   g_mutex_clear (&self->lock);
   g_free (self);
 }
 
-char *
-dfs_runner_spool_name (DfsRunner *self, const char *id)
+static char *
+tagged_name (DfsRunner *self, char prefix, const char *rest)
 {
   g_autofree char *sandbox = dfs_gate_dup_id (dfs_remote_get_gate (self->remote));
   g_autofree char *tag = g_compute_checksum_for_string (G_CHECKSUM_SHA256, sandbox, -1);
-  return g_strdup_printf ("j.%.*s.%s", TAG_DIGITS, tag, id);
+  return g_strdup_printf ("%c.%.*s.%s", prefix, TAG_DIGITS, tag, rest);
+}
+
+char *
+dfs_runner_spool_name (DfsRunner *self, DfsJobKind kind, const char *id)
+{
+  static const char prefixes[] = { [DFS_JOB_EXEC] = 'j',
+                                   [DFS_JOB_STARTED] = 'k',
+                                   [DFS_JOB_SHELL] = 'k',
+                                   [DFS_JOB_TERMINAL] = 't',
+                                   [DFS_JOB_CONNECTION] = 't' };
+  return tagged_name (self, prefixes[kind], id);
+}
+
+char *
+dfs_runner_link_name (DfsRunner *self, const char *name)
+{
+  return tagged_name (self, 'n', name);
+}
+
+gboolean
+dfs_runner_has_streams (DfsRunner *self)
+{
+  return dfs_remote_get_transport (self->remote)->kind->open != NULL;
+}
+
+gboolean
+dfs_runner_take_quota (DfsRunner *self, DfsJob *job, GCancellable *cancellable, GError **error)
+{
+  return job->kind != DFS_JOB_CONNECTION
+         || dfs_limiter_acquire (self->port_limiter, DFS_PRIORITY_INTERACTIVE, job, cancellable,
+                                 error);
 }
 
 static char *
@@ -50,18 +87,17 @@ dup_control_script (void)
   return g_strconcat (spool_sh, signal_sh, control_sh, NULL);
 }
 
-gsize
-dfs_runner_control_room (DfsRunner *self)
+static gsize
+control_room (DfsRunner *self)
 {
   g_autofree char *script = dup_control_script ();
   return dfs_remote_body_room (self->remote, script);
 }
 
 char *
-dfs_runner_control (DfsRunner *self, DfsProbe *probe, const char *body, GCancellable *cancellable,
-                    GError **error)
+dfs_runner_ask (DfsRunner *self, DfsProbe *probe, const char *script, const char *body,
+                GCancellable *cancellable, GError **error)
 {
-  g_autofree char *script = dup_control_script ();
   DfsCall call = { .script = script, .body = body, .max_size = MAX_CONTROL_REPLY };
   g_autoptr (GBytes) reply = dfs_remote_call (self->remote, probe, &call, cancellable, error);
   if (reply == NULL)
@@ -69,6 +105,14 @@ dfs_runner_control (DfsRunner *self, DfsProbe *probe, const char *body, GCancell
   gsize size;
   const char *text = g_bytes_get_data (reply, &size);
   return g_strchomp (g_strndup (size > 0 ? text : "", size));
+}
+
+char *
+dfs_runner_control (DfsRunner *self, DfsProbe *probe, const char *body, GCancellable *cancellable,
+                    GError **error)
+{
+  g_autofree char *script = dup_control_script ();
+  return dfs_runner_ask (self, probe, script, body, cancellable, error);
 }
 
 gboolean
@@ -105,6 +149,25 @@ dfs_runner_fail (const char *word, GError **error)
   return dfs_fail (error, DFS_ERROR_PROTOCOL, NULL, "A job's script answered \"%.100s\"", word);
 }
 
+gboolean
+dfs_job_fail_refused (DfsJob *self, DfsProbe *probe, const char *word, GError **error)
+{
+  if (g_str_equal (word, "nocwd"))
+    return dfs_fail (error, DFS_ERROR_INVALID_REQUEST, "Make the directory, or give another",
+                     "Cannot enter '%s' in the sandbox", self->cwd ?: probe->root);
+  if (g_str_equal (word, "taken"))
+    return dfs_fail (error, DFS_ERROR_EXISTS, "Choose another name, or rmdir that job under jobs/",
+                     "There is a job named %s already", self->name ?: "so");
+  return dfs_runner_fail (word, error);
+}
+
+void
+dfs_append_assignment (GString *text, const char *name, const char *value)
+{
+  g_autofree char *quoted = g_shell_quote (value);
+  g_string_append_printf (text, "%s=%s\n", name, quoted);
+}
+
 static void
 append_export (gpointer name, gpointer value, gpointer text)
 {
@@ -117,6 +180,16 @@ dfs_append_exports (GString *text, GHashTable *env)
 {
   if (env != NULL)
     g_hash_table_foreach (env, append_export, text);
+}
+
+char *
+dfs_runner_write_setup (DfsRunner *self, DfsJob *job)
+{
+  GString *setup = g_string_new (NULL);
+  dfs_append_exports (setup, self->provider->config->env);
+  g_string_append (setup, "dfs_stored_variables\n");
+  dfs_append_exports (setup, job->env);
+  return g_string_free (setup, FALSE);
 }
 
 gboolean
@@ -133,8 +206,8 @@ dfs_runner_store_variables (DfsRunner *self, GHashTable *env, GCancellable *canc
   for (int attempt = 1;; attempt++)
     {
       g_autoptr (GString) body = g_string_new (DFS_VARIABLES_FILE);
-      if (!dfs_runner_append_upload (self, probe, body, data, dfs_runner_control_room (self),
-                                     cancellable, error))
+      if (!dfs_runner_append_upload (self, probe, body, data, control_room (self), cancellable,
+                                     error))
         return FALSE;
       g_string_append (body, "dfs_store_variables");
       g_autofree char *word = dfs_runner_control (self, probe, body->str, cancellable, error);
@@ -151,13 +224,13 @@ dfs_runner_store_variables (DfsRunner *self, GHashTable *env, GCancellable *canc
 
 /* Runs @code with the spool's name as $1. */
 static char *
-control_spool (DfsRunner *self, const char *id, const char *code, GCancellable *cancellable,
-               GError **error)
+control_spool (DfsRunner *self, DfsJobKind kind, const char *id, const char *code,
+               GCancellable *cancellable, GError **error)
 {
   g_autoptr (DfsProbe) probe = dfs_remote_probe (self->remote, cancellable, error);
   if (probe == NULL)
     return NULL;
-  g_autofree char *name = dfs_runner_spool_name (self, id);
+  g_autofree char *name = dfs_runner_spool_name (self, kind, id);
   g_autofree char *body = g_strdup_printf ("set -- %s\n%s", name, code);
   return dfs_runner_control (self, probe, body, cancellable, error);
 }
@@ -165,22 +238,26 @@ control_spool (DfsRunner *self, const char *id, const char *code, GCancellable *
 gboolean
 dfs_runner_abort (DfsRunner *self, DfsJob *job, GCancellable *cancellable, GError **error)
 {
-  g_autofree char *word =
-      control_spool (self, job->id, "true >\"$dfs_session/$1\"; dfs_job_kill $1; dfs_job_remove $1",
-                     cancellable, error);
+  /* On a stream of its own it has no spool, and is known by its variable. */
+  const char *code = dfs_job_is_tied (job) && dfs_runner_has_streams (self)
+                         ? "dfs_job_signal TERM '' ${1##*.}"
+                         : "true >\"$dfs_session/$1\"; dfs_job_kill $1; dfs_job_remove $1";
+  g_autofree char *word = control_spool (self, job->kind, job->id, code, cancellable, error);
   return word != NULL;
 }
 
 gboolean
 dfs_runner_kill (DfsRunner *self, const char *id, GCancellable *cancellable, GError **error)
 {
-  g_autofree char *word = dfs_job_id_is_valid (id)
-                              ? control_spool (self, id, "dfs_job_kill $1", cancellable, error)
-                              : g_strdup ("gone");
+  g_autofree char *word =
+      dfs_job_id_is_valid (id)
+          ? control_spool (self, DFS_JOB_EXEC, id, "dfs_job_kill $1", cancellable, error)
+          : g_strdup ("gone");
   if (word == NULL)
     return FALSE;
   if (g_str_equal (word, "gone"))
-    return dfs_fail (error, DFS_ERROR_NOT_FOUND, "Take the id from the jobs in info",
+    return dfs_fail (error, DFS_ERROR_NOT_FOUND,
+                     "Take a name from jobs/, or an id from the jobs in info",
                      "There is no job '%.100s'", id);
   return g_str_equal (word, "ok") || dfs_runner_fail (word, error);
 }
@@ -188,6 +265,7 @@ dfs_runner_kill (DfsRunner *self, const char *id, GCancellable *cancellable, GEr
 GPtrArray *
 dfs_runner_list (DfsRunner *self, GCancellable *cancellable, GError **error)
 {
-  g_autofree char *text = control_spool (self, "", "dfs_job_list $1", cancellable, error);
+  g_autofree char *text =
+      control_spool (self, DFS_JOB_EXEC, "", "dfs_job_list $1", cancellable, error);
   return text != NULL ? dfs_job_list_parse (text) : NULL;
 }

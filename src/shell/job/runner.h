@@ -8,10 +8,11 @@ typedef struct DfsRunner DfsRunner;
 DfsRunner *dfs_runner_new (DfsRemote *remote);
 void dfs_runner_free (DfsRunner *self);
 
-/* The job has done something: called before its new output or its result shows. */
+/* An exec has done something: called before its new output or its result shows. */
 typedef void (*DfsProgressFunc) (gpointer data);
 
-/* Returns when @job has ended. After a failure, cancellation included, it may be running on. */
+/* Returns when @job has ended, or a started one runs. After a failure, cancellation included, it
+ * may be running on. */
 gboolean dfs_runner_run (DfsRunner *self, DfsJob *job, DfsProgressFunc progress, gpointer data,
                          GCancellable *cancellable, GError **error);
 /* Ends a job whose run failed, or keeps it from starting, and removes its spool. */

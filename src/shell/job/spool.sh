@@ -33,3 +33,13 @@ dfs_job_remove() {
   done
   rm -rf "$@"
 }
+
+# Says why the user's command could not start, and fails if nothing is in its way.
+dfs_command_obstacle() {
+  if ! cd "$dfs_cwd"; then
+    echo nocwd
+  else
+    [ -f "$dfs_variables" ] && read -r dfs_line <"$dfs_variables" &&
+      [ "$dfs_line" != "$dfs_format" ] && echo newer
+  fi
+}

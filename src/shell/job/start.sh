@@ -26,7 +26,7 @@ dfs_job_claim() {
 }
 
 # The text goes by the environment, where neither ps nor pkill -f sees it. A shell's & would make
-# the command ignore SIGINT, so it comes last.
+# the command ignore SIGINT, so it comes last. A setsid forks if it already leads a group.
 dfs_job_launch() (
   exec >/dev/null 3<&- 5<>bell 6>>out 7>>err
   dfs_restore_locale
@@ -35,7 +35,7 @@ dfs_job_launch() (
   set -- sh -c 'eval "$dfs_supervisor"' job "${1##*.}" "$dfs_timeout" "$dfs_blocks" "$dfs_cwd" \
     "$dfs_variables"
   if command -v setsid; then
-    setsid -f "$@" || { setsid "$@" & }
+    setsid -f "$@" || setsid setsid "$@"
   elif [ -n "${BASH_VERSION-}" ]; then
     set -m
     "$@" &
@@ -51,19 +51,22 @@ dfs_job_obstacle() {
     echo wiped
   elif ! command -v mkfifo >/dev/null; then
     echo nofifo
-  elif ! cd "$dfs_cwd"; then
-    echo nocwd
-  elif [ -f "$dfs_variables" ] && read -r dfs_line <"$dfs_variables" &&
-    [ "$dfs_line" != "$dfs_format" ]; then
-    echo newer
   else
-    return 1
+    dfs_command_obstacle
   fi
+}
+
+# dfs_job_take_name LINK SPOOL fails with 3 if another job has that name.
+dfs_job_take_name() {
+  [ ! -L "$1" ] || [ -d "$1" ] || rm -f "$1"
+  ln -sn "$2" "$1" && return
+  [ -L "$1" ] && return 3
+  return 1
 }
 
 # Spools that no mount came back for.
 dfs_job_sweep() {
-  find "$dfs_scratch" -mindepth 1 -maxdepth 1 -name 'j.*' -mtime +0 | while read -r dfs_dir; do
+  find "$dfs_scratch" -mindepth 1 -maxdepth 1 -name '[jt].*' -mtime +0 | while read -r dfs_dir; do
     cd "$dfs_dir" && ! dfs_job_alive && rm -rf "$dfs_dir"
   done
 }
@@ -82,6 +85,7 @@ dfs_job_start() {
   case $? in
   0) dfs_line= ;;
   1) dfs_line=full ;;
+  3) dfs_line=taken ;;
   *) dfs_line=damaged ;;
   esac
   # Checked after the claim: an earlier kill has made this file, and a later one finds the spool.

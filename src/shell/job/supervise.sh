@@ -15,6 +15,14 @@ dfs_pump() {
   cat >/dev/null
 }
 
+# Empty files say which pieces have been read, and "fed" says it of all before its number.
+dfs_forget_input() {
+  echo "$dfs_n" 1<>fed || return
+  set --
+  while [ $# -lt 64 ]; do set -- "$@" "in.$((dfs_n - $# - 1))"; done
+  rm -f "$@"
+}
+
 # shellcheck disable=SC2034
 dfs_feed() {
   exec 8<>./more
@@ -26,6 +34,7 @@ dfs_feed() {
       cat "in.$dfs_n" || return
       true >"in.$dfs_n"
       dfs_n=$((dfs_n + 1))
+      [ $((dfs_n % 64)) != 0 ] || dfs_forget_input
     else
       read -r dfs_bell <&8
     fi
@@ -44,27 +53,22 @@ dfs_watch() {
   dfs_job_signal KILL $$ "$dfs_id"
 }
 
-# shellcheck disable=SC1090
-dfs_stored_variables() { [ ! -f "$dfs_variables" ] || . "$dfs_variables"; }
-
-# What `command -v` prints, without the process that capturing it would take.
-dfs_locate() {
-  dfs_rest=$PATH:
-  while [ -n "$dfs_rest" ]; do
-    dfs_program=${dfs_rest%%:*}/$1 dfs_rest=${dfs_rest#*:}
-    [ -f "$dfs_program" ] && [ -x "$dfs_program" ] && return
+# Ends a job that is tied to its reader, once that has been silent for $dfs_lease seconds.
+dfs_watch_reader() {
+  trap '' HUP INT TERM
+  trap 'kill -KILL $!; exit' USR1
+  dfs_silent=0 dfs_last_beat=
+  while [ $((dfs_silent += 5)) -le "$dfs_lease" ]; do
+    sleep 5 &
+    wait $! || return
+    read -r dfs_beat <beat
+    [ "$dfs_beat" = "$dfs_last_beat" ] || dfs_last_beat=$dfs_beat dfs_silent=0
   done
-  return 1
-}
-
-dfs_become_command() {
-  dfs_locate bash || dfs_locate sh || dfs_program='sh'
-  set -- "$dfs_program" "$dfs_command" "$dfs_setup" "$dfs_cwd"
-  unset dfs_command dfs_setup dfs_supervisor
-  eval "$3"
-  cd "$4" || exit 126
-  unset OLDPWD
-  exec "$1" -c "$2" "${1##*/}"
+  trap '' USR1
+  dfs_job_signal TERM $$ "$dfs_id"
+  sleep 2
+  rm -rf "$PWD"
+  dfs_job_signal KILL $$ "$dfs_id"
 }
 
 dfs_run() {
@@ -89,6 +93,9 @@ true >"pid.$$"
 [ ! -e stop ] || exit
 if [ "$dfs_timeout" != 0 ]; then
   dfs_watch 5>&- 6>&- 7>&- &
+  dfs_watcher=$!
+elif [ -n "$dfs_tied" ]; then
+  dfs_watch_reader 5>&- 6>&- 7>&- &
   dfs_watcher=$!
 fi
 if [ -p more ]; then

@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "base/wait.h"
+#include "provider/process/script.h"
 #include "shell/codec.h"
 #include "shell/transport/shells.h"
 
@@ -267,6 +268,38 @@ keep_open (DfsTransport *self, gboolean keep)
   dfs_shells_keep_open (((Stream *) self)->shells, keep);
 }
 
+typedef struct
+{
+  DfsProvider *provider;
+  const char *script;
+  gboolean terminal;
+  DfsPipes *pipes;
+} Opening;
+
+static GBytes *
+carry_opening (const char *id, const DfsExecRequest *limits, gpointer data,
+               GCancellable *cancellable, GError **error)
+{
+  Opening *self = data;
+  if (!admit (self->provider, id, cancellable, error))
+    return NULL;
+  self->provider->stats.requests++;
+  self->pipes = (self->terminal ? dfs_script_open_terminal : dfs_script_open) (
+      self->provider, id, self->script, limits->silence, cancellable, error);
+  return self->pipes != NULL ? g_bytes_new (NULL, 0) : NULL;
+}
+
+static DfsPipes *
+open_stream (DfsTransport *self, const char *script, gboolean terminal, GCancellable *cancellable,
+             GError **error)
+{
+  Opening opening = { self->provider, script, terminal, NULL };
+  DfsDelivery delivery = { .priority = DFS_PRIORITY_INTERACTIVE };
+  g_bytes_unref (
+      dfs_gate_carry (self->gate, carry_opening, &opening, &delivery, cancellable, error));
+  return opening.pipes;
+}
+
 static void
 finalize (DfsTransport *transport)
 {
@@ -287,6 +320,7 @@ dfs_stream_transport_new (DfsGate *gate)
     .body_room = body_room,
     .piece_room = piece_room,
     .keep_open = keep_open,
+    .open = open_stream,
     .finalize = finalize,
   };
   Stream *self = dfs_transport_new (&kind, sizeof (Stream), gate);

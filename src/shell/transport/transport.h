@@ -48,6 +48,10 @@ typedef struct
 
   /* Optional. While more calls have said %TRUE than %FALSE, no stream is closed for being idle. */
   void (*keep_open) (DfsTransport *self, gboolean keep);
+  /* Optional. Starts @script, of plain text, on a stream of its own. It may be opened more than
+   * once, so it must do nothing until it has read a line. */
+  DfsPipes *(*open) (DfsTransport *self, const char *script, gboolean terminal,
+                     GCancellable *cancellable, GError **error);
   /* Optional. */
   void (*finalize) (DfsTransport *self);
 } DfsTransportKind;

@@ -17,9 +17,14 @@ typedef enum
 typedef enum
 {
   DFS_CTL_BLANK,
-  DFS_CTL_INPUT, /* {"stdin": …} for a streaming job */
+  DFS_CTL_INPUT,  /* {"stdin": …} for a streaming job */
+  DFS_CTL_RESIZE, /* {"rows": …, "cols": …} for its terminal */
   DFS_CTL_EXEC,
   DFS_CTL_MUST,
+  DFS_CTL_START,
+  DFS_CTL_WAIT,
+  DFS_CTL_FORWARD,
+  DFS_CTL_UNFORWARD,
   DFS_CTL_KILL,
   DFS_CTL_PAUSE,
   DFS_CTL_RESUME,
@@ -52,6 +57,11 @@ typedef struct
   gboolean stream;
   double timeout;
   guint ttl;
+  gboolean terminal;
+  guint rows;
+  guint columns;
+  guint port;
+  int local; /* -1 if it is left out */
 } DfsCtlLine;
 
 /* @line has no newline. Messages quote no value, which may be a secret. */

@@ -1,8 +1,8 @@
 /* What each command does, and the JSON that tells of it. */
 #pragma once
 
-#include "fs/ctl/line.h"
-#include "fs/ctl/reply.h"
+#include "pool/ctl/line.h"
+#include "pool/ctl/reply.h"
 #include "pool/pool.h"
 
 /* These block, and add their members to @result. */

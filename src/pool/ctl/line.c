@@ -1,4 +1,4 @@
-#include "fs/ctl/line.h"
+#include "pool/ctl/line.h"
 
 #include <math.h>
 
@@ -30,9 +30,15 @@ typedef enum
   FIELD_TIMEOUT = 1 << 10,
   FIELD_TTL = 1 << 11,
   FIELD_ROOT = 1 << 12,
+  FIELD_PORT = 1 << 13,
+  FIELD_LOCAL = 1 << 14,
+  FIELD_TTY = 1 << 15,
+  FIELD_ROWS = 1 << 16,
+  FIELD_COLS = 1 << 17,
 
   INPUT_FIELDS = FIELD_STDIN | FIELD_STDIN_BASE64,
   EXEC_FIELDS = FIELD_CWD | FIELD_ENV | INPUT_FIELDS | FIELD_STREAM | FIELD_TIMEOUT,
+  SIZE_FIELDS = FIELD_ROWS | FIELD_COLS,
 } FieldSet;
 
 typedef struct
@@ -47,11 +53,20 @@ typedef struct
 } Verb;
 
 static const Verb verbs[] = {
-  { "exec", DFS_CTL_EXEC, DFS_CTL_OF_SANDBOX, FIELD_COMMAND, EXEC_FIELDS, " COMMAND",
+  { "exec", DFS_CTL_EXEC, DFS_CTL_OF_SANDBOX, FIELD_COMMAND,
+    EXEC_FIELDS | FIELD_TTY | SIZE_FIELDS | FIELD_NAME, " COMMAND",
     "run it in files/; see stdout, stderr and exit_code" },
   { "must", DFS_CTL_MUST, DFS_CTL_OF_SANDBOX, FIELD_COMMAND, EXEC_FIELDS, " COMMAND",
     "the same, but fail the write unless it exits with 0" },
-  { "kill", DFS_CTL_KILL, DFS_CTL_OF_SANDBOX, FIELD_ID, 0, " ID", "end a job that info lists" },
+  { "start", DFS_CTL_START, DFS_CTL_OF_SANDBOX, FIELD_COMMAND | FIELD_NAME, EXEC_FIELDS,
+    " NAME COMMAND", "run it in the background; see jobs/NAME/" },
+  { "wait", DFS_CTL_WAIT, DFS_CTL_OF_SANDBOX, FIELD_NAME, 0, " NAME",
+    "return when that job has ended" },
+  { "kill", DFS_CTL_KILL, DFS_CTL_OF_SANDBOX, FIELD_ID, 0, " NAME|ID",
+    "end a job under jobs/, or one that info lists" },
+  { "forward", DFS_CTL_FORWARD, DFS_CTL_OF_SANDBOX, FIELD_PORT, FIELD_LOCAL, " PORT [LOCAL]",
+    "carry 127.0.0.1:LOCAL to that port in the sandbox; 0 picks a free one" },
+  { "unforward", DFS_CTL_UNFORWARD, DFS_CTL_OF_SANDBOX, FIELD_PORT, 0, " PORT", "end that" },
   { "pause", DFS_CTL_PAUSE, DFS_CTL_OF_SANDBOX, 0, 0, "", "pause the sandbox" },
   { "resume", DFS_CTL_RESUME, DFS_CTL_OF_SANDBOX, 0, 0, "", "resume it" },
   { "snapshot", DFS_CTL_SNAPSHOT, DFS_CTL_OF_SANDBOX, 0, FIELD_NAME | FIELD_TTL,
@@ -74,6 +89,9 @@ static const Verb verbs[] = {
 static const Verb input_verb = {
   "stdin", DFS_CTL_INPUT, DFS_CTL_OF_SANDBOX, 0, INPUT_FIELDS, "", ""
 };
+
+static const Verb resize_verb = { "resize", DFS_CTL_RESIZE, DFS_CTL_OF_SANDBOX, SIZE_FIELDS, 0, "",
+                                  "" };
 
 /* Plain words become JSON values too, so that both forms pass the same checks. */
 typedef gboolean (*Setter) (gpointer member, json_object *value);
@@ -134,16 +152,35 @@ set_timeout (gpointer member, json_object *value)
          && isfinite (seconds) && seconds >= 0 && seconds <= MAX_SECONDS;
 }
 
+/* @member is a guint, or an int. */
 static gboolean
-set_ttl (gpointer member, json_object *value)
+set_number (gpointer member, json_object *value, guint least, guint most)
 {
   const char *digits =
       json_object_is_type (value, json_type_int) ? json_object_get_string (value) : text_of (value);
-  guint64 seconds;
-  if (digits == NULL || !g_ascii_string_to_unsigned (digits, 10, 1, MAX_SECONDS, &seconds, NULL))
+  guint64 number;
+  if (digits == NULL || !g_ascii_string_to_unsigned (digits, 10, least, most, &number, NULL))
     return FALSE;
-  *(guint *) member = (guint) seconds;
+  *(guint *) member = (guint) number;
   return TRUE;
+}
+
+static gboolean
+set_ttl (gpointer member, json_object *value)
+{
+  return set_number (member, value, 1, MAX_SECONDS);
+}
+
+static gboolean
+set_short (gpointer member, json_object *value)
+{
+  return set_number (member, value, 1, G_MAXUINT16);
+}
+
+static gboolean
+set_local_port (gpointer member, json_object *value)
+{
+  return set_number (member, value, 0, G_MAXUINT16);
 }
 
 static gboolean
@@ -213,6 +250,11 @@ static const Field fields[] = {
   { "timeout", FIELD_TIMEOUT, set_timeout, MEMBER (timeout), "a number of seconds" },
   { "ttl", FIELD_TTL, set_ttl, MEMBER (ttl), "a whole number of seconds, at least 1" },
   { "root", FIELD_ROOT, set_word, MEMBER (root), "the path of a folder" },
+  { "port", FIELD_PORT, set_short, MEMBER (port), "a number from 1 to 65535" },
+  { "local", FIELD_LOCAL, set_local_port, MEMBER (local), "a number from 0 to 65535" },
+  { "tty", FIELD_TTY, set_flag, MEMBER (terminal), "true or false" },
+  { "rows", FIELD_ROWS, set_short, MEMBER (rows), "a number from 1 to 65535" },
+  { "cols", FIELD_COLS, set_short, MEMBER (columns), "a number from 1 to 65535" },
 };
 
 /* Returns the first field of @set. */
@@ -247,8 +289,27 @@ static gboolean
 fail_with_usage (const Verb *verb, GError **error, const char *problem, const char *key)
 {
   g_autofree char *remedy = g_strdup_printf ("Write '%s%s'", verb->name, verb->arguments);
-  return dfs_fail (error, DFS_ERROR_INVALID_REQUEST, verb == &input_verb ? SEE_USAGE : remedy,
+  return dfs_fail (error, DFS_ERROR_INVALID_REQUEST, *verb->summary == '\0' ? SEE_USAGE : remedy,
                    "%s %s '%.24s'", verb->name, problem, key);
+}
+
+static gboolean
+check_combination (const DfsCtlLine *self, GError **error)
+{
+  if (self->op == DFS_CTL_START && (self->stream || self->open_input))
+    return dfs_fail (error, DFS_ERROR_INVALID_REQUEST, "Read its output under jobs/",
+                     "A started job cannot stream");
+  if (self->open_input && !self->stream)
+    return dfs_fail (error, DFS_ERROR_INVALID_REQUEST, "Add \"stream\":true",
+                     "Only a streaming job can have \"stdin\":true");
+  if (self->terminal && !self->open_input)
+    return dfs_fail (error, DFS_ERROR_INVALID_REQUEST, "Add \"stream\":true and \"stdin\":true",
+                     "A job on a terminal must stream its input and its output");
+  if (self->op == DFS_CTL_EXEC && !self->terminal
+      && (self->name != NULL || self->rows + self->columns > 0))
+    return dfs_fail (error, DFS_ERROR_INVALID_REQUEST, "Add \"tty\":true, or use start",
+                     "Only an exec on a terminal takes a name or a size");
+  return TRUE;
 }
 
 static gboolean
@@ -256,6 +317,7 @@ fill (DfsCtlLine *self, const Verb *verb, json_object *arguments, GError **error
 {
   self->op = verb->op;
   self->verb = verb->name;
+  self->local = -1;
   FieldSet missing = verb->required;
   json_object_iter argument;
   json_object_object_foreachC (arguments, argument)
@@ -272,10 +334,7 @@ fill (DfsCtlLine *self, const Verb *verb, json_object *arguments, GError **error
   }
   if (missing != 0)
     return fail_with_usage (verb, error, "needs its", first_field (missing)->key);
-  if (self->open_input && !self->stream)
-    return dfs_fail (error, DFS_ERROR_INVALID_REQUEST, "Add \"stream\":true",
-                     "Only a streaming job can have \"stdin\":true");
-  return TRUE;
+  return check_combination (self, error);
 }
 
 static gboolean
@@ -300,11 +359,20 @@ parse_json (DfsCtlLine *self, DfsCtlScope scope, const char *line, GError **erro
       && (json_object_object_get_ex (object, "stdin", NULL)
           || dfs_json_get_string (object, "stdin_base64") != NULL))
     return fill (self, &input_verb, object, error);
+  if (op == NULL && scope == DFS_CTL_OF_SANDBOX && json_object_object_get_ex (object, "rows", NULL))
+    return fill (self, &resize_verb, object, error);
   if (text_of (op) == NULL)
     return dfs_fail (error, DFS_ERROR_INVALID_REQUEST, SEE_USAGE, "The line has no \"op\"");
 
   const Verb *verb = find_verb (scope, text_of (op), error);
   json_object_object_del (object, "op");
+  json_object *name = dfs_json_get (object, "name", json_type_string);
+  if (verb != NULL && verb->op == DFS_CTL_KILL && name != NULL
+      && dfs_json_get_string (object, "id") == NULL)
+    {
+      json_object_object_add (object, "id", json_object_get (name));
+      json_object_object_del (object, "name");
+    }
   return verb != NULL && fill (self, verb, object, error);
 }
 
@@ -334,7 +402,7 @@ add_word (json_object *arguments, const Verb *verb, char *word, GError **error)
   static const char env_prefix[] = "env.";
   const char *key = word;
   char *value = strchr (word, '=');
-  FieldSet bare = verb->required | (verb->optional & FIELD_NAME);
+  FieldSet bare = verb->required | (verb->optional & (FIELD_NAME | FIELD_LOCAL));
   const Field *next = next_bare_field (arguments, bare);
   if (value != NULL && !is_id_to_attach (verb, next, word))
     *value++ = '\0';
@@ -410,7 +478,13 @@ parse_plain (DfsCtlLine *self, DfsCtlScope scope, const char *line, GError **err
   rest += strspn (rest, BLANKS);
 
   g_autoptr (json_object) arguments = json_object_new_object ();
-  if (verb->required == FIELD_COMMAND && *rest != '\0')
+  if (verb->op == DFS_CTL_START && *rest != '\0')
+    {
+      gsize length = strcspn (rest, BLANKS);
+      json_object_object_add (arguments, "name", json_object_new_string_len (rest, (int) length));
+      rest += length + strspn (rest + length, BLANKS);
+    }
+  if ((verb->required & FIELD_COMMAND) != 0 && *rest != '\0')
     json_object_object_add (arguments, "command", json_object_new_string (rest));
   else if (!add_words (arguments, verb, rest, error))
     return FALSE;

@@ -1,6 +1,9 @@
-#include "fs/ctl/actions.h"
+#include "pool/ctl/actions.h"
 
 #include <errno.h>
+
+#include "pool/forward.h"
+#include "pool/named.h"
 
 json_object *
 dfs_result_new (void)
@@ -24,7 +27,14 @@ DfsJob *
 dfs_act_new_job (const DfsCtlLine *command, const char *spill_dir, DfsOutputFunc output,
                  gpointer output_data, GError **error)
 {
-  DfsJobSpec spec = { .command = command->command,
+  DfsJobKind kind = command->op == DFS_CTL_START ? DFS_JOB_STARTED
+                    : command->terminal          ? DFS_JOB_TERMINAL
+                                                 : DFS_JOB_EXEC;
+  DfsJobSpec spec = { .kind = kind,
+                      .name = command->name,
+                      .size = { command->rows, command->columns },
+                      .kept_bytes = command->terminal ? 1 : 0,
+                      .command = command->command,
                       .cwd = g_strcmp0 (command->cwd, "") == 0 ? NULL : command->cwd,
                       .env = command->env,
                       .input = command->input,
@@ -90,12 +100,61 @@ fork_sandbox (DfsSandbox *sandbox, const DfsCtlLine *command, json_object *resul
   return copy != NULL;
 }
 
+static gboolean
+start (DfsSandbox *sandbox, const DfsCtlLine *command, json_object *result,
+       GCancellable *cancellable, GError **error)
+{
+  g_autoptr (DfsJob) job = dfs_act_new_job (command, NULL, NULL, NULL, error);
+  if (job == NULL || !dfs_sandbox_run (sandbox, job, cancellable, error))
+    return FALSE;
+  dfs_json_set_string (result, "name", command->name);
+  dfs_json_set_string (result, "id", dfs_job_get_id (job));
+  return TRUE;
+}
+
+static gboolean
+wait_for_job (DfsSandbox *sandbox, const DfsCtlLine *command, json_object *result,
+              GCancellable *cancellable, GError **error)
+{
+  g_autoptr (DfsStarted) job =
+      dfs_sandbox_wait_started (sandbox, command->name, cancellable, error);
+  if (job == NULL)
+    return FALSE;
+  dfs_json_set_string (result, "name", job->name);
+  dfs_json_set_string (result, "status", dfs_started_status_name (job));
+  dfs_json_set_int (result, "exit_code", job->exit_code);
+  dfs_json_set_bool (result, "timed_out", job->timed_out);
+  if (job->cut || job->first[DFS_STDOUT] > 0 || job->first[DFS_STDERR] > 0)
+    dfs_json_set_bool (result, "truncated", TRUE);
+  return TRUE;
+}
+
+static gboolean
+forward (DfsSandbox *sandbox, const DfsCtlLine *command, json_object *result,
+         GCancellable *cancellable, GError **error)
+{
+  guint local = dfs_sandbox_forward (sandbox, command->port, command->local, cancellable, error);
+  if (local == 0)
+    return FALSE;
+  dfs_json_set_int (result, "port", command->port);
+  dfs_json_set_int (result, "local", local);
+  return TRUE;
+}
+
 gboolean
 dfs_act_on_sandbox (DfsSandbox *sandbox, const DfsCtlLine *command, json_object *result,
                     GCancellable *cancellable, GError **error)
 {
   switch (command->op)
     {
+    case DFS_CTL_START:
+      return start (sandbox, command, result, cancellable, error);
+    case DFS_CTL_WAIT:
+      return wait_for_job (sandbox, command, result, cancellable, error);
+    case DFS_CTL_FORWARD:
+      return forward (sandbox, command, result, cancellable, error);
+    case DFS_CTL_UNFORWARD:
+      return dfs_sandbox_unforward (sandbox, command->port, error);
     case DFS_CTL_KILL:
       return dfs_sandbox_kill (sandbox, command->id, cancellable, error);
     case DFS_CTL_PAUSE:

@@ -1,4 +1,4 @@
-#include "fs/ctl/reply.h"
+#include "pool/ctl/reply.h"
 
 enum
 {

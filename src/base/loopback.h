@@ -1,0 +1,13 @@
+/* TCP on this machine's 127.0.0.1. */
+#pragma once
+
+#include <gio/gio.h>
+
+/* Returns: (transfer full): a socket that listens on @port, or on a free one if that is 0 */
+GSocket *dfs_loopback_listen (guint port, GError **error);
+guint dfs_loopback_get_port (GSocket *socket);
+
+/* Whether a process of our own user holds the other end of a connection. */
+gboolean dfs_loopback_peer_is_ours (GSocket *connection);
+/* Closes it so that the peer gets an error, and takes nothing that came for complete. */
+void dfs_loopback_reset (GSocket *connection);

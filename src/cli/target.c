@@ -1,0 +1,38 @@
+#include "cli/target.h"
+
+void
+dfs_target_clear (DfsTarget *self)
+{
+  g_clear_pointer (&self->pool, dfs_pool_unref);
+  g_clear_pointer (&self->pools, dfs_pools_free);
+  g_clear_pointer (&self->pool_name, g_free);
+}
+
+gboolean
+dfs_target_parse (DfsTarget *self, const DfsCommand *command, const char *word,
+                  DfsTargetKind allowed)
+{
+  const char *slash = strchr (word, '/');
+  self->kind = slash == NULL     ? DFS_TARGET_POOL
+               : slash[1] == '@' ? DFS_TARGET_SNAPSHOT
+                                 : DFS_TARGET_SANDBOX;
+  self->pool_name = g_strndup (word, strcspn (word, "/"));
+  self->name = slash != NULL ? slash + 1 + (self->kind == DFS_TARGET_SNAPSHOT) : NULL;
+  if ((self->kind & allowed) != 0 && *self->pool_name != '\0'
+      && (self->name == NULL || dfs_name_is_valid (self->name)))
+    return TRUE;
+  dfs_command_misused (command,
+                       "'%s' is not %sPOOL/NAME%s, where NAME is up to 40 letters, digits, '.', "
+                       "'_' and '-', and starts with a letter or a digit",
+                       word, (allowed & DFS_TARGET_POOL) != 0 ? "POOL or " : "",
+                       (allowed & DFS_TARGET_SNAPSHOT) != 0 ? " or POOL/@NAME" : "");
+  return FALSE;
+}
+
+gboolean
+dfs_target_open (DfsTarget *self, GError **error)
+{
+  self->pools = dfs_command_open_pool (self->pool_name, error);
+  self->pool = self->pools != NULL ? dfs_pools_lookup (self->pools, self->pool_name, error) : NULL;
+  return self->pool != NULL;
+}

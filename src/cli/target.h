@@ -1,0 +1,29 @@
+/* What a word of the command line names: POOL, POOL/NAME or POOL/@SNAPSHOT. */
+#pragma once
+
+#include "cli/command.h"
+
+typedef enum
+{
+  DFS_TARGET_POOL = 1 << 0,
+  DFS_TARGET_SANDBOX = 1 << 1,
+  DFS_TARGET_SNAPSHOT = 1 << 2,
+} DfsTargetKind;
+
+typedef struct
+{
+  DfsTargetKind kind;
+  char *pool_name;
+  const char *name; /* within the word; %NULL for a pool */
+  DfsPools *pools;  /* these two are set when it is opened */
+  DfsPool *pool;
+} DfsTarget;
+
+void dfs_target_clear (DfsTarget *self);
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC (DfsTarget, dfs_target_clear)
+
+/* Says what is wrong, unless @word is of one of the @allowed kinds. */
+gboolean dfs_target_parse (DfsTarget *self, const DfsCommand *command, const char *word,
+                           DfsTargetKind allowed);
+/* Opens its pool. */
+gboolean dfs_target_open (DfsTarget *self, GError **error);

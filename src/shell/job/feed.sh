@@ -1,0 +1,35 @@
+# shellcheck shell=sh disable=SC2154
+# A running job's input. It is safe to repeat. The body defines dfs_job_unpack.
+
+dfs_job_has_piece() { [ -e "in.$1" ] || { read -r dfs_fed <fed && [ "$1" -lt "$dfs_fed" ]; }; }
+
+# dfs_job_feed NAME N LAST adds piece N of the input, if it is not there yet.
+dfs_job_feed() {
+  if ! dfs_job_enter "$1" || dfs_job_fact exit; then
+    echo gone
+    return
+  fi
+  if ! dfs_job_has_piece "$2"; then
+    dfs_job_unpack "$dfs_dir" $$ && ln "in.$$.new" "in.$2"
+    dfs_code=$?
+    rm -f "in.$$.new"
+    if ! dfs_job_has_piece "$2"; then
+      if [ $dfs_code = 1 ]; then echo full; else echo damaged; fi
+      return
+    fi
+  fi
+  [ "$3" = 0 ] || true >"end.$(($2 + 1))"
+  [ ! -p more ] || echo 1<>./more
+  if [ "$3" = 0 ] && [ -s "in.$(($2 - 2))" ]; then echo busy; else echo ok; fi
+}
+
+# Likewise, before a poll. It says nothing unless it fails.
+dfs_job_feed_first() {
+  dfs_line=$(dfs_job_feed "$@")
+  case $dfs_line in
+  full | damaged)
+    echo "$dfs_line"
+    return 1
+    ;;
+  esac
+}

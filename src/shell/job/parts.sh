@@ -1,0 +1,12 @@
+# shellcheck shell=sh disable=SC2034
+# Output starts in the file STREAM, and may go on in parts STREAM.N. N is the part's offset plus
+# this, so that the names sort.
+dfs_zero=1000000000000000
+
+# dfs_last_part STREAM sets dfs_part and its offset, dfs_base.
+dfs_last_part() {
+  dfs_part=$1 dfs_base=0
+  for dfs_next in "$1".1*; do
+    [ ! -e "$dfs_next" ] || dfs_part=$dfs_next dfs_base=$((${dfs_next#*.} - dfs_zero))
+  done
+}

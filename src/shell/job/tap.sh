@@ -1,0 +1,27 @@
+# shellcheck shell=sh disable=SC2154
+# Amends the pump of log.sh for a named shell: its output also goes to whoever entered it last,
+# through a FIFO that the file "knock" names. See dfs_enter_shell in terminal.sh.
+
+dfs_before_pass() {
+  [ "$1" = out ] && [ -s knock ] && read -r dfs_tap <knock || return 0
+  true >knock
+  [ -p "$dfs_tap" ] || return 0
+  # shellcheck disable=SC2094
+  exec 4<>"$dfs_tap" 3>"$dfs_tap" 4>&-
+  dfs_tapped=1
+  rm -f "$dfs_tap"
+  cat out out.1* | tail -c 32768 >&3
+}
+
+# tee goes on with the log after the FIFO has lost its reader.
+dfs_pass() {
+  [ -n "${dfs_tapped-}" ] || exec 3>/dev/null
+  {
+    {
+      LC_ALL=C dd bs=65536 count="$dfs_reads" <&8 2>&4 &
+      echo $! 1<>"live.$1"
+      wait $!
+    } | tee -a "$dfs_part" >&3
+  } 4>&1
+  return 0
+}
