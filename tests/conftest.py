@@ -15,6 +15,7 @@ from emulators import launcher  # noqa: E402
 from emulators.disk import public_directory, remove_tree  # noqa: E402
 from emulators.variant import Variant  # noqa: E402
 from harness import Mount, backends, selection  # noqa: E402
+from harness.window import Window  # noqa: E402
 
 DEFAULT_BACKENDS = ("local", "gcp")
 DEFAULT_DEADLINE = 180
@@ -119,6 +120,7 @@ class Rig:
     def __init__(self):
         self.directory = public_directory("dfs-test-")
         self.mounts, self.backends, self.cleanups = [], [], []
+        self.users = []  # each ends something that uses a mount
         self._numbers = itertools.count(1)
 
     def new_directory(self, prefix):
@@ -131,6 +133,8 @@ class Rig:
             mount.abort("the test passed its deadline")
 
     def close(self):
+        for end in reversed(self.users):
+            end()
         for backend in self.backends:
             backend.heal()
         problems = [problem for mount in reversed(self.mounts) for problem in mount.close()]
@@ -230,3 +234,13 @@ def pool(mount):
 def sandbox(pool):
     """A running sandbox named "box"."""
     return pool.create("box")
+
+
+@pytest.fixture
+def open_window(rig):
+    """open_window(mount, folder) gives a terminal window with a shell of this machine in it."""
+    def open_one(mount, folder):
+        window = Window(rig.new_directory("tmux"), mount.env, folder)
+        rig.users.append(window.close)
+        return window
+    return open_one

@@ -4,8 +4,13 @@ import contextlib
 import dataclasses
 import json
 import os
+import re
 
-from .tools import sh, tree, wait_for
+from .backends import processes_in
+from .tools import command_line, sh, tree, wait_for
+
+JOB_SIGN = re.compile(r"dfs_supervisor|DIFFERENTLY_JOB|\bsleep 6\d\d|^(?:\S*/)?(?:dd|nc|socat|script"
+                      r"|perl|top|tee|python3 -ISc|(?:ba)?sh -l)\b")
 
 
 def write_ctl(path, text):
@@ -117,6 +122,18 @@ class Sandbox:
         assert reply["exit_code"] == 0, reply
         return reply["stdout"]
 
+    def start(self, name, command, **fields):
+        """Returns the job's folder."""
+        reply = self.ask({"op": "start", "name": name, "command": command, **fields})
+        assert reply["ok"], reply
+        return self.path / "jobs" / name
+
+    def forward(self, port):
+        """Returns the port of this machine that leads there."""
+        reply = self.ask(f"forward {port} 0")
+        assert reply["ok"], reply
+        return reply["local"]
+
     def sync(self):
         self.ctl("sync")
 
@@ -157,6 +174,18 @@ class Sandbox:
         done = self.backend.remote(self, command)
         assert not check or done.returncode == 0, f"{command}: {done}"
         return os.fsdecode(done.stdout)
+
+    def job_processes(self):
+        """The command lines of all that runs for a job, a terminal or a connection of ours."""
+        if self.backend.emulator:
+            pids = self.guest.processes()
+        elif not self.backend.real_server:
+            pids = processes_in(self.mount.directory) - {self.mount.process and self.mount.pid}
+        else:
+            lines = self.remote("for p in /proc/[0-9]*; do tr '\\0\\n' '  ' <$p/cmdline; echo; done")
+            return {line.strip() for line in lines.splitlines()
+                    if "cmdline" not in line and JOB_SIGN.search(line)}
+        return {line for line in map(command_line, pids) if JOB_SIGN.search(line)}
 
     def remote_tree(self, times=False):
         return tree(self.root, times)

@@ -18,6 +18,8 @@ VARIANTS = {
     "busybox": Variant(busybox=True),
     "gnu_root": Variant(as_root=True),
     "busybox_root": Variant(busybox=True, as_root=True),
+    "node": Variant(with_node=True),
+    "no_python": Variant(missing=("python3",)),
     "no_archivers": Variant(missing=("gzip", "gunzip", "zcat", "tar")),
 }
 MAIN = list(itertools.product(["local", "gcp"], ["writeback", "sync"],

@@ -5,6 +5,7 @@ import errno
 import hashlib
 import os
 import random
+import socket
 import stat
 import subprocess
 import time
@@ -45,6 +46,19 @@ def sh(script, cwd=None, env=None, check=True, timeout=120, stdin=""):
     assert not check or done.returncode == 0, (
         f"exit code {done.returncode} from: {script}\n{done.stdout[-4000:]}{done.stderr[-4000:]}")
     return done
+
+
+def command_line(pid):
+    """Empty if the process has ended."""
+    try:
+        return Path(f"/proc/{pid}/cmdline").read_text(errors="replace").replace("\0", " ").strip()
+    except OSError:
+        return ""
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
 
 
 def tree(root, times=False):

@@ -70,7 +70,7 @@ class Engine:
         return self.run("ps", "--all", "--quiet", "--no-trunc").split()
 
     def image(self, kind, *changes, name=None):
-        """The name of an image of "busybox" or "gnu", with these lines of a Dockerfile."""
+        """The name of an image of a kind in images.py, with these lines of a Dockerfile."""
         image = f"localhost/test/{name or kind}:1"
         imported = self.box.directory / f"{name or kind}.imported"
         if not imported.exists():

@@ -24,7 +24,7 @@ FOLDERS = {"dev": 0o755, "etc": 0o755, "home": 0o755, "proc": 0o755, "root": 0o7
 
 
 def root_archive(kind):
-    """A tar file of "busybox" or "gnu". Every program is in both /bin and /usr/bin."""
+    """A tar file of "busybox", "gnu" or "node". Every program is in both /bin and /usr/bin."""
     recipe = Path(__file__).read_bytes() + (PROGRAMS / "engines.list").read_bytes()
     path = PROGRAMS / "images" / f"{kind}-{hashlib.sha256(recipe).hexdigest()[:12]}.tar"
     if not path.exists():
@@ -32,7 +32,7 @@ def root_archive(kind):
         with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as file:
             with tarfile.open(fileobj=file, mode="w") as archive:
                 _add_skeleton(archive)
-                {"busybox": _add_busybox, "gnu": _add_gnu}[kind](archive)
+                {"busybox": _add_busybox, "gnu": _add_gnu, "node": _add_node}[kind](archive)
         os.chmod(file.name, 0o644)
         os.replace(file.name, path)
     return path
@@ -74,19 +74,27 @@ def _add_busybox(archive):
         _link(archive, f"usr/bin/{applet}", "busybox")
 
 
-def _add_gnu(archive):
+def _add_node(archive):
+    """Like Node's own images: GNU's tools, util-linux's script and no Python."""
+    libc = Path(re.search(r"/\S+/libc\.so\S*", _output("ldd", "/bin/sh"))[0])
+    for_addons = [str(libc.with_name(name)) for name in ("librt.so.1", "libutil.so.1")]
+    _add_gnu(archive, {name: shutil.which(name) for name in ("node", "script")}, for_addons)
+
+
+def _add_gnu(archive, more_programs=None, more_libraries=()):
     """This machine's own programs, and the libraries that they load."""
     listed = subprocess.check_output(["dpkg-query", "-L", *GNU_PACKAGES], text=True)
     programs = {os.path.basename(path): path
                 for path in re.findall(r"^(?:/usr)?/bin/[^/\n]+$", listed, re.M)
                 if os.path.isfile(path)}
     programs.pop("sh", None)
+    programs.update(more_programs or {})
     for name, path in sorted(programs.items()):
         _copy(archive, f"usr/bin/{name}", path)
     _link(archive, "usr/bin/sh", "dash")
     _link(archive, "usr/bin/awk", "mawk")
     loaded = _output("ldd", *programs.values())
-    libraries = sorted(set(re.findall(r"(/\S+) \(0x", loaded)))
+    libraries = sorted({*re.findall(r"(/\S+) \(0x", loaded), *more_libraries})
     folders = {str(folder)[1:] for path in libraries for folder in Path(path).parents}
     for folder in sorted(folders - {"", *FOLDERS}):
         _add(archive, folder, type=tarfile.DIRTYPE, mode=0o755)

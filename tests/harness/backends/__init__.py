@@ -95,18 +95,20 @@ class EmulatedBackend(Backend):
         return self.emulator.crashes
 
 
-def end_processes_in(directory):
-    """Unmounting ends no job, so this ends those whose $HOME or folder is a test's."""
-    def find():
-        found = set()
-        for pid in filter(str.isdigit, os.listdir("/proc")):
-            try:
-                if (os.readlink(f"/proc/{pid}/cwd").startswith(f"{directory}/")
-                        or os.fsencode(f"HOME={directory}/")
-                        in Path(f"/proc/{pid}/environ").read_bytes()):
-                    found.add(int(pid))
-            except OSError:
-                continue
-        return found - {os.getpid()}
+def processes_in(directory):
+    """Those whose $HOME or working directory is under it."""
+    found = set()
+    for pid in filter(str.isdigit, os.listdir("/proc")):
+        try:
+            if (os.readlink(f"/proc/{pid}/cwd").startswith(f"{directory}/")
+                    or os.fsencode(f"HOME={directory}/")
+                    in Path(f"/proc/{pid}/environ").read_bytes()):
+                found.add(int(pid))
+        except OSError:
+            continue
+    return found - {os.getpid()}
 
-    signal_all(find, signal.SIGKILL)
+
+def end_processes_in(directory):
+    """Unmounting ends no job, so this ends those of a test."""
+    signal_all(lambda: processes_in(directory), signal.SIGKILL)

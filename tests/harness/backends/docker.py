@@ -19,7 +19,8 @@ class DockerBackend(Backend):
         super().__init__(directory, variant)
         self.engine = engine or self.engine_class.shared()
         self.owns_engine = engine is not None
-        self.image = self.engine.image("busybox" if self.is_busybox() else "gnu")
+        self.image = self.engine.image(
+            "busybox" if self.is_busybox() else "node" if variant.with_node else "gnu")
 
     def is_busybox(self):
         return self.variant.busybox
