@@ -23,6 +23,7 @@ from harness import SOURCE_DIR, MountFailed
 from . import cached, project, report
 from .extras import EXTRAS
 from .floor import floor
+from .interactive import INTERACTIVE
 from .results import OURS, PEERS, TITLES, Figure, Results, Run
 from .streams import STREAMS, Settings
 from .subjects import measure, ours, peer, scratch
@@ -31,7 +32,7 @@ from .workloads import WORKLOADS, Source, Workload, WrongResult
 FAILURES = (WrongResult, OSError, subprocess.SubprocessError, MountFailed, AssertionError,
             servers.ServerError)
 FAMILIES = {"project": [*project.TASKS], "cached": ["cached"], "streams": [*STREAMS],
-            "extras": [*EXTRAS]}
+            "interactive": [*INTERACTIVE], "extras": [*EXTRAS]}
 PARTS = [name for names in FAMILIES.values() for name in names]
 
 
@@ -44,6 +45,7 @@ def parse_arguments() -> argparse.Namespace:
                              "against bindfs: cached\n"
                              f"against sshfs and rclone: {' '.join(WORKLOADS)}, or headers\n"
                              f"  only on: {' '.join(TITLES)}\n"
+                             f"terminals and ports: {' '.join(INTERACTIVE)}, or interactive\n"
                              f"extras: {' '.join(EXTRAS)}, or extras for them all\n"
                              f"streams: {' '.join(STREAMS)}, or streams for them all")
     parser.add_argument("--output", type=Path, default=SOURCE_DIR / "doc", metavar="DIR",
@@ -166,6 +168,8 @@ def measure_parts(args: argparse.Namespace, source: Source) -> dict[str, list[Fi
         found[name] = collect(name, project.measure(project.TASKS[name], source.path, args.repeat))
     for name in select_parts(args.names, "cached"):
         found[name] = collect(name, cached.measure())
+    for name in select_parts(args.names, "interactive"):
+        found[name] = collect(name, INTERACTIVE[name]())
     for name in select_parts(args.names, "extras"):
         found[name] = collect(name, EXTRAS[name](source))
     servers.begin_run()
