@@ -128,7 +128,7 @@ def test_man_pages_have_every_command_and_option(machine):
 
     manual = page("differently")
     commands = re.findall(r"(?m)^  ([a-z ]+?) +[A-Z][a-z]", machine.sh("differently --help"))
-    assert len(commands) == 11
+    assert len(commands) == 12
     for command in commands:
         usage = machine.sh(f"differently {command} --help")
         options = re.findall(r"(?m)^  (?:-., )?(--[a-z-]+)", usage)

@@ -24,6 +24,13 @@ def test_the_examples(make_mount):
     assert [line for line in promised if line in lines] == promised, done
 
 
+def test_the_recipes(sandbox):
+    script = "\n".join(re.findall(r"^```sh\n(.*?)^```", (TOP / "doc/recipes.md").read_text(),
+                                  re.M | re.S))
+    done = sh(f"set -e\n{script}", sandbox.path, sandbox.mount.env)
+    assert done.stdout.splitlines() == re.findall(r" # (.*)$", script, re.M) != []
+
+
 def test_the_links():
     pages = [TOP / "README.md", *TOP.glob("doc/**/*.md")]
     links = [(page, link) for page in pages
