@@ -228,3 +228,15 @@ def test_forwards_end_with_the_mount(sandbox, local):
     wait_for(lambda: not relays(sandbox))
     sandbox.mount.start()
     assert sandbox.info()["forwards"] == []
+
+
+@on_both_transports
+def test_a_download_larger_than_the_window(sandbox):
+    data = random.Random(1).randbytes(12 << 20)
+    with socket.create_server(("127.0.0.1", 0)) as server, \
+            concurrent.futures.ThreadPoolExecutor(1) as threads, \
+            connect(sandbox.forward(server.getsockname()[1])) as client:
+        download = threads.submit(receive, client)
+        with server.accept()[0] as served:
+            served.sendall(data)
+        assert download.result() == data

@@ -3,6 +3,9 @@
 # this, so that the names sort.
 dfs_zero=1000000000000000
 
+# Whether a glob has matched. The pump may have dropped the part since, but its offset still counts.
+dfs_is_part() { [ "${1%[0-9]}" != "$1" ]; }
+
 # dfs_last_part STREAM sets dfs_part and its offset, dfs_base.
 dfs_last_part() {
   dfs_part=$1 dfs_base=0

@@ -103,7 +103,7 @@ dfs_job_copy() {
   dfs_at=$2 dfs_end=$(($2 + $3)) dfs_part='' dfs_base=0
   for dfs_next in "$1".1* ''; do
     dfs_stop=$dfs_end
-    [ ! -e "$dfs_next" ] || dfs_stop=$((${dfs_next#*.} - dfs_zero))
+    ! dfs_is_part "$dfs_next" || dfs_stop=$((${dfs_next#*.} - dfs_zero))
     set -- $((dfs_at - dfs_base)) $(((dfs_stop < dfs_end ? dfs_stop : dfs_end) - dfs_at))
     if [ "$2" -gt 0 ]; then
       if [ -z "$dfs_part" ]; then dfs_job_copy_part "$@"; else dfs_job_copy_part "$@" <"$dfs_part"; fi

@@ -1,11 +1,11 @@
-# shellcheck shell=sh disable=SC2154
+# shellcheck shell=sh disable=SC2154,SC2034
 # Jobs that have a name: a link from it to the spool. All of this is safe to repeat.
 
 # dfs_first_kept STREAM sets dfs_first to the offset before which all has been dropped.
 dfs_first_kept() {
   dfs_first=0
   set -- "$1" "$1".1*
-  [ -s "$1" ] || [ ! -e "$2" ] || dfs_first=$((${2#*.} - dfs_zero))
+  [ -s "$1" ] || ! dfs_is_part "$2" || dfs_first=$((${2#*.} - dfs_zero))
 }
 
 # The status says that a job has ended only once its output is there.
@@ -52,7 +52,8 @@ dfs_started_read() {
   dfs_first_kept "$2"
   dfs_at=$(($3 > dfs_first ? $3 : dfs_first)) dfs_part=$2 dfs_base=0
   for dfs_next in "$2".1*; do
-    [ -e "$dfs_next" ] && [ $((${dfs_next#*.} - dfs_zero)) -le $dfs_at ] || break
+    dfs_is_part "$dfs_next" || break
+    [ $((${dfs_next#*.} - dfs_zero)) -le $dfs_at ] || break
     dfs_part=$dfs_next dfs_base=$((${dfs_next#*.} - dfs_zero))
   done
   echo $dfs_at

@@ -87,6 +87,7 @@ dfs_run() {
 
 dfs_pipeline() { { dfs_run | $dfs_pumper err >&7 3>&-; } 3>&1 | $dfs_pumper out >&6; }
 
+# shellcheck disable=SC2034
 dfs_id=$1 dfs_timeout=$2 dfs_blocks=$3 dfs_cwd=$4 dfs_variables=$5 dfs_watcher=
 trap : HUP INT TERM
 true >"pid.$$"

@@ -10,6 +10,7 @@ dfs_hold_with_script() {
 }
 
 # The end of stdin means that the user has gone, which script takes for Ctrl-D.
+# shellcheck disable=SC2094
 dfs_hold_until_hangup() {
   mkfifo "$dfs_record.keys" || return
   exec 8<&0
@@ -31,7 +32,7 @@ dfs_hang_up() {
     read -r dfs_line <"$dfs_process/stat" || continue
     # shellcheck disable=SC2086
     set -- ${dfs_line##*) }
-    [ "$4" = "$dfs_leader" ] && [ "$3" != "$dfs_our_group" ] || continue
+    if [ "$4" != "$dfs_leader" ] || [ "$3" = "$dfs_our_group" ]; then continue; fi
     kill -HUP "${dfs_process##*/}" && kill -CONT "${dfs_process##*/}"
   done
   return 0
