@@ -11,7 +11,8 @@ AC_SYS_LARGEFILE
 AM_PROG_AR
 AC_PROG_RANLIB
 
-PKG_CHECK_MODULES([DEPS], [gio-unix-2.0 >= 2.72 json-c >= 0.15 libcurl >= 7.81 libcrypto >= 3 zlib])
+PKG_CHECK_MODULES([DEPS], [gio-unix-2.0 >= 2.72 json-c >= 0.15 libcurl >= 7.81 libcrypto >= 3
+  yaml-0.1 zlib])
 PKG_CHECK_MODULES([FUSE], [fuse3 >= 3.10])
 saved_CPPFLAGS=$CPPFLAGS
 CPPFLAGS="$CPPFLAGS $FUSE_CFLAGS -DFUSE_USE_VERSION=35"

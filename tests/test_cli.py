@@ -60,7 +60,7 @@ def test_help_version_and_misuse(newcomer):
         text = newcomer.cli(*command.split(), "--help").stdout
         assert f"  {command} " in overview
         assert all(word in text for word in ("Examples:", "--config", "--state-dir"))
-    for line in ("", "frob", "admin", "--frob", "ls extra", "ls --frob", "exec", "run true", "mcp",
+    for line in ("", "frob", "admin", "--frob", "ls a b", "ls --frob", "exec", "run true", "mcp",
                  "exec --env 1=2 true", "exec --timeout nan true", "mcp --pool local --sandbox .",
                  "unmount", "admin secret put k", "admin pool add p", "admin gcp setup",
                  "attach p/n", "attach n id", "attach /n id", "attach p/a/b id", "detach p/"):
@@ -245,8 +245,8 @@ def test_ls(make_mount, backend):
     user.pool("gcp").create("there", "ttl=7200").ctl("pause")
     done = user.cli("ls", check=False)
     assert done.returncode == 1 and "Cannot list pool broken" in done.stderr
-    assert re.search(r"(?m)^local +here +running +\d+s +never$", done.stdout)
-    assert re.search(r"(?m)^gcp +there +paused +\d+s +\S+Z \(in [12]h\d+m\)$", done.stdout)
+    assert re.search(r"(?m)^local +here +running +\d+s +\d+s +never$", done.stdout)
+    assert re.search(r"(?m)^gcp +there +paused +\d+s +\d+s +\S+Z \(in [12]h\d+m\)$", done.stdout)
     rows = json.loads(user.cli("ls", "--json", check=False).stdout)
     assert {(row["pool"], row["name"], row["status"], bool(row["expires"])) for row in rows} == {
         ("local", "here", "running", False), ("gcp", "there", "paused", True)}
@@ -264,7 +264,7 @@ def test_check_tries_the_credentials_of_configured_pools(make_mount, backend, wo
     assert done.returncode == 1 and {name: row["status"] for name, row in rows.items()} == {
         "local": "ready", "gcp": "ready", "wrong": "lacking", "partial": "lacking",
         "typo": "lacking", **dict.fromkeys(UNCONFIGURED, "unconfigured")}
-    table = user.cli("check", check=False).stdout
+    table = user.cli("check", check=False).stdout + user.cli("check", "e2b", check=False).stdout
     for name in ("wrong", "partial", "typo", "e2b"):
         remedies = [one["remedy"] for one in rows[name]["requirements"] if not one["met"]]
         assert remedies and all(remedy in table for remedy in remedies)

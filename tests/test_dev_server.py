@@ -26,8 +26,9 @@ def install(package, modules):
     if source.exists() and not (modules / package).exists():
         shutil.copytree(source, modules / package)
         manifest = json.loads((source / "package.json").read_text())
-        for other in {**manifest.get("dependencies", {}), **manifest.get("optionalDependencies", {})}:
-            install(other, modules)
+        for kind in ("dependencies", "optionalDependencies"):
+            for other in manifest.get(kind, ()):
+                install(other, modules)
 
 
 @pytest.mark.servers

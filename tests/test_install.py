@@ -11,7 +11,7 @@ import subprocess
 import pytest
 from emulators.variant import SYSTEM_PATH
 from harness.mount import BUILD_DIR, SOURCE_DIR
-from harness.tools import sh
+from harness.tools import sh, wait_for
 from mcp_clients import OfficialClient, outcome
 
 pytestmark = [pytest.mark.unsanitized, pytest.mark.deadline(1500)]
@@ -120,15 +120,24 @@ def test_make_install(installed):
     assert files_in(installed) == {f"usr/{name}" for name in INSTALLED}
 
 
+def test_an_in_tree_build_leaves_git_status_clean(tmp_path):
+    """What the tests' own build made, it would have made among the sources."""
+    made = [path.relative_to(BUILD_DIR) for path in BUILD_DIR.rglob("*") if path.is_file()]
+    names = "".join(f"{path}\n" for path in made if path.name not in ("arguments", "pytest.xml"))
+    shutil.copy(SOURCE_DIR / ".gitignore", tmp_path)
+    shown = sh("git init -q && git check-ignore -nv --stdin", tmp_path, stdin=names).stdout
+    assert len(made) > 500 and re.findall(r"(?m)^::\t(.*)", shown) == []
+
+
 def test_man_pages_have_every_command_and_option(machine):
     def page(name):
         text = machine.sh(f"MANWIDTH=80 man --warnings=all {name} 2>&1")
-        assert "warning" not in text and "@" not in text
+        assert "warning" not in text and not re.search(r"@\w+@", text)
         return text
 
     manual = page("differently")
     commands = re.findall(r"(?m)^  ([a-z ]+?) +[A-Z][a-z]", machine.sh("differently --help"))
-    assert len(commands) == 12
+    assert len(commands) == 18
     for command in commands:
         usage = machine.sh(f"differently {command} --help")
         options = re.findall(r"(?m)^  (?:-., )?(--[a-z-]+)", usage)
@@ -156,6 +165,8 @@ def test_completion(machine, user):
         "differently admin pool add p --ad": "--adapter", "differently check w": "work",
         "differently check work --l": "--live", "differently attach w": "work/",
         "differently run --pool ": "local work", "differently mcp --sa": "--sandbox",
+        "differently rm w": "work/", "differently ctl work/box rest": "restore",
+        "differently admin pool rem": "remove", "differently diff --na": "--name-status",
         "differentlyfs -o sync,noc": "sync,nocheck", "differentlyfs --v": "--version",
     }.items():
         assert machine.sh(script, line).strip() == words
@@ -195,6 +206,7 @@ def test_a_fresh_clone_installs_and_passes_distcheck(boot, user, tmp_path, workd
 @pytest.mark.backends("gcp")
 @pytest.mark.emulator(empty=True)
 @pytest.mark.slow
+@pytest.mark.deadline(600)
 def test_from_the_package_to_an_agent_at_work(boot, user, emulator, tmp_path, workdir):
     build(f"scripts/package; dpkg-deb -x build-package/differentlyfs_*.deb {workdir}",
           clone(tmp_path))
@@ -232,4 +244,49 @@ def test_from_the_package_to_an_agent_at_work(boot, user, emulator, tmp_path, wo
         assert agent.call("Execute", command="true")["exit_code"] == 0
         assert len(json.loads(machine.sh("differently ls --json"))) == 2
     assert [row["name"] for row in json.loads(machine.sh("differently ls --json"))] == ["team"]
-    machine.sh('differently unmount "$1"', user.path)
+    machine.sh('differently unmount "$1" && differently rm gcp/team', user.path)
+    review_ten_agents(machine, user, emulator)
+
+
+FLEET = """\
+pools:
+  - name: gcp-sandboxes
+    adapter: gcp-sandboxes
+    trust: external
+    region: {region}
+    maxConcurrency: 50
+    idlePause: 3s
+    config:
+      project: {project}
+      reasoningEngine: "{reasoningEngine}"
+      template: "{template}"
+      apiURL: {apiURL}
+    credentials: {{secret: key}}
+"""
+
+
+def review_ten_agents(machine, user, emulator):
+    keys = dict(line.split("=", 1) for line in user.config_file.read_text().splitlines()
+                if "=" in line)
+    user.config_file.unlink()
+    user.config_file.with_name("pools.yaml").write_text(
+        FLEET.format(region=keys["location"], **keys))
+    machine.sh("""set -e
+        differently create gcp-sandboxes/base
+        differently ctl gcp-sandboxes/base must 'seq 10 >numbers'
+        differently ctl gcp-sandboxes/base snapshot prepared""")
+    with contextlib.ExitStack() as stack:
+        for n in range(1, 11):
+            agent = stack.enter_context(OfficialClient(
+                "sdk1", [*machine.enter, "differently", "mcp", "--pool", "gcp-sandboxes",
+                         "--sandbox", f"a{n}", "--from", "prepared"], machine.env))
+            assert agent.call("Execute", command=f"sed -i {n}s/^/x/ numbers")["status"] == "ok"
+        for n in range(1, 11):
+            assert machine.sh("""cd "$1" && mkdir "$2" && cd "$2" && seq 10 >numbers
+                differently diff gcp-sandboxes/@prepared gcp-sandboxes/a$2 | git apply
+                grep x numbers""", user.home, n) == f"x{n}\n"
+        machine.sh("""differently ctl gcp-sandboxes/a3 restore prepared &&
+                      differently diff gcp-sandboxes/@prepared gcp-sandboxes/a3""")
+        wait_for(lambda: [one.state for one in emulator.sandboxes()] == ["STATE_PAUSED"] * 11)
+    machine.sh("differently rm gcp-sandboxes/{base,a{1..10},@prepared}")
+    assert emulator.sandboxes() == emulator.collection("sandboxEnvironmentSnapshots") == []

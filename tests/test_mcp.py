@@ -1,4 +1,4 @@
-"""`differently mcp`: the protocol, the four tools, and the life of its sandbox."""
+"""`differently mcp`: the protocol, the tools, and the life of its sandbox."""
 
 import contextlib
 import json
@@ -53,7 +53,7 @@ def test_handshake_revisions(agent, user):
     reply = agent.receive()
     assert reply["id"] == "text" and set(reply) == {"jsonrpc", "id", "result"}
     assert [tool["name"] for tool in reply["result"]["tools"]] == [
-        "Execute", "ReadFile", "EditFile", "WriteFile"]
+        "Execute", "ReadFile", "EditFile", "WriteFile", "Job"]
     assert sandboxes(user) == []
 
 
@@ -105,7 +105,7 @@ def test_execute(agent):
         "status": "ok", "stdout": "", "stderr": "", "exit_code": 0, "timed_out": False}
     assert agent.call("Execute", command=r"printf 'é\377\0'; seq 99999 >&2; cat; exit 3") == {
         "status": "error", "stdout": "é\ufffd\0", "exit_code": 3, "timed_out": False,
-        "stderr": "1\n2\n3\n... (truncated, 588888 total chars)"}
+        "stderr": "1\n2\n...\n9\n\n... (truncated, 588888 total chars)"}
     assert agent.call("Execute", command="echo hi; sleep 600") == {
         "status": "error", "stdout": "hi\n", "stderr": "", "exit_code": 124, "timed_out": True,
         "error": "Command timed out after 2s."}
@@ -291,7 +291,7 @@ def test_bad_credentials_fail_at_start(make_mount, backend, workdir):
 @pytest.mark.parametrize("kind", ["sdk1", "sdk2", "sdk2-auto", "sdk2-stateless"])
 def test_official_clients(user, kind):
     with OfficialClient(kind, [program("differently"), "mcp", "--pool", "gcp"], user.env) as client:
-        assert len(client.tools) == 4
+        assert len(client.tools) == 5
         client.call("WriteFile", path="bin/job", content="echo one; exit 3\n")
         client.call("EditFile", path="bin/job", old_string="one", new_string="two")
         assert client.call("ReadFile", path="bin/job")["content"] == "     1\techo two; exit 3\n"
@@ -300,3 +300,60 @@ def test_official_clients(user, kind):
         assert client.call("ReadFile", path="none")["status"] == "error"
         assert client.close() == 0
     assert sandboxes(user) == []
+
+
+@pytest.mark.pool(maxOutputChars=100, execTimeout=600)
+def test_execute_takes_a_timeout_and_keeps_the_end(agent):
+    result = agent.call("Execute", command="echo start; seq 99999; echo the érror; sleep 600",
+                        timeout=2)
+    assert result["error"] == "Command timed out after 2s."
+    assert result["stdout"].startswith("start\n1\n")
+    assert result["stdout"].endswith("the érror\n\n... (truncated, 588904 total chars)")
+    assert agent.must("printf %0100d 1") == "0" * 99 + "1"
+    for bad in ({"timeout": -1}, {"timeout": "soon"}, {"background": "yes"}):
+        assert f"`{next(iter(bad))}`" in agent.call("Execute", command="true", **bad)["error"]
+
+
+@pytest.mark.pool(maxOutputChars=100)
+def test_background_jobs(connect, user, backend):
+    agent = connect("--sandbox", "team")
+    name = agent.call("Execute", background=True, command="echo one; until [ -e go ]; do "
+                      "sleep 0.1; done; seq 999999; echo two >&2; exit 3")["job"]
+    assert agent.call("Job", job=name, action="wait", timeout=1) == {
+        "status": "ok", "state": "running", "stdout": "one\n", "stderr": ""}
+    assert agent.call("Job", job=name)["stdout"] == ""
+    agent.must("touch go")
+    result = agent.call("Job", job=name, action="wait")
+    assert (result["state"], result["exit_code"], result["stderr"]) == ("exited", 3, "two\n")
+    assert result["stdout"].startswith("1\n2\n") and "999999\n\n... (trunc" in result["stdout"]
+
+    sandbox = user.start().pool().sandbox("team")
+    assert (sandbox.path / "jobs" / name / "exit_code").read_text() == "3\n"
+    sandbox.start("server", "sleep 600")
+    assert agent.call("Job", job="server", action="kill")["state"] == "killed"
+    assert "no job" in agent.call("Job", job="none")["error"]
+    assert "`action`" in agent.call("Job", job=name, action="stop")["error"]
+
+
+@local_only
+def test_replace_all(agent):
+    agent.must(r"printf 'a b\r\naa\nb a' >f")
+    assert "replace_all" in agent.call("EditFile", path="f", old_string="a", new_string="")["error"]
+    assert agent.call("EditFile", path="f", old_string="a", new_string="1\na",
+                      replace_all=True)["replacements"] == 4
+    assert agent.must("cat f") == "1\r\na b\r\n1\na1\na\nb 1\na"
+    assert "32 MiB" in agent.call("EditFile", path="f", old_string="a", new_string="x" * (9 << 20),
+                                  replace_all=True)["error"]
+
+
+@local_only
+def test_images_and_other_binary_files(agent):
+    for kind, start in [("png", r"\211PNG\r\n\032\n"), ("jpeg", r"\377\330\377"), ("gif", "GIF89a"),
+                        ("webp", r"RIFF\0\0\0\0WEBP")]:
+        data = agent.must(f"printf '{start}\\0rest' >f; base64 f").strip()
+        result = agent.ask("tools/call", name="ReadFile", arguments={"path": "f"})["result"]
+        assert outcome(result)["mime_type"] == f"image/{kind}"
+        assert result["content"][1] == {"type": "image", "mimeType": f"image/{kind}", "data": data}
+    agent.must(r"truncate -s 4M f; printf 'ELF\0\1' >program")
+    assert "4194304 bytes" in agent.call("ReadFile", path="f")["error"]
+    assert "5 bytes. Look at it with Execute" in agent.call("ReadFile", path="program")["error"]

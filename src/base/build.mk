@@ -7,6 +7,7 @@ libdifferently_a_SOURCES += \
 	src/base/json.c src/base/json.h \
 	src/base/loopback.c src/base/loopback.h \
 	src/base/report.c src/base/report.h \
+	src/base/spelling.c src/base/spelling.h \
 	src/base/stats.h \
 	src/base/thread.c src/base/thread.h \
 	src/base/wait.c src/base/wait.h \

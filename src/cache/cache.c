@@ -196,6 +196,20 @@ dfs_cache_refresh (DfsCache *self)
 }
 
 void
+dfs_cache_hold_changes (DfsCache *self, gboolean hold)
+{
+  DFS_LOCK (&self->tree->lock);
+  dfs_writeback_hold (self->writeback, hold);
+}
+
+void
+dfs_cache_follow_id (DfsCache *self)
+{
+  DFS_LOCK (&self->tree->lock);
+  dfs_writeback_follow_id (self->writeback);
+}
+
+void
 dfs_cache_discard (DfsCache *self)
 {
   DFS_LOCK (&self->tree->lock);
@@ -208,7 +222,8 @@ dfs_cache_get_status (DfsCache *self)
   DFS_LOCK (&self->tree->lock);
   DfsCacheStatus status = { self->queue->bytes, self->queue->changes.length,
                             dfs_refusals_count (self->refusals),
-                            dfs_source_get_timeout (&self->source) };
+                            dfs_source_get_timeout (&self->source),
+                            g_hash_table_size (self->tree->open) };
   GHashTableIter iter;
   gpointer key;
   g_hash_table_iter_init (&iter, self->queue->dirty);

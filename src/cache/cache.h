@@ -63,6 +63,9 @@ void dfs_cache_bar_leases (DfsCache *self, gboolean bar);
 void dfs_cache_forget_inodes (DfsCache *self);
 /* Forgets all listings and data. */
 void dfs_cache_refresh (DfsCache *self);
+/* For a restore: new changes wait meanwhile, and then go to the sandbox that the gate names. */
+void dfs_cache_hold_changes (DfsCache *self, gboolean hold);
+void dfs_cache_follow_id (DfsCache *self);
 /* Gives up on refused changes, so that barriers pass again. */
 void dfs_cache_discard (DfsCache *self);
 
@@ -72,6 +75,7 @@ typedef struct
   guint pending_changes; /* counts each open file with unsent writes too */
   guint refused_changes;
   gint64 timeout; /* cache_timeout as it is now, stretched if quota is short */
+  guint open_files;
 } DfsCacheStatus;
 
 DfsCacheStatus dfs_cache_get_status (DfsCache *self);

@@ -74,7 +74,9 @@ dfs_node_open (DfsNode *self, int flags, gboolean *out_unchanged, GCancellable *
   DfsCache *cache = dfs_cache_of (self);
   DFS_LOCK (&self->tree->lock);
   guint64 name_id = dfs_node_get_name_id (self);
-  if (!dfs_lister_refresh_node (cache->lister, self, cancellable, error)
+  if (((flags & O_TRUNC) != 0
+       && !dfs_writeback_wait_while_held (cache->writeback, cancellable, error))
+      || !dfs_lister_refresh_node (cache->lister, self, cancellable, error)
       || (reads_old_bytes (flags) && S_ISREG (self->mode)
           && !dfs_downloader_validate (cache->downloader, self, cancellable, error)))
     return NULL;
@@ -184,7 +186,8 @@ dfs_file_write (DfsFile *self, off_t offset, const void *data, gsize size, DfsWr
     return write_mapped_page (self, offset, data, size, cancellable, error);
   /* A change to part of a file is refused unless it starts from the sandbox's version. */
   gboolean append = kind == DFS_WRITE_AT_END;
-  return dfs_writeback_wait_for_room (cache->writeback, cancellable, error)
+  return dfs_writeback_wait_while_held (cache->writeback, cancellable, error)
+         && dfs_writeback_wait_for_room (cache->writeback, cancellable, error)
          && (append ? dfs_source_check (&cache->source, error)
                     : dfs_lister_refresh_node (cache->lister, node, cancellable, error))
          && dfs_dirty_write (cache->queue, node, self->access, append, offset, data, size, error);
@@ -196,7 +199,8 @@ dfs_file_extend (DfsFile *self, guint64 size, GCancellable *cancellable, GError 
   DfsNode *node = self->node;
   DfsCache *cache = dfs_cache_of (node);
   DFS_LOCK (&node->tree->lock);
-  return dfs_writeback_wait_for_room (cache->writeback, cancellable, error)
+  return dfs_writeback_wait_while_held (cache->writeback, cancellable, error)
+         && dfs_writeback_wait_for_room (cache->writeback, cancellable, error)
          && dfs_lister_refresh_node (cache->lister, node, cancellable, error)
          && (size <= node->size
              || dfs_dirty_truncate (cache->queue, node, self->access, size, error));

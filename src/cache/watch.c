@@ -80,6 +80,7 @@ keep_looking (gpointer data)
   DfsCache *self = data;
   DfsTree *tree = self->tree;
   DfsWatching *watching = &self->watching;
+  dfs_gate_be_discreet (TRUE);
   g_mutex_lock (&tree->lock);
   for (gint64 began = 0, ended = 0; g_hash_table_size (tree->watched) > 0;)
     {
@@ -99,6 +100,7 @@ keep_looking (gpointer data)
       else
         g_cond_wait_until (&watching->wakeup, &tree->lock, due);
     }
+  dfs_gate_be_discreet (FALSE);
   watching->thread_runs = FALSE;
   g_cond_broadcast (&tree->changed);
   g_mutex_unlock (&tree->lock);

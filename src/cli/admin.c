@@ -1,5 +1,6 @@
 /* differently admin: secrets, pools and Google Cloud's set-up. */
 #include "base/config/edit.h"
+#include "base/config/yaml-syntax.h"
 #include "base/wait.h"
 #include "cli/command.h"
 #include "provider/gcp/setup.h"
@@ -82,10 +83,8 @@ provider_of (const char *name, char **settings, GError **error)
   const char *state_dir = dfs_common_options.state_dir;
   const DfsProviderOptions options = { state_dir != NULL ? state_dir : default_state_dir,
                                        PATIENCE };
-  for (guint i = 0; config != NULL && i < config->pools->len; i++)
-    if (g_str_equal (((DfsPoolConfig *) config->pools->pdata[i])->name, name))
-      return dfs_provider_new (config->pools->pdata[i], &options, error);
-  return NULL;
+  return config != NULL ? dfs_provider_new (dfs_config_find_pool (config, name), &options, error)
+                        : NULL;
 }
 
 /* The file that is in effect, if it is ours to change; a new one would hide it. */
@@ -97,7 +96,8 @@ choose_file (GError **error)
   g_autoptr (DfsConfig) config = dfs_config_load (NULL, error);
   if (config == NULL)
     return NULL;
-  if (config->file != NULL && access (config->file, W_OK) == 0)
+  if (config->file != NULL
+      && (dfs_config_is_yaml (config->file) || access (config->file, W_OK) == 0))
     return g_strdup (config->file);
   char *users = dfs_config_default_file ();
   if (config->file != NULL && !g_str_equal (config->file, users))
@@ -106,10 +106,26 @@ choose_file (GError **error)
 }
 
 static gboolean
+print_yaml (const char *file, const char *name, char **settings, GError **error)
+{
+  g_autoptr (DfsConfig) config = dfs_config_load (file, NULL);
+  const DfsPoolConfig *pool = config != NULL ? dfs_config_find_pool (config, name) : NULL;
+  if (pool != NULL && pool->file != NULL)
+    return dfs_fail (error, DFS_ERROR_EXISTS, "Choose another name, or edit the file",
+                     "%s already has a pool %s", file, name);
+  g_autofree char *item = dfs_config_format_yaml (name, (const char *const *) settings);
+  dfs_say ("YAML is never rewritten. Add these lines to %s, under 'pools:'.", file);
+  fputs (item, stdout);
+  return TRUE;
+}
+
+static gboolean
 add_pool (const char *name, char **settings, GError **error)
 {
   g_autoptr (DfsProvider) provider = provider_of (name, settings, error);
   g_autofree char *file = provider != NULL ? choose_file (error) : NULL;
+  if (file != NULL && dfs_config_is_yaml (file))
+    return print_yaml (file, name, settings, error);
   if (file == NULL || !dfs_config_add_pool (file, name, (const char *const *) settings, error))
     return FALSE;
 
@@ -145,7 +161,8 @@ static gboolean
 has_bare_word (char **values)
 {
   for (; values != NULL && *values != NULL; values++)
-    if (strpbrk (*values, "=/") == NULL && !g_str_has_suffix (*values, ".conf"))
+    if (strpbrk (*values, "=/") == NULL && !g_str_has_suffix (*values, ".conf")
+        && !dfs_config_is_yaml (*values))
       return TRUE;
   return FALSE;
 }

@@ -37,7 +37,8 @@ detach (DfsTarget *target, GError **error)
   if (sandbox == NULL)
     return FALSE;
   if (!dfs_sandbox_is_attached (sandbox))
-    return dfs_fail (error, DFS_ERROR_INVALID_REQUEST, "To delete it, use rmdir on a mount",
+    return dfs_fail (error, DFS_ERROR_INVALID_REQUEST,
+                     "To delete it, use 'differently rm', or rmdir on a mount",
                      "%s is the pool's own sandbox, not an attached one", target->name);
   return dfs_sandbox_delete (sandbox, never, error);
 }

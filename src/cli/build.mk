@@ -1,9 +1,13 @@
 bin_PROGRAMS += differently
 differently_SOURCES = \
 	src/cli/admin.c \
+	src/cli/admin-pools.c \
 	src/cli/attach.c \
 	src/cli/check.c \
 	src/cli/command.c src/cli/command.h \
+	src/cli/compare.c \
+	src/cli/diff/patch.c src/cli/diff/patch.h \
+	src/cli/diff/side.c src/cli/diff/side.h \
 	src/cli/exec.c \
 	src/cli/interrupt.c src/cli/interrupt.h \
 	src/cli/invocation.c src/cli/invocation.h \
@@ -17,7 +21,11 @@ differently_SOURCES = \
 	src/cli/live/trial.c src/cli/live/trial.h \
 	src/cli/ls.c \
 	src/cli/main.c \
+	src/cli/manage.c \
 	src/cli/mcp.c \
+	src/cli/mcp/call.c src/cli/mcp/call.h \
+	src/cli/mcp/commands.c src/cli/mcp/commands.h \
+	src/cli/mcp/media.c src/cli/mcp/media.h \
 	src/cli/mcp/message.c src/cli/mcp/message.h \
 	src/cli/mcp/server.c src/cli/mcp/server.h \
 	src/cli/mcp/text.c src/cli/mcp/text.h \
@@ -32,7 +40,7 @@ differently_SOURCES = \
 	src/cli/workspace.c src/cli/workspace.h
 
 libdifferently_a_SOURCES += src/shell/agent/files.c src/shell/agent/files.h
-embedded_scripts += src/shell/agent/files.sh
+embedded_scripts += src/cli/diff/tree.sh src/shell/agent/files.sh
 
 check_PROGRAMS += tests/unit/test-mcp-text
 tests_unit_test_mcp_text_SOURCES = tests/unit/test-mcp-text.c src/cli/mcp/text.c

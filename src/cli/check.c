@@ -118,8 +118,16 @@ print_json (GPtrArray *subjects)
 }
 
 static void
-add_rows (DfsTable *table, const Subject *subject)
+add_rows (DfsTable *table, const Subject *subject, gboolean briefly)
 {
+  if (briefly && !subject->configured)
+    {
+      g_autofree char *hint =
+          g_strdup_printf ("see 'differently check %s'", subject->config->adapter);
+      dfs_table_add (table,
+                     (const char *[]){ "-", subject->config->adapter, status_of (subject), hint });
+      return;
+    }
   const char *pool = subject->configured ? subject->config->name : "-";
   dfs_table_add (table,
                  (const char *[]){ pool, subject->config->adapter, status_of (subject), NULL });
@@ -137,12 +145,12 @@ add_rows (DfsTable *table, const Subject *subject)
 }
 
 static void
-print_table (GPtrArray *subjects)
+print_table (GPtrArray *subjects, gboolean briefly)
 {
   g_autoptr (DfsTable) table =
       dfs_table_new ((const char *[]){ "POOL", "ADAPTER", "STATUS", "NEEDS", NULL });
   for (guint i = 0; i < subjects->len; i++)
-    add_rows (table, subjects->pdata[i]);
+    add_rows (table, subjects->pdata[i], briefly);
   dfs_table_print (table);
 }
 
@@ -175,12 +183,12 @@ add_adapter (GPtrArray *subjects, const DfsConfig *config, const DfsAdapter *ada
 static gboolean
 add_named (GPtrArray *subjects, const DfsConfig *config, const char *name, GError **error)
 {
-  for (guint i = 0; i < config->pools->len; i++)
-    if (g_str_equal (((DfsPoolConfig *) config->pools->pdata[i])->name, name))
-      {
-        add_subject (subjects, config->pools->pdata[i], TRUE);
-        return TRUE;
-      }
+  DfsPoolConfig *pool = dfs_config_find_pool (config, name);
+  if (pool != NULL)
+    {
+      add_subject (subjects, pool, TRUE);
+      return TRUE;
+    }
   for (const DfsAdapter *const *row = dfs_adapters (); *row != NULL; row++)
     if (is_named (*row, name))
       {
@@ -237,7 +245,10 @@ check_main (const DfsCommand *self, char **args)
     return dfs_complain (error);
 
   dfs_for_each_at_once (subjects, check_subject);
-  (as_json ? print_json : print_table) (subjects);
+  if (as_json)
+    print_json (subjects);
+  else
+    print_table (subjects, names[0] == NULL);
   for (guint i = 0; i < subjects->len; i++)
     {
       const Subject *subject = subjects->pdata[i];

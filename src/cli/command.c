@@ -152,6 +152,29 @@ dfs_command_check_name (const DfsCommand *self, const char *name)
   return FALSE;
 }
 
+gboolean
+dfs_command_take_origin (const DfsCommand *self, DfsOrigin *origin)
+{
+  if (origin->from != NULL && origin->template != NULL)
+    {
+      dfs_command_misused (
+          self, "Give either --from or --template, since a snapshot brings its own template");
+      return FALSE;
+    }
+  if (origin->from != NULL && *origin->from == '@')
+    memmove (origin->from, origin->from + 1, strlen (origin->from));
+  return dfs_command_check_name (self, origin->from)
+         && dfs_command_take_seconds (self, "--ttl", origin->ttl_text, &origin->ttl);
+}
+
+void
+dfs_origin_clear (DfsOrigin *self)
+{
+  g_free (self->from);
+  g_free (self->template);
+  g_free (self->ttl_text);
+}
+
 GOptionEntry
 dfs_env_option (GStrv *assignments)
 {

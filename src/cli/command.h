@@ -24,7 +24,8 @@ struct DfsCommand
 
 extern const DfsCommand dfs_command_check, dfs_command_ls, dfs_command_attach, dfs_command_detach,
     dfs_command_exec, dfs_command_shell, dfs_command_unmount, dfs_command_run, dfs_command_mcp,
-    dfs_command_secret_put, dfs_command_pool_add, dfs_command_gcp_setup;
+    dfs_command_secret_put, dfs_command_pool_add, dfs_command_pool_list, dfs_command_pool_remove,
+    dfs_command_gcp_setup, dfs_command_create, dfs_command_rm, dfs_command_ctl, dfs_command_diff;
 
 /* The options that every command takes, before or after its name. */
 typedef struct
@@ -32,6 +33,7 @@ typedef struct
   char *config_file;
   char *state_dir;
   gboolean debug;
+  _Atomic gboolean reports; /* print what a mount would list in errors, since no call returns it */
 } DfsCommonOptions;
 
 extern DfsCommonOptions dfs_common_options;
@@ -58,6 +60,39 @@ gboolean dfs_command_check_name (const DfsCommand *self, const char *name);
 /* Returns: (transfer full): name to value */
 GHashTable *dfs_command_take_env (const DfsCommand *self, char **assignments);
 GOptionEntry dfs_env_option (GStrv *assignments);
+
+/* The options of each command that makes a sandbox. */
+typedef struct
+{
+  char *from;
+  char *template;
+  char *ttl_text;
+  guint ttl;
+} DfsOrigin;
+
+#define DFS_ORIGIN_OPTIONS(origin)                                                                 \
+  { "from",                                                                                        \
+    0,                                                                                             \
+    0,                                                                                             \
+    G_OPTION_ARG_FILENAME,                                                                         \
+    &(origin)->from,                                                                               \
+    "Start a new sandbox from this snapshot",                                                      \
+    "SNAPSHOT" },                                                                                  \
+      { "template",                                                                                \
+        0,                                                                                         \
+        0,                                                                                         \
+        G_OPTION_ARG_FILENAME,                                                                     \
+        &(origin)->template,                                                                       \
+        "Start it from this template or image",                                                    \
+        "T" },                                                                                     \
+  {                                                                                                \
+    "ttl", 0, 0, G_OPTION_ARG_FILENAME, &(origin)->ttl_text, "Let it expire after this long", "D"  \
+  }
+
+/* Sets its ttl, or says what is wrong. */
+gboolean dfs_command_take_origin (const DfsCommand *self, DfsOrigin *origin);
+void dfs_origin_clear (DfsOrigin *self);
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC (DfsOrigin, dfs_origin_clear)
 
 /* Says what is wrong with the command line. Returns %DFS_EXIT_USAGE. */
 int dfs_command_misused (const DfsCommand *self, const char *format, ...) G_GNUC_PRINTF (2, 3);

@@ -29,6 +29,7 @@ typedef struct
 {
   DfsSandboxInfo *info;
   Kind kind;
+  gint64 last_use; /* 0 if it is not known */
 } Row;
 
 static void
@@ -69,7 +70,7 @@ list_foreign (Listing *self, DfsPool *pool)
   g_ptr_array_sort (others, compare_names);
   for (guint i = 0; i < others->len; i++)
     {
-      Row row = { dfs_sandbox_info_copy (others->pdata[i]), FOREIGN };
+      Row row = { dfs_sandbox_info_copy (others->pdata[i]), FOREIGN, 0 };
       g_array_append_val (self->rows, row);
     }
 }
@@ -90,7 +91,8 @@ list_pool (gpointer data)
       Kind kind = dfs_sandbox_is_attached (sandbox) ? ATTACHED : OWN;
       if (kind == ATTACHED && !self->all)
         continue;
-      Row row = { dfs_sandbox_peek_info (sandbox), kind };
+      Row row = { dfs_sandbox_peek_info (sandbox), kind, 0 };
+      row.last_use = dfs_history_get_last_use (dfs_pool_get_provider (pool), row.info->id);
       g_array_append_val (self->rows, row);
     }
   if (sandboxes != NULL && self->all)
@@ -148,9 +150,11 @@ add_row (DfsTable *table, const char *pool, const Row *row, gint64 now)
   g_autofree char *id = make_printable (info->id);
   g_autofree char *age =
       info->created != 0 ? format_duration (now - info->created) : g_strdup ("-");
+  g_autofree char *idle =
+      row->last_use != 0 ? format_duration (now - row->last_use) : g_strdup ("-");
   g_autofree char *expiry = format_expiry (info->expires, now);
-  dfs_table_add (table, (const char *[]){ pool, name, dfs_state_name (info->state), age, expiry,
-                                          kind_names[row->kind], id });
+  dfs_table_add (table, (const char *[]){ pool, name, dfs_state_name (info->state), age, idle,
+                                          expiry, kind_names[row->kind], id });
 }
 
 static void
@@ -166,6 +170,9 @@ add_object (json_object *array, const char *pool, const Row *row, gint64 now)
   json_object_object_add (object, "age",
                           info->created != 0 ? json_object_new_int64 (MAX (now - info->created, 0))
                                              : NULL);
+  json_object_object_add (object, "idle",
+                          row->last_use != 0 ? json_object_new_int64 (MAX (now - row->last_use, 0))
+                                             : NULL);
   dfs_json_set_time (object, "created", info->created);
   dfs_json_set_time (object, "expires", info->expires);
   json_object_array_add (array, object);
@@ -175,7 +182,7 @@ static int
 print_listings (GPtrArray *listings, gboolean all, gboolean as_json)
 {
   g_autoptr (DfsTable) table = dfs_table_new ((const char *[]){
-      "POOL", "NAME", "STATUS", "AGE", "EXPIRES", all ? "KIND" : NULL, "ID", NULL });
+      "POOL", "NAME", "STATUS", "AGE", "IDLE", "EXPIRES", all ? "KIND" : NULL, "ID", NULL });
   g_autoptr (json_object) array = json_object_new_array ();
   gint64 now = g_get_real_time () / G_USEC_PER_SEC;
   int status = EXIT_SUCCESS;
@@ -208,17 +215,22 @@ ls_main (const DfsCommand *self, char **args)
     { "json", 0, 0, G_OPTION_ARG_NONE, &as_json, "Print a JSON array", NULL },
     G_OPTION_ENTRY_NULL,
   };
-  g_auto (GStrv) words = dfs_command_parse (self, args, entries, 0, 0);
+  g_auto (GStrv) words = dfs_command_parse (self, args, entries, 0, 1);
   if (words == NULL)
     return DFS_EXIT_USAGE;
   g_autoptr (GError) error = NULL;
   g_autoptr (DfsConfig) config = dfs_config_load (dfs_common_options.config_file, &error);
-  if (config == NULL)
+  if (config != NULL && words[0] != NULL && dfs_config_find_pool (config, words[0]) == NULL)
+    dfs_fail (&error, DFS_ERROR_NOT_FOUND, "'differently admin pool list' shows the pools",
+              "There is no pool '%s'", words[0]);
+  if (config == NULL || error != NULL)
     return dfs_complain (error);
 
   g_autoptr (GPtrArray) listings = g_ptr_array_new_with_free_func (listing_free);
   for (guint i = 0; i < config->pools->len; i++)
     {
+      if (words[0] != NULL && config->pools->pdata[i] != dfs_config_find_pool (config, words[0]))
+        continue;
       Listing *listing = g_new0 (Listing, 1);
       listing->config = config->pools->pdata[i];
       listing->all = all;
@@ -232,8 +244,8 @@ ls_main (const DfsCommand *self, char **args)
 
 const DfsCommand dfs_command_ls = {
   .name = "ls",
-  .synopsis = "[--all] [--json]",
-  .summary = "List sandboxes, with their status, age and expiry",
+  .synopsis = "[POOL] [--all] [--json]",
+  .summary = "List sandboxes, with their status, age, idle time and expiry",
   .examples = "  differently ls\n"
               "  differently ls --all\n"
               "  differently ls --json | jq -r '.[] | select(.status == \"paused\") | .name'\n",

@@ -1,5 +1,6 @@
 /* The companion command: finds the subcommand and runs it. */
 #include "base/footprint.h"
+#include "base/spelling.h"
 #include "cli/command.h"
 #include "cli/interrupt.h"
 
@@ -8,10 +9,17 @@
 #include <locale.h>
 #include <stdio.h>
 
+enum
+{
+  MAX_NAME_WORDS = 3,
+};
+
 static const DfsCommand *const commands[] = {
-  &dfs_command_check, &dfs_command_ls,         &dfs_command_attach,   &dfs_command_detach,
-  &dfs_command_exec,  &dfs_command_shell,      &dfs_command_unmount,  &dfs_command_run,
-  &dfs_command_mcp,   &dfs_command_secret_put, &dfs_command_pool_add, &dfs_command_gcp_setup,
+  &dfs_command_check,       &dfs_command_ls,         &dfs_command_create,   &dfs_command_rm,
+  &dfs_command_ctl,         &dfs_command_diff,       &dfs_command_attach,   &dfs_command_detach,
+  &dfs_command_exec,        &dfs_command_shell,      &dfs_command_unmount,  &dfs_command_run,
+  &dfs_command_mcp,         &dfs_command_secret_put, &dfs_command_pool_add, &dfs_command_pool_list,
+  &dfs_command_pool_remove, &dfs_command_gcp_setup,
 };
 
 static void
@@ -44,6 +52,25 @@ match (const DfsCommand *command, char **args)
   return count;
 }
 
+/* The guess for the most words wins, so that a command of several is guessed whole. */
+static const char *
+guess_command (char **args)
+{
+  const char *names[G_N_ELEMENTS (commands) + 1] = { NULL };
+  for (gsize i = 0; i < G_N_ELEMENTS (commands); i++)
+    names[i] = commands[i]->name;
+  const char *guess = NULL;
+  g_autoptr (GString) typed = g_string_new (NULL);
+  for (gsize i = 0; i < MAX_NAME_WORDS && args[i] != NULL; i++)
+    {
+      g_string_append_printf (typed, "%s%s", i > 0 ? " " : "", args[i]);
+      const char *found = dfs_spelling_guess (typed->str, names);
+      if (found != NULL && (strchr (found, ' ') != NULL) == (i > 0))
+        guess = found;
+    }
+  return guess;
+}
+
 static int
 dispatch (char **args)
 {
@@ -57,6 +84,13 @@ dispatch (char **args)
     {
       print_help (stdout);
       return EXIT_SUCCESS;
+    }
+  const char *guess = guess_command (args);
+  if (guess != NULL)
+    {
+      dfs_say ("There is no such command. Did you mean '%s'? 'differently --help' lists them all.",
+               guess);
+      return DFS_EXIT_USAGE;
     }
   if (args[0] != NULL)
     dfs_say ("'%s' does not start a whole command of those below.", args[0]);
@@ -111,7 +145,8 @@ static void
 log_line (G_GNUC_UNUSED const char *domain, GLogLevelFlags level, const char *message,
           G_GNUC_UNUSED gpointer data)
 {
-  if (dfs_common_options.debug || (level & G_LOG_LEVEL_MASK) <= G_LOG_LEVEL_WARNING)
+  if (dfs_common_options.debug || (dfs_common_options.reports && (level & G_LOG_LEVEL_MESSAGE) != 0)
+      || (level & G_LOG_LEVEL_MASK) <= G_LOG_LEVEL_WARNING)
     dfs_say ("%s", message);
 }
 

@@ -13,7 +13,7 @@ serve (DfsWorkspace *workspace, gboolean shared, guint timeout)
       dfs_workspace_get_isolation (workspace), NULL);
   g_autoptr (GError) error = NULL;
   GCancellable *interrupted = dfs_interrupt_catch (&error);
-  if (interrupted == NULL)
+  if (interrupted == NULL || !dfs_pool_pause_idle (dfs_workspace_get_pool (workspace), &error))
     return dfs_complain (error);
   g_autoptr (DfsTools) tools = dfs_tools_new (workspace, timeout);
   g_autoptr (DfsMcpServer) server = dfs_mcp_server_new (tools, instructions, interrupted);
@@ -29,14 +29,14 @@ mcp_main (const DfsCommand *self, char **args)
   g_autofree char *pool = NULL;
   g_autofree char *name = NULL;
   g_autofree char *timeout = NULL;
-  g_autofree char *ttl = NULL;
+  g_auto (DfsOrigin) origin = { 0 };
   const GOptionEntry entries[] = {
     { "pool", 'p', 0, G_OPTION_ARG_FILENAME, &pool, "The pool of the sandbox", "P" },
     { "sandbox", 0, 0, G_OPTION_ARG_FILENAME, &name,
       "Use this sandbox, made if it is missing, and keep it", "NAME" },
     { "timeout", 0, 0, G_OPTION_ARG_FILENAME, &timeout,
       "End a command after this long (default: execTimeout, or 30 s)", "D" },
-    { "ttl", 0, 0, G_OPTION_ARG_FILENAME, &ttl, "Let a new sandbox expire after this long", "D" },
+    DFS_ORIGIN_OPTIONS (&origin),
     G_OPTION_ENTRY_NULL,
   };
   g_auto (GStrv) words = dfs_command_parse (self, args, entries, 0, 0);
@@ -44,13 +44,14 @@ mcp_main (const DfsCommand *self, char **args)
     return DFS_EXIT_USAGE;
   if (pool == NULL)
     return dfs_command_misused (self, "--pool is missing; 'differently check' lists the pools");
-  DfsWorkspaceOptions options = { .pool = pool, .name = name, .prefix = "mcp" };
   guint seconds = 0;
-  if (!dfs_command_check_name (self, name)
-      || !dfs_command_take_seconds (self, "--ttl", ttl, &options.ttl)
+  if (!dfs_command_check_name (self, name) || !dfs_command_take_origin (self, &origin)
       || !dfs_command_take_seconds (self, "--timeout", timeout, &seconds))
     return DFS_EXIT_USAGE;
 
+  const DfsWorkspaceOptions options = {
+    pool, name, "mcp", origin.ttl, origin.from, origin.template
+  };
   g_autoptr (GError) error = NULL;
   g_autoptr (DfsWorkspace) workspace = dfs_workspace_open (&options, &error);
   return workspace != NULL ? serve (workspace, name != NULL, seconds) : dfs_complain (error);
@@ -58,7 +59,7 @@ mcp_main (const DfsCommand *self, char **args)
 
 const DfsCommand dfs_command_mcp = {
   .name = "mcp",
-  .synopsis = "--pool P [--sandbox NAME]",
+  .synopsis = "--pool P [--sandbox NAME] [--from SNAPSHOT]",
   .summary = "Give an agent a sandbox, as an MCP server on stdin and stdout",
   .examples = "  claude mcp add --transport stdio sandbox -- differently mcp --pool gcp\n"
               "  gemini mcp add sandbox differently mcp --pool gcp --sandbox team\n",

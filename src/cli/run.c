@@ -5,10 +5,10 @@ static int
 run_main (const DfsCommand *self, char **args)
 {
   g_autofree char *pool = NULL;
-  g_autofree char *ttl = NULL;
+  g_auto (DfsOrigin) origin = { 0 };
   const GOptionEntry entries[] = {
     { "pool", 'p', 0, G_OPTION_ARG_FILENAME, &pool, "The pool to make the sandbox in", "P" },
-    { "ttl", 0, 0, G_OPTION_ARG_FILENAME, &ttl, "Let the sandbox expire after this long", "D" },
+    DFS_ORIGIN_OPTIONS (&origin),
     G_OPTION_ENTRY_NULL,
   };
   g_auto (DfsInvocation) invocation = { 0 };
@@ -16,15 +16,17 @@ run_main (const DfsCommand *self, char **args)
     return DFS_EXIT_USAGE;
   if (pool == NULL)
     return dfs_command_misused (self, "--pool is missing; 'differently check' lists the pools");
-  DfsWorkspaceOptions options = { .pool = pool, .prefix = "run" };
-  return dfs_command_take_seconds (self, "--ttl", ttl, &options.ttl)
-             ? dfs_launch_directly (&invocation, &options)
-             : DFS_EXIT_USAGE;
+  if (!dfs_command_take_origin (self, &origin))
+    return DFS_EXIT_USAGE;
+  const DfsWorkspaceOptions options = {
+    pool, NULL, "run", origin.ttl, origin.from, origin.template
+  };
+  return dfs_launch_directly (&invocation, &options);
 }
 
 const DfsCommand dfs_command_run = {
   .name = "run",
-  .synopsis = "--pool P [-t] [--env K=V] [--timeout D] -- COMMAND...",
+  .synopsis = "--pool P [--from SNAPSHOT] [-t] [--env K=V] [--timeout D] -- COMMAND...",
   .summary = "Run a command in a throw-away sandbox",
   .examples = "  echo 'print(1)' | differently run --pool local -- python3\n"
               "  tar -c . | differently run --pool gcp -- sh -c 'tar -x && make test'\n",

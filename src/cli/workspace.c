@@ -18,10 +18,12 @@ enum
 
 struct DfsWorkspace
 {
-  DfsPools *pools;
+  DfsPools *pools; /* nullable */
   DfsPool *pool;
   char *name;
   char *prefix;
+  char *from;
+  char *template;
   guint ttl;
   gboolean renews;
   GCancellable *closing;
@@ -35,16 +37,12 @@ struct DfsWorkspace
 };
 
 DfsWorkspace *
-dfs_workspace_open (const DfsWorkspaceOptions *options, GError **error)
+dfs_workspace_new (DfsPool *pool, const DfsWorkspaceOptions *options)
 {
-  g_autoptr (DfsPools) pools = dfs_command_open_pool (options->pool, error);
-  DfsPool *pool = pools != NULL ? dfs_pools_lookup (pools, options->pool, error) : NULL;
-  if (pool == NULL)
-    return NULL;
-
   DfsWorkspace *self = g_new0 (DfsWorkspace, 1);
-  self->pools = g_steal_pointer (&pools);
-  self->pool = pool;
+  self->pool = dfs_pool_ref (pool);
+  self->from = g_strdup (options->from);
+  self->template = g_strdup (options->template);
   self->name = g_strdup (options->name);
   self->prefix = options->prefix != NULL ? g_strconcat (options->prefix, "-", NULL) : NULL;
   self->closing = g_cancellable_new ();
@@ -59,6 +57,30 @@ dfs_workspace_open (const DfsWorkspaceOptions *options, GError **error)
       self->ttl = self->renews ? RENEWED_TTL : FIXED_TTL;
     }
   return self;
+}
+
+DfsWorkspace *
+dfs_workspace_open (const DfsWorkspaceOptions *options, GError **error)
+{
+  g_autoptr (DfsPools) pools = dfs_command_open_pool (options->pool, error);
+  g_autoptr (DfsPool) pool = pools != NULL ? dfs_pools_lookup (pools, options->pool, error) : NULL;
+  /* Better now than at an agent's first call. */
+  g_autoptr (json_object) snapshot =
+      pool != NULL && options->from != NULL
+          ? dfs_pool_describe_snapshot (pool, options->from, NULL, error)
+          : NULL;
+  if (pool == NULL || (options->from != NULL && snapshot == NULL))
+    return NULL;
+
+  DfsWorkspace *self = dfs_workspace_new (pool, options);
+  self->pools = g_steal_pointer (&pools);
+  return self;
+}
+
+DfsPool *
+dfs_workspace_get_pool (DfsWorkspace *self)
+{
+  return self->pool;
 }
 
 DfsProvider *
@@ -144,7 +166,9 @@ make_throw_away (DfsWorkspace *self, GCancellable *cancellable, GError **error)
   sweep (self, cancellable);
   g_autofree char *id = dfs_random_id (NAME_DIGITS);
   g_autofree char *name = g_strconcat (self->prefix, id, NULL);
-  const DfsCreateOptions options = { .name = name, .ttl = self->ttl };
+  const DfsCreateOptions options = {
+    .name = name, .from = self->from, .template = self->template, .ttl = self->ttl
+  };
   return dfs_pool_create (self->pool, &options, cancellable, error);
 }
 
@@ -156,7 +180,9 @@ find_or_make (DfsWorkspace *self, GCancellable *cancellable, GError **error)
   if (self->prefix != NULL && dfs_error_is (failure, DFS_ERROR_NOT_FOUND))
     {
       g_clear_error (&failure);
-      const DfsCreateOptions options = { .name = self->name, .ttl = self->ttl };
+      const DfsCreateOptions options = {
+        .name = self->name, .from = self->from, .template = self->template, .ttl = self->ttl
+      };
       sandbox = dfs_pool_create (self->pool, &options, cancellable, &failure);
     }
   /* Another agent was faster, and may have taken the pool's last place. */
@@ -265,11 +291,13 @@ dfs_workspace_free (DfsWorkspace *self)
 {
   g_clear_pointer (&self->sandbox, dfs_sandbox_unref);
   dfs_pool_unref (self->pool);
-  dfs_pools_free (self->pools);
+  g_clear_pointer (&self->pools, dfs_pools_free);
   g_object_unref (self->closing);
   g_mutex_clear (&self->lock);
   g_cond_clear (&self->changed);
   g_free (self->name);
   g_free (self->prefix);
+  g_free (self->from);
+  g_free (self->template);
   g_free (self);
 }

@@ -10,18 +10,23 @@ typedef struct
   const char *name;   /* nullable: a throw-away sandbox */
   const char *prefix; /* of a throw-away sandbox's name; with none, no sandbox is made */
   guint ttl;          /* 0 is the pool's */
+  const char *from;   /* these two are nullable, and for a sandbox that is made */
+  const char *template;
 } DfsWorkspaceOptions;
 
 typedef struct DfsWorkspace DfsWorkspace;
 
 /* Checks the pool and its credentials, and makes nothing yet. */
 DfsWorkspace *dfs_workspace_open (const DfsWorkspaceOptions *options, GError **error);
+/* Likewise, in a pool that is open, and stays so. */
+DfsWorkspace *dfs_workspace_new (DfsPool *pool, const DfsWorkspaceOptions *options);
 /* Deletes a throw-away sandbox. Jobs must have been cancelled, but need not have ended. */
 gboolean dfs_workspace_close (DfsWorkspace *self, GError **error);
 /* No job may be running. */
 void dfs_workspace_free (DfsWorkspace *self);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC (DfsWorkspace, dfs_workspace_free)
 
+DfsPool *dfs_workspace_get_pool (DfsWorkspace *self);
 DfsProvider *dfs_workspace_get_provider (DfsWorkspace *self);
 const char *dfs_workspace_get_isolation (DfsWorkspace *self);
 

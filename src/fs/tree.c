@@ -1,6 +1,7 @@
 /* The operations on the tree above files/. What they do comes from each entry's kind. */
 #include <errno.h>
 
+#include "base/report.h"
 #include "fs/inodes.h"
 #include "fs/layout.h"
 #include "fs/listing.h"
@@ -126,6 +127,21 @@ tree_statfs (DfsRequest *request, GCancellable *cancellable G_GNUC_UNUSED,
   return TRUE;
 }
 
+/* cp then fails on each of the sandbox's entries in the kernel, which tells us nothing. */
+static void
+explain_to_cp (DfsRequest *request, const DfsTreeEntry *made)
+{
+  g_autofree char *path = g_strdup_printf ("/proc/%d/comm", (int) fuse_req_ctx (request->req)->pid);
+  g_autofree char *program = NULL;
+  if (!g_file_get_contents (path, &program, NULL, NULL) || !g_str_equal (program, "cp\n"))
+    return;
+  g_autoptr (GError) hint = NULL;
+  dfs_fail (&hint, DFS_ERROR_INVALID_REQUEST,
+            "To copy a sandbox, rmdir this one and write 'fork NAME' to the other's ctl",
+            "cp -r has made an empty sandbox, and cannot fill its folder");
+  dfs_report (made->pool, made->name, hint);
+}
+
 static gboolean
 tree_make (DfsRequest *request, GCancellable *cancellable, GError **error)
 {
@@ -133,8 +149,10 @@ tree_make (DfsRequest *request, GCancellable *cancellable, GError **error)
   if (kind == NULL || kind->make == NULL || !S_ISDIR (request->mode))
     return dfs_request_refuse (error, EPERM);
   g_auto (DfsTreeEntry) child = dfs_tree_entry_child (entry_of (request), kind, request->name);
-  return dfs_may_wait (cancellable, error) && kind->make (request->fs, &child, cancellable, error)
-         && reply_child (request, &child, cancellable, error);
+  if (!dfs_may_wait (cancellable, error) || !kind->make (request->fs, &child, cancellable, error))
+    return FALSE;
+  explain_to_cp (request, &child);
+  return reply_child (request, &child, cancellable, error);
 }
 
 static gboolean

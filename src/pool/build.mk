@@ -13,6 +13,7 @@ libdifferently_a_SOURCES += \
 	src/pool/fetcher.c src/pool/fetcher.h \
 	src/pool/flush.c src/pool/flush.h \
 	src/pool/forward.c src/pool/forward.h \
+	src/pool/idle.c src/pool/idle.h \
 	src/pool/jobs.c src/pool/jobs.h \
 	src/pool/leftovers.c src/pool/leftovers.h \
 	src/pool/list.c src/pool/list.h \
@@ -23,9 +24,11 @@ libdifferently_a_SOURCES += \
 	src/pool/parts.h \
 	src/pool/pool.c src/pool/pool.h \
 	src/pool/pools.c src/pool/pools.h \
+	src/pool/restore.c \
 	src/pool/roster.c src/pool/roster.h \
 	src/pool/sandbox.c src/pool/sandbox.h \
 	src/pool/snapshots.c src/pool/snapshots.h \
+	src/pool/stand-ins.c src/pool/stand-ins.h \
 	src/pool/stop.c src/pool/stop.h \
 	src/pool/ttls.c src/pool/ttls.h \
 	src/pool/verbs.c

@@ -1,6 +1,7 @@
 #include "pool/create.h"
 
 #include "base/report.h"
+#include "pool/stand-ins.h"
 
 typedef struct
 {
@@ -32,6 +33,8 @@ note_accepted (const char *id, gpointer data)
   Start *start = data;
   if (id != NULL && start->ttl != 0)
     dfs_ttls_remember (start->pool->ttls, id, start->ttl);
+  if (id != NULL && start->from != NULL)
+    dfs_history_set_origin (start->pool->context->provider, id, start->from->name);
   dfs_lifecycle_note_accepted (dfs_sandbox_get_lifecycle (start->sandbox), id);
 }
 
@@ -145,8 +148,9 @@ static gboolean
 update_list (const DfsPoolParts *pool, const char *name, GCancellable *cancellable, GError **error)
 {
   gboolean known = dfs_roster_vacate (pool->roster, name);
-  /* The adapter does not know the names of attached sandboxes. */
-  if (dfs_attachments_have_name (pool->context->attachments, name))
+  /* The adapter does not know the names of attached sandboxes, or of stand-ins. */
+  g_autofree char *stand_in = dfs_stand_ins_find (pool->context, name, FALSE);
+  if (stand_in != NULL || dfs_attachments_have_name (pool->context->attachments, name))
     {
       dfs_fetcher_expire (pool->context->sandbox_list);
       return dfs_fetcher_ensure (pool->context->sandbox_list, DFS_FOREVER, cancellable, error)

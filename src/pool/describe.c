@@ -50,6 +50,9 @@ dfs_pool_describe (DfsPool *self)
   set_limit (limits, "requests_per_minute", provider->requests_per_minute);
   set_limit (limits, "max_concurrency", config->max_concurrency);
   set_limit (limits, "ttl", config->ttl);
+  set_limit (
+      limits, "idle_pause",
+      dfs_context_can (dfs_pool_get_parts (self)->context, DFS_CAN_PAUSE) ? config->idle_pause : 0);
   set_limit (limits, "exec_timeout", config->exec_timeout);
   set_limit (limits, "kept_output_bytes", DFS_JOB_KEPT_BYTES);
   set_limit (limits, "kept_log_bytes", DFS_JOB_LOG_BYTES);
@@ -153,6 +156,9 @@ dfs_sandbox_describe (DfsSandbox *self, GCancellable *cancellable, GError **erro
   dfs_json_set_string (object, "reason", info->reason);
   dfs_json_set_bool (object, "stale", !fresh);
   dfs_json_set_string (object, "template", info->template);
+  g_autofree char *origin =
+      info->id != NULL ? dfs_history_dup_origin (context->provider, info->id) : NULL;
+  dfs_json_set_string (object, "from", origin);
   dfs_json_set_time (object, "created", info->created);
   dfs_json_set_time (object, "expires", info->expires);
   dfs_json_set_string (object, "root", probe != NULL ? probe->root : root);

@@ -92,8 +92,10 @@ dfs_sandbox_run (DfsSandbox *self, DfsJob *job, GCancellable *cancellable, GErro
   g_autoptr (DfsStop) stop = dfs_stop_new (cancellable, context->detach_jobs, DFS_FOREVER);
   GCancellable *either = dfs_stop_get (stop);
   g_autoptr (GError) failure = NULL;
+  g_auto (DfsUse) use = DFS_NO_USE;
   gboolean ok =
-      dfs_jobs_admit (jobs, job, &failure) && dfs_sandbox_wait_ready (self, either, &failure)
+      dfs_gate_begin_use (dfs_sandbox_get_gate (self), &use, either, &failure)
+      && dfs_jobs_admit (jobs, job, &failure) && dfs_sandbox_wait_ready (self, either, &failure)
       && (dfs_job_get_kind (job) == DFS_JOB_CONNECTION || dfs_sandbox_sync (self, either, &failure))
       && run_in_time (self, job, either, &failure);
   dfs_job_close (job);

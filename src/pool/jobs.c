@@ -180,7 +180,9 @@ static void
 ask_for_jobs (DfsJobs *self, GCancellable *cancellable)
 {
   g_autoptr (DfsStop) stop = dfs_stop_new (cancellable, NULL, LIST_PATIENCE);
+  dfs_gate_be_discreet (TRUE);
   GPtrArray *jobs = dfs_runner_list (self->runner, dfs_stop_get (stop), NULL);
+  dfs_gate_be_discreet (FALSE);
   DFS_LOCK (&self->lock);
   self->next_question = g_get_monotonic_time () + DFS_LIST_LIFETIME;
   if (jobs == NULL)

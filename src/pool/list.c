@@ -1,6 +1,7 @@
 #include "pool/list.h"
 
 #include "pool/attach.h"
+#include "pool/stand-ins.h"
 
 #define LONGEST_LAG DFS_SECONDS (120)
 
@@ -71,6 +72,8 @@ dfs_list_fetch (gpointer roster, GCancellable *cancellable, GError **error)
       return dfs_context_fail (context, NULL, &failure, error);
     }
 
+  dfs_stand_ins_resolve (context, infos, cancellable);
+  dfs_history_tidy (context->provider, infos);
   g_autoptr (GHashTable) living = dfs_roster_index_living (roster, infos);
   g_autoptr (GPtrArray) known = dfs_roster_peek (roster);
   for (guint i = 0; i < known->len; i++)

@@ -32,6 +32,8 @@ DfsCacheStatus dfs_sandbox_get_cache_status (DfsSandbox *self);
 void dfs_sandbox_expire_cache (DfsSandbox *self);
 void dfs_sandbox_end_leases (DfsSandbox *self);
 void dfs_sandbox_forget_inodes (DfsSandbox *self);
+/* In a restore: from now on it is the sandbox of @info. */
+void dfs_sandbox_start_over (DfsSandbox *self, const DfsSandboxInfo *info);
 
 /* As dfs_context_fail(), for a failed request to the provider about this sandbox. */
 gboolean dfs_sandbox_fail (DfsSandbox *self, GError **failure, GError **error);

@@ -3,6 +3,7 @@
 
 #include "pool/attach.h"
 #include "pool/create.h"
+#include "pool/idle.h"
 #include "pool/list.h"
 
 #define DEFAULT_RETRY_TIMEOUT DFS_SECONDS (60)
@@ -76,13 +77,19 @@ dfs_pool_new (DfsPoolConfig *config, const DfsPoolOptions *options, GError **err
     {
       self->context.cache_options = g_memdup2 (options->cache, sizeof *options->cache);
       self->context.cache_options->state_dir = provider->state_dir;
-      if (!dfs_expiry_start (self->parts.expiry, error))
+      if (!dfs_expiry_start (self->parts.expiry, error) || !dfs_pool_pause_idle (self, error))
         {
           dfs_pool_close (self);
           return NULL;
         }
     }
   return g_steal_pointer (&self);
+}
+
+gboolean
+dfs_pool_pause_idle (DfsPool *self, GError **error)
+{
+  return dfs_idle_start (self->parts.roster, error);
 }
 
 DfsPool *

@@ -18,6 +18,9 @@ DfsPool *dfs_pool_ref (DfsPool *self);
 void dfs_pool_unref (DfsPool *self);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC (DfsPool, dfs_pool_unref)
 
+/* Acts on idlePause from now on. The pool of a mount does so by itself. */
+gboolean dfs_pool_pause_idle (DfsPool *self, GError **error);
+
 /* Required before the last unref, unless a #DfsPools owns the pool. Deletes nothing, lets jobs run
  * on in their sandboxes, and waits for the pool's own threads. */
 void dfs_pool_close (DfsPool *self);

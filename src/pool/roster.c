@@ -1,6 +1,7 @@
 #include "pool/roster.h"
 
 #include "base/report.h"
+#include "pool/stand-ins.h"
 #include "provider/tombstones.h"
 
 struct DfsRoster
@@ -132,8 +133,18 @@ dfs_roster_retire (DfsRoster *self, DfsSandbox *sandbox)
   /* The next list decides whether an attached one is forgotten, and its id may come back. */
   g_autofree char *id = dfs_sandbox_is_attached (sandbox) ? NULL : dfs_sandbox_dup_id (sandbox);
   take_out (self, sandbox, id);
-  if (id != NULL)
-    dfs_ttls_forget (self->ttls, id);
+  if (id == NULL)
+    return;
+  dfs_ttls_forget (self->ttls, id);
+  dfs_history_forget (self->context->provider, id);
+}
+
+void
+dfs_roster_bury (DfsRoster *self, const char *id)
+{
+  dfs_history_forget (self->context->provider, id);
+  DFS_LOCK (&self->lock);
+  dfs_tombstones_add (self->deleted, id);
 }
 
 static void
@@ -319,6 +330,9 @@ dfs_roster_destroy (DfsRoster *self, DfsSandbox *sandbox, GCancellable *cancella
       if (id != NULL && !context->adapter->destroy (context->provider, id, cancellable, &failure))
         return dfs_sandbox_fail (sandbox, &failure, error);
     }
+  g_autofree char *stand_in = dfs_stand_ins_find (context, dfs_sandbox_get_name (sandbox), TRUE);
+  if (stand_in != NULL)
+    dfs_stand_ins_forget (context, stand_in);
   dfs_roster_retire (self, sandbox);
   return TRUE;
 }

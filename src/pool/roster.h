@@ -44,6 +44,8 @@ gboolean dfs_roster_may_drop (DfsRoster *self, DfsSandbox *sandbox);
 void dfs_roster_drop (DfsRoster *self, DfsSandbox *sandbox);
 /* The same for good, for a sandbox that is known to be gone. */
 void dfs_roster_retire (DfsRoster *self, DfsSandbox *sandbox);
+/* Keeps a sandbox that we have deleted out of later lists. */
+void dfs_roster_bury (DfsRoster *self, const char *id);
 /* Deletes one of the pool's own at the provider, and retires it. */
 gboolean dfs_roster_destroy (DfsRoster *self, DfsSandbox *sandbox, GCancellable *cancellable,
                              GError **error);

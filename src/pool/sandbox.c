@@ -277,6 +277,16 @@ dfs_sandbox_forget_inodes (DfsSandbox *self)
 }
 
 void
+dfs_sandbox_start_over (DfsSandbox *self, const DfsSandboxInfo *info)
+{
+  dfs_lifecycle_set_details (self->lifecycle, info);
+  g_autoptr (DfsProbe) probe = dfs_remote_peek_probe (self->remote);
+  if (probe != NULL)
+    dfs_remote_expire_probe (self->remote, probe);
+  tell_cache (self, dfs_cache_follow_id);
+}
+
+void
 dfs_sandbox_discard (DfsSandbox *self)
 {
   tell_cache (self, dfs_cache_discard);

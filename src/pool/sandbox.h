@@ -65,6 +65,9 @@ char *dfs_sandbox_snapshot (DfsSandbox *self, const char *name, guint ttl,
 /* Returns: (transfer full): the new sandbox, once it answers */
 DfsSandbox *dfs_sandbox_fork (DfsSandbox *self, const char *name, guint ttl,
                               GCancellable *cancellable, GError **error);
+/* Replaces it at the provider with a sandbox from @snapshot. This object and its cache go on. */
+gboolean dfs_sandbox_restore (DfsSandbox *self, const char *snapshot, GCancellable *cancellable,
+                              GError **error);
 /* In any state, with its pending changes. One that is already gone is a success. An attached one is
  * only forgotten, and its pending changes land or are kept as files. */
 gboolean dfs_sandbox_delete (DfsSandbox *self, GCancellable *cancellable, GError **error);

@@ -23,10 +23,12 @@ land_changes (DfsSandbox *self, GCancellable *cancellable, GError **error)
 
 /* Brings @operation up to its request. After a success, the caller must end it. */
 static gboolean
-begin (DfsSandbox *self, DfsOperation operation, GCancellable *cancellable, GError **error)
+begin (DfsSandbox *self, DfsOperation operation, DfsUse *out_use, GCancellable *cancellable,
+       GError **error)
 {
   DfsLifecycle *lifecycle = dfs_sandbox_get_lifecycle (self);
-  if (!dfs_lifecycle_begin (lifecycle, operation, cancellable, error))
+  if (!dfs_gate_begin_use (dfs_sandbox_get_gate (self), out_use, cancellable, error)
+      || !dfs_lifecycle_begin (lifecycle, operation, cancellable, error))
     return FALSE;
   g_autoptr (GError) failure = NULL;
   if (operation != DFS_OPERATION_RESUME && !land_changes (self, cancellable, &failure))
@@ -53,9 +55,10 @@ gboolean
 dfs_sandbox_pause (DfsSandbox *self, GCancellable *cancellable, GError **error)
 {
   const DfsPoolContext *context = dfs_sandbox_get_context (self);
+  g_auto (DfsUse) use = DFS_NO_USE;
   g_autoptr (GError) failure = NULL;
   if (!dfs_context_require (context, DFS_CAN_PAUSE, "pause a sandbox", &failure)
-      || !begin (self, DFS_OPERATION_PAUSE, cancellable, &failure))
+      || !begin (self, DFS_OPERATION_PAUSE, &use, cancellable, &failure))
     return dfs_sandbox_fail (self, &failure, error);
 
   g_autofree char *id = dfs_sandbox_dup_id (self);
@@ -70,18 +73,14 @@ gboolean
 dfs_sandbox_resume (DfsSandbox *self, GCancellable *cancellable, GError **error)
 {
   const DfsPoolContext *context = dfs_sandbox_get_context (self);
+  g_auto (DfsUse) use = DFS_NO_USE;
   g_autoptr (GError) failure = NULL;
   if (!dfs_context_require (context, DFS_CAN_PAUSE, "pause or resume a sandbox", &failure)
-      || !begin (self, DFS_OPERATION_RESUME, cancellable, &failure))
+      || !begin (self, DFS_OPERATION_RESUME, &use, cancellable, &failure))
     return dfs_sandbox_fail (self, &failure, error);
 
   dfs_sandbox_forget_inodes (self);
-  g_autofree char *id = dfs_sandbox_dup_id (self);
-  if (context->adapter->resume (context->provider, id, cancellable, &failure))
-    {
-      dfs_lifecycle_note_accepted (dfs_sandbox_get_lifecycle (self), NULL);
-      dfs_gate_ping (dfs_sandbox_get_gate (self), cancellable, &failure);
-    }
+  dfs_gate_resume (dfs_sandbox_get_gate (self), cancellable, &failure);
   end_transition (self, failure);
   dfs_sandbox_expire_cache (self);
   return failure == NULL || dfs_sandbox_fail (self, &failure, error);
@@ -127,11 +126,12 @@ dfs_sandbox_snapshot (DfsSandbox *self, const char *name, guint ttl, GCancellabl
                       GError **error)
 {
   const DfsPoolParts *pool = pool_of (self);
+  g_auto (DfsUse) use = DFS_NO_USE;
   g_autoptr (GError) failure = NULL;
   char *made = NULL;
   if (dfs_context_require (pool->context, DFS_CAN_SNAPSHOT, "make snapshots", &failure)
       && (name == NULL || dfs_check_name (name, &failure))
-      && begin (self, DFS_OPERATION_COPY, cancellable, &failure))
+      && begin (self, DFS_OPERATION_COPY, &use, cancellable, &failure))
     {
       g_autoptr (DfsSandboxInfo) source = dfs_sandbox_peek_info (self);
       made = dfs_snapshots_make (pool->snapshots, source, name, ttl, cancellable, &failure);
@@ -147,9 +147,11 @@ dfs_sandbox_fork (DfsSandbox *self, const char *name, guint ttl, GCancellable *c
                   GError **error)
 {
   const DfsPoolParts *pool = pool_of (self);
+  g_auto (DfsUse) use = DFS_NO_USE;
   g_autoptr (GError) failure = NULL;
   if (dfs_context_require (pool->context, DFS_CAN_FORK, "fork a sandbox", &failure)
-      && dfs_check_name (name, &failure) && begin (self, DFS_OPERATION_COPY, cancellable, &failure))
+      && dfs_check_name (name, &failure)
+      && begin (self, DFS_OPERATION_COPY, &use, cancellable, &failure))
     {
       DfsCreateOptions options = { .name = name, .ttl = ttl };
       g_autoptr (DfsSandbox) copy =

@@ -2,6 +2,8 @@ libdifferently_a_SOURCES += \
 	src/provider/adapters.c \
 	src/provider/attempt.c src/provider/attempt.h \
 	src/provider/gate.c src/provider/gate.h \
+	src/provider/history.c src/provider/history.h \
+	src/provider/waker.c src/provider/waker.h \
 	src/provider/lifecycle.c src/provider/lifecycle.h \
 	src/provider/limiter.c src/provider/limiter.h \
 	src/provider/notes.c src/provider/notes.h \

@@ -18,6 +18,7 @@ struct DfsGate
   DfsLimiter *limiter;
   DfsLifecycle *lifecycle;
   DfsSlots *slots;
+  DfsWaker waker;
 
   GMutex lock;        /* for all that follows; no other lock is taken under it */
   GError *down;       /* why a call gave up, until the sandbox answers or changes its state */
@@ -26,6 +27,20 @@ struct DfsGate
   gint64 round_trip;  /* the quickest answer so far, or 0 */
   GPtrArray *callers; /* of GCancellable, one for each call, to end it when the sandbox ends */
 };
+
+static _Thread_local gboolean thread_is_discreet;
+
+void
+dfs_gate_be_discreet (gboolean discreet)
+{
+  thread_is_discreet = discreet;
+}
+
+static gboolean
+ping (gpointer self, GCancellable *cancellable, GError **error)
+{
+  return dfs_gate_ping (self, cancellable, error);
+}
 
 DfsLimiter *
 dfs_gate_ref_limiter (DfsProvider *provider)
@@ -44,6 +59,7 @@ dfs_gate_new (DfsProvider *provider, const DfsSandboxInfo *info, DfsGoneFunc gon
   self->limiter = dfs_gate_ref_limiter (provider);
   self->lifecycle = dfs_lifecycle_new (provider->config->name, info, gone, data);
   self->slots = dfs_slots_new ();
+  self->waker = (DfsWaker){ provider, self->lifecycle, ping, self, 0 };
   self->callers = g_ptr_array_new ();
   g_mutex_init (&self->lock);
   return self;
@@ -121,7 +137,23 @@ dfs_gate_dup_id (DfsGate *self)
 gboolean
 dfs_gate_check_state (DfsGate *self, GError **error)
 {
-  return dfs_lifecycle_check (self->lifecycle, error);
+  g_autoptr (GError) failure = NULL;
+  return dfs_lifecycle_check (self->lifecycle, &failure)
+         || (dfs_error_is (failure, DFS_ERROR_PAUSED) && !thread_is_discreet
+             && dfs_waker_may_wake (&self->waker))
+         || dfs_propagate (error, &failure);
+}
+
+gboolean
+dfs_gate_begin_use (DfsGate *self, DfsUse *out_use, GCancellable *cancellable, GError **error)
+{
+  return dfs_waker_begin_use (&self->waker, out_use, cancellable, error);
+}
+
+gboolean
+dfs_gate_resume (DfsGate *self, GCancellable *cancellable, GError **error)
+{
+  return dfs_waker_resume (&self->waker, cancellable, error);
 }
 
 static DfsSandboxInfo *
@@ -131,11 +163,19 @@ ask_provider (const char *id, gpointer data, GCancellable *cancellable, GError *
   return provider->adapter->get (provider, id, cancellable, error);
 }
 
-gboolean
-dfs_gate_wait_running (DfsGate *self, GCancellable *cancellable, GError **error)
+static gboolean
+wait_running (DfsGate *self, GCancellable *cancellable, GError **error)
 {
   return dfs_lifecycle_wait_running (self->lifecycle, ask_provider, self->provider, cancellable,
                                      error);
+}
+
+gboolean
+dfs_gate_wait_running (DfsGate *self, GCancellable *cancellable, GError **error)
+{
+  g_auto (DfsUse) use = DFS_NO_USE;
+  return dfs_gate_begin_use (self, &use, cancellable, error)
+         && wait_running (self, cancellable, error);
 }
 
 gboolean
@@ -178,7 +218,8 @@ send_once (Call *call, DfsAttemptFunc attempt, gint64 silence, GError **error)
   /* The sandbox may have been paused during those waits, and a command would wake it. */
   g_autofree char *id = dfs_gate_dup_id (self);
   gint64 start = g_get_monotonic_time ();
-  gboolean ok = dfs_gate_check_state (self, error) && attempt (&call->request, id, silence, error);
+  gboolean ok =
+      dfs_lifecycle_check (self->lifecycle, error) && attempt (&call->request, id, silence, error);
   dfs_slots_return (self->slots, long_poll);
 
   gint64 end = g_get_monotonic_time ();
@@ -253,12 +294,12 @@ static gboolean
 wait_for_state (Call *call, GError **error)
 {
   if (call->starting)
-    return dfs_gate_check_state (call->gate, error);
+    return dfs_lifecycle_check (call->gate->lifecycle, error);
   if (call->request.delivery->priority == DFS_PRIORITY_PREFETCH
       && !dfs_lifecycle_get_standing (call->gate->lifecycle).takes_commands)
-    return dfs_gate_check_state (call->gate, error)
+    return dfs_lifecycle_check (call->gate->lifecycle, error)
            && dfs_fail (error, DFS_ERROR_INVALID_STATE, NULL, "The sandbox is not running yet");
-  return dfs_gate_wait_running (call->gate, call->request.cancellable, error);
+  return wait_running (call->gate, call->request.cancellable, error);
 }
 
 /* Some providers refuse a command for a paused sandbox, and resume it. */
@@ -283,6 +324,17 @@ woke_sandbox (Call *call)
   return TRUE;
 }
 
+/* In a restore, the end of the sandbox @id is not the end of ours. */
+static gboolean
+is_being_replaced (Call *call, const char *id)
+{
+  DfsStanding standing = dfs_lifecycle_get_standing (call->gate->lifecycle);
+  g_autofree char *present = dfs_gate_dup_id (call->gate);
+  return !call->starting
+         && (g_strcmp0 (id, present) != 0
+             || (standing.state == DFS_STATE_PROVISIONING && !standing.takes_commands));
+}
+
 static gboolean
 retry (Call *call, GError **error)
 {
@@ -298,8 +350,11 @@ retry (Call *call, GError **error)
         return FALSE;
       gint64 patience = MIN (provider->retry_timeout / 3, call->request.budget);
       g_autoptr (GError) failure = NULL;
+      g_autofree char *id = dfs_gate_dup_id (call->gate);
       if (send_once (call, call->attempt, duration + MAX (patience, LEAST_SILENCE), &failure))
         return TRUE;
+      if (dfs_error_is (failure, DFS_ERROR_NOT_FOUND) && is_being_replaced (call, id))
+        failure->code = DFS_ERROR_OUTCOME_UNKNOWN;
       if (dfs_error_is (failure, DFS_ERROR_OUTCOME_UNKNOWN) || dfs_error_is_cancelled (failure))
         call->request.delivery->uncertain = TRUE;
       if (!is_transient (failure)
@@ -337,10 +392,25 @@ is_news (Call *call, const GError *failure)
 }
 
 static gboolean
+begin_call (Call *call, DfsUse *out_use, GCancellable *cancellable, GError **error)
+{
+  DfsGate *self = call->gate;
+  if (call->starting)
+    return TRUE;
+  if (!thread_is_discreet && call->request.delivery->priority != DFS_PRIORITY_PREFETCH)
+    return dfs_gate_begin_use (self, out_use, cancellable, error);
+  return !dfs_waker_is_asleep (&self->waker)
+         || dfs_fail (error, DFS_ERROR_PAUSED, NULL, "Sandbox %s is idle",
+                      dfs_gate_get_name (self));
+}
+
+static gboolean
 deliver (Call *call, GCancellable *cancellable, GError **error)
 {
   DfsGate *self = call->gate;
-  if (g_cancellable_set_error_if_cancelled (cancellable, error))
+  g_auto (DfsUse) use = DFS_NO_USE;
+  if (g_cancellable_set_error_if_cancelled (cancellable, error)
+      || !begin_call (call, &use, cancellable, error))
     return FALSE;
   g_autoptr (GCancellable) ours = g_cancellable_new ();
   call->request.cancellable = ours;
@@ -364,7 +434,7 @@ deliver (Call *call, GCancellable *cancellable, GError **error)
   if (ok)
     return TRUE;
   if (dfs_lifecycle_get_standing (self->lifecycle).closed)
-    return dfs_gate_check_state (self, error);
+    return dfs_lifecycle_check (self->lifecycle, error);
 
   if (is_news (call, failure))
     dfs_report (self->provider->config->name, dfs_gate_get_name (self), failure);

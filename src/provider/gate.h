@@ -1,9 +1,9 @@
-/* The gate that every command for one sandbox passes. It waits until the sandbox's lifecycle admits
- * commands, shares the quota, retries, and fails fast when the sandbox is down. Thread-safe. */
+/* The gate for our own commands to one sandbox. It waits until the sandbox's lifecycle admits
+ * them, shares the quota, retries, and fails fast when the sandbox is down. Thread-safe. */
 #pragma once
 
-#include "provider/lifecycle.h"
 #include "provider/limiter.h"
+#include "provider/waker.h"
 
 #define DFS_STILL_RUNNING "dfs-still-running"
 
@@ -62,7 +62,16 @@ gboolean dfs_gate_upload (DfsGate *self, const char *path, GBytes *data, DfsDeli
 GBytes *dfs_gate_download (DfsGate *self, const char *path, gsize max_size, DfsDelivery *delivery,
                            GCancellable *cancellable, GError **error);
 
+/* While it is set, this thread's commands are no use of a sandbox, and wake none that is idle. */
+void dfs_gate_be_discreet (gboolean discreet);
+
 /* The rest is for the pool. */
+
+/* For what lasts longer than a command; see dfs_waker_begin_use(). */
+gboolean dfs_gate_begin_use (DfsGate *self, DfsUse *out_use, GCancellable *cancellable,
+                             GError **error);
+/* As dfs_waker_resume(). */
+gboolean dfs_gate_resume (DfsGate *self, GCancellable *cancellable, GError **error);
 
 /* Returns: (transfer full): the limiter of @provider's gates; hold it to keep its count */
 DfsLimiter *dfs_gate_ref_limiter (DfsProvider *provider);

@@ -10,6 +10,7 @@ typedef struct DfsNotes DfsNotes;
 /* @subject: the folder, such as "ttl" or "ADAPTER/POOL". Touches no file. */
 DfsNotes *dfs_notes_new (const char *state_dir, const char *subject);
 void dfs_notes_free (DfsNotes *self);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC (DfsNotes, dfs_notes_free)
 
 /* Adds the format's version to @note. */
 gboolean dfs_notes_write (DfsNotes *self, const char *key, json_object *note, GError **error);

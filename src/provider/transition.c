@@ -11,7 +11,7 @@ follow_from (DfsState state)
 DfsTransition
 dfs_transition_on_request (DfsOperation operation, DfsState state)
 {
-  if (operation == DFS_OPERATION_CREATE)
+  if (operation == DFS_OPERATION_CREATE || operation == DFS_OPERATION_RESTORE)
     state = DFS_STATE_PROVISIONING;
   else if (operation == DFS_OPERATION_PAUSE)
     state = DFS_STATE_PAUSING;
@@ -32,7 +32,7 @@ DfsTransition
 dfs_transition_on_end (DfsOperation operation, DfsState before, DfsPhase phase,
                        const GError *failure)
 {
-  if (operation == DFS_OPERATION_COPY)
+  if (operation == DFS_OPERATION_COPY || (operation == DFS_OPERATION_RESTORE && failure != NULL))
     return follow_from (before);
   if (failure == NULL)
     return follow_from (operation == DFS_OPERATION_PAUSE ? DFS_STATE_PAUSED : DFS_STATE_RUNNING);

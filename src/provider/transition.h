@@ -11,6 +11,7 @@ typedef enum
   DFS_OPERATION_PAUSE,
   DFS_OPERATION_RESUME,
   DFS_OPERATION_COPY, /* a snapshot or a fork, during which some providers stop the sandbox */
+  DFS_OPERATION_RESTORE,
 } DfsOperation;
 
 /* Who decides the state. Every phase but the first pins it. */

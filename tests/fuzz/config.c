@@ -1,12 +1,12 @@
-/* pools.conf */
+/* pools.conf and pools.yaml */
 #include "base/config/config.h"
 #include "fuzz.h"
 
-int
-LLVMFuzzerTestOneInput (const guint8 *data, gsize size)
+static void
+parse (const char *file, const guint8 *data, gsize size)
 {
   g_autoptr (GError) error = NULL;
-  g_autoptr (DfsConfig) config = dfs_config_parse ("pools.conf", (const char *) data, size, &error);
+  g_autoptr (DfsConfig) config = dfs_config_parse (file, (const char *) data, size, &error);
   fuzz_check_outcome (config != NULL, error);
   for (guint i = 0; config != NULL && i < config->pools->len; i++)
     {
@@ -14,5 +14,12 @@ LLVMFuzzerTestOneInput (const guint8 *data, gsize size)
       g_assert_true (dfs_name_is_valid (pool->name));
       g_assert_nonnull (pool->adapter);
     }
+}
+
+int
+LLVMFuzzerTestOneInput (const guint8 *data, gsize size)
+{
+  parse ("pools.conf", data, size);
+  parse ("pools.yaml", data, size);
   return 0;
 }

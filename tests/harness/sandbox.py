@@ -9,8 +9,8 @@ import re
 from .backends import processes_in
 from .tools import command_line, sh, tree, wait_for
 
-JOB_SIGN = re.compile(r"dfs_supervisor|DIFFERENTLY_JOB|\bsleep 6\d\d|^(?:\S*/)?(?:dd|nc|socat|script"
-                      r"|perl|top|tee|python3 -ISc|(?:ba)?sh -l)\b")
+JOB_SIGN = re.compile(r"dfs_supervisor|DIFFERENTLY_JOB|\bsleep 6\d\d|^(?:\S*/)?(?:dd|nc|socat"
+                      r"|script|perl|top|tee|python3 -ISc|(?:ba)?sh -l)\b")
 
 
 def write_ctl(path, text):
@@ -182,7 +182,8 @@ class Sandbox:
         elif not self.backend.real_server:
             pids = processes_in(self.mount.directory) - {self.mount.process and self.mount.pid}
         else:
-            lines = self.remote("for p in /proc/[0-9]*; do tr '\\0\\n' '  ' <$p/cmdline; echo; done")
+            lines = self.remote(
+                "for p in /proc/[0-9]*; do tr '\\0\\n' '  ' <$p/cmdline; echo; done")
             return {line.strip() for line in lines.splitlines()
                     if "cmdline" not in line and JOB_SIGN.search(line)}
         return {line for line in map(command_line, pids) if JOB_SIGN.search(line)}

@@ -87,7 +87,7 @@ test_refusals (void)
     { "[pool a]\n", "*key adapter*missing*" },
     { "[pool a]\nadapter=e2b\n", "*key trust*missing*trust=external*" },
     { "[pool a]\ntrust=yes\n", "*key trust*" },
-    { "[pool a]\nttl=1h\n", "*key ttl*'1h'*seconds*" },
+    { "[pool a]\nttl=1y\n", "*key ttl*'1y'*seconds*" },
     { "[pool a]\nmaxConcurrency=-1\n", "*key maxConcurrency*" },
     { "[pool a]\nenv.1A=x\n", "*variable's name*" },
     { "[pool a]\nroot=\"/a\n", "*line 2*quote*" },

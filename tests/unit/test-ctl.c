@@ -124,7 +124,7 @@ test_refusals (void)
     { DFS_CTL_OF_SANDBOX, "fork ../a", "'name' of fork" },
     { DFS_CTL_OF_SANDBOX, "fork a env.A=hunter2", "takes no 'env'" },
     { DFS_CTL_OF_SANDBOX, "ttl 0", "'ttl' of ttl" },
-    { DFS_CTL_OF_SANDBOX, "ttl 1h", "'ttl' of ttl" },
+    { DFS_CTL_OF_SANDBOX, "ttl 1y", "'ttl' of ttl" },
     { DFS_CTL_OF_SANDBOX, "ttl 4294967297", "'ttl' of ttl" },
     { DFS_CTL_OF_POOL, "create a ttl=1 ttl=2", "only one 'ttl'" },
     { DFS_CTL_OF_POOL, "create a 'env.A=hunter2", "not closed" },

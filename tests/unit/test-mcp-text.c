@@ -79,7 +79,7 @@ test_replace (void)
       g_autoptr (GBytes) old_text = bytes_of (cases[i].old_text);
       g_autoptr (GBytes) new_text = bytes_of (cases[i].new_text);
       gsize matches;
-      g_autoptr (GBytes) edited = dfs_text_replace (text, old_text, new_text, &matches);
+      g_autoptr (GBytes) edited = dfs_text_replace (text, old_text, new_text, 0, &matches);
       g_assert_cmpuint (matches, ==, cases[i].matches);
       g_autofree char *result =
           edited != NULL ? g_strndup (g_bytes_get_data (edited, NULL), g_bytes_get_size (edited))

@@ -4,7 +4,8 @@ libdifferently_a_SOURCES += \
 	src/base/config/files.c src/base/config/files.h \
 	src/base/config/keys.c src/base/config/keys.h \
 	src/base/config/places.c \
-	src/base/config/syntax.c src/base/config/syntax.h
+	src/base/config/syntax.c src/base/config/syntax.h \
+	src/base/config/yaml-syntax.c src/base/config/yaml-syntax.h
 
 check_PROGRAMS += tests/unit/test-config
 tests_unit_test_config_SOURCES = tests/unit/test-config.c tests/unit/isolated-dirs.h

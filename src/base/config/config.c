@@ -2,7 +2,7 @@
 #include "base/config/config.h"
 
 #include "base/config/keys.h"
-#include "base/config/syntax.h"
+#include "base/config/yaml-syntax.h"
 #include "base/error.h"
 
 #include <errno.h>
@@ -47,6 +47,15 @@ dfs_config_free (DfsConfig *self)
   g_free (self->installation);
   g_ptr_array_unref (self->pools);
   g_free (self);
+}
+
+DfsPoolConfig *
+dfs_config_find_pool (const DfsConfig *self, const char *name)
+{
+  for (guint i = 0; i < self->pools->len; i++)
+    if (g_str_equal (((DfsPoolConfig *) self->pools->pdata[i])->name, name))
+      return self->pools->pdata[i];
+  return NULL;
 }
 
 static DfsConfig *
@@ -130,12 +139,11 @@ read_general (DfsConfig *self, const DfsConfigLine *line, GHashTable *seen, GErr
 static gboolean
 read_settings (DfsPoolConfig *pool, const Section *section, GError **error)
 {
-  g_autoptr (GHashTable) seen = g_hash_table_new_full (g_str_hash, g_str_equal, g_free, NULL);
   for (guint i = 0; i < section->count; i++)
     {
       const DfsConfigLine *line = section->settings[i];
       g_autofree char *key = dfs_config_fold_key (line->key);
-      guint earlier = note_name (seen, key, line);
+      guint earlier = note_name (pool->lines, key, line);
       if (earlier != 0)
         return dfs_pool_config_fail (pool, line->key, error, "Keep one of them",
                                      "it is set twice, on lines %u and %u", earlier, line->number);
@@ -148,7 +156,7 @@ read_settings (DfsPoolConfig *pool, const Section *section, GError **error)
                                  "Add a line such as adapter=local; 'differently check' lists the "
                                  "adapters",
                                  "it is missing");
-  if (g_hash_table_contains (seen, "trust"))
+  if (g_hash_table_contains (pool->lines, "trust"))
     return TRUE;
   pool->trust = DFS_TRUST_PRIVATE;
   return g_str_equal (pool->adapter, "local")
@@ -176,13 +184,13 @@ read_pool (DfsConfig *self, const Section *section, GHashTable *seen, GError **e
                      heading->number, name);
   guint earlier = note_name (seen, name, heading);
   if (earlier != 0)
-    return dfs_fail (error, DFS_ERROR_CONFIG,
-                     "Give each pool one [pool NAME] section with a name of its own",
+    return dfs_fail (error, DFS_ERROR_CONFIG, "Define each pool once, with a name of its own",
                      "%s: duplicate pool %s: it is defined twice, on lines %u and %u", self->file,
                      name, earlier, heading->number);
 
   DfsPoolConfig *pool = dfs_pool_config_new (self->installation, name, NULL);
   pool->file = g_strdup (self->file);
+  pool->line = heading->number;
   g_ptr_array_add (self->pools, pool);
   return read_settings (pool, section, error);
 }
@@ -216,7 +224,9 @@ DfsConfig *
 dfs_config_parse (const char *file, const char *text, gsize length, GError **error)
 {
   g_autoptr (DfsConfig) self = config_new (file ?: "pools.conf");
-  g_autoptr (GPtrArray) lines = dfs_config_split (self->file, text, length, error);
+  g_autoptr (GPtrArray) lines =
+      (dfs_config_is_yaml (self->file) ? dfs_config_split_yaml
+                                       : dfs_config_split) (self->file, text, length, error);
   if (lines == NULL || !read_sections (self, lines, error))
     return NULL;
   return g_steal_pointer (&self);
@@ -234,14 +244,28 @@ config_from_environment (void)
   return self;
 }
 
+/* Returns: (transfer full) (nullable) */
+static char *
+find_in (const char *folder)
+{
+  g_autofree char *ini = g_build_filename (folder, "pools.conf", NULL);
+  g_autofree char *yaml = g_build_filename (folder, "pools.yaml", NULL);
+  if (is_absent (ini))
+    return is_absent (yaml) ? NULL : g_steal_pointer (&yaml);
+  if (!is_absent (yaml))
+    g_warning (
+        "%s has both pools.conf and pools.yaml. Only pools.conf was read; remove one of them.",
+        folder);
+  return g_steal_pointer (&ini);
+}
+
 DfsConfig *
 dfs_config_load (const char *file, GError **error)
 {
   g_autofree char *users = dfs_config_default_file ();
-  if (file == NULL && !is_absent (users))
-    file = users;
-  if (file == NULL && !is_absent (SYSTEM_DIR "/pools.conf"))
-    file = SYSTEM_DIR "/pools.conf";
+  g_autofree char *folder = g_path_get_dirname (users);
+  g_autofree char *found = file == NULL ? find_in (folder) ?: find_in (SYSTEM_DIR) : NULL;
+  file = file ?: found;
   if (file == NULL)
     return config_from_environment ();
 

@@ -12,7 +12,9 @@ typedef enum
 /* Immutable once loaded. A number that is not set is 0. */
 typedef struct
 {
-  char *file; /* for messages; NULL for a pool that no file defines */
+  char *file;        /* for messages; NULL for a pool that no file defines */
+  guint line;        /* likewise: of its heading */
+  GHashTable *lines; /* and of each key, in lower case */
   char *installation;
   char *name;
   char *adapter;
@@ -22,6 +24,7 @@ typedef struct
   char *root;
   GHashTable *env; /* variable name to value */
   guint exec_timeout;
+  guint idle_pause;
   guint max_output_chars;
   char *credentials_file; /* from credentials.file, or the file of credentials.secret */
   guint requests_per_minute;
@@ -43,6 +46,8 @@ DfsConfig *dfs_config_load (const char *file, GError **error);
 DfsConfig *dfs_config_parse (const char *file, const char *text, gsize length, GError **error);
 void dfs_config_free (DfsConfig *self);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC (DfsConfig, dfs_config_free)
+/* Returns: (transfer none) (nullable) */
+DfsPoolConfig *dfs_config_find_pool (const DfsConfig *self, const char *name);
 
 /* A pool with no keys, such as `differently check` tries for an adapter that is not configured. */
 DfsPoolConfig *dfs_pool_config_new (const char *installation, const char *name,

@@ -2,7 +2,7 @@
 
 #include "base/config/config.h"
 #include "base/config/files.h"
-#include "base/config/syntax.h"
+#include "base/config/yaml-syntax.h"
 #include "base/error.h"
 
 #include <errno.h>
@@ -78,13 +78,10 @@ static gboolean
 check_is_new (const char *file, const char *text, const char *name, GError **error)
 {
   g_autoptr (DfsConfig) config = dfs_config_parse (file, text, strlen (text), error);
-  for (guint i = 0; config != NULL && i < config->pools->len; i++)
-    {
-      const DfsPoolConfig *pool = config->pools->pdata[i];
-      if (pool->file != NULL && g_str_equal (pool->name, name))
-        return dfs_fail (error, DFS_ERROR_EXISTS, "Choose another name, or edit the file",
-                         "%s already has a pool %s", file, name);
-    }
+  const DfsPoolConfig *pool = config != NULL ? dfs_config_find_pool (config, name) : NULL;
+  if (pool != NULL && pool->file != NULL)
+    return dfs_fail (error, DFS_ERROR_EXISTS, "Choose another name, or edit the file",
+                     "%s already has a pool %s", file, name);
   return config != NULL;
 }
 
@@ -119,4 +116,47 @@ dfs_config_add_pool (const char *file, const char *name, const char *const *sett
     return FALSE;
   g_auto (DfsFd) lock = dfs_lock_folder (folder, NULL, error);
   return lock >= 0 && append_section (target, name, section, error);
+}
+
+static char *
+without_pool (const char *text, const DfsPoolConfig *pool)
+{
+  g_autoptr (GList) numbers =
+      g_list_prepend (g_hash_table_get_values (pool->lines), GUINT_TO_POINTER (pool->line));
+  GString *rest = g_string_new (NULL);
+  for (guint number = 1; *text != '\0'; number++)
+    {
+      gsize size = strcspn (text, "\r\n");
+      size += text[size] == '\r';
+      size += text[size] == '\n';
+      if (g_list_find (numbers, GUINT_TO_POINTER (number)) == NULL)
+        g_string_append_len (rest, text, (gssize) size);
+      text += size;
+    }
+  return g_string_free (rest, FALSE);
+}
+
+gboolean
+dfs_config_remove_pool (const char *file, const char *name, GError **error)
+{
+  g_autofree char *target = realpath (file, NULL) ?: g_strdup (file);
+  g_autofree char *folder = g_path_get_dirname (target);
+  g_auto (DfsFd) lock = dfs_lock_folder (folder, NULL, error);
+  g_autofree char *before = lock >= 0 ? read_text (target, error) : NULL;
+  g_autoptr (DfsConfig) config =
+      before != NULL ? dfs_config_parse (file, before, strlen (before), error) : NULL;
+  if (config == NULL)
+    return FALSE;
+  const DfsPoolConfig *pool = dfs_config_find_pool (config, name);
+  if (pool == NULL || pool->file == NULL)
+    return dfs_fail (error, DFS_ERROR_NOT_FOUND, "'differently admin pool list' shows the pools",
+                     "%s has no pool %s", file, name);
+  if (dfs_config_is_yaml (file))
+    return dfs_fail (error, DFS_ERROR_UNSUPPORTED, "Delete that item with an editor",
+                     "YAML is never rewritten; pool %s starts on line %u of %s", name, pool->line,
+                     file);
+  struct stat status = { .st_mode = 0600 };
+  stat (target, &status);
+  g_autofree char *after = without_pool (before, pool);
+  return dfs_replace_file (target, after, strlen (after), status.st_mode & 0777, error);
 }

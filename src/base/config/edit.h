@@ -25,3 +25,7 @@ char *dfs_config_format_pool (const char *name, const char *const *settings, GEr
  */
 gboolean dfs_config_add_pool (const char *file, const char *name, const char *const *settings,
                               GError **error);
+
+/* Atomically takes the pool's heading and keys out of @file. Comments on lines of their own stay.
+ */
+gboolean dfs_config_remove_pool (const char *file, const char *name, GError **error);

@@ -1,7 +1,9 @@
 /* The keys of one pool. */
 #include "base/config/keys.h"
 
+#include "base/duration.h"
 #include "base/error.h"
+#include "base/spelling.h"
 
 #define ENV_PREFIX "env."
 #define ALPHANUMERIC G_CSET_A_2_Z G_CSET_a_2_z G_CSET_DIGITS
@@ -9,7 +11,6 @@
 enum
 {
   MAX_NAME_LENGTH = 40,
-  MAX_TYPO_DISTANCE = 3,
   MIN_MESSAGE_BYTES = 4096,
 };
 
@@ -18,11 +19,12 @@ static const struct
   const char *key;
   gsize offset;
   guint least;
-  const char *unit;
+  const char *unit; /* NULL for a duration */
 } numbers[] = {
   { "maxConcurrency", offsetof (DfsPoolConfig, max_concurrency), 1, "sandboxes" },
-  { "ttl", offsetof (DfsPoolConfig, ttl), 1, "seconds" },
-  { "execTimeout", offsetof (DfsPoolConfig, exec_timeout), 1, "seconds" },
+  { "ttl", offsetof (DfsPoolConfig, ttl), 1, NULL },
+  { "execTimeout", offsetof (DfsPoolConfig, exec_timeout), 1, NULL },
+  { "idlePause", offsetof (DfsPoolConfig, idle_pause), 1, NULL },
   { "maxOutputChars", offsetof (DfsPoolConfig, max_output_chars), 1, "characters" },
   { "requestsPerMinute", offsetof (DfsPoolConfig, requests_per_minute), 1, "requests" },
   { "maxCommandBytes", offsetof (DfsPoolConfig, max_command_bytes), MIN_MESSAGE_BYTES, "bytes" },
@@ -55,6 +57,7 @@ dfs_pool_config_new (const char *installation, const char *name, const char *ada
   self->adapter = g_strdup (adapter);
   self->trust = g_strcmp0 (adapter, "local") == 0 ? DFS_TRUST_PRIVATE : DFS_TRUST_EXTERNAL;
   self->env = g_hash_table_new_full (g_str_hash, g_str_equal, g_free, g_free);
+  self->lines = g_hash_table_new_full (g_str_hash, g_str_equal, g_free, NULL);
   self->extra = g_hash_table_new_full (g_str_hash, g_str_equal, g_free, g_free);
   return self;
 }
@@ -77,6 +80,7 @@ pool_config_clear (gpointer data)
   g_free (self->credentials_file);
   g_hash_table_unref (self->env);
   g_hash_table_unref (self->extra);
+  g_hash_table_unref (self->lines);
 }
 
 void
@@ -119,9 +123,12 @@ dfs_pool_config_fail (const DfsPoolConfig *self, const char *key, GError **error
   va_start (args, format);
   g_autofree char *cause = g_strdup_vprintf (format, args);
   va_end (args);
-  return dfs_fail (error, DFS_ERROR_CONFIG, remedy, "%s, pool %s%s%s: %s",
-                   self->file ?: "Built-in configuration", self->name, key != NULL ? ", key " : "",
-                   key ?: "", cause);
+  g_autofree char *folded = dfs_config_fold_key (key ?: "");
+  guint number = GPOINTER_TO_UINT (g_hash_table_lookup (self->lines, folded)) ?: self->line;
+  g_autofree char *line = number != 0 ? g_strdup_printf (", line %u", number) : g_strdup ("");
+  return dfs_fail (error, DFS_ERROR_CONFIG, remedy, "%s%s, pool %s%s%s: %s",
+                   self->file ?: "Built-in configuration", line, self->name,
+                   key != NULL ? ", key " : "", key ?: "", cause);
 }
 
 static char *
@@ -142,6 +149,17 @@ dfs_config_fold_key (const char *key)
   if (g_ascii_strncasecmp (key, ENV_PREFIX, strlen (ENV_PREFIX)) == 0)
     return g_strconcat (ENV_PREFIX, key + strlen (ENV_PREFIX), NULL);
   return g_ascii_strdown (key, -1);
+}
+
+static gboolean
+set_duration (DfsPoolConfig *self, gsize row, const char *value, GError **error)
+{
+  guint *seconds = G_STRUCT_MEMBER_P (self, numbers[row].offset);
+  return (dfs_duration_parse_whole (value, G_MAXINT32, seconds) && *seconds >= numbers[row].least)
+         || dfs_pool_config_fail (
+             self, numbers[row].key, error,
+             "Give a number of seconds, or a duration such as 15m, 2h or 7d, or remove the key",
+             "'%s' is not a whole number of seconds in range", value);
 }
 
 static gboolean
@@ -208,7 +226,7 @@ dfs_pool_config_set (DfsPoolConfig *self, const char *key, const char *value, GE
     return set_variable (self, folded, value, error);
   for (gsize i = 0; i < G_N_ELEMENTS (numbers); i++)
     if (g_ascii_strcasecmp (key, numbers[i].key) == 0)
-      return set_number (self, i, value, error);
+      return (numbers[i].unit != NULL ? set_number : set_duration) (self, i, value, error);
   for (gsize i = 0; i < G_N_ELEMENTS (words); i++)
     if (g_str_equal (folded, words[i]) && *value == '\0')
       return dfs_pool_config_fail (self, folded, error, "Give it a value", "it is empty");
@@ -258,44 +276,6 @@ dfs_pool_config_get_bool (const DfsPoolConfig *self, const char *key, gboolean *
   return TRUE;
 }
 
-/* Levenshtein's, ignoring case. */
-static guint
-distance (const char *a, const char *b)
-{
-  gsize length = strlen (b);
-  g_autofree guint *row = g_new (guint, length + 1);
-  for (gsize j = 0; j <= length; j++)
-    row[j] = j;
-  for (; *a != '\0'; a++)
-    {
-      guint diagonal = row[0]++;
-      for (gsize j = 1; j <= length; j++)
-        {
-          guint replaced = diagonal + (g_ascii_tolower (*a) != g_ascii_tolower (b[j - 1]));
-          diagonal = row[j];
-          row[j] = MIN (replaced, MIN (row[j], row[j - 1]) + 1);
-        }
-    }
-  return row[length];
-}
-
-static const char *
-nearest (const char *key, const char *const *candidates, guint *out_distance)
-{
-  const char *best = NULL;
-  *out_distance = G_MAXUINT;
-  for (; *candidates != NULL; candidates++)
-    {
-      guint found = distance (key, *candidates);
-      if (found < *out_distance)
-        {
-          *out_distance = found;
-          best = *candidates;
-        }
-    }
-  return best;
-}
-
 gboolean
 dfs_pool_config_check_keys (const DfsPoolConfig *self, const char *const *known, GError **error)
 {
@@ -312,12 +292,11 @@ dfs_pool_config_check_keys (const DfsPoolConfig *self, const char *const *known,
   g_hash_table_iter_init (&iter, self->extra);
   while (g_hash_table_iter_next (&iter, &key, NULL))
     {
-      guint gap;
-      const char *meant = nearest (key, (const char *const *) all, &gap);
-      if (gap == 0)
+      const char *meant = dfs_spelling_guess (key, (const char *const *) all);
+      if (meant != NULL && g_ascii_strcasecmp (meant, key) == 0)
         continue;
       g_autofree char *list = g_strjoinv (", ", all);
-      g_autofree char *remedy = gap <= MIN (MAX_TYPO_DISTANCE, strlen (key) / 2)
+      g_autofree char *remedy = meant != NULL
                                     ? g_strdup_printf ("Write '%s' if you meant that", meant)
                                     : g_strdup_printf ("Remove it, or use one of: %s", list);
       return dfs_pool_config_fail (self, key, error, remedy, "unknown key for the %s adapter",

@@ -6,11 +6,6 @@
 #include <errno.h>
 #include <stdio.h>
 
-enum
-{
-  MAX_FILE_BYTES = 1 << 20,
-};
-
 #define UTF8_BOM "\xef\xbb\xbf"
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC (FILE, fclose)
@@ -19,12 +14,12 @@ GBytes *
 dfs_config_read (const char *file, GError **error)
 {
   g_autoptr (FILE) stream = fopen (file, "re");
-  g_autofree char *text = g_malloc0 (MAX_FILE_BYTES + 2);
-  gsize length = stream != NULL ? fread (text, 1, MAX_FILE_BYTES + 1, stream) : 0;
+  g_autofree char *text = g_malloc0 (DFS_CONFIG_MAX_BYTES + 2);
+  gsize length = stream != NULL ? fread (text, 1, DFS_CONFIG_MAX_BYTES + 1, stream) : 0;
   if (stream == NULL || ferror (stream))
     dfs_fail (error, DFS_ERROR_CONFIG, "Check the configuration file's path and permissions",
               "Cannot read %s: %s", file, g_strerror (errno));
-  else if (length > MAX_FILE_BYTES)
+  else if (length > DFS_CONFIG_MAX_BYTES)
     dfs_fail (error, DFS_ERROR_CONFIG, "Check that it is the configuration file",
               "%s is larger than 1 MiB", file);
   else
@@ -149,7 +144,9 @@ read_line (const char *where, const char *text, DfsConfigLine *line, GError **er
   const char *end = text + strcspn (text, *text == '[' ? "]" : "=:");
   if (*text == '{' || *end == ':' || g_str_has_prefix (text, "---") || g_str_has_prefix (text, "- ")
       || g_str_has_prefix (text, "%YAML"))
-    return dfs_fail (error, DFS_ERROR_CONFIG, DFS_CONFIG_EXAMPLE,
+    return dfs_fail (error, DFS_ERROR_CONFIG,
+                     "Name the file pools.yaml. "
+                     "Or write [pool NAME], and under it one KEY=VALUE to a line",
                      "%s: this looks like %s, but the file's format is INI", where,
                      *text == '{' ? "JSON" : "YAML");
   if (*end == '\0' || end == text || (*end == ']' && !is_blank (end + 1)))
@@ -175,8 +172,8 @@ read_line (const char *where, const char *text, DfsConfigLine *line, GError **er
   return TRUE;
 }
 
-static void
-line_free (gpointer data)
+void
+dfs_config_line_free (gpointer data)
 {
   DfsConfigLine *line = data;
   g_free (line->section);
@@ -192,7 +189,7 @@ dfs_config_split (const char *file, const char *text, gsize length, GError **err
   if (decoded == NULL)
     return NULL;
 
-  g_autoptr (GPtrArray) lines = g_ptr_array_new_with_free_func (line_free);
+  g_autoptr (GPtrArray) lines = g_ptr_array_new_with_free_func (dfs_config_line_free);
   const char *at = decoded;
   for (guint number = 1; *at != '\0'; number++)
     {

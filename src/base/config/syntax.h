@@ -7,6 +7,11 @@
   "Write a line such as '[pool NAME]', and under it one 'KEY=VALUE' to a line, such as "           \
   "'adapter=local'"
 
+enum
+{
+  DFS_CONFIG_MAX_BYTES = 1 << 20,
+};
+
 /* A section's heading, or a setting. */
 typedef struct
 {
@@ -15,6 +20,8 @@ typedef struct
   char *key;
   char *value;
 } DfsConfigLine;
+
+void dfs_config_line_free (gpointer data);
 
 /* Returns: (transfer full): @file's bytes, with a NUL after them */
 GBytes *dfs_config_read (const char *file, GError **error);

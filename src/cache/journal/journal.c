@@ -28,13 +28,19 @@ struct DfsJournal
   GArray *holed; /* see DfsReplay */
 };
 
+/* By id, so that a new sandbox with an old name gets nothing of the old one's. */
+static char *
+dir_of (const char *state_dir, const char *pool, const char *id)
+{
+  g_autofree char *key = g_strjoin ("/", pool, id, NULL);
+  g_autofree char *hash = g_compute_checksum_for_string (G_CHECKSUM_SHA256, key, -1);
+  return g_strdup_printf ("%s/journal/%.32s", state_dir, hash);
+}
+
 DfsJournal *
 dfs_journal_open (const char *state_dir, const DfsLeftover *owner, GError **error)
 {
-  /* By id, so that a new sandbox with an old name gets nothing of the old one's. */
-  g_autofree char *key = g_strjoin ("/", owner->pool, owner->id, NULL);
-  g_autofree char *hash = g_compute_checksum_for_string (G_CHECKSUM_SHA256, key, -1);
-  g_autofree char *dir = g_strdup_printf ("%s/journal/%.32s", state_dir, hash);
+  g_autofree char *dir = dir_of (state_dir, owner->pool, owner->id);
   g_autofree char *path = g_build_filename (dir, "log", NULL);
   DfsLog *log = dfs_log_open (path, error);
   if (log == NULL)
@@ -83,6 +89,30 @@ dfs_journal_rest (DfsJournal *self)
 {
   g_clear_pointer (&self->segment, dfs_segment_unref);
   dfs_log_shrink (self->log);
+}
+
+gboolean
+dfs_journal_move (DfsJournal *self, const char *id, GError **error)
+{
+  g_autofree char *dir = dir_of (self->state_dir, self->owner.pool, id);
+  g_autofree char *path = g_build_filename (dir, "log", NULL);
+  DfsLog *log = dfs_log_open (path, error);
+  if (log == NULL)
+    return FALSE;
+  /* A file that is open and has no name may still have data in the old folder. */
+  g_autofree char *old_path = g_build_filename (self->dir, "log", NULL);
+  g_clear_pointer (&self->segment, dfs_segment_unref);
+  unlink (old_path);
+  rmdir (self->dir);
+  dfs_log_free (self->log);
+  self->log = log;
+  g_free (self->dir);
+  self->dir = g_steal_pointer (&dir);
+  self->dir_made = FALSE;
+  g_free (self->owner.id);
+  self->owner.id = g_strdup (id);
+  g_clear_pointer (&self->root, g_free);
+  return TRUE;
 }
 
 static void

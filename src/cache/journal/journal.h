@@ -10,6 +10,8 @@ typedef struct DfsJournal DfsJournal;
 
 /* Creates nothing until something is written. */
 DfsJournal *dfs_journal_open (const char *state_dir, const DfsLeftover *owner, GError **error);
+/* Makes one that holds no change the journal of the sandbox @id. */
+gboolean dfs_journal_move (DfsJournal *self, const char *id, GError **error);
 /* Free all extents after this and before dfs_journal_free(). */
 void dfs_journal_keep_files (DfsJournal *self);
 /* Removes the folder, unless it is to be kept and has something to tell. */

@@ -27,6 +27,7 @@ struct DfsWriteback
   DfsSetAside *set_aside;
   DfsSender *sender;
   DfsFetchCount fetches;
+  gboolean holding;
   guint64 replayed_seq; /* the changes up to this are an earlier mount's */
 
   GThread *thread; /* NULL until there is work */
@@ -266,10 +267,36 @@ dfs_writeback_wait_for_room (DfsWriteback *self, GCancellable *cancellable, GErr
   return dfs_writeback_open (self, error) && start_thread (self, error);
 }
 
+void
+dfs_writeback_hold (DfsWriteback *self, gboolean hold)
+{
+  self->holding = hold;
+  g_cond_broadcast (&self->tree->changed);
+}
+
+gboolean
+dfs_writeback_wait_while_held (DfsWriteback *self, GCancellable *cancellable, GError **error)
+{
+  while (self->holding)
+    if (!dfs_may_wait (cancellable, error) || !dfs_tree_wait (self->tree, cancellable, error))
+      return FALSE;
+  return TRUE;
+}
+
+void
+dfs_writeback_follow_id (DfsWriteback *self)
+{
+  g_autofree char *id = self->transport->dup_id (self->transport);
+  g_autoptr (GError) error = NULL;
+  if (self->queue->journal != NULL && !dfs_journal_move (self->queue->journal, id, &error))
+    dfs_tree_report (self->tree, error);
+}
+
 gboolean
 dfs_writeback_admit (DfsWriteback *self, GCancellable *cancellable, GError **error)
 {
   return (!self->sync || dfs_may_wait (cancellable, error))
+         && dfs_writeback_wait_while_held (self, cancellable, error)
          && dfs_writeback_wait_for_room (self, cancellable, error);
 }
 

@@ -42,6 +42,14 @@ gboolean dfs_writeback_wait_for_room (DfsWriteback *self, GCancellable *cancella
                                       GError **error);
 gboolean dfs_writeback_admit (DfsWriteback *self, GCancellable *cancellable, GError **error);
 
+/* For a restore. dfs_writeback_admit() waits too. A mapped page must not, as the barrier needs it.
+ */
+void dfs_writeback_hold (DfsWriteback *self, gboolean hold);
+gboolean dfs_writeback_wait_while_held (DfsWriteback *self, GCancellable *cancellable,
+                                        GError **error);
+/* Call it when the sandbox's id has changed, with nothing pending. */
+void dfs_writeback_follow_id (DfsWriteback *self);
+
 /* Hurries the sender, and waits until the changes up to @seq have landed or are refused. Fails
  * with the sender's next failure. */
 gboolean dfs_writeback_wait_for (DfsWriteback *self, guint64 seq, GCancellable *cancellable,

@@ -92,12 +92,17 @@ exchange_finish (gpointer data)
 static json_object *
 tool_reply_take (const DfsMcpMessage *request, json_object *outcome)
 {
+  json_object *image = json_object_get (json_object_object_get (outcome, "image"));
+  json_object_object_del (outcome, "image");
   json_object *text = json_object_new_object ();
   dfs_json_set_string (text, "type", "text");
   dfs_json_set_string (text, "text", dfs_json_text (outcome));
 
   json_object *result = json_object_new_object ();
-  json_object_array_add (dfs_json_add_array (result, "content"), text);
+  json_object *content = dfs_json_add_array (result, "content");
+  json_object_array_add (content, text);
+  if (image != NULL)
+    json_object_array_add (content, image);
   dfs_json_set_bool (result, "isError",
                      !g_str_equal (dfs_json_get_string (outcome, "status"), "ok"));
   json_object_object_add (result, "structuredContent", outcome);

@@ -1,6 +1,8 @@
 #include "cli/mcp/tools.h"
 
 #include "base/wait.h"
+#include "cli/mcp/commands.h"
+#include "cli/mcp/media.h"
 #include "cli/mcp/text.h"
 #include "shell/agent/files.h"
 
@@ -10,7 +12,6 @@ enum
 {
   DEFAULT_TIMEOUT = 30,
   DEFAULT_MAX_CHARS = 30000,
-  EXIT_UNKNOWN = -1,
   EDIT_ATTEMPTS = 10,
   MAX_PATH_BYTES = 4095,
   MAX_HELD_FILES = 8, /* in memory, whole, at one time */
@@ -18,7 +19,7 @@ enum
 
 struct DfsTools
 {
-  DfsWorkspace *workspace;
+  DfsCommandTools *commands;
   DfsAgentFiles files;
   guint timeout;
   guint max_chars;
@@ -29,138 +30,61 @@ struct DfsTools
   guint held_files;    /* guarded by lock */
 };
 
-typedef struct
-{
-  DfsTools *tools;
-  json_object *arguments;
-  json_object *result;
-  GCancellable *cancellable;
-} Call;
-
-static gboolean refuse (GError **error, const char *format, ...) G_GNUC_PRINTF (2, 3);
-
-/* For a mistake of the model's. The message is complete, and gets no remedy added. */
-static gboolean
-refuse (GError **error, const char *format, ...)
-{
-  va_list args;
-  va_start (args, format);
-  g_propagate_error (error, g_error_new_valist (DFS_ERRNO, EINVAL, format, args));
-  va_end (args);
-  return FALSE;
-}
-
-/* Returns: (transfer full): the argument, which is empty if it is absent */
-static GBytes *
-get_text (const Call *call, const char *key, GError **error)
-{
-  json_object *value = json_object_object_get (call->arguments, key);
-  if (value == NULL)
-    return g_bytes_new_static ("", 0);
-  if (json_object_is_type (value, json_type_string))
-    return g_bytes_new (json_object_get_string (value), json_object_get_string_len (value));
-  refuse (error, "`%s` must be a string.", key);
-  return NULL;
-}
-
 static const char *
-get_required (const Call *call, const char *key, GError **error)
+get_path (const DfsToolCall *call, GError **error)
 {
-  json_object *value = dfs_json_get (call->arguments, key, json_type_string);
-  if (json_object_get_string_len (value) == 0)
-    refuse (error, "`%s` is required, and must be a string that is not empty.", key);
-  else if (strlen (json_object_get_string (value)) != (gsize) json_object_get_string_len (value))
-    refuse (error, "`%s` must not contain a NUL character.", key);
-  else
-    return json_object_get_string (value);
-  return NULL;
-}
-
-static const char *
-get_path (const Call *call, GError **error)
-{
-  const char *path = get_required (call, "path", error);
+  const char *path = dfs_tool_get_required (call, "path", error);
   if (path == NULL || strlen (path) <= MAX_PATH_BYTES)
     return path;
-  refuse (error, "`path` must have at most %d bytes.", MAX_PATH_BYTES);
+  dfs_tool_refuse (error, "`path` must have at most %d bytes.", MAX_PATH_BYTES);
   return NULL;
 }
 
 static gboolean
-get_line_number (const Call *call, const char *key, gint64 *out_number, GError **error)
+execute (DfsTools *self, DfsToolCall *call, GError **error)
 {
-  json_object *value = json_object_object_get (call->arguments, key);
-  *out_number = json_object_get_int64 (value);
-  return value == NULL || json_object_is_type (value, json_type_int)
-         || refuse (error, "`%s` must be an integer.", key);
-}
-
-static void
-clip_output (DfsStream stream, const void *bytes, gsize size, gpointer data)
-{
-  DfsClip **clips = data;
-  dfs_clip_append (clips[stream], bytes, size);
+  return dfs_command_tools_execute (self->commands, call, error);
 }
 
 static gboolean
-execute (Call *call, GError **error)
+job (DfsTools *self, DfsToolCall *call, GError **error)
 {
-  DfsTools *self = call->tools;
-  g_autoptr (DfsClip) out = dfs_clip_new (self->max_chars);
-  g_autoptr (DfsClip) err = dfs_clip_new (self->max_chars);
-  DfsClip *clips[DFS_N_STREAMS] = { [DFS_STDOUT] = out, [DFS_STDERR] = err };
-  const DfsJobSpec spec = { .command = get_required (call, "command", error),
-                            .timeout = self->timeout,
-                            .kept_bytes = 1,
-                            .output = clip_output,
-                            .output_data = clips };
-  g_autoptr (DfsJob) job = spec.command != NULL ? dfs_job_new (&spec, error) : NULL;
-  if (job == NULL)
-    return FALSE;
-
-  DfsJobResult result = { .exit_code = EXIT_UNKNOWN };
-  gboolean ran = dfs_workspace_run (self->workspace, job, call->cancellable, error);
-  dfs_job_get_result (job, &result);
-  json_object_object_add (call->result, "stdout", dfs_clip_finish (out));
-  json_object_object_add (call->result, "stderr", dfs_clip_finish (err));
-  dfs_json_set_int (call->result, "exit_code", result.exit_code);
-  dfs_json_set_bool (call->result, "timed_out", result.timed_out);
-  if (ran && result.timed_out)
-    return refuse (error, "Command timed out after %us.", self->timeout);
-  return ran && result.exit_code == 0;
+  return dfs_command_tools_job (self->commands, call, error);
 }
 
 static gboolean
-read_file (Call *call, GError **error)
+read_file (DfsTools *self, DfsToolCall *call, GError **error)
 {
   gint64 first;
   gint64 last;
   const char *path = get_path (call, error);
-  if (path == NULL || !get_line_number (call, "start_line", &first, error)
-      || !get_line_number (call, "end_line", &last, error))
+  if (path == NULL || !dfs_tool_get_integer (call, "start_line", &first, error)
+      || !dfs_tool_get_integer (call, "end_line", &last, error))
     return FALSE;
-  g_autoptr (GBytes) text = dfs_agent_read (&call->tools->files, path, call->cancellable, error);
+  g_autoptr (GBytes) text = dfs_agent_read (&self->files, path, call->cancellable, error);
   if (text == NULL)
     return FALSE;
+  if (!dfs_media_is_text (text))
+    return dfs_media_show (call, path, text, error);
 
   first = MAX (first, 1);
   last = last != 0 ? last : G_MAXINT64;
-  g_autoptr (DfsClip) clip = dfs_clip_new (call->tools->max_chars);
+  g_autoptr (DfsClip) clip = dfs_clip_new (self->max_chars);
   gint64 total = dfs_text_number_lines (text, first, last, clip);
   if (first > 1 || last < total)
     dfs_json_set_int (call->result, "total_lines", total);
   if (first > MAX (total, 1))
-    return refuse (
+    return dfs_tool_refuse (
         error, "`start_line` is past the end of the file, which has %" G_GINT64_FORMAT " lines.",
         total);
   if (first > last)
-    return refuse (error, "`start_line` is after `end_line`.");
+    return dfs_tool_refuse (error, "`start_line` is after `end_line`.");
   json_object_object_add (call->result, "content", dfs_clip_finish (clip));
   return TRUE;
 }
 
 static gboolean
-set_message (Call *call, const char *verb, const char *path)
+set_message (DfsToolCall *call, const char *verb, const char *path)
 {
   g_autofree char *message = g_strjoin (" ", verb, path, NULL);
   dfs_json_set_string (call->result, "message", message);
@@ -168,32 +92,40 @@ set_message (Call *call, const char *verb, const char *path)
 }
 
 static gboolean
-write_file (Call *call, GError **error)
+write_file (DfsTools *self, DfsToolCall *call, GError **error)
 {
   const char *path = get_path (call, error);
-  g_autoptr (GBytes) content = path != NULL ? get_text (call, "content", error) : NULL;
+  g_autoptr (GBytes) content = path != NULL ? dfs_tool_get_text (call, "content", error) : NULL;
   return content != NULL
-         && dfs_agent_write (&call->tools->files, path, content, NULL, call->cancellable, error)
+         && dfs_agent_write (&self->files, path, content, NULL, call->cancellable, error)
          && set_message (call, "Wrote", path);
 }
 
 static gboolean
-edit_once (Call *call, const char *path, GBytes *old_text, GBytes *new_text, GError **error)
+edit_once (DfsTools *self, DfsToolCall *call, const char *path, GBytes *old_text, GBytes *new_text,
+           GError **error)
 {
-  const DfsAgentFiles *files = &call->tools->files;
+  const DfsAgentFiles *files = &self->files;
   g_autoptr (GBytes) before = dfs_agent_read (files, path, call->cancellable, error);
   if (before == NULL)
     return FALSE;
   gsize matches;
-  g_autoptr (GBytes) after = dfs_text_replace (before, old_text, new_text, &matches);
+  gboolean all = dfs_json_get_bool (call->arguments, "replace_all");
+  g_autoptr (GBytes) after =
+      dfs_text_replace (before, old_text, new_text, all ? DFS_AGENT_MAX_FILE_BYTES : 0, &matches);
   if (matches == 0)
-    return refuse (error, "`old_string` is not in %s. Read the file, and copy the text exactly.",
-                   path);
-  if (matches > 1)
-    return refuse (error,
-                   "`old_string` is in %s %" G_GSIZE_FORMAT
-                   " times. Add the text around it until it matches once.",
-                   path, matches);
+    return dfs_tool_refuse (
+        error, "`old_string` is not in %s. Read the file, and copy the text exactly.", path);
+  if (after == NULL && all)
+    return dfs_tool_refuse (error, "The edit would make %s larger than 32 MiB.", path);
+  if (all)
+    dfs_json_set_int (call->result, "replacements", (gint64) matches);
+  if (after == NULL)
+    return dfs_tool_refuse (
+        error,
+        "`old_string` is in %s %" G_GSIZE_FORMAT
+        " times. Add the text around it until it matches once, or set `replace_all`.",
+        path, matches);
   return dfs_agent_write (files, path, after, before, call->cancellable, error);
 }
 
@@ -217,27 +149,29 @@ release_path (DfsTools *self, const char *path)
 }
 
 static gboolean
-edit_file (Call *call, GError **error)
+edit_file (DfsTools *self, DfsToolCall *call, GError **error)
 {
   const char *path = get_path (call, error);
-  g_autoptr (GBytes) old_text = path != NULL ? get_text (call, "old_string", error) : NULL;
-  g_autoptr (GBytes) new_text = old_text != NULL ? get_text (call, "new_string", error) : NULL;
-  if (new_text == NULL)
+  g_autoptr (GBytes) old_text = path != NULL ? dfs_tool_get_text (call, "old_string", error) : NULL;
+  g_autoptr (GBytes) new_text =
+      old_text != NULL ? dfs_tool_get_text (call, "new_string", error) : NULL;
+  gboolean all;
+  if (new_text == NULL || !dfs_tool_get_flag (call, "replace_all", &all, error))
     return FALSE;
   if (g_bytes_get_size (old_text) == 0)
-    return refuse (error, "`old_string` must not be empty. WriteFile makes a new file.");
-  if (!claim_path (call->tools, path, call->cancellable, error))
+    return dfs_tool_refuse (error, "`old_string` must not be empty. WriteFile makes a new file.");
+  if (!claim_path (self, path, call->cancellable, error))
     return FALSE;
 
   g_autoptr (GError) failure = NULL;
   for (int attempt = 0; attempt < EDIT_ATTEMPTS; attempt++)
     {
       g_clear_error (&failure);
-      edit_once (call, path, old_text, new_text, &failure);
+      edit_once (self, call, path, old_text, new_text, &failure);
       if (!g_error_matches (failure, DFS_ERRNO, EAGAIN))
         break;
     }
-  release_path (call->tools, path);
+  release_path (self, path);
   return failure == NULL ? set_message (call, "Edited", path) : dfs_propagate (error, &failure);
 }
 
@@ -262,7 +196,7 @@ typedef struct
   const Field *arguments;
   const Field *results;
   /* May fail with no error, if the result says why. */
-  gboolean (*call) (Call *call, GError **error);
+  gboolean (*call) (DfsTools *self, DfsToolCall *call, GError **error);
   guint held_files; /* how many texts of a file in the sandbox it has in memory */
 } Tool;
 
@@ -279,13 +213,18 @@ static const Tool tools[] = {
       "Execute",
       "Runs a shell command in the sandbox. Each call is a new shell in the working directory, "
       "with no input. Files and background processes stay between calls.",
-      (const Field[]){ { "command", "string", "A command line for bash, or else sh", TRUE },
-                       { 0 } },
+      (const Field[]){
+          { "command", "string", "A command line for bash, or else sh", TRUE },
+          { "timeout", "number", "Seconds after which it is ended", FALSE },
+          { "background", "boolean", "Return at once, with a name for the Job tool", FALSE },
+          { 0 },
+      },
       (const Field[]){
           { "stdout", "string", "Its standard output", FALSE },
           { "stderr", "string", "Its standard error", FALSE },
           { "exit_code", "integer", "124 after a timeout; -1 if it is not known", FALSE },
           { "timed_out", "boolean", "Whether it was ended at the time limit", FALSE },
+          { "job", "string", "Its name, if it runs in the background", FALSE },
           { 0 },
       },
       execute,
@@ -294,7 +233,8 @@ static const Tool tools[] = {
   {
       "ReadFile",
       "Reads a text file in the sandbox. Each line comes after its number and a tab, which are "
-      "not part of the file. If the text is cut, ask for a range of lines.",
+      "not part of the file. If the text is cut, ask for a range of lines. "
+      "A PNG, JPEG, GIF or WebP file of up to 3 MiB comes as an image.",
       (const Field[]){
           PATH_FIELD,
           { "start_line", "integer", "The first line to read, counted from 1", FALSE },
@@ -304,6 +244,8 @@ static const Tool tools[] = {
       (const Field[]){
           { "content", "string", "The numbered lines", FALSE },
           { "total_lines", "integer", "How many lines the file has, for a partial range", FALSE },
+          { "mime_type", "string", "Of an image", FALSE },
+          { "size", "integer", "The bytes of a file that is not text", FALSE },
           { 0 },
       },
       read_file,
@@ -311,15 +253,21 @@ static const Tool tools[] = {
   },
   {
       "EditFile",
-      "Replaces text in a file in the sandbox. The old text must be there exactly once. The file "
+      "Replaces text in a file in the sandbox. The old text must be there exactly once, "
+      "unless you set replace_all. The file "
       "keeps its line ends and its mode.",
       (const Field[]){
           PATH_FIELD,
           { "old_string", "string", "The exact text to replace, without line numbers", TRUE },
           { "new_string", "string", "The text to put in its place", TRUE },
+          { "replace_all", "boolean", "Replace every match", FALSE },
           { 0 },
       },
-      message_fields,
+      (const Field[]){
+          { "message", "string", "What was done", FALSE },
+          { "replacements", "integer", "How many there were, with replace_all", FALSE },
+          { 0 },
+      },
       edit_file,
       2,
   },
@@ -329,6 +277,26 @@ static const Tool tools[] = {
       (const Field[]){ PATH_FIELD, { "content", "string", "The whole new text", TRUE }, { 0 } },
       message_fields,
       write_file,
+      0,
+  },
+  {
+      "Job",
+      "Gives the state of a background command, and what it has written since you last asked. It "
+      "can first wait for it, or end it.",
+      (const Field[]){
+          { "job", "string", "The name that Execute gave", TRUE },
+          { "action", "string", "read (the default), wait or kill", FALSE },
+          { "timeout", "number", "How many seconds to wait at most; the command runs on", FALSE },
+          { 0 },
+      },
+      (const Field[]){
+          { "state", "string", "running, exited or killed", FALSE },
+          { "stdout", "string", "Its new standard output", FALSE },
+          { "stderr", "string", "Its new standard error", FALSE },
+          { "exit_code", "integer", "Once it has ended", FALSE },
+          { 0 },
+      },
+      job,
       0,
   },
 };
@@ -372,8 +340,8 @@ json_object *
 dfs_tools_describe (DfsTools *self)
 {
   g_autofree char *limits = g_strdup_printf (
-      "A command is ended after %u s, and each stream is cut at %u characters. For longer work, "
-      "start it in the background with its output in a file.",
+      "Without a timeout, a command is ended after %u s. Of each stream, %u characters are kept, "
+      "from its start and its end. For a server or for long work, set background.",
       self->timeout, self->max_chars);
   json_object *array = json_object_new_array ();
   for (const Tool *tool = tools; tool < tools + G_N_ELEMENTS (tools); tool++)
@@ -410,7 +378,7 @@ dfs_tools_refuse (const char *name, const char *reason)
     {
       dfs_json_set_string (result, "stdout", "");
       dfs_json_set_string (result, "stderr", "");
-      dfs_json_set_int (result, "exit_code", EXIT_UNKNOWN);
+      dfs_json_set_int (result, "exit_code", DFS_EXIT_UNKNOWN);
       dfs_json_set_bool (result, "timed_out", FALSE);
     }
   if (reason != NULL)
@@ -430,12 +398,11 @@ hold_files (DfsTools *self, guint count, GCancellable *cancellable, GError **err
 }
 
 static gboolean
-call_in_turn (Call *call, const Tool *tool, GError **error)
+call_in_turn (DfsTools *self, DfsToolCall *call, const Tool *tool, GError **error)
 {
-  DfsTools *self = call->tools;
   if (!hold_files (self, tool->held_files, call->cancellable, error))
     return FALSE;
-  gboolean ok = tool->call (call, error);
+  gboolean ok = tool->call (self, call, error);
   DFS_LOCK (&self->lock);
   self->held_files -= tool->held_files;
   g_cond_broadcast (&self->released);
@@ -445,9 +412,9 @@ call_in_turn (Call *call, const Tool *tool, GError **error)
 json_object *
 dfs_tools_call (DfsTools *self, const char *name, json_object *arguments, GCancellable *cancellable)
 {
-  Call call = { self, arguments, dfs_tools_refuse (name, NULL), cancellable };
+  DfsToolCall call = { arguments, dfs_tools_refuse (name, NULL), cancellable };
   g_autoptr (GError) error = NULL;
-  if (call_in_turn (&call, find_tool (name), &error))
+  if (call_in_turn (self, &call, find_tool (name), &error))
     dfs_json_set_string (call.result, "status", "ok");
   else if (error != NULL)
     {
@@ -474,7 +441,6 @@ dfs_tools_new (DfsWorkspace *workspace, guint timeout)
 
   DfsTools *self = g_new (DfsTools, 1);
   *self = (DfsTools){
-    .workspace = workspace,
     .files = { .run = run_in_workspace,
                .data = workspace,
                .confined = (provider->capabilities & DFS_CAN_ISOLATE) == 0 },
@@ -482,6 +448,7 @@ dfs_tools_new (DfsWorkspace *workspace, guint timeout)
     .max_chars = config->max_output_chars != 0 ? config->max_output_chars : DEFAULT_MAX_CHARS,
     .editing = g_hash_table_new_full (g_str_hash, g_str_equal, g_free, NULL),
   };
+  self->commands = dfs_command_tools_new (workspace, self->timeout, self->max_chars);
   g_mutex_init (&self->lock);
   g_cond_init (&self->released);
   return self;
@@ -490,6 +457,7 @@ dfs_tools_new (DfsWorkspace *workspace, guint timeout)
 void
 dfs_tools_free (DfsTools *self)
 {
+  dfs_command_tools_free (self->commands);
   g_hash_table_unref (self->editing);
   g_mutex_clear (&self->lock);
   g_cond_clear (&self->released);

@@ -1,4 +1,4 @@
-/* Execute, ReadFile, EditFile and WriteFile. Calls may run side by side. */
+/* Execute, ReadFile, EditFile, WriteFile and Job. Calls may run side by side. */
 #pragma once
 
 #include "cli/workspace.h"
@@ -15,7 +15,8 @@ json_object *dfs_tools_describe (DfsTools *self);
 
 gboolean dfs_tools_has (const char *name);
 
-/* Returns: (transfer full): the result, whose "status" is "ok" or "error" */
+/* Returns: (transfer full): the result, whose "status" is "ok" or "error". Its "image", if
+ * there is one, is a block of MCP content. */
 json_object *dfs_tools_call (DfsTools *self, const char *name, json_object *arguments,
                              GCancellable *cancellable);
 /* Returns: (transfer full): likewise, for a call that is not made */

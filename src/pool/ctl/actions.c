@@ -165,6 +165,8 @@ dfs_act_on_sandbox (DfsSandbox *sandbox, const DfsCtlLine *command, json_object 
       return snapshot (sandbox, command, result, cancellable, error);
     case DFS_CTL_FORK:
       return fork_sandbox (sandbox, command, result, cancellable, error);
+    case DFS_CTL_RESTORE:
+      return dfs_sandbox_restore (sandbox, command->name, cancellable, error);
     case DFS_CTL_SYNC:
       return dfs_sandbox_sync (sandbox, cancellable, error);
     case DFS_CTL_TTL:

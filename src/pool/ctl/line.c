@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "base/config/config.h"
+#include "base/duration.h"
 #include "base/error.h"
 #include "base/json.h"
 
@@ -70,16 +71,19 @@ static const Verb verbs[] = {
   { "pause", DFS_CTL_PAUSE, DFS_CTL_OF_SANDBOX, 0, 0, "", "pause the sandbox" },
   { "resume", DFS_CTL_RESUME, DFS_CTL_OF_SANDBOX, 0, 0, "", "resume it" },
   { "snapshot", DFS_CTL_SNAPSHOT, DFS_CTL_OF_SANDBOX, 0, FIELD_NAME | FIELD_TTL,
-    " [NAME] [ttl=SECONDS]", "make ../.snapshots/NAME" },
-  { "fork", DFS_CTL_FORK, DFS_CTL_OF_SANDBOX, FIELD_NAME, FIELD_TTL, " NAME [ttl=SECONDS]",
+    " [NAME] [ttl=DURATION]", "make ../.snapshots/NAME" },
+  { "fork", DFS_CTL_FORK, DFS_CTL_OF_SANDBOX, FIELD_NAME, FIELD_TTL, " NAME [ttl=DURATION]",
     "make sandbox NAME from this one" },
+  { "restore", DFS_CTL_RESTORE, DFS_CTL_OF_SANDBOX, FIELD_NAME, 0, " SNAPSHOT",
+    "put it back to that snapshot, which ends its jobs" },
   { "sync", DFS_CTL_SYNC, DFS_CTL_OF_SANDBOX, 0, 0, "", "wait for pending changes" },
   { "refresh", DFS_CTL_REFRESH, DFS_CTL_OF_SANDBOX, 0, 0, "", "forget what is cached" },
   { "discard", DFS_CTL_DISCARD, DFS_CTL_OF_SANDBOX, 0, 0, "", "give up on refused changes" },
-  { "ttl", DFS_CTL_TTL, DFS_CTL_OF_SANDBOX, FIELD_TTL, 0, " SECONDS", "move the expiry" },
+  { "ttl", DFS_CTL_TTL, DFS_CTL_OF_SANDBOX, FIELD_TTL, 0, " DURATION",
+    "move the expiry, to such as 90, 15m, 2h or 7d from now" },
   { "create", DFS_CTL_CREATE, DFS_CTL_OF_POOL, FIELD_NAME,
     FIELD_FROM | FIELD_TEMPLATE | FIELD_TTL | FIELD_ENV,
-    " NAME [from=SNAPSHOT] [template=T] [ttl=SECONDS] [env.KEY=VALUE]",
+    " NAME [from=SNAPSHOT] [template=T] [ttl=DURATION] [env.KEY=VALUE]",
     "make a sandbox and wait until it runs" },
   { "attach", DFS_CTL_ATTACH, DFS_CTL_OF_POOL, FIELD_NAME | FIELD_ID, FIELD_ROOT,
     " NAME ID [root=DIR]", "show a sandbox that something else made; rmdir only forgets it" },
@@ -145,6 +149,8 @@ set_flag (gpointer member, json_object *value)
 static gboolean
 set_timeout (gpointer member, json_object *value)
 {
+  if (text_of (value) != NULL)
+    return dfs_duration_parse (text_of (value), member) && *(double *) member <= MAX_SECONDS;
   double seconds = json_object_get_double (value);
   *(double *) member = seconds;
   return (json_object_is_type (value, json_type_int)
@@ -168,6 +174,8 @@ set_number (gpointer member, json_object *value, guint least, guint most)
 static gboolean
 set_ttl (gpointer member, json_object *value)
 {
+  if (text_of (value) != NULL)
+    return dfs_duration_parse_whole (text_of (value), MAX_SECONDS, member) && *(guint *) member > 0;
   return set_number (member, value, 1, MAX_SECONDS);
 }
 
@@ -247,8 +255,10 @@ static const Field fields[] = {
   { "stdin_base64", FIELD_STDIN_BASE64, set_base64, MEMBER (input),
     "padded base64 on one line, and be the only input" },
   { "stream", FIELD_STREAM, set_flag, MEMBER (stream), "true or false" },
-  { "timeout", FIELD_TIMEOUT, set_timeout, MEMBER (timeout), "a number of seconds" },
-  { "ttl", FIELD_TTL, set_ttl, MEMBER (ttl), "a whole number of seconds, at least 1" },
+  { "timeout", FIELD_TIMEOUT, set_timeout, MEMBER (timeout),
+    "a number of seconds, or a duration such as 15m" },
+  { "ttl", FIELD_TTL, set_ttl, MEMBER (ttl),
+    "a whole number of seconds, at least 1, or a duration such as 15m" },
   { "root", FIELD_ROOT, set_word, MEMBER (root), "the path of a folder" },
   { "port", FIELD_PORT, set_short, MEMBER (port), "a number from 1 to 65535" },
   { "local", FIELD_LOCAL, set_local_port, MEMBER (local), "a number from 0 to 65535" },
@@ -345,6 +355,16 @@ check_item_count (gsize count, const char *items, GError **error)
                       MAX_ITEMS, items);
 }
 
+static void
+accept_synonym (json_object *object, const char *synonym, const char *key)
+{
+  json_object *value = dfs_json_get (object, synonym, json_type_string);
+  if (value == NULL || dfs_json_get_string (object, key) != NULL)
+    return;
+  json_object_object_add (object, key, json_object_get (value));
+  json_object_object_del (object, synonym);
+}
+
 static gboolean
 parse_json (DfsCtlLine *self, DfsCtlScope scope, const char *line, GError **error)
 {
@@ -366,13 +386,10 @@ parse_json (DfsCtlLine *self, DfsCtlScope scope, const char *line, GError **erro
 
   const Verb *verb = find_verb (scope, text_of (op), error);
   json_object_object_del (object, "op");
-  json_object *name = dfs_json_get (object, "name", json_type_string);
-  if (verb != NULL && verb->op == DFS_CTL_KILL && name != NULL
-      && dfs_json_get_string (object, "id") == NULL)
-    {
-      json_object_object_add (object, "id", json_object_get (name));
-      json_object_object_del (object, "name");
-    }
+  if (verb != NULL && verb->op == DFS_CTL_KILL)
+    accept_synonym (object, "name", "id");
+  if (verb != NULL && verb->op == DFS_CTL_RESTORE)
+    accept_synonym (object, "snapshot", "name");
   return verb != NULL && fill (self, verb, object, error);
 }
 
@@ -489,6 +506,21 @@ parse_plain (DfsCtlLine *self, DfsCtlScope scope, const char *line, GError **err
   else if (!add_words (arguments, verb, rest, error))
     return FALSE;
   return fill (self, verb, arguments, error);
+}
+
+char *
+dfs_ctl_line_join (DfsCtlScope scope, char **words)
+{
+  const Verb *verb = find_verb (scope, words[0], NULL);
+  if (verb == NULL || (verb->required & FIELD_COMMAND) != 0)
+    return g_strjoinv (" ", words);
+  GString *line = g_string_new (*words++);
+  for (; *words != NULL; words++)
+    {
+      g_autofree char *quoted = g_shell_quote (*words);
+      g_string_append_printf (line, " %s", quoted);
+    }
+  return g_string_free (line, FALSE);
 }
 
 gboolean

@@ -30,6 +30,7 @@ typedef enum
   DFS_CTL_RESUME,
   DFS_CTL_SNAPSHOT,
   DFS_CTL_FORK,
+  DFS_CTL_RESTORE,
   DFS_CTL_SYNC,
   DFS_CTL_REFRESH,
   DFS_CTL_DISCARD,
@@ -68,6 +69,10 @@ typedef struct
 DfsCtlLine *dfs_ctl_line_parse (DfsCtlScope scope, const char *line, gsize length, GError **error);
 void dfs_ctl_line_free (DfsCtlLine *self);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC (DfsCtlLine, dfs_ctl_line_free)
+
+/* Returns: (transfer full): the line that @words spell. Those of a COMMAND are joined as by echo.
+ */
+char *dfs_ctl_line_join (DfsCtlScope scope, char **words);
 
 gboolean dfs_ctl_line_is_json (const char *line, gsize length);
 gboolean dfs_ctl_line_check_length (gsize length, GError **error);

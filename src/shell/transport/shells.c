@@ -19,6 +19,7 @@ enum
 typedef struct
 {
   DfsPipes *shell;
+  char *id; /* a restore changes the sandbox's */
   gint64 since;
 } Idle;
 
@@ -51,8 +52,9 @@ dfs_shells_new (DfsProvider *provider, const char *script)
 static void
 idle_close (gpointer data)
 {
-  dfs_pipes_release (((Idle *) data)->shell);
-  g_free (data);
+  g_autofree Idle *idle = data;
+  g_clear_pointer (&idle->shell, dfs_pipes_release);
+  g_free (idle->id);
 }
 
 void
@@ -126,13 +128,13 @@ open_shell (DfsShells *self, const char *id, gint64 silence, GCancellable *cance
 }
 
 static DfsPipes *
-pop_idle (DfsShells *self)
+pop_idle (DfsShells *self, const char *id)
 {
   for (Idle *idle; (idle = g_queue_pop_head (&self->idle)) != NULL; idle_close (idle))
-    if (dfs_pipes_are_sound (idle->shell))
+    if (g_str_equal (idle->id, id) && dfs_pipes_are_sound (idle->shell))
       {
-        DfsPipes *shell = idle->shell;
-        g_free (idle);
+        DfsPipes *shell = g_steal_pointer (&idle->shell);
+        idle_close (idle);
         return shell;
       }
   return NULL;
@@ -140,13 +142,13 @@ pop_idle (DfsShells *self)
 
 /* Counts the caller as busy. @out_shell is %NULL if it should open one. */
 static gboolean
-wait_for_turn (DfsShells *self, const DfsDelivery *delivery, DfsPipes **out_shell,
+wait_for_turn (DfsShells *self, const char *id, const DfsDelivery *delivery, DfsPipes **out_shell,
                GCancellable *cancellable, GError **error)
 {
   gboolean interactive = delivery->priority == DFS_PRIORITY_INTERACTIVE;
   gint64 deadline = g_get_monotonic_time () + (interactive ? INTERACTIVE_WAIT : BACKGROUND_WAIT);
   DFS_LOCK (&self->lock);
-  while ((*out_shell = pop_idle (self)) == NULL && self->busy >= USUAL_SHELLS
+  while ((*out_shell = pop_idle (self, id)) == NULL && self->busy >= USUAL_SHELLS
          && g_get_monotonic_time () < deadline)
     if (!dfs_cond_wait (&self->returned, &self->lock, deadline, cancellable, error))
       return FALSE;
@@ -159,17 +161,18 @@ dfs_shells_take (DfsShells *self, const char *id, const DfsDelivery *delivery, g
                  GCancellable *cancellable, GError **error)
 {
   DfsPipes *shell;
-  if (!wait_for_turn (self, delivery, &shell, cancellable, error))
+  if (!wait_for_turn (self, id, delivery, &shell, cancellable, error))
     return NULL;
   if (shell == NULL)
     shell = open_shell (self, id, silence, cancellable, error);
   if (shell == NULL)
-    dfs_shells_give_back (self, NULL, delivery, FALSE);
+    dfs_shells_give_back (self, id, NULL, delivery, FALSE);
   return shell;
 }
 
 void
-dfs_shells_give_back (DfsShells *self, DfsPipes *shell, const DfsDelivery *delivery, gboolean ready)
+dfs_shells_give_back (DfsShells *self, const char *id, DfsPipes *shell, const DfsDelivery *delivery,
+                      gboolean ready)
 {
   DFS_LOCK (&self->lock);
   self->busy -= delivery->duration == 0;
@@ -182,7 +185,7 @@ dfs_shells_give_back (DfsShells *self, DfsPipes *shell, const DfsDelivery *deliv
       return;
     }
   Idle *idle = g_new (Idle, 1);
-  *idle = (Idle){ shell, g_get_monotonic_time () };
+  *idle = (Idle){ shell, g_strdup (id), g_get_monotonic_time () };
   g_queue_push_head (&self->idle, idle);
   if (self->idle.length == USUAL_SHELLS + 1)
     g_cond_signal (&self->closer_needed);

@@ -22,8 +22,8 @@ DfsPipes *dfs_shells_take (DfsShells *self, const char *id, const DfsDelivery *d
                            gint64 silence, GCancellable *cancellable, GError **error);
 
 /* @ready: whether it waits for the next call; otherwise it is closed */
-void dfs_shells_give_back (DfsShells *self, DfsPipes *shell, const DfsDelivery *delivery,
-                           gboolean ready);
+void dfs_shells_give_back (DfsShells *self, const char *id, DfsPipes *shell,
+                           const DfsDelivery *delivery, gboolean ready);
 
 void dfs_shells_close_idle (DfsShells *self);
 

@@ -122,7 +122,7 @@ carry (const char *id, const DfsExecRequest *limits, gpointer data, GCancellable
   gsize size = reply != NULL ? g_bytes_get_size (reply) : 0;
   g_debug ("%s: a call %s with %zu bytes after %" G_GINT64_FORMAT " ms", provider->config->name,
            reply != NULL ? "ended" : "failed", size, (g_get_monotonic_time () - started) / 1000);
-  dfs_shells_give_back (shells, shell, request->delivery,
+  dfs_shells_give_back (shells, id, shell, request->delivery,
                         reply != NULL && (request->input == NULL || size == 0));
 
   /* What broke or froze one stream has probably done so to all, and a new one finds out why. */

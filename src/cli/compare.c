@@ -1,0 +1,234 @@
+/* differently diff. */
+#include "cli/diff/patch.h"
+#include "cli/interrupt.h"
+#include "cli/target.h"
+#include "cli/workspace.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <stdio.h>
+
+enum
+{
+  EXIT_DIFFERENT = 1,
+  EXIT_TROUBLE = 2,
+  SNAPSHOT_TTL = 30 * 60,
+};
+
+typedef struct
+{
+  DfsDiffSide side;
+  DfsTarget target; /* has no pool_name for a folder */
+  DfsWorkspace *workspace;
+  char **excludes;
+  GPtrArray *wanted; /* the paths to fetch */
+  GCancellable *cancellable;
+  GError *error;
+} Operand;
+
+static void
+operand_clear (Operand *self)
+{
+  g_autoptr (GError) error = NULL;
+  if (self->workspace != NULL && !dfs_workspace_close (self->workspace, &error))
+    dfs_complain (error);
+  g_clear_pointer (&self->workspace, dfs_workspace_free);
+  g_clear_pointer (&self->side.entries, g_hash_table_unref);
+  g_clear_error (&self->error);
+  dfs_target_clear (&self->target);
+}
+
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC (Operand, operand_clear)
+
+/* As with scp's hosts, ./ makes anything a path. */
+static gboolean
+names_a_pool (const char *word)
+{
+  g_autoptr (DfsConfig) config = dfs_config_load (dfs_common_options.config_file, NULL);
+  g_auto (GStrv) parts = g_strsplit (word, "/", -1);
+  if (g_strv_length (parts) != 2 || !dfs_name_is_valid (parts[0]) || *parts[1] == '\0')
+    return FALSE;
+  return (config != NULL && dfs_config_find_pool (config, parts[0]) != NULL)
+         || !g_file_test (word, G_FILE_TEST_EXISTS);
+}
+
+static gboolean
+parse_operand (Operand *self, const DfsCommand *command, const char *word)
+{
+  self->side.label = word;
+  if (names_a_pool (word))
+    return dfs_target_parse (&self->target, command, word,
+                             DFS_TARGET_SANDBOX | DFS_TARGET_SNAPSHOT);
+  if (g_file_test (word, G_FILE_TEST_IS_DIR))
+    return TRUE;
+  dfs_command_misused (command, "'%s' is not POOL/NAME, POOL/@SNAPSHOT or a folder", word);
+  return FALSE;
+}
+
+/* @other: (nullable): whose pool is open */
+static gboolean
+open_operand (Operand *self, const Operand *other, GError **error)
+{
+  DfsTarget *target = &self->target;
+  if (target->pool_name == NULL)
+    return TRUE;
+  if (other != NULL && g_strcmp0 (other->target.pool_name, target->pool_name) == 0)
+    target->pool = dfs_pool_ref (other->target.pool);
+  else if (!dfs_target_open (target, error))
+    return FALSE;
+  const DfsWorkspaceOptions snapshot = { .prefix = "diff",
+                                         .from = target->name,
+                                         .ttl = SNAPSHOT_TTL };
+  const DfsWorkspaceOptions sandbox = { .name = target->name };
+  self->workspace =
+      dfs_workspace_new (target->pool, target->kind == DFS_TARGET_SNAPSHOT ? &snapshot : &sandbox);
+  return TRUE;
+}
+
+static gpointer
+describe (gpointer data)
+{
+  Operand *self = data;
+  if (self->workspace != NULL)
+    self->side.sandbox =
+        dfs_workspace_get_sandbox (self->workspace, self->cancellable, &self->error);
+  if (self->error == NULL)
+    dfs_diff_side_describe (&self->side, self->excludes, self->cancellable, &self->error);
+  return NULL;
+}
+
+static gpointer
+fetch (gpointer data)
+{
+  Operand *self = data;
+  dfs_diff_side_fetch (&self->side, self->wanted, self->cancellable, &self->error);
+  return NULL;
+}
+
+static gboolean
+on_both (Operand *old, Operand *new, GThreadFunc func, GError **error)
+{
+  g_autoptr (GPtrArray) both = g_ptr_array_new ();
+  g_ptr_array_add (both, old);
+  g_ptr_array_add (both, new);
+  dfs_for_each_at_once (both, func);
+  return (old->error == NULL && new->error == NULL)
+         || dfs_propagate (error, old->error != NULL ? &old->error : &new->error);
+}
+
+static gboolean
+has_same_content (const DfsDiffEntry *old, const DfsDiffEntry *new)
+{
+  return old != NULL && new != NULL &&S_ISLNK (old->mode) == S_ISLNK (new->mode)
+         && (S_ISLNK (old->mode) ? g_bytes_equal (old->content, new->content)
+                                 : g_str_equal (old->sum, new->sum));
+}
+
+static int
+compare_paths (gconstpointer a, gconstpointer b)
+{
+  return strcmp (*(char *const *) a, *(char *const *) b);
+}
+
+/* Returns: (transfer container): the paths that differ. @wanted gets those whose content does. */
+static GPtrArray *
+find_changes (GHashTable *before, GHashTable *after, GPtrArray *wanted)
+{
+  GPtrArray *paths = g_ptr_array_new ();
+  GHashTable *sides[] = { before, after };
+  for (gsize i = 0; i < G_N_ELEMENTS (sides); i++)
+    {
+      GHashTableIter iter;
+      g_hash_table_iter_init (&iter, sides[i]);
+      for (gpointer path; g_hash_table_iter_next (&iter, &path, NULL);)
+        {
+          const DfsDiffEntry *old = g_hash_table_lookup (before, path);
+          const DfsDiffEntry *new = g_hash_table_lookup (after, path);
+          gboolean same = has_same_content (old, new);
+          if ((sides[i] == after && old != NULL) || (same && old->mode == new->mode))
+            continue;
+          g_ptr_array_add (paths, path);
+          if (!same)
+            g_ptr_array_add (wanted, path);
+        }
+    }
+  g_ptr_array_sort (paths, compare_paths);
+  return paths;
+}
+
+static void
+print_status (const char *path, const DfsDiffEntry *old, const DfsDiffEntry *new)
+{
+  if (old == NULL || new == NULL)
+    fputs (old == NULL ? "A\t" : "D\t", stdout);
+  else
+    fputs (S_ISLNK (old->mode) != S_ISLNK (new->mode) ? "T\t" : "M\t", stdout);
+  dfs_patch_print_name ("", path);
+  putchar ('\n');
+}
+
+static int
+compare (Operand *old, Operand *new, gboolean names_only, GError **error)
+{
+  old->cancellable = new->cancellable = dfs_interrupt_catch (error);
+  if (old->cancellable == NULL || !open_operand (old, NULL, error)
+      || !open_operand (new, old, error) || !on_both (old, new, describe, error))
+    return EXIT_TROUBLE;
+  g_autoptr (GPtrArray) wanted = old->wanted = new->wanted = g_ptr_array_new ();
+  g_autoptr (GPtrArray) paths = find_changes (old->side.entries, new->side.entries, wanted);
+  if (!names_only && !on_both (old, new, fetch, error))
+    return EXIT_TROUBLE;
+  for (guint i = 0; i < paths->len && !ferror (stdout); i++)
+    {
+      const DfsDiffEntry *before = g_hash_table_lookup (old->side.entries, paths->pdata[i]);
+      const DfsDiffEntry *after = g_hash_table_lookup (new->side.entries, paths->pdata[i]);
+      if (names_only)
+        print_status (paths->pdata[i], before, after);
+      else if (g_cancellable_set_error_if_cancelled (old->cancellable, error)
+               || !dfs_patch_print (paths->pdata[i], before, after, error))
+        return EXIT_TROUBLE;
+    }
+  if (fflush (stdout) == 0 && !ferror (stdout))
+    return paths->len > 0 ? EXIT_DIFFERENT : EXIT_SUCCESS;
+  if (errno == EPIPE)
+    dfs_interrupt (SIGPIPE);
+  else
+    dfs_fail_errno (error, errno, "Cannot write to stdout");
+  clearerr (stdout);
+  return EXIT_TROUBLE;
+}
+
+static int
+diff_main (const DfsCommand *self, char **args)
+{
+  gboolean names_only = FALSE;
+  g_auto (GStrv) excludes = NULL;
+  const GOptionEntry entries[] = {
+    { "name-status", 0, 0, G_OPTION_ARG_NONE, &names_only, "Print only A, D, M or T and each path",
+      NULL },
+    { "exclude", 'x', 0, G_OPTION_ARG_FILENAME_ARRAY, &excludes,
+      "Leave out names that match, or paths if it has a '/'; may be repeated", "GLOB" },
+    G_OPTION_ENTRY_NULL,
+  };
+  g_auto (GStrv) words = dfs_command_parse (self, args, entries, 2, 2);
+  /* The second may use the first one's pool, and so ends first. */
+  g_auto (Operand) old = { .excludes = excludes };
+  g_auto (Operand) new = { .excludes = excludes };
+  if (words == NULL || !parse_operand (&old, self, words[0])
+      || !parse_operand (&new, self, words[1]))
+    return DFS_EXIT_USAGE;
+  g_autoptr (GError) error = NULL;
+  int status = compare (&old, &new, names_only, &error);
+  if (error != NULL)
+    dfs_complain (error);
+  return status;
+}
+
+const DfsCommand dfs_command_diff = {
+  .name = "diff",
+  .synopsis = "[--name-status] [--exclude GLOB]... A B",
+  .summary = "Show what differs between sandboxes, snapshots or folders, as a patch",
+  .examples = "  differently diff gcp/@prepared gcp/job1\n"
+              "  differently diff --exclude node_modules . gcp/job1 | git apply\n",
+  .main = diff_main,
+};

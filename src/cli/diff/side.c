@@ -1,0 +1,244 @@
+#include "cli/diff/side.h"
+
+#include "base/report.h"
+
+#include "cli/diff/tree.sh.h"
+
+enum
+{
+  SUM_DIGITS = 32,
+  MAX_REPLY_BYTES = 512 << 20,
+  MAX_NAMES_BYTES = 16 << 10, /* in one request */
+};
+
+static GBytes *
+run_here (const char *folder, const char *body, GCancellable *cancellable, GError **error)
+{
+  g_autofree char *root = g_canonicalize_filename (folder, NULL);
+  g_autofree char *text =
+      g_strconcat ("export LC_ALL=C; dfs_root=$1\n", tree_sh, "{ ", body, "\n} </dev/null\n", NULL);
+  g_autoptr (GBytes) script = g_bytes_new_static (text, strlen (text));
+  g_autoptr (GSubprocess) shell =
+      g_subprocess_new (G_SUBPROCESS_FLAGS_STDIN_PIPE | G_SUBPROCESS_FLAGS_STDOUT_PIPE, error,
+                        "/bin/sh", "-s", root, NULL);
+  GBytes *output = NULL;
+  return shell != NULL
+                 && g_subprocess_communicate (shell, script, cancellable, &output, NULL, error)
+             ? output
+             : NULL;
+}
+
+static GBytes *
+run (DfsDiffSide *self, const char *body, GCancellable *cancellable, GError **error)
+{
+  if (self->sandbox == NULL)
+    return run_here (self->label, body, cancellable, error);
+  DfsRemote *remote = dfs_sandbox_get_remote (self->sandbox);
+  g_autoptr (DfsProbe) probe = dfs_sandbox_wait_ready (self->sandbox, cancellable, error)
+                                   ? dfs_remote_probe (remote, cancellable, error)
+                                   : NULL;
+  DfsCall call = { .script = tree_sh, .body = body, .compress = TRUE, .max_size = MAX_REPLY_BYTES };
+  return probe != NULL ? dfs_remote_call (remote, probe, &call, cancellable, error) : NULL;
+}
+
+static void
+entry_free (gpointer data)
+{
+  g_autofree DfsDiffEntry *self = data;
+  g_free (self->sum);
+  g_bytes_unref (self->content);
+}
+
+/* The sandbox can forge a name, and a patch must stay in its folder and out of git's hooks. */
+static gboolean
+is_safe (const char *path)
+{
+  g_auto (GStrv) parts = g_strsplit (path, "/", -1);
+  for (char **part = parts; *part != NULL; part++)
+    if (**part == '\0' || g_str_equal (*part, ".") || g_str_equal (*part, "..")
+        || g_ascii_strcasecmp (*part, ".git") == 0)
+      return FALSE;
+  return *parts != NULL && strlen (path) < PATH_MAX;
+}
+
+/* @found: as find prints it. Returns %NULL for a bad one. */
+static DfsDiffEntry *
+add_entry (DfsDiffSide *self, const char *found, mode_t mode)
+{
+  if (!g_str_has_prefix (found, "./") || !is_safe (found + 2))
+    return NULL;
+  DfsDiffEntry *entry = g_new0 (DfsDiffEntry, 1);
+  entry->mode = mode;
+  g_hash_table_replace (self->entries, g_strdup (found + 2), entry);
+  return entry;
+}
+
+static gboolean
+add_file (DfsDiffSide *self, const char *record, gsize path_offset)
+{
+  DfsDiffEntry *entry =
+      strlen (record) > path_offset ? add_entry (self, record + path_offset, S_IFREG | 0644) : NULL;
+  if (entry != NULL)
+    entry->sum = g_strndup (record, SUM_DIGITS);
+  return entry != NULL;
+}
+
+static gboolean
+add_lines (DfsDiffSide *self, const char *text)
+{
+  for (const char *end; (end = strchr (text, '\n')) != NULL; text = end + 1)
+    {
+      g_autofree char *line = g_strndup (text, end - text);
+      if (!add_file (self, line, SUM_DIGITS + 2))
+        return FALSE;
+    }
+  return *text == '\0';
+}
+
+static gboolean
+take_record (DfsDiffSide *self, const char *record, const char *before)
+{
+  const char *text = record + 1;
+  DfsDiffEntry *entry;
+  switch (*record)
+    {
+    case 'P':
+      return add_lines (self, text);
+    case 'F':
+      return add_file (self, text, SUM_DIGITS);
+    case 'X':
+      entry = g_str_has_prefix (text, "./") ? g_hash_table_lookup (self->entries, text + 2) : NULL;
+      if (entry != NULL && S_ISREG (entry->mode))
+        entry->mode = S_IFREG | 0755;
+      return TRUE;
+    case 'T':
+      entry = *before == 'L' ? add_entry (self, before + 1, S_IFLNK) : NULL;
+      if (entry != NULL)
+        entry->content = g_bytes_new (text, strlen (text));
+      return entry != NULL;
+    default:
+      return *record == 'L';
+    }
+}
+
+/* A patch would write such a path through the link. */
+static gboolean
+has_path_below_an_entry (DfsDiffSide *self)
+{
+  GHashTableIter iter;
+  g_hash_table_iter_init (&iter, self->entries);
+  for (gpointer key; g_hash_table_iter_next (&iter, &key, NULL);)
+    {
+      g_autofree char *path = g_strdup (key);
+      for (char *slash; (slash = strrchr (path, '/')) != NULL;)
+        {
+          *slash = '\0';
+          if (g_hash_table_contains (self->entries, path))
+            return TRUE;
+        }
+    }
+  return FALSE;
+}
+
+static gboolean
+parse (DfsDiffSide *self, GBytes *reply, GError **error)
+{
+  gsize size;
+  const char *record = g_bytes_get_data (reply, &size);
+  const char *before = "";
+  for (const char *end; size > 0 && (end = memchr (record, '\0', size)) != NULL;
+       size -= end + 1 - record, record = end + 1)
+    {
+      if (*record == 'E' && record[1] != '\0')
+        {
+          g_autofree char *complaint = dfs_printable (record + 1);
+          return dfs_fail (error, DFS_ERROR_SANDBOX_FAILED,
+                           "Make it readable, or leave it out with --exclude",
+                           "Cannot read all of %s: %s", self->label, complaint);
+        }
+      if (*record == 'E' && !has_path_below_an_entry (self))
+        return TRUE;
+      if (!take_record (self, record, before))
+        break;
+      before = record;
+    }
+  return dfs_fail (error, DFS_ERROR_PROTOCOL, "Check that its find and md5sum are the real ones",
+                   "%s gave a list of files that no folder can have", self->label);
+}
+
+static void
+append_exclusion (GString *body, const char *glob)
+{
+  g_autofree char *bare = g_strdup (glob + (g_str_has_prefix (glob, "./") ? 2 : *glob == '/'));
+  if (g_str_has_suffix (bare, "/"))
+    bare[strlen (bare) - 1] = '\0';
+  gboolean is_path = strchr (bare, '/') != NULL || *glob == '/' || g_str_has_prefix (glob, "./");
+  g_autofree char *pattern = g_strconcat (is_path ? "./" : "", bare, NULL);
+  g_string_append (body, is_path ? " -o -path" : " -o -name");
+  dfs_shell_append (body, pattern);
+}
+
+gboolean
+dfs_diff_side_describe (DfsDiffSide *self, char **excludes, GCancellable *cancellable,
+                        GError **error)
+{
+  self->entries = g_hash_table_new_full (g_str_hash, g_str_equal, g_free, entry_free);
+  g_autoptr (GString) body = g_string_new ("dfs_describe -iname .git -o -name '.differently~*'");
+  for (; excludes != NULL && *excludes != NULL; excludes++)
+    append_exclusion (body, *excludes);
+  g_autoptr (GBytes) reply = run (self, body->str, cancellable, error);
+  return reply != NULL && parse (self, reply, error);
+}
+
+static gboolean
+fetch_some (DfsDiffSide *self, GPtrArray *paths, GCancellable *cancellable, GError **error)
+{
+  g_autofree char *mark = dfs_random_id (SUM_DIGITS);
+  g_autoptr (GString) body = g_string_new ("dfs_read ");
+  g_string_append (body, mark);
+  for (guint i = 0; i < paths->len; i++)
+    dfs_shell_append (body, paths->pdata[i]);
+  g_autoptr (GBytes) reply = run (self, body->str, cancellable, error);
+  if (reply == NULL)
+    return FALSE;
+  gsize size;
+  const char *data = g_bytes_get_data (reply, &size);
+  for (gsize i = 0, at = 0; i < paths->len; i++)
+    {
+      const char *end = at < size ? memmem (data + at, size - at, mark, SUM_DIGITS) : NULL;
+      if (end == NULL)
+        {
+          g_autofree char *path = dfs_printable (paths->pdata[i]);
+          return dfs_fail (error, DFS_ERROR_SANDBOX_FAILED,
+                           "Try again, or leave it out with --exclude",
+                           "%s went from %s while it was compared", path, self->label);
+        }
+      DfsDiffEntry *entry = g_hash_table_lookup (self->entries, paths->pdata[i]);
+      entry->content = g_bytes_new_from_bytes (reply, at, end - data - at);
+      at = end - data + SUM_DIGITS;
+    }
+  return TRUE;
+}
+
+gboolean
+dfs_diff_side_fetch (DfsDiffSide *self, GPtrArray *paths, GCancellable *cancellable, GError **error)
+{
+  gsize room = MAX_NAMES_BYTES;
+  if (self->sandbox != NULL)
+    room = MIN (room, dfs_remote_body_room (dfs_sandbox_get_remote (self->sandbox), tree_sh) / 2);
+  for (guint next = 0; next < paths->len;)
+    {
+      g_autoptr (GPtrArray) some = g_ptr_array_new ();
+      for (gsize bytes = 0; next < paths->len && bytes < room; next++)
+        {
+          const DfsDiffEntry *entry = g_hash_table_lookup (self->entries, paths->pdata[next]);
+          if (entry == NULL || entry->content != NULL)
+            continue;
+          g_ptr_array_add (some, paths->pdata[next]);
+          bytes += strlen (paths->pdata[next]) + strlen (" ''");
+        }
+      if (some->len > 0 && !fetch_some (self, some, cancellable, error))
+        return FALSE;
+    }
+  return TRUE;
+}
