@@ -27,13 +27,20 @@ def test_the_examples(make_mount):
 def test_the_recipes(sandbox):
     script = "\n".join(re.findall(r"^```sh\n(.*?)^```", (TOP / "doc/recipes.md").read_text(),
                                   re.M | re.S))
-    done = sh(f"set -e\n{script}", sandbox.path, sandbox.mount.env)
+    (sandbox.mount.home / "sbx").symlink_to(sandbox.mount.path)
+    done = sh(f"set -e\n{script}", sandbox.path, {**sandbox.mount.env, "POOL": sandbox.pool.name})
     assert done.stdout.splitlines() == re.findall(r" # (.*)$", script, re.M) != []
+
+
+def anchors(page):
+    return {re.sub(r"[^\w -]", "", title).lower().replace(" ", "-")
+            for title in re.findall(r"^#+ (.*)$", page.read_text(), re.M)}
 
 
 def test_the_links():
     pages = [TOP / "README.md", *TOP.glob("doc/**/*.md")]
-    links = [(page, link) for page in pages
-             for link in re.findall(r"\]\(([^):#]+)(?:#[^)]*)?\)", page.read_text())]
+    links = [(page, page.parent / path if path else page, anchor) for page in pages
+             for path, anchor in re.findall(r"\]\(([^):#]*)(?:#([^)]*))?\)", page.read_text())]
     assert len(links) > len(pages)
-    assert [(page.name, link) for page, link in links if not (page.parent / link).exists()] == []
+    assert [(page.name, target.name, anchor) for page, target, anchor in links
+            if not target.exists() or anchor and anchor not in anchors(target)] == []
