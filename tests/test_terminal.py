@@ -221,6 +221,16 @@ def test_named_shell_outlives_its_window(window, open_window, sandbox):
     assert third.ask("echo $kept") == ""
 
 
+@pytest.mark.variant(missing=("bash",))
+def test_removing_a_named_shell_ends_all(window, sandbox):
+    window.enter_sandbox("differently shell --name debug")
+    window.enter("sleep 600 & sleep 601")
+    wait_for(lambda: {"sleep 600", "sleep 601"} <= sandbox.job_processes())
+    (sandbox.path / "jobs/debug").rmdir()
+    window.expect("left with 1")
+    wait_for(lambda: not sandbox.job_processes(), what=sandbox.job_processes)
+
+
 def test_a_job_keeps_its_name_from_a_shell(sandbox):
     sandbox.start("dev", "sleep 600")
     done = sandbox.mount.cli("shell", "-C", sandbox.files, "--name", "dev", check=False)

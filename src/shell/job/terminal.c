@@ -132,7 +132,7 @@ start_shell (const Terminal *self, const char *holder, GError **error)
   if (shell == NULL)
     return FALSE;
   g_autofree char *ending =
-      g_strdup_printf ("dfs_hold_with_%s <>\"${dfs_record%%/*}/keys\"", holder);
+      g_strdup_printf ("dfs_hold named-%s <>\"${dfs_record%%/*}/keys\"", holder);
   shell->script = write_script (self, shell, holder, ending);
   g_autoptr (GError) failure = NULL;
   return dfs_job_run_spooled (self->runner, shell, NULL, NULL, self->cancellable, &failure)

@@ -42,8 +42,9 @@ dfs_hang_up() {
 dfs_hold() {
   trap : HUP TERM
   case $1 in
-  python3) dfs_hold_with_python3 ;;
+  python3 | named-python3) dfs_hold_with_python3 ;;
   script) dfs_hold_until_hangup ;;
+  named-script) dfs_hold_with_script ;;
   # The adapter's own. An interactive shell would take it from us for good.
   *) trap : INT QUIT && sh "$dfs_file" 2>&1 ;;
   esac
