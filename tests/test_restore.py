@@ -131,6 +131,20 @@ def test_the_stand_in_serves_if_the_name_cannot_be_had(changed, pool):
 
 
 @on_gcp
+def test_a_delete_that_lands_after_the_crash_leaves_one_too(changed, pool):
+    old = changed.backend.emulator.find("box")
+    rule = changed.faults.add("stalled", "delete", nth=1)
+    with subprocess.Popen(["sh", "-c", "echo restore good >ctl"], cwd=changed.path,
+                          stderr=subprocess.DEVNULL):
+        wait_for(lambda: rule.hits)
+        changed.mount.kill()
+    changed.mount.start()
+    assert pool.names() == ["box"]
+    assert old not in changed.backend.emulator.sandboxes()
+    assert changed.must("cat src/a") == "good\n"
+
+
+@on_gcp
 @pytest.mark.parametrize("lands", [False, True], ids=["before", "after"])
 @pytest.mark.parametrize("kind,nth", STEPS)
 def test_a_crash_leaves_exactly_one(changed, pool, kind, nth, lands):

@@ -124,8 +124,14 @@ replace (const Restore *self, GCancellable *cancellable, GError **error)
     return replace_stand_in (self, name, cancellable, error);
   name = dfs_stand_ins_announce (context, self->old, error);
   g_autoptr (DfsSandboxInfo) stand_in = name != NULL ? make (self, name, cancellable, error) : NULL;
-  if (stand_in == NULL || !destroy (self, self->old->id, error))
+  if (stand_in == NULL)
     return NULL;
+  dfs_stand_ins_set_deleting (context, name, TRUE);
+  if (!destroy (self, self->old->id, error))
+    {
+      dfs_stand_ins_set_deleting (context, name, g_cancellable_is_cancelled (context->closing));
+      return NULL;
+    }
 
   g_autoptr (GError) failure = NULL;
   DfsSandboxInfo *info = make_under_own_name (self, &failure);

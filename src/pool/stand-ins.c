@@ -9,7 +9,7 @@
 enum
 {
   NAME_DIGITS = 12,
-  LATE_SECONDS = 3600, /* for which a stand-in may still turn up in a list */
+  LATE_SECONDS = 900, /* for which a request may still take effect, or show in a list */
 };
 
 static DfsNotes *
@@ -76,15 +76,27 @@ read_note (const DfsPoolContext *context, DfsNotes *notes, const char *stand_in)
              : NULL;
 }
 
-void
-dfs_stand_ins_promote (const DfsPoolContext *context, const char *stand_in)
+static void
+set_flag (const DfsPoolContext *context, const char *stand_in, const char *key, gboolean value)
 {
   g_autoptr (DfsNotes) notes = open_notes (context);
   g_autoptr (json_object) note = read_note (context, notes, stand_in);
   if (note == NULL)
     return;
-  dfs_json_set_bool (note, "promoted", TRUE);
+  dfs_json_set_bool (note, key, value);
   dfs_notes_write (notes, stand_in, note, NULL);
+}
+
+void
+dfs_stand_ins_set_deleting (const DfsPoolContext *context, const char *stand_in, gboolean deleting)
+{
+  set_flag (context, stand_in, "deleting", deleting);
+}
+
+void
+dfs_stand_ins_promote (const DfsPoolContext *context, const char *stand_in)
+{
+  set_flag (context, stand_in, "promoted", TRUE);
 }
 
 void
@@ -107,6 +119,12 @@ dfs_stand_ins_find (const DfsPoolContext *context, const char *name, gboolean pr
         return g_strdup (*stand_in);
     }
   return NULL;
+}
+
+static gboolean
+is_recent (json_object *note)
+{
+  return dfs_json_get_int (note, "begun", 0) + LATE_SECONDS >= g_get_real_time () / G_USEC_PER_SEC;
 }
 
 static DfsSandboxInfo *
@@ -147,6 +165,11 @@ finish_restore (const DfsPoolContext *context, json_object *note, DfsSandboxInfo
 {
   const char *old = dfs_json_get_string (note, "old");
   DfsState state = ask_state (context, old, cancellable);
+  /* Its delete may be on its way, and must not leave us with neither. */
+  if (state != DFS_STATE_GONE && dfs_json_get_bool (note, "deleting") && is_recent (note))
+    state = context->adapter->destroy (context->provider, old, cancellable, NULL)
+                ? DFS_STATE_GONE
+                : DFS_STATE_PROVISIONING;
   if (state == DFS_STATE_GONE && namesake != NULL)
     {
       state = g_str_equal (namesake->id, old) ? DFS_STATE_GONE
@@ -187,9 +210,7 @@ dfs_stand_ins_resolve (const DfsPoolContext *context, GPtrArray *infos, GCancell
       gboolean promoted = dfs_json_get_bool (note, "promoted");
       if (stand_in == NULL)
         {
-          if (none_runs >= 0 && !promoted
-              && dfs_json_get_int (note, "begun", 0) + LATE_SECONDS
-                     < g_get_real_time () / G_USEC_PER_SEC)
+          if (none_runs >= 0 && !promoted && !is_recent (note))
             dfs_notes_remove (notes, *key);
         }
       else if (promoted

@@ -11,6 +11,9 @@ DfsFd dfs_stand_ins_lock (const DfsPoolContext *context, GCancellable *cancellab
 /* Returns: (transfer full): the name under which to make a stand-in for @old */
 char *dfs_stand_ins_announce (const DfsPoolContext *context, const DfsSandboxInfo *old,
                               GError **error);
+/* Whether the old sandbox has been asked to go, with no answer yet or with a yes. */
+void dfs_stand_ins_set_deleting (const DfsPoolContext *context, const char *stand_in,
+                                 gboolean deleting);
 /* From now on it is shown under the name that it stands in for. */
 void dfs_stand_ins_promote (const DfsPoolContext *context, const char *stand_in);
 void dfs_stand_ins_forget (const DfsPoolContext *context, const char *stand_in);
