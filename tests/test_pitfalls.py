@@ -3,6 +3,7 @@
 import errno
 import os
 import time
+import tempfile
 
 import pytest
 
@@ -167,3 +168,12 @@ def test_output_that_is_cut_without_warning_is_fetched_in_pieces(sandbox, emulat
     time.sleep(CACHE_EXPIRY)
     for name in "fg":
         assert (sandbox.files / name).read_bytes() == (sandbox.root / name).read_bytes()
+
+
+@pytest.mark.backends("local")
+def test_o_tmpfile_fails_so_that_programs_fall_back(sandbox):
+    with pytest.raises(OSError, match="not supported"):
+        os.open(sandbox.files, os.O_TMPFILE | os.O_RDWR)
+    with tempfile.TemporaryFile(dir=sandbox.files) as file:
+        assert file.write(b"text") == 4
+    assert sandbox.must("ls -A") == ""
