@@ -369,7 +369,7 @@ static void
 prepare_to_lose_name (DfsNode *node)
 {
   if (dfs_cache_of (node)->sync)
-    dfs_node_end_lease (node);
+    dfs_node_expire_names (node);
 }
 
 static void

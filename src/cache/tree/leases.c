@@ -113,7 +113,7 @@ start_thread (DfsTree *tree)
 }
 
 static void
-end_lease (DfsNode *node)
+queue_names (DfsNode *node)
 {
   DfsLeases *leases = &node->tree->leases;
   gboolean expires = is_leased (node) && !node->tree->closed;
@@ -126,7 +126,20 @@ end_lease (DfsNode *node)
       node->expiring++;
       leases->unexpired++;
     }
+}
+
+static void
+end_lease (DfsNode *node)
+{
+  queue_names (node);
   dfs_node_forget_lease (node);
+}
+
+void
+dfs_node_expire_names (DfsNode *self)
+{
+  queue_names (self);
+  start_thread (self->tree);
 }
 
 void

@@ -13,6 +13,8 @@ void dfs_node_forget_lease (DfsNode *self);
 
 /* These drop attributes at once, and expire names soon. */
 void dfs_node_end_lease (DfsNode *self);
+/* Likewise, but the lease stands, as the kernel takes it along in a rename. */
+void dfs_node_expire_names (DfsNode *self);
 void dfs_dir_end_leases (DfsNode *dir);
 void dfs_tree_end_leases (DfsTree *self);
 /* Returns once those names have expired, and releases the lock meanwhile. No call on a file may use
