@@ -26,3 +26,11 @@ dfs_limit_footprint (void)
   pthread_setattr_default_np (&attr);
   pthread_attr_destroy (&attr);
 }
+
+void
+dfs_return_free_memory (void)
+{
+#ifdef M_ARENA_MAX
+  malloc_trim (0);
+#endif
+}

@@ -1,8 +1,11 @@
 #include "cache/tree/forest.h"
 
+#include "base/footprint.h"
+
 enum
 {
   PRUNE_FROM_NODES = 400000,
+  MANY_NODES = 50000,
 };
 
 static GMutex lock; /* no other is taken under it */
@@ -43,13 +46,18 @@ dfs_forest_prune (DfsTree *locked)
   if (all == NULL)
     return;
   g_mutex_unlock (&locked->lock);
+  gint64 pruned = 0;
   for (GList *link = all; link != NULL; link = link->next)
     {
       DfsTree *tree = link->data;
       DFS_LOCK (&tree->lock);
+      pruned += (gint64) tree->node_count;
       if (!tree->closed)
         dfs_dir_prune (tree->root);
+      pruned -= (gint64) tree->node_count;
     }
+  if (pruned >= MANY_NODES)
+    dfs_return_free_memory ();
   g_list_free_full (all, (GDestroyNotify) dfs_tree_unref);
   g_mutex_lock (&locked->lock);
 }

@@ -94,9 +94,9 @@ typedef struct
   } news;
 } DfsDir;
 
+/* There may be a million, so the order of the members leaves no padding. */
 struct DfsNode
 {
-  gatomicrefcount refs;
   DfsTree *tree; /* referenced; constant, like the next */
   guint64 ino;
 
@@ -124,19 +124,19 @@ struct DfsNode
   /* Kept by writeback/: what lies over the base. */
   GList *layers;     /* the queued writes, newest first */
   DfsPending *dirty; /* the writes that are not queued yet */
-  guint pending;     /* how many changes are queued */
   guint64 last_seq;
   guint64 refused_seq;
-  int refusal; /* the errno that its open files give */
+  guint pending; /* how many changes are queued */
+  int refusal;   /* the errno that its open files give */
 
   /* Kept by leases.c. */
   gint64 leased_until;
   guint expiring; /* names of its that the kernel is about to be told to look up again */
 
   /* Kept by fetch/. */
-  guint64 ahead; /* the chunks from this up to the next are to be read ahead */
-  guint64 ahead_end;
   guint downloads; /* under way */
+  guint64 ahead;   /* the chunks from this up to the next are to be read ahead */
+  guint64 ahead_end;
 
   /* Kept for its open files. DfsAssumed has the meaning of the times. */
   gint64 opened_at;
@@ -158,6 +158,8 @@ struct DfsNode
   guint was_guessed : 1; /* it was fetched ahead of a walk, and has not been read since */
   guint was_fetched : 1; /* at this content */
   guint incompressible : 1;
+
+  gatomicrefcount refs;
 };
 
 /* The whole tree. */
