@@ -142,6 +142,12 @@ dfs_sandbox_forward (DfsSandbox *self, guint port, int local, GCancellable *canc
   g_autoptr (GSocket) socket = dfs_sandbox_wait_ready (self, cancellable, error)
                                    ? dfs_loopback_listen (wanted, error)
                                    : NULL;
+  /* A sandbox that shares our network needs that port itself. */
+  if (socket != NULL && wanted == 0 && dfs_loopback_get_port (socket) == port)
+    {
+      G_GNUC_UNUSED g_autoptr (GSocket) unlucky = socket;
+      socket = dfs_loopback_listen (0, error);
+    }
   if (socket == NULL)
     return 0;
   struct stat status = { 0 };
