@@ -134,8 +134,13 @@ def test_large_install_stays_within_bounds(sandbox, watch):
         sandbox.must("for p in $(seq 300); do mkdir -p node_modules/$p; "
                      "for f in $(seq 100); do echo $f >node_modules/$p/$f.js; done; done")
         watcher.expect("CREATE,ISDIR ./node_modules")
-        sandbox.must("echo >node_modules/300/last")
-        watcher.expect("CREATE ./node_modules/300/last", timeout=200)
+
+        # As on a disk, inotifywait misses what comes before it has got to a folder.
+        def sees_the_last_folder():
+            sandbox.must("echo >>node_modules/300/last; sleep 2")
+            return "MODIFY ./node_modules/300/last" in watcher.lines
+
+        wait_for(sees_the_last_folder, 200)
     assert used.requests < 100 + 2 * (time.monotonic() - began)
     assert sandbox.mount.memory_mib("VmHWM") < 100
 

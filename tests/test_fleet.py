@@ -59,8 +59,8 @@ def test_forward_stays_in_the_foreground(user, backend):
         with socket.create_connection(("127.0.0.1", local), 30) as near, server.accept()[0] as far:
             far.sendall(b"hi")
             assert near.recv(2) == b"hi"
-        client.send_signal(signal.SIGINT)
-        assert client.wait(30) == -signal.SIGINT
+        client.send_signal(signal.SIGTERM)
+        assert client.wait(30) == -signal.SIGTERM
 
 
 @local_only

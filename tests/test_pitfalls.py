@@ -2,8 +2,8 @@
 
 import errno
 import os
-import time
 import tempfile
+import time
 
 import pytest
 

@@ -102,8 +102,8 @@ def test_ten_outlive_the_daemon_and_show_in_a_second_mount(sandbox, mount, make_
 
 def test_interrupt_ends_a_wait_and_not_the_job(sandbox):
     job = sandbox.start("long", "sleep 600")
-    with subprocess.Popen(["sh", "-c", "echo ready; echo wait long >ctl"], cwd=sandbox.path,
-                          stdout=subprocess.PIPE) as waiter:
+    with subprocess.Popen(["env", "--default-signal", "sh", "-c", "echo; echo wait long >ctl"],
+                          cwd=sandbox.path, stdout=subprocess.PIPE) as waiter:
         waiter.stdout.readline()
         with pytest.raises(subprocess.TimeoutExpired):
             waiter.wait(1)

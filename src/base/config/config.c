@@ -184,7 +184,10 @@ read_pool (DfsConfig *self, const Section *section, GHashTable *seen, GError **e
                      heading->number, name);
   guint earlier = note_name (seen, name, heading);
   if (earlier != 0)
-    return dfs_fail (error, DFS_ERROR_CONFIG, "Define each pool once, with a name of its own",
+    return dfs_fail (error, DFS_ERROR_CONFIG,
+                     dfs_config_is_yaml (self->file)
+                         ? "Give each pool a name of its own"
+                         : "Give each pool one [pool NAME] section with a name of its own",
                      "%s: duplicate pool %s: it is defined twice, on lines %u and %u", self->file,
                      name, earlier, heading->number);
 
