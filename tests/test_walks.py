@@ -170,7 +170,7 @@ def test_a_refusal_ends_what_the_kernel_keeps(sandbox):
 
 
 @pytest.mark.options("sync")
-@pytest.mark.parametrize("change", ["rmdir d", "mv d e"])
+@pytest.mark.parametrize("change", ["rmdir d", "mv -T d e"])
 def test_a_change_that_fails_at_once_ends_what_the_kernel_keeps(sandbox, change):
     sandbox.must("mkdir d")
     sandbox.sh("stat d d")
