@@ -13,7 +13,8 @@ parse (DfsCtlScope scope, const char *line, gsize length)
     return;
   g_assert_true (command->name == NULL || dfs_name_is_valid (command->name));
   g_assert_true ((command->command != NULL)
-                 == (command->op == DFS_CTL_EXEC || command->op == DFS_CTL_MUST));
+                 == (command->op == DFS_CTL_EXEC || command->op == DFS_CTL_MUST
+                     || command->op == DFS_CTL_START));
   g_assert_true (command->name != NULL
                  || (command->op != DFS_CTL_CREATE && command->op != DFS_CTL_FORK));
 }
