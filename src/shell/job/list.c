@@ -23,7 +23,7 @@ dfs_job_meta_parse (const char *line, gint64 *out_started)
   return g_strndup (command, size);
 }
 
-static DfsJobInfo *
+static gpointer
 parse_job_line (const char *line)
 {
   g_auto (GStrv) words = g_strsplit (line, " ", 2);
@@ -36,17 +36,24 @@ parse_job_line (const char *line)
 }
 
 GPtrArray *
-dfs_job_list_parse (const char *text)
+dfs_job_lines_parse (const char *text, gpointer (*parse) (const char *line),
+                     GDestroyNotify free_job)
 {
-  GPtrArray *jobs = g_ptr_array_new_with_free_func ((GDestroyNotify) dfs_job_info_free);
+  GPtrArray *jobs = g_ptr_array_new_with_free_func (free_job);
   while (*text != '\0')
     {
       g_autofree char *line = g_strndup (text, strcspn (text, "\n"));
       text += strlen (line);
       text += strspn (text, "\n");
-      DfsJobInfo *info = parse_job_line (line);
-      if (info != NULL)
-        g_ptr_array_add (jobs, info);
+      gpointer job = parse (line);
+      if (job != NULL)
+        g_ptr_array_add (jobs, job);
     }
   return jobs;
+}
+
+GPtrArray *
+dfs_job_list_parse (const char *text)
+{
+  return dfs_job_lines_parse (text, parse_job_line, (GDestroyNotify) dfs_job_info_free);
 }

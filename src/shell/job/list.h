@@ -9,3 +9,7 @@ char *dfs_job_meta_parse (const char *line, gint64 *out_started);
 
 /* Skips the lines that name no job. Returns: (transfer full) (element-type DfsJobInfo) */
 GPtrArray *dfs_job_list_parse (const char *text);
+
+/* Returns: (transfer full): what @parse makes of each line of @text, where that is not %NULL */
+GPtrArray *dfs_job_lines_parse (const char *text, gpointer (*parse) (const char *line),
+                                GDestroyNotify free_job);

@@ -73,7 +73,7 @@ parse_ranges (DfsStarted *self, char **words)
   return TRUE;
 }
 
-static DfsStarted *
+static gpointer
 parse_line (const char *line)
 {
   g_auto (GStrv) words = g_strsplit (line, " ", N_WORDS);
@@ -99,17 +99,7 @@ parse_line (const char *line)
 GPtrArray *
 dfs_started_parse (const char *text)
 {
-  GPtrArray *jobs = g_ptr_array_new_with_free_func ((GDestroyNotify) dfs_started_unref);
-  while (*text != '\0')
-    {
-      g_autofree char *line = g_strndup (text, strcspn (text, "\n"));
-      text += strlen (line);
-      text += strspn (text, "\n");
-      DfsStarted *job = parse_line (line);
-      if (job != NULL)
-        g_ptr_array_add (jobs, job);
-    }
-  return jobs;
+  return dfs_job_lines_parse (text, parse_line, (GDestroyNotify) dfs_started_unref);
 }
 
 /* Runs @function with the name of @job's spool, or with no job of all links' start, and @arguments.
