@@ -109,10 +109,8 @@ static gboolean
 print_yaml (const char *file, const char *name, char **settings, GError **error)
 {
   g_autoptr (DfsConfig) config = dfs_config_load (file, NULL);
-  const DfsPoolConfig *pool = config != NULL ? dfs_config_find_pool (config, name) : NULL;
-  if (pool != NULL && pool->file != NULL)
-    return dfs_fail (error, DFS_ERROR_EXISTS, "Choose another name, or edit the file",
-                     "%s already has a pool %s", file, name);
+  if (config != NULL && !dfs_config_check_pool_is_new (config, name, error))
+    return FALSE;
   g_autofree char *item = dfs_config_format_yaml (name, (const char *const *) settings);
   dfs_say ("YAML is never rewritten. Add these lines to %s, under 'pools:'.", file);
   fputs (item, stdout);

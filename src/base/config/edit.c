@@ -1,6 +1,5 @@
 #include "base/config/edit.h"
 
-#include "base/config/config.h"
 #include "base/config/files.h"
 #include "base/config/yaml-syntax.h"
 #include "base/error.h"
@@ -74,15 +73,13 @@ read_text (const char *file, GError **error)
   return dfs_config_decode (file, g_bytes_get_data (bytes, NULL), g_bytes_get_size (bytes), error);
 }
 
-static gboolean
-check_is_new (const char *file, const char *text, const char *name, GError **error)
+gboolean
+dfs_config_check_pool_is_new (const DfsConfig *config, const char *name, GError **error)
 {
-  g_autoptr (DfsConfig) config = dfs_config_parse (file, text, strlen (text), error);
-  const DfsPoolConfig *pool = config != NULL ? dfs_config_find_pool (config, name) : NULL;
-  if (pool != NULL && pool->file != NULL)
-    return dfs_fail (error, DFS_ERROR_EXISTS, "Choose another name, or edit the file",
-                     "%s already has a pool %s", file, name);
-  return config != NULL;
+  const DfsPoolConfig *pool = dfs_config_find_pool (config, name);
+  return pool == NULL || pool->file == NULL
+         || dfs_fail (error, DFS_ERROR_EXISTS, "Choose another name, or edit the file",
+                      "%s already has a pool %s", config->file, name);
 }
 
 static gboolean
@@ -91,7 +88,9 @@ append_section (const char *file, const char *name, const char *section, GError 
   struct stat status = { .st_mode = 0600 };
   gboolean is_new = stat (file, &status) != 0 && errno == ENOENT;
   g_autofree char *before = is_new ? g_strdup (NEW_FILE) : read_text (file, error);
-  if (before == NULL || !check_is_new (file, before, name, error))
+  g_autoptr (DfsConfig) present =
+      before != NULL ? dfs_config_parse (file, before, strlen (before), error) : NULL;
+  if (present == NULL || !dfs_config_check_pool_is_new (present, name, error))
     return FALSE;
 
   g_autoptr (GString) added = g_string_new (g_str_has_suffix (before, "\n") ? "\n" : "\n\n");

@@ -1,7 +1,7 @@
 /* Changes to the configuration on disk. */
 #pragma once
 
-#include <glib.h>
+#include "base/config/config.h"
 
 /* Stores @value at dfs_config_secret_file(), with mode 0600, in place of any earlier one. */
 gboolean dfs_config_put_secret (const char *name, GBytes *value, GError **error);
@@ -14,6 +14,9 @@ gboolean dfs_config_put_secret (const char *name, GBytes *value, GError **error)
  *   Give it to dfs_config_parse() to check the pool before adding it.
  */
 char *dfs_config_format_pool (const char *name, const char *const *settings, GError **error);
+
+/* Gives %DFS_ERROR_EXISTS if the file of @config defines that pool. */
+gboolean dfs_config_check_pool_is_new (const DfsConfig *config, const char *name, GError **error);
 
 /**
  * dfs_config_add_pool:
