@@ -32,6 +32,9 @@ DfsCacheStatus dfs_sandbox_get_cache_status (DfsSandbox *self);
 void dfs_sandbox_expire_cache (DfsSandbox *self);
 void dfs_sandbox_end_leases (DfsSandbox *self);
 void dfs_sandbox_forget_inodes (DfsSandbox *self);
+/* The barrier of an operation. With @is_stopped it passes if nothing waits to be sent. */
+gboolean dfs_sandbox_land_changes (DfsSandbox *self, gboolean is_stopped, GCancellable *cancellable,
+                                   GError **error);
 /* In a restore: from now on it is the sandbox of @info. */
 void dfs_sandbox_start_over (DfsSandbox *self, const DfsSandboxInfo *info);
 

@@ -149,18 +149,6 @@ replace (const Restore *self, GCancellable *cancellable, GError **error)
   return g_steal_pointer (&stand_in);
 }
 
-/* One that has failed is the one that most needs a restore. */
-static gboolean
-land_changes (DfsSandbox *sandbox, GCancellable *cancellable, GError **error)
-{
-  DfsCacheStatus status = dfs_sandbox_get_cache_status (sandbox);
-  if (dfs_sandbox_peek_state (sandbox) != DFS_STATE_RUNNING
-      && status.pending_changes + status.refused_changes == 0)
-    return TRUE;
-  return dfs_sandbox_wait_ready (sandbox, cancellable, error)
-         && dfs_sandbox_sync (sandbox, cancellable, error);
-}
-
 static void
 carry_out (DfsSandbox *sandbox, const DfsPoolParts *pool, const DfsSnapshotInfo *from,
            GCancellable *cancellable, GError **error)
@@ -213,7 +201,9 @@ restore (DfsSandbox *self, const char *snapshot, GCancellable *cancellable, GErr
   if (cache != NULL)
     dfs_cache_hold_changes (cache, TRUE);
   g_autoptr (GError) failure = NULL;
-  if (land_changes (self, cancellable, &failure))
+  /* One that has failed is the one that most needs a restore. */
+  gboolean is_stopped = dfs_sandbox_peek_state (self) != DFS_STATE_RUNNING;
+  if (dfs_sandbox_land_changes (self, is_stopped, cancellable, &failure))
     carry_out (self, pool, from, cancellable, &failure);
   dfs_lifecycle_end (lifecycle, failure);
   if (cache != NULL)

@@ -322,3 +322,14 @@ dfs_sandbox_wait_ready (DfsSandbox *self, GCancellable *cancellable, GError **er
     return FALSE;
   return dfs_gate_wait_running (self->gate, cancellable, error);
 }
+
+gboolean
+dfs_sandbox_land_changes (DfsSandbox *self, gboolean is_stopped, GCancellable *cancellable,
+                          GError **error)
+{
+  DfsCacheStatus status = dfs_sandbox_get_cache_status (self);
+  if (is_stopped && status.pending_changes + status.refused_changes == 0)
+    return TRUE;
+  return dfs_sandbox_wait_ready (self, cancellable, error)
+         && dfs_sandbox_sync (self, cancellable, error);
+}

@@ -8,17 +8,12 @@ pool_of (DfsSandbox *self)
   return dfs_pool_get_parts (dfs_sandbox_get_pool (self));
 }
 
-/* The barrier. A paused sandbox passes if nothing waits to be sent to it. */
 static gboolean
 land_changes (DfsSandbox *self, GCancellable *cancellable, GError **error)
 {
-  DfsCacheStatus status = dfs_sandbox_get_cache_status (self);
   DfsState state = dfs_sandbox_peek_state (self);
-  if ((state == DFS_STATE_PAUSED || state == DFS_STATE_PAUSING)
-      && status.pending_changes + status.refused_changes == 0)
-    return TRUE;
-  return dfs_sandbox_wait_ready (self, cancellable, error)
-         && dfs_sandbox_sync (self, cancellable, error);
+  return dfs_sandbox_land_changes (self, state == DFS_STATE_PAUSED || state == DFS_STATE_PAUSING,
+                                   cancellable, error);
 }
 
 /* Brings @operation up to its request. After a success, the caller must end it. */
