@@ -68,6 +68,21 @@ def test_reading_a_tree_out(sandbox, workdir, reader):
 
 
 @pytest.mark.slow
+@pytest.mark.options("cache_size=8")
+@pytest.mark.parametrize("first", ["cp -a {}/tree . && sync .", "tar c tree | wc -c"],
+                         ids=["written", "read"])
+def test_reading_a_tree_that_the_cache_could_not_keep(sandbox, workdir, first):
+    source = make_source_tree(workdir / "tree", files=2000, folders=100)
+    if "cp" not in first:
+        shutil.copytree(source, sandbox.root / "tree")
+    sandbox.sh(first.format(workdir))
+    with sandbox.counting() as used:
+        sandbox.sh(f"cp -a tree {workdir}/again")
+    assert used.requests <= 60
+    assert tree(workdir / "again") == tree(source)
+
+
+@pytest.mark.slow
 def test_a_reader_that_stops_has_fetched_a_bounded_amount(sandbox):
     sandbox.remote(f"for d in $(seq 20); do mkdir $d && head -c {2 * MIB} /dev/urandom | "
                    "split -b 100000 - $d/; done")

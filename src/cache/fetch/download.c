@@ -144,7 +144,7 @@ transfer (DfsDownload *self, DfsProbe *probe, GCancellable *cancellable, GError 
         dfs_store_content (source->queue, node, dfs_node_get_name_id (node), 0,
                            dfs_chunks_in (content->attrs.size), content, asked_at);
       /* One that could not be read would spoil the next request too. */
-      node->was_fetched = TRUE;
+      node->guess_failed = !node->was_fetched;
     }
   const DfsContent *content = g_hash_table_lookup (contents, path);
   return content == NULL

@@ -1,6 +1,7 @@
 #include "cache/fetch/downloader.h"
 
 #include "cache/fetch/prefetch.h"
+#include "cache/fetch/store.h"
 #include "cache/tree/chunks.h"
 #include "cache/tree/leases.h"
 #include "shell/read.h"
@@ -129,6 +130,7 @@ dfs_downloader_validate (DfsDownloader *self, DfsNode *node, GCancellable *cance
   if (dfs_node_is_busy (node) || node->names == NULL
       || dfs_chunks_has_all (node->content, node->base.size))
     return TRUE;
+  dfs_store_forget_if_evicted (node);
   /* The kernel may still have pages that we wrote, and that no request would make sure of. */
   node->kernel_is_stale |= !node->was_fetched;
   if (!node->was_fetched && !dfs_node_is_pinned (node))

@@ -1,11 +1,11 @@
 #include "cache/fetch/prefetch.h"
 
+#include "cache/fetch/store.h"
 #include "cache/fetch/trail.h"
 #include "cache/tree/chunks.h"
 #include "shell/read.h"
 
 #define MIB ((gsize) 1024 * 1024)
-#define SMALL_FILE_BYTES (MIB / 4)
 #define NEAR_BYTES (MIB / 2)
 #define FIRST_REQUEST_BYTES (3 * MIB / 2)
 #define MAX_REQUEST_BYTES (4 * MIB)
@@ -77,8 +77,8 @@ request_bytes (DfsPrefetch *self)
 static DfsNode *
 peek_next (DfsPrefetch *self, DfsTrail *trail)
 {
-  return dfs_trail_peek (trail, CLAMP (2 * self->used, SMALL_FILE_BYTES,
-                                       MAX (allowed_lead (self) / 2, SMALL_FILE_BYTES)));
+  return dfs_trail_peek (trail, CLAMP (2 * self->used, DFS_SMALL_FILE_BYTES,
+                                       MAX (allowed_lead (self) / 2, DFS_SMALL_FILE_BYTES)));
 }
 
 static void
@@ -176,7 +176,7 @@ dfs_prefetch_note_miss (DfsPrefetch *self, DfsDownload *download)
   self->used = far ? self->used / 2 : 0;
   self->lead = 0;
   g_autoptr (DfsTrail) trail = dfs_trail_new (node, far, self->by_name);
-  if (!far && node->size > SMALL_FILE_BYTES)
+  if (!far && node->size > DFS_SMALL_FILE_BYTES)
     return;
   fill (self, download, trail,
         dfs_downloads_fit (self->downloads, far ? FIRST_REQUEST_BYTES : NEAR_BYTES, 1));

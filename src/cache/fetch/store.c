@@ -67,3 +67,13 @@ dfs_store_content (DfsQueue *queue, DfsNode *node, guint64 name_id, guint64 firs
                     MIN (DFS_CHUNK_BYTES, size - done));
   return TRUE;
 }
+
+void
+dfs_store_forget_if_evicted (DfsNode *node)
+{
+  if (!node->was_fetched || node->base.size > DFS_SMALL_FILE_BYTES || node->opens > 0
+      || dfs_node_is_busy (node) || dfs_chunks_has_all (node->content, node->base.size))
+    return;
+  dfs_node_drop_content (node);
+  node->kernel_is_stale = TRUE;
+}

@@ -2,6 +2,8 @@
 
 #include <unistd.h>
 
+#include "cache/fetch/store.h"
+
 enum
 {
   MAX_VISITED = 200000,
@@ -89,9 +91,11 @@ dfs_trail_free (DfsTrail *self)
 static gboolean
 is_wanted (const DfsTrail *self, DfsNode *node)
 {
-  return node->names != NULL && node->size > 0 && !node->was_fetched && !dfs_node_is_busy (node)
-         && (node->was_read || !self->reads_again) && dfs_node_permits (node, R_OK, NULL)
-         && node->downloads == 0 && !dfs_node_is_pinned (node);
+  dfs_store_forget_if_evicted (node);
+  return node->names != NULL && node->size > 0 && !node->was_fetched && !node->guess_failed
+         && !dfs_node_is_busy (node) && (node->was_read || !self->reads_again)
+         && dfs_node_permits (node, R_OK, NULL) && node->downloads == 0
+         && !dfs_node_is_pinned (node);
 }
 
 DfsNode *

@@ -130,7 +130,7 @@ dfs_node_drop_content (DfsNode *self)
     dfs_chunks_drop (self->content, self->base.size);
   self->content = dfs_chunks_new_id ();
   self->ahead = self->ahead_end = 0;
-  self->was_fetched = self->racy = self->incompressible = FALSE;
+  self->was_fetched = self->guess_failed = self->racy = self->incompressible = FALSE;
 }
 
 void

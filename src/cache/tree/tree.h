@@ -155,8 +155,9 @@ struct DfsNode
   guint kernel_is_stale : 1;
   guint owns_number : 1;
   guint was_read : 1;
-  guint was_guessed : 1; /* it was fetched ahead of a walk, and has not been read since */
-  guint was_fetched : 1; /* at this content */
+  guint was_guessed : 1;  /* it was fetched ahead of a walk, and has not been read since */
+  guint was_fetched : 1;  /* at this content */
+  guint guess_failed : 1; /* likewise */
   guint incompressible : 1;
 
   gatomicrefcount refs;
