@@ -26,6 +26,7 @@ differentlyfs_SOURCES = \
 	src/fs/objects.c src/fs/objects.h \
 	src/fs/ops.c src/fs/ops.h \
 	src/fs/parallel.c src/fs/parallel.h \
+	src/fs/proc.c src/fs/proc.h \
 	src/fs/request.c src/fs/request.h \
 	src/fs/signals.c src/fs/signals.h \
 	src/fs/texts.c src/fs/texts.h \

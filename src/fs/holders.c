@@ -2,17 +2,12 @@
 
 #include <fcntl.h>
 
+#include "fs/proc.h"
+
 enum
 {
   MAX_GENERATIONS = 16,
 };
-
-static guint64
-read_field (const char *text, const char *label, guint base)
-{
-  const char *line = strstr (text, label);
-  return line != NULL ? g_ascii_strtoull (line + strlen (label), NULL, base) : 0;
-}
 
 /* A stat of the descriptor would be a call to this very daemon. */
 static gboolean
@@ -22,10 +17,9 @@ writes_to (pid_t process, guint64 ino)
   g_autoptr (GDir) listing = g_dir_open (folder, 0, NULL);
   for (const char *name; listing != NULL && (name = g_dir_read_name (listing)) != NULL;)
     {
-      g_autofree char *path = g_build_filename (folder, name, NULL);
-      g_autofree char *info = NULL;
-      if (g_file_get_contents (path, &info, NULL, NULL) && read_field (info, "\nino:", 10) == ino
-          && (read_field (info, "\nflags:", 8) & O_ACCMODE) != O_RDONLY)
+      g_autofree char *info = dfs_proc_read_fdinfo (process, name);
+      if (dfs_proc_number (info, "\nino:", 10) == ino
+          && (dfs_proc_number (info, "\nflags:", 8) & O_ACCMODE) != O_RDONLY)
         return TRUE;
     }
   return FALSE;
@@ -34,11 +28,8 @@ writes_to (pid_t process, guint64 ino)
 static pid_t
 parent_of (pid_t process)
 {
-  g_autofree char *path = g_strdup_printf ("/proc/%d/status", (int) process);
-  g_autofree char *status = NULL;
-  return g_file_get_contents (path, &status, NULL, NULL)
-             ? (pid_t) read_field (status, "\nPPid:", 10)
-             : 0;
+  g_autofree char *status = dfs_proc_read (process, "status");
+  return (pid_t) dfs_proc_number (status, "\nPPid:", 10);
 }
 
 gboolean

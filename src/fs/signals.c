@@ -3,6 +3,8 @@
 #include <signal.h>
 #include <sys/wait.h>
 
+#include "fs/proc.h"
+
 #define BIT(number) (G_GUINT64_CONSTANT (1) << ((number) -1))
 
 /* These ask a program to stop even if it catches them. The kernel turns most other fatal signals
@@ -16,16 +18,14 @@
 static guint64
 read_set (const char *status, const char *label)
 {
-  const char *line = strstr (status, label);
-  return line != NULL ? g_ascii_strtoull (line + strlen (label), NULL, 16) : 0;
+  return dfs_proc_number (status, label, 16);
 }
 
 gboolean
 dfs_signals_end_thread (pid_t thread)
 {
-  g_autofree char *path = g_strdup_printf ("/proc/%d/status", (int) thread);
-  g_autofree char *status = NULL;
-  if (!g_file_get_contents (path, &status, NULL, NULL))
+  g_autofree char *status = dfs_proc_read (thread, "status");
+  if (status == NULL)
     return TRUE;
 
   guint64 pending = read_set (status, "\nSigPnd:") | read_set (status, "\nShdPnd:");
@@ -44,9 +44,8 @@ dfs_signals_killed_thread (pid_t thread)
     EXIT_CODE = 52 - 2,
     PF_SIGNALED = 0x400,
   };
-  g_autofree char *path = g_strdup_printf ("/proc/%d/stat", (int) thread);
-  g_autofree char *text = NULL;
-  if (!g_file_get_contents (path, &text, NULL, NULL) || strrchr (text, ')') == NULL)
+  g_autofree char *text = dfs_proc_read (thread, "stat");
+  if (text == NULL || strrchr (text, ')') == NULL)
     return FALSE;
   g_auto (GStrv) fields = g_strsplit (strrchr (text, ')'), " ", -1);
   /* An ordinary exit sets the flag too, in the process's other threads. */

@@ -6,6 +6,7 @@
 #include "fs/layout.h"
 #include "fs/listing.h"
 #include "fs/ops.h"
+#include "fs/proc.h"
 
 enum
 {
@@ -131,9 +132,8 @@ tree_statfs (DfsRequest *request, GCancellable *cancellable G_GNUC_UNUSED,
 static void
 explain_to_cp (DfsRequest *request, const DfsTreeEntry *made)
 {
-  g_autofree char *path = g_strdup_printf ("/proc/%d/comm", (int) fuse_req_ctx (request->req)->pid);
-  g_autofree char *program = NULL;
-  if (!g_file_get_contents (path, &program, NULL, NULL) || !g_str_equal (program, "cp\n"))
+  g_autofree char *program = dfs_proc_read (fuse_req_ctx (request->req)->pid, "comm");
+  if (g_strcmp0 (program, "cp\n") != 0)
     return;
   g_autoptr (GError) hint = NULL;
   dfs_fail (&hint, DFS_ERROR_INVALID_REQUEST,

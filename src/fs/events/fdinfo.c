@@ -5,20 +5,14 @@
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
 
+#include "fs/proc.h"
+
 #define INOTIFY "anon_inode:inotify"
 
 enum
 {
   MINOR_BITS = 20, /* of a device as the kernel writes it */
 };
-
-static char *
-read_proc (pid_t thread, const char *folder, const char *name)
-{
-  g_autofree char *path = g_strdup_printf ("/proc/%d/%s%s", (int) thread, folder, name);
-  char *text = NULL;
-  return g_file_get_contents (path, &text, NULL, NULL) ? text : NULL;
-}
 
 /* Each watch is a line "inotify wd:1 ino:HEX sdev:HEX …". */
 static gboolean
@@ -42,10 +36,8 @@ add_watches (const char *info, dev_t device, GHashTable *numbers)
 static pid_t
 process_of (pid_t thread)
 {
-  static const char label[] = "\nTgid:";
-  g_autofree char *status = read_proc (thread, "", "status");
-  const char *line = status != NULL ? strstr (status, label) : NULL;
-  return line != NULL ? (pid_t) g_ascii_strtoull (line + strlen (label), NULL, 10) : thread;
+  g_autofree char *status = dfs_proc_read (thread, "status");
+  return (pid_t) dfs_proc_number (status, "\nTgid:", 10) ?: thread;
 }
 
 pid_t
@@ -63,7 +55,7 @@ dfs_find_watches (pid_t thread, dev_t device, GHashTable *numbers)
       if (readlinkat (dirfd (listing), entry->d_name, target, sizeof INOTIFY) < 0
           || !g_str_equal (target, INOTIFY))
         continue;
-      g_autofree char *info = read_proc (thread, "fdinfo/", entry->d_name);
+      g_autofree char *info = dfs_proc_read_fdinfo (thread, entry->d_name);
       any |= info != NULL && add_watches (info, device, numbers);
     }
   closedir (listing);
