@@ -1,10 +1,6 @@
 #include "pool/stand-ins.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <sys/file.h>
-
-#define LOCK_PAUSE DFS_MILLISECONDS (50)
 
 enum
 {
@@ -21,33 +17,21 @@ open_notes (const DfsPoolContext *context)
 }
 
 static DfsFd
-try_lock (const DfsPoolContext *context, int kind)
+take_lock (const DfsPoolContext *context, int kind, gint64 deadline, GCancellable *cancellable,
+           GError **error)
 {
   g_autofree char *folder =
       g_build_filename (context->provider->state_dir, "locks", "v1", "restore",
                         context->adapter->name, context->name, NULL);
-  g_auto (DfsFd) fd =
-      dfs_make_folder (folder, NULL) ? open (folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
-  return fd >= 0 && flock (fd, kind | LOCK_NB) == 0 ? g_steal_fd (&fd) : -1;
+  return dfs_make_folder (folder, error)
+             ? dfs_lock_folder_until (folder, kind, deadline, cancellable, error)
+             : -1;
 }
 
 DfsFd
 dfs_stand_ins_lock (const DfsPoolContext *context, GCancellable *cancellable, GError **error)
 {
-  for (;;)
-    {
-      DfsFd fd = try_lock (context, LOCK_SH);
-      if (fd >= 0)
-        return fd;
-      if (errno != EWOULDBLOCK)
-        {
-          dfs_fail_errno (error, errno, "Cannot record a restore in %s",
-                          context->provider->state_dir);
-          return -1;
-        }
-      if (!dfs_sleep (LOCK_PAUSE, cancellable, error))
-        return -1;
-    }
+  return take_lock (context, LOCK_SH, DFS_FOREVER, cancellable, error);
 }
 
 char *
@@ -198,7 +182,7 @@ dfs_stand_ins_resolve (const DfsPoolContext *context, GPtrArray *infos, GCancell
 {
   g_autoptr (DfsNotes) notes = open_notes (context);
   g_auto (GStrv) keys = dfs_notes_list (notes);
-  g_auto (DfsFd) none_runs = *keys != NULL ? try_lock (context, LOCK_EX) : -1;
+  g_auto (DfsFd) none_runs = *keys != NULL ? take_lock (context, LOCK_EX, 0, NULL, NULL) : -1;
   for (char **key = keys; *key != NULL; key++)
     {
       g_autoptr (json_object) note = read_note (context, notes, *key);

@@ -1,20 +1,16 @@
 #include "provider/waker.h"
 
-#include <errno.h>
 #include <sys/file.h>
 
 #include "base/config/files.h"
-
-#define LOCK_PAUSE DFS_MILLISECONDS (20)
 
 /* Where the state directory takes no lock, a use goes on without one. */
 static gboolean
 wait_for_lock (int fd, int kind, GCancellable *cancellable, GError **error)
 {
-  while (flock (fd, kind | LOCK_NB) != 0 && errno == EWOULDBLOCK)
-    if (!dfs_sleep (LOCK_PAUSE, cancellable, error))
-      return FALSE;
-  return TRUE;
+  g_autoptr (GError) failure = NULL;
+  return dfs_lock_wait (fd, "a sandbox's use", kind, DFS_FOREVER, cancellable, &failure)
+         || failure->domain == DFS_ERRNO || dfs_propagate (error, &failure);
 }
 
 static gint64

@@ -11,7 +11,8 @@
 #include <unistd.h>
 
 #define LOCK_PATIENCE DFS_SECONDS (30)
-#define LOCK_INTERVAL DFS_MILLISECONDS (2)
+#define FIRST_LOCK_PAUSE DFS_MILLISECONDS (2)
+#define MAX_LOCK_PAUSE DFS_MILLISECONDS (16)
 
 void
 dfs_fd_clear (DfsFd *fd)
@@ -61,20 +62,35 @@ dfs_replace_file (const char *path, const void *data, gsize size, guint mode, GE
   return FALSE;
 }
 
+gboolean
+dfs_lock_wait (int fd, const char *name, int kind, gint64 deadline, GCancellable *cancellable,
+               GError **error)
+{
+  for (gint64 pause = FIRST_LOCK_PAUSE; flock (fd, kind | LOCK_NB) != 0;
+       pause = MIN (2 * pause, MAX_LOCK_PAUSE))
+    {
+      if (errno != EWOULDBLOCK || g_get_monotonic_time () > deadline)
+        return dfs_fail_errno (error, errno, "Cannot lock %s", name);
+      if (!dfs_sleep (pause, cancellable, error))
+        return FALSE;
+    }
+  return TRUE;
+}
+
+DfsFd
+dfs_lock_folder_until (const char *path, int kind, gint64 deadline, GCancellable *cancellable,
+                       GError **error)
+{
+  g_auto (DfsFd) fd = open (path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+  if (fd < 0)
+    dfs_fail_errno (error, errno, "Cannot lock %s", path);
+  return fd >= 0 && dfs_lock_wait (fd, path, kind, deadline, cancellable, error) ? g_steal_fd (&fd)
+                                                                                 : -1;
+}
+
 DfsFd
 dfs_lock_folder (const char *path, GCancellable *cancellable, GError **error)
 {
-  g_auto (DfsFd) fd = open (path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-  gint64 deadline = g_get_monotonic_time () + LOCK_PATIENCE;
-  while (fd < 0 || flock (fd, LOCK_EX | LOCK_NB) != 0)
-    {
-      if (errno != EWOULDBLOCK || g_get_monotonic_time () > deadline)
-        {
-          dfs_fail_errno (error, errno, "Cannot lock %s", path);
-          return -1;
-        }
-      if (!dfs_sleep (LOCK_INTERVAL, cancellable, error))
-        return -1;
-    }
-  return g_steal_fd (&fd);
+  return dfs_lock_folder_until (path, LOCK_EX, g_get_monotonic_time () + LOCK_PATIENCE, cancellable,
+                                error);
 }

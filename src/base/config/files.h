@@ -19,5 +19,12 @@ gboolean dfs_make_folder (const char *path, GError **error);
 gboolean dfs_replace_file (const char *path, const void *data, gsize size, guint mode,
                            GError **error);
 
-/* Excludes other threads and processes until the result is closed. Returns -1 on failure. */
+/* A flock() that yields to @cancellable and to the monotonic @deadline. @name is for the error. */
+gboolean dfs_lock_wait (int fd, const char *name, int kind, gint64 deadline,
+                        GCancellable *cancellable, GError **error);
+
+/* These hold a lock until the result is closed, and return -1 on failure. */
+DfsFd dfs_lock_folder_until (const char *path, int kind, gint64 deadline, GCancellable *cancellable,
+                             GError **error);
+/* Excludes other threads and processes. */
 DfsFd dfs_lock_folder (const char *path, GCancellable *cancellable, GError **error);
