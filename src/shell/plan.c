@@ -4,11 +4,6 @@
 
 #include "shell/tar.h"
 
-enum
-{
-  COPY_BYTES = 256 * 1024,
-};
-
 /* Either bytes in memory or an extent. */
 typedef struct
 {
@@ -140,12 +135,12 @@ dfs_plan_read (DfsPlan *self, guint64 position, guint8 *buffer, gsize size, GErr
 gboolean
 dfs_plan_upload (DfsPlan *self, DfsUpload *upload, GError **error)
 {
-  g_autofree guint8 *buffer = g_malloc (COPY_BYTES);
-  for (guint64 done = 0; done < self->data_size; done += COPY_BYTES)
+  for (guint i = 0; i < self->parts->len; i++)
     {
-      gsize size = MIN (COPY_BYTES, self->data_size - done);
-      if (!dfs_plan_read (self, done, buffer, size, error)
-          || !dfs_upload_write (upload, buffer, size, error))
+      const Part *part = &g_array_index (self->parts, Part, i);
+      if (!(part->bytes != NULL ? dfs_upload_write (upload, g_bytes_get_data (part->bytes, NULL),
+                                                    part->extent.length, error)
+                                : dfs_upload_write_extent (upload, &part->extent, error)))
         return FALSE;
     }
   return dfs_upload_write (upload, self->script->str, self->script->len, error);

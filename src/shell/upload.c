@@ -15,8 +15,10 @@ enum
 {
   SAMPLE_BYTES = 256 * 1024, /* held back to judge whether the data compresses */
   SMALL_BYTES = 512,
+  COPY_BYTES = 256 * 1024,
   BYTES_UNDER_WAY = 6 * 1024 * 1024,
   MAX_UNDER_WAY = 12,
+  MAPPED_FROM_BYTES = 4 * 1024 * 1024, /* less is not worth a piece of its own */
   EARLY_PIECE_BYTES = 512 * 1024,
   TEXT_MARGIN = 256,
   GZIP_LEVEL = 3,
@@ -51,7 +53,7 @@ struct DfsUpload
 typedef struct
 {
   DfsUpload *upload;
-  GByteArray *buffer;
+  GByteArray *buffer; /* NULL if the data is mapped */
   DfsPiece piece;
 } Task;
 
@@ -119,8 +121,11 @@ send_piece (gpointer data)
   g_bytes_unref (task->piece.data);
 
   DFS_LOCK (&self->lock);
-  g_clear_pointer (&self->spare, g_byte_array_unref);
-  self->spare = g_byte_array_set_size (task->buffer, 0);
+  if (task->buffer != NULL)
+    {
+      g_clear_pointer (&self->spare, g_byte_array_unref);
+      self->spare = g_byte_array_set_size (task->buffer, 0);
+    }
   self->uncertain |= task->piece.delivery.uncertain;
   if (self->failure == NULL)
     self->failure = g_steal_pointer (&failure);
@@ -129,27 +134,41 @@ send_piece (gpointer data)
 }
 
 static gboolean
-dispatch_piece (DfsUpload *self, GError **error)
+wait_for_room (DfsUpload *self, GError **error)
 {
   guint limit = CLAMP (BYTES_UNDER_WAY / self->piece_size, 2, MAX_UNDER_WAY);
-  if (!wait_for_pieces (self, self->transport->kind->exact ? 0 : limit - 1, error))
-    return FALSE;
+  return wait_for_pieces (self, self->transport->kind->exact ? 0 : limit - 1, error);
+}
+
+/* Takes @data and @buffer. */
+static void
+dispatch (DfsUpload *self, GBytes *data, GByteArray *buffer)
+{
   Task *task = g_new (Task, 1);
   *task = (Task){ self,
-                  self->piece,
+                  buffer,
                   { self->probe,
                     self->name,
                     self->count++,
                     self->dispatched,
-                    g_bytes_new_static (self->piece->data, self->piece->len),
+                    data,
                     { .priority = DFS_PRIORITY_BULK } } };
-  self->dispatched += g_bytes_get_size (task->piece.data);
+  self->dispatched += g_bytes_get_size (data);
   g_mutex_lock (&self->lock);
-  self->piece = g_steal_pointer (&self->spare) ?: g_byte_array_sized_new (self->piece_size);
+  if (buffer != NULL)
+    self->piece = g_steal_pointer (&self->spare) ?: g_byte_array_sized_new (self->piece_size);
   self->under_way++;
   g_mutex_unlock (&self->lock);
   if (!dfs_spawn (send_piece, task, NULL))
     send_piece (task);
+}
+
+static gboolean
+dispatch_piece (DfsUpload *self, GError **error)
+{
+  if (!wait_for_room (self, error))
+    return FALSE;
+  dispatch (self, g_bytes_new_static (self->piece->data, self->piece->len), self->piece);
   return TRUE;
 }
 
@@ -223,6 +242,45 @@ dfs_upload_write (DfsUpload *self, const void *data, gsize size, GError **error)
     return encode (self, data, size, Z_NO_FLUSH, error);
   g_byte_array_append (self->sample, data, size);
   return self->sample->len < SAMPLE_BYTES || choose_encoding (self, error);
+}
+
+/* With no network between, copying is most of the cost. Only the kernel reads the mapping, so a
+ * file that is cut short raises no SIGBUS. */
+static GBytes *
+map_if_worthwhile (DfsUpload *self, const DfsExtent *extent)
+{
+  if (extent->length < MAPPED_FROM_BYTES || !self->transport->kind->exact
+      || self->transport->provider->distant)
+    return NULL;
+  g_autoptr (GMappedFile) file = g_mapped_file_new_from_fd (extent->fd, FALSE, NULL);
+  if (file == NULL || g_mapped_file_get_length (file) < extent->position + extent->length)
+    return NULL;
+  g_autoptr (GBytes) whole = g_mapped_file_get_bytes (file);
+  return g_bytes_new_from_bytes (whole, extent->position, extent->length);
+}
+
+gboolean
+dfs_upload_write_extent (DfsUpload *self, const DfsExtent *extent, GError **error)
+{
+  g_autoptr (GBytes) mapped = map_if_worthwhile (self, extent);
+  if (mapped != NULL)
+    {
+      if ((self->sample != NULL && !choose_encoding (self, error))
+          || (self->piece->len > 0 && !dispatch_piece (self, error))
+          || !wait_for_room (self, error))
+        return FALSE;
+      dispatch (self, g_steal_pointer (&mapped), NULL);
+      return TRUE;
+    }
+  g_autofree guint8 *buffer = g_malloc (MIN (COPY_BYTES, extent->length));
+  for (guint64 done = 0; done < extent->length; done += COPY_BYTES)
+    {
+      gsize size = MIN (COPY_BYTES, extent->length - done);
+      if (!dfs_extent_read (extent, done, buffer, size, error)
+          || !dfs_upload_write (self, buffer, size, error))
+        return FALSE;
+    }
+  return TRUE;
 }
 
 char *

@@ -1,6 +1,7 @@
 /* Moves any amount of data into a scratch file, in parallel pieces and bounded memory. */
 #pragma once
 
+#include "shell/change.h"
 #include "shell/remote.h"
 
 typedef struct DfsUpload DfsUpload;
@@ -12,6 +13,7 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC (DfsUpload, dfs_upload_free)
 
 /* Blocks while too many pieces are under way. A full disk in the sandbox is ENOSPC. */
 gboolean dfs_upload_write (DfsUpload *self, const void *data, gsize size, GError **error);
+gboolean dfs_upload_write_extent (DfsUpload *self, const DfsExtent *extent, GError **error);
 
 /**
  * dfs_upload_finish:
