@@ -82,6 +82,22 @@ def test_reading_a_tree_that_the_cache_could_not_keep(sandbox, workdir, first):
     assert tree(workdir / "again") == tree(source)
 
 
+# The largest is too long for one reply, and opening it between its two must ask nothing.
+@pytest.mark.parametrize("size, most", [(400_000, 16), (1_000_000, 30), (1_500_000, 50)])
+def test_reading_a_folder_of_larger_files(sandbox, workdir, size, most):
+    for folder in ("photos", "others"):
+        (sandbox.root / folder).mkdir()
+        for number in range(24):
+            (sandbox.root / folder / f"{number}.jpg").write_bytes(b"%9d\n" % number * (size // 10))
+    with sandbox.counting() as used:
+        sandbox.sh("head -qn1 others/*")
+    assert used.requests <= 24 + 3  # whoever reads only the starts gets no more than those
+    with sandbox.counting() as used:
+        sandbox.sh(f"cp -r photos {workdir}")
+    assert used.requests <= most
+    assert sandbox.sh(f"diff -r {sandbox.root}/photos {workdir}/photos").stdout == ""
+
+
 @pytest.mark.slow
 def test_a_reader_that_stops_has_fetched_a_bounded_amount(sandbox):
     sandbox.remote(f"for d in $(seq 20); do mkdir $d && head -c {2 * MIB} /dev/urandom | "

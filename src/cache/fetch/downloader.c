@@ -109,7 +109,7 @@ run_for_caller (DfsDownload *self, GCancellable *cancellable, GError **error)
 }
 
 static gboolean
-download (DfsDownloader *self, DfsNode *node, const DfsReadPattern *pattern, guint64 first_chunk,
+download (DfsDownloader *self, DfsNode *node, DfsReadPattern *pattern, guint64 first_chunk,
           guint64 last_chunk, GCancellable *cancellable, GError **error)
 {
   guint full = sequential_chunks (self);
@@ -120,6 +120,8 @@ download (DfsDownloader *self, DfsNode *node, const DfsReadPattern *pattern, gui
                         streaming ? DFS_PRIORITY_BULK : DFS_PRIORITY_INTERACTIVE);
   if (first_chunk == 0 && request->size == node->base.size)
     dfs_prefetch_note_miss (self->prefetch, request);
+  else if (first_chunk == 0)
+    pattern->missed_start = TRUE;
   return run_for_caller (request, cancellable, error);
 }
 
@@ -127,6 +129,10 @@ gboolean
 dfs_downloader_validate (DfsDownloader *self, DfsNode *node, GCancellable *cancellable,
                          GError **error)
 {
+  /* The rest of a guess will be here sooner than an answer. */
+  while (node->was_guessed && node->was_fetched && node->downloads > 0)
+    if (!dfs_may_wait (cancellable, error) || !dfs_tree_wait (node->tree, cancellable, error))
+      return FALSE;
   if (dfs_node_is_busy (node) || node->names == NULL
       || dfs_chunks_has_all (node->content, node->base.size))
     return TRUE;
@@ -160,6 +166,11 @@ read_ahead (DfsDownloader *self, DfsNode *node, DfsReadPattern *pattern, guint64
                          && offset + SEQUENCE_SLACK >= pattern->next_offset;
   pattern->streak = (in_sequence ? pattern->streak : 0) + size;
   pattern->next_offset = in_sequence ? MAX (pattern->next_offset, offset + size) : offset + size;
+  if (pattern->missed_start && pattern->streak >= node->size)
+    {
+      pattern->missed_start = FALSE;
+      dfs_prefetch_note_large_miss (self->prefetch, node);
+    }
   if (pattern->streak < AHEAD_FROM_BYTES)
     return;
 

@@ -9,7 +9,8 @@ typedef struct DfsDownloader DfsDownloader;
 typedef struct
 {
   guint64 next_offset;
-  guint64 streak; /* bytes read in sequence */
+  guint64 streak;        /* bytes read in sequence */
+  gboolean missed_start; /* and one request did not bring the rest */
 } DfsReadPattern;
 
 DfsDownloader *dfs_downloader_new (const DfsSource *source);

@@ -35,6 +35,7 @@ struct DfsPrefetch
   guint64 last_dir; /* these three are of the file that it last began */
   guint64 last_number;
   char *last_name;
+  guint64 last_large_miss; /* its size, if it was such a miss */
 };
 
 DfsPrefetch *
@@ -161,6 +162,13 @@ note_begun (DfsPrefetch *self, DfsNode *node)
   g_free (self->last_name);
   self->last_name = g_strdup (name->name);
   self->last_seen_at = g_get_monotonic_time ();
+  self->last_large_miss = 0;
+}
+
+static gboolean
+is_same_reader (const DfsPrefetch *self)
+{
+  return g_get_monotonic_time () < self->last_seen_at + SAME_READER;
 }
 
 /* A second miss soon after the first looks like a reader of the whole tree. */
@@ -170,18 +178,38 @@ dfs_prefetch_note_miss (DfsPrefetch *self, DfsDownload *download)
   DfsNode *node = download->node;
   if (node->names == NULL)
     return;
-  gboolean far = g_get_monotonic_time () < self->last_seen_at + SAME_READER;
+  gboolean far = is_same_reader (self);
   note_begun (self, node);
   dfs_prefetch_stop (self);
   self->used = far ? self->used / 2 : 0;
   self->lead = 0;
-  g_autoptr (DfsTrail) trail = dfs_trail_new (node, far, self->by_name);
+  /* A file that is read again says nothing about those that were never read. */
+  g_autoptr (DfsTrail) trail = dfs_trail_new (node, far, self->by_name, node->was_read);
   if (!far && node->size > DFS_SMALL_FILE_BYTES)
     return;
   fill (self, download, trail,
         dfs_downloads_fit (self->downloads, far ? FIRST_REQUEST_BYTES : NEAR_BYTES, 1));
   if (far)
     self->trail = g_steal_pointer (&trail);
+  keep_ahead (self);
+}
+
+/* Two in a row look like a reader of their directory, but say nothing of the tree around it. */
+void
+dfs_prefetch_note_large_miss (DfsPrefetch *self, DfsNode *node)
+{
+  if (node->names == NULL)
+    return;
+  gboolean same_dir = self->last_dir == dfs_node_parent (node)->ino;
+  guint64 before = same_dir && is_same_reader (self) ? self->last_large_miss : 0;
+  note_begun (self, node);
+  self->last_large_miss = node->size;
+  if (before == 0)
+    return;
+  dfs_prefetch_stop (self);
+  self->used = before + node->size;
+  self->lead = 0;
+  self->trail = dfs_trail_new (node, FALSE, self->by_name, FALSE);
   keep_ahead (self);
 }
 

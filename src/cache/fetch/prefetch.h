@@ -13,5 +13,7 @@ void dfs_prefetch_stop (DfsPrefetch *self);
 
 /* For a download of a whole file that a reader is about to wait for. It may get neighbours. */
 void dfs_prefetch_note_miss (DfsPrefetch *self, DfsDownload *download);
+/* For a file that was too large for that, once a reader has waited for it and read all of it. */
+void dfs_prefetch_note_large_miss (DfsPrefetch *self, DfsNode *node);
 /* For each read. */
 void dfs_prefetch_note_read (DfsPrefetch *self, DfsNode *node);

@@ -67,14 +67,14 @@ climb (DfsTrail *self)
 }
 
 DfsTrail *
-dfs_trail_new (DfsNode *origin, gboolean far, gboolean by_name)
+dfs_trail_new (DfsNode *origin, gboolean far, gboolean by_name, gboolean reads_again)
 {
   DfsTrail *self = g_new (DfsTrail, 1);
   *self = (DfsTrail){ g_ptr_array_new_with_free_func ((GDestroyNotify) dfs_node_unref),
                       dfs_node_ref (origin),
                       far,
                       by_name,
-                      origin->was_read,
+                      reads_again,
                       0 };
   return self;
 }
@@ -87,7 +87,6 @@ dfs_trail_free (DfsTrail *self)
   g_free (self);
 }
 
-/* A file that is read again has changed, and says nothing about those that were never read. */
 static gboolean
 is_wanted (const DfsTrail *self, DfsNode *node)
 {
