@@ -78,6 +78,17 @@ def test_a_rewrite_each(sandbox, paths):
     assert all((sandbox.root / path).read_text() == path.name for path in paths)
 
 
+@pytest.mark.slow
+def test_a_checkout_that_replaces_each(sandbox, source, paths):
+    sandbox.must(f"git init -q --template= && {GIT} add -A && {GIT} commit -qm first && "
+                 f"find lib* -type f | xargs sed -i s/^/x/ && {GIT} commit -qam second")
+    sandbox.sh(f"{GIT} status -s && sync .")
+    with starts_at_most(sandbox, 900, 10):
+        sandbox.sh(f"{GIT} checkout -q HEAD~")
+    assert all((sandbox.root / path).read_text() == (source / path).read_text() for path in paths)
+    assert sandbox.remote("git status -s") == ""
+
+
 def test_copying_a_tree_with_its_times(sandbox, workdir):
     source = make_source_tree(workdir / "source", folders=250, size=100)
     os.listdir(sandbox.files)

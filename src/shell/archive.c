@@ -188,12 +188,44 @@ is_packable (const DfsChange *change)
          && change->keep_as == NULL;
 }
 
+static gboolean
+fits_whole (const DfsChange *change)
+{
+  return change->size <= MAX_MEMBER_BYTES && dfs_change_data_size (change) == change->size;
+}
+
 /* A link and the removal of its source are a rename that never replaces. git makes objects so. */
 static gboolean
 is_move_by_link (DfsChange *const *changes, guint count)
 {
   return count >= 2 && changes[0]->kind == DFS_CHANGE_LINK && changes[1]->kind == DFS_CHANGE_UNLINK
          && is_packable (changes[1]) && g_str_equal (changes[0]->source, changes[1]->path);
+}
+
+/* A removal and a new file under that name are a rename over it. git checks out so, and tar
+ * unpacks. */
+static gboolean
+is_made_anew (Archive *self, DfsChange *const *changes, guint count)
+{
+  return count >= 2 && changes[0]->kind == DFS_CHANGE_UNLINK
+         && (changes[0]->flags & DFS_CHANGE_GUARDED) == 0
+         && (changes[1]->kind == DFS_CHANGE_PUT || changes[1]->kind == DFS_CHANGE_SYMLINK)
+         && (changes[1]->flags & DFS_CHANGE_WAS_ABSENT) != 0 && is_packable (changes[1])
+         && g_str_equal (changes[0]->path, changes[1]->path)
+         && !g_hash_table_contains (self->by_path, changes[0]->path);
+}
+
+static gboolean
+take_anew (Archive *self, const DfsChange *change)
+{
+  if (change->kind == DFS_CHANGE_PUT && !fits_whole (change))
+    return FALSE;
+  Member member = {
+    .origin = change, .data = change, .placing = PLACE_REPLACE, .mode = change->mode
+  };
+  set_attrs (&member, change);
+  add_member (self, member, change);
+  return TRUE;
 }
 
 static gboolean
@@ -203,8 +235,7 @@ take_one (Archive *self, const DfsChange *change)
     {
     case DFS_CHANGE_PUT:
     case DFS_CHANGE_PATCH:
-      return change->size <= MAX_MEMBER_BYTES && dfs_change_data_size (change) == change->size
-             && take_content (self, change);
+      return fits_whole (change) && take_content (self, change);
     case DFS_CHANGE_MKDIR:
       return (change->mode & S_IRWXU) == S_IRWXU && take_content (self, change);
     case DFS_CHANGE_SYMLINK:
@@ -229,6 +260,8 @@ take (Archive *self, DfsChange *const *changes, guint count)
     return 0;
   if (is_move_by_link (changes, count))
     return take_move (self, changes[0]) ? 2 : 0;
+  if (is_made_anew (self, changes, count))
+    return take_anew (self, changes[1]) ? 2 : 0;
   return take_one (self, changes[0]) ? 1 : 0;
 }
 
