@@ -98,6 +98,17 @@ def test_reading_a_folder_of_larger_files(sandbox, workdir, size, most):
     assert sandbox.sh(f"diff -r {sandbox.root}/photos {workdir}/photos").stdout == ""
 
 
+def test_reading_a_log_from_its_end(sandbox):
+    sandbox.remote("seq 3000000 >log")
+    with sandbox.counting() as used:
+        assert sandbox.sh("tail -n 1 log").stdout == "3000000\n"
+    assert used.received < 200_000
+    with sandbox.counting() as used:
+        assert sandbox.sh("tail -n 500000 log | md5sum").stdout == sandbox.remote(
+            "seq 2500001 3000000 | md5sum")
+    assert used.requests <= 12 and used.received < 4 * MIB
+
+
 @pytest.mark.slow
 def test_a_reader_that_stops_has_fetched_a_bounded_amount(sandbox):
     sandbox.remote(f"for d in $(seq 20); do mkdir $d && head -c {2 * MIB} /dev/urandom | "

@@ -108,11 +108,26 @@ run_for_caller (DfsDownload *self, GCancellable *cancellable, GError **error)
   return dfs_source_recover (source, &failure, cancellable, error);
 }
 
+/* tail and tac read backwards. Returns the chunk at which the request starts. */
+static guint64
+reach_back (DfsNode *node, DfsReadPattern *pattern, guint64 first_chunk, guint64 last_chunk,
+            guint full)
+{
+  gboolean backwards = first_chunk < pattern->last_miss && pattern->last_miss <= last_chunk + 1;
+  pattern->behind = backwards ? MIN (2 * pattern->behind + 1, full) : 0;
+  guint64 start = first_chunk;
+  while (start > 0 && first_chunk - start < pattern->behind && last_chunk - start + 1 < full
+         && !dfs_chunks_has (node->content, start - 1))
+    start--;
+  return pattern->last_miss = start;
+}
+
 static gboolean
 download (DfsDownloader *self, DfsNode *node, DfsReadPattern *pattern, guint64 first_chunk,
           guint64 last_chunk, GCancellable *cancellable, GError **error)
 {
   guint full = sequential_chunks (self);
+  first_chunk = reach_back (node, pattern, first_chunk, last_chunk, full);
   gboolean streaming = pattern->streak >= AHEAD_FROM_BYTES;
   guint most = streaming ? full : MIN (full, first_chunk == 0 ? FIRST_CHUNKS : RANDOM_CHUNKS);
   DfsDownload *request =

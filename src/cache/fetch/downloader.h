@@ -11,6 +11,8 @@ typedef struct
   guint64 next_offset;
   guint64 streak;        /* bytes read in sequence */
   gboolean missed_start; /* and one request did not bring the rest */
+  guint64 last_miss;     /* the first chunk that was fetched for it */
+  guint behind;          /* how many chunks before the reader came with that */
 } DfsReadPattern;
 
 DfsDownloader *dfs_downloader_new (const DfsSource *source);
