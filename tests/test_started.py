@@ -131,6 +131,15 @@ def test_long_output_is_read_whole(sandbox):
 
 
 @on_gcp
+def test_a_long_tail_comes_in_few_requests(sandbox):
+    job = sandbox.start("count", "seq 3000000")
+    sandbox.ctl("wait count")
+    with sandbox.counting() as used:
+        sh(f"tail -n 500000 {job}/stdout | cmp - <(seq 2500001 3000000)")
+    assert used.requests <= 25
+
+
+@on_gcp
 @pytest.mark.slow
 @pytest.mark.unsanitized
 def test_huge_log_keeps_its_end_and_is_tailed_cheaply(sandbox):

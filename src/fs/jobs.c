@@ -10,6 +10,7 @@ enum
 {
   BLOCK_BYTES = 64 << 10, /* tail reads backwards, so a read that jumps starts at one of these */
   MAX_AHEAD_BYTES = 4 << 20,
+  MAX_BEHIND_BYTES = 1 << 20,
 };
 
 /* What was fetched last. */
@@ -152,6 +153,12 @@ fetch (const DfsTreeEntry *entry, Window *window, guint64 offset, GCancellable *
   gsize size = goes_on ? CLAMP (4 * (offset - window->offset), 2 * BLOCK_BYTES, MAX_AHEAD_BYTES)
                        : 2 * BLOCK_BYTES;
   guint64 start = goes_on ? offset : offset / BLOCK_BYTES * BLOCK_BYTES;
+  if (offset < window->offset && window->offset - offset <= BLOCK_BYTES)
+    {
+      gsize behind = MIN (MIN (end_of (window) - window->offset, MAX_BEHIND_BYTES), start);
+      start -= behind;
+      size += behind;
+    }
   g_clear_pointer (&window->bytes, g_bytes_unref);
   window->offset = offset;
   /* A read stops where a part of the log does, which may be before @offset. */
