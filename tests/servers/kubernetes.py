@@ -175,6 +175,8 @@ def _start_node(box):
         "tlsCertFile": f"{box.directory}/server.crt",
         "tlsPrivateKeyFile": f"{box.directory}/server.key",
         "cgroupDriver": "cgroupfs", "cgroupsPerQOS": False, "enforceNodeAllocatable": [],
+        # Without those cgroups, the kubelet now and then panics in its code for resizing a pod.
+        "featureGates": {"InPlacePodVerticalScaling": False},
         "failSwapOn": False, "oomScoreAdj": 0, "makeIPTablesUtilChains": False, "resolvConf": "",
         # By default a fairly full disk would evict every pod, and then the images.
         "evictionHard": {"memory.available": "50Mi"}, "imageGCHighThresholdPercent": 100,
