@@ -42,6 +42,7 @@ def clients(backend):
 
 
 def sleepers(host):
+    """For a moment after an exec, this may count a timer of its own."""
     return list(host.processes().values()).count("sleep")
 
 
@@ -161,7 +162,7 @@ def test_calls_share_a_connection_which_ends_with_the_daemon(make_mount, backend
     sandbox.must("sleep 600 >/dev/null 2>&1 &")
     mount.kill()
     wait_for(lambda: not clients(backend) and not host.connections())
-    assert sleepers(host) == 1
+    wait_for(lambda: sleepers(host) == 1)
 
 
 @pytest.mark.parametrize("allowed, jobs", [(10, 30), (2, 4)])
@@ -358,7 +359,8 @@ def test_a_silent_connection_is_given_up_and_a_refused_one_keeps_the_writes(sand
         host.signal_connections(signal.SIGSTOP)
         log.write("silent\n")
     wait_for(lambda: (sandbox.root / "log").read_text() == "first\nsilent\n", 120)
-    assert host.logins() == 2 and sleepers(host) == 1
+    assert host.logins() == 2
+    wait_for(lambda: sleepers(host) == 1)
 
     authorized = Path(f"{host.key}.pub")
     key = authorized.read_text()
@@ -399,5 +401,6 @@ def test_a_folder_is_attached_and_left_as_it_was(pool, sandbox, backend):
     assert "would lie inside it" in pool.sandbox("home").ask("snapshot all")["message"]
     app.delete()
     assert pool.names() == ["box", "home", "twin"]
-    assert os.listdir(host.path("/home/user/my app")) == ["f"] and sleepers(host) == 1
+    assert os.listdir(host.path("/home/user/my app")) == ["f"]
+    wait_for(lambda: sleepers(host) == 1)
     assert sorted(os.listdir(host.path(f"/home/user/{STORE}/sandboxes"))) == ["box", "twin"]

@@ -69,7 +69,7 @@ def test_ending_a_job_ends_all_its_processes(sandbox, ending):
 def test_members_of_exec(sandbox):
     (sandbox.files / "sub").mkdir()
     job = sandbox.start("a", 'cat; echo " $V ${PWD##*/}"; sleep 600', cwd="sub", env={"V": "x y"},
-                        stdin="in", timeout=1)
+                        stdin="in", timeout=3)
     reply = sandbox.ask({"op": "wait", "name": "a"})
     assert (reply["status"], reply["exit_code"], reply["timed_out"]) == ("killed", 124, True)
     assert read(job, "stdout") == "in x y sub\n"
@@ -155,6 +155,7 @@ def test_huge_log_keeps_its_end_and_is_tailed_cheaply(sandbox):
 
 def test_a_job_does_not_bar_a_pause_or_rm_rf(sandbox):
     job = sandbox.start("server", "echo up; sleep 600")
+    wait_for(lambda: read(job, "stdout"))
     sandbox.ctl("pause")
     with fails_with(errno.EHOSTDOWN):
         sandbox.ctl("wait server")
