@@ -68,6 +68,17 @@ def test_calls_share_a_few_shells_and_carry_raw_bytes(sandbox):
     assert len(data) < fetching.received < 1.02 * len(data)
 
 
+def test_long_and_short_writes_in_one_change(sandbox, workdir):
+    rng = random.Random(1)
+    runs = [(0, 100), (MIB, 9 * MIB), (11 * MIB, 300_000), (12 * MIB, 17 * MIB), (2 * MIB, 7)]
+    with open(sandbox.files / "f", "wb", 0) as ours, open(workdir / "f", "wb", 0) as plain:
+        for offset, size in runs:
+            data = rng.randbytes(size)
+            assert os.pwrite(ours.fileno(), data, offset) == os.pwrite(plain.fileno(), data, offset)
+    sandbox.sync()
+    sandbox.sh(f"cmp {sandbox.root}/f {workdir}/f")
+
+
 def test_long_jobs_hold_up_no_other_call(sandbox):
     with contextlib.ExitStack() as stack:
         command = "echo up; until [ -e go ]; do sleep 0.2; done"
