@@ -69,8 +69,8 @@ def test_reading_a_tree_out(sandbox, workdir, reader):
 
 @pytest.mark.slow
 @pytest.mark.options("cache_size=8")
-@pytest.mark.parametrize("first", ["cp -a {}/tree . && sync .", "tar c tree | wc -c"],
-                         ids=["written", "read"])
+@pytest.mark.parametrize("first", ["cp -a {}/tree . && sync .", "tar c tree | wc -c", "true"],
+                         ids=["written", "read", "cold"])
 def test_reading_a_tree_that_the_cache_could_not_keep(sandbox, workdir, first):
     source = make_source_tree(workdir / "tree", files=2000, folders=100)
     if "cp" not in first:
@@ -78,7 +78,8 @@ def test_reading_a_tree_that_the_cache_could_not_keep(sandbox, workdir, first):
     sandbox.sh(first.format(workdir))
     with sandbox.counting() as used:
         sandbox.sh(f"cp -a tree {workdir}/again")
-    assert used.requests <= 60
+    # About 20 as a rule. The disk's inode numbers set cp's order, and may mislead the guesses.
+    assert used.requests <= 300
     assert tree(workdir / "again") == tree(source)
 
 

@@ -31,10 +31,12 @@ struct DfsPrefetch
   DfsTrail *trail; /* nullable */
   guint64 used;    /* the size of the guessed files that it has read */
   guint64 lead;    /* and of those that it has not, since its last miss */
+  guint pass;      /* rises when it starts, or starts again */
   gboolean by_name;
-  guint64 last_dir; /* these three are of the file that it last began */
+  guint64 last_dir; /* the rest is of the file that it last began */
   guint64 last_number;
   char *last_name;
+  gboolean last_was_guessed;
   guint64 last_large_miss; /* its size, if it was such a miss */
 };
 
@@ -162,13 +164,27 @@ note_begun (DfsPrefetch *self, DfsNode *node)
   g_free (self->last_name);
   self->last_name = g_strdup (name->name);
   self->last_seen_at = g_get_monotonic_time ();
+  self->last_was_guessed = FALSE;
   self->last_large_miss = 0;
+  node->pass = self->pass;
 }
 
 static gboolean
 is_same_reader (const DfsPrefetch *self)
 {
   return g_get_monotonic_time () < self->last_seen_at + SAME_READER;
+}
+
+/* To go further ahead would only push out more of what the reader needs next. */
+static void
+make_up_for_lost_guess (DfsPrefetch *self, DfsDownload *download)
+{
+  self->last_was_guessed = FALSE;
+  g_autoptr (DfsTrail) trail =
+      dfs_trail_new (download->node, FALSE, self->by_name, FALSE, self->pass);
+  guint64 lead = self->lead; /* it counts these already */
+  fill (self, download, trail, dfs_downloads_fit (self->downloads, FIRST_REQUEST_BYTES, 1));
+  self->lead = lead;
 }
 
 /* A second miss soon after the first looks like a reader of the whole tree. */
@@ -178,13 +194,19 @@ dfs_prefetch_note_miss (DfsPrefetch *self, DfsDownload *download)
   DfsNode *node = download->node;
   if (node->names == NULL)
     return;
+  if (self->last_was_guessed && self->last_number == node->number && !node->guess_failed)
+    {
+      make_up_for_lost_guess (self, download);
+      return;
+    }
   gboolean far = is_same_reader (self);
+  self->pass += !far || node->pass == self->pass;
   note_begun (self, node);
   dfs_prefetch_stop (self);
   self->used = far ? self->used / 2 : 0;
   self->lead = 0;
   /* A file that is read again says nothing about those that were never read. */
-  g_autoptr (DfsTrail) trail = dfs_trail_new (node, far, self->by_name, node->was_read);
+  g_autoptr (DfsTrail) trail = dfs_trail_new (node, far, self->by_name, node->was_read, self->pass);
   if (!far && node->size > DFS_SMALL_FILE_BYTES)
     return;
   fill (self, download, trail,
@@ -209,7 +231,7 @@ dfs_prefetch_note_large_miss (DfsPrefetch *self, DfsNode *node)
   dfs_prefetch_stop (self);
   self->used = before + node->size;
   self->lead = 0;
-  self->trail = dfs_trail_new (node, FALSE, self->by_name, FALSE);
+  self->trail = dfs_trail_new (node, FALSE, self->by_name, FALSE, self->pass);
   keep_ahead (self);
 }
 
@@ -220,6 +242,7 @@ dfs_prefetch_note_read (DfsPrefetch *self, DfsNode *node)
     return;
   node->was_guessed = FALSE;
   note_begun (self, node);
+  self->last_was_guessed = TRUE;
   self->used += node->size;
   self->lead -= MIN (node->size, self->lead);
   keep_ahead (self);

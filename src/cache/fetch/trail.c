@@ -16,6 +16,7 @@ struct DfsTrail
   gboolean far;
   gboolean by_name;
   gboolean reads_again;
+  guint pass;
   guint visited;
 };
 
@@ -67,7 +68,7 @@ climb (DfsTrail *self)
 }
 
 DfsTrail *
-dfs_trail_new (DfsNode *origin, gboolean far, gboolean by_name, gboolean reads_again)
+dfs_trail_new (DfsNode *origin, gboolean far, gboolean by_name, gboolean reads_again, guint pass)
 {
   DfsTrail *self = g_new (DfsTrail, 1);
   *self = (DfsTrail){ g_ptr_array_new_with_free_func ((GDestroyNotify) dfs_node_unref),
@@ -75,6 +76,7 @@ dfs_trail_new (DfsNode *origin, gboolean far, gboolean by_name, gboolean reads_a
                       far,
                       by_name,
                       reads_again,
+                      pass,
                       0 };
   return self;
 }
@@ -90,7 +92,8 @@ dfs_trail_free (DfsTrail *self)
 static gboolean
 is_wanted (const DfsTrail *self, DfsNode *node)
 {
-  dfs_store_forget_if_evicted (node);
+  if (node->pass != self->pass)
+    dfs_store_forget_if_evicted (node);
   return node->names != NULL && node->size > 0 && !node->was_fetched && !node->guess_failed
          && !dfs_node_is_busy (node) && (node->was_read || !self->reads_again)
          && dfs_node_permits (node, R_OK, NULL) && node->downloads == 0

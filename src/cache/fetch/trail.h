@@ -10,10 +10,12 @@ typedef struct DfsTrail DfsTrail;
  * @far: go on through the tree around @origin, and not just through its directory
  * @by_name: the reader sorts by name, and not as readdir does
  * @reads_again: it wants only files that were read before
+ * @pass: the files that were read in this one lie behind the reader
  *
  * It holds references to nodes. Freeing it needs no lock.
  */
-DfsTrail *dfs_trail_new (DfsNode *origin, gboolean far, gboolean by_name, gboolean reads_again);
+DfsTrail *dfs_trail_new (DfsNode *origin, gboolean far, gboolean by_name, gboolean reads_again,
+                         guint pass);
 void dfs_trail_free (DfsTrail *self);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC (DfsTrail, dfs_trail_free)
 

@@ -135,6 +135,7 @@ struct DfsNode
 
   /* Kept by fetch/. */
   guint downloads; /* under way */
+  guint pass;      /* over the tree, in which it was last read */
   guint64 ahead;   /* the chunks from this up to the next are to be read ahead */
   guint64 ahead_end;
 
