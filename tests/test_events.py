@@ -1,6 +1,8 @@
 """inotify on the mount, for what changes in the sandbox."""
 
+import ctypes
 import os
+import select
 import subprocess
 import threading
 import time
@@ -87,6 +89,31 @@ def test_watchers_of_node_see_a_job(sandbox, watch, kind, steps):
         watcher.expect(*events)
 
 
+@pytest.mark.backends("local")
+@pytest.mark.slow
+def test_a_watcher_that_is_slow_to_walk_a_new_tree_misses_nothing(sandbox):
+    libc = ctypes.CDLL(None)
+    with open(libc.inotify_init1(os.O_CLOEXEC), "rb", buffering=0) as events:
+        def watch_for_new_names(folder):
+            in_create = 0x100
+            assert libc.inotify_add_watch(events.fileno(), bytes(folder), in_create) > 0
+
+        def has_come(name):
+            return select.select([events], [], [], 0)[0] and name + b"\0" in events.read(65536)
+
+        watch_for_new_names(sandbox.files)
+        sandbox.must("for n in 1 2 3 4; do mkdir -p tree/$n/lib; done")
+        wait_for(lambda: has_come(b"tree"))
+        # Like inotifywait, it lists a folder first and watches it last.
+        walk = list((sandbox.files / "tree").iterdir())
+        sandbox.must("mkdir tree/late")
+        for folder in walk:
+            watch_for_new_names(folder / "lib")
+            time.sleep(3)
+        watch_for_new_names(sandbox.files / "tree")
+        wait_for(lambda: has_come(b"late"))
+
+
 def test_our_own_changes_are_told_once(sandbox, watch):
     watcher = watch()
     (sandbox.files / "mine").write_text("text")
@@ -131,11 +158,11 @@ def test_large_install_stays_within_bounds(sandbox, watch):
     watcher = watch()
     began = time.monotonic()
     with sandbox.counting() as used:
-        sandbox.must("for p in $(seq 300); do mkdir -p node_modules/$p; "
-                     "for f in $(seq 100); do echo $f >node_modules/$p/$f.js; done; done")
+        # So many events overflow the kernel's queue, and must not take a folder's with them.
+        sandbox.must("mkdir -p $(seq -f node_modules/%g 300); for p in node_modules/*; do "
+                     "for f in $(seq 100); do echo $f >$p/$f.js; done; done")
         watcher.expect("CREATE,ISDIR ./node_modules")
 
-        # As on a disk, inotifywait misses what comes before it has got to a folder.
         def sees_the_last_folder():
             sandbox.must("echo >>node_modules/300/last; sleep 2")
             return "MODIFY ./node_modules/300/last" in watcher.lines

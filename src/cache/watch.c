@@ -121,6 +121,16 @@ begin_watch (DfsNode *node, gint64 absent_at)
     dir->dir->news = DFS_NEWS_NONE;
 }
 
+/* A watcher may come to a new directory only after all that is below it, however long that takes.
+ */
+static void
+keep_new_above (DfsNode *node, gint64 now)
+{
+  for (DfsNode *dir = dfs_node_parent (node); dir != NULL; dir = dfs_node_parent (dir))
+    if (now < dir->dir->is_new_until)
+      dir->dir->is_new_until = now + NEW_DIR_TIME;
+}
+
 static void
 replace_watched (DfsTree *tree, GPtrArray *nodes)
 {
@@ -157,6 +167,7 @@ dfs_cache_set_watches (DfsCache *self, GPtrArray *nodes, gint64 absent_at)
       DfsNode *node = added->pdata[i];
       if (node->dir != NULL && now < node->dir->is_new_until)
         dfs_dir_note_contents (node);
+      keep_new_above (node, now);
       watching->has_new = TRUE;
       watching->changed_at = now;
     }
