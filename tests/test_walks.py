@@ -83,6 +83,20 @@ def test_reading_a_tree_that_the_cache_could_not_keep(sandbox, workdir, first):
     assert tree(workdir / "again") == tree(source)
 
 
+@pytest.mark.slow
+@pytest.mark.options("cache_size=8")
+def test_wrong_guesses_do_not_push_each_other_out_of_a_small_cache(sandbox):
+    source = make_source_tree(sandbox.root / "tree", files=2000, folders=100)
+    folders = sorted({path.parent for path in source.rglob("*.h")})
+    random.Random(1).shuffle(folders)
+    paths = [path for folder in folders for path in sorted(folder.glob("*.h"))]
+    with sandbox.counting() as used:
+        read = [(sandbox.files / path.relative_to(sandbox.root)).read_bytes() for path in paths]
+    assert read == [path.read_bytes() for path in paths]
+    # The text shrinks to a third, so this lets each file come three times.
+    assert used.requests <= 1.5 * len(folders) and used.received < sum(map(len, read))
+
+
 # The largest is too long for one reply, and opening it between its two must ask nothing.
 @pytest.mark.parametrize("size, most", [(400_000, 16), (1_000_000, 30), (1_500_000, 50)])
 def test_reading_a_folder_of_larger_files(sandbox, workdir, size, most):
