@@ -7,11 +7,11 @@
 #include "shell/stamps.h"
 #include "shell/step.h"
 #include "shell/tar.h"
+#include "shell/upload.h"
 
 enum
 {
   MIN_CHANGES = 3,
-  MAX_MEMBER_BYTES = 8 * 1024 * 1024,
   MEMBER_OVERHEAD = 32, /* among a program's arguments: quotes, or a scratch name */
   BLOCK_BYTES = 4096,
   MAX_TARS = 200, /* their undo functions call each other, and dash limits the depth */
@@ -93,6 +93,14 @@ set_attrs (Member *member, const DfsChange *change)
   member->exact_time = dfs_change_has_exact_time (change);
 }
 
+static void
+add_content (Archive *self, Member member, const DfsChange *change)
+{
+  member.data = change;
+  set_attrs (&member, change);
+  add_member (self, member, change);
+}
+
 static gboolean
 take_dir_attrs (Archive *self, const DfsChange *change)
 {
@@ -140,9 +148,7 @@ take_content (Archive *self, const DfsChange *change)
     return FALSE;
   if (old == NULL && member.placing == PLACE_OVERWRITE && !can_overwrite (self, change))
     return FALSE;
-  member.data = change;
-  set_attrs (&member, change);
-  add_member (self, member, change);
+  add_content (self, member, change);
   return TRUE;
 }
 
@@ -191,7 +197,8 @@ is_packable (const DfsChange *change)
 static gboolean
 fits_whole (const DfsChange *change)
 {
-  return change->size <= MAX_MEMBER_BYTES && dfs_change_data_size (change) == change->size;
+  return change->size <= DFS_MAX_SHARED_EXTENT_BYTES
+         && dfs_change_data_size (change) == change->size;
 }
 
 /* A link and the removal of its source are a rename that never replaces. git makes objects so. */
@@ -220,11 +227,8 @@ take_anew (Archive *self, const DfsChange *change)
 {
   if (change->kind == DFS_CHANGE_PUT && !fits_whole (change))
     return FALSE;
-  Member member = {
-    .origin = change, .data = change, .placing = PLACE_REPLACE, .mode = change->mode
-  };
-  set_attrs (&member, change);
-  add_member (self, member, change);
+  add_content (self, (Member){ .origin = change, .placing = PLACE_REPLACE, .mode = change->mode },
+               change);
   return TRUE;
 }
 

@@ -18,7 +18,6 @@ enum
   COPY_BYTES = 256 * 1024,
   BYTES_UNDER_WAY = 6 * 1024 * 1024,
   MAX_UNDER_WAY = 12,
-  MAX_COPIED_BYTES = 8 * 1024 * 1024, /* an extent up to this shares its piece */
   EARLY_PIECE_BYTES = 512 * 1024,
   TEXT_MARGIN = 256,
   GZIP_LEVEL = 3,
@@ -249,7 +248,7 @@ dfs_upload_write (DfsUpload *self, const void *data, gsize size, GError **error)
 static GBytes *
 map_if_worthwhile (DfsUpload *self, const DfsExtent *extent)
 {
-  if (extent->length <= MAX_COPIED_BYTES || !self->transport->kind->exact
+  if (extent->length <= DFS_MAX_SHARED_EXTENT_BYTES || !self->transport->kind->exact
       || self->transport->provider->distant)
     return NULL;
   g_autoptr (GMappedFile) file = g_mapped_file_new_from_fd (extent->fd, FALSE, NULL);

@@ -4,6 +4,9 @@
 #include "shell/change.h"
 #include "shell/remote.h"
 
+/* A longer extent may get pieces of its own. */
+#define DFS_MAX_SHARED_EXTENT_BYTES ((guint64) 8 * 1024 * 1024)
+
 typedef struct DfsUpload DfsUpload;
 
 DfsUpload *dfs_upload_new (DfsRemote *remote, DfsProbe *probe, GCancellable *cancellable);

@@ -175,13 +175,18 @@ is_same_reader (const DfsPrefetch *self)
   return g_get_monotonic_time () < self->last_seen_at + SAME_READER;
 }
 
+static DfsTrail *
+trail_in_directory (const DfsPrefetch *self, DfsNode *origin)
+{
+  return dfs_trail_new (origin, (DfsReaderHabits){ .by_name = self->by_name, .pass = self->pass });
+}
+
 /* To go further ahead would only push out more of what the reader needs next. */
 static void
 make_up_for_lost_guess (DfsPrefetch *self, DfsDownload *download)
 {
   self->last_was_guessed = FALSE;
-  g_autoptr (DfsTrail) trail =
-      dfs_trail_new (download->node, FALSE, self->by_name, FALSE, self->pass);
+  g_autoptr (DfsTrail) trail = trail_in_directory (self, download->node);
   guint64 lead = self->lead; /* it counts these already */
   fill (self, download, trail, dfs_downloads_fit (self->downloads, FIRST_REQUEST_BYTES, 1));
   self->lead = lead;
@@ -206,7 +211,10 @@ dfs_prefetch_note_miss (DfsPrefetch *self, DfsDownload *download)
   self->used = far ? self->used / 2 : 0;
   self->lead = 0;
   /* A file that is read again says nothing about those that were never read. */
-  g_autoptr (DfsTrail) trail = dfs_trail_new (node, far, self->by_name, node->was_read, self->pass);
+  DfsReaderHabits habits = {
+    .far = far, .by_name = self->by_name, .reads_again = node->was_read, .pass = self->pass
+  };
+  g_autoptr (DfsTrail) trail = dfs_trail_new (node, habits);
   if (!far && node->size > DFS_SMALL_FILE_BYTES)
     return;
   fill (self, download, trail,
@@ -231,7 +239,7 @@ dfs_prefetch_note_large_miss (DfsPrefetch *self, DfsNode *node)
   dfs_prefetch_stop (self);
   self->used = before + node->size;
   self->lead = 0;
-  self->trail = dfs_trail_new (node, FALSE, self->by_name, FALSE, self->pass);
+  self->trail = trail_in_directory (self, node);
   keep_ahead (self);
 }
 

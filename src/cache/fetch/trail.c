@@ -13,10 +13,7 @@ struct DfsTrail
 {
   GPtrArray *stack; /* of referenced nodes; the last comes next */
   DfsNode *top; /* referenced: all below it is on the stack or was; NULL if the trail ends there */
-  gboolean far;
-  gboolean by_name;
-  gboolean reads_again;
-  guint pass;
+  DfsReaderHabits reader;
   guint visited;
 };
 
@@ -38,14 +35,15 @@ is_hidden (const DfsNode *node)
 static void
 push_entries (DfsTrail *self, DfsNode *dir, const DfsNode *after)
 {
-  g_autoptr (GPtrArray) names = (self->by_name ? dfs_dir_names : dfs_dir_names_in_order) (dir);
-  if (self->by_name)
+  g_autoptr (GPtrArray) names =
+      (self->reader.by_name ? dfs_dir_names : dfs_dir_names_in_order) (dir);
+  if (self->reader.by_name)
     g_ptr_array_sort (names, compare_names);
   guint first = 0;
   for (guint i = 0; i < names->len; i++)
     if (((DfsName *) names->pdata[i])->node == after)
       first = i;
-  for (int files = !self->far; files <= 1; files++)
+  for (int files = !self->reader.far; files <= 1; files++)
     for (guint i = names->len; i-- > 0;)
       {
         DfsNode *node = ((DfsName *) names->pdata[(first + i) % names->len])->node;
@@ -63,21 +61,17 @@ climb (DfsTrail *self)
   if (dir == NULL)
     return FALSE;
   push_entries (self, dir, done);
-  self->top = self->far && !is_hidden (dir) ? dfs_node_ref (dir) : NULL;
+  self->top = self->reader.far && !is_hidden (dir) ? dfs_node_ref (dir) : NULL;
   return TRUE;
 }
 
 DfsTrail *
-dfs_trail_new (DfsNode *origin, gboolean far, gboolean by_name, gboolean reads_again, guint pass)
+dfs_trail_new (DfsNode *origin, DfsReaderHabits reader)
 {
-  DfsTrail *self = g_new (DfsTrail, 1);
-  *self = (DfsTrail){ g_ptr_array_new_with_free_func ((GDestroyNotify) dfs_node_unref),
-                      dfs_node_ref (origin),
-                      far,
-                      by_name,
-                      reads_again,
-                      pass,
-                      0 };
+  DfsTrail *self = g_new0 (DfsTrail, 1);
+  self->stack = g_ptr_array_new_with_free_func ((GDestroyNotify) dfs_node_unref);
+  self->top = dfs_node_ref (origin);
+  self->reader = reader;
   return self;
 }
 
@@ -92,12 +86,18 @@ dfs_trail_free (DfsTrail *self)
 static gboolean
 is_wanted (const DfsTrail *self, DfsNode *node)
 {
-  if (node->pass != self->pass)
+  return node->names != NULL && node->size > 0 && !dfs_node_is_busy (node)
+         && (node->was_read || !self->reader.reads_again) && dfs_node_permits (node, R_OK, NULL)
+         && node->downloads == 0 && !dfs_node_is_pinned (node);
+}
+
+/* One that was evicted is fetched anew, unless the reader has been there. */
+static gboolean
+make_fetchable (const DfsTrail *self, DfsNode *node)
+{
+  if (node->pass != self->reader.pass)
     dfs_store_forget_if_evicted (node);
-  return node->names != NULL && node->size > 0 && !node->was_fetched && !node->guess_failed
-         && !dfs_node_is_busy (node) && (node->was_read || !self->reads_again)
-         && dfs_node_permits (node, R_OK, NULL) && node->downloads == 0
-         && !dfs_node_is_pinned (node);
+  return !node->was_fetched && !node->guess_failed;
 }
 
 DfsNode *
@@ -109,7 +109,8 @@ dfs_trail_peek (DfsTrail *self, guint64 max_size)
         if (!climb (self))
           return NULL;
       DfsNode *next = self->stack->pdata[self->stack->len - 1];
-      if (next->dir == NULL && next->size <= max_size && is_wanted (self, next))
+      if (next->dir == NULL && next->size <= max_size && is_wanted (self, next)
+          && make_fetchable (self, next))
         {
           self->visited = 0;
           return next;

@@ -5,17 +5,16 @@
 
 typedef struct DfsTrail DfsTrail;
 
-/**
- * dfs_trail_new:
- * @far: go on through the tree around @origin, and not just through its directory
- * @by_name: the reader sorts by name, and not as readdir does
- * @reads_again: it wants only files that were read before
- * @pass: the files that were read in this one lie behind the reader
- *
- * It holds references to nodes. Freeing it needs no lock.
- */
-DfsTrail *dfs_trail_new (DfsNode *origin, gboolean far, gboolean by_name, gboolean reads_again,
-                         guint pass);
+typedef struct
+{
+  gboolean far;         /* it goes on through the tree, and not just through one directory */
+  gboolean by_name;     /* it sorts by name, and not as readdir does */
+  gboolean reads_again; /* it wants only files that were read before */
+  guint pass;           /* the files that were read in this one lie behind it */
+} DfsReaderHabits;
+
+/* It holds references to nodes. Freeing it needs no lock. */
+DfsTrail *dfs_trail_new (DfsNode *origin, DfsReaderHabits reader);
 void dfs_trail_free (DfsTrail *self);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC (DfsTrail, dfs_trail_free)
 
