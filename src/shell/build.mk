@@ -1,4 +1,5 @@
 libdifferently_a_SOURCES += \
+	src/shell/aftermath.c src/shell/aftermath.h \
 	src/shell/archive.c src/shell/archive.h \
 	src/shell/batch.c src/shell/batch.h \
 	src/shell/blocks.c src/shell/blocks.h \
@@ -22,6 +23,7 @@ libdifferently_a_SOURCES += \
 	src/shell/upload.c src/shell/upload.h
 
 embedded_scripts += \
+	src/shell/aftermath.sh \
 	src/shell/appends.sh \
 	src/shell/batch.sh \
 	src/shell/block-sums.sh \

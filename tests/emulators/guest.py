@@ -140,6 +140,8 @@ class Guest:
         signal_all(self.processes, signal.SIGCONT)
 
     def kill_processes(self):
+        """As when a machine stops, none of them sees another end."""
+        self.pause()
         signal_all(self.processes, signal.SIGKILL)
 
     def destroy(self):

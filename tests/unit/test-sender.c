@@ -20,6 +20,7 @@ typedef struct
   guint64 room;   /* in the scratch space */
   guint session;  /* rises when the probe is expired */
   const char *root;
+  DfsAftermath aftermath;
 
   DfsTree *tree;
   DfsQueue *queue;
@@ -80,6 +81,17 @@ scripted_commit (DfsBatchTransport *transport, DfsBatch *batch G_GNUC_UNUSED, co
   return !answer.lost || dfs_fail (error, DFS_ERROR_UNAVAILABLE, NULL, "No answer");
 }
 
+static gboolean
+scripted_judge (DfsBatchTransport *transport, const DfsTurn *turn G_GNUC_UNUSED,
+                guint64 reached G_GNUC_UNUSED, const DfsChange *change, DfsAftermath *out_aftermath,
+                GCancellable *cancellable G_GNUC_UNUSED, GError **error G_GNUC_UNUSED)
+{
+  Rig *self = (Rig *) transport;
+  g_string_append_printf (self->calls, "judge %s; ", change->path + strlen ("./"));
+  *out_aftermath = self->aftermath;
+  return TRUE;
+}
+
 static void
 scripted_free_batch (DfsBatch *batch)
 {
@@ -131,6 +143,7 @@ set_up (Rig *self, gconstpointer data G_GNUC_UNUSED)
                                          .expire_probe = scripted_expire_probe,
                                          .stage = scripted_stage,
                                          .commit = scripted_commit,
+                                         .judge = scripted_judge,
                                          .free_batch = scripted_free_batch };
   self->answers = g_array_new (FALSE, FALSE, sizeof (Answer));
   self->calls = g_string_new (NULL);
@@ -348,9 +361,21 @@ test_interrupted_batch (Rig *self, gconstpointer data G_GNUC_UNUSED)
   add (self, DFS_CHANGE_APPEND, "log", "line");
   answer (self, (DfsBatchResult){ .outcome = DFS_BATCH_INTERRUPTED });
   answer (self, (DfsBatchResult){ .outcome = DFS_BATCH_INTERRUPTED, .reached = 1 });
-  assert_drains (self, "stage a log grouped; commit s1#1; stage a log; commit s1#2; ");
+  assert_drains (self, "stage a log grouped; commit s1#1; stage a log; commit s1#2; judge log; ");
   assert_refused (self, "./log", EIO);
   g_assert_cmpuint (dfs_refusals_count (self->refusals), ==, 1);
+}
+
+static void
+test_doubt_ends_with_the_killed_step (Rig *self, gconstpointer data G_GNUC_UNUSED)
+{
+  self->aftermath = DFS_AFTERMATH_LANDED;
+  add (self, DFS_CHANGE_APPEND, "a", "line");
+  add (self, DFS_CHANGE_APPEND, "b", "line");
+  answer (self, (DfsBatchResult){ .outcome = DFS_BATCH_INTERRUPTED });
+  answer (self, (DfsBatchResult){ .reached = 2 });
+  assert_drains (self, "stage a b grouped; commit s1#1; judge a; stage b; commit s1#2; ");
+  g_assert_cmpuint (dfs_refusals_count (self->refusals), ==, 0);
 }
 
 static void
@@ -424,6 +449,7 @@ main (int argc, char **argv)
     { "/sender/one-answer-refuses-all-that-cannot-fit",
       test_one_answer_refuses_all_that_cannot_fit },
     { "/sender/interrupted-batch", test_interrupted_batch },
+    { "/sender/doubt-ends-with-the-killed-step", test_doubt_ends_with_the_killed_step },
     { "/sender/records-lost-too", test_records_lost_too },
     { "/sender/no-room-for-a-session", test_no_room_for_a_session },
     { "/sender/no-room-for-data", test_no_room_for_data },

@@ -44,15 +44,16 @@ doubt_all (GPtrArray *changes)
 
 /* The step that the first of @changes is in was killed. If that is a group, it can be repeated. */
 static void
-doubt_first_step (GPtrArray *changes, gboolean stepwise)
+doubt_first_step (const DfsOutcome *self, GPtrArray *changes)
 {
-  if (stepwise)
+  if (self->stepwise)
     g_ptr_array_set_size (changes, MIN (changes->len, 1));
   for (guint i = 0; i < changes->len; i++)
     {
       DfsChange *change = changes->pdata[i];
-      change->flags |= i == 0 && !dfs_change_is_repeatable (change) ? DFS_CHANGE_IN_DOUBT
-                                                                    : DFS_CHANGE_MAY_HAVE_RUN;
+      gboolean is_unsafe =
+          i == 0 && !dfs_change_is_repeatable (change) && self->aftermath == DFS_AFTERMATH_UNCLEAR;
+      change->flags |= is_unsafe ? DFS_CHANGE_IN_DOUBT : DFS_CHANGE_MAY_HAVE_RUN;
     }
 }
 
@@ -80,7 +81,7 @@ record (const DfsOutcome *self, GPtrArray *batch, DfsJournal *journal, DfsRefusa
   if (result->outcome == DFS_BATCH_UNRECORDED)
     doubt_all (doubted);
   else
-    doubt_first_step (doubted, self->stepwise);
+    doubt_first_step (self, doubted);
   for (guint i = 0; i < doubted->len; i++)
     dfs_journal_set_change (journal, doubted->pdata[i]);
   dfs_journal_set_turn (journal, NULL, 0);

@@ -7,8 +7,9 @@
 typedef struct
 {
   const DfsBatchResult *result;
-  guint64 last_seq;  /* of the batch */
-  gboolean stepwise; /* it is known to have had a step for each change */
+  guint64 last_seq;       /* of the batch */
+  gboolean stepwise;      /* it is known to have had a step for each change */
+  DfsAftermath aftermath; /* of the step that was killed, if any */
   DfsLanding landing;
 } DfsOutcome;
 

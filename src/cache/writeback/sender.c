@@ -292,6 +292,28 @@ note_session (DfsSender *self, gboolean found)
   self->sessionless = found ? 0 : self->sessionless + 1;
 }
 
+/* A killed step that must not run twice is in doubt, unless its files show how far it got. */
+static gboolean
+judge_killed_step (DfsSender *self, DfsBatchResult *result, DfsAftermath *out_aftermath,
+                   GError **error)
+{
+  DfsTree *tree = self->queue->tree;
+  GList *link = result->outcome == DFS_BATCH_INTERRUPTED ? self->queue->changes.head : NULL;
+  while (link != NULL && ((DfsPending *) link->data)->change.seq <= result->reached)
+    link = link->next;
+  const DfsChange *change = link != NULL ? &((DfsPending *) link->data)->change : NULL;
+  if (change == NULL || change->seq > self->batch.pick.last_seq
+      || dfs_change_is_repeatable (change))
+    return TRUE;
+  g_mutex_unlock (&tree->lock);
+  gboolean ok = self->transport->judge (self->transport, &self->batch.turn, result->reached, change,
+                                        out_aftermath, tree->closing, error);
+  g_mutex_lock (&tree->lock);
+  if (*out_aftermath == DFS_AFTERMATH_LANDED)
+    result->reached = change->seq;
+  return ok;
+}
+
 static gboolean
 step_committing (DfsSender *self, GError **error)
 {
@@ -309,12 +331,14 @@ step_committing (DfsSender *self, GError **error)
   batch->keeps_paths = FALSE;
   if (ok && !result.recalled)
     dfs_clock_sample (&tree->clock, asked_at, result.clock);
-  if (!ok || !wait_for_zero (self, &self->fetches->running, error))
+  DfsAftermath aftermath = DFS_AFTERMATH_UNCLEAR;
+  if (!ok || !judge_killed_step (self, &result, &aftermath, error)
+      || !wait_for_zero (self, &self->fetches->running, error))
     return FALSE;
 
   gboolean is_ours = batch->probe != NULL;
   DfsOutcome outcome = { &result, batch->pick.last_seq, is_ours && !batch->pick.spec.grouped,
-                         batch->landing };
+                         aftermath, batch->landing };
   outcome.landing.clock = result.clock;
   outcome.landing.recalled = result.recalled;
   guint decided;

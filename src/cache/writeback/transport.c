@@ -62,6 +62,14 @@ commit (DfsBatchTransport *self, DfsBatch *batch, const DfsTurn *turn, DfsBatchR
   return FALSE;
 }
 
+static gboolean
+judge (DfsBatchTransport *self, const DfsTurn *turn, guint64 reached, const DfsChange *change,
+       DfsAftermath *out_aftermath, GCancellable *cancellable, GError **error)
+{
+  return dfs_aftermath_judge (remote_of (self), turn, reached, change, out_aftermath, cancellable,
+                              error);
+}
+
 static void
 remove_later (DfsBatchTransport *self, const char *scratch_path)
 {
@@ -89,6 +97,7 @@ dfs_batch_transport_new (DfsRemote *remote)
                                          .expire_probe = expire_probe,
                                          .stage = stage,
                                          .commit = commit,
+                                         .judge = judge,
                                          .free_batch = dfs_batch_free,
                                          .remove_later = remove_later,
                                          .quota_is_short = quota_is_short,

@@ -1,12 +1,12 @@
 /* All that write-back asks of a sandbox. */
 #pragma once
 
-#include "shell/batch.h"
+#include "shell/aftermath.h"
 
 typedef struct DfsBatchTransport DfsBatchTransport;
 
-/* Those that take @cancellable block, and are called without the tree's lock. shell/batch.h and
- * shell/remote.h have their contracts. */
+/* Those that take @cancellable block, and are called without the tree's lock. shell/batch.h,
+ * shell/aftermath.h and shell/remote.h have their contracts. */
 struct DfsBatchTransport
 {
   DfsProbe *(*probe) (DfsBatchTransport *self, GCancellable *cancellable, GError **error);
@@ -16,6 +16,9 @@ struct DfsBatchTransport
   /* Its outcome is never %DFS_BATCH_BUSY. */
   gboolean (*commit) (DfsBatchTransport *self, DfsBatch *batch, const DfsTurn *turn,
                       DfsBatchResult *out_result, GCancellable *cancellable, GError **error);
+  gboolean (*judge) (DfsBatchTransport *self, const DfsTurn *turn, guint64 reached,
+                     const DfsChange *change, DfsAftermath *out_aftermath,
+                     GCancellable *cancellable, GError **error);
   void (*free_batch) (DfsBatch *batch);
   void (*remove_later) (DfsBatchTransport *self, const char *scratch_path);
   gboolean (*quota_is_short) (DfsBatchTransport *self);

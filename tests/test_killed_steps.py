@@ -1,0 +1,79 @@
+"""A sandbox's processes die in the middle of a change that must not be made twice."""
+
+import errno
+
+import pytest
+
+from harness import fails_with, wait_for
+from harness.recovery import kept_files, refused_changes
+
+pytestmark = [pytest.mark.backends("gcp"), pytest.mark.options("cache_timeout=600")]
+
+START = "echo 1 >source; echo 2 >old-target; mkdir folder; echo 3 >folder/inner"
+SHOW = "grep -r '' . | sort"
+# Our command, the program that does it there with its arguments, and what it gains and loses.
+CHANGES = {
+    "rename": ("mv source target", "mv", "*target", "./target:1", "./source:1"),
+    "replace": ("mv source old-target", "mv", "*target", "./old-target:1",
+                "./source:1 ./old-target:2"),
+    "folder": ("mv folder target", "mv", "*target", "./target/inner:3", "./folder/inner:3"),
+    "link": ("ln source target", "ln", "*target", "./target:1", ""),
+    "append": ("echo 4 >>source", "dd", "*count=2", "./source:4", ""),
+}
+WHOLE = '"$real" "$@"'
+
+
+def stall_in(sandbox, change, first):
+    """Makes the change, and returns when its program has done `first` instead, and hangs."""
+    command, program, arguments = CHANGES[change][:3]
+    sandbox.must(START)
+    sandbox.sh(SHOW)
+    stalled = sandbox.guest.home / "stalled"
+    sandbox.guest.replace_program(program, f"""
+        case "$*" in {arguments}) [ -e {stalled} ] || {{ {first}; : >{stalled}; sleep 600; }}; esac
+        exec {WHOLE}""")
+    sandbox.sh(f"{command}; echo 5 >later; mv later last")
+    wait_for(stalled.exists)
+
+
+def assert_made_once(sandbox, change):
+    gained, lost = CHANGES[change][3:]
+    lines = {"./source:1", "./old-target:2", "./folder/inner:3", "./last:5", gained}
+    expected = sorted(lines - set(lost.split()))
+    sandbox.sync()
+    assert sandbox.remote(SHOW).split() == sandbox.sh(SHOW).stdout.split() == expected
+    assert refused_changes(sandbox.mount) == []
+
+
+@pytest.mark.parametrize("first", [":", WHOLE], ids=["before", "after"])
+@pytest.mark.parametrize("change", CHANGES)
+def test_the_files_show_whether_it_was_made(sandbox, change, first):
+    stall_in(sandbox, change, first)
+    sandbox.guest.kill_processes()
+    assert_made_once(sandbox, change)
+
+
+@pytest.mark.variant(busybox=True)
+@pytest.mark.parametrize("first", [":", WHOLE], ids=["before", "after"])
+@pytest.mark.parametrize("change", ["replace", "link"])
+def test_they_show_it_to_the_next_mount_too(mount, sandbox, change, first):
+    stall_in(sandbox, change, first)
+    mount.kill()
+    sandbox.guest.kill_processes()
+    mount.start()
+    assert_made_once(sandbox, change)
+
+
+@pytest.mark.parametrize("change, first, left, kept", [
+    ("rename", f"{WHOLE}; echo theirs >source", {"source": "theirs\n", "target": "1\n"}, []),
+    ("append", "printf 4", {"source": "1\n4"}, [b"4\n"]),
+    ("append", "echo 6", {"source": "1\n6\n"}, [b"4\n"]),
+], ids=["name-used-again", "half-appended", "their-append"])
+def test_where_they_do_not_it_is_refused_and_harms_nothing(sandbox, change, first, left, kept):
+    stall_in(sandbox, change, first)
+    sandbox.guest.kill_processes()
+    with fails_with(errno.EIO):
+        sandbox.sync()
+    assert "outcome unknown" in sandbox.errors()
+    assert {name: (sandbox.root / name).read_text() for name in left} == left
+    assert set(kept) <= set(kept_files(sandbox.mount))
