@@ -1,10 +1,12 @@
-"""A sandbox's processes die in the middle of a change that must not be made twice."""
+"""A sandbox's processes die in the middle of a change."""
 
+import concurrent.futures
 import errno
+import itertools
 
 import pytest
 
-from harness import fails_with, wait_for
+from harness import fails_with, make_source_tree, sh, tree, wait_for
 from harness.recovery import kept_files, refused_changes
 
 pytestmark = [pytest.mark.backends("gcp"), pytest.mark.options("cache_timeout=600")]
@@ -77,3 +79,53 @@ def test_where_they_do_not_it_is_refused_and_harms_nothing(sandbox, change, firs
     assert "outcome unknown" in sandbox.errors()
     assert {name: (sandbox.root / name).read_text() for name in left} == left
     assert set(kept) <= set(kept_files(sandbox.mount))
+
+
+WORKLOADS = {
+    "rsync": "rsync -a --fsync $SOURCE/ copy; sync .; rsync -aI $SOURCE/ copy",
+    "edits": """cp -a $SOURCE copy; seq 9000 >big; echo a >log; sync big
+        printf xx | dd of=big bs=1 seek=7 conv=notrunc,fsync; echo b >>log; sync log; echo c >log
+        truncate -s 100 big; ln -s big symlink; ln big link; chmod 600 big; mv copy moved; sync .
+        rm -r moved/lib0; mkdir new; (set -C; echo d >new/exclusive)""",
+}
+CHANGING_PROGRAMS = "mv ln dd tar chmod touch mkdir rm rmdir".split()
+
+
+def stall_at(guest, moment):
+    """Each start and each end of a program is a moment. Returns the file that says it has come."""
+    for program in CHANGING_PROGRAMS:
+        guest.replace_program(program, f"""
+            tick() {{
+                echo >>{guest.home}/ticks
+                [ $(wc -l <{guest.home}/ticks) -ge {moment} ] &&
+                    (set -C; : >{guest.home}/stalled) 2>/dev/null && sleep 600
+            }}
+            tick; {WHOLE}; status=$?; tick; exit $status""")
+    return guest.home / "stalled"
+
+
+@pytest.mark.slow
+@pytest.mark.no_quota
+@pytest.mark.unsanitized
+@pytest.mark.deadline(400)
+@pytest.mark.parametrize("workload", WORKLOADS)
+def test_a_kill_at_each_moment_refuses_nothing(pool, workdir, workload):
+    source = make_source_tree(workdir / "source", files=2, folders=2, size=500)
+    script = f"set -e; SOURCE={source}; {WORKLOADS[workload]}"
+    (workdir / "expected").mkdir()
+    sh(script, workdir / "expected")
+    for moment in itertools.count(1):
+        sandbox = pool.create(f"box{moment}")
+        sandbox.sh("ls")
+        stalled = stall_at(sandbox.guest, moment)
+        with concurrent.futures.ThreadPoolExecutor() as threads:
+            work = threads.submit(sandbox.sh, f"{script}; echo sync >../ctl")
+            wait_for(lambda: stalled.exists() or work.done())
+            if not stalled.exists():
+                break
+            sandbox.guest.kill_processes()
+        work.result()
+        assert sandbox.remote_tree() == tree(workdir / "expected"), f"moment {moment}"
+        sandbox.delete()
+    work.result()
+    assert moment > 30 and refused_changes(pool.mount) == []

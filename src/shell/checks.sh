@@ -78,6 +78,8 @@ folder_predates() {
 # have_inodes LINES PATH...
 have_inodes() { [ "$(shift && stat -c %i "$@" 2>&1)" = "$1" ] || conflict; }
 
+has_inode_or_is_gone() { ! exists "$2" || have_inodes "$@"; }
+
 assume() { was_ino=$1 was_size=$2 was_mtime=$3 was_ctime=$4 born_by=$5 opened_at=$6 was_folder=$7; }
 
 # Some sandboxes keep only the whole seconds of a time that we set.
@@ -136,4 +138,13 @@ intact_or_gone() { ! exists "$p" || { look "$p" && is_intact; } || conflict; }
 is_our_attempt() {
   is_file && look "$p" && [ "$size" -le "$new_size" ] &&
     [ "$(md5sum <"$p")" = "$(slice "$1" "$size" | md5sum)" ] && adopt
+}
+
+# has_our_patch SIZE [OFFSET POSITION LENGTH]...: a step that was killed has written it all.
+has_our_patch() {
+  [ -n "$found" ] && [ "$size" = "$1" ] && shift || return
+  while [ $# != 0 ]; do
+    [ "$(tail -c +$(($1 + 1)) "$p" | head -c "$3" | md5sum)" = "$(slice "$2" "$3" | md5sum)" ] || return
+    shift 3
+  done
 }

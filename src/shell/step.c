@@ -67,6 +67,14 @@ needs_its_folder (const DfsChange *change)
   return !has (change, DFS_CHANGE_WAS_FILE) || !dfs_change_finds_its_file (change);
 }
 
+/* A group of removals that was killed may have taken the folder too. */
+static gboolean
+may_have_lost_its_folder (const DfsChange *change)
+{
+  return has (change, DFS_CHANGE_MAY_HAVE_RUN)
+         && (change->kind == DFS_CHANGE_UNLINK || change->kind == DFS_CHANGE_RMDIR);
+}
+
 void
 dfs_step_add_folder_checks (DfsPlan *plan, DfsChange *const *changes, guint count)
 {
@@ -86,7 +94,31 @@ dfs_step_add_folder_checks (DfsPlan *plan, DfsChange *const *changes, guint coun
         dfs_shell_append (paths, dir);
       }
   if (paths->len > 0)
-    dfs_plan_add_text (plan, "&&have_inodes '%s'%s", inodes->str, paths->str);
+    dfs_plan_add_text (plan, "&&%s '%s'%s",
+                       count == 1 && may_have_lost_its_folder (changes[0]) ? "has_inode_or_is_gone"
+                                                                           : "have_inodes",
+                       inodes->str, paths->str);
+}
+
+/* These say where each run of the data goes, if that is added next. Returns where it ends. */
+static guint64
+add_run_arguments (DfsPlan *plan, const DfsChange *change)
+{
+  g_assert (change->extents != NULL);
+  const DfsExtent *extents = (const DfsExtent *) (gpointer) change->extents->data;
+  guint64 position = plan->data_size;
+  guint64 end = 0;
+  for (guint i = 0; i < change->extents->len;)
+    {
+      guint64 start = extents[i].offset;
+      for (end = start; i < change->extents->len && extents[i].offset == end; i++)
+        end += extents[i].length;
+      dfs_plan_add_number (plan, start);
+      dfs_plan_add_number (plan, position);
+      dfs_plan_add_number (plan, end - start);
+      position += end - start;
+    }
+  return end;
 }
 
 static void
@@ -101,29 +133,22 @@ add_checks (DfsPlan *plan, const DfsChange *change)
       && dfs_change_data_size (change) == change->size)
     dfs_plan_add_text (plan, "&&{ %s||is_our_attempt %" G_GUINT64_FORMAT ";}", check,
                        plan->data_size);
+  else if (change->kind == DFS_CHANGE_PATCH && has (change, DFS_CHANGE_MAY_HAVE_RUN))
+    {
+      dfs_plan_add_text (plan, "&&{ %s||has_our_patch %" G_GUINT64_FORMAT, check, change->size);
+      add_run_arguments (plan, change);
+      dfs_plan_add_text (plan, ";}");
+    }
   else
     dfs_plan_add_text (plan, "&&%s", check);
 }
 
-/* Adds the data, and the arguments that say where each run of it goes. Returns where it ends. */
+/* Adds the data too. Returns where it ends. */
 static guint64
 add_runs (DfsPlan *plan, const DfsChange *change)
 {
-  g_assert (change->extents != NULL);
-  const DfsExtent *extents = (const DfsExtent *) (gpointer) change->extents->data;
-  guint64 position = plan->data_size;
-  guint64 end = 0;
+  guint64 end = add_run_arguments (plan, change);
   dfs_plan_add_extents (plan, change);
-  for (guint i = 0; i < change->extents->len;)
-    {
-      guint64 start = extents[i].offset;
-      for (end = start; i < change->extents->len && extents[i].offset == end; i++)
-        end += extents[i].length;
-      dfs_plan_add_number (plan, start);
-      dfs_plan_add_number (plan, position);
-      dfs_plan_add_number (plan, end - start);
-      position += end - start;
-    }
   return end;
 }
 
