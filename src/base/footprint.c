@@ -2,10 +2,13 @@
 
 #include <malloc.h>
 #include <pthread.h>
+#include <stdint.h>
+#include <sys/mman.h>
 
 enum
 {
-  MIB = 1 << 20
+  MIB = 1 << 20,
+  HUGE_PAGE_BYTES = 2 * MIB,
 };
 
 void
@@ -33,4 +36,13 @@ dfs_return_free_memory (void)
 #ifdef M_ARENA_MAX
   malloc_trim (0);
 #endif
+}
+
+void
+dfs_prefer_huge_pages (char *buffer, size_t size)
+{
+  size_t skip = -(uintptr_t) buffer % HUGE_PAGE_BYTES;
+  if (size >= skip + HUGE_PAGE_BYTES)
+    (void) madvise (buffer + skip, (size - skip) / HUGE_PAGE_BYTES * HUGE_PAGE_BYTES,
+                    MADV_HUGEPAGE);
 }

@@ -1,5 +1,6 @@
 #include "provider/process/pipes.h"
 
+#include "base/footprint.h"
 #include "base/thread.h"
 #include "base/wait.h"
 
@@ -292,6 +293,7 @@ make_room (DfsPipes *self, const DfsExchange *exchange)
     }
   gsize size = self->received->len;
   g_string_set_size (self->received, size + exchange->expected_size + READ_BYTES);
+  dfs_prefer_huge_pages (self->received->str, self->received->len);
   g_string_truncate (self->received, size);
 }
 
