@@ -37,6 +37,7 @@ content_free (gpointer data)
 {
   DfsContent *self = data;
   g_bytes_unref (self->data);
+  g_ptr_array_unref (self->chunks);
   g_free (self);
 }
 
@@ -89,7 +90,12 @@ add_content (GHashTable *contents, const DfsEntry *entry, gint64 clock, GBytes *
 {
   DfsContent *content = g_new (DfsContent, 1);
   *content = (DfsContent){ entry->attrs, dfs_attrs_are_racy (&entry->attrs, clock), 0,
-                           g_bytes_new_from_bytes (reply, part.start, part.size) };
+                           g_bytes_new_from_bytes (reply, part.start, part.size),
+                           g_ptr_array_new_with_free_func ((GDestroyNotify) g_bytes_unref) };
+  const char *data = g_bytes_get_data (content->data, NULL);
+  for (gsize at = 0; at < part.size; at += DFS_CHUNK_BYTES)
+    g_ptr_array_add (content->chunks,
+                     g_bytes_new (data + at, MIN (DFS_CHUNK_BYTES, part.size - at)));
   g_hash_table_replace (contents, g_strdup (entry->path), content);
   return content;
 }

@@ -22,6 +22,7 @@ typedef struct
   gboolean racy;  /* see dfs_attrs_are_racy() */
   gint64 born;    /* 0 if not known, as for all neighbours */
   GBytes *data;
+  GPtrArray *chunks; /* the same as GBytes, copied before any lock is taken for them */
 } DfsContent;
 
 /**

@@ -63,8 +63,9 @@ dfs_store_content (DfsQueue *queue, DfsNode *node, guint64 name_id, guint64 firs
   if (size >= 2 * DFS_CHUNK_BYTES)
     node->incompressible = !dfs_data_compresses (data, size);
   for (gsize done = 0; done < size; done += DFS_CHUNK_BYTES)
-    dfs_chunks_put (node->content, first_chunk + done / DFS_CHUNK_BYTES, data + done,
-                    MIN (DFS_CHUNK_BYTES, size - done));
+    dfs_chunks_put (node->content, first_chunk + done / DFS_CHUNK_BYTES,
+                    g_bytes_new_from_bytes (content->chunks->pdata[done / DFS_CHUNK_BYTES], 0,
+                                            MIN (DFS_CHUNK_BYTES, size - done)));
   return TRUE;
 }
 

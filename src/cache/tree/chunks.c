@@ -111,14 +111,14 @@ dfs_chunks_has_all (guint64 content, guint64 size)
 }
 
 void
-dfs_chunks_put (guint64 content, guint64 index, const void *data, gsize size)
+dfs_chunks_put (guint64 content, guint64 index, GBytes *data)
 {
   Chunk *chunk = g_new (Chunk, 1);
-  *chunk = (Chunk){ content, index, g_bytes_new (data, size), { .data = chunk } };
+  *chunk = (Chunk){ content, index, data, { .data = chunk } };
 
   DFS_LOCK (&lock);
   evict (find (content, index));
-  used += size + OVERHEAD_BYTES;
+  used += g_bytes_get_size (data) + OVERHEAD_BYTES;
   while (used > capacity && by_use.length > 0)
     evict (by_use.head->data);
   g_hash_table_add (chunks, chunk);

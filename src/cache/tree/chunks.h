@@ -13,7 +13,8 @@ GBytes *dfs_chunks_get (guint64 content, guint64 index);
 gboolean dfs_chunks_has (guint64 content, guint64 index);
 /* Whether all of a file of @size bytes is here. */
 gboolean dfs_chunks_has_all (guint64 content, guint64 size);
-void dfs_chunks_put (guint64 content, guint64 index, const void *data, gsize size);
+/* @data: (transfer full) */
+void dfs_chunks_put (guint64 content, guint64 index, GBytes *data);
 void dfs_chunks_remove (guint64 content, guint64 index);
 /* Frees the chunks of a file of @size bytes early; those of a huge one just age out. */
 void dfs_chunks_drop (guint64 content, guint64 size);

@@ -117,7 +117,7 @@ absorb_chunk (DfsNode *node, const DfsPending *layer, guint64 index)
     memcpy (buffer, g_bytes_get_data (old, NULL), MIN (size, g_bytes_get_size (old)));
   if (!apply_layer (layer, start, buffer, size, NULL))
     return FALSE;
-  dfs_chunks_put (node->content, index, buffer, size);
+  dfs_chunks_put (node->content, index, g_bytes_new_take (g_steal_pointer (&buffer), size));
   node->was_fetched = TRUE;
   return TRUE;
 }
