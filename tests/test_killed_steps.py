@@ -22,12 +22,13 @@ CHANGES = {
     "link": ("ln source target", "ln", "*target", "./target:1", ""),
     "append": ("echo 4 >>source", "dd", "*count=2", "./source:4", ""),
 }
+CUT_AND_GROW = ("perl -e 'open F, q(+<source); truncate F, 1; truncate F, 7'", "dd", "*seek=1")
 WHOLE = '"$real" "$@"'
 
 
 def stall_in(sandbox, change, first):
     """Makes the change, and returns when its program has done `first` instead, and hangs."""
-    command, program, arguments = CHANGES[change][:3]
+    command, program, arguments = {**CHANGES, "cut-and-grow": CUT_AND_GROW}[change][:3]
     sandbox.must(START)
     sandbox.sh(SHOW)
     stalled = sandbox.guest.home / "stalled"
@@ -70,13 +71,14 @@ def test_they_show_it_to_the_next_mount_too(mount, sandbox, change, first):
     ("rename", f"{WHOLE}; echo theirs >source", {"source": "theirs\n", "target": "1\n"}, []),
     ("append", "printf 4", {"source": "1\n4"}, [b"4\n"]),
     ("append", "echo 6", {"source": "1\n6\n"}, [b"4\n"]),
-], ids=["name-used-again", "half-appended", "their-append"])
+    ("cut-and-grow", "echo theirs >source", {"source": "theirs\n"}, []),
+], ids=["name-used-again", "half-appended", "their-append", "their-file-of-our-size"])
 def test_where_they_do_not_it_is_refused_and_harms_nothing(sandbox, change, first, left, kept):
     stall_in(sandbox, change, first)
     sandbox.guest.kill_processes()
-    with fails_with(errno.EIO):
+    with fails_with(errno.ESTALE if change == "cut-and-grow" else errno.EIO):
         sandbox.sync()
-    assert "outcome unknown" in sandbox.errors()
+    assert refused_changes(sandbox.mount)
     assert {name: (sandbox.root / name).read_text() for name in left} == left
     assert set(kept) <= set(kept_files(sandbox.mount))
 

@@ -121,8 +121,7 @@ begin_watch (DfsNode *node, gint64 absent_at)
     dir->dir->news = DFS_NEWS_NONE;
 }
 
-/* A watcher may come to a new directory only after all that is below it, however long that takes.
- */
+/* Some watchers come to a new directory only after all that is below it, which can take long. */
 static void
 keep_new_above (DfsNode *node, gint64 now)
 {

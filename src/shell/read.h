@@ -22,7 +22,7 @@ typedef struct
   gboolean racy;  /* see dfs_attrs_are_racy() */
   gint64 born;    /* 0 if not known, as for all neighbours */
   GBytes *data;
-  GPtrArray *chunks; /* the same as GBytes, copied before any lock is taken for them */
+  GPtrArray *chunks; /* the data as GBytes, copied here and not under the cache's lock */
 } DfsContent;
 
 /**

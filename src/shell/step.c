@@ -121,6 +121,13 @@ add_run_arguments (DfsPlan *plan, const DfsChange *change)
   return end;
 }
 
+/* Doing that again would wipe out what someone else has written past the cut. */
+static gboolean
+cuts_and_grows (const DfsChange *change)
+{
+  return change->kept < MIN (change->assumed.size, change->size);
+}
+
 static void
 add_checks (DfsPlan *plan, const DfsChange *change)
 {
@@ -133,7 +140,8 @@ add_checks (DfsPlan *plan, const DfsChange *change)
       && dfs_change_data_size (change) == change->size)
     dfs_plan_add_text (plan, "&&{ %s||is_our_attempt %" G_GUINT64_FORMAT ";}", check,
                        plan->data_size);
-  else if (change->kind == DFS_CHANGE_PATCH && has (change, DFS_CHANGE_MAY_HAVE_RUN))
+  else if (change->kind == DFS_CHANGE_PATCH && has (change, DFS_CHANGE_MAY_HAVE_RUN)
+           && !cuts_and_grows (change))
     {
       dfs_plan_add_text (plan, "&&{ %s||has_our_patch %" G_GUINT64_FORMAT, check, change->size);
       add_run_arguments (plan, change);
