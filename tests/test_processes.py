@@ -100,6 +100,25 @@ def test_copying_a_tree_with_its_times(sandbox, workdir):
                for path in source.rglob("*"))
 
 
+def test_filling_folders_that_exist_and_setting_their_modes(sandbox):
+    folders = [sandbox.files / f"d{number}" for number in range(100)]
+    sandbox.sh(f"mkdir -m 700 {' '.join(folder.name for folder in folders)} && sync .")
+    with starts_at_most(sandbox, 100, 2):
+        for folder in folders:
+            (folder / "file").write_text("text")
+            folder.chmod(0o750)
+    assert sandbox.remote("stat -c %a d* | uniq && cat d*/file | wc -c") == "750\n400\n"
+
+
+def test_filling_a_folder_that_was_just_opened(sandbox):
+    sandbox.sh("mkdir -m 555 locked && sync .")
+    with starts_at_most(sandbox, 100, 2):
+        (sandbox.files / "locked").chmod(0o755)
+        for number in range(200):
+            (sandbox.files / "locked" / str(number)).write_text("text")
+    assert sandbox.remote("cat locked/* | wc -c") == "800\n"
+
+
 def test_appends_that_alternate(sandbox):
     sandbox.sh("echo first | tee a >b; sync .")
     with starts_at_most(sandbox, 150, 2):

@@ -41,6 +41,7 @@ typedef struct
   GPtrArray *members;
   GHashTable *by_path;
   GHashTable *dir_attrs; /* path to a DfsChange, which waits until the directory is filled */
+  GHashTable *finished;  /* those of them that were there before, and get a new mode */
   GHashTable *parents;   /* the paths that must be directories, as tar would make them */
   GString *absent;       /* and those that must not exist */
   gsize argument_bytes;
@@ -104,10 +105,14 @@ add_content (Archive *self, Member member, const DfsChange *change)
 static gboolean
 take_dir_attrs (Archive *self, const DfsChange *change)
 {
-  /* Deferring a mode that lets the owner in would keep the archive out. */
   if ((change->flags & DFS_CHANGE_HAS_MODE) != 0
       && !g_hash_table_contains (self->by_path, change->path))
-    return FALSE;
+    {
+      /* The owner must still be able to take the files back. */
+      if ((change->mode & S_IRWXU) != S_IRWXU)
+        return FALSE;
+      g_hash_table_add (self->finished, change->path);
+    }
   DfsChange *attrs = g_hash_table_lookup (self->dir_attrs, change->path);
   if (attrs == NULL)
     {
@@ -255,12 +260,26 @@ take_one (Archive *self, const DfsChange *change)
     }
 }
 
+/* A change below such a directory may depend on its new mode, which comes last. */
+static gboolean
+is_below_finished_dir (Archive *self, const char *path)
+{
+  g_autofree char *dir = g_strdup (path);
+  for (char *slash; (slash = strrchr (dir, '/')) != NULL;)
+    {
+      *slash = '\0';
+      if (g_hash_table_contains (self->finished, dir))
+        return TRUE;
+    }
+  return FALSE;
+}
+
 /* Returns how many of the first @changes it took. */
 static guint
 take (Archive *self, DfsChange *const *changes, guint count)
 {
   if (count == 0 || !is_packable (changes[0]) || self->argument_bytes >= DFS_MAX_ARGUMENT_BYTES
-      || self->tars >= MAX_TARS)
+      || self->tars >= MAX_TARS || is_below_finished_dir (self, changes[0]->path))
     return 0;
   if (is_move_by_link (changes, count))
     return take_move (self, changes[0]) ? 2 : 0;
@@ -476,12 +495,14 @@ dfs_archive_add_step (DfsPlan *plan, DfsChange *const *changes, guint count)
   g_autoptr (GPtrArray) members = g_ptr_array_new_with_free_func (g_free);
   g_autoptr (GHashTable) by_path = g_hash_table_new (g_str_hash, g_str_equal);
   g_autoptr (GHashTable) dir_attrs = g_hash_table_new_full (g_str_hash, g_str_equal, NULL, g_free);
+  g_autoptr (GHashTable) finished = g_hash_table_new (g_str_hash, g_str_equal);
   g_autoptr (GHashTable) parents = g_hash_table_new_full (g_str_hash, g_str_equal, g_free, NULL);
   g_autoptr (GString) absent = g_string_new (NULL);
   Archive self = { .exact_stamps = (plan->probe->tools & DFS_TOOL_TOUCH_NANO) != 0,
                    .members = members,
                    .by_path = by_path,
                    .dir_attrs = dir_attrs,
+                   .finished = finished,
                    .parents = parents,
                    .absent = absent };
 
