@@ -3,6 +3,7 @@
 import concurrent.futures
 import errno
 import itertools
+import time
 
 import pytest
 
@@ -81,6 +82,21 @@ def test_where_they_do_not_it_is_refused_and_harms_nothing(sandbox, change, firs
     assert refused_changes(sandbox.mount)
     assert {name: (sandbox.root / name).read_text() for name in left} == left
     assert set(kept) <= set(kept_files(sandbox.mount))
+
+
+def test_a_short_spell_in_which_no_command_answers_is_waited_out(sandbox):
+    sandbox.must(START)
+    sandbox.sh(SHOW)
+    replies = []
+
+    def lose_at_first(command, output):
+        replies.append(time.monotonic())
+        return output[:0] if replies[-1] - replies[0] < 0.45 else output
+
+    sandbox.backend.emulator.rewrite_stdout = lose_at_first
+    sandbox.sh("echo 4 >>source; echo 5 >last")
+    assert_made_once(sandbox, "append")
+    assert len(replies) > 1
 
 
 WORKLOADS = {

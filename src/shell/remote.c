@@ -1,11 +1,15 @@
 #include "shell/remote.h"
 
+#include "base/backoff.h"
 #include "base/wait.h"
 #include "shell/probe.h"
 #include "shell/transport/one-shot.h"
 #include "shell/transport/stream.h"
 
 #include "shell/probe.sh.h"
+
+#define FIRST_DELAY DFS_MILLISECONDS (100)
+#define LONGEST_DELAY DFS_SECONDS (1)
 
 enum
 {
@@ -145,6 +149,9 @@ dfs_remote_call (DfsRemote *self, DfsProbe *probe, DfsCall *call, GCancellable *
           dfs_fail (error, DFS_ERROR_PROTOCOL, NULL, "%s", failure->message);
           return NULL;
         }
+      /* What killed one attempt may go on for a moment, and would take all the others. */
+      if (!dfs_sleep (dfs_backoff (count - 1, FIRST_DELAY, LONGEST_DELAY), cancellable, error))
+        return NULL;
       self->provider->stats.retries++;
     }
 }

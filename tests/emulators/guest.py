@@ -140,9 +140,10 @@ class Guest:
         signal_all(self.processes, signal.SIGCONT)
 
     def kill_processes(self):
-        """As when a machine stops, none of them sees another end."""
-        self.pause()
-        signal_all(self.processes, signal.SIGKILL)
+        """As when a machine stops, none of them sees another end, and no command starts."""
+        with self._lock:
+            self.pause()
+            signal_all(self.processes, signal.SIGKILL)
 
     def destroy(self):
         with self._lock:
