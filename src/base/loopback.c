@@ -14,7 +14,7 @@ enum
   FIELD_INODE = 6,
 };
 
-GSocket *
+DfsListeningSocket *
 dfs_loopback_listen (guint port, GError **error)
 {
   g_autoptr (GSocket) self = g_socket_new (G_SOCKET_FAMILY_IPV4, G_SOCKET_TYPE_STREAM, 0, error);
@@ -30,6 +30,14 @@ dfs_loopback_listen (guint port, GError **error)
                "Cannot listen on 127.0.0.1:%u: %s; give another LOCAL port, or 0 for a free one",
                port, g_strerror (number));
   return NULL;
+}
+
+void
+dfs_loopback_stop_listening (DfsListeningSocket *self)
+{
+  /* Closing is not enough: a child that another thread is starting holds a copy for a moment. */
+  shutdown (g_socket_get_fd (self), SHUT_RDWR);
+  g_object_unref (self);
 }
 
 guint

@@ -3,8 +3,14 @@
 
 #include <gio/gio.h>
 
+typedef GSocket DfsListeningSocket;
+
 /* Returns: (transfer full): a socket that listens on @port, or on a free one if that is 0 */
-GSocket *dfs_loopback_listen (guint port, GError **error);
+DfsListeningSocket *dfs_loopback_listen (guint port, GError **error);
+/* Frees @self, and its port at once. */
+void dfs_loopback_stop_listening (DfsListeningSocket *self);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC (DfsListeningSocket, dfs_loopback_stop_listening)
+
 guint dfs_loopback_get_port (GSocket *socket);
 
 /* Whether a process of our own user holds the other end of a connection. */

@@ -35,3 +35,5 @@ libdifferently_a_SOURCES += \
 
 check_PROGRAMS += tests/unit/test-ctl
 tests_unit_test_ctl_SOURCES = tests/unit/test-ctl.c
+check_PROGRAMS += tests/unit/test-listeners
+tests_unit_test_listeners_SOURCES = tests/unit/test-listeners.c

@@ -139,13 +139,13 @@ dfs_sandbox_forward (DfsSandbox *self, guint port, int local, GCancellable *canc
   if (existing != 0 && (wanted == 0 || wanted == existing))
     return existing;
 
-  g_autoptr (GSocket) socket = dfs_sandbox_wait_ready (self, cancellable, error)
-                                   ? dfs_loopback_listen (wanted, error)
-                                   : NULL;
+  g_autoptr (DfsListeningSocket) socket = dfs_sandbox_wait_ready (self, cancellable, error)
+                                              ? dfs_loopback_listen (wanted, error)
+                                              : NULL;
   /* A sandbox that shares our network needs that port itself. */
   if (socket != NULL && wanted == 0 && dfs_loopback_get_port (socket) == port)
     {
-      G_GNUC_UNUSED g_autoptr (GSocket) unlucky = socket;
+      G_GNUC_UNUSED g_autoptr (DfsListeningSocket) unlucky = socket;
       socket = dfs_loopback_listen (0, error);
     }
   if (socket == NULL)
@@ -155,8 +155,9 @@ dfs_sandbox_forward (DfsSandbox *self, guint port, int local, GCancellable *canc
   guint chosen = dfs_loopback_get_port (socket);
   return dfs_port_check (dfs_jobs_get_runner (dfs_sandbox_get_jobs (self)), port, status.st_ino,
                          cancellable, error)
-                 && dfs_listeners_add (listeners, port, socket, serve, dfs_sandbox_ref (self),
-                                       (GDestroyNotify) dfs_sandbox_unref, error)
+                 && dfs_listeners_add (listeners, port, g_steal_pointer (&socket), serve,
+                                       dfs_sandbox_ref (self), (GDestroyNotify) dfs_sandbox_unref,
+                                       error)
              ? chosen
              : 0;
 }

@@ -3,7 +3,6 @@
 #include <stdatomic.h>
 
 #include "base/error.h"
-#include "base/loopback.h"
 #include "base/report.h"
 #include "pool/stop.h"
 
@@ -19,7 +18,7 @@ typedef struct
   DfsListeners *all;
   guint port;
   guint local;
-  GSocket *socket;
+  DfsListeningSocket *socket;
   DfsServeFunc serve;
   gpointer data;
   GDestroyNotify free_data;
@@ -68,7 +67,7 @@ static void
 listener_clear (gpointer data)
 {
   Listener *self = data;
-  g_object_unref (self->socket);
+  g_clear_pointer (&self->socket, dfs_loopback_stop_listening);
   g_object_unref (self->removed);
   self->free_data (self->data);
 }
@@ -143,7 +142,7 @@ listen_until_removed (gpointer data, GCancellable *cancellable)
       report (self, error);
       dfs_sleep (FAILURE_PAUSE, dfs_stop_get (stop), NULL);
     }
-  g_socket_close (self->socket, NULL);
+  g_clear_pointer (&self->socket, dfs_loopback_stop_listening);
   if (!g_cancellable_is_cancelled (self->removed))
     g_message ("%s/%s: port %u is forwarded no more, as the pool was unmounted or reloaded",
                self->all->pool, self->all->sandbox, self->port);
@@ -172,19 +171,18 @@ dfs_listeners_find (DfsListeners *self, guint port)
 }
 
 gboolean
-dfs_listeners_add (DfsListeners *self, guint port, GSocket *socket, DfsServeFunc serve,
+dfs_listeners_add (DfsListeners *self, guint port, DfsListeningSocket *socket, DfsServeFunc serve,
                    gpointer data, GDestroyNotify free_data, GError **error)
 {
   g_autoptr (Listener) listener = g_atomic_rc_box_new (Listener);
-  *listener = (Listener){ self,
-                          port,
-                          dfs_loopback_get_port (socket),
-                          g_object_ref (socket),
-                          serve,
-                          data,
-                          free_data,
-                          g_cancellable_new (),
-                          0 };
+  *listener = (Listener){ .all = self,
+                          .port = port,
+                          .local = dfs_loopback_get_port (socket),
+                          .socket = socket,
+                          .serve = serve,
+                          .data = data,
+                          .free_data = free_data,
+                          .removed = g_cancellable_new () };
   DFS_LOCK (&self->lock);
   if (self->closed)
     return dfs_fail (error, DFS_ERROR_NOT_FOUND, NULL, "The sandbox %s is gone", self->sandbox);

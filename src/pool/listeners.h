@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/json.h"
+#include "base/loopback.h"
 #include "base/task-group.h"
 
 typedef struct DfsListeners DfsListeners;
@@ -15,9 +16,10 @@ void dfs_listeners_free (DfsListeners *self);
 
 /* Returns the local port that leads to @port, or 0. */
 guint dfs_listeners_find (DfsListeners *self, guint port);
-/* Takes @data, which must keep @self alive. */
-gboolean dfs_listeners_add (DfsListeners *self, guint port, GSocket *socket, DfsServeFunc serve,
-                            gpointer data, GDestroyNotify free_data, GError **error);
+/* Takes @socket, and @data, which must keep @self alive. */
+gboolean dfs_listeners_add (DfsListeners *self, guint port, DfsListeningSocket *socket,
+                            DfsServeFunc serve, gpointer data, GDestroyNotify free_data,
+                            GError **error);
 /* These end the connections too, and return once the local ports are free. */
 gboolean dfs_listeners_remove (DfsListeners *self, guint port);
 void dfs_listeners_close (DfsListeners *self);
