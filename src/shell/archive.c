@@ -264,14 +264,7 @@ take_one (Archive *self, const DfsChange *change)
 static gboolean
 is_below_finished_dir (Archive *self, const char *path)
 {
-  g_autofree char *dir = g_strdup (path);
-  for (char *slash; (slash = strrchr (dir, '/')) != NULL;)
-    {
-      *slash = '\0';
-      if (g_hash_table_contains (self->finished, dir))
-        return TRUE;
-    }
-  return FALSE;
+  return dfs_path_lookup_above (self->finished, path) != NULL;
 }
 
 /* Returns how many of the first @changes it took. */

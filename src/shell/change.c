@@ -63,6 +63,19 @@ dfs_path_is_within (const char *path, const char *ancestor)
   return strncmp (path, ancestor, length) == 0 && (path[length] == '\0' || path[length] == '/');
 }
 
+gpointer
+dfs_path_lookup_above (GHashTable *by_path, const char *path)
+{
+  g_autofree char *dir = g_strdup (path);
+  gpointer found = NULL;
+  for (char *slash; found == NULL && (slash = strrchr (dir, '/')) != NULL;)
+    {
+      *slash = '\0';
+      found = g_hash_table_lookup (by_path, dir);
+    }
+  return found;
+}
+
 gboolean
 dfs_extent_read (const DfsExtent *self, guint64 skip, void *buffer, gsize size, GError **error)
 {

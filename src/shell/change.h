@@ -104,6 +104,8 @@ dfs_change_origin (const DfsChange *self)
 
 /* Whether @path is @ancestor or lies below it. Either may be %NULL. */
 gboolean dfs_path_is_within (const char *path, const char *ancestor);
+/* Returns: (nullable): the value in @by_path for the nearest ancestor of @path that has one */
+gpointer dfs_path_lookup_above (GHashTable *by_path, const char *path);
 
 gboolean dfs_extent_read (const DfsExtent *self, guint64 skip, void *buffer, gsize size,
                           GError **error);

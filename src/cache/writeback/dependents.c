@@ -18,16 +18,11 @@ typedef struct
 static DfsPending *
 cause_at_or_above (Differences *self, const char *path)
 {
-  g_autofree char *prefix = g_strdup (path);
-  for (char *end; prefix != NULL; *end = '\0')
-    {
-      const Difference *found = g_hash_table_lookup (self->paths, prefix);
-      if (found != NULL)
-        return found->cause;
-      if ((end = strrchr (prefix, '/')) == NULL)
-        break;
-    }
-  return NULL;
+  if (path == NULL)
+    return NULL;
+  const Difference *found =
+      g_hash_table_lookup (self->paths, path) ?: dfs_path_lookup_above (self->paths, path);
+  return found != NULL ? found->cause : NULL;
 }
 
 static void

@@ -3,6 +3,7 @@
 #include "base/report.h"
 
 #include "cli/diff/tree.sh.h"
+#include "shell/change.h"
 
 enum
 {
@@ -128,15 +129,8 @@ has_path_below_an_entry (DfsDiffSide *self)
   GHashTableIter iter;
   g_hash_table_iter_init (&iter, self->entries);
   for (gpointer key; g_hash_table_iter_next (&iter, &key, NULL);)
-    {
-      g_autofree char *path = g_strdup (key);
-      for (char *slash; (slash = strrchr (path, '/')) != NULL;)
-        {
-          *slash = '\0';
-          if (g_hash_table_contains (self->entries, path))
-            return TRUE;
-        }
-    }
+    if (dfs_path_lookup_above (self->entries, key) != NULL)
+      return TRUE;
   return FALSE;
 }
 
