@@ -13,7 +13,6 @@ import pytest
 
 from harness import fails_with, program, wait_for
 from harness.setups import run_on
-from harness.tools import free_port
 
 pytestmark = pytest.mark.pool(idlePause="1s")
 on_gcp = pytest.mark.backends("gcp")
@@ -75,7 +74,7 @@ def hold_terminal(sandbox):
 
 
 def hold_connection(sandbox):
-    with socket.create_server(("127.0.0.1", free_port())) as server:
+    with socket.create_server(("127.0.0.1", 0)) as server:
         client = socket.create_connection(("127.0.0.1", sandbox.forward(server.getsockname()[1])))
         served = server.accept()[0]
     return lambda: (client.close(), served.close())
