@@ -1,5 +1,6 @@
 """differently shell, exec -t and run -t, in tmux."""
 
+import contextlib
 import os
 import random
 import re
@@ -219,6 +220,34 @@ def test_named_shell_outlives_its_window(window, open_window, sandbox):
 
     third.enter_sandbox("differently shell --name build")
     assert third.ask("echo $kept") == ""
+
+
+def let_dd_run_last(mount):
+    """As on a busy machine, a signal then takes a while to end the dd that passes output on."""
+    for pid in processes_in(mount.directory):
+        with contextlib.suppress(ProcessLookupError):
+            if command_line(pid).startswith(("dd ", "python3 -ISc")):
+                os.sched_setaffinity(pid, {min(os.sched_getaffinity(0))})
+            if command_line(pid).startswith("dd "):
+                os.sched_setscheduler(pid, os.SCHED_IDLE, os.sched_param(0))
+
+
+@pytest.mark.backends("local")
+def test_entering_a_named_shell_loses_none_of_its_output(window, open_window, sandbox):
+    window.enter_sandbox("differently shell --name count")
+    window.enter("python3 -uc 'import time\rfor n in range(10 ** 6): print(n); time.sleep(.01)'")
+    window.expect("^3$")
+    other = open_window(sandbox.mount, sandbox.files)
+    for _ in range(30):
+        let_dd_run_last(sandbox.mount)
+        other.enter("clear; differently shell --name count")
+        window.expect("entered from elsewhere")
+        other.expect(r"\A(?!(?s:.*)elsewhere)(?s:.*)^\d+$")
+        window, other = other, window
+    window.press("C-c")
+    window.expect("KeyboardInterrupt")
+    numbers = re.findall(r"^(\d+)$", (sandbox.path / "jobs/count/stdout").read_text(), re.M)
+    assert list(map(int, numbers)) == list(range(len(numbers)))
 
 
 @pytest.mark.variant(missing=("bash",))

@@ -67,7 +67,10 @@ dfs_end_pass() (
   trap '' HUP TERM
   read -r _ dfs_holder _ <terminal && read -r dfs_pid <live.out && kill -STOP "$dfs_holder" || exit
   sleep 0.01
-  dfs_is_in_state "$dfs_holder" T && dfs_is_in_state "$dfs_pid" S && kill -KILL "$dfs_pid"
+  if dfs_is_in_state "$dfs_holder" T && dfs_is_in_state "$dfs_pid" S && kill -KILL "$dfs_pid"; then
+    # Until it has died, its read can still take what the holder writes.
+    while [ -e "/proc/$dfs_pid/cwd" ]; do sleep 0.01; done
+  fi
   kill -CONT "$dfs_holder"
 )
 
