@@ -280,7 +280,8 @@ def test_a_job_from_before_a_remount_can_be_killed(sandbox, background):
     running.exception(30)
     sandbox.mount.start()
 
-    [job] = sandbox.info()["jobs"]
+    # info does not wait long for a slow sandbox, and asks it again later.
+    [job] = wait_for(lambda: sandbox.info()["jobs"], 60)
     assert job["command"] == FAMILY
     sandbox.ctl(f"kill {job['id']}")
     wait_until_family_ends(sandbox)
