@@ -24,19 +24,24 @@ CHANGES = {
     "append": ("echo 4 >>source", "dd", "*count=2", "./source:4", ""),
 }
 CUT_AND_GROW = ("perl -e 'open F, q(+<source); truncate F, 1; truncate F, 7'", "dd", "*seek=1")
+PATCH = "printf {} | dd of={} bs=1 seek={} conv=notrunc status=none".format
 WHOLE = '"$real" "$@"'
 
 
 def stall_in(sandbox, change, first):
-    """Makes the change, and returns when its program has done `first` instead, and hangs."""
     command, program, arguments = {**CHANGES, "cut-and-grow": CUT_AND_GROW}[change][:3]
+    stall_command(sandbox, f"{command}; echo 5 >later; mv later last", program, arguments, first)
+
+
+def stall_command(sandbox, command, program, arguments, first):
+    """Makes the change, and returns when its program has done `first` instead, and hangs."""
     sandbox.must(START)
     sandbox.sh(SHOW)
     stalled = sandbox.guest.home / "stalled"
     sandbox.guest.replace_program(program, f"""
         case "$*" in {arguments}) [ -e {stalled} ] || {{ {first}; : >{stalled}; sleep 600; }}; esac
         exec {WHOLE}""")
-    sandbox.sh(f"{command}; echo 5 >later; mv later last")
+    sandbox.sh(command)
     wait_for(stalled.exists)
 
 
@@ -66,6 +71,20 @@ def test_they_show_it_to_the_next_mount_too(mount, sandbox, change, first):
     sandbox.guest.kill_processes()
     mount.start()
     assert_made_once(sandbox, change)
+
+
+@pytest.mark.parametrize("command, name, expected", [
+    ("echo 4 >new", "new", "x\n"),
+    ("echo 44 >source", "source", "x4\n"),
+    (PATCH(4, "source", 1), "source", "x4"),
+    ("echo 4 >>source", "source", "x\n4\n"),
+], ids=["create", "rewrite", "patch", "append"])
+def test_the_next_change_knows_a_killed_write_for_ours(sandbox, command, name, expected):
+    stall_command(sandbox, command, "touch", f"*{name}", ":")
+    sandbox.sh(PATCH("x", name, 0))
+    sandbox.guest.kill_processes()
+    sandbox.sync()
+    assert (sandbox.root / name).read_text() == (sandbox.files / name).read_text() == expected
 
 
 @pytest.mark.parametrize("change, first, left, kept", [

@@ -1,6 +1,7 @@
 #include "shell/aftermath.h"
 
 #include "shell/record.h"
+#include "shell/tar.h"
 
 #include "shell/aftermath.sh.h"
 
@@ -30,7 +31,7 @@ compute_md5 (const DfsChange *change)
 }
 
 static void
-add_question (GString *body, const DfsChange *change)
+add_question (GString *body, const DfsProbe *probe, const DfsChange *change)
 {
   g_string_append (body, change->kind == DFS_CHANGE_APPEND ? "judge_append"
                          : change->kind == DFS_CHANGE_LINK ? "judge_link"
@@ -46,6 +47,9 @@ add_question (GString *body, const DfsChange *change)
   g_autofree char *md5 = compute_md5 (change);
   g_string_append_printf (body, " %" G_GUINT64_FORMAT " %" G_GUINT64_FORMAT " %s",
                           change->assumed.size, dfs_change_data_size (change), md5 ?: "none");
+  g_autofree char *seconds = dfs_format_seconds (change->mtime);
+  if ((probe->tools & DFS_TOOL_TOUCH_NANO) != 0)
+    dfs_shell_append (body, seconds);
 }
 
 gboolean
@@ -62,7 +66,7 @@ dfs_aftermath_judge (DfsRemote *remote, const DfsTurn *turn, guint64 reached,
   dfs_shell_append (body, turn->session);
   g_string_append_printf (body, " %" G_GUINT64_FORMAT " %" G_GUINT64_FORMAT "&&", turn->number,
                           reached);
-  add_question (body, change);
+  add_question (body, probe, change);
 
   DfsCall call = { .script = script, .body = body->str, .max_size = MAX_REPLY_BYTES };
   g_autoptr (GBytes) reply = dfs_remote_call (remote, probe, &call, cancellable, error);

@@ -10,7 +10,8 @@ typedef enum
   DFS_AFTERMATH_UNTOUCHED,
 } DfsAftermath;
 
-/* @reached: the last change that the batch of @turn has a record of. It changes nothing. */
+/* @reached: the last change that the batch of @turn has a record of. An append that has landed
+ * gets its time; nothing else is changed. */
 gboolean dfs_aftermath_judge (DfsRemote *remote, const DfsTurn *turn, guint64 reached,
                               const DfsChange *change, DfsAftermath *out_aftermath,
                               GCancellable *cancellable, GError **error);

@@ -32,14 +32,19 @@ judge_link() {
   fi
 }
 
-# judge_append PATH OLD_SIZE LENGTH MD5
+# judge_append PATH OLD_SIZE LENGTH MD5 [SECONDS]. The step may not have come to setting that time,
+# which the next change expects.
 judge_append() {
   if ! exists "$1"; then
     [ "$2" = 0 ] && echo untouched
   elif [ -f "$1" ] && [ ! -L "$1" ]; then
     case $(stat -c %s "$1") in
     "$2") may_be_old "$1" && echo untouched ;;
-    $(($2 + $3))) may_be_new "$1" && [ "$(tail -c "$3" "$1" | md5sum)" = "$4  -" ] && echo landed ;;
+    $(($2 + $3)))
+      may_be_new "$1" && [ "$(tail -c "$3" "$1" | md5sum)" = "$4  -" ] || return
+      [ -z "$5" ] || touch -c -d "@$5" "$1"
+      echo landed
+      ;;
     esac
   fi
 }

@@ -134,10 +134,20 @@ find_intact_file() { find_file && { is_intact || conflict; }; }
 
 intact_or_gone() { ! exists "$p" || { look "$p" && is_intact; } || conflict; }
 
+# or_ours STATUS COMMAND... follows a check that ended with STATUS. What it took for someone else's
+# work is a killed step's if COMMAND says so. The file must then get our time, which the next
+# change expects.
+or_ours() {
+  checked=$1
+  shift
+  [ "$checked$theirs" != 0 ] && "$@" && theirs= && return
+  return "$checked"
+}
+
 # is_our_attempt POSITION: the file holds the start of the data, as a step that was killed leaves it.
 is_our_attempt() {
   is_file && look "$p" && [ "$size" -le "$new_size" ] &&
-    [ "$(md5sum <"$p")" = "$(slice "$1" "$size" | md5sum)" ] && adopt
+    [ "$(md5sum <"$p")" = "$(slice "$1" "$size" | md5sum)" ] && { [ -n "$found" ] || adopt; }
 }
 
 # has_our_patch SIZE [OFFSET POSITION LENGTH]...: a step that was killed has written it all.

@@ -138,12 +138,13 @@ add_checks (DfsPlan *plan, const DfsChange *change)
     return;
   if (change->kind == DFS_CHANGE_PUT && has (change, DFS_CHANGE_MAY_HAVE_RUN)
       && dfs_change_data_size (change) == change->size)
-    dfs_plan_add_text (plan, "&&{ %s||is_our_attempt %" G_GUINT64_FORMAT ";}", check,
+    dfs_plan_add_text (plan, "&&{ %s;or_ours $? is_our_attempt %" G_GUINT64_FORMAT ";}", check,
                        plan->data_size);
   else if (change->kind == DFS_CHANGE_PATCH && has (change, DFS_CHANGE_MAY_HAVE_RUN)
            && !cuts_and_grows (change))
     {
-      dfs_plan_add_text (plan, "&&{ %s||has_our_patch %" G_GUINT64_FORMAT, check, change->size);
+      dfs_plan_add_text (plan, "&&{ %s;or_ours $? has_our_patch %" G_GUINT64_FORMAT, check,
+                         change->size);
       add_run_arguments (plan, change);
       dfs_plan_add_text (plan, ";}");
     }
