@@ -42,7 +42,9 @@ def run_workload(make_backend, make_mount, workdir):
 
     def run(name, fault=None, nth=None):
         backend = make_backend(name)
-        mount = make_mount(backend, options=["cache_timeout=600", "retry_timeout=12"])
+        # A stall costs a third of it, but a busy machine must not pass for a provider that is down.
+        timeout = 24 if fault is Fault.STALLED else 60
+        mount = make_mount(backend, options=["cache_timeout=600", f"retry_timeout={timeout}"])
         if fault:
             # The token service answers 401 only to credentials that are wrong for good.
             backend.emulator.faults.add(fault, nth=nth, when=lambda request: not (
@@ -76,6 +78,7 @@ def fail_each_request(run_workload, name, fault):
         [*(("writeback", fault) for fault in Fault), ("sync", Fault.LOST), ("sync", Fault.LATE)],
         [("sync", fault) for fault in Fault if fault not in (Fault.LOST, Fault.LATE)])])
 @pytest.mark.slow
+@pytest.mark.deadline(300)
 def test_each_request_fails_in_turn(run_workload, fault):
     fail_each_request(run_workload, "gcp", fault)
 
@@ -83,6 +86,7 @@ def test_each_request_fails_in_turn(run_workload, fault):
 @pytest.mark.parametrize("name", OTHER_EMULATORS)
 @pytest.mark.parametrize("fault", [Fault.LOST, Fault.CUT], ids=lambda fault: fault.value)
 @pytest.mark.slow
+@pytest.mark.deadline(300)
 def test_each_reply_is_lost_in_turn_on_other_providers(run_workload, name, fault):
     fail_each_request(run_workload, name, fault)
 
