@@ -93,7 +93,7 @@ unpack_kubernetes() {
   rm -rf "$prefix.cache" && echo "$version" >"$prefix.version"
 }
 
-# Docker, Podman, gVisor and OpenSSH, as tests/servers/ needs them.
+# Docker, Podman, gVisor and OpenSSH, as tests/support/servers/ needs them.
 unpack_engines() {
   install_packages engine-tools
   unpack_packages engines

@@ -17,5 +17,5 @@ tsan_glib = $(if $(findstring thread,$(SANITIZE_CFLAGS)),tsan-glib.o)
 AM_LDFLAGS = $(tsan_glib)
 BUILT_SOURCES += $(tsan_glib)
 
-tsan-glib.o: $(srcdir)/tests/harness/tsan-glib.c
+tsan-glib.o: $(srcdir)/tests/support/harness/tsan-glib.c
 	$(AM_V_CC)$(CC) $(DEPS_CFLAGS) $(WARN_CFLAGS) $(CFLAGS) -c -o $@ $<

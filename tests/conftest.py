@@ -4,10 +4,13 @@ import itertools
 import os
 import shutil
 import subprocess
+import sys
 import threading
+from pathlib import Path
 
 import pytest
 
+sys.path.insert(0, str(Path(__file__).with_name("support")))
 pytest.register_assert_rewrite("harness")
 
 import servers  # noqa: E402

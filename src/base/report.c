@@ -1,5 +1,6 @@
 #include "base/report.h"
 
+#include "base/clock.h"
 #include "base/error.h"
 
 enum
@@ -76,7 +77,7 @@ dfs_report (const char *pool, const char *sandbox, const GError *error)
   g_autofree char *remedy = dfs_printable (dfs_error_remedy (error));
 
   Line *line = g_new (Line, 1);
-  *line = (Line){ g_get_real_time () / G_USEC_PER_SEC, g_strdup (subject),
+  *line = (Line){ dfs_real_time () / G_USEC_PER_SEC, g_strdup (subject),
                   g_strjoin ("\t", dfs_error_class (error), cause, remedy, NULL) };
 
   g_mutex_lock (&lock);

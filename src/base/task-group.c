@@ -74,7 +74,7 @@ dfs_task_group_spawn_with (DfsTaskGroup *self, GCancellable *cancellable, DfsTas
     { .data = task }, g_atomic_rc_box_acquire (self), g_object_ref (cancellable), func, data
   };
   g_queue_push_tail_link (&self->running, &task->link);
-  if (dfs_spawn (run_task, task, error))
+  if (dfs_run_in_thread (run_task, task, error))
     return TRUE;
   g_queue_unlink (&self->running, &task->link);
   task_free (task);
@@ -91,11 +91,11 @@ dfs_task_group_spawn (DfsTaskGroup *self, DfsTaskFunc func, gpointer data, GErro
 void
 dfs_task_group_finish (DfsTaskGroup *self, gint64 grace)
 {
-  gint64 deadline = g_get_monotonic_time () + grace;
+  gint64 deadline = dfs_monotonic_time () + grace;
   g_autoptr (GPtrArray) cancellables = g_ptr_array_new_with_free_func (g_object_unref);
   g_mutex_lock (&self->lock);
-  while (self->running.length > 0 && g_get_monotonic_time () < deadline)
-    g_cond_wait_until (&self->ended, &self->lock, deadline);
+  while (self->running.length > 0 && dfs_monotonic_time () < deadline)
+    dfs_cond_wait_until (&self->ended, &self->lock, deadline);
   self->finished = TRUE;
   for (GList *link = self->running.head; link != NULL; link = link->next)
     g_ptr_array_add (cancellables, g_object_ref (((Task *) link->data)->cancellable));

@@ -84,7 +84,7 @@ assign_to_idle_worker (void (*func) (gpointer data), gpointer data)
 }
 
 gboolean
-dfs_spawn (void (*func) (gpointer data), gpointer data, GError **error)
+dfs_run_in_thread (void (*func) (gpointer data), gpointer data, GError **error)
 {
   if (assign_to_idle_worker (func, data))
     return TRUE;

@@ -7,11 +7,11 @@
 GThread *dfs_thread_new (const char *name, GThreadFunc func, gpointer data, GError **error);
 
 /**
- * dfs_spawn:
+ * dfs_run_in_thread:
  *
  * Runs @func at once on an idle thread or a new one, so @func may block.
  *
  * Returns: %FALSE with %DFS_ERROR_CAPACITY if there is no thread; then @func never runs
  */
-gboolean dfs_spawn (void (*func) (gpointer data), gpointer data,
-                    GError **error) G_GNUC_WARN_UNUSED_RESULT;
+gboolean dfs_run_in_thread (void (*func) (gpointer data), gpointer data,
+                            GError **error) G_GNUC_WARN_UNUSED_RESULT;

@@ -63,7 +63,7 @@ dfs_cond_wait (GCond *cond, GMutex *mutex, gint64 deadline, GCancellable *cancel
       if (deadline == DFS_FOREVER)
         g_cond_wait (cond, mutex);
       else
-        g_cond_wait_until (cond, mutex, deadline);
+        dfs_cond_wait_until (cond, mutex, deadline);
     }
 
   if (handler != 0)
@@ -82,10 +82,10 @@ dfs_sleep (gint64 duration, GCancellable *cancellable, GError **error)
   static GMutex mutex;
   GCond cond;
   g_cond_init (&cond);
-  gint64 deadline = g_get_monotonic_time () + duration;
+  gint64 deadline = dfs_monotonic_time () + duration;
   gboolean ok = !g_cancellable_set_error_if_cancelled (cancellable, error);
   g_mutex_lock (&mutex);
-  while (ok && g_get_monotonic_time () < deadline)
+  while (ok && dfs_monotonic_time () < deadline)
     ok = dfs_cond_wait (&cond, &mutex, deadline, cancellable, error);
   g_mutex_unlock (&mutex);
   g_cond_clear (&cond);

@@ -3,6 +3,8 @@
 
 #include <gio/gio.h>
 
+#include "base/clock.h"
+
 #define DFS_SECONDS(n) ((gint64) ((n) * (gint64) G_USEC_PER_SEC))
 #define DFS_MILLISECONDS(n) ((gint64) (n) *1000)
 #define DFS_FOREVER G_MAXINT64

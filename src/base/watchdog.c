@@ -12,7 +12,7 @@ enum
 DfsWatchdog
 dfs_watchdog_start (gint64 silence, DfsLiveness liveness)
 {
-  gint64 now = g_get_monotonic_time ();
+  gint64 now = dfs_monotonic_time ();
   silence = MIN (silence, LONGEST_SILENCE);
   return (DfsWatchdog){ silence, liveness, now + silence, now + 2 * silence };
 }
@@ -20,7 +20,7 @@ dfs_watchdog_start (gint64 silence, DfsLiveness liveness)
 void
 dfs_watchdog_feed (DfsWatchdog *self, gsize bytes)
 {
-  gint64 now = g_get_monotonic_time ();
+  gint64 now = dfs_monotonic_time ();
   self->silent_at = now + self->silence;
   /* Bytes buy time, but a fast start cannot save any up. */
   gint64 bought = DFS_SECONDS (bytes) / LEAST_BYTES_PER_SECOND;
@@ -30,13 +30,13 @@ dfs_watchdog_feed (DfsWatchdog *self, gsize bytes)
 gint64
 dfs_watchdog_get_patience (DfsWatchdog *self)
 {
-  gint64 left = MIN (self->silent_at, self->slow_at) - g_get_monotonic_time ();
+  gint64 left = MIN (self->silent_at, self->slow_at) - dfs_monotonic_time ();
   if (left > 0)
     return left;
   gint64 more = self->liveness.ask != NULL ? self->liveness.ask (self->liveness.data) : 0;
   if (more > 0)
     {
-      self->silent_at = g_get_monotonic_time () + more;
+      self->silent_at = dfs_monotonic_time () + more;
       self->slow_at = self->silent_at + more;
     }
   return more;

@@ -3,7 +3,7 @@
 #include <unistd.h>
 
 #include "cache/private.h"
-#include "shell/listing.h"
+#include "shell/read/listing.h"
 
 void
 dfs_node_peek (DfsNode *self, struct stat *out_stat)
@@ -74,7 +74,7 @@ static gint64
 to_nanoseconds (DfsNode *self, const struct timespec *time)
 {
   if (is_now (time))
-    return dfs_clock_now (&self->tree->clock);
+    return dfs_sandbox_clock_now (&self->tree->clock);
   return CLAMP (time->tv_sec, -DFS_MAX_SECONDS, DFS_MAX_SECONDS) * DFS_NANO + time->tv_nsec;
 }
 
@@ -188,7 +188,7 @@ dfs_node_statfs (DfsNode *self, struct statvfs *out_stat, GCancellable *cancella
   DFS_LOCK (&cache->tree->lock);
   if (!dfs_source_check (&cache->source, error))
     return FALSE;
-  if (g_get_monotonic_time () < cache->space_expires_at)
+  if (dfs_monotonic_time () < cache->space_expires_at)
     {
       *out_stat = cache->space;
       return TRUE;
@@ -204,7 +204,7 @@ dfs_node_statfs (DfsNode *self, struct statvfs *out_stat, GCancellable *cancella
   if (ok)
     {
       cache->space = *out_stat;
-      cache->space_expires_at = g_get_monotonic_time () + dfs_source_get_timeout (&cache->source);
+      cache->space_expires_at = dfs_monotonic_time () + dfs_source_get_timeout (&cache->source);
     }
   return ok;
 }

@@ -21,7 +21,6 @@ libdifferently_a_SOURCES += \
 	src/cache/private.h \
 	src/cache/ranges.c \
 	src/cache/tree/chunks.c src/cache/tree/chunks.h \
-	src/cache/tree/clock.c src/cache/tree/clock.h \
 	src/cache/tree/entries.c \
 	src/cache/tree/events.c src/cache/tree/events.h \
 	src/cache/tree/forest.c src/cache/tree/forest.h \
@@ -30,6 +29,7 @@ libdifferently_a_SOURCES += \
 	src/cache/tree/node.c \
 	src/cache/tree/numbers.c src/cache/tree/numbers.h \
 	src/cache/tree/ref.h \
+	src/cache/tree/sandbox-clock.c src/cache/tree/sandbox-clock.h \
 	src/cache/tree/symlink.c src/cache/tree/symlink.h \
 	src/cache/tree/tree.c src/cache/tree/tree.h \
 	src/cache/watch.c src/cache/watch.h \

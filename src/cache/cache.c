@@ -155,7 +155,7 @@ dfs_cache_expire (DfsCache *self)
   /* First, while lookups are still quick: the kernel waits for those before it expires a name. */
   end_leases (self->tree);
   self->tree->epoch++;
-  self->tree->expired_at = g_get_monotonic_time ();
+  self->tree->expired_at = dfs_monotonic_time ();
   g_cond_signal (&self->watching.wakeup);
   self->space_expires_at = 0;
   dfs_writeback_retry_now (self->writeback);

@@ -7,7 +7,7 @@
 static DfsAccess
 begin_access (DfsNode *node)
 {
-  DfsAccess access = { dfs_node_get_name_id (node), dfs_clock_floor (&node->tree->clock) };
+  DfsAccess access = { dfs_node_get_name_id (node), dfs_sandbox_clock_floor (&node->tree->clock) };
   if (node->opens == 0)
     {
       node->opened_at = access.opened_at;

@@ -2,8 +2,8 @@
  */
 #include "cache/fetch/merge.h"
 #include "cache/private.h"
-#include "shell/copy.h"
-#include "shell/holes.h"
+#include "shell/read/holes.h"
+#include "shell/write/copy.h"
 
 enum
 {
@@ -54,7 +54,7 @@ take_copy (DfsNode *node, const DfsCopyResult *result)
   node->base.size = result->attrs.size;
   node->base.mtime = result->attrs.mtime;
   node->base.ctime = node->ours_until = 0;
-  dfs_merge_attrs (node, &result->attrs, g_get_monotonic_time ());
+  dfs_merge_attrs (node, &result->attrs, dfs_monotonic_time ());
   node->written_at = result->clock ?: DFS_ANY_TIME;
 }
 

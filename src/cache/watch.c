@@ -43,7 +43,7 @@ lacks_baseline (DfsNode *dir)
 static void
 look (DfsCache *self, gboolean only_unknown, GCancellable *cancellable)
 {
-  gint64 since = g_get_monotonic_time ();
+  gint64 since = dfs_monotonic_time ();
   g_autoptr (GPtrArray) dirs = dirs_to_list (self->tree);
   for (guint i = 0; i < dirs->len; i++)
     {
@@ -85,12 +85,12 @@ keep_looking (gpointer data)
   for (gint64 began = 0, ended = 0; g_hash_table_size (tree->watched) > 0;)
     {
       gint64 due = next_look_at (self, began, ended);
-      if (due <= g_get_monotonic_time ())
+      if (due <= dfs_monotonic_time ())
         {
-          began = g_get_monotonic_time ();
+          began = dfs_monotonic_time ();
           watching->has_new = FALSE;
           look (self, FALSE, tree->closing);
-          ended = g_get_monotonic_time ();
+          ended = dfs_monotonic_time ();
         }
       else if (watching->has_new)
         {
@@ -98,7 +98,7 @@ keep_looking (gpointer data)
           look (self, TRUE, tree->closing);
         }
       else
-        g_cond_wait_until (&watching->wakeup, &tree->lock, due);
+        dfs_cond_wait_until (&watching->wakeup, &tree->lock, due);
     }
   dfs_gate_be_discreet (FALSE);
   watching->thread_runs = FALSE;
@@ -160,7 +160,7 @@ dfs_cache_set_watches (DfsCache *self, GPtrArray *nodes, gint64 absent_at)
         begin_watch (nodes->pdata[i], absent_at);
       }
   replace_watched (tree, nodes);
-  gint64 now = g_get_monotonic_time ();
+  gint64 now = dfs_monotonic_time ();
   for (guint i = 0; i < added->len; i++)
     {
       DfsNode *node = added->pdata[i];
@@ -175,7 +175,7 @@ dfs_cache_set_watches (DfsCache *self, GPtrArray *nodes, gint64 absent_at)
     return;
   g_autoptr (GError) error = NULL;
   dfs_tree_ref (tree);
-  watching->thread_runs = dfs_spawn (keep_looking, self, &error);
+  watching->thread_runs = dfs_run_in_thread (keep_looking, self, &error);
   if (watching->thread_runs)
     return;
   dfs_tree_unref (tree);
@@ -206,7 +206,7 @@ dfs_cache_take_events (DfsCache *self)
 }
 
 void
-dfs_route_free (DfsRoute *self)
+dfs_event_route_free (DfsEventRoute *self)
 {
   g_free (self->sandbox);
   g_ptr_array_unref (self->nodes);
@@ -215,7 +215,7 @@ dfs_route_free (DfsRoute *self)
 }
 
 static gboolean
-add_way_up (DfsRoute *route, DfsNode *dir, GHashTable *removals)
+add_way_up (DfsEventRoute *route, DfsNode *dir, GHashTable *removals)
 {
   for (;;)
     {
@@ -236,11 +236,11 @@ note_new_dir (DfsNode *dir)
   if (dfs_node_is_watched (dir))
     dfs_dir_note_contents (dir);
   else
-    dir->dir->is_new_until = g_get_monotonic_time () + NEW_DIR_TIME;
+    dir->dir->is_new_until = dfs_monotonic_time () + NEW_DIR_TIME;
 }
 
-DfsRoute *
-dfs_event_route (const DfsEvent *self, GHashTable *removals)
+DfsEventRoute *
+dfs_event_route_new (const DfsEvent *self, GHashTable *removals)
 {
   DfsNode *node = self->node;
   DfsTree *tree = node->tree;
@@ -249,16 +249,16 @@ dfs_event_route (const DfsEvent *self, GHashTable *removals)
   if (is_there == (self->kind == DFS_EVENT_REMOVED)
       || !(dfs_node_is_watched (self->dir) || dfs_node_is_watched (node)))
     return NULL;
-  g_autoptr (DfsRoute) route = g_new (DfsRoute, 1);
-  *route =
-      (DfsRoute){ g_strconcat (tree->options.pool, "/", tree->options.name, NULL),
-                  g_ptr_array_new_with_free_func ((GDestroyNotify) dfs_node_unref),
-                  g_ptr_array_new_with_free_func (g_free), node->mode & S_IFMT, node->size == 0 };
+  g_autoptr (DfsEventRoute) route = g_new (DfsEventRoute, 1);
+  *route = (DfsEventRoute){ g_strconcat (tree->options.pool, "/", tree->options.name, NULL),
+                            g_ptr_array_new_with_free_func ((GDestroyNotify) dfs_node_unref),
+                            g_ptr_array_new_with_free_func (g_free), node->mode & S_IFMT,
+                            node->size == 0 };
   g_ptr_array_add (route->nodes, dfs_node_ref (node));
   g_ptr_array_add (route->names, g_strdup (self->name));
   if (!add_way_up (route, self->dir, removals))
     return NULL;
-  dfs_cache_of (node)->watching.changed_at = g_get_monotonic_time ();
+  dfs_cache_of (node)->watching.changed_at = dfs_monotonic_time ();
   g_cond_signal (&dfs_cache_of (node)->watching.wakeup);
   if (self->kind == DFS_EVENT_MADE && node->dir != NULL)
     note_new_dir (node);

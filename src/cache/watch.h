@@ -23,12 +23,12 @@ typedef struct
   GPtrArray *names; /* of all but the first */
   mode_t type;
   gboolean is_empty;
-} DfsRoute;
+} DfsEventRoute;
 
-void dfs_route_free (DfsRoute *self);
-G_DEFINE_AUTOPTR_CLEANUP_FUNC (DfsRoute, dfs_route_free)
+void dfs_event_route_free (DfsEventRoute *self);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC (DfsEventRoute, dfs_event_route_free)
 
 /* Call it as the event is raised. It starts no thread and uses no descriptor.
  * @removals: each directory that has been removed, to that #DfsEvent
  * Returns: (transfer full): or %NULL if nobody watches, or it has been overtaken */
-DfsRoute *dfs_event_route (const DfsEvent *self, GHashTable *removals);
+DfsEventRoute *dfs_event_route_new (const DfsEvent *self, GHashTable *removals);

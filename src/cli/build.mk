@@ -1,46 +1,48 @@
 bin_PROGRAMS += differently
 differently_SOURCES = \
-	src/cli/admin.c \
-	src/cli/admin-pools.c \
-	src/cli/attach.c \
-	src/cli/check.c \
 	src/cli/command.c src/cli/command.h \
-	src/cli/compare.c \
+	src/cli/commands/admin-pools.c \
+	src/cli/commands/admin.c \
+	src/cli/commands/attach.c \
+	src/cli/commands/check.c \
+	src/cli/commands/diff.c \
+	src/cli/commands/exec.c \
+	src/cli/commands/ls.c \
+	src/cli/commands/manage.c \
+	src/cli/commands/mcp.c \
+	src/cli/commands/run.c \
+	src/cli/commands/unmount.c \
 	src/cli/diff/patch.c src/cli/diff/patch.h \
 	src/cli/diff/side.c src/cli/diff/side.h \
-	src/cli/exec.c \
 	src/cli/interrupt.c src/cli/interrupt.h \
 	src/cli/invocation.c src/cli/invocation.h \
-	src/cli/launch.h \
 	src/cli/launch-direct.c \
 	src/cli/launch-mounted.c \
+	src/cli/launch.h \
 	src/cli/live/commands.c src/cli/live/commands.h \
 	src/cli/live/files.c src/cli/live/files.h \
 	src/cli/live/lifecycle.c src/cli/live/lifecycle.h \
 	src/cli/live/live.c src/cli/live/live.h \
 	src/cli/live/trial.c src/cli/live/trial.h \
-	src/cli/ls.c \
 	src/cli/main.c \
-	src/cli/manage.c \
-	src/cli/mcp.c \
 	src/cli/mcp/call.c src/cli/mcp/call.h \
 	src/cli/mcp/commands.c src/cli/mcp/commands.h \
+	src/cli/mcp/files.c src/cli/mcp/files.h \
 	src/cli/mcp/media.c src/cli/mcp/media.h \
 	src/cli/mcp/message.c src/cli/mcp/message.h \
 	src/cli/mcp/server.c src/cli/mcp/server.h \
 	src/cli/mcp/text.c src/cli/mcp/text.h \
 	src/cli/mcp/tools.c src/cli/mcp/tools.h \
 	src/cli/mount.c src/cli/mount.h \
-	src/cli/run.c \
 	src/cli/streams.c src/cli/streams.h \
 	src/cli/table.c src/cli/table.h \
 	src/cli/target.c src/cli/target.h \
 	src/cli/tty.c src/cli/tty.h \
-	src/cli/unmount.c \
 	src/cli/workspace.c src/cli/workspace.h
 
-libdifferently_a_SOURCES += src/shell/agent/files.c src/shell/agent/files.h
-embedded_scripts += src/cli/diff/tree.sh src/shell/agent/files.sh
+embedded_scripts += \
+	src/cli/diff/tree.sh \
+	src/cli/mcp/files.sh
 
 check_PROGRAMS += tests/unit/test-mcp-text
 tests_unit_test_mcp_text_SOURCES = tests/unit/test-mcp-text.c src/cli/mcp/text.c

@@ -58,7 +58,7 @@ dfs_interrupt_catch (GError **error)
   static const int signals[] = { SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGPIPE };
   interrupted = g_cancellable_new ();
   sem_init (&arrived, 0, 0);
-  if (!dfs_spawn (watch, NULL, error))
+  if (!dfs_run_in_thread (watch, NULL, error))
     return NULL;
   for (gsize i = 0; i < G_N_ELEMENTS (signals); i++)
     {

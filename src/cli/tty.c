@@ -80,7 +80,7 @@ dfs_tty_begin (DfsResizeFunc resize, gpointer data, GError **error)
 {
   resize_func = resize;
   resize_data = data;
-  if (!dfs_spawn (follow_size, NULL, error))
+  if (!dfs_run_in_thread (follow_size, NULL, error))
     return FALSE;
   if (tcgetattr (STDIN_FILENO, &saved) != 0)
     return TRUE;

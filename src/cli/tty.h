@@ -2,7 +2,7 @@
  * nothing to change. */
 #pragma once
 
-#include "shell/job/job.h"
+#include "job/job.h"
 
 /* Call it before any thread starts. */
 void dfs_tty_prepare (void);

@@ -100,7 +100,7 @@ has_expired (DfsSandbox *sandbox)
 {
   g_autoptr (DfsSandboxInfo) info = dfs_sandbox_peek_info (sandbox);
   return !dfs_sandbox_is_attached (sandbox) && info->expires != 0
-         && info->expires <= g_get_real_time () / G_USEC_PER_SEC;
+         && info->expires <= dfs_real_time () / G_USEC_PER_SEC;
 }
 
 /* Returns: (transfer none) (nullable): the sandbox once it is made, or %NULL once we close */
@@ -120,11 +120,11 @@ static gboolean
 await_renewal (DfsWorkspace *self, DfsSandbox *sandbox)
 {
   g_autoptr (DfsSandboxInfo) info = dfs_sandbox_peek_info (sandbox);
-  gint64 now = g_get_real_time ();
+  gint64 now = dfs_real_time ();
   gint64 left = DFS_SECONDS (info->expires) - now;
   gint64 due =
       now + (left > 0 ? MAX (left / 2, DFS_SECONDS (1)) : DFS_SECONDS (LONGEST_SLEEP_SECONDS));
-  for (gint64 wait; (wait = due - g_get_real_time ()) > 0;)
+  for (gint64 wait; (wait = due - dfs_real_time ()) > 0;)
     if (!dfs_sleep (MIN (wait, DFS_SECONDS (LONGEST_SLEEP_SECONDS)), self->closing, NULL))
       return FALSE;
   return dfs_sandbox_peek_state (sandbox) != DFS_STATE_GONE;
@@ -219,7 +219,7 @@ dfs_workspace_get_sandbox (DfsWorkspace *self, GCancellable *cancellable, GError
   DFS_LOCK (&self->lock);
   self->making = FALSE;
   self->sandbox = sandbox;
-  self->last_used = g_get_real_time ();
+  self->last_used = dfs_real_time ();
   g_cond_broadcast (&self->changed);
   return sandbox;
 }
@@ -229,7 +229,7 @@ was_idle (DfsWorkspace *self)
 {
   DFS_LOCK (&self->lock);
   gint64 before = self->last_used;
-  self->last_used = g_get_real_time ();
+  self->last_used = dfs_real_time ();
   return self->last_used - before > DFS_SECONDS (STALE_SECONDS);
 }
 

@@ -12,7 +12,7 @@ differentlyfs_SOURCES = \
 	src/fs/daemon/run.c src/fs/daemon/run.h \
 	src/fs/entry.c src/fs/entry.h \
 	src/fs/events/fdinfo.c src/fs/events/fdinfo.h \
-	src/fs/events/ghost.c src/fs/events/ghost.h \
+	src/fs/events/event-replay.c src/fs/events/event-replay.h \
 	src/fs/events/watchers.c src/fs/events/watchers.h \
 	src/fs/files.c \
 	src/fs/fs.c src/fs/fs.h \

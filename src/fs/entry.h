@@ -2,7 +2,7 @@
 #pragma once
 
 #include "fs/request.h"
-#include "pool/named.h"
+#include "pool/started-jobs.h"
 
 typedef struct DfsKind DfsKind;
 

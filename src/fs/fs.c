@@ -4,7 +4,7 @@
 #include <sys/sysmacros.h>
 
 #include "base/wait.h"
-#include "fs/events/ghost.h"
+#include "fs/events/event-replay.h"
 #include "fs/events/watchers.h"
 #include "fs/handle.h"
 #include "fs/inodes.h"
@@ -27,12 +27,12 @@ dfs_fs_new (struct fuse_args *fuse_args, const char *mountpoint, const char *sta
                    .state_dir = g_strdup (state_dir),
                    .uid = getuid (),
                    .gid = getgid (),
-                   .started = time (NULL),
+                   .started = dfs_real_time () / G_USEC_PER_SEC,
                    .parked = g_hash_table_new (NULL, NULL) };
   g_mutex_init (&self->lock);
   g_cond_init (&self->notice_ended);
   self->watchers = dfs_watchers_new (self);
-  self->ghost = dfs_ghost_new (self);
+  self->event_replay = dfs_event_replay_new (self);
 
   self->session = fuse_session_new (fuse_args, &dfs_fuse_ops, sizeof dfs_fuse_ops, self);
   if (self->session != NULL)
@@ -47,7 +47,7 @@ dfs_fs_free (DfsFs *self)
   g_clear_pointer (&self->session, fuse_session_destroy);
   dfs_task_group_free (self->tasks);
   dfs_watchers_free (self->watchers);
-  dfs_ghost_free (self->ghost);
+  dfs_event_replay_free (self->event_replay);
   g_hash_table_unref (self->parked);
   g_free (self->mountpoint);
   g_free (self->state_dir);

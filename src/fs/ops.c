@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <poll.h>
 
-#include "fs/events/ghost.h"
+#include "fs/events/event-replay.h"
 #include "fs/events/watchers.h"
 #include "fs/handle.h"
 #include "fs/inodes.h"
@@ -22,12 +22,12 @@ ops_of (fuse_req_t req, fuse_ino_t ino)
 {
   DfsFs *fs = fuse_req_userdata (req);
   pid_t caller = fuse_req_ctx (req)->pid;
-  gboolean is_ghost = dfs_ghost_is (fs->ghost, caller);
-  if (!is_ghost)
+  gboolean is_replay = dfs_event_replay_is_caller (fs->event_replay, caller);
+  if (!is_replay)
     dfs_watchers_note_caller (fs->watchers, caller);
   if (dfs_inodes_get_node (ino) == NULL)
     return &dfs_tree_ops;
-  return is_ghost ? &dfs_ghost_ops : &dfs_files_ops;
+  return is_replay ? &dfs_event_replay_ops : &dfs_files_ops;
 }
 
 static const DfsHandleType *

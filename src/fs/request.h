@@ -10,7 +10,7 @@
 typedef struct DfsNodeTable DfsNodeTable;
 typedef struct DfsEntryTable DfsEntryTable;
 typedef struct DfsWatchers DfsWatchers;
-typedef struct DfsGhost DfsGhost;
+typedef struct DfsEventReplay DfsEventReplay;
 
 struct DfsFs
 {
@@ -21,7 +21,7 @@ struct DfsFs
   DfsNodeTable *nodes;
   DfsEntryTable *entries;
   DfsWatchers *watchers;
-  DfsGhost *ghost;
+  DfsEventReplay *event_replay;
   char *mountpoint;
   dev_t device;
   char *state_dir;

@@ -29,7 +29,7 @@ static gboolean
 was_just_measured (const DfsTreeEntry *entry)
 {
   return entry->measured.text != NULL
-         && g_get_monotonic_time () - entry->measured.time < MEASURE_LIFETIME;
+         && dfs_monotonic_time () - entry->measured.time < MEASURE_LIFETIME;
 }
 
 /* Returns: (transfer full) (nullable): the text for a read at @offset, if it is made already */
@@ -134,7 +134,7 @@ measure (DfsFs *fs, DfsTreeEntry *entry, GCancellable *cancellable, GError **err
   DFS_LOCK (&lock);
   g_bytes_unref (entry->measured.text);
   entry->measured.text = g_bytes_ref (text);
-  entry->measured.time = g_get_monotonic_time ();
+  entry->measured.time = dfs_monotonic_time ();
   entry->measured.was_read = FALSE;
   return text;
 }

@@ -104,9 +104,11 @@ dfs_attach (DfsRoster *roster, const char *name, const char *given, const char *
             GCancellable *cancellable, GError **error)
 {
   const DfsPoolContext *context = dfs_roster_get_context (roster);
-  g_autoptr (DfsStop) stop = dfs_stop_new (cancellable, context->closing, DFS_FOREVER);
+  g_autoptr (DfsLinkedCancellable) stop =
+      dfs_linked_cancellable_new (cancellable, context->closing, DFS_FOREVER);
   g_autoptr (GError) failure = NULL;
-  DfsSandbox *sandbox = attach (roster, name, given, root, dfs_stop_get (stop), &failure);
+  DfsSandbox *sandbox =
+      attach (roster, name, given, root, dfs_linked_cancellable_get (stop), &failure);
   if (sandbox != NULL)
     context->wake_timer (context->pool);
   else if (g_cancellable_is_cancelled (context->closing))
@@ -187,7 +189,7 @@ follow (DfsRoster *roster, const DfsAttachment *attachment, GCancellable *cancel
         GError **error)
 {
   const DfsPoolContext *context = dfs_roster_get_context (roster);
-  gint64 asked = g_get_monotonic_time ();
+  gint64 asked = dfs_monotonic_time ();
   g_autoptr (DfsSandboxInfo) info = ask (context, attachment, cancellable, error);
   if (info == NULL)
     return FALSE;

@@ -76,9 +76,9 @@ prepare (Start *start, GCancellable *cancellable, GError **error)
   DfsSandbox *sandbox = start->sandbox;
   /* Closing the pool cancels the start, unless the user's variables have yet to be written. */
   gboolean has_env = g_hash_table_size (start->own_env) > 0;
-  g_autoptr (DfsStop) stop =
-      dfs_stop_new (cancellable, has_env ? NULL : start->pool->context->closing, DFS_FOREVER);
-  if (!dfs_gate_ping (dfs_sandbox_get_gate (sandbox), dfs_stop_get (stop), error))
+  g_autoptr (DfsLinkedCancellable) stop = dfs_linked_cancellable_new (
+      cancellable, has_env ? NULL : start->pool->context->closing, DFS_FOREVER);
+  if (!dfs_gate_ping (dfs_sandbox_get_gate (sandbox), dfs_linked_cancellable_get (stop), error))
     return FALSE;
   dfs_lifecycle_note_answering (dfs_sandbox_get_lifecycle (sandbox));
   if (has_env)
@@ -87,7 +87,7 @@ prepare (Start *start, GCancellable *cancellable, GError **error)
 
   /* This saves the first use a request, and that use will tell of any failure. */
   G_GNUC_UNUSED g_autoptr (DfsProbe) probe =
-      dfs_remote_probe (dfs_sandbox_get_remote (sandbox), dfs_stop_get (stop), NULL);
+      dfs_remote_probe (dfs_sandbox_get_remote (sandbox), dfs_linked_cancellable_get (stop), NULL);
   return TRUE;
 }
 
@@ -135,7 +135,7 @@ reserve (const Start *start, const char *name, GError **error)
   DfsSandboxInfo info = { .name = own_name,
                           .state = DFS_STATE_PROVISIONING,
                           .template = start->template,
-                          .created = g_get_real_time () / G_USEC_PER_SEC };
+                          .created = dfs_real_time () / G_USEC_PER_SEC };
   DfsSandbox *sandbox = dfs_roster_reserve (start->pool->roster, &info, error);
   if (sandbox != NULL)
     dfs_jobs_assume_no_others (dfs_sandbox_get_jobs (sandbox));
@@ -202,9 +202,10 @@ DfsSandbox *
 dfs_create_sandbox (const DfsPoolParts *pool, const DfsCreateOptions *options, DfsSandbox *source,
                     GCancellable *cancellable, GError **error)
 {
-  g_autoptr (DfsStop) stop = dfs_stop_new (cancellable, NULL, DFS_FOREVER);
+  g_autoptr (DfsLinkedCancellable) stop =
+      dfs_linked_cancellable_new (cancellable, NULL, DFS_FOREVER);
   g_autoptr (GError) failure = NULL;
-  Start *start = plan (pool, options, source, dfs_stop_get (stop), &failure);
+  Start *start = plan (pool, options, source, dfs_linked_cancellable_get (stop), &failure);
   if (start == NULL)
     {
       dfs_context_fail (pool->context, dfs_name_is_valid (options->name) ? options->name : NULL,

@@ -1,6 +1,6 @@
 /* Running a job in a sandbox: the barrier before it, and Ctrl-C. */
-#include "pool/member.h"
-#include "shell/job/terminal.h"
+#include "job/terminal.h"
+#include "pool/sandbox-private.h"
 
 #define ABORT_PATIENCE DFS_SECONDS (3)
 
@@ -16,7 +16,7 @@ note_effects (DfsSandbox *self, DfsJob *job)
 {
   if (dfs_job_get_kind (job) == DFS_JOB_CONNECTION)
     return;
-  dfs_board_expire (dfs_sandbox_get_board (self));
+  dfs_started_jobs_cache_expire (dfs_sandbox_get_started_jobs_cache (self));
   dfs_sandbox_expire_cache (self);
 }
 
@@ -72,10 +72,10 @@ run_in_time (DfsSandbox *self, DfsJob *job, GCancellable *cancellable, GError **
 {
   if (!dfs_job_is_tied (job) || dfs_job_get_timeout (job) == 0)
     return run_job (self, job, cancellable, error);
-  g_autoptr (DfsStop) stop =
-      dfs_stop_new (cancellable, NULL, DFS_SECONDS (dfs_job_get_timeout (job)));
+  g_autoptr (DfsLinkedCancellable) stop =
+      dfs_linked_cancellable_new (cancellable, NULL, DFS_SECONDS (dfs_job_get_timeout (job)));
   g_autoptr (GError) failure = NULL;
-  if (run_job (self, job, dfs_stop_get (stop), &failure))
+  if (run_job (self, job, dfs_linked_cancellable_get (stop), &failure))
     return TRUE;
   if (!dfs_error_is_cancelled (failure) || g_cancellable_is_cancelled (cancellable))
     return dfs_propagate (error, &failure);
@@ -89,8 +89,9 @@ dfs_sandbox_run (DfsSandbox *self, DfsJob *job, GCancellable *cancellable, GErro
 {
   const DfsPoolContext *context = dfs_sandbox_get_context (self);
   DfsJobs *jobs = dfs_sandbox_get_jobs (self);
-  g_autoptr (DfsStop) stop = dfs_stop_new (cancellable, context->detach_jobs, DFS_FOREVER);
-  GCancellable *either = dfs_stop_get (stop);
+  g_autoptr (DfsLinkedCancellable) stop =
+      dfs_linked_cancellable_new (cancellable, context->detach_jobs, DFS_FOREVER);
+  GCancellable *either = dfs_linked_cancellable_get (stop);
   g_autoptr (GError) failure = NULL;
   g_auto (DfsUse) use = DFS_NO_USE;
   gboolean ok =

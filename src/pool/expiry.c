@@ -71,7 +71,7 @@ dfs_expiry_wake (DfsExpiry *self)
 static gint64
 unix_now (void)
 {
-  return g_get_real_time () / G_USEC_PER_SEC;
+  return dfs_real_time () / G_USEC_PER_SEC;
 }
 
 static Watch *
@@ -114,7 +114,7 @@ delete_if_due (gpointer data, GCancellable *cancellable)
   gboolean moved = info != NULL && !gone && deletion_time (self, info) > unix_now ();
   if (moved)
     dfs_lifecycle_set_details (dfs_sandbox_get_lifecycle (sandbox), info);
-  else if (info != NULL && dfs_roster_destroy (self->roster, sandbox, cancellable, NULL))
+  else if (info != NULL && dfs_roster_delete_at_provider (self->roster, sandbox, cancellable, NULL))
     {
       g_autoptr (GError) notice = NULL;
       dfs_fail (&notice, DFS_ERROR_NOT_FOUND, "Give the next one a longer ttl if you need it",
@@ -252,7 +252,7 @@ run_timer (gpointer data, GCancellable *cancellable)
     {
       gint64 next = tend_all (self);
       deadline = next == NEVER ? DFS_FOREVER
-                               : g_get_monotonic_time () + DFS_SECONDS (next) - g_get_real_time ();
+                               : dfs_monotonic_time () + DFS_SECONDS (next) - dfs_real_time ();
     }
   while (dfs_cond_wait (&self->woken, &self->lock, deadline, cancellable, NULL));
 }

@@ -52,16 +52,17 @@ run_fetch (gpointer data, GCancellable *cancellable)
   g_mutex_lock (&self->lock);
   g_autoptr (GCancellable) running = g_object_ref (self->running);
   g_mutex_unlock (&self->lock);
-  g_autoptr (DfsStop) stop = dfs_stop_new (cancellable, running, DFS_FOREVER);
+  g_autoptr (DfsLinkedCancellable) stop =
+      dfs_linked_cancellable_new (cancellable, running, DFS_FOREVER);
   g_autoptr (GError) failure = NULL;
-  gboolean ok = self->fetch (self->data, dfs_stop_get (stop), &failure);
+  gboolean ok = self->fetch (self->data, dfs_linked_cancellable_get (stop), &failure);
 
   DFS_LOCK (&self->lock);
   if (ok)
     {
       g_clear_error (&self->failure);
       self->succeeded = self->started;
-      self->success_time = g_get_monotonic_time ();
+      self->success_time = dfs_monotonic_time ();
       self->usual_duration = MIN (self->success_time - self->start_time, DFS_LIST_LIFETIME);
     }
   else if (!dfs_error_is_cancelled (failure))
@@ -86,7 +87,7 @@ start_fetch (DfsFetcher *self, GError **error)
     return FALSE;
   self->running = g_cancellable_new ();
   self->started++;
-  self->start_time = g_get_monotonic_time ();
+  self->start_time = dfs_monotonic_time ();
   return TRUE;
 }
 
@@ -127,7 +128,7 @@ fail_as_before (DfsFetcher *self, GError **error)
 gboolean
 dfs_fetcher_ensure (DfsFetcher *self, gint64 patience, GCancellable *cancellable, GError **error)
 {
-  gint64 now = g_get_monotonic_time ();
+  gint64 now = dfs_monotonic_time ();
   DFS_LOCK (&self->lock);
   guint64 expired = self->expired;
   guint64 too_early = MAX (self->failed, expired);
@@ -143,8 +144,7 @@ dfs_fetcher_ensure (DfsFetcher *self, gint64 patience, GCancellable *cancellable
       if (is_down (self))
         patience = MIN (patience, OUTAGE_PATIENCE + self->usual_duration);
       gint64 deadline = patience == DFS_FOREVER ? DFS_FOREVER : now + patience;
-      if ((self->failure != NULL && self->failed > too_early)
-          || g_get_monotonic_time () >= deadline)
+      if ((self->failure != NULL && self->failed > too_early) || dfs_monotonic_time () >= deadline)
         return fail_as_before (self, error);
       if (!start_fetch (self, error)
           || !dfs_cond_wait (&self->changed, &self->lock, deadline, cancellable, error))
@@ -156,7 +156,7 @@ dfs_fetcher_ensure (DfsFetcher *self, gint64 patience, GCancellable *cancellable
 void
 dfs_fetcher_nudge (DfsFetcher *self)
 {
-  gint64 now = g_get_monotonic_time ();
+  gint64 now = dfs_monotonic_time ();
   DFS_LOCK (&self->lock);
   if (!is_fresh (self, self->expired, now) && now - self->start_time >= DFS_LIST_LIFETIME)
     start_fetch (self, NULL);

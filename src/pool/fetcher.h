@@ -2,8 +2,8 @@
  * none of them can cancel for the others. */
 #pragma once
 
+#include "base/linked-cancellable.h"
 #include "base/task-group.h"
-#include "pool/stop.h"
 
 #define DFS_LIST_LIFETIME DFS_SECONDS (5)
 

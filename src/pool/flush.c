@@ -113,8 +113,8 @@ dfs_count_pending (GPtrArray *pools)
 void
 dfs_flush_wait_quiet (GPtrArray *pools)
 {
-  gint64 deadline = g_get_monotonic_time () + QUIET_PATIENCE;
-  while (pools->len > 0 && g_get_monotonic_time () < deadline)
+  gint64 deadline = dfs_monotonic_time () + QUIET_PATIENCE;
+  while (pools->len > 0 && dfs_monotonic_time () < deadline)
     if (dfs_sleep (QUIET_TIME, NULL, NULL) && dfs_count_pending (pools) == 0)
       return;
 }

@@ -7,8 +7,8 @@
 #include "base/loopback.h"
 #include "base/report.h"
 #include "base/thread.h"
-#include "pool/member.h"
-#include "shell/job/port.h"
+#include "job/port.h"
+#include "pool/sandbox-private.h"
 
 /* A client that has closed for good looks like one that only sends no more, and not every relay can
  * tell the server. So its connection is ended a while after its last bytes have gone. */
@@ -77,9 +77,9 @@ static void
 close_gently (GSocket *peer, GCancellable *cancellable)
 {
   g_socket_shutdown (peer, FALSE, TRUE, NULL);
-  gint64 deadline = g_get_monotonic_time () + LAST_READ_WAIT;
+  gint64 deadline = dfs_monotonic_time () + LAST_READ_WAIT;
   char buffer[BUFSIZ];
-  while (g_get_monotonic_time () < deadline
+  while (dfs_monotonic_time () < deadline
          && g_socket_condition_timed_wait (peer, G_IO_IN, LAST_READ_WAIT, cancellable, NULL)
          && g_socket_receive (peer, buffer, sizeof buffer, cancellable, NULL) > 0)
     continue;
@@ -108,9 +108,10 @@ serve (gpointer data, GSocket *peer, guint port, GCancellable *cancellable)
 {
   DfsSandbox *sandbox = data;
   g_socket_set_option (peer, IPPROTO_TCP, TCP_NODELAY, 1, NULL);
-  g_autoptr (DfsStop) stop = dfs_stop_new (cancellable, NULL, DFS_FOREVER);
+  g_autoptr (DfsLinkedCancellable) stop =
+      dfs_linked_cancellable_new (cancellable, NULL, DFS_FOREVER);
   g_autoptr (GCancellable) job_ended = g_cancellable_new ();
-  Connection self = { peer, NULL, dfs_stop_get (stop), job_ended, FALSE };
+  Connection self = { peer, NULL, dfs_linked_cancellable_get (stop), job_ended, FALSE };
   g_autoptr (GError) error = NULL;
   g_autoptr (DfsJob) job = self.job = dfs_job_new (&(DfsJobSpec){ .kind = DFS_JOB_CONNECTION,
                                                                   .port = port,

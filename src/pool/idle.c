@@ -4,7 +4,7 @@
 
 #include "base/config/files.h"
 #include "base/report.h"
-#include "shell/job/started.h"
+#include "job/started.h"
 
 #define LEAST_PERIOD DFS_MILLISECONDS (250)
 #define LONGEST_PERIOD DFS_SECONDS (15)
@@ -52,7 +52,7 @@ put_to_sleep (DfsSandbox *sandbox, const char *id, GCancellable *cancellable)
         context->adapter->pause (context->provider, id, cancellable, &failure);
     }
   if (dfs_lifecycle_end (lifecycle, failure) == DFS_STATE_RUNNING)
-    dfs_history_set_waking (context->provider, id, g_get_real_time (), NULL);
+    dfs_history_set_waking (context->provider, id, dfs_real_time (), NULL);
   if (failure == NULL)
     return TRUE;
   g_prefix_error (&failure, "Cannot pause the idle sandbox: ");
@@ -65,7 +65,7 @@ static gboolean
 pause_unless_busy (DfsSandbox *sandbox, const char *id, GCancellable *cancellable)
 {
   const DfsPoolContext *context = dfs_sandbox_get_context (sandbox);
-  gint64 asked = g_get_monotonic_time ();
+  gint64 asked = dfs_monotonic_time ();
   g_autoptr (DfsSandboxInfo) info = dfs_context_ask (context, id, cancellable, NULL);
   if (info == NULL)
     return FALSE;
@@ -75,7 +75,7 @@ pause_unless_busy (DfsSandbox *sandbox, const char *id, GCancellable *cancellabl
   if (dfs_history_get_waking (context->provider, id) == DFS_ASLEEP)
     {
       /* Someone has resumed it at the provider. */
-      dfs_history_set_waking (context->provider, id, g_get_real_time (), NULL);
+      dfs_history_set_waking (context->provider, id, dfs_real_time (), NULL);
       return FALSE;
     }
   return !has_jobs (sandbox, cancellable) && !has_users_here (sandbox)
@@ -88,7 +88,7 @@ read_last_use (int fd)
   struct stat status;
   return fstat (fd, &status) == 0
              ? DFS_SECONDS (status.st_mtim.tv_sec) + status.st_mtim.tv_nsec / 1000
-             : g_get_real_time ();
+             : dfs_real_time ();
 }
 
 /* @resting: each id, to its last use when it was found not to run */
@@ -107,7 +107,7 @@ tend (DfsSandbox *sandbox, GHashTable *resting, GCancellable *cancellable)
     return;
   gint64 last_use = read_last_use (fd);
   const gint64 *rests_since = g_hash_table_lookup (resting, id);
-  if (g_get_real_time () < last_use + DFS_SECONDS (provider->config->idle_pause)
+  if (dfs_real_time () < last_use + DFS_SECONDS (provider->config->idle_pause)
       || (standing.state != DFS_STATE_RUNNING && rests_since != NULL && *rests_since == last_use))
     return;
   if (pause_unless_busy (sandbox, id, cancellable))
@@ -133,10 +133,10 @@ run_timer (gpointer roster, GCancellable *cancellable)
       if (stamp != listed_stamp)
         {
           listed_stamp = stamp;
-          listed_until = g_get_monotonic_time () + DFS_LIST_LIFETIME + 2 * period;
+          listed_until = dfs_monotonic_time () + DFS_LIST_LIFETIME + 2 * period;
           g_hash_table_remove_all (resting);
         }
-      if (g_get_monotonic_time () < listed_until)
+      if (dfs_monotonic_time () < listed_until)
         dfs_fetcher_ensure (context->sandbox_list, DFS_FOREVER, cancellable, NULL);
       g_autoptr (GPtrArray) sandboxes = dfs_roster_peek (roster);
       for (guint i = 0; i < sandboxes->len && !g_cancellable_is_cancelled (cancellable); i++)

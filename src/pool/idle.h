@@ -1,4 +1,4 @@
-/* The pool key idlePause. provider/waker.h is its other half. */
+/* The pool key idlePause. gate/waker.h is its other half. */
 #pragma once
 
 #include "pool/roster.h"

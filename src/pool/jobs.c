@@ -103,10 +103,10 @@ dfs_jobs_dismiss (DfsJobs *self, DfsJob *job, gboolean stray)
 void
 dfs_jobs_wait_dismissed (DfsJobs *self, DfsJob *job, gint64 patience)
 {
-  gint64 deadline = g_get_monotonic_time () + patience;
+  gint64 deadline = dfs_monotonic_time () + patience;
   DFS_LOCK (&self->lock);
-  while (g_ptr_array_find (self->ours, job, NULL) && g_get_monotonic_time () < deadline)
-    g_cond_wait_until (&self->dismissed, &self->lock, deadline);
+  while (g_ptr_array_find (self->ours, job, NULL) && dfs_monotonic_time () < deadline)
+    dfs_cond_wait_until (&self->dismissed, &self->lock, deadline);
 }
 
 DfsJob *
@@ -172,19 +172,20 @@ must_ask (DfsJobs *self)
 {
   DFS_LOCK (&self->lock);
   return (self->others == NULL || self->others->len > 0)
-         && g_get_monotonic_time () >= self->next_question
+         && dfs_monotonic_time () >= self->next_question
          && dfs_lifecycle_get_state (self->lifecycle) == DFS_STATE_RUNNING;
 }
 
 static void
 ask_for_jobs (DfsJobs *self, GCancellable *cancellable)
 {
-  g_autoptr (DfsStop) stop = dfs_stop_new (cancellable, NULL, LIST_PATIENCE);
+  g_autoptr (DfsLinkedCancellable) stop =
+      dfs_linked_cancellable_new (cancellable, NULL, LIST_PATIENCE);
   dfs_gate_be_discreet (TRUE);
-  GPtrArray *jobs = dfs_runner_list (self->runner, dfs_stop_get (stop), NULL);
+  GPtrArray *jobs = dfs_runner_list (self->runner, dfs_linked_cancellable_get (stop), NULL);
   dfs_gate_be_discreet (FALSE);
   DFS_LOCK (&self->lock);
-  self->next_question = g_get_monotonic_time () + DFS_LIST_LIFETIME;
+  self->next_question = dfs_monotonic_time () + DFS_LIST_LIFETIME;
   if (jobs == NULL)
     return;
   for (guint i = jobs->len; i > 0; i--)

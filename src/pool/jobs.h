@@ -2,7 +2,7 @@
  * earlier mount left running. Thread-safe. */
 #pragma once
 
-#include "shell/job/runner.h"
+#include "job/runner.h"
 
 typedef struct DfsJobs DfsJobs;
 

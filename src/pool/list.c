@@ -13,7 +13,7 @@ enum
 static void
 confirm (DfsRoster *roster, DfsSandbox *sandbox, const char *id, GCancellable *cancellable)
 {
-  gint64 asked = g_get_monotonic_time ();
+  gint64 asked = dfs_monotonic_time ();
   g_autoptr (DfsSandboxInfo) info =
       dfs_context_ask (dfs_roster_get_context (roster), id, cancellable, NULL);
   if (info != NULL && info->state == DFS_STATE_GONE)
@@ -40,7 +40,7 @@ reconcile (DfsRoster *roster, DfsSandbox *sandbox, const DfsSandboxInfo *listed,
     return;
   g_autoptr (DfsSandboxInfo) known = dfs_lifecycle_dup_info (lifecycle);
   gboolean changed_lately =
-      standing.change_time != 0 && g_get_monotonic_time () - standing.change_time < LONGEST_LAG;
+      standing.change_time != 0 && dfs_monotonic_time () - standing.change_time < LONGEST_LAG;
   gboolean missing = listed == NULL || !g_str_equal (listed->id, known->id);
 
   if (missing && !changed_lately && dfs_roster_may_drop (roster, sandbox))
@@ -61,7 +61,7 @@ gboolean
 dfs_list_fetch (gpointer roster, GCancellable *cancellable, GError **error)
 {
   const DfsPoolContext *context = dfs_roster_get_context (roster);
-  gint64 asked = g_get_monotonic_time ();
+  gint64 asked = dfs_monotonic_time ();
   g_autoptr (GError) failure = NULL;
   g_autoptr (GPtrArray) infos = context->adapter->list (context->provider, cancellable, &failure);
   if (infos == NULL)

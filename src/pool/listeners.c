@@ -3,8 +3,8 @@
 #include <stdatomic.h>
 
 #include "base/error.h"
+#include "base/linked-cancellable.h"
 #include "base/report.h"
-#include "pool/stop.h"
 
 #define FAILURE_PAUSE DFS_MILLISECONDS (200)
 
@@ -92,9 +92,10 @@ serve_connection (gpointer data, GCancellable *cancellable)
   g_autofree Connection *connection = data;
   g_autoptr (Listener) self = connection->listener;
   g_autoptr (GSocket) peer = connection->peer;
-  g_autoptr (DfsStop) stop = dfs_stop_new (cancellable, self->removed, DFS_FOREVER);
+  g_autoptr (DfsLinkedCancellable) stop =
+      dfs_linked_cancellable_new (cancellable, self->removed, DFS_FOREVER);
   if (dfs_loopback_peer_is_ours (peer))
-    self->serve (self->data, peer, self->port, dfs_stop_get (stop));
+    self->serve (self->data, peer, self->port, dfs_linked_cancellable_get (stop));
   else
     {
       g_autoptr (GError) error = NULL;
@@ -133,14 +134,15 @@ static void
 listen_until_removed (gpointer data, GCancellable *cancellable)
 {
   g_autoptr (Listener) self = data;
-  g_autoptr (DfsStop) stop = dfs_stop_new (cancellable, self->removed, DFS_FOREVER);
-  while (!g_cancellable_is_cancelled (dfs_stop_get (stop)))
+  g_autoptr (DfsLinkedCancellable) stop =
+      dfs_linked_cancellable_new (cancellable, self->removed, DFS_FOREVER);
+  while (!g_cancellable_is_cancelled (dfs_linked_cancellable_get (stop)))
     {
       g_autoptr (GError) error = NULL;
-      if (accept_one (self, dfs_stop_get (stop), &error))
+      if (accept_one (self, dfs_linked_cancellable_get (stop), &error))
         continue;
       report (self, error);
-      dfs_sleep (FAILURE_PAUSE, dfs_stop_get (stop), NULL);
+      dfs_sleep (FAILURE_PAUSE, dfs_linked_cancellable_get (stop), NULL);
     }
   g_clear_pointer (&self->socket, dfs_loopback_stop_listening);
   if (!g_cancellable_is_cancelled (self->removed))

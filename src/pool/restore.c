@@ -24,9 +24,9 @@ has_ttl (const Restore *self)
 static guint
 ttl_left (const Restore *self)
 {
-  return has_ttl (self) ? (guint) CLAMP (self->old->expires - g_get_real_time () / G_USEC_PER_SEC,
-                                         1, G_MAXINT32)
-                        : self->pool->context->provider->config->ttl;
+  return has_ttl (self)
+             ? (guint) CLAMP (self->old->expires - dfs_real_time () / G_USEC_PER_SEC, 1, G_MAXINT32)
+             : self->pool->context->provider->config->ttl;
 }
 
 static gboolean
@@ -35,7 +35,7 @@ destroy (const Restore *self, const char *id, GError **error)
   const DfsPoolContext *context = self->pool->context;
   if (!context->adapter->destroy (context->provider, id, context->closing, error))
     return FALSE;
-  dfs_roster_bury (self->pool->roster, id);
+  dfs_roster_add_tombstone (self->pool->roster, id);
   return TRUE;
 }
 
@@ -78,14 +78,14 @@ static DfsSandboxInfo *
 make_under_own_name (const Restore *self, GError **error)
 {
   const DfsPoolContext *context = self->pool->context;
-  gint64 deadline = g_get_monotonic_time () + context->provider->retry_timeout;
+  gint64 deadline = dfs_monotonic_time () + context->provider->retry_timeout;
   for (;;)
     {
       g_autoptr (GError) failure = NULL;
       DfsSandboxInfo *info = make (self, self->old->name, context->closing, &failure);
       if (info != NULL)
         return info;
-      if (!dfs_error_is (failure, DFS_ERROR_EXISTS) || g_get_monotonic_time () > deadline
+      if (!dfs_error_is (failure, DFS_ERROR_EXISTS) || dfs_monotonic_time () > deadline
           || !dfs_sleep (NAME_PAUSE, context->closing, NULL))
         {
           dfs_propagate (error, &failure);
@@ -163,7 +163,7 @@ carry_out (DfsSandbox *sandbox, const DfsPoolParts *pool, const DfsSnapshotInfo 
   const Restore self = { pool, old, from };
   guint kept_ttl =
       has_ttl (&self) || pool->context->provider->config->ttl != 0 ? ttl_left (&self) : 0;
-  gint64 begun = g_get_monotonic_time ();
+  gint64 begun = dfs_monotonic_time ();
   dfs_lifecycle_note_requested (lifecycle);
   g_autoptr (DfsSandboxInfo) info = replace (&self, cancellable, error);
   if (info == NULL)
@@ -171,7 +171,7 @@ carry_out (DfsSandbox *sandbox, const DfsPoolParts *pool, const DfsSnapshotInfo 
   if (kept_ttl != 0)
     dfs_ttls_remember (
         pool->ttls, info->id,
-        (guint) MAX (kept_ttl - (g_get_monotonic_time () - begun) / G_USEC_PER_SEC, 1));
+        (guint) MAX (kept_ttl - (dfs_monotonic_time () - begun) / G_USEC_PER_SEC, 1));
   dfs_ttls_forget (pool->ttls, old->id);
   /* An rmdir waits for no operation, and has deleted only the old one. */
   if (dfs_lifecycle_get_standing (lifecycle).deleting)
@@ -220,8 +220,9 @@ gboolean
 dfs_sandbox_restore (DfsSandbox *self, const char *snapshot, GCancellable *cancellable,
                      GError **error)
 {
-  g_autoptr (DfsStop) stop = dfs_stop_new (cancellable, NULL, DFS_FOREVER);
+  g_autoptr (DfsLinkedCancellable) stop =
+      dfs_linked_cancellable_new (cancellable, NULL, DFS_FOREVER);
   g_autoptr (GError) failure = NULL;
-  return restore (self, snapshot, dfs_stop_get (stop), &failure)
+  return restore (self, snapshot, dfs_linked_cancellable_get (stop), &failure)
          || dfs_sandbox_fail (self, &failure, error);
 }

@@ -2,7 +2,7 @@
 
 #include "base/report.h"
 #include "pool/stand-ins.h"
-#include "provider/tombstones.h"
+#include "provider/lib/tombstones.h"
 
 struct DfsRoster
 {
@@ -140,7 +140,7 @@ dfs_roster_retire (DfsRoster *self, DfsSandbox *sandbox)
 }
 
 void
-dfs_roster_bury (DfsRoster *self, const char *id)
+dfs_roster_add_tombstone (DfsRoster *self, const char *id)
 {
   dfs_history_forget (self->context->provider, id);
   DFS_LOCK (&self->lock);
@@ -314,7 +314,8 @@ find_id (const DfsPoolContext *context, DfsLifecycle *lifecycle, GCancellable *c
 }
 
 gboolean
-dfs_roster_destroy (DfsRoster *self, DfsSandbox *sandbox, GCancellable *cancellable, GError **error)
+dfs_roster_delete_at_provider (DfsRoster *self, DfsSandbox *sandbox, GCancellable *cancellable,
+                               GError **error)
 {
   const DfsPoolContext *context = self->context;
   DfsLifecycle *lifecycle = dfs_sandbox_get_lifecycle (sandbox);
@@ -342,7 +343,7 @@ dfs_roster_delete (DfsRoster *self, DfsSandbox *sandbox, GCancellable *cancellab
 {
   DfsLifecycle *lifecycle = dfs_sandbox_get_lifecycle (sandbox);
   dfs_lifecycle_set_deleting (lifecycle, TRUE);
-  if (dfs_roster_destroy (self, sandbox, cancellable, error))
+  if (dfs_roster_delete_at_provider (self, sandbox, cancellable, error))
     return TRUE;
   dfs_lifecycle_set_deleting (lifecycle, FALSE);
   return FALSE;

@@ -1,7 +1,7 @@
 /* A pool's sandboxes by name, from their arrival to their end. Thread-safe. */
 #pragma once
 
-#include "pool/member.h"
+#include "pool/sandbox-private.h"
 #include "pool/ttls.h"
 
 typedef struct DfsRoster DfsRoster;
@@ -45,10 +45,10 @@ void dfs_roster_drop (DfsRoster *self, DfsSandbox *sandbox);
 /* The same for good, for a sandbox that is known to be gone. */
 void dfs_roster_retire (DfsRoster *self, DfsSandbox *sandbox);
 /* Keeps a sandbox that we have deleted out of later lists. */
-void dfs_roster_bury (DfsRoster *self, const char *id);
+void dfs_roster_add_tombstone (DfsRoster *self, const char *id);
 /* Deletes one of the pool's own at the provider, and retires it. */
-gboolean dfs_roster_destroy (DfsRoster *self, DfsSandbox *sandbox, GCancellable *cancellable,
-                             GError **error);
+gboolean dfs_roster_delete_at_provider (DfsRoster *self, DfsSandbox *sandbox,
+                                        GCancellable *cancellable, GError **error);
 /* The same at a user's wish, which takes its pending changes with it. */
 gboolean dfs_roster_delete (DfsRoster *self, DfsSandbox *sandbox, GCancellable *cancellable,
                             GError **error);

@@ -1,4 +1,4 @@
-#include "pool/member.h"
+#include "pool/sandbox-private.h"
 
 struct DfsSandbox
 {
@@ -7,7 +7,7 @@ struct DfsSandbox
   DfsLifecycle *lifecycle; /* the gate's */
   DfsRemote *remote;
   DfsJobs *jobs;
-  DfsBoard *board;
+  DfsStartedJobsCache *started_jobs;
   DfsListeners *listeners;
   guint64 serial;
   DfsAttachment *attachment; /* nullable */
@@ -35,7 +35,8 @@ dfs_sandbox_new (const DfsPoolContext *context, const DfsSandboxInfo *info,
   self->lifecycle = dfs_gate_get_lifecycle (self->gate);
   self->remote = dfs_remote_new (self->gate, attachment != NULL ? attachment->root : NULL);
   self->jobs = dfs_jobs_new (self->remote);
-  self->board = dfs_board_new (dfs_jobs_get_runner (self->jobs), self->gate, note_job_ended, self);
+  self->started_jobs = dfs_started_jobs_cache_new (dfs_jobs_get_runner (self->jobs), self->gate,
+                                                   note_job_ended, self);
   self->listeners =
       dfs_listeners_new (context->tasks, context->name, dfs_gate_get_name (self->gate));
   self->serial = ++last_serial;
@@ -55,7 +56,7 @@ sandbox_clear (gpointer data)
 {
   DfsSandbox *self = data;
   dfs_listeners_free (self->listeners);
-  dfs_board_free (self->board);
+  dfs_started_jobs_cache_free (self->started_jobs);
   dfs_jobs_free (self->jobs);
   dfs_remote_unref (self->remote);
   dfs_gate_unref (self->gate);
@@ -124,10 +125,10 @@ dfs_sandbox_get_jobs (DfsSandbox *self)
   return self->jobs;
 }
 
-DfsBoard *
-dfs_sandbox_get_board (DfsSandbox *self)
+DfsStartedJobsCache *
+dfs_sandbox_get_started_jobs_cache (DfsSandbox *self)
 {
-  return self->board;
+  return self->started_jobs;
 }
 
 DfsListeners *
@@ -298,7 +299,7 @@ dfs_sandbox_refresh (DfsSandbox *self)
   dfs_fetcher_expire (self->context->sandbox_list);
   tell_cache (self, dfs_cache_refresh);
   dfs_jobs_forget_others (self->jobs);
-  dfs_board_expire (self->board);
+  dfs_started_jobs_cache_expire (self->started_jobs);
 }
 
 gboolean
@@ -308,8 +309,9 @@ dfs_sandbox_sync (DfsSandbox *self, GCancellable *cancellable, GError **error)
     return TRUE;
   /* Even a sandbox whose files were never used may have a journal from an earlier mount. */
   g_autoptr (DfsCache) cache = dfs_sandbox_ref_cache (self, error);
-  g_autoptr (DfsStop) stop = dfs_stop_new (cancellable, NULL, DFS_FOREVER);
-  return cache != NULL && dfs_cache_sync (cache, dfs_stop_get (stop), error);
+  g_autoptr (DfsLinkedCancellable) stop =
+      dfs_linked_cancellable_new (cancellable, NULL, DFS_FOREVER);
+  return cache != NULL && dfs_cache_sync (cache, dfs_linked_cancellable_get (stop), error);
 }
 
 gboolean

@@ -8,7 +8,7 @@
 
 #include "base/json.h"
 #include "cache/cache.h"
-#include "shell/job/job.h"
+#include "job/job.h"
 
 typedef struct DfsPool DfsPool;
 typedef struct DfsSandbox DfsSandbox;

@@ -1,6 +1,6 @@
 #include "pool/snapshots.h"
 
-#include "provider/tombstones.h"
+#include "provider/lib/tombstones.h"
 
 #define LONGEST_LAG DFS_SECONDS (10)
 
@@ -37,7 +37,7 @@ static gboolean
 is_ours_lately (const Entry *entry)
 {
   return entry->info == NULL
-         || (entry->made != 0 && g_get_monotonic_time () - entry->made < LONGEST_LAG);
+         || (entry->made != 0 && dfs_monotonic_time () - entry->made < LONGEST_LAG);
 }
 
 static gboolean
@@ -167,8 +167,10 @@ gboolean
 dfs_snapshots_delete (DfsSnapshots *self, const char *name, GCancellable *cancellable,
                       GError **error)
 {
-  g_autoptr (DfsStop) stop = dfs_stop_new (cancellable, NULL, DFS_FOREVER);
-  g_autoptr (DfsSnapshotInfo) info = dfs_snapshots_find (self, name, dfs_stop_get (stop), error);
+  g_autoptr (DfsLinkedCancellable) stop =
+      dfs_linked_cancellable_new (cancellable, NULL, DFS_FOREVER);
+  g_autoptr (DfsSnapshotInfo) info =
+      dfs_snapshots_find (self, name, dfs_linked_cancellable_get (stop), error);
   if (info == NULL)
     return FALSE;
   g_autoptr (GError) failure = NULL;
@@ -237,7 +239,7 @@ dfs_snapshots_make (DfsSnapshots *self, const DfsSandboxInfo *source, const char
     }
   g_mutex_lock (&self->lock);
   Entry *entry = g_hash_table_lookup (self->entries, ours);
-  *entry = (Entry){ .info = info, .made = g_get_monotonic_time () };
+  *entry = (Entry){ .info = info, .made = dfs_monotonic_time () };
   /* Unlike a sandbox's, a snapshot's id may be its name, and so come again. */
   dfs_tombstones_remove (self->deleted, info->id);
   g_mutex_unlock (&self->lock);

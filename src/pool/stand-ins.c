@@ -44,7 +44,7 @@ dfs_stand_ins_announce (const DfsPoolContext *context, const DfsSandboxInfo *old
   dfs_json_set_string (note, "name", old->name);
   dfs_json_set_string (note, "old", old->id);
   dfs_json_set_string (note, "installation", context->provider->config->installation);
-  dfs_json_set_int (note, "begun", g_get_real_time () / G_USEC_PER_SEC);
+  dfs_json_set_int (note, "begun", dfs_real_time () / G_USEC_PER_SEC);
   return dfs_notes_write (notes, stand_in, note, error) ? g_steal_pointer (&stand_in) : NULL;
 }
 
@@ -108,7 +108,7 @@ dfs_stand_ins_find (const DfsPoolContext *context, const char *name, gboolean pr
 static gboolean
 is_recent (json_object *note)
 {
-  return dfs_json_get_int (note, "begun", 0) + LATE_SECONDS >= g_get_real_time () / G_USEC_PER_SEC;
+  return dfs_json_get_int (note, "begun", 0) + LATE_SECONDS >= dfs_real_time () / G_USEC_PER_SEC;
 }
 
 static DfsSandboxInfo *

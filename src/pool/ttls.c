@@ -2,6 +2,7 @@
 
 #include <glib/gstdio.h>
 
+#include "base/clock.h"
 #include "base/report.h"
 
 enum
@@ -87,7 +88,7 @@ dfs_ttls_tidy (DfsTtls *self)
   for (char **key = keys; *key != NULL; key++)
     {
       gint64 end = read_end (self, *key);
-      if (end != 0 && end < g_get_real_time () / G_USEC_PER_SEC - KEPT_SECONDS)
+      if (end != 0 && end < dfs_real_time () / G_USEC_PER_SEC - KEPT_SECONDS)
         dfs_notes_remove (self->notes, *key);
     }
 }
@@ -102,7 +103,7 @@ dfs_ttls_remember (DfsTtls *self, const char *id, guint ttl)
   dfs_json_set_string (note, "adapter", provider->adapter->name);
   dfs_json_set_string (note, "pool", provider->config->name);
   dfs_json_set_string (note, "installation", provider->config->installation);
-  write_end (self, key, note, g_get_real_time () / G_USEC_PER_SEC + ttl);
+  write_end (self, key, note, dfs_real_time () / G_USEC_PER_SEC + ttl);
 }
 
 void

@@ -102,7 +102,7 @@ set_ttl (DfsSandbox *self, guint ttl, GCancellable *cancellable, GError **error)
     return FALSE;
 
   dfs_ttls_remember (pool->ttls, info->id, ttl);
-  info->expires = g_get_real_time () / G_USEC_PER_SEC + ttl;
+  info->expires = dfs_real_time () / G_USEC_PER_SEC + ttl;
   dfs_lifecycle_set_details (lifecycle, info);
   dfs_fetcher_expire (context->sandbox_list);
   dfs_expiry_wake (pool->expiry);

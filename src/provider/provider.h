@@ -177,6 +177,11 @@ struct DfsAdapter
    * too, but does not tell. This deletes any that is left of the deleted fork @name, or fails. */
   gboolean (*delete_fork_origin) (DfsProvider *self, const char *name, GCancellable *cancellable,
                                   GError **error);
+  /* Optional, where a restore must keep the working directory's path. Replaces the sandbox @id with
+   * one from @request->from, under the same name and a new id. After a crash the list has exactly
+   * one of the two. Without it, a restore is a create and a destroy. */
+  DfsSandboxInfo *(*restore) (DfsProvider *self, const char *id, const DfsCreateRequest *request,
+                              GCancellable *cancellable, GError **error);
   DfsSnapshotInfo *(*snapshot) (DfsProvider *self, const char *id, const char *name, guint ttl,
                                 GCancellable *cancellable, GError **error);
   GPtrArray *(*list_snapshots) (DfsProvider *self, GCancellable *cancellable, GError **error);

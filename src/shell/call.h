@@ -1,7 +1,7 @@
 /* A call of our scripts, and what is known of the sandbox that runs it. */
 #pragma once
 
-#include "provider/gate.h"
+#include "gate/gate.h"
 
 typedef enum
 {

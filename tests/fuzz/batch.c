@@ -1,5 +1,5 @@
 /* The reply that tells how far a batch of changes got. */
-#include "shell/batch.h"
+#include "shell/write/batch.h"
 #include "fuzz.h"
 
 int

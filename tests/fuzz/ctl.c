@@ -1,7 +1,7 @@
 /* Lines of ctl and .ctl. */
 #include "base/config/config.h"
+#include "ctl/line.h"
 #include "fuzz.h"
-#include "pool/ctl/line.h"
 
 static void
 parse (DfsCtlScope scope, const char *line, gsize length)

@@ -1,6 +1,6 @@
 /* The frames in which E2B's agent answers a command. */
 #include "fuzz.h"
-#include "provider/e2b/envd.h"
+#include "provider/adapters/e2b/envd.h"
 
 int
 LLVMFuzzerTestOneInput (const guint8 *data, gsize size)

@@ -1,7 +1,7 @@
 /* The replies to requests for the execs and the started jobs in a sandbox. */
 #include "fuzz.h"
-#include "shell/job/list.h"
-#include "shell/job/started.h"
+#include "job/list.h"
+#include "job/started.h"
 
 /* An id goes into shell text unquoted. */
 static void

@@ -1,6 +1,6 @@
 /* The reply to a request that starts or polls a job. */
 #include "fuzz.h"
-#include "shell/job/news.h"
+#include "job/news.h"
 
 int
 LLVMFuzzerTestOneInput (const guint8 *data, gsize size)

@@ -1,5 +1,5 @@
 /* The names that snapshots have at E2B and Daytona, which anyone with the key can choose. */
-#include "provider/hosted/label.h"
+#include "provider/lib/hosted/label.h"
 #include "base/config/config.h"
 #include "fuzz.h"
 

@@ -1,5 +1,5 @@
 /* Listings, from GNU find and from BusyBox. */
-#include "shell/listing.h"
+#include "shell/read/listing.h"
 #include "fuzz.h"
 
 static void

@@ -1,5 +1,5 @@
 /* The reply to a read of one file and its neighbours. */
-#include "shell/read.h"
+#include "shell/read/read.h"
 #include "fuzz.h"
 
 static void

@@ -1,6 +1,6 @@
 /* The lines of ctl and .ctl. */
 #include "base/error.h"
-#include "pool/ctl/line.h"
+#include "ctl/line.h"
 
 static DfsCtlLine *
 parse (DfsCtlScope scope, const char *line)

@@ -1,4 +1,4 @@
-#include "provider/e2b/envd.h"
+#include "provider/adapters/e2b/envd.h"
 
 #define START "0{\"event\":{\"start\":{\"pid\":7}}}"
 #define END "0{\"event\":{\"end\":{\"exited\":true}}}"

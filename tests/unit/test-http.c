@@ -2,9 +2,9 @@
 #include "canned-server.h"
 
 #include "base/wait.h"
-#include "provider/http/http.h"
-#include "provider/http/url.h"
-#include "provider/retry.h"
+#include "provider/lib/http/http.h"
+#include "provider/lib/http/url.h"
+#include "provider/lib/retry.h"
 
 #include <zlib.h>
 
@@ -136,10 +136,10 @@ test_cancel (Fixture *self, gconstpointer data G_GNUC_UNUSED)
   canned_server_add_raw (self->server, CANNED_STALL);
   GThread *thread = g_thread_new ("cancel", cancel_on_arrival, self);
   g_autoptr (GError) error = NULL;
-  gint64 start = g_get_monotonic_time ();
+  gint64 start = dfs_monotonic_time ();
   g_assert_null (try_request (self, (DfsHttpRequest){ .silence = DFS_FOREVER }, &error));
   g_assert_error (error, G_IO_ERROR, G_IO_ERROR_CANCELLED);
-  g_assert_cmpint (g_get_monotonic_time () - start, <, DFS_SECONDS (20));
+  g_assert_cmpint (dfs_monotonic_time () - start, <, DFS_SECONDS (20));
   g_thread_join (thread);
 }
 

@@ -1,4 +1,4 @@
-#include "provider/hosted/label.h"
+#include "provider/lib/hosted/label.h"
 
 /* Stored at the providers, so this spelling can never change. */
 static void

@@ -1,4 +1,4 @@
-#include "provider/lifecycle.h"
+#include "gate/lifecycle.h"
 
 /* A provider that gives these answers in turn. */
 typedef struct
@@ -78,7 +78,7 @@ learn (DfsLifecycle *self, int code)
 static DfsState
 hear (DfsLifecycle *self, DfsState state)
 {
-  dfs_lifecycle_observe (self, &(DfsSandboxInfo){ .state = state }, g_get_monotonic_time ());
+  dfs_lifecycle_observe (self, &(DfsSandboxInfo){ .state = state }, dfs_monotonic_time ());
   return dfs_lifecycle_get_state (self);
 }
 
@@ -235,7 +235,7 @@ static void
 test_an_older_answer_undoes_nothing (void)
 {
   g_autoptr (DfsLifecycle) self = new_in (DFS_STATE_RUNNING, NULL);
-  gint64 asked = g_get_monotonic_time () - 1;
+  gint64 asked = dfs_monotonic_time () - 1;
   learn (self, DFS_ERROR_PAUSED);
   dfs_lifecycle_observe (self, &(DfsSandboxInfo){ .state = DFS_STATE_RUNNING }, asked);
   ASSERT_FAILS (dfs_lifecycle_check (self, &error), DFS_ERROR_PAUSED);

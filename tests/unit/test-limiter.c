@@ -1,5 +1,5 @@
 #include "base/error.h"
-#include "provider/limiter.h"
+#include "provider/lib/limiter.h"
 
 #define LONG_WINDOW DFS_SECONDS (3600)
 #define SHORT_WINDOW DFS_MILLISECONDS (200)
@@ -66,9 +66,9 @@ static void
 test_window (void)
 {
   g_autoptr (DfsLimiter) limiter = dfs_limiter_get (NULL, 5, SHORT_WINDOW);
-  gint64 start = g_get_monotonic_time ();
+  gint64 start = dfs_monotonic_time ();
   take (limiter, DFS_PRIORITY_INTERACTIVE, 11);
-  g_assert_cmpint (g_get_monotonic_time () - start, >=, 2 * SHORT_WINDOW);
+  g_assert_cmpint (dfs_monotonic_time () - start, >=, 2 * SHORT_WINDOW);
 }
 
 static gpointer

@@ -69,7 +69,7 @@ dfs_lock_wait (int fd, const char *name, int kind, gint64 deadline, GCancellable
   for (gint64 pause = FIRST_LOCK_PAUSE; flock (fd, kind | LOCK_NB) != 0;
        pause = MIN (2 * pause, MAX_LOCK_PAUSE))
     {
-      if (errno != EWOULDBLOCK || g_get_monotonic_time () > deadline)
+      if (errno != EWOULDBLOCK || dfs_monotonic_time () > deadline)
         return dfs_fail_errno (error, errno, "Cannot lock %s", name);
       if (!dfs_sleep (pause, cancellable, error))
         return FALSE;
@@ -91,6 +91,6 @@ dfs_lock_folder_until (const char *path, int kind, gint64 deadline, GCancellable
 DfsFd
 dfs_lock_folder (const char *path, GCancellable *cancellable, GError **error)
 {
-  return dfs_lock_folder_until (path, LOCK_EX, g_get_monotonic_time () + LOCK_PATIENCE, cancellable,
+  return dfs_lock_folder_until (path, LOCK_EX, dfs_monotonic_time () + LOCK_PATIENCE, cancellable,
                                 error);
 }

@@ -3,7 +3,7 @@
 #include "base/thread.h"
 #include "cache/fetch/store.h"
 #include "cache/tree/chunks.h"
-#include "shell/read.h"
+#include "shell/read/read.h"
 
 enum
 {
@@ -124,7 +124,7 @@ transfer (DfsDownload *self, DfsProbe *probe, GCancellable *cancellable, GError 
   DfsReadRequest request = { path,       self->first_chunk,           self->chunks,  paths,
                              self->size, !self->node->incompressible, self->priority };
 
-  gint64 asked_at = g_get_monotonic_time ();
+  gint64 asked_at = dfs_monotonic_time ();
   guint64 name_id = dfs_node_get_name_id (self->node);
   double shrinkage;
   g_mutex_unlock (&source->tree->lock);
@@ -185,7 +185,7 @@ gboolean
 dfs_download_start (DfsDownload *self, DfsGuessFunc ended, gpointer data)
 {
   Guess *guess = g_memdup2 (&(Guess){ self, ended, data }, sizeof (Guess));
-  if (dfs_spawn (run_guess, guess, NULL))
+  if (dfs_run_in_thread (run_guess, guess, NULL))
     return TRUE;
   download_free (self);
   g_free (guess);

@@ -4,7 +4,7 @@
 #include "cache/fetch/store.h"
 #include "cache/tree/chunks.h"
 #include "cache/tree/leases.h"
-#include "shell/read.h"
+#include "shell/read/read.h"
 
 enum
 {

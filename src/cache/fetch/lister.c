@@ -97,7 +97,7 @@ dfs_lister_fresh_until (DfsLister *self, DfsNode *dir)
 {
   if (!dfs_source_check (self->source, NULL))
     return 0;
-  return dir->unborn ? g_get_monotonic_time () + self->source->timeout : fresh_until (dir);
+  return dir->unborn ? dfs_monotonic_time () + self->source->timeout : fresh_until (dir);
 }
 
 static gboolean
@@ -200,7 +200,7 @@ lies_within (DfsNode *dir, guint64 top)
 static gboolean
 is_recent (gint64 time)
 {
-  return g_get_monotonic_time () < time + DFS_SECONDS (SAME_WALK_SECONDS);
+  return dfs_monotonic_time () < time + DFS_SECONDS (SAME_WALK_SECONDS);
 }
 
 static gboolean
@@ -225,7 +225,7 @@ note_miss (Misses *self, DfsNode *dir)
       self->side_steps++;
     }
   self->last = dir->ino;
-  self->last_at = g_get_monotonic_time ();
+  self->last_at = dfs_monotonic_time ();
   g_hash_table_remove_all (self->line);
   for (; dir != NULL; dir = dfs_node_parent (dir))
     g_hash_table_add (self->line, g_memdup2 (&dir->ino, sizeof dir->ino));
@@ -318,7 +318,7 @@ ask (DfsLister *self, DfsNode *dir, gboolean ahead, DfsProbe *probe, GCancellabl
                       (gssize) dfs_records_path_room (source->remote),
                       (probe->tools & DFS_TOOL_FIND_PRINTF) != 0 ? MAX_REVALIDATED_ENTRIES
                                                                  : MAX_RELISTED_ENTRIES };
-  DfsAsked asked = { g_get_monotonic_time (), dir->tree->epoch, ahead || !dir->dir->listed,
+  DfsAsked asked = { dfs_monotonic_time (), dir->tree->epoch, ahead || !dir->dir->listed,
                      dfs_writeback_is_committing (source->writeback) };
   if (asked.whole_trees)
     choose_unlisted (&request, dir);
@@ -341,7 +341,7 @@ ask (DfsLister *self, DfsNode *dir, gboolean ahead, DfsProbe *probe, GCancellabl
   g_mutex_lock (&dir->tree->lock);
   if (listing == NULL || !dfs_source_check (source, error))
     return FALSE;
-  dfs_clock_sample (&dir->tree->clock, host_time, listing->clock);
+  dfs_sandbox_clock_sample (&dir->tree->clock, host_time, listing->clock);
   dfs_merge_listing (source, listing, dirs, paths, asked);
   if (asked.whole_trees)
     note_listed (&self->walk, listing);
@@ -400,7 +400,7 @@ dfs_lister_note_walk (DfsLister *self, DfsNode *dir)
   if (!is_on_walk (walk, dir))
     *walk = (Walk){ .top = dir->ino };
   walk->dirs += dir->ino != walk->top;
-  walk->last_step_at = g_get_monotonic_time ();
+  walk->last_step_at = dfs_monotonic_time ();
   walk->entries_read += g_hash_table_size (dir->dir->names);
   guint64 lead = walk->entries_listed - MIN (walk->entries_read, walk->entries_listed);
   if (self->busy || walk->all_listed || walk->dirs < WALK_FROM_DIRS
@@ -409,7 +409,7 @@ dfs_lister_note_walk (DfsLister *self, DfsNode *dir)
     return;
 
   Ahead *ahead = g_memdup2 (&(Ahead){ self, dfs_node_ref (dir) }, sizeof (Ahead));
-  self->busy = dfs_spawn (list_ahead, ahead, NULL);
+  self->busy = dfs_run_in_thread (list_ahead, ahead, NULL);
   if (self->busy)
     return;
   dfs_node_unref (dir);
@@ -449,7 +449,7 @@ refresh (DfsLister *self, DfsNode *dir, gint64 start, gint64 fresh_at, GCancella
 gboolean
 dfs_lister_refresh_dir (DfsLister *self, DfsNode *dir, GCancellable *cancellable, GError **error)
 {
-  gint64 now = g_get_monotonic_time ();
+  gint64 now = dfs_monotonic_time ();
   return refresh (self, dir, now, now, cancellable, error);
 }
 

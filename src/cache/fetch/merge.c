@@ -75,7 +75,7 @@ dfs_merge_attrs (DfsNode *self, const DfsAttrs *attrs, gint64 asked_at)
       self->ctime = attrs->ctime;
     }
   if (!known || self->ours_until != 0)
-    self->seen_at = g_get_monotonic_time ();
+    self->seen_at = dfs_monotonic_time ();
   if (!known || self->mode != attrs->mode || self->links != MAX (attrs->links, 1)
       || self->holes != attrs->holes)
     dfs_node_drop_leased_attrs (self);
@@ -281,7 +281,7 @@ dfs_merge_listing (const DfsSource *source, DfsListing *listing, GPtrArray *dirs
   /* A reply that is slower than the timeout must still be of some use. */
   gint64 timeout = dfs_source_get_timeout (source);
   Merge merge = { source->queue, listing, asked,
-                  MAX (asked.asked_at + timeout, g_get_monotonic_time () + timeout / 2) };
+                  MAX (asked.asked_at + timeout, dfs_monotonic_time () + timeout / 2) };
   if (!dfs_node_is_busy (source->tree->root))
     update_dir (&merge, source->tree->root, &listing->root);
   for (guint i = 0; i < dirs->len; i++)

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cache/fetch/source.h"
-#include "shell/listing.h"
+#include "shell/read/listing.h"
 
 typedef struct
 {

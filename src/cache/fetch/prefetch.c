@@ -3,7 +3,7 @@
 #include "cache/fetch/store.h"
 #include "cache/fetch/trail.h"
 #include "cache/tree/chunks.h"
-#include "shell/read.h"
+#include "shell/read/read.h"
 
 #define MIB ((gsize) 1024 * 1024)
 #define NEAR_BYTES (MIB / 2)
@@ -163,7 +163,7 @@ note_begun (DfsPrefetch *self, DfsNode *node)
   self->last_number = node->number;
   g_free (self->last_name);
   self->last_name = g_strdup (name->name);
-  self->last_seen_at = g_get_monotonic_time ();
+  self->last_seen_at = dfs_monotonic_time ();
   self->last_was_guessed = FALSE;
   self->last_large_miss = 0;
   node->pass = self->pass;
@@ -172,7 +172,7 @@ note_begun (DfsPrefetch *self, DfsNode *node)
 static gboolean
 is_same_reader (const DfsPrefetch *self)
 {
-  return g_get_monotonic_time () < self->last_seen_at + SAME_READER;
+  return dfs_monotonic_time () < self->last_seen_at + SAME_READER;
 }
 
 static DfsTrail *

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cache/fetch/source.h"
-#include "shell/read.h"
+#include "shell/read/read.h"
 
 #define DFS_SMALL_FILE_BYTES ((gsize) 256 * 1024)
 

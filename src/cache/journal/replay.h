@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cache/journal/log.h"
-#include "shell/batch.h"
+#include "shell/write/batch.h"
 
 typedef struct
 {

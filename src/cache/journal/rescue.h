@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cache/journal/leftover.h"
-#include "shell/change.h"
+#include "shell/write/change.h"
 
 /* Returns: (transfer full): the path for one incident's folder, which is not made yet */
 char *dfs_rescue_choose_dir (const char *state_dir, const char *pool, const char *sandbox);

@@ -2,7 +2,7 @@
  * name them without a copy. A file goes when its last extent does. Not thread-safe. */
 #pragma once
 
-#include "shell/change.h"
+#include "shell/write/change.h"
 
 typedef struct
 {

@@ -1,7 +1,7 @@
 #include "cache/tree/chunks.h"
 
 #include "base/wait.h"
-#include "shell/read.h"
+#include "shell/read/read.h"
 
 enum
 {

@@ -37,7 +37,7 @@ start_hook (DfsNode *self, void (*hook) (gpointer data))
   if (self->opens == 0 || !can_invalidate (self->tree))
     return FALSE;
   g_autoptr (GError) error = NULL;
-  if (!dfs_spawn (hook, dfs_node_ref (self), &error))
+  if (!dfs_run_in_thread (hook, dfs_node_ref (self), &error))
     {
       dfs_node_unref (self);
       dfs_tree_report (self->tree, error);

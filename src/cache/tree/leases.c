@@ -32,7 +32,7 @@ gint64
 dfs_node_grant_lease (DfsNode *self, gint64 until)
 {
   DfsTree *tree = self->tree;
-  gint64 now = g_get_monotonic_time ();
+  gint64 now = dfs_monotonic_time ();
   if (tree->options.kernel == NULL || tree->leases.bars > 0 || until <= now
       || !can_be_leased (self))
     return 0;
@@ -45,7 +45,7 @@ dfs_node_grant_lease (DfsNode *self, gint64 until)
 static gboolean
 is_leased (const DfsNode *node)
 {
-  return node->leased_until != 0 && node->leased_until > g_get_monotonic_time ();
+  return node->leased_until != 0 && node->leased_until > dfs_monotonic_time ();
 }
 
 void
@@ -104,7 +104,7 @@ start_thread (DfsTree *tree)
   if (tree->leases.thread_runs || tree->leases.ended.length == 0)
     return;
   g_autoptr (GError) error = NULL;
-  tree->leases.thread_runs = dfs_spawn (run_thread, dfs_tree_ref (tree), &error);
+  tree->leases.thread_runs = dfs_run_in_thread (run_thread, dfs_tree_ref (tree), &error);
   if (tree->leases.thread_runs)
     return;
   dfs_tree_report (tree, error);

@@ -5,7 +5,7 @@
 #include "cache/tree/numbers.h"
 #include "cache/tree/symlink.h"
 #include "cache/tree/tree.h"
-#include "shell/read.h"
+#include "shell/read/read.h"
 
 DfsNode *
 dfs_node_new (DfsTree *tree, guint32 mode)
@@ -16,7 +16,7 @@ dfs_node_new (DfsTree *tree, guint32 mode)
   self->ino = self->number = self->content = dfs_chunks_new_id ();
   self->mode = self->base.mode = mode;
   self->links = S_ISDIR (mode) ? 2 : 1;
-  self->atime = self->mtime = self->ctime = dfs_clock_now (&tree->clock);
+  self->atime = self->mtime = self->ctime = dfs_sandbox_clock_now (&tree->clock);
   if (tree->probe != NULL)
     self->base.uid = tree->probe->uid;
   if (S_ISDIR (mode))
@@ -110,7 +110,7 @@ dfs_node_is_pinned (DfsNode *self)
 void
 dfs_node_touch (DfsNode *self, gboolean data)
 {
-  self->ctime = dfs_clock_now (&self->tree->clock);
+  self->ctime = dfs_sandbox_clock_now (&self->tree->clock);
   if (data)
     self->mtime = self->ctime;
 }

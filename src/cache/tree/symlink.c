@@ -1,6 +1,6 @@
 #include "cache/tree/symlink.h"
 
-#include "shell/change.h"
+#include "shell/write/change.h"
 
 /* /dev/null is no directory, so nothing behind this resolves. */
 #define BARRIER "/dev/null/sandbox:"

@@ -9,10 +9,10 @@
 #include <sys/stat.h>
 
 #include "base/wait.h"
-#include "cache/tree/clock.h"
 #include "cache/tree/ref.h"
-#include "shell/change.h"
+#include "cache/tree/sandbox-clock.h"
 #include "shell/record.h"
+#include "shell/write/change.h"
 
 typedef struct DfsPending DfsPending;
 
@@ -55,7 +55,7 @@ typedef struct
   GHashTable *open;   /* the nodes that have open files */
   guint invalidating; /* calls of options.kernel under way that may block */
   guint64 epoch;      /* rises when all listings go stale at once */
-  DfsClock clock;
+  DfsSandboxClock clock;
   guint64 last_name_id;
   DfsLeases leases;
   GHashTable *watched; /* the nodes that programs watch, referenced */

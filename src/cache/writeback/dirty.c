@@ -128,7 +128,7 @@ dfs_dirty_rewrite (DfsQueue *queue, DfsNode *node, DfsAccess access, GError **er
     return FALSE;
   node->dirty->change.flags |= DFS_CHANGE_MAY_CREATE;
   node->dirty->change.assumed.opened_at = access.opened_at;
-  node->dirty->emptied_at = g_get_monotonic_time ();
+  node->dirty->emptied_at = dfs_monotonic_time ();
   return TRUE;
 }
 
@@ -161,7 +161,7 @@ own_segment (DfsNode *node)
   DfsPending *dirty = node->dirty;
   gboolean lingers =
       dirty != NULL && (dfs_dirty_is_rewrite (node) || node->names == NULL)
-      && g_get_monotonic_time () > dirty->made_at + DFS_MILLISECONDS (OVERDUE_MILLISECONDS);
+      && dfs_monotonic_time () > dirty->made_at + DFS_MILLISECONDS (OVERDUE_MILLISECONDS);
   return lingers ? &dirty->own_segment : NULL;
 }
 
@@ -222,7 +222,7 @@ complete_dirty (DfsNode *node)
   gint64 brief_until = node->dirty->emptied_at + DFS_MILLISECONDS (BRIEF_REWRITE_MILLISECONDS);
   if (!has_its_name)
     change->assumed.opened_at = 0;
-  else if (node->dirty->emptied_at != 0 && g_get_monotonic_time () < brief_until)
+  else if (node->dirty->emptied_at != 0 && dfs_monotonic_time () < brief_until)
     change->assumed.opened_at = DFS_ANY_TIME;
   if ((change->flags & DFS_CHANGE_WAS_FILE) != 0 && dir != NULL)
     change->assumed.folders[0] = dfs_dir_assume (dir, &change->assumed);
@@ -267,7 +267,7 @@ dfs_dirty_hold (DfsQueue *queue, DfsNode *node, GError **error)
   if (!dfs_journal_commit (queue->journal, FALSE, error))
     return FALSE;
   pending->held_seq = pending->change.seq;
-  pending->held_at = g_get_monotonic_time ();
+  pending->held_at = dfs_monotonic_time ();
   queue->wake (queue->wake_data);
   return TRUE;
 }
@@ -315,7 +315,7 @@ dfs_dirty_commit_below (DfsQueue *queue, DfsNode *dir, GError **error)
 gint64
 dfs_dirty_commit_overdue (DfsQueue *queue)
 {
-  gint64 now = g_get_monotonic_time ();
+  gint64 now = dfs_monotonic_time ();
   gint64 next = DFS_FOREVER;
   g_autoptr (GList) nodes = g_hash_table_get_keys (queue->dirty);
   for (GList *link = nodes; link != NULL; link = link->next)

@@ -2,7 +2,7 @@
 
 #include "cache/journal/spool.h"
 #include "cache/tree/chunks.h"
-#include "shell/read.h"
+#include "shell/read/read.h"
 
 enum
 {

@@ -6,7 +6,7 @@ dfs_pending_new (DfsChangeKind kind, DfsNode *node, char *path)
   DfsPending *self = g_new0 (DfsPending, 1);
   self->change.kind = kind;
   self->change.path = path;
-  self->made_at = g_get_monotonic_time ();
+  self->made_at = dfs_monotonic_time ();
   self->in_queue.data = self->in_moves.data = self;
   if (node != NULL)
     {

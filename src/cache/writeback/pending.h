@@ -3,7 +3,7 @@
 
 #include "cache/journal/spool.h"
 #include "cache/tree/tree.h"
-#include "shell/change.h"
+#include "shell/write/change.h"
 
 struct DfsPending
 {

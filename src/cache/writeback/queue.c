@@ -154,7 +154,7 @@ dfs_queue_add (DfsQueue *self, DfsPending **inout_pending, GError **error)
   if (!dfs_journal_commit (self->journal, FALSE, error))
     return FALSE;
 
-  self->last_added_at = g_get_monotonic_time ();
+  self->last_added_at = dfs_monotonic_time ();
   *inout_pending = NULL;
   if (!merging)
     {

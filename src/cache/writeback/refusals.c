@@ -7,7 +7,7 @@ typedef struct
   GError *error;
   guint64 seq; /* these two are 0 for an earlier mount's */
   guint64 file;
-  gboolean untold_claim;
+  gboolean unreported_eexist;
 } Refusal;
 
 struct DfsRefusals
@@ -73,7 +73,7 @@ dfs_refusals_add (DfsRefusals *self, const DfsChange *change, const GError *erro
   if (at_origin != NULL)
     dfs_refusals_forget (self, origin);
   const Refusal *earlier = g_hash_table_lookup (self->by_path, change->path);
-  taken |= earlier != NULL && earlier->untold_claim;
+  taken |= earlier != NULL && earlier->unreported_eexist;
   dfs_journal_set_refusal (self->queue->journal, change->path, error);
   insert (self,
           (Refusal){ change->path, origin, (GError *) error, change->seq, change->file, taken });
@@ -180,7 +180,7 @@ dfs_refusals_check (DfsRefusals *self, DfsNode *node, gboolean tells, GError **e
       if (!concerns (refusal, node, path))
         continue;
       first = first == NULL || refusal->seq < first->seq ? refusal : first;
-      refusal->untold_claim &= !tells;
+      refusal->unreported_eexist &= !tells;
     }
   if (first != NULL)
     g_propagate_error (error, g_error_copy (first->error));
@@ -191,7 +191,7 @@ gboolean
 dfs_refusals_check_claim (DfsRefusals *self, const char *path, GError **error)
 {
   const Refusal *refusal = path != NULL ? g_hash_table_lookup (self->by_path, path) : NULL;
-  if (refusal == NULL || !refusal->untold_claim)
+  if (refusal == NULL || !refusal->unreported_eexist)
     return TRUE;
   g_propagate_error (error, g_error_copy (refusal->error));
   return FALSE;

@@ -258,7 +258,7 @@ step_draining (DfsSender *self, GError **error)
     }
   self->last_turn.number++;
   batch->landing = (DfsLanding){ .epoch = self->queue->tree->epoch,
-                                 .expires_at = g_get_monotonic_time () + self->cache_timeout };
+                                 .expires_at = dfs_monotonic_time () + self->cache_timeout };
   enter (self, DFS_SENDER_COMMITTING);
   return TRUE;
 }
@@ -330,7 +330,7 @@ step_committing (DfsSender *self, GError **error)
   g_mutex_lock (&tree->lock);
   batch->keeps_paths = FALSE;
   if (ok && !result.recalled)
-    dfs_clock_sample (&tree->clock, asked_at, result.clock);
+    dfs_sandbox_clock_sample (&tree->clock, asked_at, result.clock);
   DfsAftermath aftermath = DFS_AFTERMATH_UNCLEAR;
   if (!ok || !judge_killed_step (self, &result, &aftermath, error)
       || !wait_for_zero (self, &self->fetches->running, error))

@@ -21,9 +21,9 @@ struct DfsSetAside
   const char *state_dir;
   char *dir; /* of the latest incident */
   gint64 refused_at;
-  guint64 queued_then; /* the last change's number at that time */
-  GPtrArray *owed;     /* of DfsPending: refused, and not written as files yet */
-  GPtrArray *reports;  /* of GError: to make once they are */
+  guint64 queued_then;      /* the last change's number at that time */
+  GPtrArray *not_yet_saved; /* of DfsPending: refused, and not written as files yet */
+  GPtrArray *reports;       /* of GError: to make once they are */
   gboolean has_work;
   gboolean busy;
 };
@@ -43,7 +43,7 @@ dfs_set_aside_new (DfsQueue *queue, DfsRefusals *refusals, DfsBatchTransport *tr
   self->refusals = refusals;
   self->transport = transport;
   self->state_dir = state_dir;
-  self->owed = pending_array_new ();
+  self->not_yet_saved = pending_array_new ();
   self->reports = g_ptr_array_new_with_free_func ((GDestroyNotify) g_error_free);
   return self;
 }
@@ -51,7 +51,7 @@ dfs_set_aside_new (DfsQueue *queue, DfsRefusals *refusals, DfsBatchTransport *tr
 void
 dfs_set_aside_free (DfsSetAside *self)
 {
-  g_ptr_array_unref (self->owed);
+  g_ptr_array_unref (self->not_yet_saved);
   g_ptr_array_unref (self->reports);
   g_free (self->dir);
   g_free (self);
@@ -62,7 +62,7 @@ static void
 choose_dir (DfsSetAside *self, const DfsChange *first)
 {
   const DfsTreeOptions *names = &self->queue->tree->options;
-  gint64 now = g_get_monotonic_time ();
+  gint64 now = dfs_monotonic_time ();
   gboolean goes_on =
       first->seq <= self->queued_then || now <= self->refused_at + DFS_SECONDS (INCIDENT_SECONDS);
   if (self->dir == NULL || dfs_refusals_count (self->refusals) == 0 || !goes_on)
@@ -156,7 +156,7 @@ refuse_rejected (DfsSetAside *self, GError **error)
         pending->node->refused_seq = pending->change.seq;
       dfs_queue_remove (self->queue, pending);
       dfs_pending_undo (pending, self->transport);
-      g_ptr_array_add (self->owed, pending);
+      g_ptr_array_add (self->not_yet_saved, pending);
     }
   return ok;
 }
@@ -165,35 +165,36 @@ static void
 write_owed (DfsSetAside *self)
 {
   DfsTree *tree = self->queue->tree;
-  g_autoptr (GPtrArray) owed = dfs_set_aside_take_owed (self);
-  g_autofree gboolean *written = g_new0 (gboolean, owed->len + 1);
+  g_autoptr (GPtrArray) not_yet_saved = dfs_set_aside_take_not_yet_saved (self);
+  g_autofree gboolean *written = g_new0 (gboolean, not_yet_saved->len + 1);
   g_autoptr (GError) failure = NULL;
   self->busy = TRUE;
   g_mutex_unlock (&tree->lock);
-  for (guint i = 0; i < owed->len; i++)
+  for (guint i = 0; i < not_yet_saved->len; i++)
     {
-      const DfsChange *change = &((DfsPending *) owed->pdata[i])->change;
+      const DfsChange *change = &((DfsPending *) not_yet_saved->pdata[i])->change;
       written[i] = dfs_rescue_change (change->kept_in, change, failure == NULL ? &failure : NULL);
     }
   g_mutex_lock (&tree->lock);
   self->busy = FALSE;
 
-  g_ptr_array_set_free_func (owed, NULL);
-  for (guint i = 0; i < owed->len; i++)
+  g_ptr_array_set_free_func (not_yet_saved, NULL);
+  for (guint i = 0; i < not_yet_saved->len; i++)
     if (written[i])
       {
-        g_autoptr (DfsPending) pending = owed->pdata[i];
+        g_autoptr (DfsPending) pending = not_yet_saved->pdata[i];
         dfs_journal_unset_change (self->queue->journal, pending->change.seq);
       }
     else
-      g_ptr_array_add (self->owed, owed->pdata[i]);
+      g_ptr_array_add (self->not_yet_saved, not_yet_saved->pdata[i]);
   dfs_journal_commit (self->queue->journal, TRUE, NULL);
   if (failure == NULL)
     return;
   GError *report = NULL;
   dfs_fail (&report, DFS_ERROR_SANDBOX_FAILED,
             "Make room in the state directory; they are written at the next 'discard' or mount",
-            "%s, so %u refused changes stay in the journal", failure->message, self->owed->len);
+            "%s, so %u refused changes stay in the journal", failure->message,
+            self->not_yet_saved->len);
   g_ptr_array_add (self->reports, report);
 }
 
@@ -204,7 +205,7 @@ dfs_set_aside_run (DfsSetAside *self, GError **error)
   if (!refuse_rejected (self, error))
     return FALSE;
   self->has_work = FALSE;
-  if (self->owed->len > 0)
+  if (self->not_yet_saved->len > 0)
     write_owed (self);
   for (guint i = 0; i < self->reports->len; i++)
     dfs_report (names->pool, names->name, self->reports->pdata[i]);
@@ -237,14 +238,14 @@ void
 dfs_set_aside_resume (DfsSetAside *self, DfsPending *pending)
 {
   self->queue->last_seq = MAX (self->queue->last_seq, pending->change.seq);
-  g_ptr_array_add (self->owed, pending);
+  g_ptr_array_add (self->not_yet_saved, pending);
   dfs_set_aside_retry (self);
 }
 
 void
 dfs_set_aside_retry (DfsSetAside *self)
 {
-  self->has_work |= self->owed->len > 0;
+  self->has_work |= self->not_yet_saved->len > 0;
   if (self->has_work)
     self->queue->wake (self->queue->wake_data);
 }
@@ -256,9 +257,9 @@ dfs_set_aside_has_work (DfsSetAside *self)
 }
 
 GPtrArray *
-dfs_set_aside_take_owed (DfsSetAside *self)
+dfs_set_aside_take_not_yet_saved (DfsSetAside *self)
 {
-  GPtrArray *owed = self->owed;
-  self->owed = pending_array_new ();
-  return owed;
+  GPtrArray *not_yet_saved = self->not_yet_saved;
+  self->not_yet_saved = pending_array_new ();
+  return not_yet_saved;
 }

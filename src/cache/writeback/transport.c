@@ -48,13 +48,13 @@ static gboolean
 commit (DfsBatchTransport *self, DfsBatch *batch, const DfsTurn *turn, DfsBatchResult *out_result,
         GCancellable *cancellable, GError **error)
 {
-  gint64 deadline = g_get_monotonic_time ()
-                    + DFS_SECONDS (dfs_gate_get_provider (gate_of (self))->command_seconds);
+  gint64 deadline =
+      dfs_monotonic_time () + DFS_SECONDS (dfs_gate_get_provider (gate_of (self))->command_seconds);
   while (dfs_batch_commit (batch, turn, out_result, cancellable, error))
     {
       if (out_result->outcome != DFS_BATCH_BUSY)
         return TRUE;
-      if (g_get_monotonic_time () >= deadline)
+      if (dfs_monotonic_time () >= deadline)
         return dfs_fail (error, DFS_ERROR_TIMED_OUT, NULL, "A batch of changes does not end");
       if (!dfs_sleep (DFS_MILLISECONDS (BUSY_MILLISECONDS), cancellable, error))
         break;

@@ -1,12 +1,12 @@
 /* All that write-back asks of a sandbox. */
 #pragma once
 
-#include "shell/aftermath.h"
+#include "shell/write/aftermath.h"
 
 typedef struct DfsBatchTransport DfsBatchTransport;
 
-/* Those that take @cancellable block, and are called without the tree's lock. shell/batch.h,
- * shell/aftermath.h and shell/remote.h have their contracts. */
+/* Those that take @cancellable block, and are called without the tree's lock. shell/write/batch.h,
+ * shell/write/aftermath.h and shell/remote.h have their contracts. */
 struct DfsBatchTransport
 {
   DfsProbe *(*probe) (DfsBatchTransport *self, GCancellable *cancellable, GError **error);

@@ -65,7 +65,7 @@ note_failure (DfsWriteback *self, GError *failure, guint in_a_row)
   g_clear_error (&self->failure);
   self->failure = failure;
   self->failures++;
-  self->retry_at = g_get_monotonic_time () + DFS_SECONDS (MIN (in_a_row, MAX_RETRY_SECONDS));
+  self->retry_at = dfs_monotonic_time () + DFS_SECONDS (MIN (in_a_row, MAX_RETRY_SECONDS));
   g_cond_broadcast (&self->tree->changed);
 }
 
@@ -79,7 +79,7 @@ run (gpointer data)
       gint64 overdue_at = dfs_dirty_commit_overdue (self->queue);
       gint64 step_at = next_step_time (self);
       GError *failure = NULL;
-      if (step_at > g_get_monotonic_time ())
+      if (step_at > dfs_monotonic_time ())
         {
           if (self->queue->changes.length == 0)
             dfs_journal_rest (self->queue->journal);
@@ -184,10 +184,10 @@ close_journal (DfsWriteback *self, DfsPendingFate fate)
 {
   DfsQueue *queue = self->queue;
   const DfsTreeOptions *names = &self->tree->options;
-  GPtrArray *owed = dfs_set_aside_take_owed (self->set_aside);
+  GPtrArray *not_yet_saved = dfs_set_aside_take_not_yet_saved (self->set_aside);
   g_autoptr (GPtrArray) changes = g_ptr_array_new ();
-  for (guint i = 0; i < owed->len; i++)
-    g_ptr_array_add (changes, &((DfsPending *) owed->pdata[i])->change);
+  for (guint i = 0; i < not_yet_saved->len; i++)
+    g_ptr_array_add (changes, &((DfsPending *) not_yet_saved->pdata[i])->change);
   for (GList *link = queue->changes.head; link != NULL; link = link->next)
     g_ptr_array_add (changes, &((DfsPending *) link->data)->change);
   if (fate == DFS_PENDING_KEEP
@@ -206,7 +206,7 @@ close_journal (DfsWriteback *self, DfsPendingFate fate)
       dfs_queue_remove (queue, pending);
       dfs_pending_undo (pending, self->transport);
     }
-  g_ptr_array_unref (owed);
+  g_ptr_array_unref (not_yet_saved);
   dfs_journal_free (journal);
 }
 

@@ -3,7 +3,7 @@
 #include "base/report.h"
 
 #include "cli/diff/tree.sh.h"
-#include "shell/change.h"
+#include "shell/write/change.h"
 
 enum
 {

@@ -2,7 +2,7 @@
 
 #include "base/wait.h"
 #include "cli/command.h"
-#include "provider/retry.h"
+#include "provider/lib/retry.h"
 
 /* For a provider's list, or its count of a snapshot's users, to catch up with a change. */
 #define CATCH_UP_TIME DFS_SECONDS (30)
@@ -50,7 +50,7 @@ check_expiry (DfsTrial *trial, gint64 wanted, GError **error)
 static gint64
 now (void)
 {
-  return g_get_real_time () / G_USEC_PER_SEC;
+  return dfs_real_time () / G_USEC_PER_SEC;
 }
 
 /* Returns: (transfer none): a name that the clean-up will look for */

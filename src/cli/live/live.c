@@ -105,10 +105,10 @@ record (Check *self, const Step *step, const char *result, gint64 duration, cons
 static void
 run_step (Check *self, const Step *step)
 {
-  gint64 start = g_get_monotonic_time ();
+  gint64 start = dfs_monotonic_time ();
   g_autoptr (GError) error = NULL;
   gboolean passed = step->run (&self->trial, &error);
-  gint64 duration = g_get_monotonic_time () - start;
+  gint64 duration = dfs_monotonic_time () - start;
   self->failed = self->failed || !passed;
   if (passed)
     {

@@ -1,6 +1,6 @@
 #include "cli/live/trial.h"
 
-#include "provider/http/http.h"
+#include "provider/lib/http/http.h"
 
 #define JOB_SECONDS 120
 

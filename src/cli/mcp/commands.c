@@ -1,9 +1,9 @@
 #include "cli/mcp/commands.h"
 
 #include "base/duration.h"
+#include "base/linked-cancellable.h"
 #include "cli/mcp/text.h"
-#include "pool/named.h"
-#include "pool/stop.h"
+#include "pool/started-jobs.h"
 
 enum
 {
@@ -193,10 +193,11 @@ static gboolean
 wait_for (DfsSandbox *sandbox, const char *name, double seconds, GCancellable *cancellable,
           GError **error)
 {
-  g_autoptr (DfsStop) stop = dfs_stop_new (cancellable, NULL, DFS_SECONDS (seconds));
+  g_autoptr (DfsLinkedCancellable) stop =
+      dfs_linked_cancellable_new (cancellable, NULL, DFS_SECONDS (seconds));
   g_autoptr (GError) failure = NULL;
   g_autoptr (DfsStarted) job =
-      dfs_sandbox_wait_started (sandbox, name, dfs_stop_get (stop), &failure);
+      dfs_sandbox_wait_started (sandbox, name, dfs_linked_cancellable_get (stop), &failure);
   return job != NULL
          || (dfs_error_is_cancelled (failure) && !g_cancellable_is_cancelled (cancellable))
          || dfs_propagate (error, &failure);

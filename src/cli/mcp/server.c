@@ -180,13 +180,13 @@ start_call (Exchange *exchange, const DfsMcpMessage *request)
     .cancellable = g_cancellable_new (),
     .id = dfs_mcp_copy (request->id),
     .progress_token = dfs_mcp_copy (json_object_object_get (meta, "progressToken")),
-    .started = g_get_monotonic_time (),
-    .reported = g_get_monotonic_time (),
+    .started = dfs_monotonic_time (),
+    .reported = dfs_monotonic_time (),
   };
   DFS_LOCK (&self->lock);
   g_ptr_array_add (self->calls, call);
   g_autoptr (GError) error = NULL;
-  if (dfs_spawn (run_call, call, &error))
+  if (dfs_run_in_thread (run_call, call, &error))
     return NULL;
   g_ptr_array_remove (self->calls, call);
   g_atomic_rc_box_release (exchange); /* never the last reference: the caller has one */
@@ -216,7 +216,7 @@ static void
 report_progress (DfsMcpServer *self)
 {
   g_autoptr (json_object) due = json_object_new_array ();
-  gint64 now = g_get_monotonic_time ();
+  gint64 now = dfs_monotonic_time ();
   DFS_LOCK (&self->output_lock);
   g_mutex_lock (&self->lock);
   for (guint i = 0; i < self->calls->len; i++)
@@ -369,7 +369,7 @@ static void
 wait_for_calls (DfsMcpServer *self, gint64 deadline, GCancellable *cancellable)
 {
   DFS_LOCK (&self->lock);
-  while (self->calls->len > 0 && g_get_monotonic_time () < deadline)
+  while (self->calls->len > 0 && dfs_monotonic_time () < deadline)
     if (!dfs_cond_wait (&self->ended, &self->lock, deadline, cancellable, NULL))
       return;
 }
@@ -392,7 +392,7 @@ void
 dfs_mcp_server_run (DfsMcpServer *self)
 {
   read_requests (self);
-  wait_for_calls (self, g_get_monotonic_time () + GRACE, self->stop);
+  wait_for_calls (self, dfs_monotonic_time () + GRACE, self->stop);
   g_cancellable_cancel (self->stop);
   cancel_calls (self, NULL);
 }

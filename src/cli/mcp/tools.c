@@ -2,9 +2,9 @@
 
 #include "base/wait.h"
 #include "cli/mcp/commands.h"
+#include "cli/mcp/files.h"
 #include "cli/mcp/media.h"
 #include "cli/mcp/text.h"
-#include "shell/agent/files.h"
 
 #include <errno.h>
 

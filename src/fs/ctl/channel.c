@@ -4,8 +4,8 @@
 
 #include "base/report.h"
 #include "base/wait.h"
+#include "ctl/actions.h"
 #include "fs/events/watchers.h"
-#include "pool/ctl/actions.h"
 
 /* How much of a stream may be unread. Ctrl-C must leave little of a flood for a terminal to show.
  */

@@ -1,8 +1,8 @@
 /* The commands of one ctl descriptor: it runs them and puts their results in its outbox. */
 #pragma once
 
+#include "ctl/line.h"
 #include "fs/ctl/outbox.h"
-#include "pool/ctl/line.h"
 
 typedef struct DfsChannel DfsChannel;
 

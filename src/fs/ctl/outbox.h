@@ -3,7 +3,7 @@
 
 #include "fs/request.h"
 
-#include "pool/ctl/reply.h"
+#include "ctl/reply.h"
 
 typedef struct DfsOutbox DfsOutbox;
 

@@ -63,7 +63,7 @@ write_holder (int fd, const DfsOptions *options)
 static gboolean
 wait_for_lock (int fd, const char *state_dir, GError **error)
 {
-  gint64 start = g_get_monotonic_time ();
+  gint64 start = dfs_monotonic_time ();
   gboolean told = FALSE;
   while (flock (fd, LOCK_EX | LOCK_NB) != 0)
     {
@@ -77,7 +77,7 @@ wait_for_lock (int fd, const char *state_dir, GError **error)
                          "%s is in use by the mount on %s (process %d)", state_dir, mountpoint,
                          pid);
 
-      gint64 waited = g_get_monotonic_time () - start;
+      gint64 waited = dfs_monotonic_time () - start;
       if (waited / G_USEC_PER_SEC - GRACE_SECONDS > dfs_json_get_int (holder, "drain_seconds", 0))
         return dfs_fail (error, DFS_ERROR_INVALID_STATE,
                          "Close what still uses its old mount, or send it SIGTERM",

@@ -3,8 +3,8 @@
 #include <stdatomic.h>
 
 #include "cache/watch.h"
+#include "fs/events/event-replay.h"
 #include "fs/events/fdinfo.h"
-#include "fs/events/ghost.h"
 #include "fs/inodes.h"
 
 #define LEAST_PAUSE DFS_MILLISECONDS (100)
@@ -154,7 +154,7 @@ begin_look (DfsWatchers *self, gint64 *out_absent_at)
   GArray *threads = g_array_new (FALSE, FALSE, sizeof (pid_t));
   DFS_LOCK (&self->lock);
   *out_absent_at = self->looked_at;
-  self->looked_at = g_get_monotonic_time ();
+  self->looked_at = dfs_monotonic_time ();
   self->noted_caller = 0;
   GHashTableIter iter;
   gpointer thread;
@@ -175,7 +175,7 @@ static void
 look (DfsWatchers *self, gboolean at_all_processes)
 {
   DFS_LOCK (&self->look_lock);
-  gint64 began = g_get_monotonic_time ();
+  gint64 began = dfs_monotonic_time ();
   gint64 absent_at;
   g_autoptr (GArray) callers = begin_look (self, &absent_at);
   g_autoptr (GArray) threads = at_all_processes ? dfs_list_processes () : g_array_ref (callers);
@@ -207,7 +207,7 @@ look (DfsWatchers *self, gboolean at_all_processes)
   self->has_watches = g_hash_table_size (self->caches) > 0;
   if (!at_all_processes)
     self->pause =
-        CLAMP (PAUSE_FACTOR * (g_get_monotonic_time () - began), LEAST_PAUSE, WATCHED_PAUSE);
+        CLAMP (PAUSE_FACTOR * (dfs_monotonic_time () - began), LEAST_PAUSE, WATCHED_PAUSE);
 }
 
 static GPtrArray *
@@ -247,7 +247,7 @@ keep_looking (gpointer data, GCancellable *cancellable)
   for (gint64 due;
        (due = next_look_at (self)) != DFS_FOREVER && !g_cancellable_is_cancelled (cancellable);)
     {
-      gint64 now = g_get_monotonic_time ();
+      gint64 now = dfs_monotonic_time ();
       if (due > now)
         {
           dfs_cond_wait (&self->changed, &self->lock, due, cancellable, NULL);
@@ -262,7 +262,7 @@ keep_looking (gpointer data, GCancellable *cancellable)
       GPtrArray *batches = take_events (self);
       look (self, at_all);
       for (guint i = 0; i < batches->len; i++)
-        dfs_ghost_raise (self->fs->ghost, batches->pdata[i], cancellable);
+        dfs_event_replay_raise (self->fs->event_replay, batches->pdata[i], cancellable);
       g_ptr_array_unref (batches);
       g_mutex_lock (&self->lock);
     }
@@ -283,7 +283,7 @@ dfs_watchers_note_caller (DfsWatchers *self, pid_t caller)
   if (caller == 0 || caller == self->noted_caller)
     return;
   DFS_LOCK (&self->lock);
-  gint64 now = g_get_monotonic_time ();
+  gint64 now = dfs_monotonic_time ();
   gboolean had_calls = self->called_at > self->looked_at;
   /* With no call since the last look, there is no new watch either. */
   if (!had_calls && self->called_at + AFTER_CALLS <= self->looked_at)

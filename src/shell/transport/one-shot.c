@@ -34,7 +34,7 @@ text_room (DfsTransport *transport)
   OneShot *self = (OneShot *) transport;
   DFS_LOCK (&transport->lock);
   gsize room =
-      g_get_monotonic_time () < self->cut_until ? self->cut_room : transport->provider->reply_bytes;
+      dfs_monotonic_time () < self->cut_until ? self->cut_room : transport->provider->reply_bytes;
   return MAX (room, 2 * (gsize) REPLY_MARGIN) - REPLY_MARGIN;
 }
 
@@ -46,7 +46,7 @@ note_cut (DfsTransport *transport, gsize got_through)
     return;
   DFS_LOCK (&transport->lock);
   self->cut_room = MIN (got_through, transport->provider->reply_bytes);
-  self->cut_until = g_get_monotonic_time () + DFS_SECONDS (CUT_MEMORY_SECONDS);
+  self->cut_until = dfs_monotonic_time () + DFS_SECONDS (CUT_MEMORY_SECONDS);
 }
 
 static gsize

@@ -2,7 +2,7 @@
 
 #include "base/thread.h"
 #include "base/wait.h"
-#include "provider/process/script.h"
+#include "provider/lib/process/script.h"
 #include "shell/transport/transport.h"
 
 #define IDLE_TIME DFS_SECONDS (30)
@@ -92,8 +92,8 @@ close_when_due (gpointer data)
           oldest->since + (self->idle.length > USUAL_SHELLS ? SURPLUS_IDLE_TIME : IDLE_TIME);
       if (self->keepers > 0)
         g_cond_wait (&self->closer_needed, &self->lock);
-      else if (g_get_monotonic_time () < due)
-        g_cond_wait_until (&self->closer_needed, &self->lock, due);
+      else if (dfs_monotonic_time () < due)
+        dfs_cond_wait_until (&self->closer_needed, &self->lock, due);
       else
         idle_close (g_queue_pop_tail (&self->idle));
     }
@@ -146,10 +146,10 @@ wait_for_turn (DfsShells *self, const char *id, const DfsDelivery *delivery, Dfs
                GCancellable *cancellable, GError **error)
 {
   gboolean interactive = delivery->priority == DFS_PRIORITY_INTERACTIVE;
-  gint64 deadline = g_get_monotonic_time () + (interactive ? INTERACTIVE_WAIT : BACKGROUND_WAIT);
+  gint64 deadline = dfs_monotonic_time () + (interactive ? INTERACTIVE_WAIT : BACKGROUND_WAIT);
   DFS_LOCK (&self->lock);
   while ((*out_shell = pop_idle (self, id)) == NULL && self->busy >= USUAL_SHELLS
-         && g_get_monotonic_time () < deadline)
+         && dfs_monotonic_time () < deadline)
     if (!dfs_cond_wait (&self->returned, &self->lock, deadline, cancellable, error))
       return FALSE;
   self->busy += delivery->duration == 0;
@@ -178,14 +178,14 @@ dfs_shells_give_back (DfsShells *self, const char *id, DfsPipes *shell, const Df
   self->busy -= delivery->duration == 0;
   g_cond_broadcast (&self->returned);
   if (ready && !self->closer_runs)
-    self->closer_runs = dfs_spawn (close_when_due, self, NULL);
+    self->closer_runs = dfs_run_in_thread (close_when_due, self, NULL);
   if (!ready || !self->closer_runs)
     {
       g_clear_pointer (&shell, dfs_pipes_release);
       return;
     }
   Idle *idle = g_new (Idle, 1);
-  *idle = (Idle){ shell, g_strdup (id), g_get_monotonic_time () };
+  *idle = (Idle){ shell, g_strdup (id), dfs_monotonic_time () };
   g_queue_push_head (&self->idle, idle);
   if (self->idle.length == USUAL_SHELLS + 1)
     g_cond_signal (&self->closer_needed);

@@ -1,8 +1,8 @@
 /* The shells that are kept open in one sandbox, each for one call at a time. Thread-safe. */
 #pragma once
 
-#include "provider/gate.h"
-#include "provider/process/pipes.h"
+#include "gate/gate.h"
+#include "provider/lib/process/pipes.h"
 
 typedef struct DfsShells DfsShells;
 

@@ -3,7 +3,7 @@
 #include <errno.h>
 
 #include "base/wait.h"
-#include "provider/process/script.h"
+#include "provider/lib/process/script.h"
 #include "shell/codec.h"
 #include "shell/transport/shells.h"
 
@@ -115,13 +115,13 @@ carry (const char *id, const DfsExecRequest *limits, gpointer data, GCancellable
   if (shell == NULL)
     return NULL;
 
-  gint64 started = g_get_monotonic_time ();
+  gint64 started = dfs_monotonic_time ();
   DfsWatchdog watchdog = dfs_watchdog_start (limits->silence, limits->liveness);
   g_autoptr (GError) failure = NULL;
   GBytes *reply = converse (request, shell, &watchdog, cancellable, &failure);
   gsize size = reply != NULL ? g_bytes_get_size (reply) : 0;
   g_debug ("%s: a call %s with %zu bytes after %" G_GINT64_FORMAT " ms", provider->config->name,
-           reply != NULL ? "ended" : "failed", size, (g_get_monotonic_time () - started) / 1000);
+           reply != NULL ? "ended" : "failed", size, (dfs_monotonic_time () - started) / 1000);
   dfs_shells_give_back (shells, id, shell, request->delivery,
                         reply != NULL && (request->input == NULL || size == 0));
 

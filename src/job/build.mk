@@ -1,0 +1,35 @@
+libdifferently_a_SOURCES += \
+	src/job/dispatch.c \
+	src/job/feeder.c src/job/feeder.h \
+	src/job/job.c src/job/job.h \
+	src/job/launch.c src/job/launch.h \
+	src/job/list.c src/job/list.h \
+	src/job/marks.c src/job/marks.h \
+	src/job/news.c src/job/news.h \
+	src/job/output.c src/job/output.h \
+	src/job/port.c src/job/port.h \
+	src/job/private.h \
+	src/job/run.c src/job/run.h \
+	src/job/runner.c src/job/runner.h \
+	src/job/started.c src/job/started.h \
+	src/job/terminal.c src/job/terminal.h \
+	src/job/tied.c src/job/tied.h
+
+embedded_scripts += \
+	src/job/become.sh \
+	src/job/control.sh \
+	src/job/feed.sh \
+	src/job/hold.py \
+	src/job/inside.sh \
+	src/job/log.sh \
+	src/job/parts.sh \
+	src/job/poll.sh \
+	src/job/prepare.sh \
+	src/job/relay.py src/job/relay.sh \
+	src/job/signal.sh \
+	src/job/spool.sh \
+	src/job/start.sh \
+	src/job/started.sh \
+	src/job/supervise.sh \
+	src/job/tap.sh \
+	src/job/terminal.sh

@@ -1,0 +1,272 @@
+#include "job/feeder.h"
+
+#include "base/backoff.h"
+#include "base/thread.h"
+
+#include "job/feed.sh.h"
+#include "job/spool.sh.h"
+
+#define FIRST_PAUSE DFS_MILLISECONDS (50)
+#define LONGEST_PAUSE DFS_SECONDS (2)
+#define BEAT_INTERVAL DFS_SECONDS (15)
+/* Each request of a tied job pays for this long. Input may borrow one such time, and a bare poll
+ * may not. So a lone key goes at once, and there are at most six requests in any second. */
+#define REQUEST_TIME DFS_MILLISECONDS (210)
+
+enum
+{
+  SMALL_PIECE_BYTES = 2048, /* printf writes it with no process */
+  CONNECTION_PIECE_BYTES = 64 << 10,
+};
+
+struct DfsJobFeeder
+{
+  DfsRunner *runner;
+  DfsProbe *probe;
+  DfsJob *job;
+  char *spool;
+  gboolean beats;
+  GCancellable *stop;
+  GThread *thread;
+
+  /* Under the job's lock. */
+  GError *failure;
+  guint last_piece; /* piece 0 went with the request that started the job */
+  gboolean input_ended;
+  gboolean sending;
+  gboolean poll_waits;
+  gboolean polling;
+  gboolean reply_is_due; /* input has gone while no poll was there to bring its echo */
+  gint64 paid_until;
+  gint64 last_contact;
+};
+
+gsize
+dfs_job_input_room (DfsJob *job)
+{
+  return job->kind == DFS_JOB_CONNECTION ? CONNECTION_PIECE_BYTES : G_MAXSIZE;
+}
+
+static void
+append_small_piece (GString *body, GBytes *data)
+{
+  g_string_append (body, "dfs_job_unpack() { ");
+  dfs_text_append_escaped (body, g_bytes_get_data (data, NULL), g_bytes_get_size (data));
+  g_string_append (body, " >\"$1/in.$2.new\";}\n");
+}
+
+/* @code runs first, and leaves the shell in the spool if there is one. */
+static char *
+ask (DfsJobFeeder *self, GString *code, GError **error)
+{
+  g_autofree char *script = g_strconcat (spool_sh, feed_sh, NULL);
+  g_string_append_printf (code,
+                          "\n[ \"$PWD\" != \"$dfs_dir\" ] || echo %" G_GINT64_FORMAT " 1<>beat",
+                          dfs_monotonic_time ());
+  return dfs_runner_take_quota (self->runner, self->job, self->stop, error)
+             ? dfs_runner_ask (self->runner, self->probe, script, code->str, self->stop, error)
+             : NULL;
+}
+
+/* @data: (nullable): %NULL only asks again about a piece that has arrived */
+static char *
+offer_piece (DfsJobFeeder *self, GBytes *data, guint number, gboolean last, GError **error)
+{
+  g_autoptr (GString) body = g_string_new (NULL);
+  if (data == NULL)
+    g_string_append (body, "dfs_job_unpack() { return 2;}\n");
+  else if (g_bytes_get_size (data) <= SMALL_PIECE_BYTES)
+    append_small_piece (body, data);
+  else
+    {
+      g_autofree char *script = g_strconcat (spool_sh, feed_sh, NULL);
+      g_string_append (body, "dfs_job_unpack() {\n");
+      if (!dfs_runner_append_upload (self->runner, self->probe, body, data,
+                                     dfs_remote_body_room (self->runner->remote, script),
+                                     self->stop, error))
+        return NULL;
+      g_string_append (body, "dfs_unpack \"$1/in.$2.new\"\n}\n");
+    }
+  g_string_append_printf (body, "dfs_job_feed %s %u %d", self->spool, number, last);
+  return ask (self, body, error);
+}
+
+/* Returns once the job has read all but the latest pieces, so that its spool stays small. */
+static gboolean
+send_piece (DfsJobFeeder *self, GBytes *data, guint number, gboolean *inout_last, GError **error)
+{
+  guint refusals = 0;
+  for (int attempt = 1;;)
+    {
+      g_autofree char *word = offer_piece (self, data, number, *inout_last, error);
+      if (word == NULL)
+        return FALSE;
+      *inout_last |= g_str_equal (word, "gone");
+      if (g_str_equal (word, "ok") || g_str_equal (word, "gone"))
+        return TRUE;
+      if (g_str_equal (word, "busy"))
+        {
+          data = NULL;
+          if (!dfs_sleep (dfs_backoff (++refusals,
+                                       dfs_job_is_tied (self->job) ? REQUEST_TIME : FIRST_PAUSE,
+                                       LONGEST_PAUSE),
+                          self->stop, error))
+            return FALSE;
+        }
+      else if (!g_str_equal (word, "damaged") || attempt++ == DFS_JOB_MAX_ATTEMPTS)
+        return dfs_runner_fail (word, error);
+    }
+}
+
+static void
+pay_for_request (DfsJobFeeder *self)
+{
+  if (dfs_job_is_tied (self->job))
+    self->paid_until = MAX (self->paid_until, dfs_monotonic_time ()) + REQUEST_TIME;
+}
+
+static gboolean
+input_can_ride (DfsJobFeeder *self)
+{
+  const DfsJob *job = self->job;
+  return dfs_job_is_tied (self->job) && !self->sending && job->input_open && job->input_bytes > 0
+         && job->input_bytes <= SMALL_PIECE_BYTES;
+}
+
+/* These two release the lock meanwhile. */
+
+static void
+send_input (DfsJobFeeder *self)
+{
+  DfsJob *job = self->job;
+  gboolean last;
+  g_autoptr (GBytes) piece = dfs_job_take_input (job, dfs_job_input_room (job), &last);
+  guint number = ++self->last_piece;
+  self->sending = TRUE;
+  self->reply_is_due |= !self->polling;
+  pay_for_request (self);
+  g_mutex_unlock (&job->lock);
+  GError *failure = NULL;
+  if (!send_piece (self, piece, number, &last, &failure) || last)
+    dfs_job_close (job);
+  g_mutex_lock (&job->lock);
+  self->sending = FALSE;
+  self->failure = failure;
+  self->input_ended = last || failure != NULL;
+  g_cond_broadcast (&job->changed);
+}
+
+/* If it fails, the next poll says why. */
+static void
+send_beat (DfsJobFeeder *self)
+{
+  g_mutex_unlock (&self->job->lock);
+  g_autoptr (GString) body = g_string_new (NULL);
+  g_string_printf (body, "dfs_job_enter %s", self->spool);
+  g_free (ask (self, body, NULL));
+  g_mutex_lock (&self->job->lock);
+}
+
+static gpointer
+feed (gpointer data)
+{
+  DfsJobFeeder *self = data;
+  DfsJob *job = self->job;
+  DFS_LOCK (&job->lock);
+  while (!g_cancellable_is_cancelled (self->stop))
+    {
+      gboolean has_input = !self->input_ended && (job->input_bytes > 0 || !job->input_open)
+                           && !(self->poll_waits && input_can_ride (self));
+      gint64 due = has_input                       ? self->paid_until - REQUEST_TIME
+                   : self->beats && !self->polling ? self->last_contact + BEAT_INTERVAL
+                                                   : DFS_FOREVER;
+      if (due > dfs_monotonic_time ())
+        dfs_cond_wait (&job->changed, &job->lock, due, self->stop, NULL);
+      else
+        {
+          (has_input ? send_input : send_beat) (self);
+          self->last_contact = dfs_monotonic_time ();
+        }
+    }
+  return NULL;
+}
+
+DfsJobFeeder *
+dfs_job_feeder_start (DfsRunner *runner, DfsProbe *probe, DfsJob *job, gboolean input_ended,
+                      gboolean beats, GError **error)
+{
+  DfsJobFeeder *self = g_new (DfsJobFeeder, 1);
+  *self = (DfsJobFeeder){ runner,
+                          dfs_probe_ref (probe),
+                          job,
+                          dfs_runner_spool_name (runner, job->kind, job->id),
+                          beats,
+                          g_cancellable_new (),
+                          .input_ended = input_ended,
+                          .last_contact = dfs_monotonic_time () };
+  self->thread = dfs_thread_new ("feeder", feed, self, error);
+  if (self->thread == NULL)
+    g_clear_pointer (&self, dfs_job_feeder_free);
+  return self;
+}
+
+void
+dfs_job_feeder_free (DfsJobFeeder *self)
+{
+  dfs_job_close (self->job);
+  g_cancellable_cancel (self->stop);
+  g_clear_pointer (&self->thread, g_thread_join);
+  g_object_unref (self->stop);
+  dfs_probe_unref (self->probe);
+  g_clear_error (&self->failure);
+  g_free (self->spool);
+  g_free (self);
+}
+
+gboolean
+dfs_job_feeder_check (DfsJobFeeder *self, GError **error)
+{
+  DFS_LOCK (&self->job->lock);
+  return self->failure == NULL || dfs_propagate (error, &self->failure);
+}
+
+static gint64
+poll_due_at (DfsJobFeeder *self)
+{
+  return self->paid_until - (self->reply_is_due || input_can_ride (self) ? REQUEST_TIME : 0);
+}
+
+gboolean
+dfs_job_feeder_begin_poll (DfsJobFeeder *self, gboolean urgent, GString *body,
+                           GCancellable *cancellable, GError **error)
+{
+  DfsJob *job = self->job;
+  DFS_LOCK (&job->lock);
+  gboolean ok = TRUE;
+  self->poll_waits = TRUE;
+  while (ok && !urgent && poll_due_at (self) > dfs_monotonic_time ())
+    ok = dfs_cond_wait (&job->changed, &job->lock, poll_due_at (self), cancellable, error);
+  self->poll_waits = self->reply_is_due = FALSE;
+  self->polling = ok;
+  if (!urgent)
+    pay_for_request (self);
+  if (!ok || !input_can_ride (self))
+    return ok;
+
+  gboolean last;
+  g_autoptr (GBytes) piece = dfs_job_take_input (job, SMALL_PIECE_BYTES, &last);
+  g_string_append (body, feed_sh);
+  append_small_piece (body, piece);
+  g_string_append_printf (body, "dfs_job_feed_first %s %u 0 || return\n", self->spool,
+                          ++self->last_piece);
+  return TRUE;
+}
+
+void
+dfs_job_feeder_end_poll (DfsJobFeeder *self)
+{
+  DFS_LOCK (&self->job->lock);
+  self->polling = FALSE;
+  self->last_contact = dfs_monotonic_time ();
+  g_cond_broadcast (&self->job->changed);
+}

@@ -1,0 +1,343 @@
+#include <errno.h>
+
+#include "job/private.h"
+
+enum
+{
+  MAX_QUEUED_INPUT = 4 << 20,
+  MAX_TIMEOUT_SECONDS = 366 * 24 * 3600,
+  SHOWN_COMMAND_BYTES = 200,
+  STARTED_COMMAND_BYTES = 4096,
+  USUAL_ROWS = 24,
+  USUAL_COLUMNS = 80,
+};
+
+gboolean
+dfs_variables_check (GHashTable *env, GError **error)
+{
+  if (env == NULL)
+    return TRUE;
+  GHashTableIter iter;
+  gpointer name;
+  g_hash_table_iter_init (&iter, env);
+  while (g_hash_table_iter_next (&iter, &name, NULL))
+    if (!dfs_variable_name_is_valid (name))
+      return dfs_fail (error, DFS_ERROR_INVALID_REQUEST,
+                       "Use letters, digits and underscores, with no digit first",
+                       "'%.100s' is not a variable's name", (const char *) name);
+  return TRUE;
+}
+
+static void
+add_variable (gpointer name, gpointer value, gpointer env)
+{
+  g_hash_table_replace (env, g_strdup (name), g_strdup (value));
+}
+
+void
+dfs_variables_add (GHashTable *env, GHashTable *source)
+{
+  if (source != NULL)
+    g_hash_table_foreach (source, add_variable, env);
+}
+
+static void
+queue_input (DfsJob *self, GBytes *bytes)
+{
+  if (g_bytes_get_size (bytes) == 0)
+    return;
+  g_queue_push_tail (&self->input, g_bytes_ref (bytes));
+  self->input_bytes += g_bytes_get_size (bytes);
+}
+
+DfsJob *
+dfs_job_new (const DfsJobSpec *spec, GError **error)
+{
+  if (!dfs_variables_check (spec->env, error))
+    return NULL;
+  if (!(spec->timeout >= 0 && spec->timeout <= MAX_TIMEOUT_SECONDS))
+    {
+      dfs_fail (error, DFS_ERROR_INVALID_REQUEST, "Give a number of seconds, up to a year",
+                "The timeout is out of range");
+      return NULL;
+    }
+  if (spec->cwd != NULL && strlen (spec->cwd) >= PATH_MAX)
+    {
+      dfs_fail (error, DFS_ERROR_INVALID_REQUEST, "Give a shorter path",
+                "The working directory has more than %d bytes", PATH_MAX - 1);
+      return NULL;
+    }
+
+  DfsJob *self = g_atomic_rc_box_new0 (DfsJob);
+  self->id = dfs_random_id (DFS_JOB_ID_DIGITS);
+  self->kind = spec->kind;
+  self->name = g_strdup (spec->name);
+  self->size =
+      (DfsTerminalSize){ spec->size.rows ?: USUAL_ROWS, spec->size.columns ?: USUAL_COLUMNS };
+  self->port = spec->port;
+  self->command = g_strdup (spec->command ?: "");
+  self->cwd = g_strdup (spec->cwd);
+  self->env = g_hash_table_new_full (g_str_hash, g_str_equal, g_free, g_free);
+  dfs_variables_add (self->env, spec->env);
+  self->timeout = spec->timeout;
+  self->kept_bytes =
+      spec->kept_bytes != 0 ? MIN (spec->kept_bytes, DFS_JOB_KEPT_BYTES) : DFS_JOB_KEPT_BYTES;
+  self->output = spec->output;
+  self->output_data = spec->output_data;
+  self->mtime = dfs_real_time ();
+  self->started = self->mtime / G_USEC_PER_SEC;
+  self->input_open = spec->open_input;
+  if (spec->input != NULL)
+    queue_input (self, spec->input);
+  for (int stream = 0; stream < DFS_N_STREAMS; stream++)
+    self->kept[stream] = dfs_output_new (spec->spill_dir);
+  g_mutex_init (&self->lock);
+  g_cond_init (&self->changed);
+  return self;
+}
+
+DfsJob *
+dfs_job_ref (DfsJob *self)
+{
+  return g_atomic_rc_box_acquire (self);
+}
+
+static void
+drop_input (DfsJob *self)
+{
+  g_queue_clear_full (&self->input, (GDestroyNotify) g_bytes_unref);
+  self->input_bytes = 0;
+}
+
+static void
+job_clear (gpointer data)
+{
+  DfsJob *self = data;
+  g_free (self->id);
+  g_free (self->name);
+  g_free (self->command);
+  g_free (self->script);
+  g_free (self->cwd);
+  g_hash_table_unref (self->env);
+  drop_input (self);
+  for (int stream = 0; stream < DFS_N_STREAMS; stream++)
+    dfs_output_unref (self->kept[stream]);
+  g_mutex_clear (&self->lock);
+  g_cond_clear (&self->changed);
+}
+
+void
+dfs_job_unref (DfsJob *self)
+{
+  g_atomic_rc_box_release_full (self, job_clear);
+}
+
+const char *
+dfs_job_get_id (DfsJob *self)
+{
+  return self->id;
+}
+
+DfsJobKind
+dfs_job_get_kind (DfsJob *self)
+{
+  return self->kind;
+}
+
+gboolean
+dfs_job_is_tied (DfsJob *self)
+{
+  return self->kind == DFS_JOB_TERMINAL || self->kind == DFS_JOB_CONNECTION;
+}
+
+void
+dfs_job_set_size (DfsJob *self, DfsTerminalSize size)
+{
+  DFS_LOCK (&self->lock);
+  self->size = size;
+}
+
+char *
+dfs_job_dup_cwd (DfsJob *self, DfsProbe *probe)
+{
+  const char *cwd = self->cwd ?: "";
+  return g_path_is_absolute (cwd) ? g_strdup (cwd) : g_build_filename (probe->root, cwd, NULL);
+}
+
+DfsJobInfo *
+dfs_job_dup_info (DfsJob *self)
+{
+  DfsJobInfo *info = g_new (DfsJobInfo, 1);
+  *info = (DfsJobInfo){ g_strdup (self->id),
+                        g_strndup (self->command, self->name != NULL ? STARTED_COMMAND_BYTES
+                                                                     : SHOWN_COMMAND_BYTES),
+                        self->started };
+  return info;
+}
+
+void
+dfs_job_info_free (DfsJobInfo *self)
+{
+  g_free (self->id);
+  g_free (self->command);
+  g_free (self);
+}
+
+gboolean
+dfs_job_feed (DfsJob *self, GBytes *bytes, GCancellable *cancellable, GError **error)
+{
+  DFS_LOCK (&self->lock);
+  while (bytes != NULL && self->input_bytes >= MAX_QUEUED_INPUT)
+    if (!dfs_cond_wait (&self->changed, &self->lock, DFS_FOREVER, cancellable, error))
+      return FALSE;
+  if (self->closed || !self->input_open)
+    return dfs_fail_errno (error, EPIPE, "Job %s takes no more input", self->id);
+
+  if (bytes != NULL)
+    queue_input (self, bytes);
+  else if (self->kind == DFS_JOB_TERMINAL)
+    {
+      /* The end of its stream would hang up on it. */
+      g_autoptr (GBytes) control_d = g_bytes_new_static ("\4", 1);
+      queue_input (self, control_d);
+    }
+  else
+    self->input_open = FALSE;
+  g_cond_broadcast (&self->changed);
+  return TRUE;
+}
+
+gboolean
+dfs_job_has_queued_input (DfsJob *self)
+{
+  DFS_LOCK (&self->lock);
+  return self->input_bytes > 0;
+}
+
+gboolean
+dfs_job_wait_for_input (DfsJob *self, gint64 deadline)
+{
+  DFS_LOCK (&self->lock);
+  while (!self->closed && self->input_open && self->input_bytes == 0
+         && dfs_monotonic_time () < deadline)
+    dfs_cond_wait (&self->changed, &self->lock, deadline, NULL, NULL);
+  return !self->closed;
+}
+
+static GBytes *
+join_input (DfsJob *self)
+{
+  if (self->input.length == 1)
+    return g_bytes_ref (g_queue_peek_head (&self->input));
+  GByteArray *all = g_byte_array_sized_new (self->input_bytes);
+  for (GList *link = self->input.head; link != NULL; link = link->next)
+    g_byte_array_append (all, g_bytes_get_data (link->data, NULL), g_bytes_get_size (link->data));
+  return g_byte_array_free_to_bytes (all);
+}
+
+GBytes *
+dfs_job_take_input (DfsJob *self, gsize most, gboolean *out_last)
+{
+  DFS_ASSERT_LOCKED (&self->lock);
+  g_autoptr (GBytes) all = join_input (self);
+  gsize size = MIN (most, self->input_bytes);
+  g_autoptr (GBytes) rest = g_bytes_new_from_bytes (all, size, self->input_bytes - size);
+  drop_input (self);
+  queue_input (self, rest);
+  g_cond_broadcast (&self->changed);
+  *out_last = !self->input_open && self->input_bytes == 0;
+  return g_bytes_new_from_bytes (all, 0, size);
+}
+
+void
+dfs_job_close (DfsJob *self)
+{
+  DFS_LOCK (&self->lock);
+  self->closed = TRUE;
+  drop_input (self);
+  g_cond_broadcast (&self->changed);
+}
+
+void
+dfs_job_note_sent (DfsJob *self)
+{
+  DFS_LOCK (&self->lock);
+  self->sent = TRUE;
+}
+
+gboolean
+dfs_job_was_sent (DfsJob *self)
+{
+  DFS_LOCK (&self->lock);
+  return self->sent;
+}
+
+void
+dfs_job_add_output (DfsJob *self, DfsStream stream, const void *bytes, gsize size)
+{
+  if (size == 0)
+    return;
+  DfsOutput *kept = self->kept[stream];
+  dfs_output_append (kept, bytes, MIN (size, self->kept_bytes - dfs_output_get_size (kept)));
+  g_mutex_lock (&self->lock);
+  self->mtime = dfs_real_time ();
+  g_mutex_unlock (&self->lock);
+  if (self->output != NULL)
+    self->output (stream, bytes, size, self->output_data);
+}
+
+void
+dfs_job_end (DfsJob *self, const DfsJobResult *result)
+{
+  for (int stream = 0; stream < DFS_N_STREAMS; stream++)
+    dfs_output_end (self->kept[stream]);
+  DFS_LOCK (&self->lock);
+  self->result = *result;
+  self->ended = TRUE;
+  self->mtime = dfs_real_time ();
+}
+
+double
+dfs_job_get_timeout (DfsJob *self)
+{
+  return self->timeout;
+}
+
+void
+dfs_job_time_out (DfsJob *self)
+{
+  dfs_job_end (self, &(DfsJobResult){ .exit_code = DFS_EXIT_TIMED_OUT, .timed_out = TRUE });
+}
+
+DfsOutput *
+dfs_job_get_output (DfsJob *self, DfsStream stream)
+{
+  return self->kept[stream];
+}
+
+gsize
+dfs_job_get_output_size (DfsJob *self, DfsStream stream)
+{
+  return dfs_output_get_size (self->kept[stream]);
+}
+
+GBytes *
+dfs_job_read_output (DfsJob *self, DfsStream stream, gsize offset, gsize size)
+{
+  return dfs_output_read (self->kept[stream], offset, size, NULL);
+}
+
+gint64
+dfs_job_get_mtime (DfsJob *self)
+{
+  DFS_LOCK (&self->lock);
+  return self->mtime;
+}
+
+gboolean
+dfs_job_get_result (DfsJob *self, DfsJobResult *out_result)
+{
+  DFS_LOCK (&self->lock);
+  *out_result = self->result;
+  return self->ended;
+}

@@ -1,0 +1,105 @@
+/* A user's command, spooled in the sandbox so that it runs at most once and may run for long.
+ * Everything is thread-safe. */
+#pragma once
+
+#include "job/output.h"
+#include "shell/remote.h"
+
+enum
+{
+  DFS_JOB_KEPT_BYTES = 64 << 20, /* of each stream; a DfsOutputFunc gets all of it regardless */
+  DFS_JOB_LOG_BYTES = 1 << 30, /* the sandbox keeps so much of the end of a started job's stream */
+  DFS_EXIT_TIMED_OUT = 124,
+};
+
+/* The last two are tied to their user: they end when that has gone, and nothing of them is kept. */
+typedef enum
+{
+  DFS_JOB_EXEC,
+  DFS_JOB_STARTED,    /* has a name, and runs on with nobody to follow it */
+  DFS_JOB_SHELL,      /* the same, on a terminal; only a DFS_JOB_TERMINAL with a name makes one */
+  DFS_JOB_TERMINAL,   /* its command runs on a terminal, or with a name in that shell */
+  DFS_JOB_CONNECTION, /* has a port in place of a command */
+} DfsJobKind;
+
+typedef struct
+{
+  guint rows;
+  guint columns;
+} DfsTerminalSize;
+
+typedef enum
+{
+  DFS_STDOUT,
+  DFS_STDERR,
+  DFS_N_STREAMS,
+} DfsStream;
+
+/* Called on the thread that runs the job, with no lock held. Blocking holds the job back.
+ * @bytes is %NULL if a connection's server has closed its side. */
+typedef void (*DfsOutputFunc) (DfsStream stream, const void *bytes, gsize size, gpointer data);
+
+typedef struct
+{
+  DfsJobKind kind;
+  const char *name;     /* nullable */
+  DfsTerminalSize size; /* zeros are the usual 24 by 80 */
+  guint port;
+  const char *command;   /* for bash, or else sh */
+  const char *cwd;       /* nullable: absolute, or relative to the root */
+  GHashTable *env;       /* nullable: name to value, over the sandbox's own variables */
+  GBytes *input;         /* nullable */
+  gboolean open_input;   /* dfs_job_feed() will add to @input, and end it */
+  double timeout;        /* seconds; 0 is the pool's execTimeout, or none */
+  gsize kept_bytes;      /* of each stream; 0 is DFS_JOB_KEPT_BYTES */
+  const char *spill_dir; /* nullable: see dfs_output_new() */
+  DfsOutputFunc output;  /* nullable */
+  gpointer output_data;
+} DfsJobSpec;
+
+typedef struct
+{
+  int exit_code; /* 128 + N after signal N */
+  gboolean timed_out;
+  guint64 total[DFS_N_STREAMS]; /* bytes written, which may be more than were kept */
+} DfsJobResult;
+
+typedef struct DfsJob DfsJob;
+
+/* Copies @spec and sends nothing; see dfs_sandbox_run(). Fails for a bad variable, timeout or cwd.
+ */
+DfsJob *dfs_job_new (const DfsJobSpec *spec, GError **error);
+DfsJob *dfs_job_ref (DfsJob *self);
+void dfs_job_unref (DfsJob *self);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC (DfsJob, dfs_job_unref)
+
+const char *dfs_job_get_id (DfsJob *self);
+DfsJobKind dfs_job_get_kind (DfsJob *self);
+gboolean dfs_job_is_tied (DfsJob *self);
+/* In seconds, or 0. Whoever runs a tied job keeps its time, and calls the next when that is up. */
+double dfs_job_get_timeout (DfsJob *self);
+void dfs_job_time_out (DfsJob *self);
+/* For a terminal that has not begun; see dfs_sandbox_resize(). */
+void dfs_job_set_size (DfsJob *self, DfsTerminalSize size);
+
+/**
+ * dfs_job_feed:
+ * @bytes: (nullable): %NULL ends the input, which on a terminal is Ctrl-D
+ * @cancellable: with %DFS_NO_WAIT, a full queue gives %DFS_ERROR_WOULD_BLOCK
+ *
+ * Queues input for a job with open_input, also before it runs. Gives EPIPE once the job is over.
+ */
+gboolean dfs_job_feed (DfsJob *self, GBytes *bytes, GCancellable *cancellable, GError **error);
+/* Whether some of it has not been sent yet. */
+gboolean dfs_job_has_queued_input (DfsJob *self);
+
+/* The output that has arrived and is kept. These never wait. */
+DfsOutput *dfs_job_get_output (DfsJob *self, DfsStream stream);
+gsize dfs_job_get_output_size (DfsJob *self, DfsStream stream);
+/* Only for a job with no spill_dir, so that it cannot fail.
+ * Returns: (transfer full): up to @size bytes; G_MAXSIZE gives all from @offset on */
+GBytes *dfs_job_read_output (DfsJob *self, DfsStream stream, gsize offset, gsize size);
+/* The real time, in microseconds, at which the job was made or its output or result changed. */
+gint64 dfs_job_get_mtime (DfsJob *self);
+/* Returns %FALSE unless the command has ended. */
+gboolean dfs_job_get_result (DfsJob *self, DfsJobResult *out_result);

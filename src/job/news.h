@@ -1,0 +1,23 @@
+/* The reply to a request that starts or polls a job. */
+#pragma once
+
+#include "job/job.h"
+
+typedef struct
+{
+  char word[16]; /* "running" and "ended" come with all below; any other word is a refusal */
+  gboolean ended;
+  int exit_code;
+  gboolean timed_out;
+  struct
+  {
+    guint64 total; /* in the spool */
+    gboolean cut;  /* the spool did not take all that the job wrote */
+    const char *bytes;
+    gsize size;
+  } streams[DFS_N_STREAMS];
+} DfsNews;
+
+/* The result points into @reply, which may be hostile. */
+gboolean dfs_news_parse (GBytes *reply, DfsNews *out_news, GError **error);
+gboolean dfs_news_is_refusal (const DfsNews *self);

@@ -1,0 +1,97 @@
+/* What the files of this folder share. */
+#pragma once
+
+#include "base/wait.h"
+#include "job/runner.h"
+
+enum
+{
+  DFS_JOB_ID_DIGITS = 16,
+  DFS_JOB_META_VERSION = 1,
+  DFS_JOB_MAX_ATTEMPTS = 4, /* of a request that the sandbox refuses for a passing reason */
+};
+
+/* Shell text that names the file of stored variables, and its first line. */
+#define DFS_VARIABLES_FILE                                                                         \
+  "dfs_variables=${HOME:-$dfs_scratch}/.differently~env dfs_format='# variables 1'\n"
+
+struct DfsJob
+{
+  char *id;
+  DfsJobKind kind;
+  char *name;
+  guint port;
+  char *command;
+  char *script; /* nullable: what runs in place of the command; set before it is sent */
+  char *cwd;
+  GHashTable *env;
+  double timeout;
+  gsize kept_bytes;
+  DfsOutput *kept[DFS_N_STREAMS];
+  DfsOutputFunc output;
+  gpointer output_data;
+  gint64 started;
+
+  GMutex lock; /* for all that follows */
+  GCond changed;
+  gint64 mtime;
+  DfsTerminalSize size;
+  gboolean sent;
+  gboolean ended;
+  DfsJobResult result;
+
+  GQueue input; /* of GBytes, not sent yet */
+  gsize input_bytes;
+  gboolean input_open;
+  gboolean closed;
+};
+
+struct DfsRunner
+{
+  DfsRemote *remote;
+  DfsProvider *provider;
+  DfsLimiter *port_limiter; /* leaves files a share of the quota */
+
+  GMutex lock;       /* for all that follows */
+  GString *garbage;  /* shell text that removes spent spools, sent with a later request */
+  gint64 next_sweep; /* for spools that no mount came back for */
+};
+
+void dfs_job_add_output (DfsJob *self, DfsStream stream, const void *bytes, gsize size);
+void dfs_job_end (DfsJob *self, const DfsJobResult *result);
+void dfs_job_note_sent (DfsJob *self);
+/* Call it with the job locked.
+ * Returns: (transfer full): up to @most bytes of the input; @out_last says whether it is the end */
+GBytes *dfs_job_take_input (DfsJob *self, gsize most, gboolean *out_last);
+/* Waits for input or its end, up to the monotonic @deadline. Returns %FALSE once the job is closed.
+ */
+gboolean dfs_job_wait_for_input (DfsJob *self, gint64 deadline);
+
+/* The name of a spool. Sandboxes may share a scratch directory, and a fork may copy one. */
+char *dfs_runner_spool_name (DfsRunner *self, DfsJobKind kind, const char *id);
+/* Likewise, of the link from a started job's name to its spool. */
+char *dfs_runner_link_name (DfsRunner *self, const char *name);
+gboolean dfs_runner_has_streams (DfsRunner *self);
+/* Waits until @job may send another request. */
+gboolean dfs_runner_take_quota (DfsRunner *self, DfsJob *job, GCancellable *cancellable,
+                                GError **error);
+/* Sends @body with @script. Returns: (transfer full): the reply, without its final newline */
+char *dfs_runner_ask (DfsRunner *self, DfsProbe *probe, const char *script, const char *body,
+                      GCancellable *cancellable, GError **error);
+/* Likewise, with control.sh. */
+char *dfs_runner_control (DfsRunner *self, DfsProbe *probe, const char *body,
+                          GCancellable *cancellable, GError **error);
+/* Appends text that defines dfs_unpack for @data and keeps @body within @room. */
+gboolean dfs_runner_append_upload (DfsRunner *self, DfsProbe *probe, GString *body, GBytes *data,
+                                   gsize room, GCancellable *cancellable, GError **error);
+/* Turns a script's one-word refusal into an error. Returns %FALSE. */
+gboolean dfs_runner_fail (const char *word, GError **error);
+void dfs_append_exports (GString *text, GHashTable *env);
+/* Appends a line that sets the variable @name. */
+void dfs_append_assignment (GString *text, const char *name, const char *value);
+/* Returns: (transfer full): shell text that sets all of @job's variables */
+char *dfs_runner_write_setup (DfsRunner *self, DfsJob *job);
+/* Returns: (transfer full): the absolute path that @job starts in */
+char *dfs_job_dup_cwd (DfsJob *self, DfsProbe *probe);
+/* For a one-word refusal to start @job. Returns %FALSE. */
+gboolean dfs_job_fail_refused (DfsJob *self, DfsProbe *probe, const char *word, GError **error);

@@ -1,0 +1,51 @@
+/* Jobs that the sandbox keeps under a name, whichever mount started them. These all block. */
+#pragma once
+
+#include "job/runner.h"
+
+typedef enum
+{
+  DFS_STARTED_RUNNING,
+  DFS_STARTED_EXITED,
+  DFS_STARTED_KILLED,
+} DfsStartedStatus;
+
+/* What was known at one time. Immutable. */
+typedef struct
+{
+  char *name;
+  char *id;
+  char *command; /* its start */
+  gint64 started;
+  DfsStartedStatus status;
+  int exit_code;
+  gboolean timed_out;
+  gboolean cut;                 /* the disk did not take all of its output */
+  guint64 first[DFS_N_STREAMS]; /* what comes before this offset has been dropped */
+  guint64 end[DFS_N_STREAMS];
+} DfsStarted;
+
+DfsStarted *dfs_started_ref (DfsStarted *self);
+void dfs_started_unref (DfsStarted *self);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC (DfsStarted, dfs_started_unref)
+
+/* The word that its status file shows. */
+const char *dfs_started_status_name (const DfsStarted *self);
+
+/* Skips the lines that name no job. Returns: (transfer full) (element-type DfsStarted) */
+GPtrArray *dfs_started_parse (const char *text);
+GPtrArray *dfs_started_list (DfsRunner *runner, GCancellable *cancellable, GError **error);
+
+/* Returns: (transfer full): up to @size bytes. @inout_offset moves on past what has been dropped.
+ */
+GBytes *dfs_started_read (DfsRunner *runner, const DfsStarted *job, DfsStream stream,
+                          guint64 *inout_offset, gsize size, GCancellable *cancellable,
+                          GError **error);
+/* Returns once it has ended or gone. */
+gboolean dfs_started_wait (DfsRunner *runner, const DfsStarted *job, GCancellable *cancellable,
+                           GError **error);
+gboolean dfs_started_kill (DfsRunner *runner, const DfsStarted *job, GCancellable *cancellable,
+                           GError **error);
+/* Kills it too. */
+gboolean dfs_started_remove (DfsRunner *runner, const DfsStarted *job, GCancellable *cancellable,
+                             GError **error);

@@ -1,0 +1,138 @@
+#include "job/tied.h"
+
+#include "base/thread.h"
+#include "job/marks.h"
+#include "job/run.h"
+#include "provider/lib/process/pipes.h"
+
+#define READY_WAIT DFS_SECONDS (30)
+
+enum
+{
+  MAX_ECHO_BYTES = 4096,
+};
+
+typedef struct
+{
+  DfsJob *job;
+  DfsPipes *pipes;
+  DfsStats *stats;
+  GCancellable *stop;
+} Line;
+
+GString *
+dfs_tied_begin_script (DfsJob *job, DfsProbe *probe)
+{
+  GString *script = g_string_new (NULL);
+  g_string_printf (script, "exec 2>/dev/null\nexport DIFFERENTLY_JOB=%s\ndfs_id=%s ", job->id,
+                   job->id);
+  dfs_append_assignment (script, "dfs_scratch", probe->scratch);
+  return script;
+}
+
+static gpointer
+send_input (gpointer data)
+{
+  Line *line = data;
+  for (gboolean last = FALSE; !last;)
+    {
+      if (!dfs_job_wait_for_input (line->job, DFS_FOREVER))
+        return NULL;
+      g_mutex_lock (&line->job->lock);
+      g_autoptr (GBytes) piece = dfs_job_take_input (line->job, G_MAXSIZE, &last);
+      g_mutex_unlock (&line->job->lock);
+      line->stats->bytes_sent += (gint64) g_bytes_get_size (piece);
+      if (!dfs_pipes_send (line->pipes, piece, line->stop))
+        return NULL;
+    }
+  dfs_pipes_end_input (line->pipes);
+  return NULL;
+}
+
+static gboolean
+receive_output (Line *line, GCancellable *cancellable, GError **error)
+{
+  g_auto (DfsMarks) marks = dfs_marks_start (line->job);
+  g_autoptr (GError) failure = NULL;
+  while (!marks.exited && !marks.spoiled)
+    {
+      g_autoptr (GBytes) bytes =
+          dfs_pipes_receive (line->pipes, dfs_marks_get_patience (&marks), cancellable, &failure);
+      if (bytes == NULL)
+        break;
+      line->stats->bytes_received += (gint64) g_bytes_get_size (bytes);
+      if (g_bytes_get_size (bytes) > 0)
+        dfs_marks_scan (&marks, g_bytes_get_data (bytes, NULL), g_bytes_get_size (bytes));
+      else
+        dfs_marks_release (&marks);
+    }
+  if (dfs_error_is_cancelled (failure))
+    return dfs_propagate (error, &failure);
+  if (!marks.exited || marks.spoiled)
+    return dfs_fail (error, DFS_ERROR_UNAVAILABLE, NULL,
+                     "The connection to the sandbox was lost. %s",
+                     failure != NULL ? failure->message : "A stream stalled at its end");
+  dfs_job_end (line->job, &(DfsJobResult){ .exit_code = marks.exit_code });
+  return TRUE;
+}
+
+static DfsPipes *
+open_stream (DfsRunner *runner, const char *before, const char *script, const char *after,
+             gboolean terminal, GCancellable *cancellable, GError **error)
+{
+  g_autoptr (GString) whole = g_string_new (before);
+  if (dfs_text_is_plain (script))
+    g_string_append (whole, script);
+  else
+    dfs_text_append_packed (whole, script, FALSE);
+  g_string_append (whole, after);
+  DfsTransport *transport = dfs_remote_get_transport (runner->remote);
+  return transport->kind->open (transport, whole->str, terminal, cancellable, error);
+}
+
+static gboolean
+run_on_stream (DfsRunner *runner, DfsJob *job, const char *script, gboolean terminal,
+               GCancellable *cancellable, GError **error)
+{
+  /* A terminal echoes the line that says to begin, so its output starts after a word of ours. */
+  const char *before =
+      terminal ? "trap : INT QUIT; read -r _ || exit; printf ready; (\n" : "read -r _ || exit; (\n";
+  g_autofree char *after = g_strdup_printf ("\n); printf '\\377%%s%%s\\n' %s $?", job->id);
+  g_autoptr (DfsPipes) pipes =
+      open_stream (runner, before, script, after, terminal, cancellable, error);
+  if (pipes == NULL)
+    return FALSE;
+  dfs_job_note_sent (job);
+  DfsWatchdog watchdog = dfs_watchdog_start (READY_WAIT, (DfsLiveness){ 0 });
+  DfsExchange begin = { "\n", 1, terminal ? "ready" : NULL, 0, MAX_ECHO_BYTES, &watchdog };
+  g_autoptr (GBytes) echo = dfs_pipes_exchange (pipes, &begin, cancellable, error);
+  g_autoptr (GCancellable) stop = g_cancellable_new ();
+  Line line = { job, pipes, &runner->provider->stats, stop };
+  GThread *sender = echo != NULL ? dfs_thread_new ("input", send_input, &line, error) : NULL;
+  if (sender == NULL)
+    return FALSE;
+
+  gboolean ended = receive_output (&line, cancellable, error);
+  dfs_job_close (job);
+  g_cancellable_cancel (stop);
+  g_thread_join (sender);
+  return ended;
+}
+
+gboolean
+dfs_tied_run (DfsRunner *runner, DfsJob *job, const char *script, GCancellable *cancellable,
+              GError **error)
+{
+  if (dfs_runner_has_streams (runner))
+    return run_on_stream (runner, job, script, FALSE, cancellable, error);
+  job->script = g_strdup (script);
+  return dfs_job_run_spooled (runner, job, NULL, NULL, cancellable, error);
+}
+
+gboolean
+dfs_tied_run_on_terminal (DfsRunner *runner, DfsJob *job, const char *script, const char *guard,
+                          GCancellable *cancellable, GError **error)
+{
+  g_autoptr (DfsPipes) lifeline = open_stream (runner, "", guard, "", FALSE, cancellable, error);
+  return lifeline != NULL && run_on_stream (runner, job, script, TRUE, cancellable, error);
+}

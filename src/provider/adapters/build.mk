@@ -1,0 +1,2 @@
+libdifferently_a_SOURCES += \
+	src/provider/adapters/adapters.c

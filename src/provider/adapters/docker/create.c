@@ -1,0 +1,172 @@
+#include "provider/adapters/docker/create.h"
+
+#include "base/wait.h"
+#include "provider/adapters/docker/keeper.sh.h"
+#include "provider/adapters/docker/lifetime.h"
+#include "provider/lib/retry.h"
+
+enum
+{
+  NONCE_DIGITS = 16,
+  /* A container that the engine removes at its end is also removed when the engine restarts. */
+  LONGEST_DISPOSABLE_TTL = 24 * 3600,
+};
+
+/* Adds nothing if @value is %NULL. */
+static void
+add_option (GStrvBuilder *words, const char *start, const char *value)
+{
+  if (value == NULL)
+    return;
+  g_autofree char *word = g_strconcat (start, "=", value, NULL);
+  g_strv_builder_add (words, word);
+}
+
+/* All but the template are set each time, over those that a snapshot has inherited. */
+static void
+add_labels (GStrvBuilder *words, DfsDocker *docker, const DfsCreateRequest *request,
+            const char *nonce)
+{
+  const DfsPoolConfig *config = docker->driver.parent.config;
+  gint64 expiry = request->ttl != 0 ? dfs_real_time () / G_USEC_PER_SEC + request->ttl : 0;
+  g_autofree char *expires = g_strdup_printf ("%" G_GINT64_FORMAT, expiry);
+  add_option (words, "--label=" DFS_DOCKER_LABEL_VERSION, DFS_DOCKER_FORMAT);
+  add_option (words, "--label=" DFS_DOCKER_LABEL_SCOPE, docker->scope);
+  add_option (words, "--label=dly.installation", config->installation);
+  add_option (words, "--label=dly.pool", config->name);
+  add_option (words, "--label=" DFS_DOCKER_LABEL_NAME, request->name);
+  add_option (words, "--label=" DFS_DOCKER_LABEL_NONCE, nonce);
+  add_option (words, "--label=" DFS_DOCKER_LABEL_EXPIRES, expires);
+}
+
+static GStrv
+create_command (DfsDocker *docker, const DfsCreateRequest *request, const char *image,
+                const char *name, const char *nonce)
+{
+  g_autoptr (GStrvBuilder) words = g_strv_builder_new ();
+  /* The keeper ignores the usual signal, and would hold up the engine's shutdown. */
+  g_strv_builder_add_many (words, "create", "--pull=never", "--no-healthcheck", "--entrypoint=sh",
+                           "--stop-signal=SIGKILL", NULL);
+  add_option (words, "--name", name);
+  add_labels (words, docker, request, nonce);
+  if (request->from == NULL)
+    {
+      add_option (words, "--label=" DFS_DOCKER_LABEL_TEMPLATE, image);
+      add_option (words, "--env=" DFS_DOCKER_WORKDIR_VARIABLE, DFS_DOCKER_WORKDIR);
+    }
+  add_option (words, "--network", docker->allow_egress ? NULL : "none");
+  add_option (words, "--runtime", docker->runtime);
+  add_option (words, "--user", docker->user);
+  add_option (words, "--cpus", docker->cpus);
+  add_option (words, "--memory", docker->memory);
+  add_option (words, "--memory-swap", docker->memory);
+  if (request->ttl != 0 && request->ttl <= LONGEST_DISPOSABLE_TTL)
+    g_strv_builder_add (words, "--rm");
+
+  gint64 life = request->ttl != 0 ? (gint64) request->ttl + DFS_DOCKER_MARGIN_SECONDS + 1 : 0;
+  g_autofree char *seconds = g_strdup_printf ("%" G_GINT64_FORMAT, life);
+  g_autofree char *file = dfs_docker_expiry_file (nonce);
+  g_strv_builder_add_many (words, "--", image, "-c", keeper_sh, "keeper", seconds, file, NULL);
+  return g_strv_builder_end (words);
+}
+
+static gboolean
+fail_taken (const char *sandbox, GError **error)
+{
+  return dfs_fail (error, DFS_ERROR_EXISTS, NULL, "The engine has a sandbox named %s", sandbox);
+}
+
+static gboolean
+has_nonce (json_object *container, const char *nonce)
+{
+  return g_strcmp0 (dfs_docker_get_label (container, DFS_DOCKER_LABEL_NONCE), nonce) == 0;
+}
+
+/* The engine keeps names unique. A name's holder may be our own, after a lost reply, or may be on
+ * its way out. Returns: (transfer full): the id */
+static char *
+claim_name (DfsDocker *docker, const DfsCreateRequest *request, const char *image,
+            GCancellable *cancellable, GError **error)
+{
+  g_autofree char *nonce = dfs_random_id (NONCE_DIGITS);
+  g_autofree char *name = dfs_container_name_for (docker, request->name, 0);
+  g_auto (GStrv) words = create_command (docker, request, image, name, nonce);
+  DfsPoll poll = dfs_poll_begin (docker->driver.parent.retry_timeout);
+  do
+    {
+      g_autoptr (GError) failure = NULL;
+      char *id = dfs_docker_make (docker, (const char *const *) words, cancellable, &failure);
+      if (id != NULL)
+        return id;
+      g_autoptr (json_object) holder = NULL;
+      gboolean taken = dfs_error_is (failure, DFS_ERROR_EXISTS);
+      if (taken)
+        {
+          g_clear_error (&failure);
+          holder = dfs_containers_get (docker, name, cancellable, &failure);
+        }
+      if (holder != NULL && has_nonce (holder, nonce))
+        return g_strdup (dfs_container_get_id (holder));
+      if (holder != NULL)
+        fail_taken (request->name, &failure);
+      if (!taken || !dfs_error_is (failure, DFS_ERROR_NOT_FOUND))
+        {
+          dfs_propagate (error, &failure);
+          return NULL;
+        }
+    }
+  while (dfs_poll_again (&poll, "the engine to free the name", cancellable, error));
+  return NULL;
+}
+
+/* A sandbox whose expiry was moved has let go of its first name, so the engine allows a second. */
+static DfsSandboxInfo *
+describe_if_alone (DfsDocker *docker, const char *sandbox, const char *id,
+                   GCancellable *cancellable, GError **error)
+{
+  g_autofree char *stem = dfs_container_name_for (docker, sandbox, 0);
+  g_autofree char *filter = g_strconcat ("--filter=name=", stem, NULL);
+  g_autoptr (json_object) found = dfs_containers_find (docker, filter, cancellable, error);
+  g_autoptr (DfsSandboxInfo) made = NULL;
+  for (gsize i = 0; i < dfs_json_length (found); i++)
+    {
+      json_object *container = json_object_array_get_idx (found, i);
+      g_autoptr (DfsSandboxInfo) info = dfs_container_describe (docker, container);
+      if (g_str_equal (info->id, id))
+        made = g_steal_pointer (&info);
+      else if (dfs_container_is_ours (docker, container) && g_str_equal (info->name, sandbox))
+        {
+          if (dfs_containers_remove (docker, id, NULL, error))
+            fail_taken (sandbox, error);
+          return NULL;
+        }
+    }
+  if (found != NULL && made == NULL)
+    dfs_fail (error, DFS_ERROR_NOT_FOUND, "Give it a longer ttl, if it had one",
+              "The new container was gone before it started");
+  return g_steal_pointer (&made);
+}
+
+DfsSandboxInfo *
+dfs_docker_create (DfsProvider *provider, const DfsCreateRequest *request,
+                   GCancellable *cancellable, GError **error)
+{
+  DfsDocker *docker = DFS_DOCKER (provider);
+  const char *image = request->from != NULL ? request->from->id : request->template ?: docker->image;
+  if (image == NULL)
+    {
+      dfs_pool_config_fail (provider->config, "image", error, "Set it to an image that has sh",
+                            "it is not set");
+      return NULL;
+    }
+  if (!dfs_docker_check_image_name (image, error))
+    return NULL;
+  g_autofree char *id = claim_name (docker, request, image, cancellable, error);
+  g_autoptr (DfsSandboxInfo) info =
+      id != NULL ? describe_if_alone (docker, request->name, id, cancellable, error) : NULL;
+  if (info == NULL)
+    return NULL;
+  if (request->accepted != NULL)
+    request->accepted (id, request->accepted_data);
+  return dfs_docker_start (docker, id, cancellable, error) ? g_steal_pointer (&info) : NULL;
+}

@@ -1,0 +1,124 @@
+#include "provider/adapters/kubernetes/kubernetes.h"
+
+#include "provider/adapters/kubernetes/check.h"
+#include "provider/adapters/kubernetes/kubectl.h"
+#include "provider/adapters/kubernetes/pods.h"
+#include "provider/adapters/kubernetes/snapshots.h"
+#include "provider/adapters/kubernetes/start.h"
+#include "provider/adapters/kubernetes/stream.h"
+
+#define POSITIVE_NUMBER "(?=[0-9.]*[1-9])[0-9]+(\\.[0-9]+)?"
+
+enum
+{
+  SCOPE_DIGITS = 32,
+};
+
+static gboolean
+check_name (const DfsPoolConfig *config, const char *key, gboolean dots, GError **error)
+{
+  const char *name = dfs_pool_config_get (config, key);
+  return name == NULL || dfs_kube_name_is_valid (name, dots)
+         || dfs_pool_config_fail (config, key, error, "Use lower-case letters, digits and dashes",
+                                  "'%s' is not a name that Kubernetes allows", name);
+}
+
+static gboolean
+check_amount (const DfsPoolConfig *config, const char *key, const char *pattern, const char *remedy,
+              GError **error)
+{
+  const char *amount = dfs_pool_config_get (config, key);
+  return amount == NULL || g_regex_match_simple (pattern, amount, G_REGEX_RAW, 0)
+         || dfs_pool_config_fail (config, key, error, remedy, "'%s' is not an amount", amount);
+}
+
+/* To Kubernetes, 512m is half a byte. Take it as Docker does. */
+static char *
+spell_memory (const char *amount)
+{
+  int digits = amount != NULL ? (int) strspn (amount, "0123456789.") : 0;
+  if (amount == NULL || !g_ascii_islower (amount[digits]))
+    return g_strdup (amount);
+  return g_strdup_printf ("%.*s%ci", digits, amount, g_ascii_toupper (amount[digits]));
+}
+
+static gboolean
+kube_init (DfsProvider *provider, GError **error)
+{
+  DfsKube *self = (DfsKube *) provider;
+  const DfsPoolConfig *config = provider->config;
+  g_mutex_init (&self->lock);
+  dfs_driver_init (&self->driver, &dfs_kubectl);
+  provider->capabilities |= DFS_CAN_SNAPSHOT | DFS_CAN_FORK | DFS_CAN_TEMPLATE | DFS_CAN_ISOLATE
+                            | DFS_CAN_EXPIRE | DFS_CAN_ATTACH;
+  provider->distant = TRUE;
+  provider->snapshot_kind = "disk";
+  provider->isolation = "A pod with no service-account token; its runtime class and the cluster's "
+                        "network policies decide the rest.";
+
+  g_autofree char *owner = g_strconcat (config->installation, " ", config->name, NULL);
+  self->scope = g_compute_checksum_for_string (G_CHECKSUM_SHA256, owner, -1);
+  self->scope[SCOPE_DIGITS] = '\0';
+  g_autofree char *state_dir = g_canonicalize_filename (provider->state_dir, NULL);
+  char *folder = g_build_filename (state_dir, provider->adapter->name, config->installation,
+                                   config->name, ".snapshots", NULL);
+  self->snapshots = (DfsStore){ "snapshot", folder, g_build_filename (folder, ".limbo", NULL) };
+
+  g_autofree char *kubeconfig = dfs_pool_config_dup_path (config, "kubeconfig");
+  if (kubeconfig != NULL)
+    dfs_driver_add_option (&self->driver, "--kubeconfig=%s", kubeconfig);
+  self->image = dfs_pool_config_get (config, "image") ?: dfs_pool_config_get (config, "template");
+  self->runtime_class = dfs_pool_config_get (config, "runtimeClass");
+  self->cpus = dfs_pool_config_get (config, "cpus");
+  self->memory = spell_memory (dfs_pool_config_get (config, "memory"));
+  self->pod_template = dfs_pool_config_dup_path (config, "podTemplate");
+  return check_name (config, "namespace", FALSE, error)
+         && check_name (config, "runtimeClass", TRUE, error)
+         && check_amount (config, "cpus", "^" POSITIVE_NUMBER "m?\\z",
+                          "Give a number of cores, such as 2, 0.5 or 500m", error)
+         && check_amount (config, "memory", "^" POSITIVE_NUMBER "([KMGT]i|[kmgMGT])?\\z",
+                          "Give a size, such as 512Mi or 2Gi", error);
+}
+
+static void
+kube_finalize (DfsProvider *provider)
+{
+  DfsKube *self = (DfsKube *) provider;
+  dfs_driver_finalize (&self->driver);
+  g_free (self->snapshots.folder);
+  g_free (self->snapshots.limbo);
+  g_free (self->scope);
+  g_free (self->memory);
+  g_free (self->pod_template);
+  g_free (self->namespace);
+  g_free (self->server);
+  g_mutex_clear (&self->lock);
+}
+
+static const char *const keys[] = {
+  "image", "template", "kubeconfig",  "context", "namespace", "runtimeClass",
+  "cpus",  "memory",   "podTemplate", "binary",  NULL,
+};
+
+const DfsAdapter dfs_adapter_kubernetes = {
+  .name = "kubernetes",
+  .keys = keys,
+  .size = sizeof (DfsKube),
+  .init = kube_init,
+  .finalize = kube_finalize,
+  .check = dfs_kube_check,
+  .list = dfs_kube_list,
+  .get = dfs_kube_get,
+  .create = dfs_kube_create,
+  .destroy = dfs_kube_destroy,
+  .exec = dfs_script_exec,
+  .fork = dfs_kube_fork,
+  .snapshot = dfs_kube_snapshot,
+  .list_snapshots = dfs_kube_list_snapshots,
+  .delete_snapshot = dfs_kube_delete_snapshot,
+  .open = dfs_kube_open,
+  .open_terminal = dfs_kube_open_terminal,
+  .explain = dfs_kube_explain,
+  .find_foreign = dfs_kube_find_foreign,
+  .list_foreign = dfs_kube_list_foreign,
+};

@@ -1,0 +1,269 @@
+#include "provider/adapters/kubernetes/pod.h"
+
+#include "provider/adapters/kubernetes/kubectl.h"
+
+DfsPodId *
+dfs_pod_id_parse (const char *id, GError **error)
+{
+  g_auto (GStrv) parts = g_strsplit (id, ":", -1);
+  if (g_strv_length (parts) != 3 || !dfs_kube_name_is_valid (parts[0], TRUE)
+      || !dfs_kube_name_is_valid (parts[1], FALSE) || !dfs_kube_name_is_valid (parts[2], FALSE))
+    {
+      dfs_fail (error, DFS_ERROR_NOT_FOUND, NULL, "'%s' is not the id of a pod", id);
+      return NULL;
+    }
+  DfsPodId *self = g_new (DfsPodId, 1);
+  *self = (DfsPodId){ g_strdup (parts[0]), g_strdup (parts[1]), g_strdup (parts[2]) };
+  return self;
+}
+
+void
+dfs_pod_id_free (DfsPodId *self)
+{
+  g_free (self->pod);
+  g_free (self->container);
+  g_free (self->uid);
+  g_free (self);
+}
+
+char *
+dfs_pod_name_for (const char *scope, const char *sandbox)
+{
+  g_autofree char *both = g_strconcat (scope, " ", sandbox, NULL);
+  g_autofree char *hash = g_compute_checksum_for_string (G_CHECKSUM_SHA256, both, -1);
+  g_autofree char *plain = g_strdelimit (g_ascii_strdown (sandbox, -1), "._", '-');
+  return g_strdup_printf ("dly-%s-%.12s", plain, hash);
+}
+
+static json_object *
+part (json_object *object, const char *key)
+{
+  return dfs_json_get (object, key, json_type_object);
+}
+
+static gboolean
+says (json_object *object, const char *key, const char *value)
+{
+  return g_strcmp0 (dfs_json_get_string (object, key), value) == 0;
+}
+
+static json_object *
+find_item (json_object *items, const char *key, const char *value)
+{
+  for (gsize i = 0; value != NULL && i < dfs_json_length (items); i++)
+    if (says (json_object_array_get_idx (items, i), key, value))
+      return json_object_array_get_idx (items, i);
+  return NULL;
+}
+
+const char *
+dfs_pod_get_name (json_object *pod)
+{
+  return dfs_json_get_string (part (pod, "metadata"), "name");
+}
+
+const char *
+dfs_pod_get_uid (json_object *pod)
+{
+  return dfs_json_get_string (part (pod, "metadata"), "uid");
+}
+
+const char *
+dfs_pod_get_label (json_object *pod, const char *key)
+{
+  return dfs_json_get_string (part (part (pod, "metadata"), "labels"), key);
+}
+
+const char *
+dfs_pod_get_annotation (json_object *pod, const char *key)
+{
+  return dfs_json_get_string (part (part (pod, "metadata"), "annotations"), key);
+}
+
+json_object *
+dfs_pod_get_containers (json_object *pod)
+{
+  return dfs_json_get (part (pod, "spec"), "containers", json_type_array);
+}
+
+json_object *
+dfs_pod_find_container (json_object *pod, const char *name)
+{
+  return find_item (dfs_pod_get_containers (pod), "name", name);
+}
+
+/* A mutating webhook may put a sidecar first, so ours is named. */
+const char *
+dfs_pod_get_main_container (json_object *pod)
+{
+  const char *name = dfs_pod_get_annotation (pod, DFS_POD_CONTAINER_NOTE)
+                         ?: dfs_pod_get_annotation (pod, "kubectl.kubernetes.io/default-container");
+  json_object *containers = dfs_pod_get_containers (pod);
+  if (dfs_pod_find_container (pod, name) != NULL)
+    return name;
+  return dfs_json_length (containers) > 0
+             ? dfs_json_get_string (json_object_array_get_idx (containers, 0), "name")
+             : NULL;
+}
+
+static json_object *
+get_list (json_object *pod, const char *key)
+{
+  return dfs_json_get (part (pod, "status"), key, json_type_array);
+}
+
+static json_object *
+find_condition (json_object *pod, const char *type, const char *status)
+{
+  json_object *condition = find_item (get_list (pod, "conditions"), "type", type);
+  return says (condition, "status", status) ? condition : NULL;
+}
+
+static json_object *
+find_status (json_object *pod, const char *container)
+{
+  return find_item (get_list (pod, "containerStatuses"), "name", container);
+}
+
+gboolean
+dfs_pod_is_being_deleted (json_object *pod)
+{
+  return dfs_json_get_string (part (pod, "metadata"), "deletionTimestamp") != NULL;
+}
+
+gboolean
+dfs_pod_has_expired (json_object *pod)
+{
+  return says (part (pod, "status"), "reason", "DeadlineExceeded")
+         && dfs_pod_get_annotation (pod, DFS_POD_TTL_NOTE) != NULL;
+}
+
+gboolean
+dfs_pod_is_gone (json_object *pod)
+{
+  return dfs_pod_has_expired (pod)
+         || (dfs_pod_is_being_deleted (pod)
+             && find_condition (pod, "DisruptionTarget", "True") == NULL);
+}
+
+gboolean
+dfs_pod_runs (json_object *pod, const char *container)
+{
+  return part (part (find_status (pod, container), "state"), "running") != NULL;
+}
+
+gboolean
+dfs_pod_may_recover (json_object *pod, const char *container)
+{
+  json_object *waiting = part (part (find_status (pod, container), "state"), "waiting");
+  return says (part (pod, "status"), "phase", "Pending") && !dfs_pod_is_being_deleted (pod)
+         && !says (waiting, "reason", "InvalidImageName")
+         && !says (waiting, "reason", "ErrImageNeverPull");
+}
+
+/* Returns: (transfer full): the reason and the message that @cause has */
+static char *
+tell (json_object *cause, const char *fallback)
+{
+  GString *text = g_string_new (dfs_json_get_string (cause, "reason") ?: fallback);
+  gint64 code = dfs_json_get_int (cause, "exitCode", -1);
+  if (code >= 0)
+    g_string_append_printf (text, " (exit code %" G_GINT64_FORMAT ")", code);
+  g_autofree char *message = g_strdup (dfs_json_get_string (cause, "message") ?: "");
+  if (*g_strstrip (g_strdelimit (message, "\n\t", ' ')) != '\0')
+    g_string_append_printf (text, ": %s", message);
+  if (g_str_has_suffix (text->str, "."))
+    g_string_truncate (text, text->len - 1);
+  return g_string_free (text, FALSE);
+}
+
+static char *
+find_obstacle (json_object *status)
+{
+  json_object *waiting = part (part (status, "state"), "waiting");
+  if (dfs_json_get_string (waiting, "reason") == NULL
+      || says (waiting, "reason", "ContainerCreating")
+      || says (waiting, "reason", "PodInitializing"))
+    return NULL;
+  return tell (waiting, NULL);
+}
+
+/* Returns: (transfer full) (nullable): why @container does not run, and is not on its way */
+static char *
+find_trouble (json_object *pod, const char *container)
+{
+  json_object *status = part (pod, "status");
+  gboolean has_ended = says (status, "phase", "Failed") || says (status, "phase", "Succeeded");
+  if (has_ended && dfs_json_get_string (status, "reason") != NULL)
+    return tell (status, NULL);
+  json_object *disruption = find_condition (pod, "DisruptionTarget", "True");
+  if (disruption != NULL && (has_ended || dfs_pod_is_being_deleted (pod)))
+    return tell (disruption, "Evicted");
+  json_object *unscheduled = find_condition (pod, "PodScheduled", "False");
+  if (unscheduled != NULL && !says (unscheduled, "reason", "SchedulingGated"))
+    return tell (unscheduled, "Unschedulable");
+
+  json_object *preparations = get_list (pod, "initContainerStatuses");
+  for (gsize i = 0; !says (status, "phase", "Running") && i < dfs_json_length (preparations); i++)
+    {
+      json_object *preparation = json_object_array_get_idx (preparations, i);
+      json_object *end = part (part (preparation, "state"), "terminated");
+      g_autofree char *obstacle = dfs_json_get_int (end, "exitCode", 0) != 0
+                                      ? tell (end, "Error")
+                                      : find_obstacle (preparation);
+      if (obstacle != NULL)
+        return g_strdup_printf ("init container %s: %s",
+                                dfs_json_get_string (preparation, "name") ?: "", obstacle);
+    }
+  json_object *own = find_status (pod, container);
+  json_object *end = part (part (own, "state"), "terminated");
+  if (end != NULL || has_ended)
+    return tell (end ?: status, "The pod has ended");
+  return find_obstacle (own);
+}
+
+static void
+read_state (DfsSandboxInfo *info, json_object *pod, const char *container)
+{
+  const char *format = dfs_pod_get_label (pod, DFS_POD_FORMAT_LABEL);
+  if (dfs_pod_is_gone (pod))
+    {
+      info->state = DFS_STATE_GONE;
+      return;
+    }
+  info->reason = format != NULL && !g_str_equal (format, DFS_POD_FORMAT)
+                     ? g_strdup ("a newer release of differentlyfs made it")
+                     : find_trouble (pod, container);
+  /* A copy has not "started" until all its files are there. */
+  gboolean runs =
+      dfs_pod_runs (pod, container)
+      && (format == NULL || dfs_json_get_bool (find_status (pod, container), "started"));
+  info->state = info->reason != NULL ? DFS_STATE_ERROR
+                : runs               ? DFS_STATE_RUNNING
+                                     : DFS_STATE_PROVISIONING;
+}
+
+DfsSandboxInfo *
+dfs_pod_describe (json_object *pod, const char *container, const char *scope)
+{
+  const char *pod_name = dfs_pod_get_name (pod) ?: "";
+  container = container ?: "";
+  DfsSandboxInfo *info = g_new0 (DfsSandboxInfo, 1);
+  info->id = g_strjoin (":", pod_name, container, dfs_pod_get_uid (pod) ?: "", NULL);
+  info->template =
+      g_strdup (dfs_json_get_string (dfs_pod_find_container (pod, container), "image"));
+  info->created = dfs_json_get_time (part (pod, "metadata"), "creationTimestamp");
+  read_state (info, pod, container);
+
+  const char *name = dfs_pod_get_annotation (pod, DFS_POD_NAME_NOTE);
+  if (name == NULL || g_strcmp0 (dfs_pod_get_label (pod, DFS_POD_SCOPE_LABEL), scope) != 0)
+    {
+      gboolean is_alone = dfs_json_length (dfs_pod_get_containers (pod)) == 1;
+      info->name = g_strjoin (":", pod_name, is_alone ? NULL : container, NULL);
+      return info;
+    }
+  info->name = g_strdup (name);
+  gint64 ttl = dfs_json_get_int (part (part (pod, "metadata"), "annotations"), DFS_POD_TTL_NOTE, 0);
+  info->expires = ttl > 0 && ttl <= G_MAXUINT ? info->created + ttl : 0;
+  return info;
+}

@@ -1,0 +1,12 @@
+libdifferently_a_SOURCES += \
+	src/provider/adapters/local/bubblewrap.c src/provider/adapters/local/bubblewrap.h \
+	src/provider/adapters/local/local.c src/provider/adapters/local/local.h \
+	src/provider/adapters/local/process-mark.c src/provider/adapters/local/process-mark.h \
+	src/provider/adapters/local/view.c src/provider/adapters/local/view.h
+
+embedded_scripts += \
+	src/provider/adapters/local/copy.sh \
+	src/provider/adapters/local/keeper.sh
+
+check_PROGRAMS += tests/unit/test-local
+tests_unit_test_local_SOURCES = tests/unit/test-local.c tests/unit/isolated-dirs.h

@@ -1,1 +1,0 @@
-libdifferently_a_SOURCES += src/provider/cloud-run/cloud-run.c src/provider/cloud-run/cloud-run.h

@@ -1,7 +1,0 @@
-/* What a pool needs of this machine and of its cluster. */
-#pragma once
-
-#include "provider/kubernetes/kubernetes.h"
-
-/* Fits DfsAdapter. Without an image or a podTemplate, it asks no cluster. */
-void dfs_kube_check (DfsProvider *provider, GPtrArray *requirements);

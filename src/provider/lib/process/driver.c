@@ -1,0 +1,160 @@
+#include "provider/lib/process/driver.h"
+
+#include "base/wait.h"
+#include "provider/lib/process/child.h"
+#include "provider/lib/retry.h"
+
+enum
+{
+  MESSAGE_BYTES = 8 << 20,
+  MAX_OUTPUT_BYTES = 64 << 20,
+  COMMAND_SECONDS = 3600,
+  LEAST_CALL_SECONDS = 10,
+  HANG_UP_SECONDS = 5,
+};
+
+static char *
+choose_binary (const DfsPoolConfig *config, const DfsProgram *program)
+{
+  const char *given = dfs_pool_config_get (config, "binary");
+  if (given != NULL)
+    return strchr (given, '/') != NULL ? dfs_pool_config_dup_path (config, "binary")
+                                       : g_find_program_in_path (given) ?: g_strdup (given);
+  for (const char *const *name = program->names; *name != NULL; name++)
+    {
+      char *found = g_find_program_in_path (*name);
+      if (found != NULL)
+        return found;
+    }
+  return g_strdup (program->names[0]);
+}
+
+void
+dfs_driver_init (DfsDriver *self, const DfsProgram *program)
+{
+  self->program = program;
+  self->binary = choose_binary (self->parent.config, program);
+  self->options = g_ptr_array_new_with_free_func (g_free);
+  self->envp = g_get_environ ();
+  self->parent.capabilities = DFS_CAN_STREAM;
+  self->parent.command_bytes = MESSAGE_BYTES;
+  self->parent.reply_bytes = MESSAGE_BYTES;
+  self->parent.command_seconds = COMMAND_SECONDS;
+}
+
+void
+dfs_driver_finalize (DfsDriver *self)
+{
+  g_free (self->binary);
+  g_clear_pointer (&self->options, g_ptr_array_unref);
+  g_strfreev (self->envp);
+}
+
+void
+dfs_driver_add_option (DfsDriver *self, const char *format, ...)
+{
+  va_list arguments;
+  va_start (arguments, format);
+  g_ptr_array_add (self->options, g_strdup_vprintf (format, arguments));
+  va_end (arguments);
+}
+
+/* Looked for each time, so that installing the program needs no new mount. */
+static char *
+find_binary (DfsDriver *self, GError **error)
+{
+  char *path = g_find_program_in_path (self->binary);
+  if (path == NULL)
+    dfs_fail (error, DFS_ERROR_CONFIG, self->program->remedy, "There is no program %s",
+              self->binary);
+  return path;
+}
+
+gboolean
+dfs_driver_check (DfsDriver *self, GPtrArray *requirements)
+{
+  g_autoptr (GError) failure = NULL;
+  g_autofree char *path = find_binary (self, &failure);
+  g_autofree char *name = g_path_get_basename (self->binary);
+  g_autofree char *what = g_strconcat ("program ", name, NULL);
+  dfs_requirements_add (requirements, what, path != NULL, path ?: failure->message,
+                        self->program->remedy);
+  return path != NULL;
+}
+
+static GStrv
+command_line (DfsDriver *self, const char *const *words, GError **error)
+{
+  g_autofree char *path = find_binary (self, error);
+  if (path == NULL)
+    return NULL;
+  g_autoptr (GStrvBuilder) line = g_strv_builder_new ();
+  g_strv_builder_add (line, path);
+  for (guint i = 0; i < self->options->len; i++)
+    g_strv_builder_add (line, self->options->pdata[i]);
+  g_strv_builder_addv (line, (const char **) words);
+  return g_strv_builder_end (line);
+}
+
+char *
+dfs_driver_try (DfsDriver *self, const DfsDriverCall *call, GCancellable *cancellable,
+                GError **error)
+{
+  g_auto (GStrv) argv = command_line (self, call->words, error);
+  if (argv == NULL)
+    return NULL;
+  guint usual = MAX (self->parent.retry_timeout / G_USEC_PER_SEC, LEAST_CALL_SECONDS);
+  DfsSpawn spawn = { .argv = (const char *const *) argv,
+                     .envp = (const char *const *) self->envp,
+                     .input = call->input,
+                     .timeout = call->timeout ?: usual,
+                     .max_output = MAX_OUTPUT_BYTES };
+  g_autoptr (DfsChild) child = dfs_child_spawn (&spawn, error);
+  if (child == NULL)
+    return NULL;
+  self->parent.stats.requests++;
+  g_autoptr (GError) failure = NULL;
+  g_autoptr (GBytes) output = dfs_child_wait (child, NULL, cancellable, &failure);
+  if (output != NULL && dfs_child_succeeded (child))
+    return g_strndup (g_bytes_get_data (output, NULL) ?: "", g_bytes_get_size (output));
+
+  dfs_child_kill (child);
+  g_autofree char *complaint = g_utf8_make_valid (dfs_child_get_complaint (child), -1);
+  if (output != NULL)
+    self->program->judge (self, complaint, error);
+  else if (dfs_error_is_cancelled (failure))
+    dfs_propagate (error, &failure);
+  else
+    dfs_fail (error,
+              dfs_error_is (failure, DFS_ERROR_TIMED_OUT) ? DFS_ERROR_OUTCOME_UNKNOWN
+                                                          : DFS_ERROR_PROTOCOL,
+              NULL, "%s: %s", self->binary, failure->message);
+  return NULL;
+}
+
+char *
+dfs_driver_run (DfsDriver *self, const DfsDriverCall *call, GCancellable *cancellable,
+                GError **error)
+{
+  DfsRetry retry = dfs_retry_begin (&self->parent, call->repeatable);
+  for (;;)
+    {
+      g_autoptr (GError) failure = NULL;
+      char *output = dfs_driver_try (self, call, cancellable, &failure);
+      if (output != NULL || !dfs_retry_again (&retry, failure, cancellable, error))
+        return output;
+    }
+}
+
+DfsPipes *
+dfs_driver_open (DfsDriver *self, const char *const *words, gboolean terminal, GError **error)
+{
+  g_auto (GStrv) argv = command_line (self, words, error);
+  if (argv == NULL)
+    return NULL;
+  DfsSpawn spawn = { .argv = (const char *const *) argv,
+                     .envp = (const char *const *) self->envp,
+                     .terminal = terminal,
+                     .timeout = HANG_UP_SECONDS };
+  return dfs_pipes_spawn (&spawn, error);
+}

@@ -1,0 +1,24 @@
+/* Scripts in a sandbox whose adapter has open. */
+#pragma once
+
+#include "provider/lib/process/pipes.h"
+
+/**
+ * dfs_script_open:
+ * @silence: how long it may take to start, in microseconds
+ *
+ * Opens @script, and skips what comes before its own output, such as a login's greeting. Nothing
+ * is sent before it has started, since some servers lose such input.
+ *
+ * Returns: (transfer full): its pipes; or %NULL with the cause, such as %DFS_ERROR_NOT_RUN
+ */
+DfsPipes *dfs_script_open (DfsProvider *provider, const char *id, const char *script,
+                           gint64 silence, GCancellable *cancellable, GError **error);
+/* Likewise, with the adapter's open_terminal. */
+DfsPipes *dfs_script_open_terminal (DfsProvider *provider, const char *id, const char *script,
+                                    gint64 silence, GCancellable *cancellable, GError **error);
+
+/* An adapter's exec, made of its open. The script must be under 15 KiB. One that outlasts its
+ * timeout is hung up on. */
+GBytes *dfs_script_exec (DfsProvider *provider, const char *id, const DfsExecRequest *request,
+                         GCancellable *cancellable, GError **error);

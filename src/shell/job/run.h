@@ -1,8 +1,0 @@
-/* Runs a job in a spool, and follows it with polls. */
-#pragma once
-
-#include "shell/job/private.h"
-
-/* As dfs_runner_run(), but a started job is left as soon as it runs. @progress is nullable. */
-gboolean dfs_job_run_spooled (DfsRunner *runner, DfsJob *job, DfsProgressFunc progress,
-                              gpointer data, GCancellable *cancellable, GError **error);
