@@ -82,7 +82,8 @@ dfs_fs_mount (DfsFs *self, DfsPools *pools, GError **error)
   if (fuse_session_mount (self->session, self->mountpoint) != 0)
     return dfs_fail (error, DFS_ERROR_CONFIG,
                      "Check that fuse3 is installed, that you can open /dev/fuse, and that the "
-                     "directory is yours",
+                     "directory is yours. From Ubuntu 25.04, AppArmor lets a user mount only below "
+                     "their home, /mnt, /media, /tmp and /run/user",
                      "Cannot mount on %s", self->mountpoint);
   self->device = device_at (self->mountpoint);
   dfs_ask_for_parallel_lookups (self);
