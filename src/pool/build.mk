@@ -1,33 +1,36 @@
 libdifferently_a_SOURCES += \
-	src/pool/attach.c src/pool/attach.h \
 	src/pool/attachments.c src/pool/attachments.h \
 	src/pool/context.c src/pool/context.h \
-	src/pool/create.c src/pool/create.h \
 	src/pool/describe.c \
-	src/pool/exec.c \
-	src/pool/expiry.c src/pool/expiry.h \
 	src/pool/fetcher.c src/pool/fetcher.h \
 	src/pool/flush.c src/pool/flush.h \
-	src/pool/forward.c src/pool/forward.h \
-	src/pool/idle.c src/pool/idle.h \
-	src/pool/jobs.c src/pool/jobs.h \
-	src/pool/leftovers.c src/pool/leftovers.h \
-	src/pool/list.c src/pool/list.h \
-	src/pool/listeners.c src/pool/listeners.h \
+	src/pool/forward.h \
 	src/pool/needs.c src/pool/needs.h \
 	src/pool/parts.h \
 	src/pool/pool.c src/pool/pool.h \
 	src/pool/pools.c src/pool/pools.h \
-	src/pool/restore.c \
-	src/pool/roster.c src/pool/roster.h \
-	src/pool/sandbox-private.h \
-	src/pool/sandbox.c src/pool/sandbox.h \
-	src/pool/snapshots.c src/pool/snapshots.h \
-	src/pool/stand-ins.c src/pool/stand-ins.h \
-	src/pool/started-jobs-cache.c src/pool/started-jobs-cache.h \
-	src/pool/started-jobs.c src/pool/started-jobs.h \
+	src/pool/sandbox.h \
+	src/pool/started-jobs.h \
 	src/pool/ttls.c src/pool/ttls.h \
-	src/pool/verbs.c
+	src/pool/operations/create.c src/pool/operations/create.h \
+	src/pool/operations/expiry.c src/pool/operations/expiry.h \
+	src/pool/operations/idle.c src/pool/operations/idle.h \
+	src/pool/operations/restore.c \
+	src/pool/operations/verbs.c \
+	src/pool/roster/attach.c src/pool/roster/attach.h \
+	src/pool/roster/leftovers.c src/pool/roster/leftovers.h \
+	src/pool/roster/list.c src/pool/roster/list.h \
+	src/pool/roster/roster.c src/pool/roster/roster.h \
+	src/pool/roster/snapshots.c src/pool/roster/snapshots.h \
+	src/pool/roster/stand-ins.c src/pool/roster/stand-ins.h \
+	src/pool/sandbox/exec.c \
+	src/pool/sandbox/forward.c \
+	src/pool/sandbox/jobs.c src/pool/sandbox/jobs.h \
+	src/pool/sandbox/listeners.c src/pool/sandbox/listeners.h \
+	src/pool/sandbox/sandbox.c \
+	src/pool/sandbox/sandbox-private.h \
+	src/pool/sandbox/started-jobs.c \
+	src/pool/sandbox/started-jobs-cache.c src/pool/sandbox/started-jobs-cache.h
 
 check_PROGRAMS += tests/unit/test-listeners
 tests_unit_test_listeners_SOURCES = tests/unit/test-listeners.c

@@ -6,6 +6,7 @@
 #include "pool/fetcher.h"
 
 typedef struct DfsPool DfsPool;
+typedef struct DfsPoolParts DfsPoolParts;
 
 typedef struct
 {
@@ -19,6 +20,7 @@ typedef struct
   DfsTaskGroup *chores;      /* given a little time to finish */
   GCancellable *detach_jobs; /* fires when jobs are to be left running */
   GCancellable *closing;
+  const DfsPoolParts *parts; /* for operations, which are given only a sandbox */
 
   /* A sandbox may outlive its place in the pool, and keeps the pool alive with these. */
   DfsPool *pool;

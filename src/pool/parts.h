@@ -1,11 +1,11 @@
 /* What a pool is made of, for the files of this folder that work across its parts. */
 #pragma once
 
-#include "pool/expiry.h"
-#include "pool/leftovers.h"
 #include "pool/needs.h"
+#include "pool/operations/expiry.h"
+#include "pool/roster/leftovers.h"
 
-typedef struct
+struct DfsPoolParts
 {
   const DfsPoolContext *context;
   DfsTtls *ttls;
@@ -14,7 +14,7 @@ typedef struct
   DfsExpiry *expiry;
   DfsLeftovers *leftovers;
   DfsNeeds *needs;
-} DfsPoolParts;
+};
 
 const DfsPoolParts *dfs_pool_get_parts (DfsPool *self);
 /* The sum over its sandboxes and its leftover journals. */

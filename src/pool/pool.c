@@ -1,10 +1,10 @@
 /* Puts a pool together from its parts, and takes it apart. */
 #include "pool/pool.h"
 
-#include "pool/attach.h"
-#include "pool/create.h"
-#include "pool/idle.h"
-#include "pool/list.h"
+#include "pool/operations/create.h"
+#include "pool/operations/idle.h"
+#include "pool/roster/attach.h"
+#include "pool/roster/list.h"
 
 #define DEFAULT_RETRY_TIMEOUT DFS_SECONDS (60)
 #define CHORE_GRACE DFS_SECONDS (10)
@@ -40,6 +40,7 @@ assemble (DfsProvider *provider)
                                .chores = dfs_task_group_new (),
                                .detach_jobs = g_cancellable_new (),
                                .closing = g_cancellable_new (),
+                               .parts = &self->parts,
                                .pool = self,
                                .ref_pool = dfs_pool_ref,
                                .unref_pool = dfs_pool_unref,

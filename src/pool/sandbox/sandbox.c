@@ -1,4 +1,4 @@
-#include "pool/sandbox-private.h"
+#include "pool/sandbox/sandbox-private.h"
 
 struct DfsSandbox
 {

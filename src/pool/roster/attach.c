@@ -1,4 +1,4 @@
-#include "pool/attach.h"
+#include "pool/roster/attach.h"
 
 enum
 {

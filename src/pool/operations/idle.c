@@ -1,4 +1,4 @@
-#include "pool/idle.h"
+#include "pool/operations/idle.h"
 
 #include <sys/file.h>
 

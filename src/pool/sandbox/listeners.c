@@ -1,4 +1,4 @@
-#include "pool/listeners.h"
+#include "pool/sandbox/listeners.h"
 
 #include <stdatomic.h>
 

@@ -1,7 +1,7 @@
 /* A pool's sandboxes by name, from their arrival to their end. Thread-safe. */
 #pragma once
 
-#include "pool/sandbox-private.h"
+#include "pool/sandbox/sandbox-private.h"
 #include "pool/ttls.h"
 
 typedef struct DfsRoster DfsRoster;

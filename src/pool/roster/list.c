@@ -1,7 +1,7 @@
-#include "pool/list.h"
+#include "pool/roster/list.h"
 
-#include "pool/attach.h"
-#include "pool/stand-ins.h"
+#include "pool/roster/attach.h"
+#include "pool/roster/stand-ins.h"
 
 #define LONGEST_LAG DFS_SECONDS (120)
 

@@ -1,7 +1,7 @@
-#include "pool/create.h"
+#include "pool/operations/create.h"
 
 #include "base/report.h"
-#include "pool/stand-ins.h"
+#include "pool/roster/stand-ins.h"
 
 typedef struct
 {

@@ -1,4 +1,4 @@
-#include "pool/jobs.h"
+#include "pool/sandbox/jobs.h"
 
 #include "pool/fetcher.h"
 

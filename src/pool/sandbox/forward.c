@@ -8,7 +8,7 @@
 #include "base/report.h"
 #include "base/thread.h"
 #include "job/port.h"
-#include "pool/sandbox-private.h"
+#include "pool/sandbox/sandbox-private.h"
 
 /* A client that has closed for good looks like one that only sends no more, and not every relay can
  * tell the server. So its connection is ended a while after its last bytes have gone. */

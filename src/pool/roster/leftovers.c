@@ -1,4 +1,4 @@
-#include "pool/leftovers.h"
+#include "pool/roster/leftovers.h"
 
 #include "base/backoff.h"
 #include "base/report.h"

@@ -2,8 +2,8 @@
  * that a user gave it. */
 #pragma once
 
-#include "pool/roster.h"
-#include "pool/snapshots.h"
+#include "pool/roster/roster.h"
+#include "pool/roster/snapshots.h"
 
 typedef struct DfsExpiry DfsExpiry;
 

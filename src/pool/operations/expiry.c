@@ -1,4 +1,4 @@
-#include "pool/expiry.h"
+#include "pool/operations/expiry.h"
 
 #include "base/backoff.h"
 #include "base/report.h"

@@ -1,4 +1,4 @@
-#include "pool/started-jobs-cache.h"
+#include "pool/sandbox/started-jobs-cache.h"
 
 #define LIFETIME DFS_SECONDS (1)
 #define THRIFTY_LIFETIME DFS_SECONDS (5)

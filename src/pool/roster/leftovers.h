@@ -2,7 +2,7 @@
  * has closed. Thread-safe. */
 #pragma once
 
-#include "pool/roster.h"
+#include "pool/roster/roster.h"
 
 /* An array that owns its #DfsLeftover elements. */
 GPtrArray *dfs_leftover_array_new (void);

@@ -1,6 +1,6 @@
 /* Running a job in a sandbox: the barrier before it, and Ctrl-C. */
 #include "job/terminal.h"
-#include "pool/sandbox-private.h"
+#include "pool/sandbox/sandbox-private.h"
 
 #define ABORT_PATIENCE DFS_SECONDS (3)
 

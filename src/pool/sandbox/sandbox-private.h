@@ -2,10 +2,10 @@
 #pragma once
 
 #include "pool/context.h"
-#include "pool/jobs.h"
-#include "pool/listeners.h"
 #include "pool/sandbox.h"
-#include "pool/started-jobs-cache.h"
+#include "pool/sandbox/jobs.h"
+#include "pool/sandbox/listeners.h"
+#include "pool/sandbox/started-jobs-cache.h"
 
 /* @attachment: %NULL for one of the pool's own */
 DfsSandbox *dfs_sandbox_new (const DfsPoolContext *context, const DfsSandboxInfo *info,

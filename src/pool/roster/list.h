@@ -2,7 +2,7 @@
  * contradicts something recent, or omits a sandbox that matters, that sandbox is asked for. */
 #pragma once
 
-#include "pool/roster.h"
+#include "pool/roster/roster.h"
 
 /* A #DfsFetchFunc. */
 gboolean dfs_list_fetch (gpointer roster, GCancellable *cancellable, GError **error);

@@ -1,4 +1,4 @@
-#include "pool/snapshots.h"
+#include "pool/roster/snapshots.h"
 
 #include "provider/lib/tombstones.h"
 

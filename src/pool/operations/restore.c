@@ -1,7 +1,7 @@
 /* Puts a new sandbox from a snapshot behind a name, its files/ and its forwards. */
 #include "base/report.h"
 #include "pool/parts.h"
-#include "pool/stand-ins.h"
+#include "pool/roster/stand-ins.h"
 
 #define NAME_PAUSE DFS_SECONDS (1)
 
@@ -183,7 +183,7 @@ carry_out (DfsSandbox *sandbox, const DfsPoolParts *pool, const DfsSnapshotInfo 
 static gboolean
 restore (DfsSandbox *self, const char *snapshot, GCancellable *cancellable, GError **error)
 {
-  const DfsPoolParts *pool = dfs_pool_get_parts (dfs_sandbox_get_pool (self));
+  const DfsPoolParts *pool = dfs_sandbox_get_context (self)->parts;
   DfsLifecycle *lifecycle = dfs_sandbox_get_lifecycle (self);
   if (dfs_sandbox_is_attached (self))
     return dfs_fail (error, DFS_ERROR_UNSUPPORTED, "Create a sandbox from the snapshot instead",

@@ -1,11 +1,11 @@
 /* What changes a sandbox at its provider: pause, resume, TTL, snapshot, fork and delete. */
-#include "pool/attach.h"
-#include "pool/create.h"
+#include "pool/operations/create.h"
+#include "pool/roster/attach.h"
 
 static const DfsPoolParts *
 pool_of (DfsSandbox *self)
 {
-  return dfs_pool_get_parts (dfs_sandbox_get_pool (self));
+  return dfs_sandbox_get_context (self)->parts;
 }
 
 static gboolean

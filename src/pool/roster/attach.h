@@ -2,7 +2,7 @@
  * changes a sandbox at its provider. */
 #pragma once
 
-#include "pool/roster.h"
+#include "pool/roster/roster.h"
 
 /* As dfs_pool_attach(). */
 DfsSandbox *dfs_attach (DfsRoster *roster, const char *name, const char *given, const char *root,

@@ -1,4 +1,4 @@
-#include "pool/stand-ins.h"
+#include "pool/roster/stand-ins.h"
 
 #include <sys/file.h>
 

@@ -1,7 +1,7 @@
 #include "pool/started-jobs.h"
 
 #include "job/list.h"
-#include "pool/sandbox-private.h"
+#include "pool/sandbox/sandbox-private.h"
 
 static DfsRunner *
 runner_of (DfsSandbox *self)

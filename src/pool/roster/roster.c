@@ -1,7 +1,7 @@
-#include "pool/roster.h"
+#include "pool/roster/roster.h"
 
 #include "base/report.h"
-#include "pool/stand-ins.h"
+#include "pool/roster/stand-ins.h"
 #include "provider/lib/tombstones.h"
 
 struct DfsRoster
