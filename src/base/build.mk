@@ -8,6 +8,7 @@ libdifferently_a_SOURCES += \
 	src/base/linked-cancellable.c src/base/linked-cancellable.h \
 	src/base/loopback.c src/base/loopback.h \
 	src/base/report.c src/base/report.h \
+	src/base/single-flight.c src/base/single-flight.h \
 	src/base/spelling.c src/base/spelling.h \
 	src/base/stats.h \
 	src/base/task-group.c src/base/task-group.h \
@@ -17,3 +18,6 @@ libdifferently_a_SOURCES += \
 
 check_PROGRAMS += tests/unit/test-backoff
 tests_unit_test_backoff_SOURCES = tests/unit/test-backoff.c
+
+check_PROGRAMS += tests/unit/test-single-flight
+tests_unit_test_single_flight_SOURCES = tests/unit/test-single-flight.c
