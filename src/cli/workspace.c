@@ -277,9 +277,8 @@ dfs_workspace_close (DfsWorkspace *self, GError **error)
   g_mutex_unlock (&self->lock);
   g_clear_pointer (&self->renewer, g_thread_join);
 
-  g_autoptr (GCancellable) never = g_cancellable_new ();
   gboolean deleted = self->name != NULL || self->sandbox == NULL
-                     || dfs_sandbox_delete (self->sandbox, never, error);
+                     || dfs_sandbox_delete (self->sandbox, NULL, error);
   if (!deleted)
     g_prefix_error (
         error, "The sandbox %s stays until it expires: ", dfs_sandbox_get_name (self->sandbox));

@@ -287,10 +287,9 @@ set_up (Setup *setup, GError **error)
   add_setting (builder, "credentials.secret", setup->secret);
   g_auto (GStrv) settings = g_strv_builder_end (builder);
   g_autoptr (DfsProvider) provider = provider_of (GCP_POOL, settings, error);
-  g_autoptr (GCancellable) never = g_cancellable_new ();
   return provider != NULL
          && dfs_gcp_setup (provider, setup->internet, show_step, NULL, &setup->engine,
-                           &setup->template, never, error);
+                           &setup->template, NULL, error);
 }
 
 static int

@@ -18,10 +18,9 @@ attach_main (const DfsCommand *self, char **args)
     return DFS_EXIT_USAGE;
 
   g_autoptr (GError) error = NULL;
-  g_autoptr (GCancellable) never = g_cancellable_new ();
   g_autoptr (DfsSandbox) sandbox =
       dfs_target_open (&target, &error)
-          ? dfs_pool_attach (target.pool, target.name, words[1], root, never, &error)
+          ? dfs_pool_attach (target.pool, target.name, words[1], root, NULL, &error)
           : NULL;
   if (sandbox == NULL)
     return dfs_complain (error);
@@ -32,15 +31,14 @@ attach_main (const DfsCommand *self, char **args)
 static gboolean
 detach (DfsTarget *target, GError **error)
 {
-  g_autoptr (GCancellable) never = g_cancellable_new ();
-  g_autoptr (DfsSandbox) sandbox = dfs_pool_lookup (target->pool, target->name, never, error);
+  g_autoptr (DfsSandbox) sandbox = dfs_pool_lookup (target->pool, target->name, NULL, error);
   if (sandbox == NULL)
     return FALSE;
   if (!dfs_sandbox_is_attached (sandbox))
     return dfs_fail (error, DFS_ERROR_INVALID_REQUEST,
                      "To delete it, use 'differently rm', or rmdir on a mount",
                      "%s is the pool's own sandbox, not an attached one", target->name);
-  return dfs_sandbox_delete (sandbox, never, error);
+  return dfs_sandbox_delete (sandbox, NULL, error);
 }
 
 static int

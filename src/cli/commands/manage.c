@@ -59,11 +59,10 @@ removal_free (gpointer data)
 static gboolean
 remove_target (const DfsTarget *target, GError **error)
 {
-  g_autoptr (GCancellable) never = g_cancellable_new ();
   if (target->kind == DFS_TARGET_SNAPSHOT)
-    return dfs_pool_delete_snapshot (target->pool, target->name, never, error);
-  g_autoptr (DfsSandbox) sandbox = dfs_pool_lookup (target->pool, target->name, never, error);
-  return sandbox != NULL && dfs_sandbox_delete (sandbox, never, error);
+    return dfs_pool_delete_snapshot (target->pool, target->name, NULL, error);
+  g_autoptr (DfsSandbox) sandbox = dfs_pool_lookup (target->pool, target->name, NULL, error);
+  return sandbox != NULL && dfs_sandbox_delete (sandbox, NULL, error);
 }
 
 static gpointer

@@ -202,10 +202,8 @@ DfsSandbox *
 dfs_create_sandbox (const DfsPoolParts *pool, const DfsCreateOptions *options, DfsSandbox *source,
                     GCancellable *cancellable, GError **error)
 {
-  g_autoptr (DfsLinkedCancellable) stop =
-      dfs_linked_cancellable_new (cancellable, NULL, DFS_FOREVER);
   g_autoptr (GError) failure = NULL;
-  Start *start = plan (pool, options, source, dfs_linked_cancellable_get (stop), &failure);
+  Start *start = plan (pool, options, source, cancellable, &failure);
   if (start == NULL)
     {
       dfs_context_fail (pool->context, dfs_name_is_valid (options->name) ? options->name : NULL,

@@ -220,9 +220,7 @@ gboolean
 dfs_sandbox_restore (DfsSandbox *self, const char *snapshot, GCancellable *cancellable,
                      GError **error)
 {
-  g_autoptr (DfsLinkedCancellable) stop =
-      dfs_linked_cancellable_new (cancellable, NULL, DFS_FOREVER);
   g_autoptr (GError) failure = NULL;
-  return restore (self, snapshot, dfs_linked_cancellable_get (stop), &failure)
+  return restore (self, snapshot, cancellable, &failure)
          || dfs_sandbox_fail (self, &failure, error);
 }

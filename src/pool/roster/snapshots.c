@@ -167,10 +167,7 @@ gboolean
 dfs_snapshots_delete (DfsSnapshots *self, const char *name, GCancellable *cancellable,
                       GError **error)
 {
-  g_autoptr (DfsLinkedCancellable) stop =
-      dfs_linked_cancellable_new (cancellable, NULL, DFS_FOREVER);
-  g_autoptr (DfsSnapshotInfo) info =
-      dfs_snapshots_find (self, name, dfs_linked_cancellable_get (stop), error);
+  g_autoptr (DfsSnapshotInfo) info = dfs_snapshots_find (self, name, cancellable, error);
   if (info == NULL)
     return FALSE;
   g_autoptr (GError) failure = NULL;

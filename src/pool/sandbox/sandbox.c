@@ -309,9 +309,7 @@ dfs_sandbox_sync (DfsSandbox *self, GCancellable *cancellable, GError **error)
     return TRUE;
   /* Even a sandbox whose files were never used may have a journal from an earlier mount. */
   g_autoptr (DfsCache) cache = dfs_sandbox_ref_cache (self, error);
-  g_autoptr (DfsLinkedCancellable) stop =
-      dfs_linked_cancellable_new (cancellable, NULL, DFS_FOREVER);
-  return cache != NULL && dfs_cache_sync (cache, dfs_linked_cancellable_get (stop), error);
+  return cache != NULL && dfs_cache_sync (cache, cancellable, error);
 }
 
 gboolean
