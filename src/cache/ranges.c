@@ -121,7 +121,8 @@ dfs_file_copy (DfsFile *self, guint64 offset, DfsFile *target, guint64 target_of
   if (!dfs_may_wait (cancellable, error) || !wait_for_landing (node, cancellable, error)
       || !wait_for_landing (target->node, cancellable, error))
     return FALSE;
-  g_autoptr (DfsProbe) probe = dfs_source_begin (&cache->source, NULL, cancellable, error);
+  g_autoptr (DfsProbe) probe =
+      dfs_source_begin (&cache->source, NULL, DFS_DELIVERY_ACTIVE, cancellable, error);
   if (probe == NULL)
     return FALSE;
   gboolean ok =
@@ -143,9 +144,10 @@ learn_ranges (DfsFile *self, GCancellable *cancellable, GError **error)
 {
   DfsNode *node = self->node;
   const DfsSource *source = &dfs_cache_of (node)->source;
-  g_autoptr (DfsProbe) probe = wait_for_landing (node, cancellable, error)
-                                   ? dfs_source_begin (source, NULL, cancellable, error)
-                                   : NULL;
+  g_autoptr (DfsProbe) probe =
+      wait_for_landing (node, cancellable, error)
+          ? dfs_source_begin (source, NULL, DFS_DELIVERY_ACTIVE, cancellable, error)
+          : NULL;
   if (probe == NULL)
     return FALSE;
   gboolean ok = TRUE;

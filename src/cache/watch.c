@@ -41,16 +41,19 @@ lacks_baseline (DfsNode *dir)
 
 /* The first request brings the other directories along. */
 static void
-look (DfsCache *self, gboolean only_unknown, GCancellable *cancellable)
+look (DfsCache *self, gboolean only_unknown, DfsDeliveryMode mode, GCancellable *cancellable)
 {
   gint64 since = dfs_monotonic_time ();
   g_autoptr (GPtrArray) dirs = dirs_to_list (self->tree);
   for (guint i = 0; i < dirs->len; i++)
     {
       DfsNode *dir = dirs->pdata[i];
+      if (mode == DFS_DELIVERY_PASSIVE
+          && !dfs_lifecycle_check (dfs_gate_get_lifecycle (self->source.gate), NULL))
+        return;
       g_autoptr (GError) error = NULL;
       if ((only_unknown && !lacks_baseline (dir))
-          || dfs_lister_look_again (self->lister, dir, since, cancellable, &error))
+          || dfs_lister_look_again (self->lister, dir, since, mode, cancellable, &error))
         continue;
       /* It has gone, perhaps with those above it. The nearest that is left tells. */
       if (g_error_matches (error, DFS_ERRNO, ENOENT) && dir->names != NULL)
@@ -80,7 +83,6 @@ keep_looking (gpointer data)
   DfsCache *self = data;
   DfsTree *tree = self->tree;
   DfsWatching *watching = &self->watching;
-  dfs_gate_be_discreet (TRUE);
   g_mutex_lock (&tree->lock);
   for (gint64 began = 0, ended = 0; g_hash_table_size (tree->watched) > 0;)
     {
@@ -89,18 +91,17 @@ keep_looking (gpointer data)
         {
           began = dfs_monotonic_time ();
           watching->has_new = FALSE;
-          look (self, FALSE, tree->closing);
+          look (self, FALSE, DFS_DELIVERY_PASSIVE, tree->closing);
           ended = dfs_monotonic_time ();
         }
       else if (watching->has_new)
         {
           watching->has_new = FALSE;
-          look (self, TRUE, tree->closing);
+          look (self, TRUE, DFS_DELIVERY_PASSIVE, tree->closing);
         }
       else
         dfs_cond_wait_until (&watching->wakeup, &tree->lock, due);
     }
-  dfs_gate_be_discreet (FALSE);
   watching->thread_runs = FALSE;
   g_cond_broadcast (&tree->changed);
   g_mutex_unlock (&tree->lock);
@@ -195,7 +196,7 @@ void
 dfs_cache_learn_watched (DfsCache *self, GCancellable *cancellable)
 {
   DFS_LOCK (&self->tree->lock);
-  look (self, TRUE, cancellable);
+  look (self, TRUE, DFS_DELIVERY_ACTIVE, cancellable);
 }
 
 GArray *

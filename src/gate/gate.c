@@ -28,14 +28,6 @@ struct DfsGate
   GPtrArray *callers; /* of GCancellable, one for each call, to end it when the sandbox ends */
 };
 
-static _Thread_local gboolean thread_is_discreet;
-
-void
-dfs_gate_be_discreet (gboolean discreet)
-{
-  thread_is_discreet = discreet;
-}
-
 static gboolean
 ping (gpointer self, GCancellable *cancellable, GError **error)
 {
@@ -139,8 +131,7 @@ dfs_gate_check_state (DfsGate *self, GError **error)
 {
   g_autoptr (GError) failure = NULL;
   return dfs_lifecycle_check (self->lifecycle, &failure)
-         || (dfs_error_is (failure, DFS_ERROR_PAUSED) && !thread_is_discreet
-             && dfs_waker_may_wake (&self->waker))
+         || (dfs_error_is (failure, DFS_ERROR_PAUSED) && dfs_waker_may_wake (&self->waker))
          || dfs_propagate (error, &failure);
 }
 
@@ -397,7 +388,8 @@ begin_call (Call *call, DfsUse *out_use, GCancellable *cancellable, GError **err
   DfsGate *self = call->gate;
   if (call->starting)
     return TRUE;
-  if (!thread_is_discreet && call->request.delivery->priority != DFS_PRIORITY_PREFETCH)
+  if (call->request.delivery->mode == DFS_DELIVERY_ACTIVE
+      && call->request.delivery->priority != DFS_PRIORITY_PREFETCH)
     return dfs_gate_begin_use (self, out_use, cancellable, error);
   return !dfs_waker_is_asleep (&self->waker)
          || dfs_fail (error, DFS_ERROR_PAUSED, NULL, "Sandbox %s is idle",

@@ -7,9 +7,16 @@
 
 #define DFS_STILL_RUNNING "dfs-still-running"
 
+typedef enum
+{
+  DFS_DELIVERY_ACTIVE,  /* counts as use: resets the idle timer, and resumes an idle sandbox */
+  DFS_DELIVERY_PASSIVE, /* does neither, and fails with %DFS_ERROR_PAUSED if the sandbox is idle */
+} DfsDeliveryMode;
+
 /* How to send one request, which must be safe to repeat. */
 typedef struct
 {
+  DfsDeliveryMode mode; /* a prefetch is always passive */
   DfsPriority priority;
   guint duration;     /* seconds for which the script means to stay silent, as a long poll does */
   gboolean uncertain; /* out, and never cleared: an attempt with no answer may have run */
@@ -61,9 +68,6 @@ gboolean dfs_gate_upload (DfsGate *self, const char *path, GBytes *data, DfsDeli
                           GCancellable *cancellable, GError **error);
 GBytes *dfs_gate_download (DfsGate *self, const char *path, gsize max_size, DfsDelivery *delivery,
                            GCancellable *cancellable, GError **error);
-
-/* While it is set, this thread's commands are no use of a sandbox, and wake none that is idle. */
-void dfs_gate_be_discreet (gboolean discreet);
 
 /* The rest is for the pool. */
 

@@ -265,7 +265,17 @@ dfs_runner_kill (DfsRunner *self, const char *id, GCancellable *cancellable, GEr
 GPtrArray *
 dfs_runner_list (DfsRunner *self, GCancellable *cancellable, GError **error)
 {
-  g_autofree char *text =
-      control_spool (self, DFS_JOB_EXEC, "", "dfs_job_list $1", cancellable, error);
-  return text != NULL ? dfs_job_list_parse (text) : NULL;
+  g_autoptr (DfsProbe) probe =
+      dfs_remote_probe_as (self->remote, DFS_DELIVERY_PASSIVE, cancellable, error);
+  if (probe == NULL)
+    return NULL;
+  g_autofree char *script = dup_control_script ();
+  g_autofree char *prefix = dfs_runner_spool_name (self, DFS_JOB_EXEC, "");
+  g_autofree char *body = g_strconcat ("dfs_job_list ", prefix, NULL);
+  DfsCall call = { .script = script,
+                   .body = body,
+                   .max_size = MAX_CONTROL_REPLY,
+                   .delivery.mode = DFS_DELIVERY_PASSIVE };
+  g_autoptr (GBytes) reply = dfs_remote_call (self->remote, probe, &call, cancellable, error);
+  return reply != NULL ? dfs_job_list_parse (g_bytes_get_data (reply, NULL) ?: "") : NULL;
 }

@@ -30,7 +30,8 @@ typedef struct
 
 void dfs_job_info_free (DfsJobInfo *self);
 DfsJobInfo *dfs_job_dup_info (DfsJob *self);
-/* Returns: (transfer full) (element-type DfsJobInfo): what runs, whichever mount started it */
+/* Its delivery is passive.
+ * Returns: (transfer full) (element-type DfsJobInfo): what runs, whichever mount started it */
 GPtrArray *dfs_runner_list (DfsRunner *self, GCancellable *cancellable, GError **error);
 
 /* Keeps @env in the sandbox's home directory, for all later jobs there and in its forks. */

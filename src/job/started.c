@@ -102,13 +102,14 @@ dfs_started_parse (const char *text)
   return dfs_job_lines_parse (text, parse_line, (GDestroyNotify) dfs_started_unref);
 }
 
-/* Runs @function with the name of @job's spool, or with no job of all links' start, and @arguments.
- */
+/* Calls the shell function @function. Its first argument is the name of @job's spool or, if @job is
+ * %NULL, the prefix of all the links from job names to spools. @arguments follow. */
 static GBytes *
 ask (DfsRunner *runner, const DfsStarted *job, const char *function, const char *arguments,
      DfsCall call, GCancellable *cancellable, GError **error)
 {
-  g_autoptr (DfsProbe) probe = dfs_remote_probe (runner->remote, cancellable, error);
+  g_autoptr (DfsProbe) probe =
+      dfs_remote_probe_as (runner->remote, call.delivery.mode, cancellable, error);
   if (probe == NULL)
     return NULL;
   g_autofree char *name = job != NULL ? dfs_runner_spool_name (runner, DFS_JOB_STARTED, job->id)
@@ -122,10 +123,11 @@ ask (DfsRunner *runner, const DfsStarted *job, const char *function, const char 
 }
 
 GPtrArray *
-dfs_started_list (DfsRunner *runner, GCancellable *cancellable, GError **error)
+dfs_started_list (DfsRunner *runner, DfsDeliveryMode mode, GCancellable *cancellable,
+                  GError **error)
 {
-  g_autoptr (GBytes) reply = ask (runner, NULL, "dfs_started_list", "",
-                                  (DfsCall){ .max_size = MAX_LIST_BYTES }, cancellable, error);
+  DfsCall call = { .max_size = MAX_LIST_BYTES, .delivery.mode = mode };
+  g_autoptr (GBytes) reply = ask (runner, NULL, "dfs_started_list", "", call, cancellable, error);
   return reply != NULL ? dfs_started_parse (g_bytes_get_data (reply, NULL) ?: "") : NULL;
 }
 

@@ -34,7 +34,8 @@ const char *dfs_started_status_name (const DfsStarted *self);
 
 /* Skips the lines that name no job. Returns: (transfer full) (element-type DfsStarted) */
 GPtrArray *dfs_started_parse (const char *text);
-GPtrArray *dfs_started_list (DfsRunner *runner, GCancellable *cancellable, GError **error);
+GPtrArray *dfs_started_list (DfsRunner *runner, DfsDeliveryMode mode, GCancellable *cancellable,
+                             GError **error);
 
 /* Returns: (transfer full): up to @size bytes. @inout_offset moves on past what has been dropped.
  */

@@ -1,7 +1,7 @@
 #include "shell/remote.h"
 
 #include "base/backoff.h"
-#include "base/wait.h"
+#include "base/single-flight.h"
 #include "shell/probe.h"
 #include "shell/transport/one-shot.h"
 #include "shell/transport/stream.h"
@@ -26,10 +26,9 @@ struct DfsRemote
   char *root;
 
   GMutex lock; /* guards the rest */
-  GCond probed;
   DfsProbe *probe;
   gboolean probe_expired;
-  gboolean probing;
+  DfsSingleFlight probing;
 };
 
 DfsRemote *
@@ -43,7 +42,7 @@ dfs_remote_new (DfsGate *gate, const char *root)
                         : dfs_one_shot_transport_new (gate);
   self->root = g_strdup (root ?: self->provider->config->root ?: ".");
   g_mutex_init (&self->lock);
-  g_cond_init (&self->probed);
+  dfs_single_flight_init (&self->probing, &self->lock);
   return self;
 }
 
@@ -62,7 +61,7 @@ remote_clear (gpointer data)
   g_free (self->root);
   g_clear_pointer (&self->probe, dfs_probe_unref);
   g_mutex_clear (&self->lock);
-  g_cond_clear (&self->probed);
+  dfs_single_flight_clear (&self->probing);
 }
 
 void
@@ -157,7 +156,7 @@ dfs_remote_call (DfsRemote *self, DfsProbe *probe, DfsCall *call, GCancellable *
 }
 
 static DfsProbe *
-run_probe (DfsRemote *self, GCancellable *cancellable, GError **error)
+run_probe (DfsRemote *self, DfsDeliveryMode mode, GCancellable *cancellable, GError **error)
 {
   g_autofree char *id = dfs_random_id (MARK_DIGITS);
   g_autofree char *session = g_strconcat ("s.", id, NULL);
@@ -166,33 +165,62 @@ run_probe (DfsRemote *self, GCancellable *cancellable, GError **error)
   dfs_shell_append (body, session);
   g_string_append (body, self->provider->distant ? " distant" : "");
 
-  DfsCall call = { .script = probe_sh, .body = body->str, .max_size = MAX_PROBE_BYTES };
+  DfsCall call = {
+    .script = probe_sh, .body = body->str, .max_size = MAX_PROBE_BYTES, .delivery.mode = mode
+  };
   g_autoptr (GBytes) reply = dfs_remote_call (self, NULL, &call, cancellable, error);
   return reply != NULL ? dfs_probe_parse (reply, session, error) : NULL;
+}
+
+static DfsProbe *
+ref_valid_probe (DfsRemote *self)
+{
+  DFS_ASSERT_LOCKED (&self->lock);
+  return self->probe != NULL && !self->probe_expired ? dfs_probe_ref (self->probe) : NULL;
+}
+
+DfsProbe *
+dfs_remote_probe_as (DfsRemote *self, DfsDeliveryMode mode, GCancellable *cancellable,
+                     GError **error)
+{
+  g_mutex_lock (&self->lock);
+  DfsProbe *probe = ref_valid_probe (self);
+  g_mutex_unlock (&self->lock);
+  if (probe != NULL)
+    return probe;
+
+  /* Take the use lock first. The idle timer holds it exclusively while it waits for a probe, so
+   * the caller that runs the probe must not be waiting for that lock. */
+  g_auto (DfsUse) use = DFS_NO_USE;
+  if (mode == DFS_DELIVERY_ACTIVE && !dfs_gate_begin_use (self->gate, &use, cancellable, error))
+    return NULL;
+  DFS_LOCK (&self->lock);
+  if (!dfs_single_flight_wait (&self->probing, DFS_FOREVER, cancellable, error))
+    return NULL;
+  probe = ref_valid_probe (self);
+  if (probe != NULL)
+    return probe;
+
+  g_autoptr (GError) failure = NULL;
+  dfs_single_flight_begin (&self->probing);
+  probe = run_probe (self, mode, cancellable, &failure);
+  /* An active waiter may have resumed the sandbox that a passive probe found paused. */
+  dfs_single_flight_end (&self->probing, dfs_error_is (failure, DFS_ERROR_PAUSED) ? NULL : failure);
+  if (probe == NULL)
+    {
+      dfs_propagate (error, &failure);
+      return NULL;
+    }
+  g_clear_pointer (&self->probe, dfs_probe_unref);
+  self->probe = dfs_probe_ref (probe);
+  self->probe_expired = FALSE;
+  return probe;
 }
 
 DfsProbe *
 dfs_remote_probe (DfsRemote *self, GCancellable *cancellable, GError **error)
 {
-  DFS_LOCK (&self->lock);
-  while (self->probing)
-    if (!dfs_cond_wait (&self->probed, &self->lock, DFS_FOREVER, cancellable, error))
-      return NULL;
-  if (self->probe != NULL && !self->probe_expired)
-    return dfs_probe_ref (self->probe);
-
-  self->probing = TRUE;
-  g_mutex_unlock (&self->lock);
-  DfsProbe *probe = run_probe (self, cancellable, error);
-  g_mutex_lock (&self->lock);
-  self->probing = FALSE;
-  g_cond_broadcast (&self->probed);
-  if (probe == NULL)
-    return NULL;
-  g_clear_pointer (&self->probe, dfs_probe_unref);
-  self->probe = dfs_probe_ref (probe);
-  self->probe_expired = FALSE;
-  return probe;
+  return dfs_remote_probe_as (self, DFS_DELIVERY_ACTIVE, cancellable, error);
 }
 
 DfsProbe *

@@ -17,6 +17,9 @@ DfsTransport *dfs_remote_get_transport (DfsRemote *self);
 
 /* Costs a request the first time, and names any program that is missing. Returns a reference. */
 DfsProbe *dfs_remote_probe (DfsRemote *self, GCancellable *cancellable, GError **error);
+/* Likewise, for a caller that may be passive. */
+DfsProbe *dfs_remote_probe_as (DfsRemote *self, DfsDeliveryMode mode, GCancellable *cancellable,
+                               GError **error);
 /* Never waits. Returns: (transfer full) (nullable): the latest probe */
 DfsProbe *dfs_remote_peek_probe (DfsRemote *self);
 /* Call it on finding @probe's session gone; the next dfs_remote_probe() starts a new one. */

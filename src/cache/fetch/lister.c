@@ -296,8 +296,8 @@ check_state (DfsListing *listing, const char *path, DfsNode *dir, GError **error
 
 /* @ahead: nobody waits for it, and @dir is only where the walk is */
 static gboolean
-ask (DfsLister *self, DfsNode *dir, gboolean ahead, DfsProbe *probe, GCancellable *cancellable,
-     GError **error)
+ask (DfsLister *self, DfsNode *dir, gboolean ahead, DfsProbe *probe, DfsDeliveryMode mode,
+     GCancellable *cancellable, GError **error)
 {
   const DfsSource *source = self->source;
   g_autofree char *path = dfs_queue_remote_path (source->queue, dir);
@@ -336,8 +336,8 @@ ask (DfsLister *self, DfsNode *dir, gboolean ahead, DfsProbe *probe, GCancellabl
   g_mutex_unlock (&dir->tree->lock);
   g_autoptr (DfsListing) listing =
       asked.whole_trees
-          ? dfs_list_tree (source->remote, probe, paths, budget, cancellable, error)
-          : dfs_list_changes (source->remote, probe, paths, large, since, cancellable, error);
+          ? dfs_list_tree (source->remote, probe, paths, budget, mode, cancellable, error)
+          : dfs_list_changes (source->remote, probe, paths, large, since, mode, cancellable, error);
   g_mutex_lock (&dir->tree->lock);
   if (listing == NULL || !dfs_source_check (source, error))
     return FALSE;
@@ -351,15 +351,15 @@ ask (DfsLister *self, DfsNode *dir, gboolean ahead, DfsProbe *probe, GCancellabl
 
 /* The caller has set `busy`. */
 static void
-run_listing (DfsLister *self, DfsNode *dir, gboolean ahead, GCancellable *cancellable,
-             GError **error)
+run_listing (DfsLister *self, DfsNode *dir, gboolean ahead, DfsDeliveryMode mode,
+             GCancellable *cancellable, GError **error)
 {
   if (ahead || !dir->dir->listed)
     dfs_forest_prune (dir->tree);
-  g_autoptr (DfsProbe) probe = dfs_source_begin (self->source, dir, cancellable, error);
+  g_autoptr (DfsProbe) probe = dfs_source_begin (self->source, dir, mode, cancellable, error);
   if (probe != NULL)
     {
-      ask (self, dir, ahead, probe, cancellable, error);
+      ask (self, dir, ahead, probe, mode, cancellable, error);
       dfs_source_end (self->source);
     }
   self->busy = FALSE;
@@ -367,11 +367,12 @@ run_listing (DfsLister *self, DfsNode *dir, gboolean ahead, GCancellable *cancel
 }
 
 static gboolean
-fetch (DfsLister *self, DfsNode *dir, GCancellable *cancellable, GError **error)
+fetch (DfsLister *self, DfsNode *dir, DfsDeliveryMode mode, GCancellable *cancellable,
+       GError **error)
 {
   g_autoptr (GError) failure = NULL;
   self->busy = TRUE;
-  run_listing (self, dir, FALSE, cancellable, &failure);
+  run_listing (self, dir, FALSE, mode, cancellable, &failure);
   return failure == NULL || dfs_source_recover (self->source, &failure, cancellable, error);
 }
 
@@ -389,7 +390,7 @@ list_ahead (gpointer data)
   DFS_LOCK (&dir->tree->lock);
   g_autoptr (GError) failure = NULL;
   ahead->lister->walk.all_listed = TRUE; /* unless a listing comes of this */
-  run_listing (ahead->lister, dir, TRUE, dir->tree->closing, &failure);
+  run_listing (ahead->lister, dir, TRUE, DFS_DELIVERY_ACTIVE, dir->tree->closing, &failure);
   ahead->lister->walk.all_listed |= failure != NULL;
 }
 
@@ -418,8 +419,8 @@ dfs_lister_note_walk (DfsLister *self, DfsNode *dir)
 
 /* A listing will do if it was asked for at @start or later, or if it is fresh at @fresh_at. */
 static gboolean
-refresh (DfsLister *self, DfsNode *dir, gint64 start, gint64 fresh_at, GCancellable *cancellable,
-         GError **error)
+refresh (DfsLister *self, DfsNode *dir, gint64 start, gint64 fresh_at, DfsDeliveryMode mode,
+         GCancellable *cancellable, GError **error)
 {
   const DfsSource *source = self->source;
   if (dir->dir == NULL)
@@ -441,7 +442,7 @@ refresh (DfsLister *self, DfsNode *dir, gint64 start, gint64 fresh_at, GCancella
         return dfs_fail_malformed (error, "listings that never show a directory whole");
       round += !self->busy;
       if (!(self->busy ? dfs_tree_wait (dir->tree, cancellable, error)
-                       : fetch (self, dir, cancellable, error)))
+                       : fetch (self, dir, mode, cancellable, error)))
         return FALSE;
     }
 }
@@ -450,14 +451,14 @@ gboolean
 dfs_lister_refresh_dir (DfsLister *self, DfsNode *dir, GCancellable *cancellable, GError **error)
 {
   gint64 now = dfs_monotonic_time ();
-  return refresh (self, dir, now, now, cancellable, error);
+  return refresh (self, dir, now, now, DFS_DELIVERY_ACTIVE, cancellable, error);
 }
 
 gboolean
-dfs_lister_look_again (DfsLister *self, DfsNode *dir, gint64 since, GCancellable *cancellable,
-                       GError **error)
+dfs_lister_look_again (DfsLister *self, DfsNode *dir, gint64 since, DfsDeliveryMode mode,
+                       GCancellable *cancellable, GError **error)
 {
-  return refresh (self, dir, since, DFS_FOREVER - 1, cancellable, error);
+  return refresh (self, dir, since, DFS_FOREVER - 1, mode, cancellable, error);
 }
 
 gboolean

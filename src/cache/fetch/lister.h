@@ -12,7 +12,7 @@ void dfs_lister_free (DfsLister *self);
 gboolean dfs_lister_refresh_dir (DfsLister *self, DfsNode *dir, GCancellable *cancellable,
                                  GError **error);
 /* Likewise, by a listing that is asked for at the monotonic time @since or later. */
-gboolean dfs_lister_look_again (DfsLister *self, DfsNode *dir, gint64 since,
+gboolean dfs_lister_look_again (DfsLister *self, DfsNode *dir, gint64 since, DfsDeliveryMode mode,
                                 GCancellable *cancellable, GError **error);
 /* Makes the node's attributes fresh. */
 gboolean dfs_lister_refresh_node (DfsLister *self, DfsNode *node, GCancellable *cancellable,

@@ -23,8 +23,8 @@ gint64 dfs_source_get_timeout (const DfsSource *self);
 
 /* Returns a probe, and holds commits back until dfs_source_end().
  * @subject: (nullable): as for dfs_writeback_begin_fetch() */
-DfsProbe *dfs_source_begin (const DfsSource *self, DfsNode *subject, GCancellable *cancellable,
-                            GError **error);
+DfsProbe *dfs_source_begin (const DfsSource *self, DfsNode *subject, DfsDeliveryMode mode,
+                            GCancellable *cancellable, GError **error);
 void dfs_source_end (const DfsSource *self);
 /* Takes the @failure of a fetch. Returns %TRUE if another try is worth it: a pending chmod may have
  * been about to let us in. */

@@ -26,7 +26,8 @@ static gboolean
 has_jobs (DfsSandbox *sandbox, GCancellable *cancellable)
 {
   DfsRunner *runner = dfs_jobs_get_runner (dfs_sandbox_get_jobs (sandbox));
-  g_autoptr (GPtrArray) started = dfs_started_list (runner, cancellable, NULL);
+  g_autoptr (GPtrArray) started =
+      dfs_started_list (runner, DFS_DELIVERY_PASSIVE, cancellable, NULL);
   for (guint i = 0; started != NULL && i < started->len; i++)
     if (((DfsStarted *) started->pdata[i])->status == DFS_STARTED_RUNNING)
       return TRUE;
@@ -125,7 +126,6 @@ run_timer (gpointer roster, GCancellable *cancellable)
   g_autoptr (GHashTable) resting = g_hash_table_new_full (g_str_hash, g_str_equal, g_free, g_free);
   gint64 listed_stamp = 0;
   gint64 listed_until = 0;
-  dfs_gate_be_discreet (TRUE);
   while (dfs_sleep (period, cancellable, NULL))
     {
       /* Another process may have made a sandbox, and a list may be slow to show it. */
@@ -142,7 +142,6 @@ run_timer (gpointer roster, GCancellable *cancellable)
       for (guint i = 0; i < sandboxes->len && !g_cancellable_is_cancelled (cancellable); i++)
         tend (sandboxes->pdata[i], resting, cancellable);
     }
-  dfs_gate_be_discreet (FALSE);
 }
 
 gboolean

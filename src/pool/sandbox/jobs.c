@@ -181,9 +181,7 @@ ask_for_jobs (DfsJobs *self, GCancellable *cancellable)
 {
   g_autoptr (DfsLinkedCancellable) stop =
       dfs_linked_cancellable_new (cancellable, NULL, LIST_PATIENCE);
-  dfs_gate_be_discreet (TRUE);
   GPtrArray *jobs = dfs_runner_list (self->runner, dfs_linked_cancellable_get (stop), NULL);
-  dfs_gate_be_discreet (FALSE);
   DFS_LOCK (&self->lock);
   self->next_question = dfs_monotonic_time () + DFS_LIST_LIFETIME;
   if (jobs == NULL)

@@ -85,7 +85,7 @@ dfs_started_jobs_cache_list (DfsStartedJobsCache *self, GCancellable *cancellabl
   self->asking = TRUE;
   gint64 asked_at = dfs_monotonic_time ();
   g_mutex_unlock (&self->lock);
-  GPtrArray *jobs = dfs_started_list (self->runner, cancellable, error);
+  GPtrArray *jobs = dfs_started_list (self->runner, DFS_DELIVERY_ACTIVE, cancellable, error);
   if (jobs != NULL && any_has_ended (self->jobs, jobs))
     self->on_end (self->data);
   g_mutex_lock (&self->lock);

@@ -233,28 +233,32 @@ dfs_listing_parse (GBytes *reply, GPtrArray *paths, gboolean changes, GError **e
 
 static DfsListing *
 list (DfsRemote *remote, DfsProbe *probe, GPtrArray *paths, gboolean changes, const char *body,
-      GCancellable *cancellable, GError **error)
+      DfsDeliveryMode mode, GCancellable *cancellable, GError **error)
 {
   g_autofree char *script = dfs_records_script (listing_sh);
-  DfsCall call = { .script = script, .body = body, .compress = TRUE, .max_size = MAX_REPLY_BYTES };
+  DfsCall call = { .script = script,
+                   .body = body,
+                   .compress = TRUE,
+                   .max_size = MAX_REPLY_BYTES,
+                   .delivery.mode = mode };
   g_autoptr (GBytes) reply = dfs_remote_call (remote, probe, &call, cancellable, error);
   return reply != NULL ? dfs_listing_parse (reply, paths, changes, error) : NULL;
 }
 
 DfsListing *
 dfs_list_tree (DfsRemote *remote, DfsProbe *probe, GPtrArray *paths, gsize budget,
-               GCancellable *cancellable, GError **error)
+               DfsDeliveryMode mode, GCancellable *cancellable, GError **error)
 {
   g_autoptr (GString) body = dfs_records_body (probe);
   g_string_append_printf (body, "dfs_list %zu", budget);
   for (guint i = 0; i < paths->len; i++)
     dfs_shell_append (body, paths->pdata[i]);
-  return list (remote, probe, paths, FALSE, body->str, cancellable, error);
+  return list (remote, probe, paths, FALSE, body->str, mode, cancellable, error);
 }
 
 DfsListing *
 dfs_list_changes (DfsRemote *remote, DfsProbe *probe, GPtrArray *paths, GHashTable *large,
-                  gint64 since, GCancellable *cancellable, GError **error)
+                  gint64 since, DfsDeliveryMode mode, GCancellable *cancellable, GError **error)
 {
   g_autoptr (GString) body = dfs_records_body (probe);
   /* Some file systems keep only whole seconds. */
@@ -265,7 +269,7 @@ dfs_list_changes (DfsRemote *remote, DfsProbe *probe, GPtrArray *paths, GHashTab
     dfs_shell_append (g_hash_table_contains (large, paths->pdata[i]) ? body : others,
                       paths->pdata[i]);
   g_string_append (body, others->str);
-  return list (remote, probe, paths, TRUE, body->str, cancellable, error);
+  return list (remote, probe, paths, TRUE, body->str, mode, cancellable, error);
 }
 
 gboolean

@@ -41,13 +41,13 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC (DfsListing, dfs_listing_free)
 /* Lists the first of @paths, then the others and what lies below them until @budget bytes of
  * records are spent. None of @paths may lie below another. */
 DfsListing *dfs_list_tree (DfsRemote *remote, DfsProbe *probe, GPtrArray *paths, gsize budget,
-                           GCancellable *cancellable, GError **error);
+                           DfsDeliveryMode mode, GCancellable *cancellable, GError **error);
 
 /* Asks what has changed in @paths since the sandbox's clock showed @since. A directory whose names
  * have changed is listed whole, or only counted if it is among @large, a subset of @paths. */
 DfsListing *dfs_list_changes (DfsRemote *remote, DfsProbe *probe, GPtrArray *paths,
-                              GHashTable *large, gint64 since, GCancellable *cancellable,
-                              GError **error);
+                              GHashTable *large, gint64 since, DfsDeliveryMode mode,
+                              GCancellable *cancellable, GError **error);
 
 /* Reads the reply to either request. */
 DfsListing *dfs_listing_parse (GBytes *reply, GPtrArray *paths, gboolean changes, GError **error);
