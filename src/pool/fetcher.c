@@ -1,8 +1,9 @@
 #include "pool/fetcher.h"
 
 #include "base/error.h"
+#include "base/single-flight.h"
 
-#define OUTAGE_PATIENCE DFS_MILLISECONDS (1500)
+#define OUTAGE_TIMEOUT DFS_MILLISECONDS (1500)
 #define RESTART_AGE DFS_MILLISECONDS (500)
 
 /* Requests are numbered from 1. */
@@ -13,10 +14,10 @@ struct DfsFetcher
   gpointer data;
 
   GMutex lock; /* for all that follows */
-  GCond changed;
-  guint64 started;       /* the last request that began */
-  guint64 expired;       /* this one and all before it are too old to count */
-  GCancellable *running; /* NULL unless one is under way */
+  DfsSingleFlight flight;
+  guint64 started;           /* the last request that began */
+  guint64 expired;           /* this one and all before it are too old to count */
+  GCancellable *cancellable; /* of the request that is under way, or NULL */
   gint64 start_time;
 
   guint64 succeeded;
@@ -32,7 +33,7 @@ dfs_fetcher_new (DfsTaskGroup *tasks, DfsFetchFunc fetch, gpointer data)
   DfsFetcher *self = g_new (DfsFetcher, 1);
   *self = (DfsFetcher){ .tasks = tasks, .fetch = fetch, .data = data };
   g_mutex_init (&self->lock);
-  g_cond_init (&self->changed);
+  dfs_single_flight_init (&self->flight, &self->lock);
   return self;
 }
 
@@ -41,7 +42,7 @@ dfs_fetcher_free (DfsFetcher *self)
 {
   g_clear_error (&self->failure);
   g_mutex_clear (&self->lock);
-  g_cond_clear (&self->changed);
+  dfs_single_flight_clear (&self->flight);
   g_free (self);
 }
 
@@ -49,15 +50,10 @@ static void
 run_fetch (gpointer data, GCancellable *cancellable)
 {
   DfsFetcher *self = data;
-  g_mutex_lock (&self->lock);
-  g_autoptr (GCancellable) running = g_object_ref (self->running);
-  g_mutex_unlock (&self->lock);
-  g_autoptr (DfsLinkedCancellable) stop =
-      dfs_linked_cancellable_new (cancellable, running, DFS_FOREVER);
   g_autoptr (GError) failure = NULL;
-  gboolean ok = self->fetch (self->data, dfs_linked_cancellable_get (stop), &failure);
+  gboolean ok = self->fetch (self->data, cancellable, &failure);
 
-  DFS_LOCK (&self->lock);
+  dfs_single_flight_end (&self->flight, failure);
   if (ok)
     {
       g_clear_error (&self->failure);
@@ -71,23 +67,26 @@ run_fetch (gpointer data, GCancellable *cancellable)
       self->failure = g_steal_pointer (&failure);
       self->failed = self->started;
     }
-  g_clear_object (&self->running);
-  g_cond_broadcast (&self->changed);
+  g_clear_object (&self->cancellable);
+  g_mutex_unlock (&self->lock);
 }
 
 static gboolean
 start_fetch (DfsFetcher *self, GError **error)
 {
-  if (self->running != NULL)
+  if (self->flight.running)
     return TRUE;
   if (dfs_task_group_is_finished (self->tasks))
     return dfs_fail (error, DFS_ERROR_UNAVAILABLE, "Open the path again",
                      "The pool was unmounted or reloaded");
-  if (!dfs_task_group_spawn (self->tasks, run_fetch, self, error))
+  g_autoptr (GCancellable) cancellable = g_cancellable_new ();
+  if (!dfs_task_group_spawn_with (self->tasks, cancellable, run_fetch, self, error))
     return FALSE;
-  self->running = g_cancellable_new ();
+  self->cancellable = g_steal_pointer (&cancellable);
   self->started++;
   self->start_time = dfs_monotonic_time ();
+  dfs_single_flight_begin (&self->flight);
+  g_mutex_lock (&self->lock);
   return TRUE;
 }
 
@@ -104,20 +103,20 @@ is_down (DfsFetcher *self)
          || dfs_error_is (self->failure, DFS_ERROR_CAPACITY);
 }
 
-/* A request that began during an outage may be stalled, or backing off, when it is over. */
+/* A request that began during an outage may still be stalled or backing off after the outage. */
 static void
-drop_old_request (DfsFetcher *self, gint64 now)
+cancel_old_request (DfsFetcher *self, gint64 now)
 {
-  if (self->running == NULL || now - self->start_time < RESTART_AGE + self->usual_duration)
+  if (!self->flight.running || now - self->start_time < RESTART_AGE + self->usual_duration)
     return;
-  g_autoptr (GCancellable) running = g_object_ref (self->running);
+  g_autoptr (GCancellable) cancellable = g_object_ref (self->cancellable);
   g_mutex_unlock (&self->lock);
-  g_cancellable_cancel (running);
+  g_cancellable_cancel (cancellable);
   g_mutex_lock (&self->lock);
 }
 
 static gboolean
-fail_as_before (DfsFetcher *self, GError **error)
+copy_last_failure (DfsFetcher *self, GError **error)
 {
   if (self->failure == NULL)
     return dfs_fail (error, DFS_ERROR_UNAVAILABLE, NULL, "The provider has not answered yet");
@@ -126,7 +125,7 @@ fail_as_before (DfsFetcher *self, GError **error)
 }
 
 gboolean
-dfs_fetcher_ensure (DfsFetcher *self, gint64 patience, GCancellable *cancellable, GError **error)
+dfs_fetcher_ensure (DfsFetcher *self, gint64 timeout, GCancellable *cancellable, GError **error)
 {
   gint64 now = dfs_monotonic_time ();
   DFS_LOCK (&self->lock);
@@ -137,17 +136,20 @@ dfs_fetcher_ensure (DfsFetcher *self, gint64 patience, GCancellable *cancellable
   if (!dfs_may_wait (cancellable, error))
     return FALSE;
   if (is_down (self))
-    drop_old_request (self, now);
+    cancel_old_request (self, now);
 
   while (!is_fresh (self, expired, now))
     {
       if (is_down (self))
-        patience = MIN (patience, OUTAGE_PATIENCE + self->usual_duration);
-      gint64 deadline = patience == DFS_FOREVER ? DFS_FOREVER : now + patience;
+        timeout = MIN (timeout, OUTAGE_TIMEOUT + self->usual_duration);
+      gint64 deadline = timeout == DFS_FOREVER ? DFS_FOREVER : now + timeout;
       if ((self->failure != NULL && self->failed > too_early) || dfs_monotonic_time () >= deadline)
-        return fail_as_before (self, error);
-      if (!start_fetch (self, error)
-          || !dfs_cond_wait (&self->changed, &self->lock, deadline, cancellable, error))
+        return copy_last_failure (self, error);
+      if (!start_fetch (self, error))
+        return FALSE;
+      /* A request's failure is judged above, since it counts only if that was not expired. */
+      if (!dfs_single_flight_wait (&self->flight, deadline, cancellable, NULL)
+          && g_cancellable_set_error_if_cancelled (cancellable, error))
         return FALSE;
     }
   return TRUE;

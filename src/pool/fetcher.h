@@ -8,15 +8,15 @@
 #define DFS_LIST_LIFETIME DFS_SECONDS (5)
 
 typedef struct DfsFetcher DfsFetcher;
-/* Asks the provider and takes in the answer. Never runs twice at once. */
+/* Asks the provider and stores the answer. Never runs twice at once. */
 typedef gboolean (*DfsFetchFunc) (gpointer data, GCancellable *cancellable, GError **error);
 
 DfsFetcher *dfs_fetcher_new (DfsTaskGroup *tasks, DfsFetchFunc fetch, gpointer data);
 void dfs_fetcher_free (DfsFetcher *self);
 
-/* Waits for up to @patience, which may be %DFS_FOREVER, and only briefly once a request has given
- * up. */
-gboolean dfs_fetcher_ensure (DfsFetcher *self, gint64 patience, GCancellable *cancellable,
+/* Waits for up to @timeout, which may be %DFS_FOREVER, but only briefly if the last request
+ * found the provider down. */
+gboolean dfs_fetcher_ensure (DfsFetcher *self, gint64 timeout, GCancellable *cancellable,
                              GError **error);
 /* Starts a request if the list is stale, and does not wait. */
 void dfs_fetcher_nudge (DfsFetcher *self);

@@ -4,7 +4,7 @@
 
 #define RETRY_PAUSE DFS_MILLISECONDS (500)
 #define QUIET_TIME DFS_MILLISECONDS (100)
-#define QUIET_PATIENCE DFS_SECONDS (1)
+#define QUIET_TIMEOUT DFS_SECONDS (1)
 
 typedef struct
 {
@@ -21,7 +21,7 @@ is_refusal (DfsSandbox *sandbox, const GError *failure)
          && dfs_gate_check_state (dfs_sandbox_get_gate (sandbox), NULL);
 }
 
-/* An outage makes a barrier fail early, but it may end before our time does. */
+/* A barrier fails at once in a known outage. Repeat it in case the outage ends in time. */
 static void
 run_barrier (gpointer data, GCancellable *cancellable)
 {
@@ -84,14 +84,14 @@ dfs_flush (GPtrArray *pools)
 {
   g_autoptr (GPtrArray) barriers = g_ptr_array_new_with_free_func (barrier_free);
   g_autoptr (DfsTaskGroup) tasks = dfs_task_group_new ();
-  gint64 patience = 0;
+  gint64 timeout = 0;
   for (guint i = 0; i < pools->len; i++)
     {
       const DfsPoolParts *pool = dfs_pool_get_parts (pools->pdata[i]);
-      patience = MAX (patience, pool->context->provider->retry_timeout);
+      timeout = MAX (timeout, pool->context->provider->retry_timeout);
       start_barriers (pool, tasks, barriers);
     }
-  dfs_task_group_finish (tasks, patience);
+  dfs_task_group_finish (tasks, timeout);
 
   GPtrArray *stuck = g_ptr_array_new ();
   for (guint i = 0; i < pools->len; i++)
@@ -113,7 +113,7 @@ dfs_count_pending (GPtrArray *pools)
 void
 dfs_flush_wait_quiet (GPtrArray *pools)
 {
-  gint64 deadline = dfs_monotonic_time () + QUIET_PATIENCE;
+  gint64 deadline = dfs_monotonic_time () + QUIET_TIMEOUT;
   while (pools->len > 0 && dfs_monotonic_time () < deadline)
     if (dfs_sleep (QUIET_TIME, NULL, NULL) && dfs_count_pending (pools) == 0)
       return;

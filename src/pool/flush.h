@@ -3,7 +3,7 @@
 
 #include <glib.h>
 
-/* Sends what is pending now, side by side, for up to retry_timeout. Later changes do not count.
+/* Sends what is pending now, in parallel, for up to retry_timeout. Later changes do not count.
  * Returns: (transfer container) (element-type DfsPool): those that could not */
 GPtrArray *dfs_flush (GPtrArray *pools);
 

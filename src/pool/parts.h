@@ -20,6 +20,8 @@ const DfsPoolParts *dfs_pool_get_parts (DfsPool *self);
 /* The sum over its sandboxes and its leftover journals. */
 DfsCacheStatus dfs_pool_get_cache_status (DfsPool *self);
 
+/* Applies a candidate's quota and starts its timers. */
+gboolean dfs_pool_activate (DfsPool *self, GError **error);
 /* For a reload. From the first call to the second, looking up, listing and creating sandboxes wait.
  * Then they go to @successor, if there is one. */
 void dfs_pool_begin_handover (DfsPool *self);

@@ -14,6 +14,7 @@ struct DfsPool
   DfsPoolContext context;
   DfsPoolParts parts;
   DfsLimiter *limiter; /* held so that the quota's count outlives each sandbox */
+  atomic_bool active;
 
   GMutex lock; /* for all that follows; each part has its own */
   GCond handed_over;
@@ -25,6 +26,21 @@ static void
 wake_timer (DfsPool *self)
 {
   dfs_expiry_wake (self->parts.expiry);
+}
+
+/* A candidate only tests its access to the provider. It adopts no sandbox and tidies no state. */
+static gboolean
+fetch_list (gpointer data, GCancellable *cancellable, GError **error)
+{
+  DfsPool *self = data;
+  if (self->active)
+    return dfs_list_fetch (self->parts.roster, cancellable, error);
+  g_autoptr (GError) failure = NULL;
+  g_autoptr (GPtrArray) infos =
+      self->context.adapter->list (self->context.provider, cancellable, &failure);
+  if (dfs_error_is (failure, DFS_ERROR_NOT_FOUND))
+    failure->code = DFS_ERROR_CONFIG;
+  return infos != NULL || dfs_propagate (error, &failure);
 }
 
 static DfsPool *
@@ -53,8 +69,7 @@ assemble (DfsProvider *provider)
   parts->expiry = dfs_expiry_new (parts->roster, parts->snapshots, parts->ttls);
   parts->leftovers = dfs_leftovers_new (parts->roster);
   parts->needs = dfs_needs_new (context);
-  context->sandbox_list = dfs_fetcher_new (context->tasks, dfs_list_fetch, parts->roster);
-  self->limiter = dfs_gate_ref_limiter (provider);
+  context->sandbox_list = dfs_fetcher_new (context->tasks, fetch_list, self);
   g_mutex_init (&self->lock);
   g_cond_init (&self->handed_over);
   return self;
@@ -78,13 +93,21 @@ dfs_pool_new (DfsPoolConfig *config, const DfsPoolOptions *options, GError **err
     {
       self->context.cache_options = g_memdup2 (options->cache, sizeof *options->cache);
       self->context.cache_options->state_dir = provider->state_dir;
-      if (!dfs_expiry_start (self->parts.expiry, error) || !dfs_pool_pause_idle (self, error))
-        {
-          dfs_pool_close (self);
-          return NULL;
-        }
     }
-  return g_steal_pointer (&self);
+  if (options->candidate || dfs_pool_activate (self, error))
+    return g_steal_pointer (&self);
+  dfs_pool_close (self);
+  return NULL;
+}
+
+gboolean
+dfs_pool_activate (DfsPool *self, GError **error)
+{
+  self->limiter = dfs_gate_ref_limiter (self->context.provider);
+  self->active = TRUE;
+  dfs_fetcher_expire (self->context.sandbox_list);
+  return self->context.cache_options == NULL
+         || (dfs_expiry_start (self->parts.expiry, error) && dfs_pool_pause_idle (self, error));
 }
 
 gboolean
@@ -116,7 +139,7 @@ pool_clear (gpointer data)
   g_object_unref (self->context.detach_jobs);
   g_object_unref (self->context.closing);
   g_free (self->context.cache_options);
-  dfs_limiter_unref (self->limiter);
+  g_clear_pointer (&self->limiter, dfs_limiter_unref);
   dfs_provider_unref (self->context.provider);
   g_clear_pointer (&self->successor, dfs_pool_unref);
   g_mutex_clear (&self->lock);

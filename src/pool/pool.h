@@ -10,6 +10,7 @@ typedef struct
   /* %NULL for the companion command, which caches no files, touches no journal and deletes
    * nothing at a TTL. Its state_dir is taken from above. */
   const DfsCacheOptions *cache;
+  gboolean candidate; /* for a reload: it can be checked, but has no effect until it is activated */
 } DfsPoolOptions;
 
 /* Copies @options and sends nothing. Fails for a bad key or value, not for a missing one. */

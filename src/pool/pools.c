@@ -4,7 +4,7 @@
 #include "pool/flush.h"
 #include "pool/parts.h"
 
-#define CHECK_PATIENCE DFS_SECONDS (3)
+#define CHECK_TIMEOUT DFS_SECONDS (3)
 
 struct DfsPools
 {
@@ -56,7 +56,7 @@ subtract (GPtrArray *pools, GPtrArray *others)
 }
 
 static gboolean
-has_all_it_needs (DfsPool *pool)
+meets_requirements (DfsPool *pool)
 {
   return dfs_needs_are_met (dfs_pool_get_parts (pool)->needs);
 }
@@ -72,11 +72,11 @@ static void
 run_check (gpointer data, GCancellable *cancellable G_GNUC_UNUSED)
 {
   Check *check = data;
-  check->requirements = dfs_pool_check (check->pool, CHECK_PATIENCE, NULL);
+  check->requirements = dfs_pool_check (check->pool, CHECK_TIMEOUT, NULL);
 }
 
 static void
-append_lacks (GString *problems, const Check *check)
+append_unmet (GString *problems, const Check *check)
 {
   const DfsPoolConfig *config = dfs_pool_get_provider (check->pool)->config;
   for (guint i = 0; i < check->requirements->len; i++)
@@ -84,12 +84,12 @@ append_lacks (GString *problems, const Check *check)
       const DfsRequirement *need = check->requirements->pdata[i];
       if (need->met)
         continue;
-      g_autoptr (GError) lack = NULL;
-      dfs_fail (&lack, DFS_ERROR_CONFIG, need->remedy, "%s%spool %s lacks %s%s%s",
+      g_autoptr (GError) unmet = NULL;
+      dfs_fail (&unmet, DFS_ERROR_CONFIG, need->remedy, "%s%spool %s lacks %s%s%s",
                 config->file != NULL ? config->file : "", config->file != NULL ? ": " : "",
                 config->name, need->what, need->detail != NULL ? ": " : "",
                 need->detail != NULL ? need->detail : "");
-      g_autofree char *line = dfs_error_describe (lack);
+      g_autofree char *line = dfs_error_describe (unmet);
       g_string_append_printf (problems, "%s\n", line);
     }
 }
@@ -109,7 +109,7 @@ check_all (DfsPools *self, GPtrArray *pools, GString *problems)
   for (guint i = 0; i < pools->len; i++)
     {
       if (!self->nocheck)
-        append_lacks (problems, &checks[i]);
+        append_unmet (problems, &checks[i]);
       g_ptr_array_unref (checks[i].requirements);
     }
 }
@@ -121,12 +121,12 @@ is_served (DfsPools *self, const DfsPoolConfig *config)
          && (!self->private_only || config->trust == DFS_TRUST_PRIVATE);
 }
 
-/* A pool that lacked something is made anew, since a key file may have been mended. */
+/* A pool that lacked something is made anew, since the user may have corrected a key file. */
 static gboolean
-can_stay (DfsPool *pool, const DfsPoolConfig *wanted)
+is_reusable (DfsPool *pool, const DfsPoolConfig *wanted)
 {
   return dfs_pool_config_equal (dfs_pool_get_provider (pool)->config, wanted)
-         && has_all_it_needs (pool);
+         && meets_requirements (pool);
 }
 
 static gboolean
@@ -154,7 +154,7 @@ load (DfsPools *self, GPtrArray *old, GError **error)
         continue;
       DfsPool *same = find_pool (old, wanted->name);
       g_autoptr (GError) failure = NULL;
-      DfsPool *pool = same != NULL && can_stay (same, wanted)
+      DfsPool *pool = same != NULL && is_reusable (same, wanted)
                           ? dfs_pool_ref (same)
                           : dfs_pool_new (wanted, &self->pool_options, &failure);
       g_autofree char *line = pool == NULL ? dfs_error_describe (failure) : NULL;
@@ -182,7 +182,7 @@ load (DfsPools *self, GPtrArray *old, GError **error)
 }
 
 static void
-take_leftovers (DfsPools *self, GPtrArray *added)
+claim_leftovers (DfsPools *self, GPtrArray *added)
 {
   GPtrArray *leftovers = self->unclaimed;
   for (guint i = 0; i < added->len; i++)
@@ -208,7 +208,8 @@ dfs_pools_new (const DfsPoolsOptions *options, GError **error)
   self->private_only = options->private_only;
   self->state_dir = options->pool.state_dir != NULL ? g_strdup (options->pool.state_dir)
                                                     : dfs_config_default_state_dir ();
-  self->pool_options = (DfsPoolOptions){ self->state_dir, options->pool.retry_timeout, NULL };
+  self->pool_options =
+      (DfsPoolOptions){ self->state_dir, options->pool.retry_timeout, NULL, FALSE };
   if (options->pool.cache != NULL)
     {
       self->cache_options = *options->pool.cache;
@@ -224,18 +225,36 @@ dfs_pools_new (const DfsPoolsOptions *options, GError **error)
     return NULL;
   g_ptr_array_unref (self->pools);
   self->pools = pools;
+  self->pool_options.candidate = TRUE; /* for the pools that reloads make */
   if (self->pool_options.cache != NULL)
     {
-      /* Only now: once a cache has a journal open, nothing else may read it. */
+      /* Read the journals before any cache opens one, since nothing else may read it then. */
       g_autoptr (GPtrArray) found = dfs_cache_find_leftovers (self->state_dir);
       for (guint i = 0; i < found->len; i++)
         dfs_leftover_array_add (self->unclaimed, found->pdata[i]);
     }
-  take_leftovers (self, pools);
+  claim_leftovers (self, pools);
   return g_steal_pointer (&self);
 }
 
-/* Puts @pools in the place of the present ones, of which @removed are not among them. */
+static void
+list_sandboxes (gpointer fetcher, GCancellable *cancellable)
+{
+  dfs_fetcher_ensure (fetcher, DFS_FOREVER, cancellable, NULL);
+}
+
+/* The timers see only sandboxes that have been listed, so this starts a list. */
+static void
+activate (DfsPool *pool)
+{
+  const DfsPoolContext *context = dfs_pool_get_parts (pool)->context;
+  g_autoptr (GError) failure = NULL;
+  if (!dfs_pool_activate (pool, &failure)
+      || !dfs_task_group_spawn (context->tasks, list_sandboxes, context->sandbox_list, &failure))
+    dfs_report (context->name, NULL, failure);
+}
+
+/* Makes @pools the present pools. @added and @removed say how they differ from the old ones. */
 static void
 hand_over (DfsPools *self, GPtrArray *pools, GPtrArray *added, GPtrArray *removed)
 {
@@ -243,15 +262,13 @@ hand_over (DfsPools *self, GPtrArray *pools, GPtrArray *added, GPtrArray *remove
     dfs_pool_begin_handover (removed->pdata[i]);
   dfs_flush_wait_quiet (removed);
 
-  /* What is still pending is in a journal, which must be closed before it is taken up. */
+  /* Changes that are still pending are in journals. Close those before the new pools open them. */
   close_all (removed);
   for (guint i = 0; i < removed->len; i++)
     dfs_leftovers_return (dfs_pool_get_parts (removed->pdata[i])->leftovers, self->unclaimed);
-  /* A successor was listed while its predecessor could still make, pause and delete sandboxes. */
   for (guint i = 0; i < added->len; i++)
-    if (find_pool (removed, dfs_pool_get_name (added->pdata[i])) != NULL)
-      dfs_fetcher_expire (dfs_pool_get_parts (added->pdata[i])->context->sandbox_list);
-  take_leftovers (self, added);
+    activate (added->pdata[i]);
+  claim_leftovers (self, added);
 
   g_mutex_lock (&self->lock);
   g_ptr_array_unref (self->pools);
@@ -272,9 +289,9 @@ reload (DfsPools *self, GError **error)
   g_autoptr (GPtrArray) added = subtract (pools, old);
   g_autoptr (GPtrArray) removed = subtract (old, pools);
   g_autoptr (GPtrArray) stuck = dfs_flush (removed);
-  /* A pool that lacks a requirement cannot send. It may still go, since its journals stay. */
+  /* A pool that lacks a requirement cannot send. It may be replaced, since its journals stay. */
   for (guint i = 0; i < stuck->len; i++)
-    if (has_all_it_needs (stuck->pdata[i]))
+    if (meets_requirements (stuck->pdata[i]))
       {
         close_all (added);
         return dfs_fail (error, DFS_ERROR_INVALID_STATE, "Send SIGHUP again once they have landed",

@@ -1,8 +1,9 @@
 #include "pool/sandbox/jobs.h"
 
+#include "base/single-flight.h"
 #include "pool/fetcher.h"
 
-#define LIST_PATIENCE DFS_SECONDS (3)
+#define LIST_TIMEOUT DFS_SECONDS (3)
 #define START_PAUSE DFS_MILLISECONDS (100)
 
 struct DfsJobs
@@ -15,7 +16,8 @@ struct DfsJobs
   GPtrArray *ours; /* of DfsJob: under way through this mount */
   DfsJob *last;
   GPtrArray *others; /* of DfsJobInfo; NULL until the sandbox has been asked */
-  gint64 next_question;
+  DfsSingleFlight listing;
+  gint64 next_list_at;
 };
 
 DfsJobs *
@@ -27,6 +29,7 @@ dfs_jobs_new (DfsRemote *remote)
   self->ours = g_ptr_array_new_with_free_func ((GDestroyNotify) dfs_job_unref);
   g_mutex_init (&self->lock);
   g_cond_init (&self->dismissed);
+  dfs_single_flight_init (&self->listing, &self->lock);
   return self;
 }
 
@@ -39,6 +42,7 @@ dfs_jobs_free (DfsJobs *self)
   dfs_runner_free (self->runner);
   g_mutex_clear (&self->lock);
   g_cond_clear (&self->dismissed);
+  dfs_single_flight_clear (&self->listing);
   g_free (self);
 }
 
@@ -71,7 +75,7 @@ forget_others (DfsJobs *self)
 {
   DFS_ASSERT_LOCKED (&self->lock);
   g_clear_pointer (&self->others, g_ptr_array_unref);
-  self->next_question = 0;
+  self->next_list_at = 0;
 }
 
 void
@@ -101,9 +105,9 @@ dfs_jobs_dismiss (DfsJobs *self, DfsJob *job, gboolean stray)
 }
 
 void
-dfs_jobs_wait_dismissed (DfsJobs *self, DfsJob *job, gint64 patience)
+dfs_jobs_wait_dismissed (DfsJobs *self, DfsJob *job, gint64 timeout)
 {
-  gint64 deadline = dfs_monotonic_time () + patience;
+  gint64 deadline = dfs_monotonic_time () + timeout;
   DFS_LOCK (&self->lock);
   while (g_ptr_array_find (self->ours, job, NULL) && dfs_monotonic_time () < deadline)
     dfs_cond_wait_until (&self->dismissed, &self->lock, deadline);
@@ -161,7 +165,7 @@ dfs_jobs_kill (DfsJobs *self, const char *id, GCancellable *cancellable, GError 
   if (!kill_job (self, id, cancellable, error))
     return FALSE;
   DFS_LOCK (&self->lock);
-  self->next_question = 0;
+  self->next_list_at = 0;
   return TRUE;
 }
 
@@ -170,20 +174,21 @@ dfs_jobs_kill (DfsJobs *self, const char *id, GCancellable *cancellable, GError 
 static gboolean
 must_ask (DfsJobs *self)
 {
-  DFS_LOCK (&self->lock);
+  DFS_ASSERT_LOCKED (&self->lock);
   return (self->others == NULL || self->others->len > 0)
-         && dfs_monotonic_time () >= self->next_question
+         && dfs_monotonic_time () >= self->next_list_at
          && dfs_lifecycle_get_state (self->lifecycle) == DFS_STATE_RUNNING;
 }
 
 static void
-ask_for_jobs (DfsJobs *self, GCancellable *cancellable)
+list_others (DfsJobs *self, GCancellable *cancellable)
 {
-  g_autoptr (DfsLinkedCancellable) stop =
-      dfs_linked_cancellable_new (cancellable, NULL, LIST_PATIENCE);
+  dfs_single_flight_begin (&self->listing);
+  DfsLinkedCancellable *stop = dfs_linked_cancellable_new (cancellable, NULL, LIST_TIMEOUT);
   GPtrArray *jobs = dfs_runner_list (self->runner, dfs_linked_cancellable_get (stop), NULL);
-  DFS_LOCK (&self->lock);
-  self->next_question = dfs_monotonic_time () + DFS_LIST_LIFETIME;
+  dfs_linked_cancellable_free (stop);
+  dfs_single_flight_end (&self->listing, NULL);
+  self->next_list_at = dfs_monotonic_time () + DFS_LIST_LIFETIME;
   if (jobs == NULL)
     return;
   for (guint i = jobs->len; i > 0; i--)
@@ -196,15 +201,17 @@ ask_for_jobs (DfsJobs *self, GCancellable *cancellable)
 GPtrArray *
 dfs_jobs_list (DfsJobs *self, gboolean may_ask, GCancellable *cancellable, GError **error)
 {
+  DFS_LOCK (&self->lock);
   if (may_ask && must_ask (self))
     {
-      if (!dfs_may_wait (cancellable, error))
+      if (!dfs_may_wait (cancellable, error)
+          || !dfs_single_flight_wait (&self->listing, DFS_FOREVER, cancellable, error))
         return NULL;
-      ask_for_jobs (self, cancellable);
+      if (must_ask (self))
+        list_others (self, cancellable);
     }
 
   GPtrArray *jobs = g_ptr_array_new_with_free_func ((GDestroyNotify) dfs_job_info_free);
-  DFS_LOCK (&self->lock);
   for (guint i = 0; self->others != NULL && i < self->others->len; i++)
     {
       const DfsJobInfo *other = self->others->pdata[i];

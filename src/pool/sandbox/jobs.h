@@ -11,12 +11,13 @@ void dfs_jobs_free (DfsJobs *self);
 
 DfsRunner *dfs_jobs_get_runner (DfsJobs *self);
 
-/* An exec or a terminal bars a pause, and fails during one. An exec becomes the last even then. */
+/* An exec or a terminal prevents a pause, and fails during one. An exec is recorded as the last
+ * job even if it fails here. */
 gboolean dfs_jobs_admit (DfsJobs *self, DfsJob *job, GError **error);
 /* Does nothing for a job that was not admitted. @stray: it may be running on in the sandbox */
 void dfs_jobs_dismiss (DfsJobs *self, DfsJob *job, gboolean stray);
-/* Waits for up to @patience. */
-void dfs_jobs_wait_dismissed (DfsJobs *self, DfsJob *job, gint64 patience);
+/* Waits for up to @timeout. */
+void dfs_jobs_wait_dismissed (DfsJobs *self, DfsJob *job, gint64 timeout);
 /* Returns: (transfer full) (nullable) */
 DfsJob *dfs_jobs_ref_last (DfsJobs *self);
 

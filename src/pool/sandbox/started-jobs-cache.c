@@ -1,7 +1,9 @@
 #include "pool/sandbox/started-jobs-cache.h"
 
+#include "base/single-flight.h"
+
 #define LIFETIME DFS_SECONDS (1)
-#define THRIFTY_LIFETIME DFS_SECONDS (5)
+#define LOW_QUOTA_LIFETIME DFS_SECONDS (5)
 
 struct DfsStartedJobsCache
 {
@@ -11,9 +13,8 @@ struct DfsStartedJobsCache
   gpointer data;
 
   GMutex lock; /* for all that follows */
-  GCond answered;
-  GPtrArray *jobs; /* replaced only by whoever is asking */
-  gboolean asking;
+  DfsSingleFlight flight;
+  GPtrArray *jobs; /* replaced only by the caller that runs the request */
   gint64 asked_at;
   gint64 answered_at;
   gint64 expired_at;
@@ -26,7 +27,7 @@ dfs_started_jobs_cache_new (DfsRunner *runner, DfsGate *gate, void (*on_end) (gp
   DfsStartedJobsCache *self = g_new (DfsStartedJobsCache, 1);
   *self = (DfsStartedJobsCache){ runner, gate, on_end, data, .jobs = g_ptr_array_new () };
   g_mutex_init (&self->lock);
-  g_cond_init (&self->answered);
+  dfs_single_flight_init (&self->flight, &self->lock);
   return self;
 }
 
@@ -35,7 +36,7 @@ dfs_started_jobs_cache_free (DfsStartedJobsCache *self)
 {
   g_ptr_array_unref (self->jobs);
   g_mutex_clear (&self->lock);
-  g_cond_clear (&self->answered);
+  dfs_single_flight_clear (&self->flight);
   g_free (self);
 }
 
@@ -65,7 +66,7 @@ any_has_ended (GPtrArray *before, GPtrArray *now)
 static gboolean
 is_fresh (DfsStartedJobsCache *self)
 {
-  gint64 lifetime = dfs_gate_quota_is_short (self->gate) ? THRIFTY_LIFETIME : LIFETIME;
+  gint64 lifetime = dfs_gate_quota_is_short (self->gate) ? LOW_QUOTA_LIFETIME : LIFETIME;
   return self->asked_at > self->expired_at && dfs_monotonic_time () < self->answered_at + lifetime;
 }
 
@@ -73,26 +74,25 @@ GPtrArray *
 dfs_started_jobs_cache_list (DfsStartedJobsCache *self, GCancellable *cancellable, GError **error)
 {
   DFS_LOCK (&self->lock);
-  while (self->asking && !is_fresh (self))
-    if (!dfs_may_wait (cancellable, error)
-        || !dfs_cond_wait (&self->answered, &self->lock, DFS_FOREVER, cancellable, error))
-      return NULL;
+  if (!dfs_single_flight_wait (&self->flight, DFS_FOREVER, cancellable, error))
+    return NULL;
   if (is_fresh (self))
     return g_ptr_array_ref (self->jobs);
   if (!dfs_may_wait (cancellable, error))
     return NULL;
 
-  self->asking = TRUE;
+  g_autoptr (GError) failure = NULL;
   gint64 asked_at = dfs_monotonic_time ();
-  g_mutex_unlock (&self->lock);
-  GPtrArray *jobs = dfs_started_list (self->runner, DFS_DELIVERY_ACTIVE, cancellable, error);
+  dfs_single_flight_begin (&self->flight);
+  GPtrArray *jobs = dfs_started_list (self->runner, DFS_DELIVERY_ACTIVE, cancellable, &failure);
   if (jobs != NULL && any_has_ended (self->jobs, jobs))
     self->on_end (self->data);
-  g_mutex_lock (&self->lock);
-  self->asking = FALSE;
-  g_cond_broadcast (&self->answered);
+  dfs_single_flight_end (&self->flight, failure);
   if (jobs == NULL)
-    return NULL;
+    {
+      dfs_propagate (error, &failure);
+      return NULL;
+    }
   g_ptr_array_unref (self->jobs);
   self->jobs = g_ptr_array_ref (jobs);
   self->asked_at = asked_at;

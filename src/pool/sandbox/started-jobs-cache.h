@@ -1,4 +1,4 @@
-/* What is known of one sandbox's started jobs, a moment old at most. Thread-safe. */
+/* Caches the list of one sandbox's started jobs for 1 s (5 s if the quota is low). Thread-safe. */
 #pragma once
 
 #include "job/started.h"
