@@ -1,24 +1,32 @@
 bin_PROGRAMS += differently
 differently_SOURCES = \
 	src/cli/command.c src/cli/command.h \
-	src/cli/commands/admin-pools.c \
-	src/cli/commands/admin.c \
+	src/cli/commands/admin-gcp-setup.c \
+	src/cli/commands/admin-pool-add.c \
+	src/cli/commands/admin-pool-list.c \
+	src/cli/commands/admin-pool-remove.c \
+	src/cli/commands/admin-secret-put.c \
 	src/cli/commands/attach.c \
 	src/cli/commands/check.c \
+	src/cli/commands/create.c \
+	src/cli/commands/ctl.c \
+	src/cli/commands/detach.c \
 	src/cli/commands/diff.c \
 	src/cli/commands/exec.c \
 	src/cli/commands/ls.c \
-	src/cli/commands/manage.c \
 	src/cli/commands/mcp.c \
+	src/cli/commands/rm.c \
 	src/cli/commands/run.c \
+	src/cli/commands/shell.c \
 	src/cli/commands/unmount.c \
 	src/cli/diff/patch.c src/cli/diff/patch.h \
 	src/cli/diff/side.c src/cli/diff/side.h \
 	src/cli/interrupt.c src/cli/interrupt.h \
 	src/cli/invocation.c src/cli/invocation.h \
-	src/cli/launch-direct.c \
-	src/cli/launch-mounted.c \
-	src/cli/launch.h \
+	src/cli/launch/carrier.h \
+	src/cli/launch/launch.c src/cli/launch/launch.h \
+	src/cli/launch/via-mount.c \
+	src/cli/launch/via-provider.c \
 	src/cli/live/commands.c src/cli/live/commands.h \
 	src/cli/live/files.c src/cli/live/files.h \
 	src/cli/live/lifecycle.c src/cli/live/lifecycle.h \
@@ -34,6 +42,7 @@ differently_SOURCES = \
 	src/cli/mcp/text.c src/cli/mcp/text.h \
 	src/cli/mcp/tools.c src/cli/mcp/tools.h \
 	src/cli/mount.c src/cli/mount.h \
+	src/cli/settings.c src/cli/settings.h \
 	src/cli/streams.c src/cli/streams.h \
 	src/cli/table.c src/cli/table.h \
 	src/cli/target.c src/cli/target.h \

@@ -36,3 +36,20 @@ dfs_target_open (DfsTarget *self, GError **error)
   self->pool = self->pools != NULL ? dfs_pools_lookup (self->pools, self->pool_name, error) : NULL;
   return self->pool != NULL;
 }
+
+gboolean
+dfs_target_run (DfsTarget *self, DfsCtlCall *call, GError **error)
+{
+  const DfsCtlVerb *verb = call->line->verb;
+  if (!dfs_target_open (self, error))
+    return FALSE;
+  call->pool = self->pool;
+  g_autoptr (DfsSandbox) sandbox = NULL;
+  if (verb->scope == DFS_CTL_OF_SANDBOX)
+    {
+      call->sandbox = sandbox = dfs_pool_lookup (self->pool, self->name, call->cancellable, error);
+      if (sandbox == NULL)
+        return FALSE;
+    }
+  return verb->run (call, error);
+}

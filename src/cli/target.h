@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cli/command.h"
+#include "ctl/verbs.h"
 
 typedef enum
 {
@@ -27,3 +28,5 @@ gboolean dfs_target_parse (DfsTarget *self, const DfsCommand *command, const cha
                            DfsTargetKind allowed);
 /* Opens its pool. */
 gboolean dfs_target_open (DfsTarget *self, GError **error);
+/* Opens its pool, and runs the verb of @call's line on the pool or the sandbox. */
+gboolean dfs_target_run (DfsTarget *self, DfsCtlCall *call, GError **error);

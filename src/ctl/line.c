@@ -6,6 +6,7 @@
 #include "base/duration.h"
 #include "base/error.h"
 #include "base/json.h"
+#include "ctl/verbs.h"
 
 #define SEE_USAGE "Read the file to see its commands"
 #define BLANKS " \t"
@@ -16,86 +17,13 @@ enum
   MAX_ITEMS = 50000, /* words or JSON values, each of which takes far more memory than text */
 };
 
-typedef enum
-{
-  FIELD_COMMAND = 1 << 0,
-  FIELD_CWD = 1 << 1,
-  FIELD_NAME = 1 << 2,
-  FIELD_ID = 1 << 3,
-  FIELD_FROM = 1 << 4,
-  FIELD_TEMPLATE = 1 << 5,
-  FIELD_ENV = 1 << 6,
-  FIELD_STDIN = 1 << 7,
-  FIELD_STDIN_BASE64 = 1 << 8,
-  FIELD_STREAM = 1 << 9,
-  FIELD_TIMEOUT = 1 << 10,
-  FIELD_TTL = 1 << 11,
-  FIELD_ROOT = 1 << 12,
-  FIELD_PORT = 1 << 13,
-  FIELD_LOCAL = 1 << 14,
-  FIELD_TTY = 1 << 15,
-  FIELD_ROWS = 1 << 16,
-  FIELD_COLS = 1 << 17,
-
-  INPUT_FIELDS = FIELD_STDIN | FIELD_STDIN_BASE64,
-  EXEC_FIELDS = FIELD_CWD | FIELD_ENV | INPUT_FIELDS | FIELD_STREAM | FIELD_TIMEOUT,
-  SIZE_FIELDS = FIELD_ROWS | FIELD_COLS,
-} FieldSet;
-
-typedef struct
-{
-  const char *name;
-  DfsCtlOp op;
-  DfsCtlScope scope;
-  FieldSet required;
-  FieldSet optional;
-  const char *arguments;
-  const char *summary;
-} Verb;
-
-static const Verb verbs[] = {
-  { "exec", DFS_CTL_EXEC, DFS_CTL_OF_SANDBOX, FIELD_COMMAND,
-    EXEC_FIELDS | FIELD_TTY | SIZE_FIELDS | FIELD_NAME, " COMMAND",
-    "run it in files/; see stdout, stderr and exit_code" },
-  { "must", DFS_CTL_MUST, DFS_CTL_OF_SANDBOX, FIELD_COMMAND, EXEC_FIELDS, " COMMAND",
-    "the same, but fail the write unless it exits with 0" },
-  { "start", DFS_CTL_START, DFS_CTL_OF_SANDBOX, FIELD_COMMAND | FIELD_NAME, EXEC_FIELDS,
-    " NAME COMMAND", "run it in the background; see jobs/NAME/" },
-  { "wait", DFS_CTL_WAIT, DFS_CTL_OF_SANDBOX, FIELD_NAME, 0, " NAME",
-    "return when that job has ended" },
-  { "kill", DFS_CTL_KILL, DFS_CTL_OF_SANDBOX, FIELD_ID, 0, " NAME|ID",
-    "end a job under jobs/, or one that info lists" },
-  { "forward", DFS_CTL_FORWARD, DFS_CTL_OF_SANDBOX, FIELD_PORT, FIELD_LOCAL, " PORT [LOCAL]",
-    "carry 127.0.0.1:LOCAL to that port in the sandbox; 0 picks a free one" },
-  { "unforward", DFS_CTL_UNFORWARD, DFS_CTL_OF_SANDBOX, FIELD_PORT, 0, " PORT", "end that" },
-  { "pause", DFS_CTL_PAUSE, DFS_CTL_OF_SANDBOX, 0, 0, "", "pause the sandbox" },
-  { "resume", DFS_CTL_RESUME, DFS_CTL_OF_SANDBOX, 0, 0, "", "resume it" },
-  { "snapshot", DFS_CTL_SNAPSHOT, DFS_CTL_OF_SANDBOX, 0, FIELD_NAME | FIELD_TTL,
-    " [NAME] [ttl=DURATION]", "make ../.snapshots/NAME" },
-  { "fork", DFS_CTL_FORK, DFS_CTL_OF_SANDBOX, FIELD_NAME, FIELD_TTL, " NAME [ttl=DURATION]",
-    "make sandbox NAME from this one" },
-  { "restore", DFS_CTL_RESTORE, DFS_CTL_OF_SANDBOX, FIELD_NAME, 0, " SNAPSHOT",
-    "put it back to that snapshot, which ends its jobs" },
-  { "sync", DFS_CTL_SYNC, DFS_CTL_OF_SANDBOX, 0, 0, "", "wait for pending changes" },
-  { "refresh", DFS_CTL_REFRESH, DFS_CTL_OF_SANDBOX, 0, 0, "", "forget what is cached" },
-  { "discard", DFS_CTL_DISCARD, DFS_CTL_OF_SANDBOX, 0, 0, "", "give up on refused changes" },
-  { "ttl", DFS_CTL_TTL, DFS_CTL_OF_SANDBOX, FIELD_TTL, 0, " DURATION",
-    "move the expiry, to such as 90, 15m, 2h or 7d from now" },
-  { "create", DFS_CTL_CREATE, DFS_CTL_OF_POOL, FIELD_NAME,
-    FIELD_FROM | FIELD_TEMPLATE | FIELD_TTL | FIELD_ENV,
-    " NAME [from=SNAPSHOT] [template=T] [ttl=DURATION] [env.KEY=VALUE]",
-    "make a sandbox and wait until it runs" },
-  { "attach", DFS_CTL_ATTACH, DFS_CTL_OF_POOL, FIELD_NAME | FIELD_ID, FIELD_ROOT,
-    " NAME ID [root=DIR]", "show a sandbox that something else made; rmdir only forgets it" },
-  { "refresh", DFS_CTL_REFRESH, DFS_CTL_OF_POOL, 0, 0, "", "list the pool again" },
+/* These two lines have no "op". They belong to the job that streams on the same descriptor. */
+static const DfsCtlVerb input_verb = {
+  .name = "stdin", .op = DFS_CTL_INPUT, .optional = DFS_INPUT_FIELDS, .arguments = ""
 };
-
-static const Verb input_verb = {
-  "stdin", DFS_CTL_INPUT, DFS_CTL_OF_SANDBOX, 0, INPUT_FIELDS, "", ""
+static const DfsCtlVerb resize_verb = {
+  .name = "resize", .op = DFS_CTL_RESIZE, .required = DFS_SIZE_FIELDS, .arguments = ""
 };
-
-static const Verb resize_verb = { "resize", DFS_CTL_RESIZE, DFS_CTL_OF_SANDBOX, SIZE_FIELDS, 0, "",
-                                  "" };
 
 /* Plain words become JSON values too, so that both forms pass the same checks. */
 typedef gboolean (*Setter) (gpointer member, json_object *value);
@@ -103,7 +31,7 @@ typedef gboolean (*Setter) (gpointer member, json_object *value);
 typedef struct
 {
   const char *key;
-  FieldSet bit;
+  DfsCtlFields bit;
   Setter set;
   glong offset;
   const char *expected;
@@ -242,40 +170,41 @@ set_base64 (gpointer member, json_object *value)
 #define MEMBER(name) G_STRUCT_OFFSET (DfsCtlLine, name)
 #define A_NAME "1 to 40 letters, digits, '.', '_' or '-', starting with a letter or digit"
 
-/* In the order of their bits. */
+/* In the order of the bits of DfsCtlFields, which first_field() relies on. */
 static const Field fields[] = {
-  { "command", FIELD_COMMAND, set_word, MEMBER (command), "text without NUL, and not empty" },
-  { "cwd", FIELD_CWD, set_text, MEMBER (cwd), "text without NUL" },
-  { "name", FIELD_NAME, set_name, MEMBER (name), A_NAME },
-  { "id", FIELD_ID, set_word, MEMBER (id), "text without NUL, and not empty" },
-  { "from", FIELD_FROM, set_name, MEMBER (from), A_NAME },
-  { "template", FIELD_TEMPLATE, set_word, MEMBER (template), "the name or id of a template" },
-  { "env", FIELD_ENV, set_env, MEMBER (env), "variable names such as MY_VAR, each with a text" },
-  { "stdin", FIELD_STDIN, set_stdin, 0, "text, or true to stream it, and be the only input" },
-  { "stdin_base64", FIELD_STDIN_BASE64, set_base64, MEMBER (input),
+  { "command", DFS_FIELD_COMMAND, set_word, MEMBER (command), "text without NUL, and not empty" },
+  { "cwd", DFS_FIELD_CWD, set_text, MEMBER (cwd), "text without NUL" },
+  { "name", DFS_FIELD_NAME, set_name, MEMBER (name), A_NAME },
+  { "id", DFS_FIELD_ID, set_word, MEMBER (id), "text without NUL, and not empty" },
+  { "from", DFS_FIELD_FROM, set_name, MEMBER (from), A_NAME },
+  { "template", DFS_FIELD_TEMPLATE, set_word, MEMBER (template), "the name or id of a template" },
+  { "env", DFS_FIELD_ENV, set_env, MEMBER (env),
+    "variable names such as MY_VAR, each with a text" },
+  { "stdin", DFS_FIELD_STDIN, set_stdin, 0, "text, or true to stream it, and be the only input" },
+  { "stdin_base64", DFS_FIELD_STDIN_BASE64, set_base64, MEMBER (input),
     "padded base64 on one line, and be the only input" },
-  { "stream", FIELD_STREAM, set_flag, MEMBER (stream), "true or false" },
-  { "timeout", FIELD_TIMEOUT, set_timeout, MEMBER (timeout),
+  { "stream", DFS_FIELD_STREAM, set_flag, MEMBER (stream), "true or false" },
+  { "timeout", DFS_FIELD_TIMEOUT, set_timeout, MEMBER (timeout),
     "a number of seconds, or a duration such as 15m" },
-  { "ttl", FIELD_TTL, set_ttl, MEMBER (ttl),
+  { "ttl", DFS_FIELD_TTL, set_ttl, MEMBER (ttl),
     "a whole number of seconds, at least 1, or a duration such as 15m" },
-  { "root", FIELD_ROOT, set_word, MEMBER (root), "the path of a folder" },
-  { "port", FIELD_PORT, set_short, MEMBER (port), "a number from 1 to 65535" },
-  { "local", FIELD_LOCAL, set_local_port, MEMBER (local), "a number from 0 to 65535" },
-  { "tty", FIELD_TTY, set_flag, MEMBER (terminal), "true or false" },
-  { "rows", FIELD_ROWS, set_short, MEMBER (rows), "a number from 1 to 65535" },
-  { "cols", FIELD_COLS, set_short, MEMBER (columns), "a number from 1 to 65535" },
+  { "root", DFS_FIELD_ROOT, set_word, MEMBER (root), "the path of a folder" },
+  { "port", DFS_FIELD_PORT, set_short, MEMBER (port), "a number from 1 to 65535" },
+  { "local", DFS_FIELD_LOCAL, set_local_port, MEMBER (local), "a number from 0 to 65535" },
+  { "tty", DFS_FIELD_TTY, set_flag, MEMBER (terminal), "true or false" },
+  { "rows", DFS_FIELD_ROWS, set_short, MEMBER (rows), "a number from 1 to 65535" },
+  { "cols", DFS_FIELD_COLS, set_short, MEMBER (columns), "a number from 1 to 65535" },
 };
 
 /* Returns the first field of @set. */
 static const Field *
-first_field (FieldSet set)
+first_field (DfsCtlFields set)
 {
   return &fields[g_bit_nth_lsf (set, -1)];
 }
 
 static const Field *
-find_field (const Verb *verb, const char *key)
+find_field (const DfsCtlVerb *verb, const char *key)
 {
   for (gsize i = 0; i < G_N_ELEMENTS (fields); i++)
     if (g_str_equal (fields[i].key, key)
@@ -284,22 +213,21 @@ find_field (const Verb *verb, const char *key)
   return NULL;
 }
 
-static const Verb *
+static const DfsCtlVerb *
 find_verb (DfsCtlScope scope, const char *name, GError **error)
 {
-  for (gsize i = 0; i < G_N_ELEMENTS (verbs); i++)
-    if (verbs[i].scope == scope && g_str_equal (verbs[i].name, name))
-      return &verbs[i];
-  dfs_fail (error, DFS_ERROR_INVALID_REQUEST, SEE_USAGE, "%s has no command '%.24s'",
-            scope == DFS_CTL_OF_POOL ? ".ctl" : "ctl", name);
-  return NULL;
+  const DfsCtlVerb *verb = dfs_ctl_find_verb (scope, name);
+  if (verb == NULL)
+    dfs_fail (error, DFS_ERROR_INVALID_REQUEST, SEE_USAGE, "%s has no command '%.24s'",
+              scope == DFS_CTL_OF_POOL ? ".ctl" : "ctl", name);
+  return verb;
 }
 
 static gboolean
-fail_with_usage (const Verb *verb, GError **error, const char *problem, const char *key)
+fail_with_usage (const DfsCtlVerb *verb, GError **error, const char *problem, const char *key)
 {
   g_autofree char *remedy = g_strdup_printf ("Write '%s%s'", verb->name, verb->arguments);
-  return dfs_fail (error, DFS_ERROR_INVALID_REQUEST, *verb->summary == '\0' ? SEE_USAGE : remedy,
+  return dfs_fail (error, DFS_ERROR_INVALID_REQUEST, verb->summary == NULL ? SEE_USAGE : remedy,
                    "%s %s '%.24s'", verb->name, problem, key);
 }
 
@@ -323,12 +251,12 @@ check_combination (const DfsCtlLine *self, GError **error)
 }
 
 static gboolean
-fill (DfsCtlLine *self, const Verb *verb, json_object *arguments, GError **error)
+fill (DfsCtlLine *self, const DfsCtlVerb *verb, json_object *arguments, GError **error)
 {
   self->op = verb->op;
-  self->verb = verb->name;
+  self->verb = verb;
   self->local = -1;
-  FieldSet missing = verb->required;
+  DfsCtlFields missing = verb->required;
   json_object_iter argument;
   json_object_object_foreachC (arguments, argument)
   {
@@ -384,7 +312,7 @@ parse_json (DfsCtlLine *self, DfsCtlScope scope, const char *line, GError **erro
   if (text_of (op) == NULL)
     return dfs_fail (error, DFS_ERROR_INVALID_REQUEST, SEE_USAGE, "The line has no \"op\"");
 
-  const Verb *verb = find_verb (scope, text_of (op), error);
+  const DfsCtlVerb *verb = find_verb (scope, text_of (op), error);
   json_object_object_del (object, "op");
   if (verb != NULL && verb->op == DFS_CTL_KILL)
     accept_synonym (object, "name", "id");
@@ -395,7 +323,7 @@ parse_json (DfsCtlLine *self, DfsCtlScope scope, const char *line, GError **erro
 
 /* Returns %NULL once @arguments has all of the verb's main arguments. */
 static const Field *
-next_bare_field (json_object *arguments, FieldSet bare)
+next_bare_field (json_object *arguments, DfsCtlFields bare)
 {
   for (; bare != 0; bare &= ~first_field (bare)->bit)
     if (!json_object_object_get_ex (arguments, first_field (bare)->key, NULL))
@@ -405,21 +333,21 @@ next_bare_field (json_object *arguments, FieldSet bare)
 
 /* The id of an attach may be a path with '=' in it. */
 static gboolean
-is_id_to_attach (const Verb *verb, const Field *next, const char *word)
+is_id_to_attach (const DfsCtlVerb *verb, const Field *next, const char *word)
 {
   g_autofree char *key = g_strndup (word, strcspn (word, "="));
-  return verb->op == DFS_CTL_ATTACH && next != NULL && next->bit == FIELD_ID
+  return verb->op == DFS_CTL_ATTACH && next != NULL && next->bit == DFS_FIELD_ID
          && find_field (verb, key) == NULL;
 }
 
-/* Bare words are the verb's main arguments; the others are KEY=VALUE. Cuts @word. */
+/* Bare words are the verb's main arguments; the others are KEY=VALUE. Modifies @word. */
 static gboolean
-add_word (json_object *arguments, const Verb *verb, char *word, GError **error)
+add_word (json_object *arguments, const DfsCtlVerb *verb, char *word, GError **error)
 {
   static const char env_prefix[] = "env.";
   const char *key = word;
   char *value = strchr (word, '=');
-  FieldSet bare = verb->required | (verb->optional & (FIELD_NAME | FIELD_LOCAL));
+  DfsCtlFields bare = verb->required | (verb->optional & (DFS_FIELD_NAME | DFS_FIELD_LOCAL));
   const Field *next = next_bare_field (arguments, bare);
   if (value != NULL && !is_id_to_attach (verb, next, word))
     *value++ = '\0';
@@ -446,7 +374,7 @@ add_word (json_object *arguments, const Verb *verb, char *word, GError **error)
   return TRUE;
 }
 
-/* As g_shell_parse_argv() would split @text, but for comments, which count too. */
+/* Counts the words that g_shell_parse_argv() would find in @text, plus those in comments. */
 static gsize
 count_words (const char *text)
 {
@@ -468,7 +396,7 @@ count_words (const char *text)
 }
 
 static gboolean
-add_words (json_object *arguments, const Verb *verb, const char *text, GError **error)
+add_words (json_object *arguments, const DfsCtlVerb *verb, const char *text, GError **error)
 {
   if (!check_item_count (count_words (text), "words", error))
     return FALSE;
@@ -488,7 +416,7 @@ static gboolean
 parse_plain (DfsCtlLine *self, DfsCtlScope scope, const char *line, GError **error)
 {
   g_autofree char *name = g_strndup (line, strcspn (line, BLANKS));
-  const Verb *verb = find_verb (scope, name, error);
+  const DfsCtlVerb *verb = find_verb (scope, name, error);
   if (verb == NULL)
     return FALSE;
   const char *rest = line + strlen (name);
@@ -501,7 +429,7 @@ parse_plain (DfsCtlLine *self, DfsCtlScope scope, const char *line, GError **err
       json_object_object_add (arguments, "name", json_object_new_string_len (rest, (int) length));
       rest += length + strspn (rest + length, BLANKS);
     }
-  if ((verb->required & FIELD_COMMAND) != 0 && *rest != '\0')
+  if ((verb->required & DFS_FIELD_COMMAND) != 0 && *rest != '\0')
     json_object_object_add (arguments, "command", json_object_new_string (rest));
   else if (!add_words (arguments, verb, rest, error))
     return FALSE;
@@ -511,8 +439,8 @@ parse_plain (DfsCtlLine *self, DfsCtlScope scope, const char *line, GError **err
 char *
 dfs_ctl_line_join (DfsCtlScope scope, char **words)
 {
-  const Verb *verb = find_verb (scope, words[0], NULL);
-  if (verb == NULL || (verb->required & FIELD_COMMAND) != 0)
+  const DfsCtlVerb *verb = find_verb (scope, words[0], NULL);
+  if (verb == NULL || (verb->required & DFS_FIELD_COMMAND) != 0)
     return g_strjoinv (" ", words);
   GString *line = g_string_new (*words++);
   for (; *words != NULL; words++)
@@ -586,10 +514,10 @@ char *
 dfs_ctl_usage (DfsCtlScope scope)
 {
   GString *usage = g_string_new ("Write one command on each line:\n");
-  for (gsize i = 0; i < G_N_ELEMENTS (verbs); i++)
-    if (verbs[i].scope == scope)
-      g_string_append_printf (usage, "  %s%s\n      %s\n", verbs[i].name, verbs[i].arguments,
-                              verbs[i].summary);
+  for (const DfsCtlVerb *verb = dfs_ctl_verbs; verb->name != NULL; verb++)
+    if (verb->scope == scope)
+      g_string_append_printf (usage, "  %s%s\n      %s\n", verb->name, verb->arguments,
+                              verb->summary);
   g_string_append_printf (
       usage, "or the same in JSON:\n  %s\nRead the same descriptor for a JSON line per command.\n",
       scope == DFS_CTL_OF_POOL

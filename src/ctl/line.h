@@ -39,11 +39,13 @@ typedef enum
   DFS_CTL_ATTACH,
 } DfsCtlOp;
 
-/* What a line leaves out is %NULL or 0. */
+typedef struct DfsCtlVerb DfsCtlVerb;
+
+/* A field that the line omits is %NULL or 0. */
 typedef struct
 {
   DfsCtlOp op;
-  const char *verb;
+  const DfsCtlVerb *verb; /* %NULL for a blank line */
   gboolean json;
   char *command;
   char *cwd;
@@ -70,11 +72,10 @@ DfsCtlLine *dfs_ctl_line_parse (DfsCtlScope scope, const char *line, gsize lengt
 void dfs_ctl_line_free (DfsCtlLine *self);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC (DfsCtlLine, dfs_ctl_line_free)
 
-/* Returns: (transfer full): the line that @words spell. Those of a COMMAND are joined as by echo.
- */
+/* Returns: (transfer full): @words as one line, each quoted unless it is part of a COMMAND */
 char *dfs_ctl_line_join (DfsCtlScope scope, char **words);
 
 gboolean dfs_ctl_line_is_json (const char *line, gsize length);
 gboolean dfs_ctl_line_check_length (gsize length, GError **error);
-/* Returns: (transfer full): what a descriptor that wrote nothing reads */
+/* Returns: (transfer full): the help text, which a read before any write gets */
 char *dfs_ctl_usage (DfsCtlScope scope);

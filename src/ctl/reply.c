@@ -152,3 +152,35 @@ dfs_reply_is_read (const DfsReply *self)
 {
   return self->stream == DFS_N_STREAMS && self->text_read == self->text->len;
 }
+
+json_object *
+dfs_result_new (void)
+{
+  json_object *result = json_object_new_object ();
+  dfs_json_set_bool (result, "ok", TRUE);
+  return result;
+}
+
+void
+dfs_result_set_error (json_object *result, const GError *error)
+{
+  gboolean interrupted = dfs_error_is_cancelled (error);
+  g_autofree char *message = dfs_error_describe (error);
+  dfs_json_set_bool (result, "ok", FALSE);
+  dfs_json_set_string (result, "error", interrupted ? "interrupted" : dfs_error_class (error));
+  dfs_json_set_string (result, "message", interrupted ? "A signal ended the command." : message);
+}
+
+DfsReply *
+dfs_result_to_reply (json_object *result, DfsJob *job)
+{
+  DfsJobResult end;
+  if (job == NULL || !dfs_job_get_result (job, &end))
+    return dfs_reply_new (result, NULL);
+  DfsOutput *out = dfs_job_get_output (job, DFS_STDOUT);
+  DfsOutput *err = dfs_job_get_output (job, DFS_STDERR);
+  if (dfs_output_get_size (out) < end.total[DFS_STDOUT]
+      || dfs_output_get_size (err) < end.total[DFS_STDERR])
+    dfs_json_set_bool (result, "truncated", TRUE);
+  return dfs_reply_new (result, (DfsOutput *[]){ [DFS_STDOUT] = out, [DFS_STDERR] = err });
+}

@@ -17,3 +17,9 @@ gsize dfs_reply_get_cost (const DfsReply *self);
 /* Returns: (transfer full): the next @size bytes, or fewer at the end of the line */
 GBytes *dfs_reply_read (DfsReply *self, gsize size, GError **error);
 gboolean dfs_reply_is_read (const DfsReply *self);
+
+/* Returns: (transfer full): {"ok":true} */
+json_object *dfs_result_new (void);
+void dfs_result_set_error (json_object *result, const GError *error);
+/* @job: (nullable): adds its output, if it has ended */
+DfsReply *dfs_result_to_reply (json_object *result, DfsJob *job);

@@ -1,4 +1,4 @@
-/* differently attach and detach. */
+/* differently attach. */
 #include "cli/target.h"
 
 #include <stdio.h>
@@ -17,40 +17,16 @@ attach_main (const DfsCommand *self, char **args)
   if (words == NULL || !dfs_target_parse (&target, self, words[0], DFS_TARGET_SANDBOX))
     return DFS_EXIT_USAGE;
 
+  const DfsCtlLine line = { .verb = dfs_ctl_find_verb (DFS_CTL_OF_POOL, "attach"),
+                            .name = (char *) target.name,
+                            .id = words[1],
+                            .root = root };
+  g_auto (DfsCtlCall) call = { &line, .result = dfs_result_new () };
   g_autoptr (GError) error = NULL;
-  g_autoptr (DfsSandbox) sandbox =
-      dfs_target_open (&target, &error)
-          ? dfs_pool_attach (target.pool, target.name, words[1], root, NULL, &error)
-          : NULL;
-  if (sandbox == NULL)
+  if (!dfs_target_run (&target, &call, &error))
     return dfs_complain (error);
   printf ("Attached %s; rm -rf there deletes its files, and rmdir only forgets it.\n", words[0]);
   return EXIT_SUCCESS;
-}
-
-static gboolean
-detach (DfsTarget *target, GError **error)
-{
-  g_autoptr (DfsSandbox) sandbox = dfs_pool_lookup (target->pool, target->name, NULL, error);
-  if (sandbox == NULL)
-    return FALSE;
-  if (!dfs_sandbox_is_attached (sandbox))
-    return dfs_fail (error, DFS_ERROR_INVALID_REQUEST,
-                     "To delete it, use 'differently rm', or rmdir on a mount",
-                     "%s is the pool's own sandbox, not an attached one", target->name);
-  return dfs_sandbox_delete (sandbox, NULL, error);
-}
-
-static int
-detach_main (const DfsCommand *self, char **args)
-{
-  g_auto (GStrv) words = dfs_command_parse (self, args, NULL, 1, 1);
-  g_auto (DfsTarget) target = { 0 };
-  if (words == NULL || !dfs_target_parse (&target, self, words[0], DFS_TARGET_SANDBOX))
-    return DFS_EXIT_USAGE;
-  g_autoptr (GError) error = NULL;
-  return dfs_target_open (&target, &error) && detach (&target, &error) ? EXIT_SUCCESS
-                                                                       : dfs_complain (error);
 }
 
 const DfsCommand dfs_command_attach = {
@@ -61,12 +37,4 @@ const DfsCommand dfs_command_attach = {
               "  differently attach docker/web my-container --root /srv/app\n"
               "  differently attach build-host/site /var/www\n",
   .main = attach_main,
-};
-
-const DfsCommand dfs_command_detach = {
-  .name = "detach",
-  .synopsis = "POOL/NAME",
-  .summary = "Forget an attached sandbox, and leave it as it is",
-  .examples = "  differently detach docker/web\n",
-  .main = detach_main,
 };

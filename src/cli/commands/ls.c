@@ -5,7 +5,7 @@
 
 #include <stdio.h>
 
-#define PATIENCE DFS_SECONDS (10)
+#define RETRY_TIMEOUT DFS_SECONDS (10)
 
 enum
 {
@@ -80,7 +80,7 @@ list_pool (gpointer data)
 {
   Listing *self = data;
   const DfsPoolOptions options = { .state_dir = dfs_common_options.state_dir,
-                                   .retry_timeout = PATIENCE };
+                                   .retry_timeout = RETRY_TIMEOUT };
   g_autoptr (DfsPool) pool = dfs_pool_new (self->config, &options, &self->error);
   if (pool == NULL)
     return NULL;
@@ -127,7 +127,7 @@ format_expiry (gint64 expires, gint64 now)
                        : g_strdup_printf ("%s (expired)", when);
 }
 
-/* Others chose these names, and a terminal must not obey them. */
+/* Foreign names and ids are untrusted, so their control characters must not reach a terminal. */
 static char *
 make_printable (const char *text)
 {

@@ -19,7 +19,8 @@ serve (DfsWorkspace *workspace, gboolean shared, guint timeout)
   g_autoptr (DfsMcpServer) server = dfs_mcp_server_new (tools, instructions, interrupted);
   dfs_mcp_server_run (server);
 
-  /* Before waiting for the calls: a command may take longer to die than a client waits for us. */
+  /* Delete the sandbox before waiting for the cancelled calls, since the client may kill us before
+   * their commands have ended. */
   return dfs_workspace_close (workspace, &error) ? EXIT_SUCCESS : dfs_complain (error);
 }
 

@@ -1,5 +1,5 @@
 /* differently run. */
-#include "cli/launch.h"
+#include "cli/launch/launch.h"
 
 static int
 run_main (const DfsCommand *self, char **args)
@@ -21,7 +21,7 @@ run_main (const DfsCommand *self, char **args)
   const DfsWorkspaceOptions options = {
     pool, NULL, "run", origin.ttl, origin.from, origin.template
   };
-  return dfs_launch_directly (&invocation, &options);
+  return dfs_launch_in_workspace (&invocation, &options);
 }
 
 const DfsCommand dfs_command_run = {

@@ -242,8 +242,8 @@ unmount_main (const DfsCommand *self, char **args)
     return dfs_complain (error);
   if (daemon < 0)
     return status;
-  /* A bind mount or another mount namespace would keep it running. On its way out, it sends
-   * whatever was written since we looked. */
+  /* A bind mount or another mount namespace would keep the daemon running. Before it exits, it
+   * sends whatever was written since drain(). */
   syscall (SYS_pidfd_send_signal, daemon, SIGTERM, NULL, 0);
   GPollFD ended = { .fd = daemon, .events = G_IO_IN };
   if (status == EXIT_SUCCESS && g_poll (&ended, 1, DAEMON_MILLISECONDS) == 0)

@@ -4,23 +4,23 @@
 
 #include "base/report.h"
 #include "base/wait.h"
-#include "ctl/actions.h"
+#include "ctl/verbs.h"
 #include "fs/events/watchers.h"
 
-/* How much of a stream may be unread. Ctrl-C must leave little of a flood for a terminal to show.
- */
+/* How much of a job's output may be unread before the job is held back. A terminal's window is
+ * small, so that output stops soon after Ctrl-C. */
 enum
 {
   WINDOW_BYTES = 16 << 20,
   TERMINAL_WINDOW_BYTES = 32 << 10,
 };
 
-/* A job whose write has returned. */
+/* A streaming job, which runs on after the write that started it has returned. */
 typedef struct
 {
   DfsChannel *channel;
   DfsJob *job;
-  DfsCtlOp op;
+  const DfsCtlVerb *verb;
   GCancellable *cancellable;
 } Stream;
 
@@ -110,14 +110,17 @@ on_output (DfsStream which, const void *bytes, gsize size, gpointer data)
   dfs_outbox_push_output (stream->channel->outbox, which, bytes, size, window, stream->cancellable);
 }
 
-/* A watch is told of all that the job changes, and one that comes after it of none. */
+/* Looks for inotify watches around a command, so that a watch from before it gets all of its
+ * changes, and one from after it none. */
 static gboolean
-run_job (DfsChannel *self, DfsJob *job, DfsCtlOp op, json_object *result, GCancellable *cancellable,
-         GError **error)
+run_verb (DfsChannel *self, const DfsCtlVerb *verb, DfsCtlCall *call, GError **error)
 {
-  dfs_watchers_catch_up (self->fs->watchers, self->sandbox, cancellable);
-  gboolean ok = dfs_act_run_job (self->sandbox, job, op, result, cancellable, error);
-  dfs_watchers_catch_up (self->fs->watchers, NULL, cancellable);
+  gboolean runs_command = (verb->required & DFS_FIELD_COMMAND) != 0;
+  if (runs_command)
+    dfs_watchers_catch_up (self->fs->watchers, self->sandbox, call->cancellable);
+  gboolean ok = verb->run (call, error);
+  if (runs_command)
+    dfs_watchers_catch_up (self->fs->watchers, NULL, call->cancellable);
   return ok;
 }
 
@@ -126,17 +129,20 @@ run_stream (gpointer data, GCancellable *cancellable G_GNUC_UNUSED)
 {
   g_autoptr (Stream) stream = data;
   DfsChannel *self = stream->channel;
-  g_autoptr (json_object) result = dfs_result_new ();
+  g_auto (DfsCtlCall) call = { .sandbox = self->sandbox,
+                               .cancellable = stream->cancellable,
+                               .result = dfs_result_new (),
+                               .job = dfs_job_ref (stream->job) };
   g_autoptr (GError) error = NULL;
-  if (!run_job (self, stream->job, stream->op, result, stream->cancellable, &error))
-    note_failure (self, NULL, result, error);
+  if (!run_verb (self, stream->verb, &call, &error))
+    note_failure (self, NULL, call.result, error);
   for (DfsStream which = 0; which < DFS_N_STREAMS; which++)
     on_output (which, NULL, 0, stream);
 
   /* Whoever has read the result may send the next command at once. */
   DFS_LOCK (&self->lock);
   self->stream = NULL;
-  push_result (self, result, NULL);
+  push_result (self, call.result, NULL);
   dfs_outbox_end (self->outbox);
 }
 
@@ -148,9 +154,9 @@ start_stream (DfsChannel *self, const DfsCtlLine *command, GError **error)
                      "Nobody could see this terminal");
   g_autoptr (Stream) stream = g_new (Stream, 1);
   *stream = (Stream){ .channel = g_atomic_rc_box_acquire (self),
-                      .op = command->op,
+                      .verb = command->verb,
                       .cancellable = g_cancellable_new () };
-  stream->job = dfs_act_new_job (command, self->fs->state_dir, self->has_reader ? on_output : NULL,
+  stream->job = dfs_ctl_new_job (command, self->fs->state_dir, self->has_reader ? on_output : NULL,
                                  stream, error);
   if (stream->job == NULL)
     return FALSE;
@@ -186,7 +192,7 @@ feed (DfsChannel *self, GBytes *bytes, GCancellable *cancellable, GError **error
   return dfs_propagate (error, &failure);
 }
 
-/* Like input, it may come just after the job has ended. */
+/* A resize that comes after the job has ended is ignored. */
 static gboolean
 resize (DfsChannel *self, const DfsCtlLine *command, GCancellable *cancellable, GError **error)
 {
@@ -211,11 +217,11 @@ check_idle (DfsChannel *self, GError **error)
                       "A job is still streaming on this descriptor");
 }
 
-/* @out_job: set if the result is to carry a job's output, also after a failure */
 static gboolean
-dispatch (DfsChannel *self, const DfsCtlLine *command, json_object *result, DfsJob **out_job,
-          GCancellable *cancellable, GError **error)
+dispatch (DfsChannel *self, DfsCtlCall *call, GError **error)
 {
+  const DfsCtlLine *command = call->line;
+  GCancellable *cancellable = call->cancellable;
   if (command->op == DFS_CTL_INPUT)
     return feed (self, command->input, cancellable, error);
   if (command->op == DFS_CTL_RESIZE)
@@ -223,22 +229,15 @@ dispatch (DfsChannel *self, const DfsCtlLine *command, json_object *result, DfsJ
   if (!check_idle (self, error) || g_cancellable_set_error_if_cancelled (cancellable, error))
     return FALSE;
 
-  /* Only the verb: the rest may hold a secret. */
+  /* Log only the verb, since its arguments may hold a secret. */
   g_debug ("%s/%s: %s", self->pool, self->sandbox ? dfs_sandbox_get_name (self->sandbox) : ".ctl",
-           command->verb);
+           command->verb->name);
   if (command->stream)
     return start_stream (self, command, error);
-  if (command->op == DFS_CTL_EXEC || command->op == DFS_CTL_MUST)
-    {
-      *out_job = dfs_act_new_job (command, self->fs->state_dir, NULL, NULL, error);
-      return *out_job != NULL && run_job (self, *out_job, command->op, result, cancellable, error);
-    }
-  if (command->op == DFS_CTL_START)
-    dfs_watchers_catch_up (self->fs->watchers, self->sandbox, cancellable);
   if (self->sandbox != NULL)
-    return dfs_act_on_sandbox (self->sandbox, command, result, cancellable, error);
-  g_autoptr (DfsPool) pool = dfs_pools_lookup (self->fs->pools, self->pool, error);
-  return pool != NULL && dfs_act_on_pool (pool, command, result, cancellable, error);
+    return run_verb (self, command->verb, call, error);
+  g_autoptr (DfsPool) pool = call->pool = dfs_pools_lookup (self->fs->pools, self->pool, error);
+  return pool != NULL && run_verb (self, command->verb, call, error);
 }
 
 gboolean
@@ -252,16 +251,19 @@ dfs_channel_run (DfsChannel *self, const DfsCtlLine *command, GCancellable *canc
       return dfs_propagate (error, &failure);
     }
 
-  g_autoptr (json_object) result = dfs_result_new ();
-  g_autoptr (DfsJob) job = NULL;
-  if (dispatch (self, command, result, &job, cancellable, &failure))
+  g_auto (DfsCtlCall) call = { .line = command,
+                               .sandbox = self->sandbox,
+                               .spill_dir = self->fs->state_dir,
+                               .cancellable = cancellable,
+                               .result = dfs_result_new () };
+  if (dispatch (self, &call, &failure))
     {
       if (command->op != DFS_CTL_INPUT && command->op != DFS_CTL_RESIZE && !command->stream)
-        push_result (self, result, job);
+        push_result (self, call.result, call.job);
       return TRUE;
     }
-  note_failure (self, command->name, result, failure);
-  push_result (self, result, job);
+  note_failure (self, command->name, call.result, failure);
+  push_result (self, call.result, call.job);
   if (command->json && self->has_reader && command->op != DFS_CTL_MUST
       && !dfs_error_is_cancelled (failure))
     return TRUE;

@@ -28,11 +28,11 @@ typedef struct
   int refusal;            /* if not 0, the errno of every further write */
 } Ctl;
 
-/* The lines that one write or close ends. */
+/* The lines that one write or close completes. */
 typedef struct
 {
   GString *text;
-  gboolean stands_alone; /* no line reaches into another write */
+  gboolean is_self_contained; /* no line reaches into another write */
 } Batch;
 
 static void
@@ -47,11 +47,11 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC (Batch, batch_clear)
 /* A buffered writer sends a failed write again, which would repeat a command or run the tail of a
  * line as one. Always fails, with @failure's errno. */
 static gboolean
-refuse_from_now_on (Ctl *self, const GError *failure, GError **error)
+refuse_further_writes (Ctl *self, const GError *failure, GError **error)
 {
   int number = dfs_error_to_errno (failure);
   DFS_LOCK (&self->lock);
-  /* After EINTR a program would try for ever. */
+  /* A program retries after EINTR, so later writes get ECANCELED instead. */
   self->refusal = number == EINTR ? ECANCELED : number;
   g_string_truncate (self->partial, 0);
   return dfs_request_refuse (error, number);
@@ -73,10 +73,10 @@ parse_batch (Ctl *self, const Batch *batch, GError **error)
       if (command == NULL)
         {
           dfs_channel_reject (self->channel, failure);
-          if (batch->stands_alone && dfs_ctl_line_is_json (line, length))
+          if (batch->is_self_contained && dfs_ctl_line_is_json (line, length))
             dfs_propagate (error, &failure);
           else
-            refuse_from_now_on (self, failure, error);
+            refuse_further_writes (self, failure, error);
           return NULL;
         }
       if (command->op != DFS_CTL_BLANK)
@@ -93,7 +93,7 @@ run_commands (Ctl *self, const Batch *batch, GCancellable *cancellable, GError *
   g_autoptr (GError) failure = NULL;
   for (guint i = 0; commands != NULL && i < commands->len; i++)
     if (!dfs_channel_run (self->channel, commands->pdata[i], cancellable, &failure))
-      return refuse_from_now_on (self, failure, error);
+      return refuse_further_writes (self, failure, error);
   return commands != NULL;
 }
 
@@ -110,7 +110,7 @@ take_lines (Ctl *self, const DfsRequest *request, Batch *out_batch, GError **err
 
   DFS_LOCK (&self->lock);
   self->has_written = TRUE;
-  out_batch->stands_alone = self->partial->len == 0 && ended == request->size;
+  out_batch->is_self_contained = self->partial->len == 0 && ended == request->size;
   if (ended > 0)
     {
       out_batch->text = g_string_append_len (self->partial, request->data, (gssize) ended);
@@ -136,7 +136,7 @@ write_lines (Ctl *self, const DfsRequest *request, GCancellable *cancellable, GE
   if (take_lines (self, request, &batch, &failure))
     return batch.text == NULL || run_commands (self, &batch, cancellable, error);
   dfs_channel_reject (self->channel, failure);
-  return refuse_from_now_on (self, failure, error);
+  return refuse_further_writes (self, failure, error);
 }
 
 static gboolean

@@ -12,7 +12,7 @@ enum
 
 struct DfsOutbox
 {
-  GString *held[DFS_N_STREAMS]; /* the start of a character whose rest has not come yet */
+  GString *partial[DFS_N_STREAMS]; /* the start of a character whose rest has not come yet */
 
   GMutex lock; /* for the rest */
   GCond changed;
@@ -29,7 +29,7 @@ dfs_outbox_new (void)
   g_mutex_init (&self->lock);
   g_cond_init (&self->changed);
   for (DfsStream stream = 0; stream < DFS_N_STREAMS; stream++)
-    self->held[stream] = g_string_new (NULL);
+    self->partial[stream] = g_string_new (NULL);
   return self;
 }
 
@@ -37,7 +37,7 @@ void
 dfs_outbox_free (DfsOutbox *self)
 {
   for (DfsStream stream = 0; stream < DFS_N_STREAMS; stream++)
-    g_string_free (self->held[stream], TRUE);
+    g_string_free (self->partial[stream], TRUE);
   g_queue_clear_full (&self->lines, (GDestroyNotify) dfs_reply_free);
   g_clear_pointer (&self->waiter, fuse_pollhandle_destroy);
   g_mutex_clear (&self->lock);
@@ -92,7 +92,7 @@ dfs_outbox_check_room (DfsOutbox *self, GError **error)
                       "More than %d MiB of results are unread", MAX_UNREAD_BYTES >> 20);
 }
 
-/* Returns how much of @text is left without a character that is cut short at its end. */
+/* Returns the length of @text without an incomplete UTF-8 character at its end. */
 static gsize
 whole_characters (const GString *text)
 {
@@ -122,14 +122,14 @@ dfs_outbox_push_output (DfsOutbox *self, DfsStream stream, const void *bytes, gs
 {
   if (bytes != NULL && !wait_for_reader (self, window, cancellable))
     return;
-  GString *held = g_string_append_len (self->held[stream], bytes, (gssize) size);
-  gsize ready = bytes != NULL ? whole_characters (held) : held->len;
+  GString *partial = g_string_append_len (self->partial[stream], bytes, (gssize) size);
+  gsize ready = bytes != NULL ? whole_characters (partial) : partial->len;
   if (ready == 0)
     return;
   g_autoptr (DfsOutput) part = dfs_output_new (NULL);
-  dfs_output_append (part, held->str, ready);
+  dfs_output_append (part, partial->str, ready);
   dfs_output_end (part);
-  g_string_erase (held, 0, (gssize) ready);
+  g_string_erase (partial, 0, (gssize) ready);
   DfsOutput *output[DFS_N_STREAMS] = { NULL };
   output[stream] = part;
   g_autoptr (json_object) nothing_else = json_object_new_object ();

@@ -1,0 +1,91 @@
+/* differently ctl. */
+#include "base/wait.h"
+#include "cli/interrupt.h"
+#include "cli/streams.h"
+#include "cli/target.h"
+
+#include <stdio.h>
+
+enum
+{
+  PRINT_BYTES = 64 << 10,
+};
+
+static gboolean
+check_complete (const DfsCtlLine *line, GError **error)
+{
+  return (line->verb != NULL && line->verb->run != NULL && !line->stream)
+         || dfs_fail (error, DFS_ERROR_INVALID_REQUEST,
+                      "To stream, use 'differently exec --sandbox POOL/NAME'",
+                      "ctl takes one whole command");
+}
+
+static gboolean
+print_reply (const DfsCtlCall *call)
+{
+  DfsReply *reply = dfs_result_to_reply (call->result, call->job);
+  g_autoptr (GError) error = NULL;
+  while (error == NULL && !dfs_reply_is_read (reply))
+    {
+      g_autoptr (GBytes) part = dfs_reply_read (reply, PRINT_BYTES, &error);
+      if (part != NULL)
+        dfs_stream_write (STDOUT_FILENO, g_bytes_get_data (part, NULL), g_bytes_get_size (part),
+                          NULL, &error);
+    }
+  dfs_reply_free (reply);
+  if (error != NULL)
+    dfs_complain (error);
+  return error == NULL;
+}
+
+static int
+ctl_main (const DfsCommand *self, char **args)
+{
+  g_auto (GStrv) words = dfs_command_parse (self, args, NULL, 1, G_MAXUINT);
+  g_auto (DfsTarget) target = { 0 };
+  if (words == NULL
+      || !dfs_target_parse (&target, self, words[0], DFS_TARGET_POOL | DFS_TARGET_SANDBOX))
+    return DFS_EXIT_USAGE;
+  DfsCtlScope scope = target.kind == DFS_TARGET_POOL ? DFS_CTL_OF_POOL : DFS_CTL_OF_SANDBOX;
+  if (words[1] == NULL)
+    {
+      g_autofree char *usage = dfs_ctl_usage (scope);
+      fputs (usage, stdout);
+      return EXIT_SUCCESS;
+    }
+
+  g_autoptr (GError) error = NULL;
+  g_autofree char *text = dfs_ctl_line_join (scope, words + 1);
+  g_autoptr (DfsCtlLine) line = dfs_ctl_line_parse (scope, text, strlen (text), &error);
+  GCancellable *interrupted =
+      line != NULL && check_complete (line, &error) ? dfs_interrupt_catch (&error) : NULL;
+  g_auto (DfsCtlCall) call = { line, .cancellable = interrupted, .result = dfs_result_new () };
+  if (interrupted == NULL || !dfs_target_run (&target, &call, &error))
+    {
+      dfs_result_set_error (call.result, error);
+      print_reply (&call);
+      dfs_complain (error);
+      return line != NULL ? EXIT_FAILURE : DFS_EXIT_USAGE;
+    }
+  if (!print_reply (&call))
+    return EXIT_FAILURE;
+  if (line->op == DFS_CTL_FORWARD)
+    {
+      dfs_common_options.reports = TRUE;
+      while (dfs_sleep (DFS_SECONDS (G_MAXINT32), interrupted, NULL))
+        continue;
+    }
+  return EXIT_SUCCESS;
+}
+
+const DfsCommand dfs_command_ctl = {
+  .name = "ctl",
+  .synopsis = "POOL[/NAME] [WORD...]",
+  .summary = "Do what a line of ctl or .ctl does, and print its JSON result",
+  .examples = "  differently ctl gcp/job1\n"
+              "  differently ctl gcp/job1 snapshot prepared ttl=7d\n"
+              "  differently ctl gcp/job1 restore prepared\n"
+              "  differently ctl gcp/job1 forward 5173\n",
+  .wraps = TRUE,
+  .main = ctl_main,
+};

@@ -1,0 +1,88 @@
+/* differently rm. */
+#include "cli/target.h"
+
+typedef struct
+{
+  DfsTarget target;
+  GError *error;
+} Removal;
+
+static void
+removal_free (gpointer data)
+{
+  g_autofree Removal *self = data;
+  dfs_target_clear (&self->target);
+  g_clear_error (&self->error);
+}
+
+static gboolean
+remove_target (const DfsTarget *target, GError **error)
+{
+  if (target->kind == DFS_TARGET_SNAPSHOT)
+    return dfs_pool_delete_snapshot (target->pool, target->name, NULL, error);
+  g_autoptr (DfsSandbox) sandbox = dfs_pool_lookup (target->pool, target->name, NULL, error);
+  return sandbox != NULL && dfs_sandbox_delete (sandbox, NULL, error);
+}
+
+static gpointer
+run_removal (gpointer data)
+{
+  Removal *self = data;
+  remove_target (&self->target, &self->error);
+  return NULL;
+}
+
+/* Each pool is opened once, by the first that names it. */
+static gboolean
+open_pool (Removal *self, GPtrArray *all)
+{
+  for (Removal **other = (Removal **) all->pdata; *other != self; other++)
+    if ((*other)->target.pool != NULL
+        && g_str_equal ((*other)->target.pool_name, self->target.pool_name))
+      {
+        self->target.pool = dfs_pool_ref ((*other)->target.pool);
+        return TRUE;
+      }
+  return dfs_target_open (&self->target, &self->error);
+}
+
+static int
+rm_main (const DfsCommand *self, char **args)
+{
+  g_auto (GStrv) words = dfs_command_parse (self, args, NULL, 1, G_MAXUINT);
+  if (words == NULL)
+    return DFS_EXIT_USAGE;
+  g_autoptr (GPtrArray) all = g_ptr_array_new_with_free_func (removal_free);
+  for (char **word = words; *word != NULL; word++)
+    {
+      Removal *removal = g_new0 (Removal, 1);
+      g_ptr_array_add (all, removal);
+      if (!dfs_target_parse (&removal->target, self, *word,
+                             DFS_TARGET_SANDBOX | DFS_TARGET_SNAPSHOT))
+        return DFS_EXIT_USAGE;
+    }
+
+  /* Some providers keep a snapshot while a sandbox from it lives. */
+  g_autoptr (GPtrArray) sandboxes = g_ptr_array_new ();
+  g_autoptr (GPtrArray) snapshots = g_ptr_array_new ();
+  for (guint i = 0; i < all->len; i++)
+    if (open_pool (all->pdata[i], all))
+      g_ptr_array_add (((Removal *) all->pdata[i])->target.kind == DFS_TARGET_SNAPSHOT ? snapshots
+                                                                                       : sandboxes,
+                       all->pdata[i]);
+  dfs_for_each_at_once (sandboxes, run_removal);
+  dfs_for_each_at_once (snapshots, run_removal);
+  int status = EXIT_SUCCESS;
+  for (guint i = 0; i < all->len; i++)
+    if (((Removal *) all->pdata[i])->error != NULL)
+      status = dfs_complain (((Removal *) all->pdata[i])->error);
+  return status;
+}
+
+const DfsCommand dfs_command_rm = {
+  .name = "rm",
+  .synopsis = "POOL/NAME... POOL/@SNAPSHOT...",
+  .summary = "Delete sandboxes and snapshots",
+  .examples = "  differently rm gcp/job1 gcp/job2 gcp/@prepared\n",
+  .main = rm_main,
+};

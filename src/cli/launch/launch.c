@@ -1,0 +1,104 @@
+#include "cli/launch/launch.h"
+
+#include "cli/interrupt.h"
+#include "cli/launch/carrier.h"
+#include "cli/streams.h"
+#include "cli/target.h"
+
+#include <errno.h>
+#include <signal.h>
+
+static void
+print_output (DfsStream stream, const void *bytes, gsize size, gpointer interrupted)
+{
+  g_autoptr (GError) error = NULL;
+  if (dfs_stream_write (stream == DFS_STDOUT ? STDOUT_FILENO : STDERR_FILENO, bytes, size,
+                        interrupted, &error))
+    return;
+  if (g_error_matches (error, DFS_ERRNO, EPIPE))
+    dfs_interrupt (SIGPIPE);
+  else
+    dfs_complain (error);
+  g_cancellable_cancel (interrupted);
+}
+
+static gboolean
+start (DfsCarrier *carrier, DfsInvocation *invocation, GError **error)
+{
+  if (!dfs_invocation_take_input (invocation, error))
+    return FALSE;
+  const DfsJobSpec spec = {
+    .kind = invocation->terminal ? DFS_JOB_TERMINAL : DFS_JOB_EXEC,
+    .name = invocation->name,
+    .size = invocation->terminal ? dfs_tty_get_size () : (DfsTerminalSize){ 0 },
+    .command = invocation->command,
+    .env = invocation->env,
+    .input = invocation->input,
+    .open_input = invocation->open_input,
+    .timeout = invocation->timeout,
+    .kept_bytes = 1,
+    .output = print_output,
+    .output_data = carrier->interrupted,
+  };
+  return carrier->start (carrier, &spec, error)
+         && (!invocation->terminal || dfs_tty_begin (carrier->resize, carrier, error));
+}
+
+/* Frees @carrier. If that is %NULL, @error says why. */
+static int
+launch (DfsInvocation *invocation, DfsCarrier *carrier, GError **error)
+{
+  gboolean started = carrier != NULL && start (carrier, invocation, error);
+  DfsInputPump *pump = started && invocation->open_input
+                           ? dfs_input_pump_new (invocation, carrier->feed, carrier, error)
+                           : NULL;
+  DfsJobResult result = { 0 };
+  gboolean ended = started && *error == NULL && carrier->wait (carrier, &result, error);
+  dfs_tty_end (!ended || result.timed_out);
+  if (!ended)
+    dfs_complain (*error);
+  if (!ended && pump != NULL && carrier->feed_can_hang)
+    {
+      /* The job may still run, and then only our exit ends the pump's write. */
+      dfs_interrupt_reraise ();
+      _exit (DFS_EXIT_NOT_RUN);
+    }
+  g_clear_pointer (&pump, dfs_input_pump_free);
+  if (carrier != NULL)
+    carrier->free (carrier);
+  return ended ? result.exit_code : DFS_EXIT_NOT_RUN;
+}
+
+int
+dfs_launch_in_workspace (DfsInvocation *invocation, const DfsWorkspaceOptions *options)
+{
+  g_autoptr (GError) error = NULL;
+  return launch (invocation, dfs_carrier_via_provider (options, &error), &error);
+}
+
+int
+dfs_launch_in_existing (const DfsCommand *command, char **args, DfsParseFunc parse)
+{
+  g_autofree char *directory = NULL;
+  g_autofree char *sandbox = NULL;
+  const GOptionEntry entries[] = {
+    { "directory", 'C', 0, G_OPTION_ARG_FILENAME, &directory,
+      "Use the sandbox and folder that DIR shows", "DIR" },
+    { "sandbox", 0, 0, G_OPTION_ARG_FILENAME, &sandbox, "Use this sandbox, with no mount",
+      "POOL/NAME" },
+    G_OPTION_ENTRY_NULL,
+  };
+  g_auto (DfsInvocation) invocation = { 0 };
+  if (!parse (&invocation, command, args, entries))
+    return DFS_EXIT_USAGE;
+  g_autoptr (GError) error = NULL;
+  if (sandbox == NULL)
+    return launch (&invocation, dfs_carrier_via_mount (directory ?: ".", &error), &error);
+  if (directory != NULL)
+    return dfs_command_misused (command, "Give either -C or --sandbox");
+  g_auto (DfsTarget) target = { 0 };
+  if (!dfs_target_parse (&target, command, sandbox, DFS_TARGET_SANDBOX))
+    return DFS_EXIT_USAGE;
+  return dfs_launch_in_workspace (
+      &invocation, &(DfsWorkspaceOptions){ .pool = target.pool_name, .name = target.name });
+}

@@ -1,0 +1,72 @@
+/* Carries a job straight to the provider, with no mount. */
+#include "cli/interrupt.h"
+#include "cli/launch/carrier.h"
+
+typedef struct
+{
+  DfsCarrier carrier;
+  DfsWorkspace *workspace;
+  DfsSandbox *sandbox;
+  DfsJob *job;
+} ViaProvider;
+
+static gboolean
+start (DfsCarrier *carrier, const DfsJobSpec *spec, GError **error)
+{
+  ViaProvider *self = (ViaProvider *) carrier;
+  self->job = dfs_job_new (spec, error);
+  if (self->job != NULL)
+    self->sandbox = dfs_workspace_get_sandbox (self->workspace, carrier->interrupted, error);
+  return self->sandbox != NULL
+         && (spec->kind != DFS_JOB_TERMINAL
+             || dfs_sandbox_wait_ready (self->sandbox, carrier->interrupted, error));
+}
+
+static gboolean
+feed (GBytes *bytes, GCancellable *stop, gpointer data)
+{
+  ViaProvider *self = data;
+  return dfs_job_feed (self->job, bytes, stop, NULL);
+}
+
+static void
+resize (DfsTerminalSize size, gpointer data)
+{
+  ViaProvider *self = data;
+  dfs_sandbox_resize (self->sandbox, self->job, size, self->carrier.interrupted, NULL);
+}
+
+static gboolean
+wait_for_end (DfsCarrier *carrier, DfsJobResult *out_result, GError **error)
+{
+  ViaProvider *self = (ViaProvider *) carrier;
+  return dfs_workspace_run (self->workspace, self->job, carrier->interrupted, error)
+         && !g_cancellable_set_error_if_cancelled (carrier->interrupted, error)
+         && dfs_job_get_result (self->job, out_result);
+}
+
+static void
+via_provider_free (DfsCarrier *carrier)
+{
+  ViaProvider *self = (ViaProvider *) carrier;
+  g_autoptr (GError) error = NULL;
+  if (!dfs_workspace_close (self->workspace, &error))
+    dfs_complain (error);
+  g_clear_pointer (&self->job, dfs_job_unref);
+  dfs_workspace_free (self->workspace);
+  g_free (self);
+}
+
+DfsCarrier *
+dfs_carrier_via_provider (const DfsWorkspaceOptions *options, GError **error)
+{
+  g_autoptr (DfsWorkspace) workspace = dfs_workspace_open (options, error);
+  GCancellable *interrupted = workspace != NULL ? dfs_interrupt_catch (error) : NULL;
+  if (interrupted == NULL)
+    return NULL;
+  ViaProvider *self = g_new (ViaProvider, 1);
+  *self =
+      (ViaProvider){ { interrupted, FALSE, start, feed, resize, wait_for_end, via_provider_free },
+                     .workspace = g_steal_pointer (&workspace) };
+  return &self->carrier;
+}

@@ -1,0 +1,9 @@
+/* The KEY=VALUE settings of a pool that is in no configuration file yet. */
+#pragma once
+
+#include "provider/provider.h"
+
+/* Does nothing if @value is %NULL. */
+void dfs_settings_add (GStrvBuilder *settings, const char *key, const char *value);
+/* Returns: (transfer full): the provider that a pool @name with @settings would have */
+DfsProvider *dfs_settings_make_provider (const char *name, char **settings, GError **error);
