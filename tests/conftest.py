@@ -14,8 +14,8 @@ sys.path.insert(0, str(Path(__file__).with_name("support")))
 pytest.register_assert_rewrite("harness")
 
 import servers  # noqa: E402
-from emulators import launcher  # noqa: E402
 from emulators.disk import public_directory, remove_tree  # noqa: E402
+from emulators.process import forget_emulators  # noqa: E402
 from emulators.variant import Variant  # noqa: E402
 from harness import Mount, backends, selection  # noqa: E402
 from harness.window import Window  # noqa: E402
@@ -63,10 +63,10 @@ def pytest_collection_modifyitems(config, items):
 def pytest_configure(config):
     for mark in MARKS:
         config.addinivalue_line("markers", mark)
-    # A vforked child that touches the mount would wait for an emulator, which needs the GIL.
+    # Before Python 3.11.5, vfork holds the GIL until the child has entered its directory. On a
+    # mount, that can wait for a test's own callback, such as a fault's `when`.
     subprocess._USE_VFORK = False
     os.umask(0o022)
-    launcher.start()
     if config.getoption("servers") and not hasattr(config, "workerinput"):
         servers.begin_run()
         config.add_cleanup(servers.end_run)
@@ -147,6 +147,7 @@ class Rig:
         backends.end_processes_in(self.directory)
         for cleanup in reversed(self.cleanups):
             cleanup()
+        forget_emulators()
         remove_tree(self.directory)
         return problems
 

@@ -17,7 +17,6 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import servers
-from emulators import launcher
 from harness import SOURCE_DIR, MountFailed
 
 from . import cached, project, report
@@ -185,7 +184,6 @@ def main() -> int:
     args = parse_arguments()
     os.umask(0o022)
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that it unmounts
-    launcher.start()
     args.output.mkdir(parents=True, exist_ok=True)
     saved = args.output / "performance.json"
     results = Results.load(saved) if args.names else Results()

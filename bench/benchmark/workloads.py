@@ -50,8 +50,7 @@ def require(condition: object, what: str) -> None:
 
 
 def shell(command: str, folder: Path, source: Path | None = None, timeout: float = 600) -> bytes:
-    # No cwd=: the child would wait for the mount while this process, its emulator, waits for it.
-    with subprocess.Popen(["bash", "-c", f'cd "$0" && {command}', folder], start_new_session=True,
+    with subprocess.Popen(["bash", "-c", command], cwd=folder, start_new_session=True,
                           env={**os.environ, "SOURCE": str(source), "LC_ALL": "C"},
                           stdin=subprocess.DEVNULL, stdout=subprocess.PIPE,
                           stderr=subprocess.PIPE) as process:

@@ -1,8 +1,7 @@
 """Starts guests' processes from a small process of its own.
 
-A child forked from the tests would close its copies of their open files, and each close on a mount
-can wait for the very command that is being started. The launcher also drops root once for all
-commands, and reaps orphans as a sandbox's init would.
+The launcher drops root once for all commands, reaps orphans as a sandbox's init would, and ends
+every process that is left when its parent ends.
 """
 
 import contextlib

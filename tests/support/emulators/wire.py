@@ -70,7 +70,7 @@ class HttpError(Exception):
     """Ends a handler with this reply."""
 
     def __init__(self, response):
-        super().__init__(response.status)
+        super().__init__(response)
         self.response = response
 
 

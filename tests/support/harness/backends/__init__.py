@@ -8,6 +8,7 @@ import subprocess
 from pathlib import Path
 
 from emulators.guest import signal_all
+from emulators.process import start_emulator
 from emulators.variant import SYSTEM_PATH, Variant
 
 
@@ -76,7 +77,7 @@ class EmulatedBackend(Backend):
 
     def __init__(self, directory, variant=Variant(), **options):
         super().__init__(directory, variant)
-        self.emulator = self.emulator_class(variant=variant, **options).start()
+        self.emulator = start_emulator(self.emulator_class, variant=variant, **options)
 
     def pool_config(self):
         return self.emulator.pool_config()
@@ -92,7 +93,7 @@ class EmulatedBackend(Backend):
 
     def close(self):
         self.emulator.stop()
-        return self.emulator.crashes
+        return list(self.emulator.crashes)
 
 
 def processes_in(directory):
