@@ -178,8 +178,9 @@ struct DfsAdapter
   gboolean (*delete_fork_origin) (DfsProvider *self, const char *name, GCancellable *cancellable,
                                   GError **error);
   /* Optional, where a restore must keep the working directory's path. Replaces the sandbox @id with
-   * one from @request->from, under the same name and a new id. After a crash the list has exactly
-   * one of the two. Without it, a restore is a create and a destroy. */
+   * one from @request->from, under the same name and a new id. It ends the old one's processes and
+   * keeps its variables. After a crash the list has exactly one of the two. Without this function,
+   * a restore is a create and a destroy. */
   DfsSandboxInfo *(*restore) (DfsProvider *self, const char *id, const DfsCreateRequest *request,
                               GCancellable *cancellable, GError **error);
   DfsSnapshotInfo *(*snapshot) (DfsProvider *self, const char *id, const char *name, guint ttl,

@@ -135,7 +135,7 @@ def test_working_dir_is_never_deleted_or_overwritten(make_mount, backend, workdi
 def test_newer_record_is_left_alone_and_a_damaged_one_can_go(mount, pool):
     newer, damaged = pool.create("newer"), pool.create("damaged")
     record = folder_of(newer) / "record.json"
-    record.write_text(json.dumps({**json.loads(record.read_text()), "version": 2}))
+    record.write_text(json.dumps({**json.loads(record.read_text()), "version": 3}))
     (folder_of(damaged) / "record.json").write_text("{")
     mount.remount()
     assert (newer.status(), damaged.status()) == ("error", "error")

@@ -129,7 +129,7 @@ def test_mounts_share_the_hosts_sandboxes_and_spare_what_is_newer(pool, make_mou
 
     newer, damaged = pool.create("newer").root.parent, pool.create("damaged").root.parent
     assert (newer / "record").read_text().startswith("1 ")
-    (newer / "record").write_text("2 unheard of\n")
+    (newer / "record").write_text("3 unheard of\n")
     (damaged / "record").write_bytes(b"\xff\0")
     pool.ctl("refresh")
     assert "later release" in pool.sandbox("newer").info()["reason"]

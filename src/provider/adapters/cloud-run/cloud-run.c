@@ -35,11 +35,15 @@ typedef struct
   gboolean egress;
 } CloudRun;
 
+static void delete_guest (const DfsRecord *record, gpointer data);
+
 static gboolean
 cloud_run_init (DfsProvider *provider, GError **error)
 {
   CloudRun *self = (CloudRun *) provider;
   dfs_store_provider_init (&self->base);
+  self->base.sandboxes.stop = delete_guest;
+  self->base.sandboxes.stop_data = self;
   self->binary = dfs_pool_config_dup_path (provider->config, "binary") ?: g_strdup (DEFAULT_BINARY);
   self->envp = g_environ_unsetenv (g_get_environ (), "E2B_API_KEY");
   self->envp = g_environ_unsetenv (self->envp, "DAYTONA_API_KEY");
@@ -137,19 +141,13 @@ try_delete (CloudRun *self, const DfsRecord *record)
   return child != NULL && dfs_child_succeeded (child);
 }
 
-typedef struct
-{
-  CloudRun *self;
-  const char *deleted_id; /* nullable */
-} Removal;
-
-/* The store also calls this for what an earlier, interrupted removal left. */
+/* A #DfsStopFunc, for a guest that failed or is still starting, and for the leftovers of an
+ * interrupted removal. cloud_run_destroy() has already deleted a running one. */
 static void
 delete_guest (const DfsRecord *record, gpointer data)
 {
-  const Removal *removal = data;
-  if (g_strcmp0 (record->info.id, removal->deleted_id) != 0)
-    try_delete (removal->self, record);
+  if (record->info.state != DFS_STATE_RUNNING)
+    try_delete (data, record);
 }
 
 static gboolean
@@ -161,7 +159,7 @@ answers (CloudRun *self, const DfsRecord *record)
   return child != NULL && dfs_child_succeeded (child);
 }
 
-/* Only its record knows of a guest, so that stays for as long as the guest runs. */
+/* The record is our only way to find a guest, so it is kept until the guest has stopped. */
 static gboolean
 cloud_run_destroy (DfsProvider *provider, const char *id, GCancellable *cancellable, GError **error)
 {
@@ -171,8 +169,7 @@ cloud_run_destroy (DfsProvider *provider, const char *id, GCancellable *cancella
   if (runs && !try_delete (self, record) && answers (self, record))
     return dfs_fail (error, DFS_ERROR_SANDBOX_FAILED, "See /var/log/sandbox.log, and try again",
                      "'sandbox delete' failed, and the sandbox still runs");
-  Removal removal = { self, runs ? id : NULL };
-  return dfs_store_remove (&self->base.sandboxes, id, delete_guest, &removal, cancellable, error);
+  return dfs_store_remove (&self->base.sandboxes, id, cancellable, error);
 }
 
 /* A guest that has ended took its files with it, so its record goes too. */
@@ -191,10 +188,9 @@ check_alive (CloudRun *self, const DfsRecord *record, DfsChild *child, GError **
 }
 
 static gboolean
-export_files (DfsProvider *provider, const DfsRecord *source, const DfsRecord *draft,
+export_files (CloudRun *self, const DfsRecord *source, const DfsRecord *draft,
               GCancellable *cancellable, GError **error)
 {
-  CloudRun *self = (CloudRun *) provider;
   if (!dfs_record_check_running (source, error))
     return FALSE;
   g_autofree char *archive = dfs_record_path (draft, ARCHIVE);
@@ -205,11 +201,24 @@ export_files (DfsProvider *provider, const DfsRecord *source, const DfsRecord *d
          && check_success (child, "tar", DFS_ERROR_SANDBOX_FAILED, error);
 }
 
+static gboolean
+fill_snapshot (DfsProvider *provider, const char *id, DfsRecord *draft, GCancellable *cancellable,
+               GError **error)
+{
+  CloudRun *self = (CloudRun *) provider;
+  g_autoptr (DfsRecord) source = dfs_store_get (&self->base.sandboxes, id, error);
+  if (source == NULL)
+    return FALSE;
+  draft->source = g_strdup (source->info.name);
+  return export_files (self, source, draft, cancellable, error);
+}
+
 static DfsSnapshotInfo *
 cloud_run_snapshot (DfsProvider *provider, const char *id, const char *name, guint ttl,
                     GCancellable *cancellable, GError **error)
 {
-  return dfs_store_provider_snapshot (provider, id, name, ttl, export_files, cancellable, error);
+  return dfs_store_take_snapshot (&((CloudRun *) provider)->base.snapshots, provider, id, name, ttl,
+                                  fill_snapshot, cancellable, error);
 }
 
 /* The sandbox ends with its first command, so a sleep is its TTL even if we die. */
@@ -282,7 +291,7 @@ create_from (CloudRun *self, const DfsRecord *snapshot, const DfsRecord *parent,
   g_autoptr (DfsRecord) record =
       dfs_store_draft (&self->base.sandboxes, request->name, request->ttl, cancellable, error);
   if (record == NULL
-      || (parent != NULL && !export_files (provider, parent, record, cancellable, error)))
+      || (parent != NULL && !export_files (self, parent, record, cancellable, error)))
     return NULL;
   record->info.state = DFS_STATE_PROVISIONING;
   if (!dfs_store_publish (&self->base.sandboxes, record, cancellable, error))

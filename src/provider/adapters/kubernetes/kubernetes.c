@@ -59,10 +59,7 @@ kube_init (DfsProvider *provider, GError **error)
   g_autofree char *owner = g_strconcat (config->installation, " ", config->name, NULL);
   self->scope = g_compute_checksum_for_string (G_CHECKSUM_SHA256, owner, -1);
   self->scope[SCOPE_DIGITS] = '\0';
-  g_autofree char *state_dir = g_canonicalize_filename (provider->state_dir, NULL);
-  char *folder = g_build_filename (state_dir, provider->adapter->name, config->installation,
-                                   config->name, ".snapshots", NULL);
-  self->snapshots = (DfsStore){ "snapshot", folder, g_build_filename (folder, ".limbo", NULL) };
+  dfs_store_init_snapshots (&self->snapshots, provider);
 
   g_autofree char *kubeconfig = dfs_pool_config_dup_path (config, "kubeconfig");
   if (kubeconfig != NULL)
@@ -85,8 +82,7 @@ kube_finalize (DfsProvider *provider)
 {
   DfsKube *self = (DfsKube *) provider;
   dfs_driver_finalize (&self->driver);
-  g_free (self->snapshots.folder);
-  g_free (self->snapshots.limbo);
+  dfs_store_clear (&self->snapshots);
   g_free (self->scope);
   g_free (self->memory);
   g_free (self->pod_template);

@@ -3,9 +3,9 @@
 
 #include "provider/adapters/kubernetes/kubernetes.h"
 
-/* Returns: (transfer full): a draft that holds the files and the image's name of the sandbox @id */
-DfsRecord *dfs_kube_copy_out (DfsKube *self, const char *id, const char *name, guint ttl,
-                              GCancellable *cancellable, GError **error);
+/* A #DfsCopyFunc. It saves the name of the sandbox's image with its files. */
+gboolean dfs_kube_copy_out (DfsProvider *provider, const char *id, DfsRecord *draft,
+                            GCancellable *cancellable, GError **error);
 char *dfs_kube_read_image (const DfsRecord *copy, GError **error);
 
 /* These fit DfsAdapter. */

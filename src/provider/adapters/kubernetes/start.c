@@ -154,6 +154,8 @@ dfs_kube_fork (DfsProvider *provider, const char *id, const DfsCreateRequest *re
 {
   DfsKube *self = (DfsKube *) provider;
   g_autofree char *name = dfs_random_id (DRAFT_DIGITS);
-  g_autoptr (DfsRecord) copy = dfs_kube_copy_out (self, id, name, 0, cancellable, error);
-  return copy != NULL ? start (self, request, copy, cancellable, error) : NULL;
+  g_autoptr (DfsRecord) copy = dfs_store_draft (&self->snapshots, name, 0, cancellable, error);
+  if (copy == NULL || !dfs_kube_copy_out (provider, id, copy, cancellable, error))
+    return NULL;
+  return start (self, request, copy, cancellable, error);
 }

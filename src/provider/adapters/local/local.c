@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "provider/adapters/local/bubblewrap.h"
 #include "provider/adapters/local/copy.sh.h"
+#include "provider/adapters/local/keep-variables.sh.h"
 #include "provider/adapters/local/process-mark.h"
 #include "provider/adapters/local/view.h"
 #include "provider/lib/process/script.h"
@@ -45,11 +46,18 @@ read_isolation (Local *self, const DfsPoolConfig *config, GError **error)
                                   "a pool without isolation cannot keep commands off the network");
 }
 
+static void
+kill_processes (const DfsRecord *record, gpointer unused G_GNUC_UNUSED)
+{
+  dfs_process_mark_signal (dfs_process_mark_of (record->folder), SIGKILL);
+}
+
 static gboolean
 local_init (DfsProvider *provider, GError **error)
 {
   Local *self = (Local *) provider;
   dfs_store_provider_init (&self->base);
+  self->base.sandboxes.stop = kill_processes;
   self->working_dir = dfs_pool_config_dup_path (provider->config, "workingDir");
   if (!read_isolation (self, provider->config, error))
     return FALSE;
@@ -104,11 +112,12 @@ work_folder (const DfsRecord *record)
   return g_strdup (record->working_dir) ?: dfs_record_path (record, "work");
 }
 
+/* Runs @script with the folders @from and @to as its arguments. */
 static gboolean
-copy_folder (Local *self, const char *from, const char *to, GCancellable *cancellable,
-             GError **error)
+run_copy (Local *self, const char *script, const char *from, const char *to,
+          GCancellable *cancellable, GError **error)
 {
-  const char *argv[] = { "/bin/sh", "-c", copy_sh, "sh", from, to, NULL };
+  const char *argv[] = { "/bin/sh", "-c", script, "sh", from, to, NULL };
   DfsSpawn spawn = { .argv = argv, .timeout = COMMAND_SECONDS };
   g_autoptr (DfsView) view = NULL;
   if (self->isolated)
@@ -131,20 +140,19 @@ copy_folder (Local *self, const char *from, const char *to, GCancellable *cancel
                           "Cannot copy %s: %s", from, dfs_child_get_complaint (child)));
 }
 
-/* A delete may have cut short what has just been done. */
+/* Fails if a delete or a restore took the files away while they were being copied. */
 static gboolean
-check_still_there (const DfsRecord *record, GError **error)
+check_still_exists (const DfsRecord *record, GError **error)
 {
-  return dfs_record_is_in_place (record)
-         || dfs_fail (error, DFS_ERROR_NOT_FOUND, NULL, "%s has been deleted", record->info.name);
+  g_autoptr (DfsRecord) current = dfs_store_get (record->store, record->info.id, error);
+  return current != NULL;
 }
 
 /* @source is nullable. */
 static gboolean
-fill_folders (DfsProvider *provider, const DfsRecord *source, const DfsRecord *draft,
+fill_folders (Local *self, const DfsRecord *source, const DfsRecord *draft,
               GCancellable *cancellable, GError **error)
 {
-  Local *self = (Local *) provider;
   g_autofree char *work = dfs_record_path (draft, "work");
   g_autofree char *home = dfs_record_path (draft, "home");
   if (g_mkdir_with_parents (work, 0755) != 0)
@@ -155,9 +163,9 @@ fill_folders (DfsProvider *provider, const DfsRecord *source, const DfsRecord *d
     return TRUE;
   g_autofree char *old_work = work_folder (source);
   g_autofree char *old_home = dfs_record_path (source, "home");
-  return copy_folder (self, old_work, work, cancellable, error)
-         && copy_folder (self, old_home, home, cancellable, error)
-         && check_still_there (source, error);
+  return run_copy (self, copy_sh, old_work, work, cancellable, error)
+         && run_copy (self, copy_sh, old_home, home, cancellable, error)
+         && check_still_exists (source, error);
 }
 
 /* A copy gets a working directory of its own, so it never overwrites the pool's workingDir. */
@@ -177,7 +185,7 @@ create_from (Local *self, DfsStore *store, const char *source_id, const DfsCreat
     return NULL;
   if (source == NULL && self->working_dir != NULL)
     draft->working_dir = realpath (self->working_dir, NULL) ?: g_strdup (self->working_dir);
-  if (!fill_folders (provider, source, draft, cancellable, error)
+  if (!fill_folders (self, source, draft, cancellable, error)
       || !dfs_store_publish (&self->base.sandboxes, draft, cancellable, error))
     return NULL;
   if (request->accepted != NULL)
@@ -202,24 +210,72 @@ local_fork (DfsProvider *provider, const char *id, const DfsCreateRequest *reque
   return create_from (self, &self->base.sandboxes, id, request, cancellable, error);
 }
 
+static gboolean
+keep_variables (Local *self, const DfsRecord *old, const DfsRecord *draft,
+                GCancellable *cancellable, GError **error)
+{
+  g_autofree char *old_home = dfs_record_path (old, "home");
+  g_autofree char *home = dfs_record_path (draft, "home");
+  (void) mkdir (old_home, 0700); /* a command may have removed it */
+  return run_copy (self, keep_variables_sh, old_home, home, cancellable, error);
+}
+
+static DfsSandboxInfo *
+local_restore (DfsProvider *provider, const char *id, const DfsCreateRequest *request,
+               GCancellable *cancellable, GError **error)
+{
+  Local *self = (Local *) provider;
+  g_autoptr (DfsRecord) old = dfs_store_get (&self->base.sandboxes, id, error);
+  if (old == NULL)
+    return NULL;
+  if (old->working_dir != NULL)
+    {
+      dfs_fail (error, DFS_ERROR_UNSUPPORTED,
+                "Create a sandbox from the snapshot instead, and copy the files that you want",
+                "A restore would overwrite your own folder %s, the workingDir of %s",
+                old->working_dir, old->info.name);
+      return NULL;
+    }
+  g_autoptr (DfsRecord) snapshot = dfs_store_get (&self->base.snapshots, request->from->id, error);
+  g_autoptr (DfsRecord) draft =
+      snapshot != NULL ? dfs_store_draft_replacement (old, request->ttl, cancellable, error) : NULL;
+  if (draft == NULL)
+    return NULL;
+  g_autofree char *tmp = dfs_record_path (draft, "tmp");
+  if (!dfs_make_folder (tmp, error) || !fill_folders (self, snapshot, draft, cancellable, error)
+      || !keep_variables (self, old, draft, cancellable, error)
+      || !dfs_store_replace (old, draft, cancellable, error))
+    return NULL;
+  if (request->accepted != NULL)
+    request->accepted (draft->info.id, request->accepted_data);
+  return dfs_sandbox_info_copy (&draft->info);
+}
+
+static gboolean
+fill_snapshot (DfsProvider *provider, const char *id, DfsRecord *draft, GCancellable *cancellable,
+               GError **error)
+{
+  Local *self = (Local *) provider;
+  g_autoptr (DfsRecord) source = dfs_store_get (&self->base.sandboxes, id, error);
+  if (source == NULL)
+    return FALSE;
+  draft->source = g_strdup (source->info.name);
+  return fill_folders (self, source, draft, cancellable, error);
+}
+
 static DfsSnapshotInfo *
 local_snapshot (DfsProvider *provider, const char *id, const char *name, guint ttl,
                 GCancellable *cancellable, GError **error)
 {
-  return dfs_store_provider_snapshot (provider, id, name, ttl, fill_folders, cancellable, error);
-}
-
-static void
-end_processes (const DfsRecord *record, gpointer unused G_GNUC_UNUSED)
-{
-  dfs_process_mark_signal (dfs_process_mark_of (record->folder), SIGKILL);
+  return dfs_store_take_snapshot (&((Local *) provider)->base.snapshots, provider, id, name, ttl,
+                                  fill_snapshot, cancellable, error);
 }
 
 static gboolean
 local_destroy (DfsProvider *provider, const char *id, GCancellable *cancellable, GError **error)
 {
   Local *self = (Local *) provider;
-  return dfs_store_remove (&self->base.sandboxes, id, end_processes, NULL, cancellable, error);
+  return dfs_store_remove (&self->base.sandboxes, id, cancellable, error);
 }
 
 static DfsRecord *
@@ -337,8 +393,8 @@ open_plain (Local *self, const DfsRecord *record, const char *script, GError **e
   if (pipes == NULL)
     return NULL;
 
-  /* The shell waits for its line. Marking it before looking at the state again means that a pause
-   * or a delete either is seen here or finds the process. */
+  /* The shell waits for its line. Marking it before looking at the state again means that a pause,
+   * a restore or a delete either is seen here or finds the process. */
   g_autoptr (DfsRecord) still = NULL;
   if (dfs_process_mark_apply (dfs_process_mark_of (record->folder), dfs_pipes_get_pid (pipes),
                               error))
@@ -430,6 +486,7 @@ const DfsAdapter dfs_adapter_local = {
   .resume = local_resume,
   .set_ttl = local_set_ttl,
   .fork = local_fork,
+  .restore = local_restore,
   .snapshot = local_snapshot,
   .list_snapshots = dfs_store_provider_list_snapshots,
   .delete_snapshot = dfs_store_provider_delete_snapshot,

@@ -78,13 +78,25 @@ dfs_ssh_foreign_path (DfsSsh *self, const char *id)
   return g_str_has_prefix (rest, ":/") ? rest + 1 : NULL;
 }
 
+/* Whether @text is SERIAL or SERIAL.GENERATION. */
+static gboolean
+is_serial (const char *text)
+{
+  const char *digits = "0123456789abcdef";
+  if (strspn (text, digits) != DFS_SSH_SERIAL_DIGITS)
+    return FALSE;
+  const char *rest = text + DFS_SSH_SERIAL_DIGITS;
+  return *rest == '\0'
+         || (*rest == '.' && strspn (rest + 1, digits) == DFS_SSH_SERIAL_DIGITS
+             && rest[1 + DFS_SSH_SERIAL_DIGITS] == '\0');
+}
+
 char *
 dfs_ssh_entry_of (DfsSsh *self, const char *kind, const char *id, GError **error)
 {
   const char *dash = strrchr (id, '-');
   g_autofree char *name = dash != NULL ? g_strndup (id, dash - id) : NULL;
-  if (name != NULL && dfs_name_is_valid (name) && strlen (dash + 1) == DFS_SSH_SERIAL_DIGITS
-      && strspn (dash + 1, "0123456789abcdef") == DFS_SSH_SERIAL_DIGITS)
+  if (name != NULL && dfs_name_is_valid (name) && is_serial (dash + 1))
     return g_strjoin ("/", kind, name, dash + 1, NULL);
   dfs_fail (error, DFS_ERROR_NOT_FOUND, NULL, "There is no %s on %s", id, self->host ?: "the host");
   return NULL;

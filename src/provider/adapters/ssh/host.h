@@ -38,6 +38,7 @@ GBytes *dfs_ssh_call (DfsSsh *self, const char *library, const char *const *word
 /* The id of a foreign folder is HOST:PATH. Returns that path, or %NULL for any other id. */
 const char *dfs_ssh_foreign_path (DfsSsh *self, const char *id);
 
-/* The pool's own ids are NAME-SERIAL. Returns: (transfer full): KIND/NAME/SERIAL, or %NULL with
+/* The pool's own ids are NAME-SERIAL, with .GENERATION added by a restore.
+ * Returns: (transfer full): the ENTRY argument for the scripts, or %NULL with
  * %DFS_ERROR_NOT_FOUND for any other id */
 char *dfs_ssh_entry_of (DfsSsh *self, const char *kind, const char *id, GError **error);

@@ -200,6 +200,7 @@ const DfsAdapter dfs_adapter_ssh = {
   .exec = dfs_script_exec,
   .set_ttl = dfs_ssh_set_ttl,
   .fork = dfs_ssh_fork,
+  .restore = dfs_ssh_restore,
   .snapshot = dfs_ssh_snapshot,
   .list_snapshots = dfs_ssh_list_snapshots,
   .delete_snapshot = dfs_ssh_delete_snapshot,

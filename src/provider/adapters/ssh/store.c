@@ -11,7 +11,8 @@
 
 enum
 {
-  RECORD_VERSION = 1,
+  FIRST_VERSION = 1,
+  RESTORED_VERSION = 2, /* the entry has a generation, which earlier releases would overlook */
 };
 
 /* The words of a line that store.sh prints. The record starts with its version. */
@@ -66,7 +67,7 @@ parse_entry (DfsSsh *ssh, const char *line)
 {
   g_auto (GStrv) words = g_strsplit (line, " ", WORD_COUNT + 1);
   guint count = g_strv_length (words);
-  if (count <= WORD_VERSION || strlen (words[WORD_SERIAL]) != DFS_SSH_SERIAL_DIGITS)
+  if (count <= WORD_VERSION || strchr (words[WORD_SERIAL], '-') != NULL)
     return NULL;
   g_autofree char *id = g_strjoin ("-", words[WORD_NAME], words[WORD_SERIAL], NULL);
   g_autofree char *place = dfs_ssh_entry_of (ssh, DFS_SSH_SANDBOXES, id, NULL);
@@ -76,9 +77,9 @@ parse_entry (DfsSsh *ssh, const char *line)
   DfsSandboxInfo info = { .name = words[WORD_NAME], .id = id, .state = DFS_STATE_ERROR };
   Entry *self = g_new0 (Entry, 1);
   gint64 version = 0;
-  if (parse_number (words[WORD_VERSION], &version) && version > RECORD_VERSION)
+  if (parse_number (words[WORD_VERSION], &version) && version > RESTORED_VERSION)
     info.reason = (char *) "A later release of differentlyfs made it";
-  else if (version != RECORD_VERSION || count < WORD_COUNT
+  else if (version < FIRST_VERSION || count < WORD_COUNT
            || !parse_number (words[WORD_CREATED], &info.created)
            || !parse_number (words[WORD_EXPIRES], &info.expires))
     info.reason = (char *) "Its record on the host is damaged";
@@ -167,24 +168,28 @@ typedef struct
   guint ttl;
   const char *origin; /* as dfs_fill takes it */
   const char *source; /* for the record */
-} Order;
+} EntryRequest;
+
+static char *
+format_record (int version, const DfsSandboxInfo *info, const char *source)
+{
+  return g_strdup_printf ("%d %" G_GINT64_FORMAT " %" G_GINT64_FORMAT " %s", version, info->created,
+                          info->expires, source);
+}
 
 static DfsSandboxInfo *
-make_entry (DfsSsh *self, const Order *order, GCancellable *cancellable, GError **error)
+make_entry (DfsSsh *self, const EntryRequest *wanted, GCancellable *cancellable, GError **error)
 {
   g_autofree char *serial = dfs_random_id (DFS_SSH_SERIAL_DIGITS);
-  g_autofree char *id = g_strjoin ("-", order->name, serial, NULL);
-  DfsSandboxInfo info = { .name = (char *) order->name,
+  g_autofree char *id = g_strjoin ("-", wanted->name, serial, NULL);
+  DfsSandboxInfo info = { .name = (char *) wanted->name,
                           .id = id,
                           .state = DFS_STATE_RUNNING,
                           .created = unix_now (),
-                          .expires = expiry_after (order->ttl) };
-  g_autofree char *record =
-      g_strdup_printf ("%d %" G_GINT64_FORMAT " %" G_GINT64_FORMAT " %s", RECORD_VERSION,
-                       info.created, info.expires, order->source);
-  const char *words[] = {
-    "dfs_make", order->kind, order->name, serial, record, order->origin, NULL
-  };
+                          .expires = expiry_after (wanted->ttl) };
+  g_autofree char *record = format_record (FIRST_VERSION, &info, wanted->source);
+  const char *words[] = { "dfs_make", wanted->kind,   wanted->name, serial,
+                          record,     wanted->origin, NULL };
   return change (self, words, cancellable, error) ? dfs_sandbox_info_copy (&info) : NULL;
 }
 
@@ -192,8 +197,8 @@ static DfsSandboxInfo *
 make_sandbox (DfsSsh *self, const char *origin, const DfsCreateRequest *request,
               GCancellable *cancellable, GError **error)
 {
-  Order order = { DFS_SSH_SANDBOXES, request->name, request->ttl, origin, NO_SOURCE };
-  DfsSandboxInfo *info = make_entry (self, &order, cancellable, error);
+  EntryRequest wanted = { DFS_SSH_SANDBOXES, request->name, request->ttl, origin, NO_SOURCE };
+  DfsSandboxInfo *info = make_entry (self, &wanted, cancellable, error);
   if (info != NULL && request->accepted != NULL)
     request->accepted (info->id, request->accepted_data);
   return info;
@@ -210,6 +215,13 @@ dfs_ssh_create (DfsProvider *provider, const DfsCreateRequest *request, GCancell
   return origin != NULL ? make_sandbox (self, origin, request, cancellable, error) : NULL;
 }
 
+/* @id: one of the pool's own */
+static char *
+name_of (const char *id)
+{
+  return g_strndup (id, strrchr (id, '-') - id);
+}
+
 static char *
 origin_of (DfsSsh *self, const char *id, GError **error)
 {
@@ -224,6 +236,34 @@ dfs_ssh_fork (DfsProvider *provider, const char *id, const DfsCreateRequest *req
   DfsSsh *self = (DfsSsh *) provider;
   g_autofree char *origin = origin_of (self, id, error);
   return origin != NULL ? make_sandbox (self, origin, request, cancellable, error) : NULL;
+}
+
+DfsSandboxInfo *
+dfs_ssh_restore (DfsProvider *provider, const char *id, const DfsCreateRequest *request,
+                 GCancellable *cancellable, GError **error)
+{
+  DfsSsh *self = (DfsSsh *) provider;
+  g_autofree char *place = dfs_ssh_entry_of (self, DFS_SSH_SANDBOXES, id, error);
+  g_autofree char *origin =
+      place != NULL ? dfs_ssh_entry_of (self, SNAPSHOTS, request->from->id, error) : NULL;
+  if (origin == NULL)
+    return NULL;
+  g_autofree char *name = name_of (id);
+  g_autofree char *first_id = g_strndup (id, strlen (name) + 1 + DFS_SSH_SERIAL_DIGITS);
+  g_autofree char *generation = dfs_random_id (DFS_SSH_SERIAL_DIGITS);
+  g_autofree char *new_id = g_strjoin (".", first_id, generation, NULL);
+  DfsSandboxInfo info = { .name = name,
+                          .id = new_id,
+                          .state = DFS_STATE_RUNNING,
+                          .created = unix_now (),
+                          .expires = expiry_after (request->ttl) };
+  g_autofree char *record = format_record (RESTORED_VERSION, &info, NO_SOURCE);
+  const char *words[] = { "dfs_restore", place, generation, record, origin, NULL };
+  if (!change (self, words, cancellable, error))
+    return NULL;
+  if (request->accepted != NULL)
+    request->accepted (new_id, request->accepted_data);
+  return dfs_sandbox_info_copy (&info);
 }
 
 static gboolean
@@ -301,9 +341,8 @@ dfs_ssh_snapshot (DfsProvider *provider, const char *id, const char *name, guint
       origin != NULL ? dfs_ssh_list_snapshots (provider, cancellable, error) : NULL;
   if (others == NULL)
     return NULL;
-  g_autofree char *source =
-      origin[0] != '/' ? g_strndup (id, strlen (id) - DFS_SSH_SERIAL_DIGITS - 1) : NULL;
-  Order order = { SNAPSHOTS, name, ttl, origin, source ?: NO_SOURCE };
-  g_autoptr (DfsSandboxInfo) info = make_entry (self, &order, cancellable, error);
+  g_autofree char *source = origin[0] != '/' ? name_of (id) : NULL;
+  EntryRequest wanted = { SNAPSHOTS, name, ttl, origin, source ?: NO_SOURCE };
+  g_autoptr (DfsSandboxInfo) info = make_entry (self, &wanted, cancellable, error);
   return info != NULL ? describe_snapshot (info, source) : NULL;
 }

@@ -18,6 +18,9 @@ gboolean dfs_ssh_set_ttl (DfsProvider *provider, const char *id, guint ttl,
 DfsSandboxInfo *dfs_ssh_fork (DfsProvider *provider, const char *id,
                               const DfsCreateRequest *request, GCancellable *cancellable,
                               GError **error);
+DfsSandboxInfo *dfs_ssh_restore (DfsProvider *provider, const char *id,
+                                 const DfsCreateRequest *request, GCancellable *cancellable,
+                                 GError **error);
 DfsSnapshotInfo *dfs_ssh_snapshot (DfsProvider *provider, const char *id, const char *name,
                                    guint ttl, GCancellable *cancellable, GError **error);
 GPtrArray *dfs_ssh_list_snapshots (DfsProvider *provider, GCancellable *cancellable,

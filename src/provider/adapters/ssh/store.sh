@@ -1,16 +1,26 @@
 # shellcheck shell=sh disable=SC2154
-# Makes, lists and removes entries. Each step that others can see is one rename, so there are no
-# locks, and everything is safe to repeat.
+# Makes, lists, restores and removes entries. Each step that others can see is one rename, so
+# there are no locks, and everything is safe to repeat.
 export LC_ALL=C
-dfs_limbo=$dfs_store/limbo
 
 dfs_must() { dfs_trouble=$("$@" 2>&1) || dfs_refuse failed "$dfs_trouble"; }
 
-# dfs_print FOLDER prints "NAME SERIAL RECORD".
+# dfs_print FOLDER KIND/NAME prints "NAME SERIAL RECORD".
 dfs_print() {
   dfs_read_record "$1"
-  dfs_name=${1%/*}
-  printf '%s %s %.200s\n' "${dfs_name##*/}" "${1##*/}" "$dfs_record"
+  printf '%s %s %.200s\n' "${2##*/}" "$dfs_serial" "$dfs_record"
+}
+
+# dfs_print_named KIND/NAME prints its entry. It looks again if it finds none, since a restore that
+# was committed after the first check may be between its two renames.
+dfs_print_named() {
+  for _ in 1 2; do
+    dfs_finish_restore "$1"
+    for dfs_entry in "$dfs_store/$1"/.restore/*/new/* "$dfs_store/$1"/*; do
+      dfs_exists "$dfs_entry" && dfs_print "$dfs_entry" "$1"
+    done
+    dfs_exists "$dfs_entry" && return
+  done
 }
 
 # dfs_list KIND
@@ -19,14 +29,14 @@ dfs_list() {
     command -v $dfs_tool >/dev/null || dfs_refuse lacks $dfs_tool
   done
   dfs_need_store "$1"
-  for dfs_entry in "$dfs_store/$1"/*/*; do
-    dfs_exists "$dfs_entry" && dfs_print "$dfs_entry"
+  for dfs_named in "$dfs_store/$1"/*; do
+    dfs_print_named "$1/${dfs_named##*/}"
   done
 }
 
 dfs_get() {
   dfs_need_entry "$1"
-  dfs_print "$dfs_entry"
+  dfs_print "$dfs_entry" "${1%/*}"
 }
 
 # Neither program follows a symlink. Files keep their modes, since they may have links elsewhere.
@@ -38,15 +48,15 @@ dfs_erase() {
   rm -rf $dfs_option "$1"
 }
 
-# What scripts that were killed have left.
+# Removes what killed scripts left in the staging folder more than a day ago.
 dfs_sweep() {
-  for dfs_left in "$dfs_limbo"/*; do
+  for dfs_left in "$dfs_staging"/*; do
     [ -e "$dfs_left" ] && [ -n "$(find "$dfs_left" -maxdepth 0 -mtime +0)" ] &&
       dfs_erase "$dfs_left"
   done 2>/dev/null
 }
 
-# A job may delete files meanwhile.
+# dfs_copy FROM TO. Files that a job deletes during the copy are no error.
 dfs_copy() {
   [ -d "$1" ] || return 0
   dfs_said=$(cp -a "$1/." "$2" 2>&1) && return
@@ -72,27 +82,68 @@ dfs_fill() {
   esac
 }
 
-# dfs_make KIND NAME SERIAL RECORD SOURCE. A rename cannot replace a folder that has an entry in it.
-dfs_make() {
-  dfs_need_store "$1"
-  dfs_made=$dfs_store/$1/$2/$3 dfs_draft=$dfs_limbo/new.$3.$$
-  for dfs_other in "$dfs_store/$1/$2"/*; do
-    [ "$dfs_other" != "$dfs_made" ] || return 0
-    [ ! -e "$dfs_other" ] || dfs_refuse taken "$2"
-  done
+# dfs_draft_entry FOLDER RECORD SOURCE makes a whole entry below dfs_draft, which is removed at exit.
+dfs_draft_entry() {
   dfs_sweep
   trap 'dfs_erase "$dfs_draft" 2>/dev/null' EXIT
   dfs_mask=$(umask)
   umask 77
-  dfs_must mkdir -p "$dfs_store/$1" "$dfs_draft/$2/$3/home" "$dfs_draft/$2/$3/tmp"
-  dfs_must dfs_write "$dfs_draft/$2/$3/record" "$4"
+  dfs_must mkdir -p "$1/home" "$1/tmp"
+  dfs_must dfs_write "$1/record" "$2"
   umask "$dfs_mask"
-  dfs_must mkdir "$dfs_draft/$2/$3/work"
-  dfs_fill "$dfs_draft/$2/$3" "$5"
+  dfs_must mkdir "$1/work"
+  dfs_fill "$1" "$3"
+}
+
+# dfs_make KIND NAME SERIAL RECORD SOURCE. A rename cannot replace a folder that has an entry in it.
+dfs_make() {
+  dfs_need_store "$1"
+  dfs_made=$dfs_store/$1/$2/$3 dfs_draft=$dfs_staging/new.$3.$$
+  for dfs_other in "$dfs_store/$1/$2"/*; do
+    [ "$dfs_other" != "$dfs_made" ] || return 0
+    [ ! -e "$dfs_other" ] || dfs_refuse taken "$2"
+  done
+  [ -d "$dfs_store/$1" ] || (umask 77 && dfs_must mkdir -p "$dfs_store/$1") || exit
+  dfs_draft_entry "$dfs_draft/$2/$3" "$4" "$5"
   dfs_trouble=$(mv -f "$dfs_draft/$2" "$dfs_store/$1/" 2>&1) || [ -d "$dfs_made" ] || {
     [ ! -e "$dfs_store/$1/$2" ] || dfs_refuse taken "$2"
     dfs_refuse failed "$dfs_trouble"
   }
+}
+
+# dfs_keep_variables FROM TO replaces the variables of "create" in one home folder with another's.
+dfs_keep_variables() (
+  dfs_home=$2 dfs_file='.differently~env'
+  [ -w "$2" ] || { chmod u+w "$2" && trap 'chmod u-w "$dfs_home"' EXIT; }
+  rm -rf "${2:?}/$dfs_file" || exit
+  [ ! -f "$1/$dfs_file" ] || cp -a "$1/$dfs_file" "$2/"
+)
+
+# dfs_restore ENTRY GENERATION RECORD SNAPSHOT. Moving .restore beside the entry commits it.
+dfs_restore() {
+  dfs_need_store sandboxes
+  dfs_folder=${1##*/} dfs_draft=$dfs_staging/new.$2.$$
+  dfs_folder=${dfs_folder%.*}
+  dfs_restored=${1%/*}/$dfs_folder.$2 dfs_drafted=$dfs_draft/.restore/$2
+  dfs_finish_restore "${1%/*}"
+  if ! dfs_find_entry "$dfs_restored"; then
+    dfs_need_entry "$1"
+    dfs_spare_newer "$dfs_entry"
+    dfs_draft_entry "$dfs_drafted/new/$dfs_folder" "$3" "$4"
+    dfs_must dfs_keep_variables "$dfs_store/${1%/*}/$dfs_folder/home" "$dfs_drafted/new/$dfs_folder/home"
+    dfs_must dfs_write "$dfs_drafted/new/$dfs_folder/generation" "$2"
+    dfs_must dfs_write "$dfs_drafted/mark" "${1##*[/.]}"
+    dfs_must mkdir "$dfs_drafted/old"
+    # An earlier attempt of this call, whose connection broke, may have finished during the copy.
+    dfs_finish_restore "${1%/*}"
+    if ! dfs_find_entry "$dfs_restored"; then
+      dfs_need_entry "$1"
+      chmod u+rwx "$dfs_entry"
+      dfs_must mv -f "$dfs_draft/.restore" "${dfs_entry%/*}/."
+    fi
+    dfs_need_entry "$dfs_restored"
+  fi
+  dfs_erase "$dfs_staging/$2" 2>/dev/null
 }
 
 dfs_write() { printf '%s\n' "$2" >"$1"; }
@@ -102,41 +153,29 @@ dfs_set_expiry() {
   dfs_need_entry "$1"
   dfs_spare_newer "$dfs_entry"
   dfs_created=${dfs_record#* }
-  dfs_must dfs_write "$dfs_entry/record.$$" "1 ${dfs_created%% *} $2 -"
+  dfs_version=1
+  [ -z "$dfs_generation" ] || dfs_version=2
+  dfs_must dfs_write "$dfs_entry/record.$$" "$dfs_version ${dfs_created%% *} $2 -"
   dfs_must mv -f "$dfs_entry/record.$$" "$dfs_entry/record"
-}
-
-# dfs_end_processes SERIAL goes round until none has the marks of enter.sh. A zombie keeps its limits.
-dfs_end_processes() {
-  dfs_rounds=0
-  while [ $((dfs_rounds += 1)) -le 50 ]; do
-    dfs_found=
-    # shellcheck disable=SC2013
-    for dfs_file in $(
-      grep -ls "^Max file locks  *$((0x1$1)) " /proc/[0-9]*/limits
-      grep -ls "DIFFERENTLY_SSH_SANDBOX=$1" /proc/[0-9]*/environ
-    ); do
-      dfs_file=${dfs_file%/*}
-      kill -KILL "${dfs_file##*/}" && [ -e "$dfs_file/exe" ] && dfs_found=1
-    done 2>/dev/null
-    [ -n "$dfs_found" ] || [ $dfs_rounds = 1 ] || return 0
-  done
 }
 
 # dfs_remove ENTRY
 dfs_remove() {
   dfs_need_store "${1%%/*}"
-  dfs_entry=$dfs_store/$1 dfs_gone=$dfs_limbo/gone.${1##*/}
-  if dfs_exists "$dfs_entry"; then
+  dfs_gone=$dfs_staging/gone.${1##*/}
+  if ! dfs_finish_restore "${1%/*}"; then
+    # A restore that cannot be finished must not stop the delete of the sandbox that it made.
+    [ "${dfs_plan##*/}" != "${1##*.}" ] || dfs_must mv "$dfs_store/${1%/*}" "$dfs_gone"
+  elif dfs_find_entry "$1"; then
     dfs_spare_newer "$dfs_entry"
     # A full disk must not stop the delete that frees it, so this makes nothing new as a rule.
-    [ -d "$dfs_limbo" ] || dfs_must mkdir -p "$dfs_limbo"
+    [ -d "$dfs_staging" ] || dfs_must mkdir -p "$dfs_staging"
     chmod u+rwx "$dfs_entry"
     dfs_trouble=$(mv "$dfs_entry" "$dfs_gone" 2>&1) || [ ! -e "$dfs_entry" ] ||
       dfs_refuse failed "$dfs_trouble"
   fi
-  rmdir "${dfs_entry%/*}" 2>/dev/null
-  case $1 in sandboxes/*) dfs_end_processes "${1##*/}" ;; esac
+  rmdir "$dfs_store/${1%/*}" 2>/dev/null
+  case $1 in sandboxes/*) dfs_end_processes "${1##*[/.]}" ;; esac
   dfs_trouble=$(dfs_erase "$dfs_gone" 2>&1) || [ ! -e "$dfs_gone" ] ||
     dfs_refuse leftovers "$dfs_trouble"
 }

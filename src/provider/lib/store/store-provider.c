@@ -3,28 +3,19 @@
 #include <errno.h>
 #include <unistd.h>
 
-#include "base/clock.h"
-
 void
 dfs_store_provider_init (DfsStoreProvider *self)
 {
-  const DfsProvider *provider = &self->parent;
-  g_autofree char *state_dir = g_canonicalize_filename (provider->state_dir, NULL);
-  char *folder = g_build_filename (state_dir, provider->adapter->name,
-                                   provider->config->installation, provider->config->name, NULL);
-  self->sandboxes = (DfsStore){ "sandbox", folder, g_build_filename (folder, ".limbo", NULL) };
-  self->snapshots = (DfsStore){ "snapshot", g_build_filename (folder, ".snapshots", NULL),
-                                g_build_filename (folder, ".snapshots", ".limbo", NULL) };
+  dfs_store_init_sandboxes (&self->sandboxes, &self->parent);
+  dfs_store_init_snapshots (&self->snapshots, &self->parent);
   self->parent.snapshot_kind = "disk";
 }
 
 void
 dfs_store_provider_finalize (DfsStoreProvider *self)
 {
-  g_free (self->sandboxes.folder);
-  g_free (self->sandboxes.limbo);
-  g_free (self->snapshots.folder);
-  g_free (self->snapshots.limbo);
+  dfs_store_clear (&self->sandboxes);
+  dfs_store_clear (&self->snapshots);
 }
 
 void
@@ -80,65 +71,15 @@ dfs_store_provider_get (DfsProvider *provider, const char *id,
   return record != NULL ? dfs_sandbox_info_copy (&record->info) : NULL;
 }
 
-static DfsSnapshotInfo *
-snapshot_info (const DfsRecord *record)
+GPtrArray *
+dfs_store_provider_list_snapshots (DfsProvider *provider, GCancellable *cancellable, GError **error)
 {
-  return dfs_snapshot_info_copy (&(DfsSnapshotInfo){
-      .name = record->info.name,
-      .id = record->info.id,
-      .source = record->source,
-      .kind = "disk",
-      .created = record->info.created,
-      .expires = record->info.expires,
-  });
+  return dfs_store_list_snapshots (&((DfsStoreProvider *) provider)->snapshots, cancellable, error);
 }
 
 gboolean
 dfs_store_provider_delete_snapshot (DfsProvider *provider, const char *id,
                                     GCancellable *cancellable, GError **error)
 {
-  DfsStoreProvider *self = (DfsStoreProvider *) provider;
-  return dfs_store_remove (&self->snapshots, id, NULL, NULL, cancellable, error);
-}
-
-GPtrArray *
-dfs_store_provider_list_snapshots (DfsProvider *provider, GCancellable *cancellable, GError **error)
-{
-  DfsStoreProvider *self = (DfsStoreProvider *) provider;
-  g_autoptr (GPtrArray) records = dfs_store_list (&self->snapshots, error);
-  if (records == NULL)
-    return NULL;
-  GPtrArray *list = g_ptr_array_new_with_free_func ((GDestroyNotify) dfs_snapshot_info_free);
-  gint64 now = dfs_real_time () / G_USEC_PER_SEC;
-  for (guint i = 0; i < records->len; i++)
-    {
-      const DfsRecord *record = records->pdata[i];
-      if (record->info.expires != 0 && record->info.expires <= now)
-        dfs_store_provider_delete_snapshot (provider, record->info.id, cancellable, NULL);
-      else
-        g_ptr_array_add (list, snapshot_info (record));
-    }
-  return list;
-}
-
-DfsSnapshotInfo *
-dfs_store_provider_snapshot (DfsProvider *provider, const char *id, const char *name, guint ttl,
-                             DfsCopyFunc copy, GCancellable *cancellable, GError **error)
-{
-  DfsStoreProvider *self = (DfsStoreProvider *) provider;
-  /* Listing frees the names of expired snapshots. */
-  g_autoptr (GPtrArray) others = dfs_store_provider_list_snapshots (provider, cancellable, error);
-  if (others == NULL)
-    return NULL;
-  g_autoptr (DfsRecord) source = dfs_store_get (&self->sandboxes, id, error);
-  if (source == NULL)
-    return NULL;
-  g_autoptr (DfsRecord) draft = dfs_store_draft (&self->snapshots, name, ttl, cancellable, error);
-  if (draft == NULL)
-    return NULL;
-  draft->source = g_strdup (source->info.name);
-  if (!copy (provider, source, draft, cancellable, error)
-      || !dfs_store_publish (&self->snapshots, draft, cancellable, error))
-    return NULL;
-  return snapshot_info (draft);
+  return dfs_store_remove (&((DfsStoreProvider *) provider)->snapshots, id, cancellable, error);
 }

@@ -1,7 +1,7 @@
 /* The base of adapters that have no server to list their sandboxes, and so keep them in a store. */
 #pragma once
 
-#include "provider/lib/store/store.h"
+#include "provider/lib/store/snapshots.h"
 
 /* The start of such an adapter's struct. */
 typedef struct
@@ -18,14 +18,6 @@ void dfs_store_provider_check (DfsStoreProvider *self, GPtrArray *requirements);
 
 /* Fails with the first requirement of the adapter's check that is not met. */
 gboolean dfs_store_provider_ensure_ready (DfsProvider *provider, GError **error);
-
-/* Fills the folder of @draft with the state of @source. */
-typedef gboolean (*DfsCopyFunc) (DfsProvider *provider, const DfsRecord *source,
-                                 const DfsRecord *draft, GCancellable *cancellable, GError **error);
-
-DfsSnapshotInfo *dfs_store_provider_snapshot (DfsProvider *provider, const char *id,
-                                              const char *name, guint ttl, DfsCopyFunc copy,
-                                              GCancellable *cancellable, GError **error);
 
 /* These fit DfsAdapter. */
 GPtrArray *dfs_store_provider_list (DfsProvider *provider, GCancellable *cancellable,

@@ -1,6 +1,7 @@
 """The local pool, isolated by bubblewrap."""
 
 import os
+import re
 import signal
 from pathlib import Path
 
@@ -14,8 +15,8 @@ class Bubblewrap(Backend):
         return {"adapter": "local", "isolation": "bubblewrap"}
 
     def root(self, sandbox):
-        [work] = sandbox.mount.state_dir.glob(
-            f"local/*/{sandbox.pool.name}/{sandbox.info()['id']}/work")
+        folder = re.sub(r"\.[0-9a-f]{12}$", "", sandbox.info()["id"])  # less a restore's generation
+        [work] = sandbox.mount.state_dir.glob(f"local/*/{sandbox.pool.name}/{folder}/work")
         return work
 
     def close(self):
