@@ -104,7 +104,9 @@ run_on_stream (DfsRunner *runner, DfsJob *job, const char *script, gboolean term
     return FALSE;
   dfs_job_note_sent (job);
   DfsWatchdog watchdog = dfs_watchdog_start (READY_WAIT, (DfsLiveness){ 0 });
-  DfsExchange begin = { "\n", 1, terminal ? "ready" : NULL, 0, MAX_ECHO_BYTES, &watchdog };
+  DfsExchange begin = {
+    "\n", 1, terminal ? "ready" : NULL, 0, MAX_ECHO_BYTES, .watchdog = &watchdog
+  };
   g_autoptr (GBytes) echo = dfs_pipes_exchange (pipes, &begin, cancellable, error);
   g_autoptr (GCancellable) stop = g_cancellable_new ();
   Line line = { job, pipes, &runner->provider->stats, stop };

@@ -131,7 +131,7 @@ static DfsPipes *
 pop_idle (DfsShells *self, const char *id)
 {
   for (Idle *idle; (idle = g_queue_pop_head (&self->idle)) != NULL; idle_close (idle))
-    if (g_str_equal (idle->id, id) && dfs_pipes_are_sound (idle->shell))
+    if (g_str_equal (idle->id, id) && dfs_pipes_are_usable (idle->shell))
       {
         DfsPipes *shell = g_steal_pointer (&idle->shell);
         idle_close (idle);

@@ -77,8 +77,10 @@ converse (const Request *request, DfsPipes *shell, DfsWatchdog *watchdog, GCance
   g_autofree char *begin = dfs_random_id (MARK_DIGITS);
   g_autofree char *end = dfs_random_id (MARK_DIGITS);
   g_autofree char *text = frame_request (request, begin, end);
-  DfsExchange first = { text, strlen (text), begin, 0, MAX_NOISE_BYTES, watchdog };
-  DfsExchange second = { NULL, 0, end, request->expected_size, request->max_size, watchdog };
+  DfsExchange first = { text, strlen (text), begin, 0, MAX_NOISE_BYTES, .watchdog = watchdog };
+  DfsExchange second = {
+    NULL, 0, end, request->expected_size, request->max_size, .watchdog = watchdog
+  };
   if (request->input != NULL)
     second.input = g_bytes_get_data (request->input, &second.input_size);
   if (request->exact_head)

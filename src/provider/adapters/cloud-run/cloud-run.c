@@ -110,7 +110,7 @@ call (CloudRun *self, const char *verb, const DfsRecord *record, const char *con
 static char *
 complaint_of (DfsChild *child)
 {
-  g_auto (GStrv) lines = g_strsplit (dfs_child_get_complaint (child), "\n", -1);
+  g_auto (GStrv) lines = g_strsplit (dfs_child_get_stderr (child), "\n", -1);
   GString *text = g_string_new (NULL);
   for (char **line = lines; *line != NULL; line++)
     if (**line != '\0' && strstr (*line, "Failed to cleanup network namespace") == NULL
@@ -176,7 +176,7 @@ cloud_run_destroy (DfsProvider *provider, const char *id, GCancellable *cancella
 static gboolean
 check_alive (CloudRun *self, const DfsRecord *record, DfsChild *child, GError **error)
 {
-  const char *complaint = dfs_child_get_complaint (child);
+  const char *complaint = dfs_child_get_stderr (child);
   if (dfs_child_succeeded (child)
       || (strstr (complaint, "is not running") == NULL
           && strstr (complaint, "no control socket found") == NULL))

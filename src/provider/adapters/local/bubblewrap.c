@@ -39,7 +39,7 @@ try_bubblewrap (DfsProvider *provider, gboolean network, GError **error)
   return child != NULL
          && (dfs_child_succeeded (child)
              || dfs_fail (error, DFS_ERROR_CONFIG, REMEDY, "bubblewrap cannot run: %s",
-                          dfs_child_get_complaint (child)));
+                          dfs_child_get_stderr (child)));
 }
 
 void

@@ -137,7 +137,7 @@ run_copy (Local *self, const char *script, const char *from, const char *to,
          && (dfs_child_succeeded (child)
              || dfs_fail (error, DFS_ERROR_SANDBOX_FAILED,
                           "Make the files readable, and check the state directory's free space",
-                          "Cannot copy %s: %s", from, dfs_child_get_complaint (child)));
+                          "Cannot copy %s: %s", from, dfs_child_get_stderr (child)));
 }
 
 /* Fails if a delete or a restore took the files away while they were being copied. */

@@ -181,7 +181,7 @@ static void
 explain_login (DfsSshConnections *self, DfsPipes *master, GError **error)
 {
   const DfsPoolConfig *config = self->driver->parent.config;
-  g_autofree char *complaint = dfs_pipes_dup_complaint (master);
+  g_autofree char *complaint = dfs_pipes_dup_stderr (master);
   int code = -1;
   is_running (dfs_pipes_get_pid (master), &code);
   gboolean reached = dfs_ssh_connections_have_reached (self);
@@ -223,7 +223,7 @@ static gboolean
 is_usable (const Connection *self)
 {
   struct stat status;
-  return dfs_pipes_are_sound (self->master) && lstat (self->socket, &status) == 0
+  return dfs_pipes_are_usable (self->master) && lstat (self->socket, &status) == 0
          && lstat (self->folder, &status) == 0 && status.st_uid == geteuid ();
 }
 

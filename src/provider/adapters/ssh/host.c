@@ -47,7 +47,7 @@ try_script (DfsProvider *provider, const char *body, gboolean is_slow, GCancella
   if (output != NULL)
     return output;
   dfs_pipes_kill (pipes);
-  g_autofree char *complaint = dfs_pipes_dup_complaint (pipes);
+  g_autofree char *complaint = dfs_pipes_dup_stderr (pipes);
   if (!dfs_ssh_read_refusal (provider->config, complaint, error))
     dfs_propagate (error, &failure);
   return NULL;

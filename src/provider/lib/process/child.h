@@ -1,4 +1,5 @@
-/* Subprocesses with bounded output and a deadline. */
+/* Runs a program to its exit, with bounded output and a deadline. This is one exchange on its
+ * #DfsPipes. */
 #pragma once
 
 #include "provider/lib/process/spawn.h"
@@ -19,15 +20,17 @@ void dfs_child_kill (DfsChild *self);
  * dfs_child_wait:
  * @request: (nullable): says how long it may be silent
  *
+ * Call it at most once.
+ *
  * Returns: (transfer full): its stdout, whatever its exit code; or %NULL if it was cancelled,
  *   silent (%DFS_ERROR_OUTCOME_UNKNOWN), too slow or too verbose
  */
 GBytes *dfs_child_wait (DfsChild *self, const DfsExecRequest *request, GCancellable *cancellable,
                         GError **error);
 
-/* After the wait: whether it exited with 0, and the start of its stderr. */
+/* After the wait: whether it exited with 0, and its stderr. */
 gboolean dfs_child_succeeded (DfsChild *self);
-const char *dfs_child_get_complaint (DfsChild *self);
+const char *dfs_child_get_stderr (DfsChild *self);
 
 /* Spawns and waits. Returns: (transfer full): the ended child, or %NULL after killing it */
 DfsChild *dfs_child_run (const DfsSpawn *spawn, GCancellable *cancellable, GError **error);

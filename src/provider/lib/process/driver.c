@@ -119,7 +119,7 @@ dfs_driver_try (DfsDriver *self, const DfsDriverCall *call, GCancellable *cancel
     return g_strndup (g_bytes_get_data (output, NULL) ?: "", g_bytes_get_size (output));
 
   dfs_child_kill (child);
-  g_autofree char *complaint = g_utf8_make_valid (dfs_child_get_complaint (child), -1);
+  g_autofree char *complaint = g_utf8_make_valid (dfs_child_get_stderr (child), -1);
   if (output != NULL)
     self->program->judge (self, complaint, error);
   else if (dfs_error_is_cancelled (failure))

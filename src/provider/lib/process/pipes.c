@@ -15,8 +15,9 @@ enum
 {
   READ_BYTES = 65536,
   PIPE_BYTES = 256 * 1024, /* for bulk data only, since a user's pipes share one allowance */
-  MAX_COMPLAINT_BYTES = 4096,
-  LAST_WORDS_MILLISECONDS = 500, /* a program may close its stdout before it says why */
+  MAX_STDERR_BYTES = 8192,
+  EXIT_WAIT_MILLISECONDS = 500, /* a program may close its stdout before it says why */
+  KILL_WAIT_MILLISECONDS = 5000,
 };
 
 struct DfsPipes
@@ -26,13 +27,14 @@ struct DfsPipes
   char **files;
   DfsFd done;
   DfsFd input;
-  DfsFd input_reader; /* holding it spares us SIGPIPE */
+  DfsFd input_reader; /* kept open so that a write never raises SIGPIPE */
   DfsFd output;
-  DfsFd complaint;
+  DfsFd errors;
   GString *received;
-  GString *complaint_text;
-  gboolean spoiled;
+  GString *stderr_text;
+  gboolean broken;
   gboolean widened;
+  gboolean exited; /* as of the last poll, which then read all that it wrote */
 };
 
 DfsPipes *
@@ -44,9 +46,9 @@ dfs_pipes_adopt (DfsFd input, DfsFd output, DfsFd done, char **files)
                       .input = input,
                       .input_reader = -1,
                       .output = output,
-                      .complaint = -1,
+                      .errors = -1,
                       .received = g_string_new (NULL),
-                      .complaint_text = g_string_new (NULL) };
+                      .stderr_text = g_string_new (NULL) };
   return self;
 }
 
@@ -82,12 +84,16 @@ open_terminal (DfsPipes *self)
 static int
 connect_and_start (DfsPipes *self, const DfsSpawn *spawn)
 {
-  g_auto (DfsFd) output = spawn->terminal ? open_terminal (self) : open_pipes (self);
-  g_auto (DfsFd) complaint = output >= 0 ? dfs_spawn_open_output (&self->complaint) : -1;
-  if (complaint < 0)
-    return errno ?: EIO;
-  self->done =
-      dfs_spawn_process (spawn, (int[]){ self->input_reader, output, complaint }, &self->pid);
+  g_auto (DfsFd) output = -1;
+  g_auto (DfsFd) errors = -1;
+  if (!spawn->no_pipes)
+    {
+      output = spawn->terminal ? open_terminal (self) : open_pipes (self);
+      errors = output >= 0 ? dfs_spawn_open_output (&self->errors) : -1;
+      if (errors < 0)
+        return errno ?: EIO;
+    }
+  self->done = dfs_spawn_process (spawn, (int[]){ self->input_reader, output, errors }, &self->pid);
   return self->done >= 0 ? 0 : errno ?: EIO;
 }
 
@@ -121,7 +127,7 @@ wait_for_exit (DfsPipes *self, int milliseconds)
 }
 
 static void
-see_out (gpointer data)
+reap_and_free (gpointer data)
 {
   DfsPipes *self = data;
   if (self->pid > 0)
@@ -141,13 +147,13 @@ dfs_pipes_release (DfsPipes *self)
   dfs_fd_clear (&self->input);
   dfs_fd_clear (&self->input_reader);
   dfs_fd_clear (&self->output);
-  dfs_fd_clear (&self->complaint);
+  dfs_fd_clear (&self->errors);
   g_string_free (self->received, TRUE);
-  g_string_free (self->complaint_text, TRUE);
-  if (self->pid > 0 && !wait_for_exit (self, 0) && dfs_run_in_thread (see_out, self, NULL))
+  g_string_free (self->stderr_text, TRUE);
+  if (self->pid > 0 && !wait_for_exit (self, 0) && dfs_run_in_thread (reap_and_free, self, NULL))
     return;
   self->timeout = MIN (self->timeout, 1);
-  see_out (self);
+  reap_and_free (self);
 }
 
 GPid
@@ -163,12 +169,22 @@ dfs_pipes_kill (DfsPipes *self)
     kill (-self->pid, SIGKILL);
 }
 
+int
+dfs_pipes_get_exit_code (DfsPipes *self)
+{
+  /* It stays a zombie until the release, so that its id cannot be reused. */
+  siginfo_t info = { 0 };
+  if (waitid (P_PID, self->pid, &info, WEXITED | WNOHANG | WNOWAIT) != 0 || info.si_pid == 0)
+    return -1;
+  return info.si_code == CLD_EXITED ? info.si_status : 128 + info.si_status;
+}
+
 gboolean
-dfs_pipes_are_sound (DfsPipes *self)
+dfs_pipes_are_usable (DfsPipes *self)
 {
   /* Even with no events asked for, a hang-up shows. */
   GPollFD fds[] = { { self->done, G_IO_IN, 0 }, { self->output, 0, 0 } };
-  return !self->spoiled && self->output >= 0 && g_poll (fds, G_N_ELEMENTS (fds), 0) <= 0;
+  return !self->broken && self->output >= 0 && g_poll (fds, G_N_ELEMENTS (fds), 0) <= 0;
 }
 
 gboolean
@@ -177,12 +193,17 @@ dfs_pipes_have_ended (DfsPipes *self)
   return self->output < 0;
 }
 
-/* Returns how many bytes came. Closes @fd at its end. */
+/* Returns how many bytes came. Closes @fd at its end. @whole: take all that the pipe holds */
 static gsize
-read_some (DfsFd *fd, GString *text)
+read_some (DfsFd *fd, GString *text, gboolean whole)
 {
+  if (*fd < 0)
+    return 0;
   gsize size = text->len;
   gsize room = CLAMP (text->allocated_len - size - 1, READ_BYTES, PIPE_BYTES);
+  int waiting = 0;
+  if (whole && ioctl (*fd, FIONREAD, &waiting) == 0)
+    room = MAX (room, (gsize) waiting);
   g_string_set_size (text, size + room);
   gssize count = read (*fd, text->str + size, room);
   if (count == 0 || (count < 0 && errno != EAGAIN && errno != EINTR))
@@ -192,42 +213,43 @@ read_some (DfsFd *fd, GString *text)
 }
 
 static void
-read_complaint (DfsPipes *self)
+read_stderr (DfsPipes *self)
 {
-  GString *text = self->complaint_text;
-  if (self->complaint >= 0 && read_some (&self->complaint, text) > 0
-      && text->len > MAX_COMPLAINT_BYTES)
-    g_string_erase (text, 0, (gssize) text->len - MAX_COMPLAINT_BYTES);
+  GString *text = self->stderr_text;
+  /* Some programs name the cause first, and others last. */
+  if (read_some (&self->errors, text, TRUE) > 0 && text->len > MAX_STDERR_BYTES)
+    g_string_erase (text, MAX_STDERR_BYTES / 2, (gssize) text->len - MAX_STDERR_BYTES);
 }
 
 char *
-dfs_pipes_dup_complaint (DfsPipes *self)
+dfs_pipes_dup_stderr (DfsPipes *self)
 {
-  read_complaint (self);
-  return g_strstrip (
-      g_utf8_make_valid (self->complaint_text->str, (gssize) self->complaint_text->len));
+  read_stderr (self);
+  return g_strstrip (g_utf8_make_valid (self->stderr_text->str, (gssize) self->stderr_text->len));
 }
 
 /* Waits for one round of events. Returns how many bytes moved. */
 static gsize
-step (DfsPipes *self, const DfsExchange *exchange, gsize *inout_sent, gint64 patience,
-      int cancel_fd)
+poll_once (DfsPipes *self, const DfsExchange *exchange, gsize *inout_sent, gint64 patience,
+           int cancel_fd)
 {
   gsize unsent = exchange->input_size - *inout_sent;
   GPollFD fds[] = { { self->output, G_IO_IN, 0 },
-                    { self->complaint, G_IO_IN, 0 },
+                    { self->errors, G_IO_IN, 0 },
                     { unsent > 0 ? self->input : -1, G_IO_OUT, 0 },
                     { self->done, G_IO_IN, 0 },
                     { cancel_fd, G_IO_IN, 0 } };
   g_poll (fds, G_N_ELEMENTS (fds), (int) MIN (patience / 1000 + 1, G_MAXINT));
-  gboolean exited = fds[3].revents != 0;
-  gsize moved = fds[0].revents != 0 || exited ? read_some (&self->output, self->received) : 0;
+  self->exited = fds[3].revents != 0;
+  gsize moved = fds[0].revents != 0 || self->exited
+                    ? read_some (&self->output, self->received, self->exited)
+                    : 0;
   if (moved > 0)
     remove_files (self);
-  else if (exited) /* what it left in the background may hold the pipe for ever */
+  else if (self->exited) /* a background process may keep the pipe open for ever */
     dfs_fd_clear (&self->output);
   if (fds[1].revents != 0)
-    read_complaint (self);
+    read_stderr (self);
   gssize count = fds[2].revents != 0
                      ? write (self->input, (const char *) exchange->input + *inout_sent, unsent)
                      : 0;
@@ -236,23 +258,35 @@ step (DfsPipes *self, const DfsExchange *exchange, gsize *inout_sent, gint64 pat
 }
 
 static gboolean
-fail_ended (DfsPipes *self, GError **error)
+fail_stream_ended (DfsPipes *self, GError **error)
 {
-  wait_for_exit (self, LAST_WORDS_MILLISECONDS);
-  g_autofree char *complaint = dfs_pipes_dup_complaint (self);
+  wait_for_exit (self, EXIT_WAIT_MILLISECONDS);
+  g_autofree char *complaint = dfs_pipes_dup_stderr (self);
   return dfs_fail (error, DFS_ERROR_OUTCOME_UNKNOWN, NULL, "A stream broke%s%s",
                    *complaint != '\0' ? ": " : "", complaint);
 }
 
+static gboolean
+kill_at_deadline (DfsPipes *self, GError **error)
+{
+  dfs_pipes_kill (self);
+  wait_for_exit (self, KILL_WAIT_MILLISECONDS);
+  return dfs_fail (error, DFS_ERROR_TIMED_OUT, NULL, "A command did not end in time");
+}
+
 /* @out_size: how much of what was received comes before the awaited text */
 static gboolean
-follow (DfsPipes *self, const DfsExchange *exchange, gsize *out_size, GCancellable *cancellable,
-        int cancel_fd, GError **error)
+run_exchange (DfsPipes *self, const DfsExchange *exchange, gsize *out_size,
+              GCancellable *cancellable, int cancel_fd, GError **error)
 {
   GString *text = self->received;
   gsize length = exchange->until != NULL ? strlen (exchange->until) : 0;
   for (gsize sent = 0, searched = 0;;)
     {
+      if (exchange->until_exit && sent == exchange->input_size)
+        dfs_pipes_end_input (self);
+      if (exchange->until_exit && exchange->max_size == 0)
+        g_string_truncate (text, 0);
       const char *found =
           length > 0 ? memmem (text->str + searched, text->len - searched, exchange->until, length)
                      : NULL;
@@ -261,13 +295,18 @@ follow (DfsPipes *self, const DfsExchange *exchange, gsize *out_size, GCancellab
       if (*out_size > exchange->max_size)
         return dfs_fail (error, DFS_ERROR_REPLY_TOO_BIG, NULL,
                          "A command wrote more than %zu bytes", exchange->max_size);
-      if (found != NULL || (length == 0 && sent == exchange->input_size))
+      if (exchange->until_exit ? self->exited
+                               : found != NULL || (length == 0 && sent == exchange->input_size))
         {
-          self->spoiled |= sent < exchange->input_size;
+          self->broken |= sent < exchange->input_size;
           return TRUE;
         }
-      if (self->output < 0)
-        return fail_ended (self, error);
+      if (self->output < 0 && !exchange->until_exit)
+        return fail_stream_ended (self, error);
+      gint64 left =
+          exchange->deadline != 0 ? exchange->deadline - dfs_monotonic_time () : DFS_FOREVER;
+      if (left <= 0)
+        return kill_at_deadline (self, error);
 
       DfsWatchdog *watchdog = exchange->watchdog;
       gint64 patience = watchdog != NULL ? dfs_watchdog_get_patience (watchdog) : DFS_FOREVER;
@@ -276,14 +315,17 @@ follow (DfsPipes *self, const DfsExchange *exchange, gsize *out_size, GCancellab
       if (patience == 0)
         return dfs_fail (error, DFS_ERROR_OUTCOME_UNKNOWN, NULL, "A command was silent for %.1f s",
                          (double) watchdog->silence / G_USEC_PER_SEC);
-      gsize moved = step (self, exchange, &sent, patience, cancel_fd);
-      if (moved > 0 && watchdog != NULL)
+      gsize moved = poll_once (self, exchange, &sent, MIN (patience, left), cancel_fd);
+      /* With a deadline there is no need for a minimum rate, so any byte restarts the watchdog. */
+      if (moved > 0 && watchdog != NULL && exchange->deadline != 0)
+        *watchdog = dfs_watchdog_start (watchdog->silence, watchdog->liveness);
+      else if (moved > 0 && watchdog != NULL)
         dfs_watchdog_feed (watchdog, moved);
     }
 }
 
 static void
-make_room (DfsPipes *self, const DfsExchange *exchange)
+reserve_buffers (DfsPipes *self, const DfsExchange *exchange)
 {
   if (MAX (exchange->input_size, exchange->expected_size) > PIPE_BYTES && !self->widened)
     {
@@ -301,13 +343,13 @@ GBytes *
 dfs_pipes_exchange (DfsPipes *self, const DfsExchange *exchange, GCancellable *cancellable,
                     GError **error)
 {
-  make_room (self, exchange);
+  reserve_buffers (self, exchange);
   gsize size = 0;
   int cancel_fd = g_cancellable_get_fd (cancellable);
-  gboolean ok = follow (self, exchange, &size, cancellable, cancel_fd, error);
+  gboolean ok = run_exchange (self, exchange, &size, cancellable, cancel_fd, error);
   if (cancel_fd >= 0)
     g_cancellable_release_fd (cancellable);
-  self->spoiled |= !ok;
+  self->broken |= !ok;
   if (!ok)
     return NULL;
 
@@ -327,13 +369,13 @@ dfs_pipes_receive (DfsPipes *self, gint64 patience, GCancellable *cancellable, G
   while (self->received->len == 0 && self->output >= 0 && patience > 0
          && !g_cancellable_is_cancelled (cancellable))
     {
-      step (self, &(DfsExchange){ 0 }, &sent, patience, cancel_fd);
+      poll_once (self, &(DfsExchange){ 0 }, &sent, patience, cancel_fd);
       patience = deadline - dfs_monotonic_time ();
     }
   if (cancel_fd >= 0)
     g_cancellable_release_fd (cancellable);
   if (g_cancellable_set_error_if_cancelled (cancellable, error)
-      || (self->received->len == 0 && self->output < 0 && !fail_ended (self, error)))
+      || (self->received->len == 0 && self->output < 0 && !fail_stream_ended (self, error)))
     return NULL;
   GBytes *bytes = g_bytes_new (self->received->str, self->received->len);
   g_string_truncate (self->received, 0);
@@ -354,7 +396,7 @@ dfs_pipes_send (DfsPipes *self, GBytes *bytes, GCancellable *cancellable)
       if (count < 0 && errno != EAGAIN && errno != EINTR)
         break;
       if (count < 0)
-        g_poll (fds, can_cancel ? 2 : 1, can_cancel ? -1 : LAST_WORDS_MILLISECONDS);
+        g_poll (fds, can_cancel ? 2 : 1, can_cancel ? -1 : EXIT_WAIT_MILLISECONDS);
       sent += MAX (count, 0);
     }
   if (can_cancel)

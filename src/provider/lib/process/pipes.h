@@ -19,18 +19,21 @@ DfsPipes *dfs_pipes_spawn (const DfsSpawn *spawn, GError **error);
  */
 DfsPipes *dfs_pipes_adopt (DfsFd input, DfsFd output, DfsFd done, char **files);
 
-/* Hangs up, and leaves the program its timeout to end. */
+/* Closes the pipes. The program is killed if it has not exited after its timeout. */
 void dfs_pipes_release (DfsPipes *self);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC (DfsPipes, dfs_pipes_release)
 
 GPid dfs_pipes_get_pid (DfsPipes *self);
 void dfs_pipes_kill (DfsPipes *self);
 
-/* Never waits. Whether the program still runs, and has been given all that was to be sent. */
-gboolean dfs_pipes_are_sound (DfsPipes *self);
+/* Never waits. Returns -1 while the program runs, or 128 plus the signal that killed it. */
+int dfs_pipes_get_exit_code (DfsPipes *self);
 
-/* The end of its stderr so far, as valid UTF-8. */
-char *dfs_pipes_dup_complaint (DfsPipes *self);
+/* Never waits. Whether the program still runs, and has been given all that was to be sent. */
+gboolean dfs_pipes_are_usable (DfsPipes *self);
+
+/* Its stderr so far, as valid UTF-8. A long one lacks its middle. */
+char *dfs_pipes_dup_stderr (DfsPipes *self);
 
 typedef struct
 {
@@ -40,13 +43,17 @@ typedef struct
   gsize expected_size;
   gsize max_size;
   DfsWatchdog *watchdog; /* nullable */
+  /* In place of @until: closes stdin after the input, and reads until the program exits. A
+   * @max_size of 0 then discards the output. */
+  gboolean until_exit;
+  gint64 deadline; /* monotonic, or 0 for none: it is killed then, with %DFS_ERROR_TIMED_OUT */
 } DfsExchange;
 
 /**
  * dfs_pipes_exchange:
  *
  * Sends the input and reads up to the text @until, both at once. What follows that text is kept
- * for the next exchange. After a failure the pipes are no longer sound.
+ * for the next exchange. After a failure the pipes are no longer usable.
  *
  * Returns: (transfer full): what came before the text, with a NUL after its end; or %NULL with
  *   %DFS_ERROR_REPLY_TOO_BIG, or with %DFS_ERROR_OUTCOME_UNKNOWN if it ended or fell silent

@@ -28,7 +28,7 @@ open_with (DfsOpenFunc opener, DfsProvider *provider, const char *id, const char
     return g_steal_pointer (&pipes);
 
   dfs_pipes_kill (pipes);
-  g_autofree char *complaint = dfs_pipes_dup_complaint (pipes);
+  g_autofree char *complaint = dfs_pipes_dup_stderr (pipes);
   if (dfs_error_is_cancelled (failure))
     dfs_propagate (error, &failure);
   else if (dfs_pipes_have_ended (pipes))

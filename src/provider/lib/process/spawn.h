@@ -15,7 +15,7 @@ typedef struct
   gboolean no_pipes;       /* for a program that leaves a daemon behind */
   gboolean terminal;       /* for dfs_pipes_spawn(): its stdin and stdout are a raw terminal */
   guint timeout;           /* seconds until its process group is killed */
-  gsize max_output;
+  gsize max_output;        /* for dfs_child_wait(); 0 discards its stdout */
 } DfsSpawn;
 
 /**

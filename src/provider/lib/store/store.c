@@ -64,7 +64,7 @@ remove_folder (const char *path)
       dfs_child_run (&(DfsSpawn){ .argv = argv, .timeout = REMOVE_SECONDS }, NULL, &error);
   if (child != NULL && !dfs_child_succeeded (child))
     dfs_fail (&error, DFS_ERROR_SANDBOX_FAILED, "Remove it by hand", "Cannot remove %s: %s", path,
-              dfs_child_get_complaint (child));
+              dfs_child_get_stderr (child));
   if (error != NULL)
     dfs_report (NULL, NULL, error);
 }
