@@ -112,7 +112,7 @@ typedef struct
   const char *pause_keeps;   /* "disk", "memory" or NULL */
   const char *snapshot_kind; /* likewise */
   const char *isolation;     /* one sentence on what keeps a sandbox from the host */
-  gboolean distant;          /* a network lies between, so it pays to compress and to send deltas */
+  gboolean distant;          /* across a network, so compression and deltas are worthwhile */
   gsize command_bytes;       /* the longest script */
   gsize reply_bytes;         /* the most output, if it is base64 text */
   guint command_seconds;     /* the longest timeout */
@@ -138,8 +138,8 @@ struct DfsAdapter
   const char *const *keys; /* its own configuration keys, NULL-ended */
   gsize size;              /* of its struct */
 
-  /* Uses no network. Fails for a bad value; what is merely missing is for check to tell, and
-   * makes the other functions fail with the same cause. */
+  /* Uses no network. Fails for a bad value; something that is only missing is reported by check,
+   * and makes the other functions fail with the same cause. */
   gboolean (*init) (DfsProvider *self, GError **error);
   /* Optional. Also runs after a failed init. */
   void (*finalize) (DfsProvider *self);
@@ -174,7 +174,7 @@ struct DfsAdapter
   DfsSandboxInfo *(*fork) (DfsProvider *self, const char *id, const DfsCreateRequest *request,
                            GCancellable *cancellable, GError **error);
   /* Only where fork() makes a hidden snapshot that never expires. destroy() tries to delete that
-   * too, but does not tell. This deletes any that is left of the deleted fork @name, or fails. */
+   * too, but reports no failure. This deletes any that the deleted fork @name left, or fails. */
   gboolean (*delete_fork_origin) (DfsProvider *self, const char *name, GCancellable *cancellable,
                                   GError **error);
   /* Optional, where a restore must keep the working directory's path. Replaces the sandbox @id with
@@ -202,8 +202,8 @@ struct DfsAdapter
   /* Optional. Likewise, with a terminal in the sandbox as the script's stdin and stdout. */
   DfsOpenFunc open_terminal;
   /* Sets @error to why a script that was opened never started, asking the provider at most once.
-   * @complaint is the stderr. A cause that may pass is %DFS_ERROR_NOT_RUN. */
-  void (*explain) (DfsProvider *self, const char *id, const char *complaint,
+   * A transient cause is %DFS_ERROR_NOT_RUN. */
+  void (*explain) (DfsProvider *self, const char *id, const char *stderr_text,
                    GCancellable *cancellable, GError **error);
   /* Optional, and never waits for a server. Fails as exec would, if streams that were opened
    * earlier must not be used now. */

@@ -108,7 +108,7 @@ call (CloudRun *self, const char *verb, const DfsRecord *record, const char *con
 
 /* Returns: (transfer full): the binary's stderr, less what it prints even when all is well */
 static char *
-complaint_of (DfsChild *child)
+filter_stderr (DfsChild *child)
 {
   g_auto (GStrv) lines = g_strsplit (dfs_child_get_stderr (child), "\n", -1);
   GString *text = g_string_new (NULL);
@@ -126,9 +126,9 @@ check_success (DfsChild *child, const char *verb, DfsError code, GError **error)
 {
   if (child == NULL || dfs_child_succeeded (child))
     return child != NULL;
-  g_autofree char *complaint = complaint_of (child);
+  g_autofree char *stderr_text = filter_stderr (child);
   return dfs_fail (error, code, "See /var/log/sandbox.log, and check the instance's free memory",
-                   "'sandbox %s' failed: %s", verb, complaint);
+                   "'sandbox %s' failed: %s", verb, stderr_text);
 }
 
 /* Some builds hang here although the sandbox is gone within a second. */
@@ -176,10 +176,10 @@ cloud_run_destroy (DfsProvider *provider, const char *id, GCancellable *cancella
 static gboolean
 check_alive (CloudRun *self, const DfsRecord *record, DfsChild *child, GError **error)
 {
-  const char *complaint = dfs_child_get_stderr (child);
+  const char *stderr_text = dfs_child_get_stderr (child);
   if (dfs_child_succeeded (child)
-      || (strstr (complaint, "is not running") == NULL
-          && strstr (complaint, "no control socket found") == NULL))
+      || (strstr (stderr_text, "is not running") == NULL
+          && strstr (stderr_text, "no control socket found") == NULL))
     return TRUE;
   cloud_run_destroy (&self->base.parent, record->info.id, NULL, NULL);
   return dfs_fail (error, DFS_ERROR_NOT_FOUND, "Make a new sandbox",

@@ -68,7 +68,7 @@ fail_refused (GError **refusal, GError **error)
 static gboolean
 fail_taken (DfsHosted *self, const char *name, json_object *holder, GError **error)
 {
-  /* The list may not show the rival yet. */
+  /* The list may not yet show the sandbox that has the name. */
   g_autoptr (DfsSandboxInfo) rival = dfs_daytona_parse (self, holder, NULL);
   if (rival != NULL)
     dfs_sightings_add (self->sightings, rival);

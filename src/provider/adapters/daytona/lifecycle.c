@@ -72,7 +72,7 @@ dfs_daytona_destroy (DfsProvider *provider, const char *id, GCancellable *cancel
       g_autoptr (GError) failure = NULL;
       g_autoptr (json_object) sandbox = dfs_hosted_call (self, &call, cancellable, &failure);
       gboolean gone = sandbox != NULL || dfs_error_is (failure, DFS_ERROR_NOT_FOUND);
-      /* The change that is in the way may be our own delete, whose reply was lost. */
+      /* The conflicting change may be our own delete, whose reply was lost. */
       if (call.status == DFS_HTTP_CONFLICT || call.status == DFS_HTTP_BAD_REQUEST)
         {
           sandbox = dfs_hosted_get_sandbox (self, id, cancellable, NULL);

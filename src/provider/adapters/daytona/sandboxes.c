@@ -161,9 +161,9 @@ compare_name_then_newest (gconstpointer first, gconstpointer second)
   return order != 0 ? order : (a->created < b->created) - (a->created > b->created);
 }
 
-/* Names are unique at Daytona, so of two with one name the older is a deleted one that lingers. */
+/* Names are unique at Daytona, so of two with one name the older is deleted but still listed. */
 static void
-drop_lingering (GPtrArray *infos)
+remove_deleted_duplicates (GPtrArray *infos)
 {
   g_ptr_array_sort (infos, compare_name_then_newest);
   for (guint i = infos->len; i-- > 1;)
@@ -190,7 +190,7 @@ dfs_daytona_list (DfsProvider *provider, GCancellable *cancellable, GError **err
   if (!dfs_sightings_correct (((DfsHosted *) provider)->sightings, provider, infos, cancellable,
                               error))
     return NULL;
-  drop_lingering (infos);
+  remove_deleted_duplicates (infos);
   return g_steal_pointer (&infos);
 }
 

@@ -73,7 +73,7 @@ dfs_toolbox_exec (DfsProvider *provider, const char *id, const DfsExecRequest *r
   dfs_json_set_string (body, "command", LAUNCHER);
   dfs_json_set_string (dfs_json_add_object (body, "envs"), SCRIPT_VARIABLE, request->script);
   dfs_json_set_int (body, "timeout", request->timeout);
-  /* Nothing starts in a working directory that has been removed. */
+  /* A command cannot start if its working directory has been removed. */
   if (!request->in_workdir)
     dfs_json_set_string (body, "cwd", "/");
   DfsGuestCall call = {

@@ -36,8 +36,8 @@ dfs_daytona_has_deadline (json_object *sandbox)
 
 /* Leaves the TTL to the mount. Should that not be running then, the auto-stop bounds the cost. */
 static gboolean
-do_without_deadline (DfsHosted *self, const char *id, json_object *sandbox, json_object *tags,
-                     GCancellable *cancellable, GError **error)
+leave_ttl_to_mount (DfsHosted *self, const char *id, json_object *sandbox, json_object *tags,
+                    GCancellable *cancellable, GError **error)
 {
   if (dfs_json_get_string (tags, DFS_DAYTONA_TAG_NO_DEADLINE) != NULL)
     return TRUE;
@@ -72,7 +72,7 @@ dfs_daytona_set_ttl (DfsProvider *provider, const char *id, guint ttl, GCancella
     tags = dfs_json_add_object (sandbox, "labels");
   tag_expiry (tags, ttl);
   if (!dfs_daytona_has_deadline (sandbox)
-      && !do_without_deadline (self, id, sandbox, tags, cancellable, error))
+      && !leave_ttl_to_mount (self, id, sandbox, tags, cancellable, error))
     return FALSE;
   g_autoptr (json_object) body = json_object_new_object ();
   json_object_object_add (body, "labels", json_object_get (tags));

@@ -9,4 +9,4 @@ libdifferently_a_SOURCES += \
 	src/provider/adapters/docker/snapshots.c src/provider/adapters/docker/snapshots.h
 
 embedded_scripts += \
-	src/provider/adapters/docker/keeper.sh
+	src/provider/adapters/docker/init.sh

@@ -93,7 +93,7 @@ dfs_container_get_expiry (DfsDocker *docker, json_object *container)
 /* One of ours that has merely stopped counts as running, since its next use starts it.
  * Returns: (transfer full) (nullable): why it cannot be used */
 static char *
-find_fault (json_object *container, gboolean ours)
+find_failure_reason (json_object *container, gboolean ours)
 {
   const char *status = get_state_field (container, "Status");
   const char *failure = get_state_field (container, "Error");
@@ -119,7 +119,7 @@ dfs_container_describe (DfsDocker *docker, json_object *container)
     .state = dfs_container_get_state (container) == DFS_CONTAINER_PAUSED ? DFS_STATE_PAUSED
                                                                          : DFS_STATE_RUNNING,
     .template = g_strdup (template ?: dfs_docker_get_setting (container, "Image")),
-    .reason = find_fault (container, ours),
+    .reason = find_failure_reason (container, ours),
     .created = dfs_json_get_time (container, "Created"),
     .expires = dfs_container_get_expiry (docker, container),
   };
@@ -137,7 +137,7 @@ dfs_containers_remove (DfsDocker *docker, const char *id, GCancellable *cancella
          || dfs_error_is (failure, DFS_ERROR_NOT_FOUND) || dfs_propagate (error, &failure);
 }
 
-/* One that runs is left to its keeper, which has the last word on an expiry that is being moved. */
+/* A running container is ended only by its init.sh, since its expiry may be changing right now. */
 static gboolean
 has_ended (DfsDocker *docker, json_object *container, GCancellable *cancellable)
 {
@@ -200,7 +200,7 @@ list (DfsDocker *docker, gboolean ours, GCancellable *cancellable, GError **erro
         continue;
       g_autoptr (DfsSandboxInfo) info = dfs_container_describe (docker, container);
       DfsSandboxInfo *rival = g_hash_table_lookup (names, info->name);
-      /* The one that was renamed came first, and the create of the other is about to undo itself.
+      /* The renamed container is the older. The create of the other will see that and remove it.
        */
       if (rival != NULL && read_name (docker, container) == 0)
         continue;

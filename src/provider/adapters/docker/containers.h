@@ -31,7 +31,7 @@ gboolean dfs_container_is_ours (DfsDocker *docker, json_object *container);
 gint64 dfs_container_get_expiry (DfsDocker *docker, json_object *container);
 DfsSandboxInfo *dfs_container_describe (DfsDocker *docker, json_object *container);
 
-/* These two take one of ours that is paused or stopped past its TTL for gone, and remove it. */
+/* These two remove a container of ours that is paused or stopped past its TTL, and call it gone. */
 
 /* @id: or a name. Returns: (transfer full); or %NULL, with %DFS_ERROR_NOT_FOUND if it is gone */
 json_object *dfs_containers_get (DfsDocker *docker, const char *id, GCancellable *cancellable,

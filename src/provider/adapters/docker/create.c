@@ -1,7 +1,7 @@
 #include "provider/adapters/docker/create.h"
 
 #include "base/wait.h"
-#include "provider/adapters/docker/keeper.sh.h"
+#include "provider/adapters/docker/init.sh.h"
 #include "provider/adapters/docker/lifetime.h"
 #include "provider/lib/retry.h"
 
@@ -44,7 +44,7 @@ create_command (DfsDocker *docker, const DfsCreateRequest *request, const char *
                 const char *name, const char *nonce)
 {
   g_autoptr (GStrvBuilder) words = g_strv_builder_new ();
-  /* The keeper ignores the usual signal, and would hold up the engine's shutdown. */
+  /* init.sh ignores the usual signal, and would hold up the engine's shutdown. */
   g_strv_builder_add_many (words, "create", "--pull=never", "--no-healthcheck", "--entrypoint=sh",
                            "--stop-signal=SIGKILL", NULL);
   add_option (words, "--name", name);
@@ -66,7 +66,7 @@ create_command (DfsDocker *docker, const DfsCreateRequest *request, const char *
   gint64 life = request->ttl != 0 ? (gint64) request->ttl + DFS_DOCKER_MARGIN_SECONDS + 1 : 0;
   g_autofree char *seconds = g_strdup_printf ("%" G_GINT64_FORMAT, life);
   g_autofree char *file = dfs_docker_expiry_file (nonce);
-  g_strv_builder_add_many (words, "--", image, "-c", keeper_sh, "keeper", seconds, file, NULL);
+  g_strv_builder_add_many (words, "--", image, "-c", init_sh, "init", seconds, file, NULL);
   return g_strv_builder_end (words);
 }
 
@@ -82,8 +82,8 @@ has_nonce (json_object *container, const char *nonce)
   return g_strcmp0 (dfs_docker_get_label (container, DFS_DOCKER_LABEL_NONCE), nonce) == 0;
 }
 
-/* The engine keeps names unique. A name's holder may be our own, after a lost reply, or may be on
- * its way out. Returns: (transfer full): the id */
+/* The engine keeps names unique. The container that has the name may be our own, after a lost
+ * reply, or may be in the middle of its removal. Returns: (transfer full): the id */
 static char *
 claim_name (DfsDocker *docker, const DfsCreateRequest *request, const char *image,
             GCancellable *cancellable, GError **error)
@@ -119,7 +119,7 @@ claim_name (DfsDocker *docker, const DfsCreateRequest *request, const char *imag
   return NULL;
 }
 
-/* A sandbox whose expiry was moved has let go of its first name, so the engine allows a second. */
+/* A sandbox whose expiry was moved has been renamed, so the engine allows a duplicate. */
 static DfsSandboxInfo *
 describe_if_alone (DfsDocker *docker, const char *sandbox, const char *id,
                    GCancellable *cancellable, GError **error)

@@ -90,7 +90,7 @@ docker_finalize (DfsProvider *provider)
 }
 
 static char *
-ask_briefly (DfsDocker *self, const char *const *words, GError **error)
+query_with_short_timeout (DfsDocker *self, const char *const *words, GError **error)
 {
   DfsDriverCall call = { .words = words, .timeout = CHECK_SECONDS };
   return dfs_driver_try (&self->driver, &call, NULL, error);
@@ -100,8 +100,8 @@ ask_briefly (DfsDocker *self, const char *const *words, GError **error)
 static void
 check_runtime (DfsDocker *self, GPtrArray *requirements)
 {
-  g_autofree char *text =
-      ask_briefly (self, DFS_DOCKER_WORDS ("info", "--format={{json .Runtimes}}"), NULL);
+  g_autofree char *text = query_with_short_timeout (
+      self, DFS_DOCKER_WORDS ("info", "--format={{json .Runtimes}}"), NULL);
   g_autoptr (json_object) runtimes = text != NULL ? dfs_json_parse (text, strlen (text)) : NULL;
   /* A name with a dot is a shim of containerd, which needs no entry. */
   if (!json_object_is_type (runtimes, json_type_object) || strchr (self->runtime, '.') != NULL)
@@ -124,7 +124,7 @@ docker_check (DfsProvider *provider, GPtrArray *requirements)
     return;
 
   g_autoptr (GError) failure = NULL;
-  g_autofree char *id = ask_briefly (
+  g_autofree char *id = query_with_short_timeout (
       self, DFS_DOCKER_WORDS ("image", "inspect", "--format={{.Id}}", "--", self->image), &failure);
   /* An engine that is merely slow does not stop a mount. */
   if (dfs_error_is (failure, DFS_ERROR_OUTCOME_UNKNOWN))
@@ -158,8 +158,8 @@ docker_destroy (DfsProvider *provider, const char *id, GCancellable *cancellable
   if (!dfs_containers_remove (self, id, cancellable, error))
     return FALSE;
   if (dfs_images_is_ours (self, dfs_docker_get_setting (container, "Image") ?: ""))
-    dfs_images_sweep (self, dfs_docker_get_label (container, DFS_DOCKER_LABEL_NAME), cancellable,
-                      NULL);
+    dfs_images_remove_unused (self, dfs_docker_get_label (container, DFS_DOCKER_LABEL_NAME),
+                              cancellable, NULL);
   return TRUE;
 }
 

@@ -11,7 +11,7 @@ enum
   MAX_WORD_BYTES = 512,
 };
 
-/* The first row whose pattern matches the complaint counts. */
+/* The first row whose pattern matches stderr is used. */
 static const struct
 {
   const char *pattern;
@@ -38,7 +38,7 @@ static const struct
     "Correct the pool's cpus or memory" },
   { "executable file .*not found", DFS_ERROR_INVALID_REQUEST, "Use an image that has sh" },
   { "no space left on device", DFS_ERROR_CAPACITY, "Make room on the engine's disk" },
-  /* A runtime that fails may speak of its own pipes and sockets. */
+  /* A runtime that fails may mention its own pipes and sockets. */
   { "OCI runtime", DFS_ERROR_SANDBOX_FAILED, NULL },
   { "error during connect|\\bEOF\\b|connection reset|broken pipe|context canceled|^$",
     DFS_ERROR_OUTCOME_UNKNOWN, NULL },
@@ -47,9 +47,9 @@ static const struct
 
 /* Warnings, such as that the kernel has no swap limit, say nothing of a failure. */
 static char *
-without_warnings (const char *complaint)
+without_warnings (const char *stderr_text)
 {
-  g_auto (GStrv) lines = g_strsplit (complaint, "\n", -1);
+  g_auto (GStrv) lines = g_strsplit (stderr_text, "\n", -1);
   GString *rest = g_string_new (NULL);
   for (char **line = lines; *line != NULL; line++)
     if (*g_strstrip (*line) != '\0' && !g_str_has_prefix (*line, "WARN")
@@ -60,9 +60,9 @@ without_warnings (const char *complaint)
 }
 
 static void
-judge (DfsDriver *driver, const char *complaint, GError **error)
+classify_failure (DfsDriver *driver, const char *stderr_text, GError **error)
 {
-  g_autofree char *text = without_warnings (complaint);
+  g_autofree char *text = without_warnings (stderr_text);
   gsize row = 0;
   while (row + 1 < G_N_ELEMENTS (verdicts)
          && !g_regex_match_simple (verdicts[row].pattern, text, G_REGEX_CASELESS, 0))
@@ -76,7 +76,7 @@ judge (DfsDriver *driver, const char *complaint, GError **error)
 const DfsProgram dfs_docker_program = {
   .names = DFS_DOCKER_WORDS ("docker", "podman"),
   .remedy = "Install Docker or Podman, or set the pool's binary to its path",
-  .judge = judge,
+  .classify_failure = classify_failure,
 };
 
 char *
@@ -103,7 +103,7 @@ dfs_docker_do (DfsDocker *self, const char *const *words, GCancellable *cancella
   return output != NULL;
 }
 
-/* One that has gone fails the whole call, so this then asks for each half. */
+/* One missing name fails the whole call, so this then repeats it for each half of the names. */
 static gboolean
 inspect_some (DfsDocker *self, const char *kind, const char *const *names, gsize count,
               json_object *found, GCancellable *cancellable, GError **error)
@@ -151,7 +151,7 @@ dfs_docker_inspect (DfsDocker *self, const char *kind, const char *const *names,
 }
 
 static const char *
-unless_empty (const char *text)
+null_if_empty (const char *text)
 {
   return text != NULL && *text != '\0' ? text : NULL;
 }
@@ -159,14 +159,14 @@ unless_empty (const char *text)
 const char *
 dfs_docker_get_setting (json_object *item, const char *key)
 {
-  return unless_empty (dfs_json_get_string (dfs_json_get (item, "Config", json_type_object), key));
+  return null_if_empty (dfs_json_get_string (dfs_json_get (item, "Config", json_type_object), key));
 }
 
 const char *
 dfs_docker_get_label (json_object *item, const char *key)
 {
   json_object *config = dfs_json_get (item, "Config", json_type_object);
-  return unless_empty (
+  return null_if_empty (
       dfs_json_get_string (dfs_json_get (config, "Labels", json_type_object), key));
 }
 

@@ -1,4 +1,4 @@
-/* Calls to Docker or Podman. Both get the same command lines, and word their failures apart. */
+/* Calls to Docker or Podman. Both get the same command lines, but word their errors differently. */
 #pragma once
 
 #include "provider/lib/process/driver.h"

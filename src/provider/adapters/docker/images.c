@@ -68,8 +68,8 @@ list_images (DfsDocker *docker, GCancellable *cancellable, GError **error)
 }
 
 static gboolean
-sweep (DfsDocker *docker, char **images, const char *fork, GCancellable *cancellable,
-       GError **error)
+remove_unused (DfsDocker *docker, char **images, const char *fork, GCancellable *cancellable,
+               GError **error)
 {
   g_autoptr (GStrvBuilder) builder = g_strv_builder_new ();
   g_strv_builder_add_many (builder, "rmi", "--", NULL);
@@ -88,7 +88,7 @@ sweep (DfsDocker *docker, char **images, const char *fork, GCancellable *cancell
           any_due = TRUE;
         }
     }
-  /* The engine refuses those that are in use, and goes on to the others. */
+  /* The engine skips the images that are in use, and removes the others. */
   g_auto (GStrv) words = g_strv_builder_end (builder);
   if (any_due)
     dfs_docker_do (docker, (const char *const *) words, cancellable, NULL);
@@ -96,10 +96,11 @@ sweep (DfsDocker *docker, char **images, const char *fork, GCancellable *cancell
 }
 
 gboolean
-dfs_images_sweep (DfsDocker *docker, const char *fork, GCancellable *cancellable, GError **error)
+dfs_images_remove_unused (DfsDocker *docker, const char *fork, GCancellable *cancellable,
+                          GError **error)
 {
   g_auto (GStrv) images = list_images (docker, cancellable, error);
-  return images != NULL && sweep (docker, images, fork, cancellable, error);
+  return images != NULL && remove_unused (docker, images, fork, cancellable, error);
 }
 
 GStrv
@@ -108,7 +109,7 @@ dfs_images_list_snapshots (DfsDocker *docker, GCancellable *cancellable, GError 
   g_auto (GStrv) images = list_images (docker, cancellable, error);
   if (images == NULL)
     return NULL;
-  sweep (docker, images, NULL, cancellable, NULL);
+  remove_unused (docker, images, NULL, cancellable, NULL);
   g_autoptr (GStrvBuilder) snapshots = g_strv_builder_new ();
   for (char **image = images; *image != NULL; image++)
     if (get_tag (docker, SNAPSHOTS, *image) != NULL)

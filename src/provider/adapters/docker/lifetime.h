@@ -7,7 +7,7 @@
 #define DFS_DOCKER_WORKDIR_VARIABLE "DIFFERENTLY_WORKDIR"
 #define DFS_DOCKER_WORKDIR "/workspace"
 
-/* Returns: (transfer full): the file from which the keeper reads an expiry that was moved */
+/* Returns: (transfer full): the file from which init.sh reads an expiry that was moved */
 char *dfs_docker_expiry_file (const char *nonce);
 
 /* Starts a new container of ours, and sees that it has a working directory. */

@@ -40,13 +40,13 @@ dfs_docker_open_terminal (DfsProvider *provider, const char *id, const char *scr
 }
 
 static void
-explain_by_state (DfsDocker *docker, json_object *container, const char *complaint,
+explain_by_state (DfsDocker *docker, json_object *container, const char *stderr_text,
                   GCancellable *cancellable, GError **error)
 {
   g_autoptr (DfsSandboxInfo) info = dfs_container_describe (docker, container);
   gboolean stopped = dfs_container_get_state (container) == DFS_CONTAINER_STOPPED;
   gboolean lacks_workdir =
-      dfs_container_is_ours (docker, container) && strstr (complaint, DFS_DOCKER_WORKDIR) != NULL;
+      dfs_container_is_ours (docker, container) && strstr (stderr_text, DFS_DOCKER_WORKDIR) != NULL;
   if (info->state == DFS_STATE_PAUSED)
     dfs_fail (error, DFS_ERROR_PAUSED, NULL, "Container %s is paused", info->name);
   else if (info->state == DFS_STATE_ERROR)
@@ -54,20 +54,20 @@ explain_by_state (DfsDocker *docker, json_object *container, const char *complai
               info->reason);
   else if (!stopped && !lacks_workdir)
     dfs_fail (error, DFS_ERROR_NOT_RUN, "See that its image has sh",
-              "No shell started in container %s%s%s", info->name, *complaint != '\0' ? ": " : "",
-              complaint);
+              "No shell started in container %s%s%s", info->name, *stderr_text != '\0' ? ": " : "",
+              stderr_text);
   else if (dfs_docker_revive (docker, container, cancellable, error))
     dfs_fail (error, DFS_ERROR_NOT_RUN, NULL, "Container %s had to be started again", info->name);
 }
 
 void
-dfs_docker_explain (DfsProvider *provider, const char *id, const char *complaint,
+dfs_docker_explain (DfsProvider *provider, const char *id, const char *stderr_text,
                     GCancellable *cancellable, GError **error)
 {
   DfsDocker *docker = DFS_DOCKER (provider);
-  g_autofree char *said = g_strstrip (g_strdup (complaint));
+  g_autofree char *said = g_strstrip (g_strdup (stderr_text));
   g_autoptr (GError) failure = NULL;
-  dfs_docker_program.judge (&docker->driver, said, &failure);
+  dfs_docker_program.classify_failure (&docker->driver, said, &failure);
   if (!dfs_error_is (failure, DFS_ERROR_NOT_RUN) && !dfs_error_is (failure, DFS_ERROR_DENIED))
     {
       g_clear_error (&failure);
@@ -75,7 +75,7 @@ dfs_docker_explain (DfsProvider *provider, const char *id, const char *complaint
       if (container != NULL)
         explain_by_state (docker, container, said, cancellable, &failure);
     }
-  /* Whatever became of our own questions, the script did not start. */
+  /* Even if the requests for its state failed, the script did not start. */
   if (dfs_error_is (failure, DFS_ERROR_UNAVAILABLE)
       || dfs_error_is (failure, DFS_ERROR_OUTCOME_UNKNOWN))
     failure->code = DFS_ERROR_NOT_RUN;

@@ -7,5 +7,5 @@ DfsPipes *dfs_docker_open (DfsProvider *provider, const char *id, const char *sc
                            GCancellable *cancellable, GError **error);
 DfsPipes *dfs_docker_open_terminal (DfsProvider *provider, const char *id, const char *script,
                                     GCancellable *cancellable, GError **error);
-void dfs_docker_explain (DfsProvider *provider, const char *id, const char *complaint,
+void dfs_docker_explain (DfsProvider *provider, const char *id, const char *stderr_text,
                          GCancellable *cancellable, GError **error);

@@ -72,7 +72,7 @@ check_volumes (json_object *container, GError **error)
   return TRUE;
 }
 
-/* A runtime such as gVisor may keep the changes to itself, and a commit then has none of them. */
+/* A runtime such as gVisor may keep changes in its own overlay, which a commit leaves out. */
 static gboolean
 check_runtime (DfsDocker *docker, json_object *container, GCancellable *cancellable, GError **error)
 {
@@ -100,7 +100,8 @@ check_runtime (DfsDocker *docker, json_object *container, GCancellable *cancella
                           runtime));
 }
 
-/* One to an option, since Podman takes any further labels for a part of the first one's value. */
+/* One label for each option, since Podman takes any further labels for a part of the first one's
+ * value. */
 static char *
 set_label (const char *key, const char *value)
 {
@@ -229,5 +230,5 @@ gboolean
 dfs_docker_delete_fork_origin (DfsProvider *provider, const char *name, GCancellable *cancellable,
                                GError **error)
 {
-  return dfs_images_sweep (DFS_DOCKER (provider), name, cancellable, error);
+  return dfs_images_remove_unused (DFS_DOCKER (provider), name, cancellable, error);
 }

@@ -61,7 +61,7 @@ frame_start (const DfsExecRequest *request)
   json_object *args = dfs_json_add_array (process, "args");
   json_object_array_add (args, json_object_new_string ("-c"));
   json_object_array_add (args, json_object_new_string (request->script));
-  /* Nothing starts in a working directory that has been removed. */
+  /* A command cannot start if its working directory has been removed. */
   if (!request->in_workdir)
     dfs_json_set_string (process, "cwd", "/");
   dfs_json_set_bool (start, "stdin", FALSE);

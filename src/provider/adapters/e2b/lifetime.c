@@ -28,7 +28,7 @@ dfs_e2b_get_own_name (DfsE2b *self, json_object *sandbox)
 
 /* Only a get tells this, and only on a newer E2B. */
 static gboolean
-pauses_at_its_end (json_object *sandbox)
+pauses_at_timeout (json_object *sandbox)
 {
   json_object *lifecycle = dfs_json_get (sandbox, "lifecycle", json_type_object);
   return g_strcmp0 (dfs_json_get_string (lifecycle, "onTimeout"), "pause") == 0;
@@ -59,7 +59,7 @@ dfs_e2b_get_expiry (DfsE2b *self, const char *id, json_object *sandbox)
 {
   gint64 end = dfs_json_get_time (sandbox, "endAt");
   if (dfs_e2b_get_own_name (self, sandbox) == NULL)
-    return dfs_e2b_get_state (sandbox) == DFS_STATE_RUNNING && !pauses_at_its_end (sandbox) ? end
+    return dfs_e2b_get_state (sandbox) == DFS_STATE_RUNNING && !pauses_at_timeout (sandbox) ? end
                                                                                             : 0;
   if (ends_by_itself (sandbox))
     return end;
@@ -140,7 +140,7 @@ static gboolean
 ask_to_resume (DfsE2b *self, const char *id, json_object *sandbox, gint64 expires,
                GCancellable *cancellable, GError **error)
 {
-  /* Its maker pays for the run, so it gets a short one. */
+  /* Whoever made the sandbox pays for the run, so ask for a short one. */
   if (dfs_e2b_get_own_name (self, sandbox) == NULL)
     return dfs_e2b_start_paused (self, id, DFS_E2B_SHORTEST_LIMIT, cancellable, error) != 0;
 
@@ -170,7 +170,7 @@ change_state (DfsE2b *self, const char *id, DfsState wanted, gint64 expires,
       if (dfs_e2b_get_state (sandbox) == wanted)
         return expires == SAME_EXPIRY || keep_expiry (self, id, expires, cancellable, error);
       /* A pause takes its deadline away, and a resume must set a new one. */
-      if (dfs_e2b_get_own_name (self, sandbox) == NULL && !pauses_at_its_end (sandbox))
+      if (dfs_e2b_get_own_name (self, sandbox) == NULL && !pauses_at_timeout (sandbox))
         return dfs_fail (error, DFS_ERROR_UNSUPPORTED, "Use the tool that made it",
                          "Pausing or resuming this attached sandbox would change when E2B "
                          "deletes it");
@@ -188,8 +188,8 @@ change_state (DfsE2b *self, const char *id, DfsState wanted, gint64 expires,
       dfs_routes_forget (self->hosted.routes, id);
       if (done)
         return keep_expiry (self, id, expires, cancellable, error);
-      /* A conflict means that it is there already, or on its way somewhere. "Not found" may too,
-       * and only the next look tells whether the sandbox has gone. */
+      /* A conflict means that it has that state already, or is changing state. "Not found" may mean
+       * the same, and only the next get tells whether the sandbox has gone. */
       if (!dfs_error_is (failure, DFS_ERROR_INVALID_STATE)
           && !dfs_error_is (failure, DFS_ERROR_NOT_FOUND))
         return dfs_propagate (error, &failure);

@@ -17,7 +17,7 @@ dup_next_token (const DfsHttpReply *reply, json_object *page G_GNUC_UNUSED)
 
 const DfsPaging dfs_e2b_paging = { .parameter = "nextToken", .dup_next = dup_next_token };
 
-/* A sandbox that lays claim to a name. E2B does not keep two from claiming the same. */
+/* A sandbox whose metadata has a name. E2B does not make those names unique. */
 typedef struct
 {
   DfsSandboxInfo *info;
@@ -181,7 +181,7 @@ describe (DfsE2b *self, const DfsCreateRequest *request)
   return body;
 }
 
-/* Deletes what our create made in vain, and returns the best of @claims if it is ours. */
+/* Deletes the duplicates that our create made, and returns the best of @claims if it is ours. */
 static DfsSandboxInfo *
 keep_best_claim (DfsE2b *self, GPtrArray *claims, const char *nonce, GCancellable *cancellable,
                  GError **error)
@@ -223,8 +223,8 @@ try_create (DfsE2b *self, json_object *body, guint ttl, DfsRetry *retry, GCancel
   return NULL;
 }
 
-/* Looking for the name comes before each attempt and after the last. It finds a rival, and also
- * what an attempt with no answer has made. */
+/* Looking for the name comes before each attempt and after the last. That finds another client's
+ * sandbox of the name, and also what an attempt with no answer has made. */
 static DfsSandboxInfo *
 claim_name (DfsE2b *self, const DfsCreateRequest *request, GCancellable *cancellable,
             GError **error)

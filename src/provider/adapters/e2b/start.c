@@ -35,7 +35,7 @@ call_newest_version (DfsE2b *self, DfsControlCall *call, GCancellable *cancellab
         }
     }
 
-  /* Without this, a create of version 1 makes a sandbox whose envd obeys anyone. */
+  /* Without this, a create of version 1 makes a sandbox whose envd needs no token. */
   if (call->id == NULL)
     dfs_json_set_bool (call->body, "secure", TRUE);
   json_object *reply = dfs_hosted_call (&self->hosted, call, cancellable, error);

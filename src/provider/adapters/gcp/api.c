@@ -135,7 +135,7 @@ dfs_gcp_try (DfsGcp *self, const char *method, const char *path, json_object *bo
     return NULL;
   if (!dfs_http_reply_is_ok (reply))
     dfs_gcp_reply_fail (reply, error);
-  /* Google always sends an object, and nothing at all must not pass for an empty list. */
+  /* Google always sends an object, so an empty body must not be read as an empty list. */
   else if (g_bytes_get_size (reply->body) == 0)
     dfs_fail (error, DFS_ERROR_OUTCOME_UNKNOWN, NULL, DFS_GCP_SERVICE " sent an empty reply");
   else

@@ -28,7 +28,7 @@ gcp_init (DfsProvider *provider, GError **error)
   self->http = dfs_http_new (provider);
   self->tokens = dfs_gcp_tokens_new (&self->credentials, self->http);
   self->deleted = dfs_tombstones_new ();
-  self->doubted = g_hash_table_new_full (g_str_hash, g_str_equal, g_free, NULL);
+  self->maybe_duplicated = g_hash_table_new_full (g_str_hash, g_str_equal, g_free, NULL);
 
   provider->capabilities = DFS_CAN_PAUSE | DFS_CAN_SNAPSHOT | DFS_CAN_FORK | DFS_CAN_TEMPLATE
                            | DFS_CAN_ISOLATE | DFS_CAN_EXPIRE | DFS_CAN_ATTACH;
@@ -51,7 +51,7 @@ gcp_finalize (DfsProvider *provider)
   g_clear_pointer (&self->http, dfs_http_free);
   g_clear_pointer (&self->writes, dfs_limiter_unref);
   g_clear_pointer (&self->deleted, dfs_tombstones_free);
-  g_clear_pointer (&self->doubted, g_hash_table_unref);
+  g_clear_pointer (&self->maybe_duplicated, g_hash_table_unref);
   g_clear_pointer (&self->names, g_hash_table_unref);
   dfs_gcp_credentials_clear (&self->credentials);
   g_free (self->location_name);

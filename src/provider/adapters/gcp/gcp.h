@@ -21,11 +21,11 @@ typedef struct
   DfsGcpTokens *tokens;
   DfsLimiter *writes;
 
-  GMutex mutex;           /* guards the rest */
-  DfsTombstones *deleted; /* by kind and id */
-  GHashTable *doubted;    /* IDs that an unanswered create of ours may yet give a twin */
-  GHashTable *names;      /* nullable: ID to name, of the sandboxes in the latest list */
-  gint64 listed;          /* when that list came */
+  GMutex mutex;                 /* guards the rest */
+  DfsTombstones *deleted;       /* by kind and id */
+  GHashTable *maybe_duplicated; /* IDs that may get a duplicate from an unanswered create */
+  GHashTable *names;            /* nullable: ID to name, of the sandboxes in the latest list */
+  gint64 listed;                /* when that list came */
 } DfsGcp;
 
 extern const DfsAdapter dfs_adapter_gcp;

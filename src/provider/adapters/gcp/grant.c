@@ -50,7 +50,7 @@ read_token (json_object *body)
   if (value == NULL || *value == '\0')
     return NULL;
   gint64 left = dfs_json_get_time (body, "expireTime") - dfs_real_time () / G_USEC_PER_SEC;
-  /* One that is born expired only shows that our clock is ahead. */
+  /* A token that arrives expired only shows that our clock is ahead. */
   if (left > 0)
     lifetime = left;
 
@@ -95,7 +95,7 @@ ask (const Grant *self, DfsHttpRequest *request, const char *secret, const char 
   g_autoptr (DfsHttpReply) reply = dfs_http_send (self->http, request, self->cancellable, &failure);
   if (reply == NULL)
     {
-      /* Whatever became of this request, the call that needs the token was not made. */
+      /* Whatever the outcome of this request, the call that needs the token was not made. */
       if (dfs_error_is (failure, DFS_ERROR_OUTCOME_UNKNOWN)
           || dfs_error_is (failure, DFS_ERROR_NOT_RUN))
         dfs_fail (error, DFS_ERROR_NOT_RUN, request->metadata_server ? remedy : NULL, "%s",

@@ -15,6 +15,6 @@ DfsGcpToken *dfs_gcp_token_ref (DfsGcpToken *self);
 void dfs_gcp_token_unref (DfsGcpToken *self);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC (DfsGcpToken, dfs_gcp_token_unref)
 
-/* Makes one attempt. A refusal is %DFS_ERROR_DENIED, and passing trouble %DFS_ERROR_NOT_RUN. */
+/* Makes one attempt. A refusal is %DFS_ERROR_DENIED, and a transient failure %DFS_ERROR_NOT_RUN. */
 DfsGcpToken *dfs_gcp_grant (const DfsGcpCredentials *credentials, DfsHttp *http,
                             GCancellable *cancellable, GError **error);

@@ -66,7 +66,7 @@ note_deleted (DfsGcp *self, DfsGcpKind kind, const char *id)
   g_autofree char *key = g_strconcat (kinds[kind].noun, id, NULL);
   DFS_LOCK (&self->mutex);
   dfs_tombstones_add (self->deleted, key);
-  g_hash_table_remove (self->doubted, id);
+  g_hash_table_remove (self->maybe_duplicated, id);
 }
 
 static gboolean
@@ -105,7 +105,7 @@ has_value (gpointer key G_GNUC_UNUSED, gpointer value, gpointer wanted)
 }
 
 static gboolean
-was_just_free (DfsGcp *self, const char *name)
+name_was_just_free (DfsGcp *self, const char *name)
 {
   DFS_LOCK (&self->mutex);
   return self->names != NULL && dfs_monotonic_time () - self->listed < LIST_STAYS_FRESH
@@ -194,7 +194,7 @@ delete_when_allowed (DfsGcp *self, DfsGcpKind kind, const char *id, GCancellable
 }
 
 static void
-delete_loser (DfsGcp *self, DfsGcpKind kind, json_object *item, GCancellable *cancellable)
+delete_duplicate (DfsGcp *self, DfsGcpKind kind, json_object *item, GCancellable *cancellable)
 {
   g_autoptr (GError) failure = NULL;
   if (delete_when_allowed (self, kind, dfs_gcp_item_get_id (item), cancellable, &failure))
@@ -206,10 +206,10 @@ delete_loser (DfsGcp *self, DfsGcpKind kind, json_object *item, GCancellable *ca
 }
 
 static gboolean
-is_doubted (DfsGcp *self, const char *id)
+may_get_duplicate (DfsGcp *self, const char *id)
 {
   DFS_LOCK (&self->mutex);
-  return g_hash_table_contains (self->doubted, id);
+  return g_hash_table_contains (self->maybe_duplicated, id);
 }
 
 GPtrArray *
@@ -226,8 +226,8 @@ dfs_gcp_resource_list (DfsGcp *self, DfsGcpKind kind, GCancellable *cancellable,
           g_hash_table_insert (owners, (gpointer) name, items->pdata[i++]);
           continue;
         }
-      if (owner != NULL && is_doubted (self, dfs_gcp_item_get_id (owner)))
-        delete_loser (self, kind, items->pdata[i], cancellable);
+      if (owner != NULL && may_get_duplicate (self, dfs_gcp_item_get_id (owner)))
+        delete_duplicate (self, kind, items->pdata[i], cancellable);
       g_ptr_array_remove_index (items, i);
     }
   return items;
@@ -237,9 +237,9 @@ gboolean
 dfs_gcp_resource_delete (DfsGcp *self, DfsGcpKind kind, const char *id, GCancellable *cancellable,
                          GError **error)
 {
-  /* Listing deletes its twin, which would otherwise inherit the name. */
+  /* Listing deletes its duplicate, which would otherwise inherit the name. */
   G_GNUC_UNUSED g_autoptr (GPtrArray) items =
-      is_doubted (self, id) ? dfs_gcp_resource_list (self, kind, cancellable, NULL) : NULL;
+      may_get_duplicate (self, id) ? dfs_gcp_resource_list (self, kind, cancellable, NULL) : NULL;
   return delete_when_allowed (self, kind, id, cancellable, error);
 }
 
@@ -254,7 +254,7 @@ gboolean
 dfs_gcp_resource_check_free (DfsGcp *self, DfsGcpKind kind, const char *name,
                              GCancellable *cancellable, GError **error)
 {
-  if (kind == DFS_GCP_SANDBOX && was_just_free (self, name))
+  if (kind == DFS_GCP_SANDBOX && name_was_just_free (self, name))
     return TRUE;
   g_autoptr (GPtrArray) holders = find (self, kind, name, cancellable, error);
   return holders != NULL && (holders->len == 0 || fail_taken (kind, name, error));
@@ -271,25 +271,25 @@ typedef struct
 } Claim;
 
 static GPtrArray *
-find_holders (const Claim *self, GError **error)
+find_by_name (const Claim *self, GError **error)
 {
   return find (self->gcp, self->create->kind, self->create->name, self->cancellable, error);
 }
 
 static void
-tell_accepted (Claim *self, const char *id)
+report_accepted (Claim *self, const char *id)
 {
   if (!self->accepted && self->create->accepted != NULL)
     self->create->accepted (id, self->create->accepted_data);
   self->accepted = TRUE;
 }
 
-/* Nobody uses these, whoever made them. */
+/* No client uses these duplicates, whichever mount made them. */
 static void
 delete_younger (const Claim *self, GPtrArray *holders)
 {
   for (guint i = 1; holders != NULL && i < holders->len; i++)
-    delete_loser (self->gcp, self->create->kind, holders->pdata[i], self->cancellable);
+    delete_duplicate (self->gcp, self->create->kind, holders->pdata[i], self->cancellable);
 }
 
 /* Picks ours from @holders when no reply has told its ID. */
@@ -312,8 +312,9 @@ adopt (const Claim *self, GPtrArray *holders, GError **error)
 static json_object *
 keep_if_oldest (const Claim *self, json_object *ours, GError **error)
 {
-  /* If this list fails there is probably no rival, and each later list picks the owner anyway. */
-  g_autoptr (GPtrArray) holders = find_holders (self, NULL);
+  /* If this list fails there is probably no duplicate, and each later list picks the owner anyway.
+   */
+  g_autoptr (GPtrArray) holders = find_by_name (self, NULL);
   if (g_cancellable_set_error_if_cancelled (self->cancellable, error))
     return NULL;
   json_object *oldest = holders != NULL && holders->len != 0 ? holders->pdata[0] : ours;
@@ -325,7 +326,7 @@ keep_if_oldest (const Claim *self, json_object *ours, GError **error)
       return json_object_get (ours);
     }
 
-  delete_loser (self->gcp, self->create->kind, ours, self->cancellable);
+  delete_duplicate (self->gcp, self->create->kind, ours, self->cancellable);
   if (self->unanswered != 0)
     return json_object_get (oldest);
   fail_taken (self->create->kind, self->create->name, error);
@@ -336,11 +337,11 @@ keep_if_oldest (const Claim *self, json_object *ours, GError **error)
 static void
 accept_if_alone (Claim *self)
 {
-  g_autoptr (GPtrArray) holders = find_holders (self, NULL);
+  g_autoptr (GPtrArray) holders = find_by_name (self, NULL);
   if (holders == NULL || holders->len == 0
       || (holders->len == 1
           && dfs_gcp_resource_get_state (holders->pdata[0]) == DFS_STATE_PROVISIONING))
-    tell_accepted (self, NULL);
+    report_accepted (self, NULL);
 }
 
 /* For when Google has lost the operation. A snapshot is not listed until it is complete. */
@@ -351,7 +352,7 @@ adopt_once_listed (Claim *self, const char *what, GError **error)
   DfsPoll poll = dfs_poll_begin (DFS_GCP_OPERATION_TIMEOUT);
   do
     {
-      g_autoptr (GPtrArray) holders = find_holders (self, error);
+      g_autoptr (GPtrArray) holders = find_by_name (self, error);
       if (holders == NULL || holders->len != 0)
         return holders != NULL ? adopt (self, holders, error) : NULL;
     }
@@ -380,7 +381,7 @@ follow (Claim *self, json_object *operation, GError **error)
   if (id == NULL)
     {
       self->unanswered++;
-      g_autoptr (GPtrArray) holders = find_holders (self, error);
+      g_autoptr (GPtrArray) holders = find_by_name (self, error);
       return holders != NULL ? adopt (self, holders, error) : NULL;
     }
   g_autoptr (json_object) ours =
@@ -409,7 +410,7 @@ post (Claim *self, GError **error)
       gboolean again = dfs_retry_again (&retry, failure, self->cancellable, &last);
       if (self->unanswered != 0)
         {
-          g_autoptr (GPtrArray) holders = find_holders (self, error);
+          g_autoptr (GPtrArray) holders = find_by_name (self, error);
           if (holders == NULL || holders->len != 0)
             return holders != NULL ? adopt (self, holders, error) : NULL;
         }
@@ -457,9 +458,9 @@ dfs_gcp_resource_create (DfsGcp *self, const DfsGcpCreate *create, GCancellable 
   if (claim.unanswered != 0)
     {
       DFS_LOCK (&self->mutex);
-      g_hash_table_add (self->doubted, g_strdup (dfs_gcp_item_get_id (item)));
+      g_hash_table_add (self->maybe_duplicated, g_strdup (dfs_gcp_item_get_id (item)));
     }
   warn_if_cut_short (self, create, item);
-  tell_accepted (&claim, dfs_gcp_item_get_id (item));
+  report_accepted (&claim, dfs_gcp_item_get_id (item));
   return item;
 }

@@ -213,8 +213,8 @@ request_change (DfsGcp *self, const char *id, const char *verb, const char *what
   return done != NULL;
 }
 
-/* Google takes @verb only in state @from. In any other, wait to see where the sandbox comes to
- * rest, which is also how a repeat of a request whose reply was lost ends. */
+/* Google takes @verb only in state @from. In any other, wait until the sandbox's state is stable.
+ * That also handles the repeat of a request whose reply was lost. */
 static gboolean
 change_state (DfsGcp *self, const char *id, const char *verb, DfsState from, DfsState to,
               GCancellable *cancellable, GError **error)

@@ -97,7 +97,7 @@ start (const Setup *self, const Step *step, json_object **out_operation, GError 
     }
 }
 
-/* Fails once it is clear that nothing will come of the wait. @operation: (nullable) */
+/* Fails once the wait can no longer succeed. @operation: (nullable) */
 static gboolean
 check_progress (const Setup *self, const Step *step, json_object *operation, gboolean vanished,
                 GError **error)

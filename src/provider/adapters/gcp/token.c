@@ -41,7 +41,7 @@ dfs_gcp_tokens_free (DfsGcpTokens *self)
   g_free (self);
 }
 
-/* Lets go of the mutex meanwhile. */
+/* Releases the mutex during the request. */
 static void
 renew (DfsGcpTokens *self, GCancellable *cancellable)
 {
@@ -78,7 +78,8 @@ dfs_gcp_tokens_get (DfsGcpTokens *self, GCancellable *cancellable, GError **erro
       gint64 now = dfs_real_time ();
       gboolean tried = self->attempts != attempts;
       gboolean valid = now < self->expires_at || (tried && self->failure == NULL);
-      /* A renewal that is under way, or that failed, holds up nobody while the old token lasts. */
+      /* A renewal that is under way, or that failed, blocks no caller while the old token is valid.
+       */
       if (self->token != NULL && valid && (now < self->renew_at || self->renewing || tried))
         return dfs_gcp_token_ref (self->token);
       if (tried && self->failure != NULL)

@@ -17,7 +17,7 @@ enum
   MARK_DIGITS = 32,
   MAX_PIECE_BYTES = 8 << 20, /* as in pack.sh */
   SEND_BYTES = 1 << 20,
-  MAX_COMPLAINT_BYTES = 65536,
+  MAX_ERROR_BYTES = 65536,
 };
 
 /* In the order of the scripts. */
@@ -46,7 +46,7 @@ exchange (const Transfer *self, const void *data, gsize size, gsize max_size, GE
 {
   DfsWatchdog watchdog = dfs_watchdog_start (SILENCE, (DfsLiveness){ 0 });
   DfsExchange step = { data, size, max_size > 0 ? self->mark : NULL,
-                       .max_size = max_size ?: MAX_COMPLAINT_BYTES, .watchdog = &watchdog };
+                       .max_size = max_size ?: MAX_ERROR_BYTES, .watchdog = &watchdog };
   g_autoptr (GError) failure = NULL;
   GBytes *reply = dfs_pipes_exchange (self->pipes, &step, self->cancellable, &failure);
   if (dfs_error_is (failure, DFS_ERROR_OUTCOME_UNKNOWN))
@@ -60,16 +60,16 @@ exchange (const Transfer *self, const void *data, gsize size, gsize max_size, GE
 }
 
 static gboolean
-hear_verdict (const Transfer *self, const char *word, GError **error)
+read_part_result (const Transfer *self, const char *word, GError **error)
 {
-  g_autoptr (GBytes) reply = exchange (self, word, strlen (word), MAX_COMPLAINT_BYTES, error);
+  g_autoptr (GBytes) reply = exchange (self, word, strlen (word), MAX_ERROR_BYTES, error);
   if (reply == NULL || g_bytes_get_size (reply) == 0)
     return reply != NULL;
-  g_autofree char *complaint = g_utf8_make_valid (g_bytes_get_data (reply, NULL), -1);
+  g_autofree char *stderr_text = g_utf8_make_valid (g_bytes_get_data (reply, NULL), -1);
   return dfs_fail (error, DFS_ERROR_SANDBOX_FAILED,
                    "A copy needs tar, room, and a working directory whose files can all be read",
                    "Cannot copy the sandbox's files: %s",
-                   g_strstrip (g_strdelimit (complaint, "\n", ' ')));
+                   g_strstrip (g_strdelimit (stderr_text, "\n", ' ')));
 }
 
 static gboolean
@@ -87,7 +87,7 @@ receive_part (const Transfer *self, const char *path, GError **error)
       if (size > 0 ? !dfs_write_all (fd, data, size) : fsync (fd) != 0)
         return dfs_fail_errno (error, errno, "Cannot write %s", path);
     }
-  return hear_verdict (self, "", error);
+  return read_part_result (self, "", error);
 }
 
 static gboolean
@@ -102,7 +102,7 @@ send_part (const Transfer *self, const char *path, GError **error)
       if (sent == NULL)
         return FALSE;
     }
-  return size == 0 ? hear_verdict (self, "", error)
+  return size == 0 ? read_part_result (self, "", error)
                    : dfs_fail_errno (error, errno, "Cannot read %s", path);
 }
 
@@ -163,5 +163,5 @@ dfs_kube_unpack (DfsProvider *provider, const char *id, const DfsRecord *record,
   g_auto (Transfer) transfer = { provider, .cancellable = cancellable };
   return begin (&transfer, id, script->str, error)
          && move_parts (&transfer, record, send_part, error)
-         && hear_verdict (&transfer, "\n", error);
+         && read_part_result (&transfer, "\n", error);
 }

@@ -12,6 +12,6 @@ libdifferently_a_SOURCES += \
 
 embedded_scripts += \
 	src/provider/adapters/kubernetes/enter.sh \
-	src/provider/adapters/kubernetes/keeper.sh \
+	src/provider/adapters/kubernetes/init.sh \
 	src/provider/adapters/kubernetes/pack.sh \
 	src/provider/adapters/kubernetes/unpack.sh

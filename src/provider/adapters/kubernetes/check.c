@@ -76,7 +76,7 @@ check_permissions (DfsKube *self, GPtrArray *requirements)
 }
 
 /* A dry run finds a missing namespace or runtime class, and what a policy would refuse. An outage
- * or a full quota may pass, and so is no unmet requirement. */
+ * or a full quota is transient, and does not count as an unmet requirement. */
 static void
 check_admission (DfsKube *self, json_object *manifest, GPtrArray *requirements)
 {

@@ -38,11 +38,11 @@ static const struct
   { "", DFS_ERROR_OUTCOME_UNKNOWN, CHECK_CLUSTER },
 };
 
-/* Returns: (transfer full): @complaint on one line, less kubectl's log and warnings */
+/* Returns: (transfer full): @stderr_text on one line, less kubectl's log and warnings */
 static char *
-condense (const char *complaint)
+summarize_stderr (const char *stderr_text)
 {
-  g_auto (GStrv) lines = g_strsplit (complaint, "\n", -1);
+  g_auto (GStrv) lines = g_strsplit (stderr_text, "\n", -1);
   GString *text = g_string_new (NULL);
   for (char **line = lines; *line != NULL; line++)
     if (*g_strstrip (*line) != '\0'
@@ -56,9 +56,9 @@ condense (const char *complaint)
 }
 
 static void
-judge (DfsDriver *driver G_GNUC_UNUSED, const char *complaint, GError **error)
+classify_failure (DfsDriver *driver G_GNUC_UNUSED, const char *stderr_text, GError **error)
 {
-  g_autofree char *text = condense (complaint);
+  g_autofree char *text = summarize_stderr (stderr_text);
   for (gsize i = 0; i < G_N_ELEMENTS (verdicts); i++)
     {
       g_autofree char *pattern = g_strconcat ("*", verdicts[i].pattern, "*", NULL);
@@ -73,7 +73,7 @@ judge (DfsDriver *driver G_GNUC_UNUSED, const char *complaint, GError **error)
 const DfsProgram dfs_kubectl = {
   .names = (const char *const[]){ "kubectl", NULL },
   .remedy = "Install kubectl, or set the key binary",
-  .judge = judge,
+  .classify_failure = classify_failure,
 };
 
 gboolean
@@ -99,8 +99,8 @@ find_entry (json_object *config, const char *list, const char *member, const cha
 }
 
 static gboolean
-settle (DfsKube *self, const char *server, const char *context, const char *namespace,
-        GError **error)
+choose_cluster (DfsKube *self, const char *server, const char *context, const char *namespace,
+                GError **error)
 {
   namespace = dfs_pool_config_get (self->driver.parent.config, "namespace") ?: namespace;
   if (!dfs_kube_name_is_valid (namespace, FALSE))
@@ -128,7 +128,7 @@ read_kubeconfig (DfsKube *self, json_object *config, GError **error)
       g_autofree char *own = NULL;
       if (host != NULL && dfs_pool_config_get (pool, "kubeconfig") == NULL
           && g_file_get_contents (OWN_NAMESPACE_FILE, &own, NULL, NULL))
-        return settle (self, host, NULL, g_strstrip (own), error);
+        return choose_cluster (self, host, NULL, g_strstrip (own), error);
       return dfs_fail (error, DFS_ERROR_CONFIG, CHOOSE_CLUSTER, "kubectl has no current context");
     }
 
@@ -139,8 +139,8 @@ read_kubeconfig (DfsKube *self, json_object *config, GError **error)
   if (server == NULL || *server == '\0')
     return dfs_fail (error, DFS_ERROR_CONFIG, CHOOSE_CLUSTER, "kubectl has no %s '%s'",
                      context == NULL ? "context" : "server for the context", name);
-  return settle (self, server, name, dfs_json_get_string (context, "namespace") ?: "default",
-                 error);
+  return choose_cluster (self, server, name,
+                         dfs_json_get_string (context, "namespace") ?: "default", error);
 }
 
 gboolean

@@ -1,4 +1,4 @@
-/* Calls of kubectl, and what its complaints mean. */
+/* Calls of kubectl, and what its error messages mean. */
 #pragma once
 
 #include "provider/adapters/kubernetes/kubernetes.h"

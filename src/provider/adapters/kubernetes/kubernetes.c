@@ -34,7 +34,7 @@ check_amount (const DfsPoolConfig *config, const char *key, const char *pattern,
 
 /* To Kubernetes, 512m is half a byte. Take it as Docker does. */
 static char *
-spell_memory (const char *amount)
+normalize_memory (const char *amount)
 {
   int digits = amount != NULL ? (int) strspn (amount, "0123456789.") : 0;
   if (amount == NULL || !g_ascii_islower (amount[digits]))
@@ -67,7 +67,7 @@ kube_init (DfsProvider *provider, GError **error)
   self->image = dfs_pool_config_get (config, "image") ?: dfs_pool_config_get (config, "template");
   self->runtime_class = dfs_pool_config_get (config, "runtimeClass");
   self->cpus = dfs_pool_config_get (config, "cpus");
-  self->memory = spell_memory (dfs_pool_config_get (config, "memory"));
+  self->memory = normalize_memory (dfs_pool_config_get (config, "memory"));
   self->pod_template = dfs_pool_config_dup_path (config, "podTemplate");
   return check_name (config, "namespace", FALSE, error)
          && check_name (config, "runtimeClass", TRUE, error)

@@ -1,7 +1,7 @@
 #include "provider/adapters/kubernetes/manifest.h"
 
 #include "base/wait.h"
-#include "provider/adapters/kubernetes/keeper.sh.h"
+#include "provider/adapters/kubernetes/init.sh.h"
 #include "provider/adapters/kubernetes/kubectl.h"
 #include "provider/adapters/kubernetes/pod.h"
 
@@ -92,7 +92,7 @@ set_limit (json_object *container, const char *resource, const char *amount)
 static void
 fill_container (DfsKube *self, json_object *container, const DfsPodPlan *plan)
 {
-  set_command (container, (const char *[]){ "sh", "-c", keeper_sh, "differently",
+  set_command (container, (const char *[]){ "sh", "-c", init_sh, "differently",
                                             plan->is_copy ? "copy" : "new", NULL });
   /* They are meant for the command that ours replaces. */
   static const char *const dropped[] = { "args", "livenessProbe", "startupProbe" };

@@ -1,6 +1,6 @@
 # shellcheck shell=sh disable=SC2154
 # Sends a list of modes and a tar for the working directory, and then for $HOME. Each comes as
-# pieces of at most 8 MiB, an empty piece, and a complaint that is empty if all went well, each
+# pieces of at most 8 MiB, an empty piece, and an error text that is empty if all went well, each
 # ended by $mark.
 
 newline='
@@ -39,7 +39,7 @@ on_members() {
   [ "$total" = 0 ] || eval "$1 $members"
 }
 
-# What tar may get wrong; see unpack.sh. It is for tar to complain of what cannot be read.
+# What tar may get wrong; see unpack.sh. tar reports the files that cannot be read.
 list_modes() {
   # shellcheck disable=SC2016 # the inner shell expands it
   printf '%s\0' "$@" | xargs -0 sh -c 'find "$@" ! -path "*$0*" \

@@ -36,13 +36,13 @@ dfs_pod_name_for (const char *scope, const char *sandbox)
 }
 
 static json_object *
-part (json_object *object, const char *key)
+get_member (json_object *object, const char *key)
 {
   return dfs_json_get (object, key, json_type_object);
 }
 
 static gboolean
-says (json_object *object, const char *key, const char *value)
+member_equals (json_object *object, const char *key, const char *value)
 {
   return g_strcmp0 (dfs_json_get_string (object, key), value) == 0;
 }
@@ -51,7 +51,7 @@ static json_object *
 find_item (json_object *items, const char *key, const char *value)
 {
   for (gsize i = 0; value != NULL && i < dfs_json_length (items); i++)
-    if (says (json_object_array_get_idx (items, i), key, value))
+    if (member_equals (json_object_array_get_idx (items, i), key, value))
       return json_object_array_get_idx (items, i);
   return NULL;
 }
@@ -59,31 +59,31 @@ find_item (json_object *items, const char *key, const char *value)
 const char *
 dfs_pod_get_name (json_object *pod)
 {
-  return dfs_json_get_string (part (pod, "metadata"), "name");
+  return dfs_json_get_string (get_member (pod, "metadata"), "name");
 }
 
 const char *
 dfs_pod_get_uid (json_object *pod)
 {
-  return dfs_json_get_string (part (pod, "metadata"), "uid");
+  return dfs_json_get_string (get_member (pod, "metadata"), "uid");
 }
 
 const char *
 dfs_pod_get_label (json_object *pod, const char *key)
 {
-  return dfs_json_get_string (part (part (pod, "metadata"), "labels"), key);
+  return dfs_json_get_string (get_member (get_member (pod, "metadata"), "labels"), key);
 }
 
 const char *
 dfs_pod_get_annotation (json_object *pod, const char *key)
 {
-  return dfs_json_get_string (part (part (pod, "metadata"), "annotations"), key);
+  return dfs_json_get_string (get_member (get_member (pod, "metadata"), "annotations"), key);
 }
 
 json_object *
 dfs_pod_get_containers (json_object *pod)
 {
-  return dfs_json_get (part (pod, "spec"), "containers", json_type_array);
+  return dfs_json_get (get_member (pod, "spec"), "containers", json_type_array);
 }
 
 json_object *
@@ -109,14 +109,14 @@ dfs_pod_get_main_container (json_object *pod)
 static json_object *
 get_list (json_object *pod, const char *key)
 {
-  return dfs_json_get (part (pod, "status"), key, json_type_array);
+  return dfs_json_get (get_member (pod, "status"), key, json_type_array);
 }
 
 static json_object *
 find_condition (json_object *pod, const char *type, const char *status)
 {
   json_object *condition = find_item (get_list (pod, "conditions"), "type", type);
-  return says (condition, "status", status) ? condition : NULL;
+  return member_equals (condition, "status", status) ? condition : NULL;
 }
 
 static json_object *
@@ -128,13 +128,13 @@ find_status (json_object *pod, const char *container)
 gboolean
 dfs_pod_is_being_deleted (json_object *pod)
 {
-  return dfs_json_get_string (part (pod, "metadata"), "deletionTimestamp") != NULL;
+  return dfs_json_get_string (get_member (pod, "metadata"), "deletionTimestamp") != NULL;
 }
 
 gboolean
 dfs_pod_has_expired (json_object *pod)
 {
-  return says (part (pod, "status"), "reason", "DeadlineExceeded")
+  return member_equals (get_member (pod, "status"), "reason", "DeadlineExceeded")
          && dfs_pod_get_annotation (pod, DFS_POD_TTL_NOTE) != NULL;
 }
 
@@ -149,21 +149,22 @@ dfs_pod_is_gone (json_object *pod)
 gboolean
 dfs_pod_runs (json_object *pod, const char *container)
 {
-  return part (part (find_status (pod, container), "state"), "running") != NULL;
+  return get_member (get_member (find_status (pod, container), "state"), "running") != NULL;
 }
 
 gboolean
 dfs_pod_may_recover (json_object *pod, const char *container)
 {
-  json_object *waiting = part (part (find_status (pod, container), "state"), "waiting");
-  return says (part (pod, "status"), "phase", "Pending") && !dfs_pod_is_being_deleted (pod)
-         && !says (waiting, "reason", "InvalidImageName")
-         && !says (waiting, "reason", "ErrImageNeverPull");
+  json_object *waiting = get_member (get_member (find_status (pod, container), "state"), "waiting");
+  return member_equals (get_member (pod, "status"), "phase", "Pending")
+         && !dfs_pod_is_being_deleted (pod)
+         && !member_equals (waiting, "reason", "InvalidImageName")
+         && !member_equals (waiting, "reason", "ErrImageNeverPull");
 }
 
 /* Returns: (transfer full): the reason and the message that @cause has */
 static char *
-tell (json_object *cause, const char *fallback)
+format_reason (json_object *cause, const char *fallback)
 {
   GString *text = g_string_new (dfs_json_get_string (cause, "reason") ?: fallback);
   gint64 code = dfs_json_get_int (cause, "exitCode", -1);
@@ -178,48 +179,50 @@ tell (json_object *cause, const char *fallback)
 }
 
 static char *
-find_obstacle (json_object *status)
+find_start_blocker (json_object *status)
 {
-  json_object *waiting = part (part (status, "state"), "waiting");
+  json_object *waiting = get_member (get_member (status, "state"), "waiting");
   if (dfs_json_get_string (waiting, "reason") == NULL
-      || says (waiting, "reason", "ContainerCreating")
-      || says (waiting, "reason", "PodInitializing"))
+      || member_equals (waiting, "reason", "ContainerCreating")
+      || member_equals (waiting, "reason", "PodInitializing"))
     return NULL;
-  return tell (waiting, NULL);
+  return format_reason (waiting, NULL);
 }
 
 /* Returns: (transfer full) (nullable): why @container does not run, and is not on its way */
 static char *
-find_trouble (json_object *pod, const char *container)
+find_failure (json_object *pod, const char *container)
 {
-  json_object *status = part (pod, "status");
-  gboolean has_ended = says (status, "phase", "Failed") || says (status, "phase", "Succeeded");
+  json_object *status = get_member (pod, "status");
+  gboolean has_ended =
+      member_equals (status, "phase", "Failed") || member_equals (status, "phase", "Succeeded");
   if (has_ended && dfs_json_get_string (status, "reason") != NULL)
-    return tell (status, NULL);
+    return format_reason (status, NULL);
   json_object *disruption = find_condition (pod, "DisruptionTarget", "True");
   if (disruption != NULL && (has_ended || dfs_pod_is_being_deleted (pod)))
-    return tell (disruption, "Evicted");
+    return format_reason (disruption, "Evicted");
   json_object *unscheduled = find_condition (pod, "PodScheduled", "False");
-  if (unscheduled != NULL && !says (unscheduled, "reason", "SchedulingGated"))
-    return tell (unscheduled, "Unschedulable");
+  if (unscheduled != NULL && !member_equals (unscheduled, "reason", "SchedulingGated"))
+    return format_reason (unscheduled, "Unschedulable");
 
   json_object *preparations = get_list (pod, "initContainerStatuses");
-  for (gsize i = 0; !says (status, "phase", "Running") && i < dfs_json_length (preparations); i++)
+  for (gsize i = 0;
+       !member_equals (status, "phase", "Running") && i < dfs_json_length (preparations); i++)
     {
       json_object *preparation = json_object_array_get_idx (preparations, i);
-      json_object *end = part (part (preparation, "state"), "terminated");
+      json_object *end = get_member (get_member (preparation, "state"), "terminated");
       g_autofree char *obstacle = dfs_json_get_int (end, "exitCode", 0) != 0
-                                      ? tell (end, "Error")
-                                      : find_obstacle (preparation);
+                                      ? format_reason (end, "Error")
+                                      : find_start_blocker (preparation);
       if (obstacle != NULL)
         return g_strdup_printf ("init container %s: %s",
                                 dfs_json_get_string (preparation, "name") ?: "", obstacle);
     }
   json_object *own = find_status (pod, container);
-  json_object *end = part (part (own, "state"), "terminated");
+  json_object *end = get_member (get_member (own, "state"), "terminated");
   if (end != NULL || has_ended)
-    return tell (end ?: status, "The pod has ended");
-  return find_obstacle (own);
+    return format_reason (end ?: status, "The pod has ended");
+  return find_start_blocker (own);
 }
 
 static void
@@ -233,7 +236,7 @@ read_state (DfsSandboxInfo *info, json_object *pod, const char *container)
     }
   info->reason = format != NULL && !g_str_equal (format, DFS_POD_FORMAT)
                      ? g_strdup ("a newer release of differentlyfs made it")
-                     : find_trouble (pod, container);
+                     : find_failure (pod, container);
   /* A copy has not "started" until all its files are there. */
   gboolean runs =
       dfs_pod_runs (pod, container)
@@ -252,7 +255,7 @@ dfs_pod_describe (json_object *pod, const char *container, const char *scope)
   info->id = g_strjoin (":", pod_name, container, dfs_pod_get_uid (pod) ?: "", NULL);
   info->template =
       g_strdup (dfs_json_get_string (dfs_pod_find_container (pod, container), "image"));
-  info->created = dfs_json_get_time (part (pod, "metadata"), "creationTimestamp");
+  info->created = dfs_json_get_time (get_member (pod, "metadata"), "creationTimestamp");
   read_state (info, pod, container);
 
   const char *name = dfs_pod_get_annotation (pod, DFS_POD_NAME_NOTE);
@@ -263,7 +266,8 @@ dfs_pod_describe (json_object *pod, const char *container, const char *scope)
       return info;
     }
   info->name = g_strdup (name);
-  gint64 ttl = dfs_json_get_int (part (part (pod, "metadata"), "annotations"), DFS_POD_TTL_NOTE, 0);
+  gint64 ttl = dfs_json_get_int (get_member (get_member (pod, "metadata"), "annotations"),
+                                 DFS_POD_TTL_NOTE, 0);
   info->expires = ttl > 0 && ttl <= G_MAXUINT ? info->created + ttl : 0;
   return info;
 }

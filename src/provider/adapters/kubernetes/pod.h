@@ -44,7 +44,7 @@ gboolean dfs_pod_has_expired (json_object *pod);
 /* Expired or being deleted. One that is being evicted is not gone yet, so that it can say why. */
 gboolean dfs_pod_is_gone (json_object *pod);
 gboolean dfs_pod_runs (json_object *pod, const char *container);
-/* Whether the cluster keeps trying to start it, so that an error may yet pass. */
+/* Whether the cluster keeps trying to start it, so that an error may be transient. */
 gboolean dfs_pod_may_recover (json_object *pod, const char *container);
 
 /* Returns: (transfer full): @container as a sandbox, which may be gone. Unless the pod has the

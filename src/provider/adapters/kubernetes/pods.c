@@ -6,7 +6,7 @@
 
 enum
 {
-  SWEEPS_PER_LIST = 4, /* each costs a call, which whoever lists waits for */
+  SWEEPS_PER_LIST = 4, /* each costs a call, which delays the list */
 };
 
 gboolean

@@ -10,7 +10,7 @@
 #include "provider/lib/retry.h"
 
 #define START_PATIENCE DFS_SECONDS (600)      /* an image may take that long to pull */
-#define QUICKEST_START DFS_MILLISECONDS (700) /* each look before then would waste a kubectl */
+#define QUICKEST_START DFS_MILLISECONDS (700) /* each poll before then would waste a kubectl */
 
 enum
 {
@@ -29,8 +29,8 @@ failed_with (GError **failure, DfsError code, GError **error)
 /* The pod that has our name is ours after a lost reply, a live sandbox, or one that is over. In the
  * last case this clears it away, and sets neither @out_pod nor @error. */
 static gboolean
-meet_namesake (DfsKube *self, json_object *manifest, json_object **out_pod,
-               GCancellable *cancellable, GError **error)
+handle_name_conflict (DfsKube *self, json_object *manifest, json_object **out_pod,
+                      GCancellable *cancellable, GError **error)
 {
   const char *name = dfs_pod_get_name (manifest);
   g_autoptr (GError) failure = NULL;
@@ -61,14 +61,14 @@ submit (DfsKube *self, json_object *manifest, GCancellable *cancellable, GError 
       g_autoptr (GError) failure = NULL;
       json_object *pod = dfs_kube_ask (self, &request, cancellable, &failure);
       if (pod != NULL || !failed_with (&failure, DFS_ERROR_EXISTS, error)
-          || !meet_namesake (self, manifest, &pod, cancellable, error) || pod != NULL
+          || !handle_name_conflict (self, manifest, &pod, cancellable, error) || pod != NULL
           || !dfs_poll_again (&poll, "an old pod of that name to go", cancellable, error))
         return pod;
     }
 }
 
-/* Waits until the container runs, or with @whole until it also has its files. Trouble that may
- * pass, such as a lack of room or a failed pull, is borne for a third of retry_timeout. */
+/* Waits until the container runs, or with @whole until it also has its files. A transient failure,
+ * such as a lack of room or a failed pull, is tolerated for a third of retry_timeout. */
 static DfsSandboxInfo *
 await_pod (DfsKube *self, const char *id, gboolean whole, GCancellable *cancellable, GError **error)
 {

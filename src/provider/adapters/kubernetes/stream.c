@@ -31,8 +31,8 @@ fail_not_run (GError **error, GError **failure)
     dfs_propagate (error, failure);
 }
 
-/* An exec goes to whichever pod has the name now. Ours know their UID. Another's is the one that we
- * mean if that still exists after the shell has started. */
+/* An exec goes to whichever pod has the name now. Our pods report their UID. An attached pod is the
+ * right one if its UID still exists after the shell has started. */
 static gboolean
 check_identity (DfsKube *self, const char *id, const char *uid, GBytes *greeting,
                 GCancellable *cancellable, GError **error)
@@ -74,7 +74,7 @@ open_script (DfsProvider *provider, const char *id, const char *script, gboolean
       greeting != NULL && check_identity (self, id, parts->uid, greeting, cancellable, &failure)
           ? dfs_pipes_exchange (pipes, &go_on, cancellable, &failure)
           : NULL;
-  /* The caller finds pipes that have ended, and has that explained. */
+  /* If the pipes have ended, the caller notices and calls explain. */
   if (sent != NULL || dfs_pipes_have_ended (pipes))
     return g_steal_pointer (&pipes);
   dfs_pipes_kill (pipes);
@@ -97,7 +97,7 @@ dfs_kube_open_terminal (DfsProvider *provider, const char *id, const char *scrip
 }
 
 void
-dfs_kube_explain (DfsProvider *provider, const char *id, const char *complaint,
+dfs_kube_explain (DfsProvider *provider, const char *id, const char *stderr_text,
                   GCancellable *cancellable, GError **error)
 {
   DfsKube *self = (DfsKube *) provider;
@@ -108,14 +108,15 @@ dfs_kube_explain (DfsProvider *provider, const char *id, const char *complaint,
       fail_not_run (error, &failure);
       return;
     }
-  if (strstr (complaint, "executable file") != NULL && strstr (complaint, "not found") != NULL)
+  if (strstr (stderr_text, "executable file") != NULL && strstr (stderr_text, "not found") != NULL)
     {
       dfs_fail (error, DFS_ERROR_SANDBOX_FAILED, "Use an image with sh and the common tools",
                 "Sandbox %s has no sh", info->name);
       return;
     }
-  /* The pod runs, so only a refusal is final. The rest is the way to its node, or its end. */
-  dfs_kubectl.judge (&self->driver, complaint, &failure);
+  /* The pod runs, so only a refusal is final. Any other error means that its node is unreachable or
+   * that the pod is ending. */
+  dfs_kubectl.classify_failure (&self->driver, stderr_text, &failure);
   if (dfs_error_is (failure, DFS_ERROR_DENIED) || dfs_error_is (failure, DFS_ERROR_THROTTLED))
     dfs_propagate (error, &failure);
   else

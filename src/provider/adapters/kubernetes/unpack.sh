@@ -1,6 +1,6 @@
 # shellcheck shell=sh disable=SC2154
 # Takes the four parts that pack.sh sent, whose sizes are its arguments, and then a line that says
-# that all were whole. It answers each with any complaint and $mark.
+# that all were whole. It answers each with any error message and $mark.
 
 modes=/differently/modes
 
@@ -24,7 +24,7 @@ extract() {
   done
 }
 
-# The sender listens only when it has sent all, so all is taken even after a failure.
+# The sender reads only after it has sent everything, so read all input even after a failure.
 take_all() {
   cd "$2" && $1
   status=$?

@@ -2,7 +2,7 @@
 
 #include "base/report.h"
 #include "base/wait.h"
-#include "provider/adapters/local/keeper.sh.h"
+#include "provider/adapters/local/command-server.sh.h"
 #include "provider/adapters/local/process-mark.h"
 #include "provider/adapters/local/view.h"
 
@@ -52,23 +52,23 @@ dfs_bubblewrap_check (DfsProvider *provider, gboolean network, GPtrArray *requir
   dfs_require_programs (requirements, (const char *[]){ "setsid", "timeout", NULL });
 }
 
-/* Returns: (transfer full): a line for each thing that the keeper must have been started with */
+/* Returns: (transfer full): a line for each thing that the server must have been started with */
 static GPtrArray *
-wanted_policy (const DfsBubble *bubble)
+wanted_policy (const DfsBubblewrapSpec *spec)
 {
-  GPtrArray *lines = dfs_view_find_mounts (bubble->record->working_dir);
-  g_ptr_array_add (lines, g_strdup (bubble->network ? "network" : "no network"));
+  GPtrArray *lines = dfs_view_find_mounts (spec->record->working_dir);
+  g_ptr_array_add (lines, g_strdup (spec->network ? "network" : "no network"));
   return lines;
 }
 
 static gboolean
-policy_holds (const DfsBubble *bubble)
+policy_is_current (const DfsBubblewrapSpec *spec)
 {
-  g_autofree char *path = dfs_record_path (bubble->record, POLICY);
+  g_autofree char *path = dfs_record_path (spec->record, POLICY);
   g_autofree char *text = NULL;
   if (!g_file_get_contents (path, &text, NULL, NULL))
     return FALSE;
-  g_autoptr (GPtrArray) wanted = wanted_policy (bubble);
+  g_autoptr (GPtrArray) wanted = wanted_policy (spec);
   for (guint i = 0; i < wanted->len; i++)
     {
       g_autofree char *line = g_strconcat ("\n", wanted->pdata[i], "\n", NULL);
@@ -79,16 +79,16 @@ policy_holds (const DfsBubble *bubble)
 }
 
 static gboolean
-save_policy (const DfsBubble *bubble, GPtrArray *policy, GError **error)
+save_policy (const DfsBubblewrapSpec *spec, GPtrArray *policy, GError **error)
 {
   g_autoptr (GString) text = g_string_new ("\n");
   for (guint i = 0; i < policy->len; i++)
     g_string_append_printf (text, "%s\n", (char *) policy->pdata[i]);
-  g_autofree char *path = dfs_record_path (bubble->record, POLICY);
+  g_autofree char *path = dfs_record_path (spec->record, POLICY);
   return dfs_replace_file (path, text->str, text->len, 0600, error);
 }
 
-/* Returns -1 if no keeper is listening. */
+/* Returns -1 if no server is listening. */
 static DfsFd
 open_requests (const DfsRecord *record)
 {
@@ -103,24 +103,24 @@ bind_own (DfsView *view, const DfsRecord *record, const char *name, const char *
   dfs_view_bind (view, path, guest, !g_str_equal (name, RUN));
 }
 
-/* Returns: (transfer full): a script that detaches the keeper and prints its first line */
+/* Returns: (transfer full): a script that detaches the server and prints its first line */
 static char *
-keeper_script (const DfsBubble *bubble, GError **error)
+server_script (const DfsBubblewrapSpec *spec, GError **error)
 {
-  g_autoptr (DfsView) view = dfs_view_new (bubble->provider, bubble->network, error);
+  g_autoptr (DfsView) view = dfs_view_new (spec->provider, spec->network, error);
   if (view == NULL)
     return NULL;
-  if (bubble->record->working_dir != NULL)
-    dfs_view_bind (view, bubble->record->working_dir, DFS_BUBBLEWRAP_WORK, TRUE);
+  if (spec->record->working_dir != NULL)
+    dfs_view_bind (view, spec->record->working_dir, DFS_BUBBLEWRAP_WORK, TRUE);
   else
-    bind_own (view, bubble->record, "work", DFS_BUBBLEWRAP_WORK);
-  bind_own (view, bubble->record, "home", DFS_BUBBLEWRAP_HOME);
-  bind_own (view, bubble->record, "tmp", DFS_BUBBLEWRAP_TMP);
-  bind_own (view, bubble->record, "tmp", "/var/tmp");
-  bind_own (view, bubble->record, RUN, "/run/differently");
+    bind_own (view, spec->record, "work", DFS_BUBBLEWRAP_WORK);
+  bind_own (view, spec->record, "home", DFS_BUBBLEWRAP_HOME);
+  bind_own (view, spec->record, "tmp", DFS_BUBBLEWRAP_TMP);
+  bind_own (view, spec->record, "tmp", "/var/tmp");
+  bind_own (view, spec->record, RUN, "/run/differently");
 
   GString *script = g_string_new ("setsid -f");
-  const char *command[] = { "sh", "-c", keeper_sh, NULL };
+  const char *command[] = { "sh", "-c", command_server_sh, NULL };
   for (const char *const *word = dfs_view_finish (view, command); *word != NULL; word++)
     {
       g_autofree char *quoted = g_shell_quote (*word);
@@ -131,34 +131,34 @@ keeper_script (const DfsBubble *bubble, GError **error)
 }
 
 static gboolean
-start_keeper (const DfsBubble *bubble, GError **error)
+start_server (const DfsBubblewrapSpec *spec, GError **error)
 {
-  g_autofree char *run = dfs_record_path (bubble->record, RUN);
-  g_autofree char *requests = dfs_record_path (bubble->record, REQUESTS);
+  g_autofree char *run = dfs_record_path (spec->record, RUN);
+  g_autofree char *requests = dfs_record_path (spec->record, REQUESTS);
   if (!dfs_make_folder (run, error))
     return FALSE;
   if (mkfifo (requests, 0600) != 0 && errno != EEXIST)
     return dfs_fail_errno (error, errno, "Cannot make %s", requests);
 
-  g_autoptr (GPtrArray) policy = wanted_policy (bubble);
-  g_autofree char *script = keeper_script (bubble, error);
-  if (script == NULL || !save_policy (bubble, policy, error))
+  g_autoptr (GPtrArray) policy = wanted_policy (spec);
+  g_autofree char *script = server_script (spec, error);
+  if (script == NULL || !save_policy (spec, policy, error))
     return FALSE;
   DfsSpawn spawn = { .argv = (const char *[]){ "/bin/sh", NULL },
-                     .envp = bubble->envp,
+                     .envp = spec->envp,
                      .input = script,
                      .timeout = START_SECONDS,
                      .max_output = MAX_GREETING_BYTES };
   g_autoptr (DfsChild) child = dfs_child_spawn (&spawn, error);
   if (child == NULL)
     return FALSE;
-  if (!dfs_process_mark_apply (dfs_process_mark_of (bubble->record->folder),
+  if (!dfs_process_mark_apply (dfs_process_mark_of (spec->record->folder),
                                dfs_child_get_pid (child), error))
     {
       dfs_child_kill (child);
       return FALSE;
     }
-  /* Not cancellable: the lock must stay held until the keeper listens. */
+  /* Not cancellable: the lock must stay held until the server listens. */
   g_autoptr (GBytes) output = dfs_child_wait (child, NULL, NULL, error);
   if (output == NULL)
     return FALSE;
@@ -170,42 +170,42 @@ start_keeper (const DfsBubble *bubble, GError **error)
 }
 
 static void
-end_outdated_keeper (const DfsBubble *bubble)
+stop_outdated_server (const DfsBubblewrapSpec *spec)
 {
   g_autoptr (GError) notice = NULL;
   dfs_fail (&notice, DFS_ERROR_INVALID_STATE, "Start its background jobs again",
             "The sandbox's processes were ended, because allowEgress changed or a new mount "
             "point was in their sight");
-  dfs_report (bubble->provider->config->name, bubble->record->info.name, notice);
-  dfs_process_mark_signal (dfs_process_mark_of (bubble->record->folder), SIGKILL);
+  dfs_report (spec->provider->config->name, spec->record->info.name, notice);
+  dfs_process_mark_signal (dfs_process_mark_of (spec->record->folder), SIGKILL);
 }
 
 static gboolean
-keeper_listens (const DfsRecord *record)
+server_listens (const DfsRecord *record)
 {
   g_auto (DfsFd) fd = open_requests (record);
   return fd >= 0;
 }
 
 gboolean
-dfs_bubblewrap_ensure (const DfsBubble *bubble, GCancellable *cancellable, GError **error)
+dfs_bubblewrap_ensure (const DfsBubblewrapSpec *spec, GCancellable *cancellable, GError **error)
 {
-  if (keeper_listens (bubble->record) && policy_holds (bubble))
+  if (server_listens (spec->record) && policy_is_current (spec))
     return TRUE;
 
   g_auto (DfsFd) lock = -1;
   g_autoptr (DfsRecord) record =
-      dfs_store_lock (bubble->store, bubble->record->info.id, &lock, cancellable, error);
+      dfs_store_lock (spec->store, spec->record->info.id, &lock, cancellable, error);
   if (record == NULL || !dfs_record_check_running (record, error))
     return FALSE;
-  if (keeper_listens (record))
+  if (server_listens (record))
     {
-      if (policy_holds (bubble))
+      if (policy_is_current (spec))
         return TRUE;
-      end_outdated_keeper (bubble);
+      stop_outdated_server (spec);
     }
-  return start_keeper (bubble, error)
-         && (keeper_listens (record)
+  return start_server (spec, error)
+         && (server_listens (record)
              || dfs_fail (error, DFS_ERROR_NOT_RUN, REMEDY,
                           "The sandbox ended as soon as it started"));
 }
@@ -219,7 +219,7 @@ open_fifo (const char *path, int access)
 static gboolean
 send_request (const DfsRecord *record, const char *line)
 {
-  /* Opened for reading too, it cannot raise SIGPIPE if the keeper has just died. */
+  /* Opened for reading too, it cannot raise SIGPIPE if the server has just died. */
   g_autofree char *path = dfs_record_path (record, REQUESTS);
   g_auto (DfsFd) fd = open (path, O_RDWR | O_NONBLOCK | O_CLOEXEC);
   return fd >= 0 && write (fd, line, strlen (line)) > 0;
@@ -237,8 +237,8 @@ dfs_bubblewrap_open (const DfsRecord *record, const char *script, GError **error
   g_auto (DfsFd) output = input >= 0 ? open_fifo (files[2], O_RDONLY) : -1;
   g_auto (DfsFd) done = output >= 0 ? open_fifo (files[3], O_RDONLY) : -1;
 
-  /* A keeper outlives upgrades, so it is asked only what every release's can do: the script opens
-   * its own stdin, and a timeout of 0 is none. */
+  /* A server outlives upgrades, so we use only what every release's server supports: the script
+   * opens its own stdin, and a timeout of 0 is none. */
   g_autofree char *whole = g_strconcat ("exec <\"${0%.sh}.in\"\n", script, NULL);
   g_autofree char *line = g_strdup_printf ("0 %s\n", stem);
   if (done >= 0 && g_file_set_contents_full (files[0], whole, -1, 0, 0600, NULL)

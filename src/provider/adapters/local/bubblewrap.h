@@ -1,4 +1,5 @@
-/* Commands under bubblewrap. The first starts a keeper, which runs them all and outlives us. */
+/* Commands under bubblewrap. The first one starts a command server inside the sandbox, which runs
+ * them all and outlives the daemon. */
 #pragma once
 
 #include "provider/lib/process/child.h"
@@ -19,10 +20,11 @@ typedef struct
   const DfsRecord *record;
   gboolean network;
   const char *const *envp;
-} DfsBubble;
+} DfsBubblewrapSpec;
 
-/* Starts the keeper unless it runs. One that sees more than it now should is ended first. */
-gboolean dfs_bubblewrap_ensure (const DfsBubble *bubble, GCancellable *cancellable, GError **error);
+/* Starts the server unless it runs. One that sees more than it now should is ended first. */
+gboolean dfs_bubblewrap_ensure (const DfsBubblewrapSpec *spec, GCancellable *cancellable,
+                                GError **error);
 
-/* Has the keeper start @script. */
+/* Has the server start @script. */
 DfsPipes *dfs_bubblewrap_open (const DfsRecord *record, const char *script, GError **error);

@@ -7,7 +7,7 @@ libdifferently_a_SOURCES += \
 embedded_scripts += \
 	src/provider/adapters/local/copy.sh \
 	src/provider/adapters/local/keep-variables.sh \
-	src/provider/adapters/local/keeper.sh
+	src/provider/adapters/local/command-server.sh
 
 check_PROGRAMS += tests/unit/test-local
 tests_unit_test_local_SOURCES = tests/unit/test-local.c tests/unit/isolated-dirs.h

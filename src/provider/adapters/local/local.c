@@ -312,7 +312,7 @@ local_resume (DfsProvider *provider, const char *id, GCancellable *cancellable, 
   g_autoptr (DfsRecord) record = lock_healthy (provider, id, &lock, cancellable, error);
   if (record == NULL || record->info.state == DFS_STATE_RUNNING)
     return record != NULL;
-  /* In this order, a crash leaves no stopped process in a sandbox that is called running. */
+  /* In this order, a crash leaves no stopped process in a sandbox whose record says running. */
   dfs_process_mark_signal (dfs_process_mark_of (record->folder), SIGCONT);
   record->info.state = DFS_STATE_RUNNING;
   return dfs_record_save (record, error);
@@ -432,9 +432,9 @@ prepare (Local *self, const char *id, GCancellable *cancellable, GError **error)
   if (!self->isolated)
     return g_steal_pointer (&record);
   g_auto (GStrv) envp = environment (DFS_BUBBLEWRAP_HOME, DFS_BUBBLEWRAP_TMP);
-  DfsBubble bubble = { &self->base.parent, &self->base.sandboxes, record, self->network,
-                       (const char *const *) envp };
-  return dfs_bubblewrap_ensure (&bubble, cancellable, error) ? g_steal_pointer (&record) : NULL;
+  DfsBubblewrapSpec spec = { &self->base.parent, &self->base.sandboxes, record, self->network,
+                             (const char *const *) envp };
+  return dfs_bubblewrap_ensure (&spec, cancellable, error) ? g_steal_pointer (&record) : NULL;
 }
 
 static gboolean
@@ -459,12 +459,12 @@ local_open (DfsProvider *provider, const char *id, const char *script, GCancella
 }
 
 static void
-local_explain (DfsProvider *provider, const char *id, const char *complaint,
+local_explain (DfsProvider *provider, const char *id, const char *stderr_text,
                GCancellable *cancellable G_GNUC_UNUSED, GError **error)
 {
   g_autoptr (DfsRecord) record = get_running ((Local *) provider, id, error);
   if (record != NULL)
-    dfs_fail (error, DFS_ERROR_NOT_RUN, NULL, "No shell started: %s", complaint);
+    dfs_fail (error, DFS_ERROR_NOT_RUN, NULL, "No shell started: %s", stderr_text);
 }
 
 const DfsAdapter dfs_adapter_local = {

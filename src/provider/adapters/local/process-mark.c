@@ -10,7 +10,7 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
-#define PATIENCE DFS_SECONDS (3)
+#define SIGNAL_TIMEOUT DFS_SECONDS (3)
 #define MARK_BIT (G_GUINT64_CONSTANT (1) << 60)
 
 DfsProcessMark
@@ -59,7 +59,7 @@ signal_if_marked (DfsProcessMark mark, GPid pid, int number)
 
 /* Returns whether a marked process was found that is not in @seen. */
 static gboolean
-sweep (DfsProcessMark mark, int number, GHashTable *seen)
+signal_all (DfsProcessMark mark, int number, GHashTable *seen)
 {
   gboolean found = FALSE;
   g_autoptr (GDir) processes = g_dir_open ("/proc", 0, NULL);
@@ -75,9 +75,9 @@ sweep (DfsProcessMark mark, int number, GHashTable *seen)
 void
 dfs_process_mark_signal (DfsProcessMark mark, int number)
 {
-  gint64 deadline = dfs_monotonic_time () + PATIENCE;
+  gint64 deadline = dfs_monotonic_time () + SIGNAL_TIMEOUT;
   g_autoptr (GHashTable) seen = g_hash_table_new (NULL, NULL);
-  while (sweep (mark, number, seen) && number != SIGCONT && dfs_monotonic_time () < deadline)
+  while (signal_all (mark, number, seen) && number != SIGCONT && dfs_monotonic_time () < deadline)
     {
       if (number == SIGKILL)
         g_hash_table_remove_all (seen);

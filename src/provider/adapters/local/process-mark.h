@@ -13,6 +13,6 @@ DfsProcessMark dfs_process_mark_of (const char *folder);
 /* Call it before @pid starts any process. */
 gboolean dfs_process_mark_apply (DfsProcessMark mark, GPid pid, GError **error);
 
-/* Signals all that have @mark, also those that are born meanwhile. After SIGKILL, waits for their
+/* Signals all that have @mark, also those that start meanwhile. After SIGKILL, waits for their
  * end. */
 void dfs_process_mark_signal (DfsProcessMark mark, int number);

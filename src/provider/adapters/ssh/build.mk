@@ -1,5 +1,5 @@
 libdifferently_a_SOURCES += \
-	src/provider/adapters/ssh/complaint.c src/provider/adapters/ssh/complaint.h \
+	src/provider/adapters/ssh/errors.c src/provider/adapters/ssh/errors.h \
 	src/provider/adapters/ssh/connections.c src/provider/adapters/ssh/connections.h \
 	src/provider/adapters/ssh/foreign.c src/provider/adapters/ssh/foreign.h \
 	src/provider/adapters/ssh/host.c src/provider/adapters/ssh/host.h \

@@ -1,12 +1,12 @@
 # shellcheck shell=sh disable=SC2154
 # Starts every script on the host, in the login's home. dfs_directory and dfs_pool are set.
-# An entry is a sandbox or a snapshot: the folder KIND/NAME/SERIAL under dfs_store. An ENTRY argument
-# is that path, followed by .GENERATION once a restore has replaced the folder.
+# An entry is a sandbox or a snapshot: the folder KIND/NAME/SERIAL under dfs_store. An ENTRY
+# argument is that path, followed by .GENERATION once a restore has replaced the folder.
 case $dfs_directory in /*) ;; *) dfs_directory=$HOME/$dfs_directory ;; esac
 dfs_store=$dfs_directory/$dfs_pool
 dfs_staging=$dfs_store/limbo
 
-# dfs_refuse WORD DETAIL ends the script. complaint.c knows the words.
+# dfs_refuse WORD DETAIL ends the script. errors.c turns each WORD into an error.
 dfs_refuse() {
   printf '\ndifferently-refusal %s %.600s\n' "$1" "$2" >&2
   exit 1
@@ -14,7 +14,7 @@ dfs_refuse() {
 
 dfs_exists() { [ -d "$1" ] && [ ! -L "$1" ] && [ ! -L "${1%/*}" ]; }
 
-# A store that cannot be searched must not pass for one whose entry is gone.
+# Fails if the store is inaccessible, so that its entries are not mistaken for deleted ones.
 dfs_need_store() {
   dfs_near=$dfs_store/${1:-sandboxes}
   while [ ! -e "$dfs_near" ] && [ -n "$dfs_near" ]; do dfs_near=${dfs_near%/*}; done
@@ -35,7 +35,7 @@ dfs_read_record() {
   dfs_serial=${1##*/}${dfs_generation:+.$dfs_generation}
 }
 
-dfs_spare_newer() {
+dfs_refuse_if_newer() {
   dfs_read_record "$1"
   case ${dfs_record%% *} in '' | [012] | *[!0-9]*) ;; *) dfs_refuse newer "$1" ;; esac
 }
@@ -58,10 +58,11 @@ dfs_end_processes() {
   done
 }
 
-# dfs_finish_restore KIND/NAME finishes a committed restore of that name, if there is one. Its folder
-# .restore holds GENERATION/new/SERIAL, an empty GENERATION/old, and the old processes' mark. These
-# end first, since they could write to the new files by path. Several scripts may do this at once:
-# each rename can succeed only once, because a rename cannot replace a folder that is not empty.
+# dfs_finish_restore KIND/NAME finishes a committed restore of that name, if there is one. Its
+# folder .restore holds GENERATION/new/SERIAL, an empty GENERATION/old, and the old processes' mark.
+# These end first, since they could write to the new files by path. Several scripts may do this at
+# once: each rename can succeed only once, because a rename cannot replace a folder that is not
+# empty.
 dfs_finish_restore() {
   for dfs_plan in "$dfs_store/$1"/.restore/*; do
     [ -d "$dfs_plan" ] || continue
@@ -69,7 +70,7 @@ dfs_finish_restore() {
       { [ -d "$dfs_new" ] && read -r dfs_old_mark <"$dfs_plan/mark"; } 2>/dev/null || continue
       dfs_end_processes "$dfs_old_mark"
       mv -f "$dfs_store/$1/${dfs_new##*/}" "$dfs_plan/old/" 2>/dev/null
-      dfs_trouble=$(mv -f "$dfs_new" "$dfs_store/$1/" 2>&1) || [ ! -d "$dfs_new" ] || return 1
+      dfs_error=$(mv -f "$dfs_new" "$dfs_store/$1/" 2>&1) || [ ! -d "$dfs_new" ] || return 1
     done
     mv -f "$dfs_plan" "$dfs_staging/" 2>/dev/null
   done
@@ -86,7 +87,7 @@ dfs_find_entry() {
 
 # dfs_need_entry ENTRY is the same, but first finishes a restore, and ends the script if it fails.
 dfs_need_entry() {
-  dfs_finish_restore "${1%/*}" || dfs_refuse failed "$dfs_trouble"
+  dfs_finish_restore "${1%/*}" || dfs_refuse failed "$dfs_error"
   dfs_find_entry "$1" && return
   dfs_need_store "${1%%/*}"
   dfs_refuse gone "$dfs_store/$1"

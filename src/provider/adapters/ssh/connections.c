@@ -1,7 +1,7 @@
 #include "provider/adapters/ssh/connections.h"
 
 #include "base/wait.h"
-#include "provider/adapters/ssh/complaint.h"
+#include "provider/adapters/ssh/errors.h"
 
 #include <errno.h>
 #include <sys/stat.h>
@@ -9,8 +9,8 @@
 
 enum
 {
-  /* Of sshd's ten, the master has one, and one may still be ending. On a host that allows fewer,
-   * an ssh that is refused a session makes a connection of its own. */
+  /* sshd allows ten sessions. The master uses one, and one may still be closing. On a host that
+   * allows fewer, an ssh that is refused a session makes a connection of its own. */
   MAX_SESSIONS = 8,
   MAX_BASE_LENGTH = 60, /* a socket's path has 108 bytes, and ssh adds 17 to ours for a moment */
   MAX_GREETING_BYTES = 1 << 20,
@@ -25,7 +25,7 @@ enum
 #define BOOTSTRAP "exec sh -c 'IFS= read -r dfs_line && eval \"$(printf %b \"$dfs_line\")\"'"
 
 /* The master's own session lasts until our end of its stdin closes, so that even a daemon that is
- * killed leaves no master. ControlPersist would, and would also hide a jump host's complaints. */
+ * killed leaves no master. ControlPersist would, and would also hide a jump host's errors. */
 #define MASTER_SCRIPT "printf %s differently- connected; exec cat"
 #define MASTER_READY "differently-connected"
 
@@ -46,7 +46,7 @@ struct DfsSshConnections
   GCond changed;
   GPtrArray *all;      /* of Connection, the oldest first */
   gboolean connecting; /* one login at a time, which spares sshd's MaxStartups too */
-  guint64 logins;      /* that have ended, well or not */
+  guint64 logins;      /* that have ended, with or without success */
   GError *failure;     /* of the last login, for those who waited for it */
   gboolean reached;
 };
@@ -170,18 +170,18 @@ send_script (DfsPipes *pipes, const char *script, const char *until, GCancellabl
 static gboolean
 is_running (GPid pid, int *out_code)
 {
-  siginfo_t news = { 0 };
-  int result = waitid (P_PID, (id_t) pid, &news, WEXITED | WNOHANG | WNOWAIT);
+  siginfo_t info = { 0 };
+  int result = waitid (P_PID, (id_t) pid, &info, WEXITED | WNOHANG | WNOWAIT);
   if (out_code != NULL)
-    *out_code = news.si_pid != 0 && news.si_code == CLD_EXITED ? news.si_status : -1;
-  return result == 0 && news.si_pid == 0;
+    *out_code = info.si_pid != 0 && info.si_code == CLD_EXITED ? info.si_status : -1;
+  return result == 0 && info.si_pid == 0;
 }
 
 static void
 explain_login (DfsSshConnections *self, DfsPipes *master, GError **error)
 {
   const DfsPoolConfig *config = self->driver->parent.config;
-  g_autofree char *complaint = dfs_pipes_dup_stderr (master);
+  g_autofree char *stderr_text = dfs_pipes_dup_stderr (master);
   int code = -1;
   is_running (dfs_pipes_get_pid (master), &code);
   gboolean reached = dfs_ssh_connections_have_reached (self);
@@ -191,13 +191,13 @@ explain_login (DfsSshConnections *self, DfsPipes *master, GError **error)
       g_autofree char *remedy =
           g_strdup_printf ("Use an account on which '%s sh -c true' works", login);
       dfs_fail (error, DFS_ERROR_CONFIG, remedy, "The login to %s runs no sh, and ends with %d%s%s",
-                self->host, code, *complaint != '\0' ? ": " : "",
-                g_strdelimit (complaint, "\r\n", ' '));
+                self->host, code, *stderr_text != '\0' ? ": " : "",
+                g_strdelimit (stderr_text, "\r\n", ' '));
     }
   else
     dfs_ssh_judge (config,
-                   *complaint != '\0' || dfs_pipes_have_ended (master) ? complaint
-                                                                       : "it does not answer",
+                   *stderr_text != '\0' || dfs_pipes_have_ended (master) ? stderr_text
+                                                                         : "it does not answer",
                    reached, error);
 }
 
@@ -227,9 +227,10 @@ is_usable (const Connection *self)
          && lstat (self->folder, &status) == 0 && status.st_uid == geteuid ();
 }
 
-/* Forgets the sessions that have ended, and closes the connections that are dead or spare. */
+/* Forgets the sessions that have ended, and closes the connections that are dead or no longer
+ * needed. */
 static void
-tidy (DfsSshConnections *self)
+close_unused (DfsSshConnections *self)
 {
   DFS_ASSERT_LOCKED (&self->lock);
   gint64 now = dfs_monotonic_time ();
@@ -274,11 +275,11 @@ add_connection (DfsSshConnections *self, GCancellable *cancellable, GError **err
 }
 
 static Connection *
-find_room (DfsSshConnections *self, GCancellable *cancellable, GError **error)
+find_free_connection (DfsSshConnections *self, GCancellable *cancellable, GError **error)
 {
   for (guint64 logins = self->logins;;)
     {
-      tidy (self);
+      close_unused (self);
       for (guint i = 0; i < self->all->len; i++)
         if (((Connection *) self->all->pdata[i])->sessions->len < MAX_SESSIONS)
           return self->all->pdata[i];
@@ -299,7 +300,7 @@ start_session (DfsSshConnections *self, gboolean terminal, GCancellable *cancell
                GError **error)
 {
   DFS_LOCK (&self->lock);
-  Connection *connection = find_room (self, cancellable, error);
+  Connection *connection = find_free_connection (self, cancellable, error);
   DfsPipes *pipes = connection != NULL
                         ? start_ssh (self, connection, "-oControlMaster=no", terminal, error)
                         : NULL;

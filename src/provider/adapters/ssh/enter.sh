@@ -10,7 +10,7 @@ dfs_enter() {
   # shellcheck disable=SC3045 # dash calls it -w
   { ulimit -S -x $((0x1$dfs_own_mark)) || ulimit -S -w $((0x1$dfs_own_mark)); } 2>/dev/null
   dfs_need_entry "$1"
-  dfs_spare_newer "$dfs_entry"
+  dfs_refuse_if_newer "$dfs_entry"
   for dfs_part in work home tmp; do
     [ -d "$dfs_entry/$dfs_part" ] || mkdir "$dfs_entry/$dfs_part"
   done

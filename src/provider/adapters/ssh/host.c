@@ -1,7 +1,7 @@
 #include "provider/adapters/ssh/host.h"
 
 #include "base/wait.h"
-#include "provider/adapters/ssh/complaint.h"
+#include "provider/adapters/ssh/errors.h"
 #include "provider/lib/retry.h"
 
 enum
@@ -29,7 +29,7 @@ try_script (DfsProvider *provider, const char *body, gboolean is_slow, GCancella
             GError **error)
 {
   g_autofree char *mark = dfs_random_id (MARK_DIGITS);
-  /* It waits for a line, so that a failure to open means that it has not run. */
+  /* The script first waits for a line of input, so it has not run if the open fails. */
   g_autofree char *script =
       g_strdup_printf ("read -r _ || exit; (%s\nexit 0) </dev/null && printf %%s %s", body, mark);
   gint64 silence = MAX (provider->retry_timeout / 3, LEAST_SILENCE);
@@ -47,8 +47,8 @@ try_script (DfsProvider *provider, const char *body, gboolean is_slow, GCancella
   if (output != NULL)
     return output;
   dfs_pipes_kill (pipes);
-  g_autofree char *complaint = dfs_pipes_dup_stderr (pipes);
-  if (!dfs_ssh_read_refusal (provider->config, complaint, error))
+  g_autofree char *stderr_text = dfs_pipes_dup_stderr (pipes);
+  if (!dfs_ssh_read_refusal (provider->config, stderr_text, error))
     dfs_propagate (error, &failure);
   return NULL;
 }

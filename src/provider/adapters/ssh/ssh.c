@@ -1,7 +1,7 @@
 /* Sandboxes that are a folder and some processes on a host, reached through the user's ssh. */
 #include "provider/adapters/ssh/common.sh.h"
-#include "provider/adapters/ssh/complaint.h"
 #include "provider/adapters/ssh/enter.sh.h"
+#include "provider/adapters/ssh/errors.h"
 #include "provider/adapters/ssh/foreign.h"
 #include "provider/adapters/ssh/host.h"
 #include "provider/adapters/ssh/store.h"
@@ -32,17 +32,17 @@ static const char *const settings[] = {
 };
 
 static void
-judge (DfsDriver *driver, const char *complaint, GError **error)
+classify_failure (DfsDriver *driver, const char *stderr_text, GError **error)
 {
   DfsSsh *self = (DfsSsh *) driver;
-  dfs_ssh_judge (driver->parent.config, complaint,
+  dfs_ssh_judge (driver->parent.config, stderr_text,
                  dfs_ssh_connections_have_reached (self->connections), error);
 }
 
 static const DfsProgram program = {
   .names = (const char *const[]){ "ssh", NULL },
   .remedy = "Install OpenSSH's client (the package openssh-client), or correct the key binary",
-  .judge = judge,
+  .classify_failure = classify_failure,
 };
 
 /* A ProxyCommand may put the name into a shell's command line. */
@@ -137,7 +137,7 @@ ssh_check (DfsProvider *provider, GPtrArray *requirements)
 
 /* Returns: (transfer full): the lines that take a shell into the sandbox */
 static char *
-write_entrance (DfsSsh *self, const char *id, GError **error)
+write_enter_script (DfsSsh *self, const char *id, GError **error)
 {
   if (g_str_equal (id, DFS_SSH_NO_SANDBOX))
     return g_strdup ("");
@@ -158,7 +158,7 @@ open_script (DfsProvider *provider, const char *id, const char *script, gboolean
       dfs_pool_config_fail (provider->config, "host", error, HOST_REMEDY, "it is not set");
       return NULL;
     }
-  g_autofree char *entrance = write_entrance (self, id, error);
+  g_autofree char *entrance = write_enter_script (self, id, error);
   if (entrance == NULL)
     return NULL;
   g_autofree char *whole = g_strconcat (self->prelude, entrance, "\n", script, NULL);
@@ -180,10 +180,10 @@ ssh_open_terminal (DfsProvider *provider, const char *id, const char *script,
 }
 
 static void
-ssh_explain (DfsProvider *provider, const char *id G_GNUC_UNUSED, const char *complaint,
+ssh_explain (DfsProvider *provider, const char *id G_GNUC_UNUSED, const char *stderr_text,
              GCancellable *cancellable G_GNUC_UNUSED, GError **error)
 {
-  judge ((DfsDriver *) provider, complaint, error);
+  classify_failure ((DfsDriver *) provider, stderr_text, error);
 }
 
 const DfsAdapter dfs_adapter_ssh = {

@@ -3,7 +3,7 @@
 # there are no locks, and everything is safe to repeat.
 export LC_ALL=C
 
-dfs_must() { dfs_trouble=$("$@" 2>&1) || dfs_refuse failed "$dfs_trouble"; }
+dfs_must() { dfs_error=$("$@" 2>&1) || dfs_refuse failed "$dfs_error"; }
 
 # dfs_print FOLDER KIND/NAME prints "NAME SERIAL RECORD".
 dfs_print() {
@@ -49,7 +49,7 @@ dfs_erase() {
 }
 
 # Removes what killed scripts left in the staging folder more than a day ago.
-dfs_sweep() {
+dfs_remove_leftovers() {
   for dfs_left in "$dfs_staging"/*; do
     [ -e "$dfs_left" ] && [ -n "$(find "$dfs_left" -maxdepth 0 -mtime +0)" ] &&
       dfs_erase "$dfs_left"
@@ -59,8 +59,8 @@ dfs_sweep() {
 # dfs_copy FROM TO. Files that a job deletes during the copy are no error.
 dfs_copy() {
   [ -d "$1" ] || return 0
-  dfs_said=$(cp -a "$1/." "$2" 2>&1) && return
-  [ -n "$dfs_said" ] && ! printf '%s\n' "$dfs_said" | grep -v ': No such file or directory$'
+  dfs_output=$(cp -a "$1/." "$2" 2>&1) && return
+  [ -n "$dfs_output" ] && ! printf '%s\n' "$dfs_output" | grep -v ': No such file or directory$'
 }
 
 # dfs_fill FOLDER SOURCE, where that is an entry, a foreign folder's path, or empty.
@@ -74,7 +74,7 @@ dfs_fill() {
     ;;
   *)
     dfs_need_entry "$2"
-    dfs_spare_newer "$dfs_entry"
+    dfs_refuse_if_newer "$dfs_entry"
     dfs_must dfs_copy "$dfs_entry/work" "$1/work"
     dfs_must dfs_copy "$dfs_entry/home" "$1/home"
     dfs_need_entry "$2"
@@ -82,9 +82,10 @@ dfs_fill() {
   esac
 }
 
-# dfs_draft_entry FOLDER RECORD SOURCE makes a whole entry below dfs_draft, which is removed at exit.
+# dfs_draft_entry FOLDER RECORD SOURCE makes a whole entry below dfs_draft, which is removed at
+# exit.
 dfs_draft_entry() {
-  dfs_sweep
+  dfs_remove_leftovers
   trap 'dfs_erase "$dfs_draft" 2>/dev/null' EXIT
   dfs_mask=$(umask)
   umask 77
@@ -105,9 +106,9 @@ dfs_make() {
   done
   [ -d "$dfs_store/$1" ] || (umask 77 && dfs_must mkdir -p "$dfs_store/$1") || exit
   dfs_draft_entry "$dfs_draft/$2/$3" "$4" "$5"
-  dfs_trouble=$(mv -f "$dfs_draft/$2" "$dfs_store/$1/" 2>&1) || [ -d "$dfs_made" ] || {
+  dfs_error=$(mv -f "$dfs_draft/$2" "$dfs_store/$1/" 2>&1) || [ -d "$dfs_made" ] || {
     [ ! -e "$dfs_store/$1/$2" ] || dfs_refuse taken "$2"
-    dfs_refuse failed "$dfs_trouble"
+    dfs_refuse failed "$dfs_error"
   }
 }
 
@@ -128,7 +129,7 @@ dfs_restore() {
   dfs_finish_restore "${1%/*}"
   if ! dfs_find_entry "$dfs_restored"; then
     dfs_need_entry "$1"
-    dfs_spare_newer "$dfs_entry"
+    dfs_refuse_if_newer "$dfs_entry"
     dfs_draft_entry "$dfs_drafted/new/$dfs_folder" "$3" "$4"
     dfs_must dfs_keep_variables "$dfs_store/${1%/*}/$dfs_folder/home" "$dfs_drafted/new/$dfs_folder/home"
     dfs_must dfs_write "$dfs_drafted/new/$dfs_folder/generation" "$2"
@@ -151,7 +152,7 @@ dfs_write() { printf '%s\n' "$2" >"$1"; }
 # dfs_set_expiry ENTRY TIME
 dfs_set_expiry() {
   dfs_need_entry "$1"
-  dfs_spare_newer "$dfs_entry"
+  dfs_refuse_if_newer "$dfs_entry"
   dfs_created=${dfs_record#* }
   dfs_version=1
   [ -z "$dfs_generation" ] || dfs_version=2
@@ -167,15 +168,15 @@ dfs_remove() {
     # A restore that cannot be finished must not stop the delete of the sandbox that it made.
     [ "${dfs_plan##*/}" != "${1##*.}" ] || dfs_must mv "$dfs_store/${1%/*}" "$dfs_gone"
   elif dfs_find_entry "$1"; then
-    dfs_spare_newer "$dfs_entry"
+    dfs_refuse_if_newer "$dfs_entry"
     # A full disk must not stop the delete that frees it, so this makes nothing new as a rule.
     [ -d "$dfs_staging" ] || dfs_must mkdir -p "$dfs_staging"
     chmod u+rwx "$dfs_entry"
-    dfs_trouble=$(mv "$dfs_entry" "$dfs_gone" 2>&1) || [ ! -e "$dfs_entry" ] ||
-      dfs_refuse failed "$dfs_trouble"
+    dfs_error=$(mv "$dfs_entry" "$dfs_gone" 2>&1) || [ ! -e "$dfs_entry" ] ||
+      dfs_refuse failed "$dfs_error"
   fi
   rmdir "$dfs_store/${1%/*}" 2>/dev/null
   case $1 in sandboxes/*) dfs_end_processes "${1##*[/.]}" ;; esac
-  dfs_trouble=$(dfs_erase "$dfs_gone" 2>&1) || [ ! -e "$dfs_gone" ] ||
-    dfs_refuse leftovers "$dfs_trouble"
+  dfs_error=$(dfs_erase "$dfs_gone" 2>&1) || [ ! -e "$dfs_gone" ] ||
+    dfs_refuse leftovers "$dfs_error"
 }

@@ -62,7 +62,7 @@ dfs_guest_api_find_route (DfsHosted *self, const char *id, GCancellable *cancell
       dfs_fail (error, DFS_ERROR_NOT_RUN, NULL, "The sandbox is being given more time");
       return NULL;
     }
-  /* Whatever became of this lookup, the command has not been sent. */
+  /* Whatever the outcome of this lookup, the command has not been sent. */
   if (dfs_error_is (failure, DFS_ERROR_OUTCOME_UNKNOWN))
     failure->code = DFS_ERROR_NOT_RUN;
   dfs_propagate (error, &failure);
@@ -83,7 +83,7 @@ send_call (DfsHosted *self, const DfsRoute *route, const DfsGuestCall *call,
   return dfs_http_send (self->http, &request, cancellable, error);
 }
 
-/* Whether the request was turned away, by the guest or by the proxy before it. */
+/* Whether the request was rejected, by the guest or by the proxy in front of it. */
 static gboolean
 was_refused (const DfsHttpReply *reply)
 {
@@ -148,7 +148,7 @@ dfs_guest_api_run (DfsHosted *self, const char *id, const DfsRoute *route, const
   return NULL;
 }
 
-/* Both servers pass on the system's own words. Returns 0 if the file is not at fault. */
+/* Both servers pass on the text of strerror(). Returns 0 if the file is not at fault. */
 static int
 find_errno (const DfsHttpReply *reply, gboolean reading)
 {

@@ -15,8 +15,8 @@
 #define DFS_TAG_NONCE "dly.nonce" /* tells the sandbox that one create made from any other */
 #define DFS_TAGS_VERSION "1"
 
-/* How long a service may be silent about a create or a resume. E2B takes up to 70 s, and gives the
- * start up if we hang up. */
+/* How long a service may be silent about a create or a resume. E2B takes up to 70 s, and aborts the
+ * start if we disconnect. */
 #define DFS_HOSTED_START_TIME DFS_SECONDS (75)
 
 typedef struct DfsHosted DfsHosted;

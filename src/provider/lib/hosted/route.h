@@ -1,4 +1,5 @@
-/* The ways to the guest APIs of running sandboxes, kept so that a command costs one request. */
+/* The addresses and tokens of the guest APIs of running sandboxes, kept so that a command costs one
+ * request. */
 #pragma once
 
 #include <glib.h>

@@ -103,7 +103,7 @@ has_name (gconstpointer sandbox, gconstpointer name)
 
 /* Deletes the origins among @snapshots whose fork has expired, or was never made. */
 static void
-sweep_origins (DfsHosted *self, GPtrArray *snapshots, GCancellable *cancellable)
+delete_unused_origins (DfsHosted *self, GPtrArray *snapshots, GCancellable *cancellable)
 {
   g_autoptr (GPtrArray) origins = g_ptr_array_new ();
   for (guint i = 0; i < snapshots->len; i++)
@@ -126,7 +126,7 @@ dfs_hosted_list_snapshots (DfsProvider *provider, GCancellable *cancellable, GEr
   if (snapshots == NULL)
     return NULL;
 
-  sweep_origins ((DfsHosted *) provider, snapshots, cancellable);
+  delete_unused_origins ((DfsHosted *) provider, snapshots, cancellable);
   g_ptr_array_sort (snapshots, compare_snapshots);
   g_autoptr (GHashTable) seen = g_hash_table_new (g_str_hash, g_str_equal);
   for (guint i = 0; i < snapshots->len;)
@@ -201,7 +201,7 @@ dfs_hosted_snapshot (DfsProvider *provider, const char *id, const char *name, gu
   if (info == NULL)
     return NULL;
 
-  /* A rival may have reported success already, so whoever sees one gives way. */
+  /* If there is a duplicate, its maker may have reported success already, so we delete ours. */
   g_autoptr (GError) failure = NULL;
   if (check_free (self, name, info->id, cancellable, &failure)
       || !dfs_error_is (failure, DFS_ERROR_EXISTS))
@@ -218,13 +218,14 @@ dfs_hosted_fork (DfsProvider *provider, const char *id, const DfsCreateRequest *
   DfsHosted *self = (DfsHosted *) provider;
   g_autoptr (GPtrArray) snapshots = find_snapshots (self, cancellable, NULL);
   if (snapshots != NULL)
-    sweep_origins (self, snapshots, cancellable);
+    delete_unused_origins (self, snapshots, cancellable);
 
   g_autoptr (DfsSnapshotInfo) origin =
       take (self, id, FORK_NAME, request->name, cancellable, error);
   if (origin == NULL)
     return NULL;
-  /* E2B keeps the origin while the fork lives. Then it goes with the fork, or in a sweep. */
+  /* E2B keeps the origin while the fork lives. It is deleted with the fork, or by a later clean-up.
+   */
   DfsSandboxInfo *info = dfs_fork_from_snapshot (provider, origin, request, cancellable, error);
   remember_used (self, origin);
   return info;

@@ -1,5 +1,5 @@
 /* libcurl cannot share a connection between threads that use it at once. So a request borrows a
- * Line, which is a curl handle with its connections, and drives it on the caller's own thread. */
+ * Connection, which is a curl handle with its sockets, and runs it on the caller's own thread. */
 #include "provider/lib/http/http.h"
 
 #include "base/thread.h"
@@ -16,7 +16,7 @@
 #define SHORTEST_SILENCE DFS_SECONDS (2)
 #define CHECK_TRUST "Check the URL and the clock, or name the authorities to trust in SSL_CERT_FILE"
 #define LONGEST_SILENCE DFS_SECONDS (30)
-#define MAX_IDLE_LINES 32
+#define MAX_IDLE_CONNECTIONS 32
 #define SHORTEST_SECRET 8
 
 typedef struct
@@ -41,14 +41,14 @@ typedef struct
   CURL *easy;
   char *origin; /* the scheme, host and port that it talks to */
   Transfer transfer;
-} Line;
+} Connection;
 
 struct DfsHttp
 {
   DfsProvider *provider;
   char *ca_file;
   GMutex mutex;
-  GQueue idle; /* of Line, the last used first; under mutex */
+  GQueue idle; /* of Connection, the last used first; under mutex */
 };
 
 static void
@@ -62,9 +62,9 @@ transfer_clear (Transfer *self)
 }
 
 static void
-line_free (gpointer data)
+connection_free (gpointer data)
 {
-  Line *self = data;
+  Connection *self = data;
   curl_multi_remove_handle (self->multi, self->easy);
   curl_easy_cleanup (self->easy);
   curl_multi_cleanup (self->multi);
@@ -94,61 +94,62 @@ dfs_http_free (DfsHttp *self)
 {
   if (self == NULL)
     return;
-  g_queue_clear_full (&self->idle, line_free);
+  g_queue_clear_full (&self->idle, connection_free);
   g_mutex_clear (&self->mutex);
   g_free (self->ca_file);
   g_free (self);
 }
 
-static Line *
-take_idle_line (DfsHttp *self, const char *origin)
+static Connection *
+take_idle_connection (DfsHttp *self, const char *origin)
 {
   DFS_LOCK (&self->mutex);
   for (GList *link = self->idle.head; link != NULL; link = link->next)
     {
-      Line *line = link->data;
-      if (g_str_equal (line->origin, origin))
+      Connection *connection = link->data;
+      if (g_str_equal (connection->origin, origin))
         {
           g_queue_delete_link (&self->idle, link);
-          return line;
+          return connection;
         }
     }
   return NULL;
 }
 
-static Line *
-borrow_line (DfsHttp *self, const char *origin)
+static Connection *
+borrow_connection (DfsHttp *self, const char *origin)
 {
-  Line *line = take_idle_line (self, origin);
-  if (line != NULL)
-    return line;
-  line = g_new0 (Line, 1);
-  line->multi = curl_multi_init ();
-  line->easy = curl_easy_init ();
-  line->origin = g_strdup (origin);
-  return line;
+  Connection *connection = take_idle_connection (self, origin);
+  if (connection != NULL)
+    return connection;
+  connection = g_new0 (Connection, 1);
+  connection->multi = curl_multi_init ();
+  connection->easy = curl_easy_init ();
+  connection->origin = g_strdup (origin);
+  return connection;
 }
 
 static void
-return_line (DfsHttp *self, Line *line, gboolean completed)
+return_connection (DfsHttp *self, Connection *connection, gboolean completed)
 {
   if (!completed)
     {
       /* Freeing a handle waits for its name lookup, which nothing can interrupt. */
-      if (line->transfer.sent || dfs_url_is_loopback (line->origin)
-          || !dfs_run_in_thread (line_free, line, NULL))
-        line_free (line);
+      if (connection->transfer.sent || dfs_url_is_loopback (connection->origin)
+          || !dfs_run_in_thread (connection_free, connection, NULL))
+        connection_free (connection);
       return;
     }
-  curl_multi_remove_handle (line->multi, line->easy);
-  curl_easy_reset (line->easy);
-  transfer_clear (&line->transfer);
+  curl_multi_remove_handle (connection->multi, connection->easy);
+  curl_easy_reset (connection->easy);
+  transfer_clear (&connection->transfer);
 
   g_mutex_lock (&self->mutex);
-  g_queue_push_head (&self->idle, line);
-  Line *oldest = self->idle.length > MAX_IDLE_LINES ? g_queue_pop_tail (&self->idle) : NULL;
+  g_queue_push_head (&self->idle, connection);
+  Connection *oldest =
+      self->idle.length > MAX_IDLE_CONNECTIONS ? g_queue_pop_tail (&self->idle) : NULL;
   g_mutex_unlock (&self->mutex);
-  g_clear_pointer (&oldest, line_free);
+  g_clear_pointer (&oldest, connection_free);
 }
 
 static int
@@ -196,7 +197,7 @@ on_header (char *line, size_t size G_GNUC_UNUSED, size_t length, void *data)
 }
 
 static int
-get_status (Line *self)
+get_status (Connection *self)
 {
   long status = 0;
   curl_easy_getinfo (self->easy, CURLINFO_RESPONSE_CODE, &status);
@@ -206,11 +207,12 @@ get_status (Line *self)
 static size_t
 on_body (char *bytes, size_t size G_GNUC_UNUSED, size_t length, void *data)
 {
-  Line *line = data;
-  Transfer *self = &line->transfer;
+  Connection *connection = data;
+  Transfer *self = &connection->transfer;
   gsize total = self->body->len + length;
   /* However short the wanted reply is, there is room for the reason why it was refused. */
-  if (total > self->max_reply && (total > MAX_ERROR_REPLY || get_status (line) < DFS_HTTP_REDIRECT))
+  if (total > self->max_reply
+      && (total > MAX_ERROR_REPLY || get_status (connection) < DFS_HTTP_REDIRECT))
     {
       self->too_big = TRUE;
       return 0;
@@ -251,7 +253,7 @@ add_header (Transfer *self, const char *name, const char *prefix, const char *va
 }
 
 static void
-set_message (Line *self, const DfsHttpRequest *request)
+set_message (Connection *self, const DfsHttpRequest *request)
 {
   Transfer *transfer = &self->transfer;
   gsize size = 0;
@@ -281,21 +283,21 @@ set_message (Line *self, const DfsHttpRequest *request)
 }
 
 static void
-prepare (DfsHttp *self, Line *line, const DfsHttpRequest *request)
+prepare (DfsHttp *self, Connection *connection, const DfsHttpRequest *request)
 {
   gint64 silence = request->silence;
   if (silence == 0)
     silence = CLAMP (self->provider->retry_timeout / 3, SHORTEST_SILENCE, LONGEST_SILENCE);
-  line->transfer = (Transfer){
+  connection->transfer = (Transfer){
     .max_reply = request->max_reply != 0 ? request->max_reply : DEFAULT_MAX_REPLY,
     .may_resend = g_str_equal (request->method, "GET"),
     .watchdog = dfs_watchdog_start (silence, request->liveness),
     .headers = g_hash_table_new_full (g_str_hash, g_str_equal, g_free, g_free),
     .body = g_string_new (NULL),
   };
-  set_message (line, request);
+  set_message (connection, request);
 
-  CURL *easy = line->easy;
+  CURL *easy = connection->easy;
   if (request->metadata_server || dfs_url_is_loopback (request->url))
     curl_easy_setopt (easy, CURLOPT_PROXY, "");
   if (self->ca_file != NULL && *self->ca_file != '\0')
@@ -310,17 +312,17 @@ prepare (DfsHttp *self, Line *line, const DfsHttpRequest *request)
   curl_easy_setopt (easy, CURLOPT_TCP_KEEPALIVE, 1L);
   curl_easy_setopt (easy, CURLOPT_BUFFERSIZE, BUFFER_BYTES);
   curl_easy_setopt (easy, CURLOPT_UPLOAD_BUFFERSIZE, BUFFER_BYTES);
-  curl_easy_setopt (easy, CURLOPT_ERRORBUFFER, line->transfer.reason);
+  curl_easy_setopt (easy, CURLOPT_ERRORBUFFER, connection->transfer.reason);
   curl_easy_setopt (easy, CURLOPT_SOCKOPTFUNCTION, on_socket);
   curl_easy_setopt (easy, CURLOPT_PREREQFUNCTION, on_connected);
-  curl_easy_setopt (easy, CURLOPT_PREREQDATA, &line->transfer);
+  curl_easy_setopt (easy, CURLOPT_PREREQDATA, &connection->transfer);
   curl_easy_setopt (easy, CURLOPT_NOPROGRESS, 0L);
   curl_easy_setopt (easy, CURLOPT_XFERINFOFUNCTION, on_progress);
-  curl_easy_setopt (easy, CURLOPT_XFERINFODATA, &line->transfer);
+  curl_easy_setopt (easy, CURLOPT_XFERINFODATA, &connection->transfer);
   curl_easy_setopt (easy, CURLOPT_HEADERFUNCTION, on_header);
-  curl_easy_setopt (easy, CURLOPT_HEADERDATA, &line->transfer);
+  curl_easy_setopt (easy, CURLOPT_HEADERDATA, &connection->transfer);
   curl_easy_setopt (easy, CURLOPT_WRITEFUNCTION, on_body);
-  curl_easy_setopt (easy, CURLOPT_WRITEDATA, line);
+  curl_easy_setopt (easy, CURLOPT_WRITEDATA, connection);
 }
 
 static void
@@ -330,7 +332,7 @@ on_cancelled (GCancellable *cancellable G_GNUC_UNUSED, gpointer multi)
 }
 
 static CURLcode
-drive (Line *self, GCancellable *cancellable)
+drive (Connection *self, GCancellable *cancellable)
 {
   if (curl_multi_add_handle (self->multi, self->easy) != CURLM_OK)
     return CURLE_FAILED_INIT;
@@ -355,7 +357,7 @@ drive (Line *self, GCancellable *cancellable)
 }
 
 static CURLcode
-perform (Line *self, GCancellable *cancellable)
+perform (Connection *self, GCancellable *cancellable)
 {
   gulong handler = 0;
   if (cancellable != NULL)
@@ -366,7 +368,7 @@ perform (Line *self, GCancellable *cancellable)
 }
 
 static void
-explain (const Line *self, CURLcode result, GError **error)
+explain (const Connection *self, CURLcode result, GError **error)
 {
   const Transfer *transfer = &self->transfer;
   DfsError code = transfer->sent ? DFS_ERROR_OUTCOME_UNKNOWN : DFS_ERROR_NOT_RUN;
@@ -395,23 +397,23 @@ explain (const Line *self, CURLcode result, GError **error)
 }
 
 static void
-blank_out (GString *text, const char *secret)
+redact (GString *text, const char *secret)
 {
   if (secret != NULL && strlen (secret) >= SHORTEST_SECRET)
     g_string_replace (text, secret, "***", 0);
 }
 
 static DfsHttpReply *
-take_reply (Line *self, const DfsHttpRequest *request)
+take_reply (Connection *self, const DfsHttpRequest *request)
 {
   DfsHttpReply *reply = g_new0 (DfsHttpReply, 1);
   reply->status = get_status (self);
   if (!dfs_http_reply_is_ok (reply))
     {
-      blank_out (self->transfer.body, request->bearer);
+      redact (self->transfer.body, request->bearer);
       for (const char *const *pair = request->headers; pair != NULL && *pair != NULL; pair += 2)
         if (g_regex_match_simple ("key|token|authorization", pair[0], G_REGEX_CASELESS, 0))
-          blank_out (self->transfer.body, pair[1]);
+          redact (self->transfer.body, pair[1]);
     }
   reply->headers = g_steal_pointer (&self->transfer.headers);
   reply->body = g_string_free_to_bytes (g_steal_pointer (&self->transfer.body));
@@ -419,18 +421,18 @@ take_reply (Line *self, const DfsHttpRequest *request)
 }
 
 static void
-account (DfsHttp *self, Line *line, const DfsHttpRequest *request, gint64 start)
+record_stats (DfsHttp *self, Connection *connection, const DfsHttpRequest *request, gint64 start)
 {
   curl_off_t sent = 0;
   curl_off_t received = 0;
-  curl_easy_getinfo (line->easy, CURLINFO_SIZE_UPLOAD_T, &sent);
-  curl_easy_getinfo (line->easy, CURLINFO_SIZE_DOWNLOAD_T, &received);
+  curl_easy_getinfo (connection->easy, CURLINFO_SIZE_UPLOAD_T, &sent);
+  curl_easy_getinfo (connection->easy, CURLINFO_SIZE_DOWNLOAD_T, &received);
   self->provider->stats.bytes_sent += sent;
   self->provider->stats.bytes_received += received;
   /* A query may hold a signature, so it is left out. */
   g_debug ("%s: %s %.*s: status %d, %ld bytes out, %ld in, %ld ms", self->provider->config->name,
-           request->method, (int) strcspn (request->url, "?"), request->url, get_status (line),
-           (long) sent, (long) received,
+           request->method, (int) strcspn (request->url, "?"), request->url,
+           get_status (connection), (long) sent, (long) received,
            (long) ((dfs_monotonic_time () - start) / G_TIME_SPAN_MILLISECOND));
 }
 
@@ -450,15 +452,15 @@ dfs_http_send (DfsHttp *self, const DfsHttpRequest *request, GCancellable *cance
     return NULL;
   gint64 start = dfs_monotonic_time ();
   g_autofree char *origin = dup_origin (request->url);
-  Line *line = borrow_line (self, origin);
-  prepare (self, line, request);
+  Connection *connection = borrow_connection (self, origin);
+  prepare (self, connection, request);
   self->provider->stats.requests++;
-  CURLcode result = perform (line, cancellable);
-  account (self, line, request, start);
+  CURLcode result = perform (connection, cancellable);
+  record_stats (self, connection, request, start);
 
-  DfsHttpReply *reply = result == CURLE_OK ? take_reply (line, request) : NULL;
+  DfsHttpReply *reply = result == CURLE_OK ? take_reply (connection, request) : NULL;
   if (reply == NULL && !g_cancellable_set_error_if_cancelled (cancellable, error))
-    explain (line, result, error);
-  return_line (self, line, reply != NULL);
+    explain (connection, result, error);
+  return_connection (self, connection, reply != NULL);
   return reply;
 }

@@ -61,7 +61,7 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC (DfsHttp, dfs_http_free)
  * dfs_http_send:
  *
  * Makes one attempt and follows no redirect. Only a GET ever reaches the server twice. Where the
- * body of an error reply echoes a key or token of the request, that is blanked out.
+ * body of an error reply echoes a key or token of the request, that is redacted.
  *
  * Returns: (transfer full): the reply, whatever its status; or %NULL with
  *   %DFS_ERROR_NOT_RUN if nothing was sent, %DFS_ERROR_OUTCOME_UNKNOWN if no whole reply came,

@@ -15,7 +15,7 @@ typedef struct
  * @variable: read only if the pool names no credentials
  * @issuer: where a user gets a key, such as "the E2B dashboard"
  *
- * Never fails: a lack is kept for the two functions below to tell.
+ * Never fails: the two functions below report a missing key.
  */
 void dfs_api_key_load (DfsApiKey *self, const DfsPoolConfig *config, const char *variable,
                        const char *issuer);

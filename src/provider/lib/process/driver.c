@@ -10,7 +10,7 @@ enum
   MAX_OUTPUT_BYTES = 64 << 20,
   COMMAND_SECONDS = 3600,
   LEAST_CALL_SECONDS = 10,
-  HANG_UP_SECONDS = 5,
+  EXIT_SECONDS = 5,
 };
 
 static char *
@@ -119,9 +119,9 @@ dfs_driver_try (DfsDriver *self, const DfsDriverCall *call, GCancellable *cancel
     return g_strndup (g_bytes_get_data (output, NULL) ?: "", g_bytes_get_size (output));
 
   dfs_child_kill (child);
-  g_autofree char *complaint = g_utf8_make_valid (dfs_child_get_stderr (child), -1);
+  g_autofree char *stderr_text = g_utf8_make_valid (dfs_child_get_stderr (child), -1);
   if (output != NULL)
-    self->program->judge (self, complaint, error);
+    self->program->classify_failure (self, stderr_text, error);
   else if (dfs_error_is_cancelled (failure))
     dfs_propagate (error, &failure);
   else
@@ -155,6 +155,6 @@ dfs_driver_open (DfsDriver *self, const char *const *words, gboolean terminal, G
   DfsSpawn spawn = { .argv = (const char *const *) argv,
                      .envp = (const char *const *) self->envp,
                      .terminal = terminal,
-                     .timeout = HANG_UP_SECONDS };
+                     .timeout = EXIT_SECONDS };
   return dfs_pipes_spawn (&spawn, error);
 }

@@ -10,9 +10,9 @@ typedef struct
 {
   const char *const *names; /* NULL-ended: the first that is in PATH, without the key binary */
   const char *remedy;       /* for when there is none */
-  /* Sets @error for a run that failed and wrote @complaint to stderr. A server that is out of reach
-   * is %DFS_ERROR_NOT_RUN, or %DFS_ERROR_OUTCOME_UNKNOWN if it may have got the request. */
-  void (*judge) (DfsDriver *self, const char *complaint, GError **error);
+  /* Sets @error for a run that failed and wrote @stderr_text to stderr. A server that is out of
+   * reach is %DFS_ERROR_NOT_RUN, or %DFS_ERROR_OUTCOME_UNKNOWN if it may have got the request. */
+  void (*classify_failure) (DfsDriver *self, const char *stderr_text, GError **error);
 } DfsProgram;
 
 /* The start of such an adapter's struct. */

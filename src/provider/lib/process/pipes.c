@@ -182,7 +182,7 @@ dfs_pipes_get_exit_code (DfsPipes *self)
 gboolean
 dfs_pipes_are_usable (DfsPipes *self)
 {
-  /* Even with no events asked for, a hang-up shows. */
+  /* poll() reports a hang-up even with no events requested. */
   GPollFD fds[] = { { self->done, G_IO_IN, 0 }, { self->output, 0, 0 } };
   return !self->broken && self->output >= 0 && g_poll (fds, G_N_ELEMENTS (fds), 0) <= 0;
 }
@@ -230,7 +230,7 @@ dfs_pipes_dup_stderr (DfsPipes *self)
 
 /* Waits for one round of events. Returns how many bytes moved. */
 static gsize
-poll_once (DfsPipes *self, const DfsExchange *exchange, gsize *inout_sent, gint64 patience,
+poll_once (DfsPipes *self, const DfsExchange *exchange, gsize *inout_sent, gint64 timeout,
            int cancel_fd)
 {
   gsize unsent = exchange->input_size - *inout_sent;
@@ -239,7 +239,7 @@ poll_once (DfsPipes *self, const DfsExchange *exchange, gsize *inout_sent, gint6
                     { unsent > 0 ? self->input : -1, G_IO_OUT, 0 },
                     { self->done, G_IO_IN, 0 },
                     { cancel_fd, G_IO_IN, 0 } };
-  g_poll (fds, G_N_ELEMENTS (fds), (int) MIN (patience / 1000 + 1, G_MAXINT));
+  g_poll (fds, G_N_ELEMENTS (fds), (int) MIN (timeout / 1000 + 1, G_MAXINT));
   self->exited = fds[3].revents != 0;
   gsize moved = fds[0].revents != 0 || self->exited
                     ? read_some (&self->output, self->received, self->exited)
@@ -261,9 +261,9 @@ static gboolean
 fail_stream_ended (DfsPipes *self, GError **error)
 {
   wait_for_exit (self, EXIT_WAIT_MILLISECONDS);
-  g_autofree char *complaint = dfs_pipes_dup_stderr (self);
+  g_autofree char *stderr_text = dfs_pipes_dup_stderr (self);
   return dfs_fail (error, DFS_ERROR_OUTCOME_UNKNOWN, NULL, "A stream broke%s%s",
-                   *complaint != '\0' ? ": " : "", complaint);
+                   *stderr_text != '\0' ? ": " : "", stderr_text);
 }
 
 static gboolean
@@ -309,13 +309,13 @@ run_exchange (DfsPipes *self, const DfsExchange *exchange, gsize *out_size,
         return kill_at_deadline (self, error);
 
       DfsWatchdog *watchdog = exchange->watchdog;
-      gint64 patience = watchdog != NULL ? dfs_watchdog_get_patience (watchdog) : DFS_FOREVER;
+      gint64 timeout = watchdog != NULL ? dfs_watchdog_get_patience (watchdog) : DFS_FOREVER;
       if (g_cancellable_set_error_if_cancelled (cancellable, error))
         return FALSE;
-      if (patience == 0)
+      if (timeout == 0)
         return dfs_fail (error, DFS_ERROR_OUTCOME_UNKNOWN, NULL, "A command was silent for %.1f s",
                          (double) watchdog->silence / G_USEC_PER_SEC);
-      gsize moved = poll_once (self, exchange, &sent, MIN (patience, left), cancel_fd);
+      gsize moved = poll_once (self, exchange, &sent, MIN (timeout, left), cancel_fd);
       /* With a deadline there is no need for a minimum rate, so any byte restarts the watchdog. */
       if (moved > 0 && watchdog != NULL && exchange->deadline != 0)
         *watchdog = dfs_watchdog_start (watchdog->silence, watchdog->liveness);
@@ -361,16 +361,16 @@ dfs_pipes_exchange (DfsPipes *self, const DfsExchange *exchange, GCancellable *c
 }
 
 GBytes *
-dfs_pipes_receive (DfsPipes *self, gint64 patience, GCancellable *cancellable, GError **error)
+dfs_pipes_receive (DfsPipes *self, gint64 timeout, GCancellable *cancellable, GError **error)
 {
-  gint64 deadline = patience == DFS_FOREVER ? DFS_FOREVER : dfs_monotonic_time () + patience;
+  gint64 deadline = timeout == DFS_FOREVER ? DFS_FOREVER : dfs_monotonic_time () + timeout;
   int cancel_fd = g_cancellable_get_fd (cancellable);
   gsize sent = 0;
-  while (self->received->len == 0 && self->output >= 0 && patience > 0
+  while (self->received->len == 0 && self->output >= 0 && timeout > 0
          && !g_cancellable_is_cancelled (cancellable))
     {
-      poll_once (self, &(DfsExchange){ 0 }, &sent, patience, cancel_fd);
-      patience = deadline - dfs_monotonic_time ();
+      poll_once (self, &(DfsExchange){ 0 }, &sent, timeout, cancel_fd);
+      timeout = deadline - dfs_monotonic_time ();
     }
   if (cancel_fd >= 0)
     g_cancellable_release_fd (cancellable);

@@ -64,11 +64,11 @@ GBytes *dfs_pipes_exchange (DfsPipes *self, const DfsExchange *exchange, GCancel
 /* Never waits. Whether an exchange has found the program's output at its end. */
 gboolean dfs_pipes_have_ended (DfsPipes *self);
 
-/* For a conversation with no turns, in which one thread may receive while another sends. */
+/* For a full-duplex stream, in which one thread may receive while another sends. */
 
-/* Returns: (transfer full): what has come, which is nothing only after @patience; or %NULL with
+/* Returns: (transfer full): what has come, which is nothing only after @timeout; or %NULL with
  *   %DFS_ERROR_OUTCOME_UNKNOWN at its end */
-GBytes *dfs_pipes_receive (DfsPipes *self, gint64 patience, GCancellable *cancellable,
+GBytes *dfs_pipes_receive (DfsPipes *self, gint64 timeout, GCancellable *cancellable,
                            GError **error);
 /* Waits until cancelled if the program reads no more. */
 gboolean dfs_pipes_send (DfsPipes *self, GBytes *bytes, GCancellable *cancellable);

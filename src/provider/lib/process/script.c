@@ -12,7 +12,7 @@ static DfsPipes *
 open_with (DfsOpenFunc opener, DfsProvider *provider, const char *id, const char *script,
            gint64 silence, GCancellable *cancellable, GError **error)
 {
-  /* In two words, so that a server which quotes the script in a complaint does not say it. */
+  /* The mark is printed in two parts, so that an error which quotes the script lacks it. */
   g_autofree char *random = dfs_random_id (MARK_DIGITS);
   g_autofree char *mark = g_strconcat (random, "started", NULL);
   g_autofree char *whole = g_strdup_printf ("printf %%s %s started; %s", random, script);
@@ -28,11 +28,11 @@ open_with (DfsOpenFunc opener, DfsProvider *provider, const char *id, const char
     return g_steal_pointer (&pipes);
 
   dfs_pipes_kill (pipes);
-  g_autofree char *complaint = dfs_pipes_dup_stderr (pipes);
+  g_autofree char *stderr_text = dfs_pipes_dup_stderr (pipes);
   if (dfs_error_is_cancelled (failure))
     dfs_propagate (error, &failure);
   else if (dfs_pipes_have_ended (pipes))
-    provider->adapter->explain (provider, id, complaint, cancellable, error);
+    provider->adapter->explain (provider, id, stderr_text, cancellable, error);
   else
     dfs_fail (error, DFS_ERROR_NOT_RUN, NULL, "No shell started: %s", failure->message);
   return NULL;
@@ -59,7 +59,7 @@ dfs_script_exec (DfsProvider *provider, const char *id, const DfsExecRequest *re
 {
   g_autofree char *mark = dfs_random_id (MARK_DIGITS);
   g_autofree char *quoted = g_shell_quote (request->script);
-  /* It waits for a line, so that a failure to open means that it has not run. */
+  /* The script first waits for a line of input, so it has not run if the open fails. */
   g_autofree char *script =
       g_strdup_printf ("read -r _ || exit; %s(eval %s) </dev/null 2>/dev/null; printf %%s %s",
                        request->in_workdir ? "" : "cd /; ", quoted, mark);

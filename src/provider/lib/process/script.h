@@ -19,6 +19,6 @@ DfsPipes *dfs_script_open_terminal (DfsProvider *provider, const char *id, const
                                     gint64 silence, GCancellable *cancellable, GError **error);
 
 /* An adapter's exec, made of its open. The script must be under 15 KiB. One that outlasts its
- * timeout is hung up on. */
+ * timeout has its pipes closed. */
 GBytes *dfs_script_exec (DfsProvider *provider, const char *id, const DfsExecRequest *request,
                          GCancellable *cancellable, GError **error);

@@ -92,9 +92,9 @@ dfs_spawn_process (const DfsSpawn *spawn, const int fds[3], GPid *out_pid)
 void
 dfs_spawn_fail (const DfsSpawn *spawn, int number, GError **error)
 {
-  gboolean passing = number == EAGAIN || number == EMFILE || number == ENFILE || number == ENOMEM;
-  dfs_fail (error, passing ? DFS_ERROR_NOT_RUN : DFS_ERROR_SANDBOX_FAILED,
-            passing ? "Run fewer commands at once, or raise the limits that ulimit shows"
-                    : "Run 'differently check'",
+  gboolean transient = number == EAGAIN || number == EMFILE || number == ENFILE || number == ENOMEM;
+  dfs_fail (error, transient ? DFS_ERROR_NOT_RUN : DFS_ERROR_SANDBOX_FAILED,
+            transient ? "Run fewer commands at once, or raise the limits that ulimit shows"
+                      : "Run 'differently check'",
             "Cannot run %s: %s", spawn->argv[0], g_strerror (number));
 }

@@ -1,4 +1,4 @@
-#include "provider/adapters/ssh/complaint.h"
+#include "provider/adapters/ssh/errors.h"
 
 #define REFUSAL "differently-refusal "
 
@@ -34,9 +34,9 @@ static const Refusal refusals[] = {
 };
 
 gboolean
-dfs_ssh_read_refusal (const DfsPoolConfig *config, const char *complaint, GError **error)
+dfs_ssh_read_refusal (const DfsPoolConfig *config, const char *stderr_text, GError **error)
 {
-  const char *found = strstr (complaint, REFUSAL);
+  const char *found = strstr (stderr_text, REFUSAL);
   if (found == NULL)
     return FALSE;
   g_auto (GStrv) parts = g_strsplit (found + strlen (REFUSAL), " ", 2);
@@ -103,10 +103,10 @@ find_line (char **lines, const char *pattern)
 
 /* Returns: (transfer full): its lines, without ornament, final stops or news of multiplexing */
 static GStrv
-split_complaint (const char *complaint)
+split_stderr (const char *stderr_text)
 {
   g_autoptr (GStrvBuilder) kept = g_strv_builder_new ();
-  g_auto (GStrv) lines = g_strsplit_set (complaint, "\r\n", -1);
+  g_auto (GStrv) lines = g_strsplit_set (stderr_text, "\r\n", -1);
   for (char **line = lines; *line != NULL; line++)
     {
       gsize length = strlen (g_strstrip (*line));
@@ -120,16 +120,17 @@ split_complaint (const char *complaint)
 }
 
 void
-dfs_ssh_judge (const DfsPoolConfig *config, const char *complaint, gboolean reached, GError **error)
+dfs_ssh_judge (const DfsPoolConfig *config, const char *stderr_text, gboolean reached,
+               GError **error)
 {
-  if (dfs_ssh_read_refusal (config, complaint, error))
+  if (dfs_ssh_read_refusal (config, stderr_text, error))
     return;
   const char *host = dfs_pool_config_get (config, "host");
   g_autofree char *login = dfs_ssh_login_command (config);
-  g_auto (GStrv) lines = split_complaint (complaint);
+  g_auto (GStrv) lines = split_stderr (stderr_text);
   g_autofree char *all = g_strjoinv ("; ", lines);
   for (const Symptom *row = symptoms; row < symptoms + G_N_ELEMENTS (symptoms); row++)
-    if (g_regex_match_simple (row->pattern, complaint, 0, 0) && !(row->may_pass && reached))
+    if (g_regex_match_simple (row->pattern, stderr_text, 0, 0) && !(row->may_pass && reached))
       {
         g_autofree char *line = find_line (lines, row->pattern);
         g_autofree char *remedy = g_strdup_printf ("Run '%s' %s", login, row->remedy);
