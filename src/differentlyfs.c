@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "base/footprint.h"
+#include "fs/ctl/listener.h"
 #include "fs/daemon/lock.h"
 #include "fs/daemon/options.h"
 #include "fs/daemon/process.h"
@@ -39,7 +40,10 @@ run (const DfsOptions *options, DfsFs *fs, GError **error)
   if (!dfs_process_start (options->foreground, error) || !dfs_lock_state_dir (options, error))
     return FALSE;
   g_autoptr (DfsPools) pools = open_pools (options, fs, error);
-  if (pools == NULL || !dfs_daemon_run (fs, pools, error))
+  /* It also answers during the shutdown, so that a command waits for the last changes. */
+  g_autoptr (DfsListener) listener =
+      pools != NULL ? dfs_listener_new (pools, options->state_dir, error) : NULL;
+  if (listener == NULL || !dfs_daemon_run (fs, pools, error))
     return FALSE;
   return dfs_pools_shutdown (pools)
          || dfs_fail (error, DFS_ERROR_UNAVAILABLE, "Mount again to send them",

@@ -23,7 +23,7 @@ differently_SOURCES = \
 	src/cli/diff/side.c src/cli/diff/side.h \
 	src/cli/interrupt.c src/cli/interrupt.h \
 	src/cli/invocation.c src/cli/invocation.h \
-	src/cli/launch/carrier.h \
+	src/cli/launch/backend.h \
 	src/cli/launch/launch.c src/cli/launch/launch.h \
 	src/cli/launch/via-mount.c \
 	src/cli/launch/via-provider.c \
@@ -41,6 +41,7 @@ differently_SOURCES = \
 	src/cli/mcp/server.c src/cli/mcp/server.h \
 	src/cli/mcp/text.c src/cli/mcp/text.h \
 	src/cli/mcp/tools.c src/cli/mcp/tools.h \
+	src/cli/mount-link.c src/cli/mount-link.h \
 	src/cli/mount.c src/cli/mount.h \
 	src/cli/settings.c src/cli/settings.h \
 	src/cli/streams.c src/cli/streams.h \

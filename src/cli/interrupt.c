@@ -9,7 +9,7 @@
 #include <stdatomic.h>
 
 /* One Ctrl-C may reach us twice, from the terminal and from a parent that passes it on. */
-#define ECHO_TIME DFS_SECONDS (3)
+#define DUPLICATE_SIGNAL_WINDOW DFS_SECONDS (3)
 
 static GCancellable *interrupted;
 static atomic_int first_signal;
@@ -48,7 +48,7 @@ watch (G_GNUC_UNUSED gpointer data)
     continue;
   g_cancellable_cancel (interrupted);
   /* If cleaning up takes long, another Ctrl-C gives up on it. */
-  dfs_sleep (ECHO_TIME, NULL, NULL);
+  dfs_sleep (DUPLICATE_SIGNAL_WINDOW, NULL, NULL);
   set_handler (SIGINT, SIG_DFL);
 }
 

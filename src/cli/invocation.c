@@ -7,7 +7,7 @@
 #include <signal.h>
 #include <sys/stat.h>
 
-/* The account of an image often names a shell that is none, or the least that there is. */
+/* An image's user often has nologin or a minimal sh as its login shell. */
 #define LOGIN_SHELL                                                                                \
   "case ${SHELL:-sh} in */nologin | */false | */sh | sh) SHELL=$(command -v bash || command -v "   \
   "sh) ;; esac; "                                                                                  \
@@ -84,7 +84,7 @@ dfs_invocation_parse (DfsInvocation *self, const DfsCommand *command, char **arg
       g_autofree char *quoted = g_shell_quote (words[i]);
       g_string_append_printf (text, "%s%s", i > 0 ? " " : "", quoted);
     }
-  /* Only as one stream do the lines of both keep their order. */
+  /* Merge stderr into stdout in the sandbox, so that their lines keep their order. */
   if (!self->terminal && outputs_are_one_file ())
     g_string_append (text, " 2>&1");
   self->command = g_string_free (text, FALSE);
@@ -116,7 +116,7 @@ dfs_invocation_parse_shell (DfsInvocation *self, const DfsCommand *command, char
 gboolean
 dfs_invocation_take_input (DfsInvocation *self, GError **error)
 {
-  /* We cannot know whether the command reads, so in the background we must not be stopped. */
+  /* The command may never read stdin, so our read must not stop a background job. */
   signal (SIGTTIN, SIG_IGN);
 
   g_autoptr (GByteArray) input = g_byte_array_new ();
@@ -153,7 +153,7 @@ forward_input (gpointer data)
       g_autoptr (GBytes) bytes = dfs_stdin_read (&error);
       if (bytes == NULL)
         {
-          /* To end the input here would pass off a part of it as the whole. */
+          /* Do not send end-of-file: the command would take truncated input for complete. */
           dfs_complain (error);
           kill (getpid (), SIGTERM);
           break;

@@ -136,8 +136,8 @@ dfs_control_request (DfsControl *self, json_object *line, GError **error)
   g_autoptr (GError) failure = NULL;
   if (dfs_control_send (self, line, &failure))
     return TRUE;
-  g_autoptr (GError) account = NULL;
-  json_object_put (dfs_control_receive (self, &account));
+  g_autoptr (GError) reported = NULL;
+  json_object_put (dfs_control_receive (self, &reported));
   return dfs_propagate (error,
-                        dfs_error_is (account, DFS_ERROR_SANDBOX_FAILED) ? &account : &failure);
+                        dfs_error_is (reported, DFS_ERROR_SANDBOX_FAILED) ? &reported : &failure);
 }

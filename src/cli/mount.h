@@ -19,7 +19,7 @@ void dfs_control_free (DfsControl *self);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC (DfsControl, dfs_control_free)
 
 gboolean dfs_control_send (DfsControl *self, json_object *line, GError **error);
-/* Sends the first line. If the write fails, the error is the mount's own account of why. */
+/* Sends the first line. If the write fails, the error is the mount's own message. */
 gboolean dfs_control_request (DfsControl *self, json_object *line, GError **error);
 /* Returns: (transfer full): the next line; one that says "ok":false becomes the error */
 json_object *dfs_control_receive (DfsControl *self, GError **error);

@@ -1,5 +1,7 @@
 #include "cli/target.h"
 
+#include "cli/mount-link.h"
+
 void
 dfs_target_clear (DfsTarget *self)
 {
@@ -51,5 +53,34 @@ dfs_target_run (DfsTarget *self, DfsCtlCall *call, GError **error)
       if (sandbox == NULL)
         return FALSE;
     }
-  return verb->run (call, error);
+  if ((verb->effects & DFS_VERB_NEEDS_SYNC) != 0
+      && !dfs_mount_link_sync (sandbox, call->cancellable, error))
+    return FALSE;
+  gboolean ok = verb->run (call, error);
+  dfs_mount_link_refresh (self->pool, sandbox, verb->effects);
+  if (call->added != NULL)
+    dfs_mount_link_refresh (self->pool, call->added, 0);
+  return ok;
+}
+
+gboolean
+dfs_target_remove (const DfsTarget *self, GError **error)
+{
+  if (self->kind == DFS_TARGET_SNAPSHOT)
+    {
+      gboolean deleted = dfs_pool_delete_snapshot (self->pool, self->name, NULL, error);
+      dfs_mount_link_refresh (self->pool, NULL, DFS_VERB_CHANGES_LISTS);
+      return deleted;
+    }
+  g_autoptr (DfsSandbox) sandbox = dfs_pool_lookup (self->pool, self->name, NULL, error);
+  if (sandbox == NULL)
+    return FALSE;
+  /* An attached sandbox lives on, so its changes should land. As with rmdir, it is forgotten even
+   * if they cannot. */
+  g_autoptr (GError) failure = NULL;
+  if (dfs_sandbox_is_attached (sandbox) && !dfs_mount_link_sync (sandbox, NULL, &failure))
+    dfs_complain (failure);
+  gboolean deleted = dfs_sandbox_delete (sandbox, NULL, error);
+  dfs_mount_link_refresh (self->pool, sandbox, 0);
+  return deleted;
 }

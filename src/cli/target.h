@@ -30,3 +30,5 @@ gboolean dfs_target_parse (DfsTarget *self, const DfsCommand *command, const cha
 gboolean dfs_target_open (DfsTarget *self, GError **error);
 /* Opens its pool, and runs the verb of @call's line on the pool or the sandbox. */
 gboolean dfs_target_run (DfsTarget *self, DfsCtlCall *call, GError **error);
+/* Deletes the snapshot or the sandbox, or forgets an attached one. Its pool must be open. */
+gboolean dfs_target_remove (const DfsTarget *self, GError **error);

@@ -11,10 +11,10 @@ DfsTerminalSize dfs_tty_get_size (void);
 
 typedef void (*DfsResizeFunc) (DfsTerminalSize size, gpointer data);
 
-/* Makes it raw, and calls @resize from a thread of its own. */
+/* Puts the terminal in raw mode, and calls @resize from a thread of its own. */
 gboolean dfs_tty_begin (DfsResizeFunc resize, gpointer data, GError **error);
 /* For a program that catches no signal: has those that end it restore the terminal first. */
 void dfs_tty_restore_on_signals (void);
-/* Safe to repeat, and before the beginning.
+/* Restores the terminal. It may be called twice, or before dfs_tty_begin().
  * @cut_short: the remote program had no chance to undo what it has set */
 void dfs_tty_end (gboolean cut_short);

@@ -1,15 +1,16 @@
 #include "cli/workspace.h"
 
+#include "base/single-flight.h"
 #include "base/thread.h"
-#include "base/wait.h"
 #include "cli/command.h"
+#include "cli/mount-link.h"
 
 enum
 {
   /* The life of a throw-away sandbox that was given no TTL, in case we are killed. */
   RENEWED_TTL = 60 * 60,
   FIXED_TTL = 12 * 60 * 60,
-  /* A sleep does not count the time for which the machine is suspended, so none is long. */
+  /* A sleep does not count time in suspend, so we wake this often to read the clock. */
   LONGEST_SLEEP_SECONDS = 60,
 
   STALE_SECONDS = 60, /* after this long without a job, the state is asked for again */
@@ -29,8 +30,7 @@ struct DfsWorkspace
   GCancellable *closing;
 
   GMutex lock; /* guards the rest */
-  GCond changed;
-  gboolean making;
+  DfsSingleFlight making;
   DfsSandbox *sandbox; /* set once */
   gint64 last_used;
   GThread *renewer;
@@ -47,7 +47,7 @@ dfs_workspace_new (DfsPool *pool, const DfsWorkspaceOptions *options)
   self->prefix = options->prefix != NULL ? g_strconcat (options->prefix, "-", NULL) : NULL;
   self->closing = g_cancellable_new ();
   g_mutex_init (&self->lock);
-  g_cond_init (&self->changed);
+  dfs_single_flight_init (&self->making, &self->lock);
 
   const DfsProvider *provider = dfs_pool_get_provider (pool);
   self->ttl = options->ttl != 0 ? options->ttl : provider->config->ttl;
@@ -64,7 +64,7 @@ dfs_workspace_open (const DfsWorkspaceOptions *options, GError **error)
 {
   g_autoptr (DfsPools) pools = dfs_command_open_pool (options->pool, error);
   g_autoptr (DfsPool) pool = pools != NULL ? dfs_pools_lookup (pools, options->pool, error) : NULL;
-  /* Better now than at an agent's first call. */
+  /* Report a missing snapshot now, and not at an agent's first call. */
   g_autoptr (json_object) snapshot =
       pool != NULL && options->from != NULL
           ? dfs_pool_describe_snapshot (pool, options->from, NULL, error)
@@ -103,19 +103,7 @@ has_expired (DfsSandbox *sandbox)
          && info->expires <= dfs_real_time () / G_USEC_PER_SEC;
 }
 
-/* Returns: (transfer none) (nullable): the sandbox once it is made, or %NULL once we close */
-static DfsSandbox *
-await_sandbox (DfsWorkspace *self)
-{
-  DFS_LOCK (&self->lock);
-  while (self->sandbox == NULL)
-    if (!dfs_cond_wait (&self->changed, &self->lock, DFS_FOREVER, self->closing, NULL))
-      return NULL;
-  return self->sandbox;
-}
-
-/* Sleeps for half of the life that the sandbox has left. Returns %FALSE if there is no more to do.
- */
+/* Sleeps for half of the remaining TTL. Returns %FALSE if renewals should stop. */
 static gboolean
 await_renewal (DfsWorkspace *self, DfsSandbox *sandbox)
 {
@@ -135,19 +123,18 @@ static gpointer
 renew (gpointer data)
 {
   DfsWorkspace *self = data;
-  DfsSandbox *sandbox = await_sandbox (self);
-  if (sandbox == NULL)
-    return NULL;
+  DfsSandbox *sandbox = self->sandbox;
   /* Its expiry is known only once it has started. */
   dfs_sandbox_wait_ready (sandbox, self->closing, NULL);
   while (await_renewal (self, sandbox))
-    dfs_sandbox_set_ttl (sandbox, self->ttl, self->closing, NULL);
+    if (dfs_sandbox_set_ttl (sandbox, self->ttl, self->closing, NULL))
+      dfs_mount_link_refresh (self->pool, sandbox, 0);
   return NULL;
 }
 
-/* Where nothing but a mount enforces a TTL, clears away what a killed command left. */
+/* Where nothing but a mount enforces a TTL, deletes the expired sandboxes of killed commands. */
 static void
-sweep (DfsWorkspace *self, GCancellable *cancellable)
+delete_expired (DfsWorkspace *self, GCancellable *cancellable)
 {
   if (dfs_workspace_get_provider (self)->capabilities & DFS_CAN_EXPIRE)
     return;
@@ -163,7 +150,7 @@ sweep (DfsWorkspace *self, GCancellable *cancellable)
 static DfsSandbox *
 make_throw_away (DfsWorkspace *self, GCancellable *cancellable, GError **error)
 {
-  sweep (self, cancellable);
+  delete_expired (self, cancellable);
   g_autofree char *id = dfs_random_id (NAME_DIGITS);
   g_autofree char *name = g_strconcat (self->prefix, id, NULL);
   const DfsCreateOptions options = {
@@ -194,34 +181,33 @@ find_or_make (DfsWorkspace *self, GCancellable *cancellable, GError **error)
   return sandbox;
 }
 
-/* One caller makes it, and the others wait. */
 DfsSandbox *
 dfs_workspace_get_sandbox (DfsWorkspace *self, GCancellable *cancellable, GError **error)
 {
-  {
-    DFS_LOCK (&self->lock);
-    while (self->making)
-      if (!dfs_cond_wait (&self->changed, &self->lock, DFS_FOREVER, cancellable, error))
-        return NULL;
-    if (self->sandbox != NULL)
-      return self->sandbox;
-    if (g_cancellable_set_error_if_cancelled (self->closing, error))
-      return NULL;
-    if (self->renews && self->renewer == NULL)
-      self->renewer = dfs_thread_new ("renew", renew, self, error);
-    if (self->renews && self->renewer == NULL)
-      return NULL;
-    self->making = TRUE;
-  }
-
-  DfsSandbox *sandbox = self->name != NULL ? find_or_make (self, cancellable, error)
-                                           : make_throw_away (self, cancellable, error);
   DFS_LOCK (&self->lock);
-  self->making = FALSE;
-  self->sandbox = sandbox;
-  self->last_used = dfs_real_time ();
-  g_cond_broadcast (&self->changed);
-  return sandbox;
+  if (!dfs_single_flight_wait (&self->making, DFS_FOREVER, cancellable, error)
+      || g_cancellable_set_error_if_cancelled (self->closing, error))
+    return NULL;
+  if (self->sandbox == NULL)
+    {
+      dfs_single_flight_begin (&self->making);
+      g_autoptr (GError) failure = NULL;
+      DfsSandbox *sandbox = self->name != NULL ? find_or_make (self, cancellable, &failure)
+                                               : make_throw_away (self, cancellable, &failure);
+      if (sandbox != NULL && self->prefix != NULL)
+        dfs_mount_link_refresh (self->pool, sandbox, 0);
+      dfs_single_flight_end (&self->making, failure);
+      self->sandbox = sandbox;
+      self->last_used = dfs_real_time ();
+      if (sandbox == NULL)
+        {
+          dfs_propagate (error, &failure);
+          return NULL;
+        }
+    }
+  if (self->renews && self->renewer == NULL)
+    self->renewer = dfs_thread_new ("renew", renew, self, error);
+  return !self->renews || self->renewer != NULL ? self->sandbox : NULL;
 }
 
 static gboolean
@@ -238,6 +224,8 @@ prepare (DfsWorkspace *self, DfsSandbox *sandbox, GCancellable *cancellable, GEr
 {
   /* Meanwhile someone may have moved the expiry, or paused or resumed the sandbox. */
   DfsState state = dfs_sandbox_peek_state (sandbox);
+  if (state == DFS_STATE_PAUSED)
+    dfs_sandbox_refresh (sandbox);
   if ((was_idle (self) || has_expired (sandbox) || state == DFS_STATE_PAUSED)
       && !dfs_sandbox_get_state (sandbox, &state, cancellable, error))
     return FALSE;
@@ -245,8 +233,11 @@ prepare (DfsWorkspace *self, DfsSandbox *sandbox, GCancellable *cancellable, GEr
     return dfs_fail (error, DFS_ERROR_NOT_FOUND, NULL, "The sandbox has expired");
 
   /* Some providers pause an idle sandbox, and nobody else will resume one that is ours alone. */
-  return state != DFS_STATE_PAUSED || self->name != NULL
-         || dfs_sandbox_resume (sandbox, cancellable, error);
+  if (state != DFS_STATE_PAUSED || self->name != NULL)
+    return TRUE;
+  gboolean resumed = dfs_sandbox_resume (sandbox, cancellable, error);
+  dfs_mount_link_refresh (self->pool, sandbox, 0);
+  return resumed;
 }
 
 gboolean
@@ -257,8 +248,13 @@ dfs_workspace_run (DfsWorkspace *self, DfsJob *job, GCancellable *cancellable, G
     return FALSE;
   g_autoptr (GError) failure = NULL;
   if (prepare (self, sandbox, cancellable, &failure)
-      && dfs_sandbox_run (sandbox, job, cancellable, &failure))
-    return TRUE;
+      && dfs_mount_link_sync (sandbox, cancellable, &failure))
+    {
+      gboolean ran = dfs_sandbox_run (sandbox, job, cancellable, &failure);
+      dfs_mount_link_refresh (self->pool, sandbox, DFS_VERB_CHANGES_FILES);
+      if (ran)
+        return TRUE;
+    }
   if (!dfs_error_is (failure, DFS_ERROR_NOT_FOUND))
     return dfs_propagate (error, &failure);
   return dfs_fail (error, DFS_ERROR_NOT_FOUND,
@@ -272,13 +268,15 @@ dfs_workspace_close (DfsWorkspace *self, GError **error)
 {
   g_cancellable_cancel (self->closing);
   g_mutex_lock (&self->lock);
-  while (self->making)
-    g_cond_wait (&self->changed, &self->lock);
+  while (self->making.running)
+    dfs_single_flight_wait (&self->making, DFS_FOREVER, NULL, NULL);
   g_mutex_unlock (&self->lock);
   g_clear_pointer (&self->renewer, g_thread_join);
 
   gboolean deleted = self->name != NULL || self->sandbox == NULL
                      || dfs_sandbox_delete (self->sandbox, NULL, error);
+  if (self->sandbox != NULL)
+    dfs_mount_link_refresh (self->pool, self->sandbox, 0);
   if (!deleted)
     g_prefix_error (
         error, "The sandbox %s stays until it expires: ", dfs_sandbox_get_name (self->sandbox));
@@ -293,7 +291,7 @@ dfs_workspace_free (DfsWorkspace *self)
   g_clear_pointer (&self->pools, dfs_pools_free);
   g_object_unref (self->closing);
   g_mutex_clear (&self->lock);
-  g_cond_clear (&self->changed);
+  dfs_single_flight_clear (&self->making);
   g_free (self->name);
   g_free (self->prefix);
   g_free (self->from);

@@ -10,6 +10,7 @@ dfs_ctl_call_clear (DfsCtlCall *self)
 {
   g_clear_pointer (&self->result, json_object_put);
   g_clear_pointer (&self->job, dfs_job_unref);
+  g_clear_pointer (&self->added, dfs_sandbox_unref);
 }
 
 DfsJob *
@@ -138,11 +139,11 @@ snapshot (DfsCtlCall *call, GError **error)
 static gboolean
 fork_sandbox (DfsCtlCall *call, GError **error)
 {
-  g_autoptr (DfsSandbox) copy =
+  call->added =
       dfs_sandbox_fork (call->sandbox, call->line->name, call->line->ttl, call->cancellable, error);
-  if (copy != NULL)
+  if (call->added != NULL)
     dfs_json_set_string (call->result, "name", call->line->name);
-  return copy != NULL;
+  return call->added != NULL;
 }
 
 static gboolean
@@ -185,21 +186,21 @@ create (DfsCtlCall *call, GError **error)
                                .template = call->line->template,
                                .ttl = call->line->ttl,
                                .env = call->line->env };
-  g_autoptr (DfsSandbox) sandbox = dfs_pool_create (call->pool, &options, call->cancellable, error);
-  if (sandbox == NULL)
+  call->added = dfs_pool_create (call->pool, &options, call->cancellable, error);
+  if (call->added == NULL)
     return FALSE;
   dfs_json_set_string (call->result, "name", call->line->name);
-  return dfs_sandbox_wait_ready (sandbox, call->cancellable, error);
+  return dfs_sandbox_wait_ready (call->added, call->cancellable, error);
 }
 
 static gboolean
 attach (DfsCtlCall *call, GError **error)
 {
-  g_autoptr (DfsSandbox) sandbox = dfs_pool_attach (call->pool, call->line->name, call->line->id,
-                                                    call->line->root, call->cancellable, error);
-  if (sandbox == NULL)
+  call->added = dfs_pool_attach (call->pool, call->line->name, call->line->id, call->line->root,
+                                 call->cancellable, error);
+  if (call->added == NULL)
     return FALSE;
-  g_autoptr (DfsSandboxInfo) info = dfs_sandbox_peek_info (sandbox);
+  g_autoptr (DfsSandboxInfo) info = dfs_sandbox_peek_info (call->added);
   dfs_json_set_string (call->result, "name", info->name);
   dfs_json_set_string (call->result, "id", info->id);
   return TRUE;
@@ -232,34 +233,34 @@ const DfsCtlVerb dfs_ctl_verbs[] = {
   { "unforward", DFS_CTL_UNFORWARD, DFS_CTL_OF_SANDBOX, DFS_FIELD_PORT, 0, " PORT", "end that",
     unforward, 0 },
   { "pause", DFS_CTL_PAUSE, DFS_CTL_OF_SANDBOX, 0, 0, "", "pause the sandbox", pause_sandbox,
-    DFS_VERB_NEEDS_SYNC | DFS_VERB_CHANGES_FILES | DFS_VERB_CHANGES_POOL },
+    DFS_VERB_NEEDS_SYNC | DFS_VERB_CHANGES_FILES | DFS_VERB_CHANGES_LISTS },
   { "resume", DFS_CTL_RESUME, DFS_CTL_OF_SANDBOX, 0, 0, "", "resume it", resume,
-    DFS_VERB_CHANGES_FILES | DFS_VERB_CHANGES_POOL },
+    DFS_VERB_CHANGES_FILES | DFS_VERB_CHANGES_LISTS },
   { "snapshot", DFS_CTL_SNAPSHOT, DFS_CTL_OF_SANDBOX, 0, DFS_FIELD_NAME | DFS_FIELD_TTL,
     " [NAME] [ttl=DURATION]", "make ../.snapshots/NAME", snapshot,
-    DFS_VERB_NEEDS_SYNC | DFS_VERB_CHANGES_POOL },
+    DFS_VERB_NEEDS_SYNC | DFS_VERB_CHANGES_LISTS },
   { "fork", DFS_CTL_FORK, DFS_CTL_OF_SANDBOX, DFS_FIELD_NAME, DFS_FIELD_TTL, " NAME [ttl=DURATION]",
-    "make sandbox NAME from this one", fork_sandbox, DFS_VERB_NEEDS_SYNC | DFS_VERB_CHANGES_POOL },
+    "make sandbox NAME from this one", fork_sandbox, DFS_VERB_NEEDS_SYNC | DFS_VERB_CHANGES_LISTS },
   { "restore", DFS_CTL_RESTORE, DFS_CTL_OF_SANDBOX, DFS_FIELD_NAME, 0, " SNAPSHOT",
     "put it back to that snapshot, which ends its jobs", restore,
-    DFS_VERB_NEEDS_SYNC | DFS_VERB_CHANGES_FILES | DFS_VERB_CHANGES_POOL },
+    DFS_VERB_NEEDS_SYNC | DFS_VERB_CHANGES_FILES | DFS_VERB_CHANGES_LISTS },
   { "sync", DFS_CTL_SYNC, DFS_CTL_OF_SANDBOX, 0, 0, "", "wait for pending changes", sync_sandbox,
     DFS_VERB_NEEDS_SYNC },
   { "refresh", DFS_CTL_REFRESH, DFS_CTL_OF_SANDBOX, 0, 0, "", "forget what is cached",
-    refresh_sandbox, DFS_VERB_CHANGES_FILES | DFS_VERB_CHANGES_POOL },
+    refresh_sandbox, DFS_VERB_CHANGES_FILES | DFS_VERB_CHANGES_LISTS },
   { "discard", DFS_CTL_DISCARD, DFS_CTL_OF_SANDBOX, 0, 0, "", "give up on refused changes", discard,
     0 },
   { "ttl", DFS_CTL_TTL, DFS_CTL_OF_SANDBOX, DFS_FIELD_TTL, 0, " DURATION",
-    "move the expiry, to such as 90, 15m, 2h or 7d from now", set_ttl, DFS_VERB_CHANGES_POOL },
+    "move the expiry, to such as 90, 15m, 2h or 7d from now", set_ttl, DFS_VERB_CHANGES_LISTS },
   { "create", DFS_CTL_CREATE, DFS_CTL_OF_POOL, DFS_FIELD_NAME,
     DFS_FIELD_FROM | DFS_FIELD_TEMPLATE | DFS_FIELD_TTL | DFS_FIELD_ENV,
     " NAME [from=SNAPSHOT] [template=T] [ttl=DURATION] [env.KEY=VALUE]",
-    "make a sandbox and wait until it runs", create, DFS_VERB_CHANGES_POOL },
+    "make a sandbox and wait until it runs", create, DFS_VERB_CHANGES_LISTS },
   { "attach", DFS_CTL_ATTACH, DFS_CTL_OF_POOL, DFS_FIELD_NAME | DFS_FIELD_ID, DFS_FIELD_ROOT,
     " NAME ID [root=DIR]", "show a sandbox that something else made; rmdir only forgets it", attach,
-    DFS_VERB_CHANGES_POOL },
+    DFS_VERB_CHANGES_LISTS },
   { "refresh", DFS_CTL_REFRESH, DFS_CTL_OF_POOL, 0, 0, "", "list the pool again", refresh_pool,
-    DFS_VERB_CHANGES_POOL },
+    DFS_VERB_CHANGES_LISTS },
   { 0 },
 };
 

@@ -32,12 +32,12 @@ typedef enum
   DFS_SIZE_FIELDS = DFS_FIELD_ROWS | DFS_FIELD_COLS,
 } DfsCtlFields;
 
-/* What a process other than the mount must do around a verb, so that the two agree. */
+/* What the command does around a verb, so that it and a mount agree. See cli/mount-link.h. */
 typedef enum
 {
   DFS_VERB_NEEDS_SYNC = 1 << 0,    /* first wait for the mount's pending changes */
   DFS_VERB_CHANGES_FILES = 1 << 1, /* then have the mount revalidate the sandbox's files and jobs */
-  DFS_VERB_CHANGES_POOL = 1 << 2,  /* then have it list the pool again */
+  DFS_VERB_CHANGES_LISTS = 1 << 2, /* then have it list sandboxes and snapshots again */
 } DfsVerbEffects;
 
 /* One run of a verb. */
@@ -49,10 +49,11 @@ typedef struct
   const char *spill_dir; /* nullable: see dfs_output_new() */
   GCancellable *cancellable;
   json_object *result; /* the verb adds its members */
-  DfsJob *job; /* of exec and must. A caller that streams makes it first, and needs no line */
+  DfsJob *job;       /* of exec and must. A caller that streams makes it first, and needs no line */
+  DfsSandbox *added; /* what create, fork or attach has added to the pool */
 } DfsCtlCall;
 
-/* Frees the result and the job. */
+/* Releases the last three members. */
 void dfs_ctl_call_clear (DfsCtlCall *self);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC (DfsCtlCall, dfs_ctl_call_clear)
 

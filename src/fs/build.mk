@@ -5,6 +5,7 @@ differentlyfs_SOURCES = \
 	src/differentlyfs.c \
 	src/fs/ctl/channel.c src/fs/ctl/channel.h \
 	src/fs/ctl/ctl.c src/fs/ctl/ctl.h \
+	src/fs/ctl/listener.c src/fs/ctl/listener.h \
 	src/fs/ctl/outbox.c src/fs/ctl/outbox.h \
 	src/fs/daemon/lock.c src/fs/daemon/lock.h \
 	src/fs/daemon/options.c src/fs/daemon/options.h \

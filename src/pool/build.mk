@@ -1,5 +1,6 @@
 libdifferently_a_SOURCES += \
 	src/pool/attachments.c src/pool/attachments.h \
+	src/pool/catch-up.c src/pool/catch-up.h \
 	src/pool/context.c src/pool/context.h \
 	src/pool/describe.c \
 	src/pool/fetcher.c src/pool/fetcher.h \

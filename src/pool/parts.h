@@ -26,3 +26,6 @@ gboolean dfs_pool_activate (DfsPool *self, GError **error);
  * Then they go to @successor, if there is one. */
 void dfs_pool_begin_handover (DfsPool *self);
 void dfs_pool_end_handover (DfsPool *self, DfsPool *successor);
+/* Replaces @inout_pool with the pool that serves its name now, which it keeps alive. */
+gboolean dfs_pool_follow_handovers (DfsPool **inout_pool, GCancellable *cancellable,
+                                    GError **error);

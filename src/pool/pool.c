@@ -236,9 +236,8 @@ dfs_pool_end_handover (DfsPool *self, DfsPool *successor)
   g_cond_broadcast (&self->handed_over);
 }
 
-/* Replaces @inout_pool with the pool that serves its name now, which it keeps alive. */
-static gboolean
-follow_handovers (DfsPool **inout_pool, GCancellable *cancellable, GError **error)
+gboolean
+dfs_pool_follow_handovers (DfsPool **inout_pool, GCancellable *cancellable, GError **error)
 {
   for (DfsPool *self = *inout_pool; self != NULL; self = self->successor)
     {
@@ -263,7 +262,7 @@ compare_names (gconstpointer a, gconstpointer b)
 GPtrArray *
 dfs_pool_list (DfsPool *self, GCancellable *cancellable, GError **error)
 {
-  if (!follow_handovers (&self, cancellable, error)
+  if (!dfs_pool_follow_handovers (&self, cancellable, error)
       || !dfs_fetcher_ensure (self->context.sandbox_list, DFS_FOREVER, cancellable, error))
     return NULL;
   GPtrArray *sandboxes = dfs_roster_peek (self->parts.roster);
@@ -274,7 +273,7 @@ dfs_pool_list (DfsPool *self, GCancellable *cancellable, GError **error)
 DfsSandbox *
 dfs_pool_lookup (DfsPool *self, const char *name, GCancellable *cancellable, GError **error)
 {
-  if (!follow_handovers (&self, cancellable, error))
+  if (!dfs_pool_follow_handovers (&self, cancellable, error))
     return NULL;
   DfsSandbox *sandbox = dfs_roster_find (self->parts.roster, name);
   if (sandbox == NULL && dfs_name_is_valid (name))
@@ -301,7 +300,7 @@ DfsSandbox *
 dfs_pool_create (DfsPool *self, const DfsCreateOptions *options, GCancellable *cancellable,
                  GError **error)
 {
-  if (!follow_handovers (&self, cancellable, error))
+  if (!dfs_pool_follow_handovers (&self, cancellable, error))
     return NULL;
   return dfs_create_sandbox (&self->parts, options, NULL, cancellable, error);
 }
@@ -310,7 +309,7 @@ DfsSandbox *
 dfs_pool_attach (DfsPool *self, const char *name, const char *given, const char *root,
                  GCancellable *cancellable, GError **error)
 {
-  if (!follow_handovers (&self, cancellable, error))
+  if (!dfs_pool_follow_handovers (&self, cancellable, error))
     return NULL;
   return dfs_attach (self->parts.roster, name, given, root, cancellable, error);
 }

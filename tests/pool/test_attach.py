@@ -363,14 +363,14 @@ def test_the_command_lists_attaches_and_detaches(make_mount, backend, foreign, e
         done = user.cli(*words, check=False)
         assert done.returncode == 1 and cause in done.stderr, done.stderr
     user.cli("detach", target)
-    assert names_now(pool) == ["own"]
+    assert pool.names() == ["own"]
     user.cli("attach", target, others[0])
     assert names_now(pool) == ["own", "web"] and pool.sandbox("web").info()["id"] == others[0]
     assert emulator.count("delete") == 0
     foreign.assert_left_alone()
 
 
-@long_cache
+@pytest.mark.options("cache_timeout=3600", "retry_timeout=3")
 def test_a_detach_loses_no_pending_change(pool, foreign, emulator):
     mount = pool.mount
 
@@ -379,7 +379,7 @@ def test_a_detach_loses_no_pending_change(pool, foreign, emulator):
         os.listdir(web.files)
         emulator.faults.add("refused", "exec")
         (web.files / "note").write_text(text)
-        mount.cli("detach", f"{pool.name}/web")
+        assert "pending changes" in mount.cli("detach", f"{pool.name}/web").stderr
         then()
         emulator.heal()
 

@@ -7,7 +7,7 @@
 #include <stdio.h>
 
 #define PATIENCE DFS_SECONDS (10)
-/* Shorter, so that there is a cause to show by the time we stop waiting. */
+/* Requests time out before the check does, so that it has their error to show. */
 #define RETRY_TIME DFS_SECONDS (7)
 
 /* A configured pool, or an adapter that no pool uses. */

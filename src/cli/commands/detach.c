@@ -11,7 +11,7 @@ detach (DfsTarget *target, GError **error)
     return dfs_fail (error, DFS_ERROR_INVALID_REQUEST,
                      "To delete it, use 'differently rm', or rmdir on a mount",
                      "%s is the pool's own sandbox, not an attached one", target->name);
-  return dfs_sandbox_delete (sandbox, NULL, error);
+  return dfs_target_remove (target, error);
 }
 
 static int

@@ -1,6 +1,7 @@
 /* differently diff. */
 #include "cli/diff/patch.h"
 #include "cli/interrupt.h"
+#include "cli/mount-link.h"
 #include "cli/target.h"
 #include "cli/workspace.h"
 
@@ -92,6 +93,8 @@ describe (gpointer data)
   if (self->workspace != NULL)
     self->side.sandbox =
         dfs_workspace_get_sandbox (self->workspace, self->cancellable, &self->error);
+  if (self->side.sandbox != NULL)
+    dfs_mount_link_sync (self->side.sandbox, self->cancellable, &self->error);
   if (self->error == NULL)
     dfs_diff_side_describe (&self->side, self->excludes, self->cancellable, &self->error);
   return NULL;

@@ -15,20 +15,11 @@ removal_free (gpointer data)
   g_clear_error (&self->error);
 }
 
-static gboolean
-remove_target (const DfsTarget *target, GError **error)
-{
-  if (target->kind == DFS_TARGET_SNAPSHOT)
-    return dfs_pool_delete_snapshot (target->pool, target->name, NULL, error);
-  g_autoptr (DfsSandbox) sandbox = dfs_pool_lookup (target->pool, target->name, NULL, error);
-  return sandbox != NULL && dfs_sandbox_delete (sandbox, NULL, error);
-}
-
 static gpointer
 run_removal (gpointer data)
 {
   Removal *self = data;
-  remove_target (&self->target, &self->error);
+  dfs_target_remove (&self->target, &self->error);
   return NULL;
 }
 

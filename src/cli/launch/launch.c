@@ -1,7 +1,7 @@
 #include "cli/launch/launch.h"
 
 #include "cli/interrupt.h"
-#include "cli/launch/carrier.h"
+#include "cli/launch/backend.h"
 #include "cli/streams.h"
 #include "cli/target.h"
 
@@ -23,7 +23,7 @@ print_output (DfsStream stream, const void *bytes, gsize size, gpointer interrup
 }
 
 static gboolean
-start (DfsCarrier *carrier, DfsInvocation *invocation, GError **error)
+start (DfsLaunchBackend *backend, DfsInvocation *invocation, GError **error)
 {
   if (!dfs_invocation_take_input (invocation, error))
     return FALSE;
@@ -38,34 +38,34 @@ start (DfsCarrier *carrier, DfsInvocation *invocation, GError **error)
     .timeout = invocation->timeout,
     .kept_bytes = 1,
     .output = print_output,
-    .output_data = carrier->interrupted,
+    .output_data = backend->interrupted,
   };
-  return carrier->start (carrier, &spec, error)
-         && (!invocation->terminal || dfs_tty_begin (carrier->resize, carrier, error));
+  return backend->start (backend, &spec, error)
+         && (!invocation->terminal || dfs_tty_begin (backend->resize, backend, error));
 }
 
-/* Frees @carrier. If that is %NULL, @error says why. */
+/* Frees @backend. If that is %NULL, @error says why. */
 static int
-launch (DfsInvocation *invocation, DfsCarrier *carrier, GError **error)
+launch (DfsInvocation *invocation, DfsLaunchBackend *backend, GError **error)
 {
-  gboolean started = carrier != NULL && start (carrier, invocation, error);
+  gboolean started = backend != NULL && start (backend, invocation, error);
   DfsInputPump *pump = started && invocation->open_input
-                           ? dfs_input_pump_new (invocation, carrier->feed, carrier, error)
+                           ? dfs_input_pump_new (invocation, backend->feed, backend, error)
                            : NULL;
   DfsJobResult result = { 0 };
-  gboolean ended = started && *error == NULL && carrier->wait (carrier, &result, error);
+  gboolean ended = started && *error == NULL && backend->wait (backend, &result, error);
   dfs_tty_end (!ended || result.timed_out);
   if (!ended)
     dfs_complain (*error);
-  if (!ended && pump != NULL && carrier->feed_can_hang)
+  if (!ended && pump != NULL && backend->feed_can_hang)
     {
       /* The job may still run, and then only our exit ends the pump's write. */
       dfs_interrupt_reraise ();
       _exit (DFS_EXIT_NOT_RUN);
     }
   g_clear_pointer (&pump, dfs_input_pump_free);
-  if (carrier != NULL)
-    carrier->free (carrier);
+  if (backend != NULL)
+    backend->free (backend);
   return ended ? result.exit_code : DFS_EXIT_NOT_RUN;
 }
 
@@ -73,7 +73,7 @@ int
 dfs_launch_in_workspace (DfsInvocation *invocation, const DfsWorkspaceOptions *options)
 {
   g_autoptr (GError) error = NULL;
-  return launch (invocation, dfs_carrier_via_provider (options, &error), &error);
+  return launch (invocation, dfs_launch_backend_via_provider (options, &error), &error);
 }
 
 int
@@ -93,7 +93,7 @@ dfs_launch_in_existing (const DfsCommand *command, char **args, DfsParseFunc par
     return DFS_EXIT_USAGE;
   g_autoptr (GError) error = NULL;
   if (sandbox == NULL)
-    return launch (&invocation, dfs_carrier_via_mount (directory ?: ".", &error), &error);
+    return launch (&invocation, dfs_launch_backend_via_mount (directory ?: ".", &error), &error);
   if (directory != NULL)
     return dfs_command_misused (command, "Give either -C or --sandbox");
   g_auto (DfsTarget) target = { 0 };

@@ -1,12 +1,12 @@
-/* Carries a job through the ctl file of a mounted sandbox. */
-#include "cli/launch/carrier.h"
+/* Runs a job through the ctl file of a mounted sandbox. */
+#include "cli/launch/backend.h"
 #include "cli/mount.h"
 
 #include <errno.h>
 
 typedef struct
 {
-  DfsCarrier carrier;
+  DfsLaunchBackend backend;
   DfsControl *control;
   char *cwd; /* nullable */
   DfsOutputFunc output;
@@ -75,9 +75,9 @@ set_input (json_object *line, GBytes *bytes)
 }
 
 static gboolean
-start (DfsCarrier *carrier, const DfsJobSpec *spec, GError **error)
+start (DfsLaunchBackend *backend, const DfsJobSpec *spec, GError **error)
 {
-  ViaMount *self = (ViaMount *) carrier;
+  ViaMount *self = (ViaMount *) backend;
   self->output = spec->output;
   self->output_data = spec->output_data;
 
@@ -143,10 +143,10 @@ pass_output (ViaMount *self, json_object *line, const char *name, DfsStream stre
 }
 
 static gboolean
-wait_for_end (DfsCarrier *carrier, DfsJobResult *out_result, GError **error)
+wait_for_end (DfsLaunchBackend *backend, DfsJobResult *out_result, GError **error)
 {
-  ViaMount *self = (ViaMount *) carrier;
-  while (!g_cancellable_set_error_if_cancelled (carrier->interrupted, error))
+  ViaMount *self = (ViaMount *) backend;
+  while (!g_cancellable_set_error_if_cancelled (backend->interrupted, error))
     {
       g_autoptr (json_object) line = dfs_control_receive (self->control, error);
       if (line == NULL)
@@ -164,17 +164,17 @@ wait_for_end (DfsCarrier *carrier, DfsJobResult *out_result, GError **error)
 }
 
 static void
-via_mount_free (DfsCarrier *carrier)
+via_mount_free (DfsLaunchBackend *backend)
 {
-  ViaMount *self = (ViaMount *) carrier;
+  ViaMount *self = (ViaMount *) backend;
   dfs_control_free (self->control);
-  g_object_unref (carrier->interrupted);
+  g_object_unref (backend->interrupted);
   g_free (self->cwd);
   g_free (self);
 }
 
-DfsCarrier *
-dfs_carrier_via_mount (const char *directory, GError **error)
+DfsLaunchBackend *
+dfs_launch_backend_via_mount (const char *directory, GError **error)
 {
   g_autofree char *cwd = NULL;
   g_autofree char *sandbox = locate (directory, &cwd, error);
@@ -186,5 +186,5 @@ dfs_carrier_via_mount (const char *directory, GError **error)
       (ViaMount){ { g_cancellable_new (), TRUE, start, feed, resize, wait_for_end, via_mount_free },
                   .control = control,
                   .cwd = g_steal_pointer (&cwd) };
-  return &self->carrier;
+  return &self->backend;
 }

@@ -1,25 +1,25 @@
-/* Carries a job straight to the provider, with no mount. */
+/* Runs a job directly at the provider, with no mount. */
 #include "cli/interrupt.h"
-#include "cli/launch/carrier.h"
+#include "cli/launch/backend.h"
 
 typedef struct
 {
-  DfsCarrier carrier;
+  DfsLaunchBackend backend;
   DfsWorkspace *workspace;
   DfsSandbox *sandbox;
   DfsJob *job;
 } ViaProvider;
 
 static gboolean
-start (DfsCarrier *carrier, const DfsJobSpec *spec, GError **error)
+start (DfsLaunchBackend *backend, const DfsJobSpec *spec, GError **error)
 {
-  ViaProvider *self = (ViaProvider *) carrier;
+  ViaProvider *self = (ViaProvider *) backend;
   self->job = dfs_job_new (spec, error);
   if (self->job != NULL)
-    self->sandbox = dfs_workspace_get_sandbox (self->workspace, carrier->interrupted, error);
+    self->sandbox = dfs_workspace_get_sandbox (self->workspace, backend->interrupted, error);
   return self->sandbox != NULL
          && (spec->kind != DFS_JOB_TERMINAL
-             || dfs_sandbox_wait_ready (self->sandbox, carrier->interrupted, error));
+             || dfs_sandbox_wait_ready (self->sandbox, backend->interrupted, error));
 }
 
 static gboolean
@@ -33,22 +33,22 @@ static void
 resize (DfsTerminalSize size, gpointer data)
 {
   ViaProvider *self = data;
-  dfs_sandbox_resize (self->sandbox, self->job, size, self->carrier.interrupted, NULL);
+  dfs_sandbox_resize (self->sandbox, self->job, size, self->backend.interrupted, NULL);
 }
 
 static gboolean
-wait_for_end (DfsCarrier *carrier, DfsJobResult *out_result, GError **error)
+wait_for_end (DfsLaunchBackend *backend, DfsJobResult *out_result, GError **error)
 {
-  ViaProvider *self = (ViaProvider *) carrier;
-  return dfs_workspace_run (self->workspace, self->job, carrier->interrupted, error)
-         && !g_cancellable_set_error_if_cancelled (carrier->interrupted, error)
+  ViaProvider *self = (ViaProvider *) backend;
+  return dfs_workspace_run (self->workspace, self->job, backend->interrupted, error)
+         && !g_cancellable_set_error_if_cancelled (backend->interrupted, error)
          && dfs_job_get_result (self->job, out_result);
 }
 
 static void
-via_provider_free (DfsCarrier *carrier)
+via_provider_free (DfsLaunchBackend *backend)
 {
-  ViaProvider *self = (ViaProvider *) carrier;
+  ViaProvider *self = (ViaProvider *) backend;
   g_autoptr (GError) error = NULL;
   if (!dfs_workspace_close (self->workspace, &error))
     dfs_complain (error);
@@ -57,8 +57,8 @@ via_provider_free (DfsCarrier *carrier)
   g_free (self);
 }
 
-DfsCarrier *
-dfs_carrier_via_provider (const DfsWorkspaceOptions *options, GError **error)
+DfsLaunchBackend *
+dfs_launch_backend_via_provider (const DfsWorkspaceOptions *options, GError **error)
 {
   g_autoptr (DfsWorkspace) workspace = dfs_workspace_open (options, error);
   GCancellable *interrupted = workspace != NULL ? dfs_interrupt_catch (error) : NULL;
@@ -68,5 +68,5 @@ dfs_carrier_via_provider (const DfsWorkspaceOptions *options, GError **error)
   *self =
       (ViaProvider){ { interrupted, FALSE, start, feed, resize, wait_for_end, via_provider_free },
                      .workspace = g_steal_pointer (&workspace) };
-  return &self->carrier;
+  return &self->backend;
 }

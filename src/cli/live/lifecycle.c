@@ -27,7 +27,7 @@ check_mark (DfsTrial *trial, DfsSandbox *sandbox, GError **error)
                                   "A file that was written before is missing", error);
 }
 
-/* The pool believes what it has asked for, so this goes past it. */
+/* Ask the provider directly, since the pool assumes that its own requests took effect. */
 static DfsSandboxInfo *
 ask_provider (DfsTrial *trial, GError **error)
 {
@@ -159,7 +159,7 @@ check_copy (DfsTrial *trial, DfsSandbox *copy, GError **error)
     return FALSE;
   gboolean right =
       dfs_sandbox_wait_ready (copy, trial->interrupted, error) && check_mark (trial, copy, error);
-  ask_to_delete (trial, copy, NULL); /* the last step tries again, and tells */
+  ask_to_delete (trial, copy, NULL); /* the last step retries and reports */
   return right;
 }
 
@@ -261,7 +261,7 @@ delete_once_unused (DfsTrial *trial, DfsStepFunc delete_it, GError **error)
 gboolean
 dfs_step_delete (DfsTrial *trial, GError **error)
 {
-  /* This finds what a failed request has made, and makes the list of snapshots new too. */
+  /* List sandboxes and snapshots again, to find what a failed request has made. */
   dfs_pool_refresh (trial->pool, NULL, NULL);
   g_autoptr (GString) left = g_string_new (NULL);
   g_autoptr (GError) first = NULL;

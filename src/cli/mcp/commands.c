@@ -3,6 +3,7 @@
 #include "base/duration.h"
 #include "base/linked-cancellable.h"
 #include "cli/mcp/text.h"
+#include "cli/mount-link.h"
 #include "pool/started-jobs.h"
 
 enum
@@ -75,9 +76,10 @@ run_to_end (DfsCommandTools *self, DfsToolCall *call, const char *command, GErro
   if (job == NULL)
     return FALSE;
 
-  DfsJobResult result = { .exit_code = DFS_EXIT_UNKNOWN };
+  DfsJobResult result;
   gboolean ran = dfs_workspace_run (self->workspace, job, call->cancellable, error);
-  dfs_job_get_result (job, &result);
+  if (!dfs_job_get_result (job, &result))
+    result.exit_code = DFS_EXIT_UNKNOWN;
   json_object_object_add (call->result, "stdout", dfs_clip_finish (out));
   json_object_object_add (call->result, "stderr", dfs_clip_finish (err));
   dfs_json_set_int (call->result, "exit_code", result.exit_code);
@@ -188,7 +190,7 @@ report (DfsCommandTools *self, DfsToolCall *call, DfsSandbox *sandbox, const Dfs
   return TRUE;
 }
 
-/* That time is up is no failure. */
+/* Reaching the timeout is not an error. */
 static gboolean
 wait_for (DfsSandbox *sandbox, const char *name, double seconds, GCancellable *cancellable,
           GError **error)
@@ -226,5 +228,7 @@ dfs_command_tools_job (DfsCommandTools *self, DfsToolCall *call, GError **error)
                                        : dfs_sandbox_kill (sandbox, name, call->cancellable, error))
         job = dfs_sandbox_look_at_started (sandbox, name, call->cancellable, error);
     }
+  if (job != NULL)
+    dfs_mount_link_refresh (dfs_sandbox_get_pool (sandbox), sandbox, DFS_VERB_CHANGES_FILES);
   return job != NULL && report (self, call, sandbox, job, error);
 }

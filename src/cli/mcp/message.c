@@ -124,7 +124,7 @@ add_refusal (DfsMcpLine *self, json_object *refusal)
 static void
 add_message (DfsMcpLine *self, json_object *json)
 {
-  /* We ask the client nothing, and an answer to an answer could go on for ever. */
+  /* Ignore responses: we send no requests, and replying to one could start a loop. */
   if (!has_member (json, "method") && (has_member (json, "result") || has_member (json, "error")))
     return;
 
@@ -167,7 +167,7 @@ is_surrogate (const char *text, const char *end, const char *digits)
          && g_ascii_tolower (text[2]) == 'd' && strchr (digits, g_ascii_tolower (text[3])) != NULL;
 }
 
-/* json-c replaces these in silence, which would put wrong bytes in a file. */
+/* json-c silently replaces lone surrogates, which would put wrong bytes in a file. */
 static gboolean
 has_lone_surrogate (const char *text, const char *end)
 {

@@ -28,7 +28,7 @@ typedef struct
 typedef struct
 {
   json_object *json;
-  GArray *messages; /* of DfsMcpMessage, without those that call for nothing */
+  GArray *messages; /* of DfsMcpMessage, without those that need no action */
   gboolean batch;
   gboolean lone_surrogate; /* some string is not Unicode, and reads with U+FFFD in its place */
 } DfsMcpLine;

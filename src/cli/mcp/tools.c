@@ -398,7 +398,7 @@ hold_files (DfsTools *self, guint count, GCancellable *cancellable, GError **err
 }
 
 static gboolean
-call_in_turn (DfsTools *self, DfsToolCall *call, const Tool *tool, GError **error)
+call_within_memory_limit (DfsTools *self, DfsToolCall *call, const Tool *tool, GError **error)
 {
   if (!hold_files (self, tool->held_files, call->cancellable, error))
     return FALSE;
@@ -414,7 +414,7 @@ dfs_tools_call (DfsTools *self, const char *name, json_object *arguments, GCance
 {
   DfsToolCall call = { arguments, dfs_tools_refuse (name, NULL), cancellable };
   g_autoptr (GError) error = NULL;
-  if (call_in_turn (self, &call, find_tool (name), &error))
+  if (call_within_memory_limit (self, &call, find_tool (name), &error))
     dfs_json_set_string (call.result, "status", "ok");
   else if (error != NULL)
     {

@@ -32,7 +32,7 @@ typedef struct
 typedef struct
 {
   GString *text;
-  gboolean is_self_contained; /* no line reaches into another write */
+  gboolean is_self_contained; /* no line spans two writes */
 } Batch;
 
 static void

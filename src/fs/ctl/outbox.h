@@ -14,7 +14,7 @@ void dfs_outbox_free (DfsOutbox *self);
 void dfs_outbox_begin (DfsOutbox *self);
 void dfs_outbox_end (DfsOutbox *self);
 
-/* Takes @line. */
+/* Takes ownership of @line. */
 void dfs_outbox_push (DfsOutbox *self, DfsReply *line);
 /* Fails while so much is unread that no further command should run. */
 gboolean dfs_outbox_check_room (DfsOutbox *self, GError **error);
