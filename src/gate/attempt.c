@@ -9,8 +9,7 @@ typedef struct
   DfsGateRequest *request;
   const char *id;
   gint64 silence;
-  gint64 start;
-  gint64 excused_until;
+  gint64 last_seen_running;
   gboolean found_ended;
 } SilentExec;
 
@@ -19,10 +18,10 @@ static GBytes *
 send_liveness_script (SilentExec *exec)
 {
   DfsGateRequest *request = exec->request;
-  gint64 budget = request->budget + request->grace - (dfs_monotonic_time () - exec->start);
+  gint64 left = dfs_retry_get_time_left (request->retry);
   DfsExecRequest command = { .script = request->delivery->liveness_script,
                              .timeout = request->provider->command_seconds,
-                             .silence = MAX (MIN (budget, request->provider->retry_timeout / 3),
+                             .silence = MAX (MIN (left, request->provider->retry_timeout / 3),
                                              DFS_PING_SILENCE) };
   if (!dfs_limiter_acquire (request->limiter, DFS_PRIORITY_INTERACTIVE, request->lifecycle,
                             request->cancellable, NULL)
@@ -51,10 +50,10 @@ ask_if_running (gpointer data)
   if (exec->found_ended)
     return LAST_REPLY_TIME;
 
-  gint64 worked = dfs_monotonic_time () - exec->excused_until;
-  exec->excused_until += worked;
+  gint64 worked = dfs_monotonic_time () - exec->last_seen_running;
+  exec->last_seen_running += worked;
   request->extension -= worked;
-  request->budget += worked;
+  request->retry->deadline += worked;
   return exec->silence;
 }
 
@@ -66,8 +65,7 @@ dfs_attempt_exec (DfsGateRequest *request, const char *id, gint64 silence, GErro
                              .timeout = provider->command_seconds,
                              .silence = silence,
                              .in_workdir = request->in_workdir };
-  gint64 now = dfs_monotonic_time ();
-  SilentExec exec = { request, id, silence, now, now, FALSE };
+  SilentExec exec = { request, id, silence, dfs_monotonic_time (), FALSE };
   if (request->delivery->liveness_script != NULL
       && request->delivery->priority != DFS_PRIORITY_PREFETCH)
     command.liveness = (DfsLiveness){ ask_if_running, &exec };

@@ -1,4 +1,4 @@
-/* One try at each kind of request that the gate sends. The gate decides when, and how often. */
+/* One attempt at each kind of request that the gate sends. The gate decides when, and how often. */
 #pragma once
 
 #include "gate/gate.h"
@@ -6,13 +6,13 @@
 /* The least wait for the answer to a command that does next to nothing. */
 #define DFS_PING_SILENCE DFS_MILLISECONDS (1500)
 
-/* A request, and the time that it has left, across its attempts. */
+/* A request, across its attempts. */
 typedef struct
 {
   DfsDelivery *delivery;
   const char *text; /* the script or the path */
   gboolean in_workdir;
-  DfsCarryFunc carry; /* nullable: stands in for the adapter's exec */
+  DfsCarryFunc carry; /* nullable: replaces the adapter's exec */
   gpointer carry_data;
   GBytes *data;
   gsize max_size;
@@ -20,11 +20,10 @@ typedef struct
 
   DfsProvider *provider;
   DfsLimiter *limiter;
-  DfsLifecycle *lifecycle;   /* also stands for the sandbox at the limiter */
+  DfsLifecycle *lifecycle;   /* also identifies the sandbox at the limiter */
   GCancellable *cancellable; /* the caller's and dfs_gate_close() both cancel it */
-  gint64 budget;             /* what is left of retry_timeout */
-  gint64 grace;              /* what is left of the duration, which is not charged to that */
-  gint64 extension;          /* what is left of the time that slow work may add to the budget */
+  DfsRetry *retry;
+  gint64 extension; /* by how much more a command that is still running may move the deadline */
 } DfsGateRequest;
 
 /* @silence: how long to wait for a byte */

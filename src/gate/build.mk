@@ -9,3 +9,6 @@ libdifferently_a_SOURCES += \
 
 check_PROGRAMS += tests/unit/test-lifecycle
 tests_unit_test_lifecycle_SOURCES = tests/unit/test-lifecycle.c
+
+check_PROGRAMS += tests/unit/test-retry
+tests_unit_test_retry_SOURCES = tests/unit/test-retry.c

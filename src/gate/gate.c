@@ -1,16 +1,12 @@
 #include "gate/gate.h"
 
-#include "base/backoff.h"
 #include "base/report.h"
 #include "gate/attempt.h"
 #include "gate/slots.h"
 
 #define LEAST_SILENCE DFS_SECONDS (2)
-#define PING_REST DFS_SECONDS (1)
+#define PING_INTERVAL DFS_SECONDS (1)
 #define LEAST_START_TIME DFS_SECONDS (10)
-#define FIRST_BACKOFF DFS_MILLISECONDS (100)
-#define LONGEST_BACKOFF DFS_SECONDS (2)
-#define LONGEST_THROTTLED_BACKOFF DFS_SECONDS (8)
 
 struct DfsGate
 {
@@ -20,12 +16,12 @@ struct DfsGate
   DfsSlots *slots;
   DfsWaker waker;
 
-  GMutex lock;        /* for all that follows; no other lock is taken under it */
-  GError *down;       /* why a call gave up, until the sandbox answers or changes its state */
-  guint64 down_since; /* the lifecycle's count of transitions at that time */
-  gint64 next_ping;   /* until then, calls fail with that and ask nothing */
-  gint64 round_trip;  /* the quickest answer so far, or 0 */
-  GPtrArray *callers; /* of GCancellable, one for each call, to end it when the sandbox ends */
+  GMutex lock;    /* for all that follows; no other lock is taken under it */
+  GError *outage; /* why a call gave up; cleared when the sandbox answers or changes state */
+  guint64 outage_transitions; /* the lifecycle's count of transitions when the outage began */
+  gint64 next_ping;           /* until then, calls fail with the outage's error and send nothing */
+  gint64 round_trip;          /* the quickest answer so far, or 0 */
+  GPtrArray *callers; /* of GCancellable, one for each call, which dfs_gate_close() cancels */
 };
 
 static gboolean
@@ -71,7 +67,7 @@ gate_clear (gpointer data)
   dfs_provider_unref (self->provider);
   dfs_lifecycle_free (self->lifecycle);
   dfs_slots_free (self->slots);
-  g_clear_error (&self->down);
+  g_clear_error (&self->outage);
   g_ptr_array_unref (self->callers);
   g_mutex_clear (&self->lock);
 }
@@ -179,20 +175,26 @@ typedef struct
 {
   DfsGate *gate;
   DfsAttemptFunc attempt;
-  gboolean starting; /* goes although our own create or resume is under way */
+  gboolean starting; /* part of our own create or resume, so it does not wait for that */
   DfsGateRequest request;
 } Call;
 
-static void
-note_answer (DfsGate *self, gint64 took)
+static gboolean
+is_prefetch (const Call *call)
 {
-  DFS_LOCK (&self->lock);
-  g_clear_error (&self->down);
-  if (self->round_trip == 0 || took < self->round_trip)
-    self->round_trip = took;
+  return call->request.delivery->priority == DFS_PRIORITY_PREFETCH;
 }
 
-/* Quota comes before the slot, or bulk requests that wait for quota would hold every slot. */
+static void
+record_answer (DfsGate *self, gint64 round_trip)
+{
+  DFS_LOCK (&self->lock);
+  g_clear_error (&self->outage);
+  if (self->round_trip == 0 || round_trip < self->round_trip)
+    self->round_trip = round_trip;
+}
+
+/* Takes quota before a slot. Otherwise bulk requests that wait for quota would hold every slot. */
 static gboolean
 send_once (Call *call, DfsAttemptFunc attempt, gint64 silence, GError **error)
 {
@@ -200,25 +202,23 @@ send_once (Call *call, DfsAttemptFunc attempt, gint64 silence, GError **error)
   if (!dfs_limiter_acquire (self->limiter, call->request.delivery->priority, self->lifecycle,
                             call->request.cancellable, error))
     return FALSE;
-  gint64 queued = dfs_monotonic_time ();
-  gboolean long_poll = call->request.delivery->duration > 0;
-  if (!dfs_slots_take (self->slots, call->request.delivery->priority, long_poll,
-                       call->request.cancellable, error))
-    return FALSE;
-
-  /* The sandbox may have been paused during those waits, and a command would wake it. */
-  g_autofree char *id = dfs_gate_dup_id (self);
-  gint64 start = dfs_monotonic_time ();
+  const DfsDelivery *delivery = call->request.delivery;
+  gboolean long_poll = delivery->duration > 0;
+  dfs_retry_begin_attempt (call->request.retry, DFS_SECONDS (delivery->duration));
   gboolean ok =
-      dfs_lifecycle_check (self->lifecycle, error) && attempt (&call->request, id, silence, error);
-  dfs_slots_return (self->slots, long_poll);
-
-  gint64 end = dfs_monotonic_time ();
-  gint64 excused = MIN (end - queued, call->request.grace);
-  call->request.grace -= excused;
-  call->request.budget -= end - queued - excused;
+      dfs_slots_take (self->slots, delivery->priority, long_poll, call->request.cancellable, error);
+  gint64 start = dfs_monotonic_time ();
   if (ok)
-    note_answer (self, end - start);
+    {
+      /* The sandbox may have been paused during those waits, and a command would resume it. */
+      g_autofree char *id = dfs_gate_dup_id (self);
+      ok = dfs_lifecycle_check (self->lifecycle, error)
+           && attempt (&call->request, id, silence, error);
+      dfs_slots_return (self->slots, long_poll);
+    }
+  dfs_retry_end_attempt (call->request.retry, ok);
+  if (ok)
+    record_answer (self, dfs_monotonic_time () - start);
   return ok;
 }
 
@@ -229,37 +229,38 @@ is_transient (const GError *error)
          || dfs_error_is (error, DFS_ERROR_OUTCOME_UNKNOWN);
 }
 
-/* After a call has given up, one short ping decides, so that the next neither waits nor fails for
- * an outage that is over. */
+/* After a call has given up, later calls first send one short ping. So they fail fast while the
+ * outage lasts, and succeed as soon as it is over. */
 static gboolean
-check_alive (Call *call, GError **error)
+check_outage (Call *call, GError **error)
 {
   DfsGate *self = call->gate;
   guint64 transitions = dfs_lifecycle_get_standing (self->lifecycle).transitions;
   g_mutex_lock (&self->lock);
-  if (self->down_since < transitions)
-    g_clear_error (&self->down);
-  g_autoptr (GError) down = self->down != NULL ? g_error_copy (self->down) : NULL;
+  if (self->outage_transitions < transitions)
+    g_clear_error (&self->outage);
+  g_autoptr (GError) outage = self->outage != NULL ? g_error_copy (self->outage) : NULL;
   gint64 silence = MAX (DFS_PING_SILENCE, 3 * self->round_trip);
   gint64 start = dfs_monotonic_time ();
-  gboolean resting = start < self->next_ping;
+  gboolean too_soon = start < self->next_ping;
   g_mutex_unlock (&self->lock);
-  if (down == NULL || call->starting)
+  if (outage == NULL || call->starting)
     return TRUE;
-  if (resting || call->request.delivery->priority == DFS_PRIORITY_PREFETCH)
-    return dfs_propagate (error, &down);
+  if (too_soon || is_prefetch (call))
+    return dfs_propagate (error, &outage);
 
   g_autoptr (GError) failure = NULL;
   if (send_once (call, dfs_attempt_ping, silence, &failure))
     return TRUE;
 
-  /* After a ping that had to wait out its time, calls fail for a while without sending another. */
+  /* After a ping has timed out, calls fail for a while without sending another. */
   DFS_LOCK (&self->lock);
   if (dfs_monotonic_time () - start >= silence)
-    self->next_ping = dfs_monotonic_time () + PING_REST;
-  return dfs_propagate (error, is_transient (failure) ? &down : &failure);
+    self->next_ping = dfs_monotonic_time () + PING_INTERVAL;
+  return dfs_propagate (error, is_transient (failure) ? &outage : &failure);
 }
 
+/* @last: the transient failure of the last attempt */
 static gboolean
 give_up (Call *call, const GError *last, GError **error)
 {
@@ -273,10 +274,10 @@ give_up (Call *call, const GError *last, GError **error)
 
   guint64 transitions = dfs_lifecycle_get_standing (self->lifecycle).transitions;
   DFS_LOCK (&self->lock);
-  if (call->request.delivery->priority != DFS_PRIORITY_PREFETCH && self->down == NULL)
+  if (!is_prefetch (call) && self->outage == NULL)
     {
-      self->down = g_error_copy (failure);
-      self->down_since = transitions;
+      self->outage = g_error_copy (failure);
+      self->outage_transitions = transitions;
     }
   return dfs_propagate (error, &failure);
 }
@@ -286,8 +287,7 @@ wait_for_state (Call *call, GError **error)
 {
   if (call->starting)
     return dfs_lifecycle_check (call->gate->lifecycle, error);
-  if (call->request.delivery->priority == DFS_PRIORITY_PREFETCH
-      && !dfs_lifecycle_get_standing (call->gate->lifecycle).takes_commands)
+  if (is_prefetch (call) && !dfs_lifecycle_get_standing (call->gate->lifecycle).takes_commands)
     return dfs_lifecycle_check (call->gate->lifecycle, error)
            && dfs_fail (error, DFS_ERROR_INVALID_STATE, NULL, "The sandbox is not running yet");
   return wait_running (call->gate, call->request.cancellable, error);
@@ -295,7 +295,7 @@ wait_for_state (Call *call, GError **error)
 
 /* Some providers refuse a command for a paused sandbox, and resume it. */
 static gboolean
-woke_sandbox (Call *call)
+command_resumed_sandbox (Call *call)
 {
   DfsGate *self = call->gate;
   DfsStanding standing = dfs_lifecycle_get_standing (self->lifecycle);
@@ -327,57 +327,50 @@ is_being_replaced (Call *call, const char *id)
 }
 
 static gboolean
-retry (Call *call, GError **error)
+send_with_retries (Call *call, GError **error)
 {
   DfsProvider *provider = call->gate->provider;
   gint64 duration = DFS_SECONDS (call->request.delivery->duration);
-  call->request.grace = duration;
+  DfsRetry *retry = call->request.retry;
   call->request.extension = DFS_SECONDS (provider->command_seconds);
-  call->request.budget = MAX (provider->retry_timeout, call->starting ? LEAST_START_TIME : 0);
+  if (call->starting)
+    dfs_retry_allow (retry, LEAST_START_TIME);
 
-  for (guint attempts = 1;; attempts++)
+  for (;;)
     {
-      if (!wait_for_state (call, error) || !check_alive (call, error))
+      if (!wait_for_state (call, error) || !check_outage (call, error))
         return FALSE;
-      gint64 patience = MIN (provider->retry_timeout / 3, call->request.budget);
+      gint64 silence = MIN (provider->retry_timeout / 3, dfs_retry_get_time_left (retry));
       g_autoptr (GError) failure = NULL;
       g_autofree char *id = dfs_gate_dup_id (call->gate);
-      if (send_once (call, call->attempt, duration + MAX (patience, LEAST_SILENCE), &failure))
+      if (send_once (call, call->attempt, duration + MAX (silence, LEAST_SILENCE), &failure))
         return TRUE;
       if (dfs_error_is (failure, DFS_ERROR_NOT_FOUND) && is_being_replaced (call, id))
         failure->code = DFS_ERROR_OUTCOME_UNKNOWN;
       if (dfs_error_is (failure, DFS_ERROR_OUTCOME_UNKNOWN) || dfs_error_is_cancelled (failure))
         call->request.delivery->uncertain = TRUE;
-      if (!is_transient (failure)
-          && !(dfs_error_is (failure, DFS_ERROR_PAUSED) && woke_sandbox (call)))
+      if (dfs_error_is (failure, DFS_ERROR_PAUSED) && command_resumed_sandbox (call))
+        failure->code = DFS_ERROR_NOT_RUN;
+      if (!is_transient (failure))
         return dfs_propagate (error, &failure);
 
-      gint64 least = dfs_error_get_retry_after (failure);
-      if (call->request.delivery->priority == DFS_PRIORITY_PREFETCH
-          || call->request.budget <= least)
-        return give_up (call, failure, error);
-      gint64 longest =
-          dfs_error_is (failure, DFS_ERROR_THROTTLED) ? LONGEST_THROTTLED_BACKOFF : LONGEST_BACKOFF;
-      gint64 pause = dfs_jitter (dfs_backoff (attempts, FIRST_BACKOFF, longest));
-      pause = CLAMP (pause, least, call->request.budget);
+      if (is_prefetch (call) || !dfs_retry_again (retry, failure, call->request.cancellable, NULL))
+        return !g_cancellable_set_error_if_cancelled (call->request.cancellable, error)
+               && give_up (call, failure, error);
       g_debug ("%s: trying again: %s", dfs_gate_get_name (call->gate), failure->message);
-      if (!dfs_sleep (pause, call->request.cancellable, error))
-        return FALSE;
-      call->request.budget -= pause;
-      provider->stats.retries++;
     }
 }
 
 static void
-pass_on_cancel (GCancellable *source G_GNUC_UNUSED, gpointer target)
+forward_cancel (GCancellable *source G_GNUC_UNUSED, gpointer target)
 {
   g_cancellable_cancel (target);
 }
 
 static gboolean
-is_news (Call *call, const GError *failure)
+should_report (Call *call, const GError *failure)
 {
-  return failure->domain == DFS_ERROR && call->request.delivery->priority != DFS_PRIORITY_PREFETCH
+  return failure->domain == DFS_ERROR && !is_prefetch (call)
          && !dfs_error_is (failure, DFS_ERROR_REPLY_TOO_BIG) && !call->starting
          && !dfs_lifecycle_get_standing (call->gate->lifecycle).deleting;
 }
@@ -388,8 +381,7 @@ begin_call (Call *call, DfsUse *out_use, GCancellable *cancellable, GError **err
   DfsGate *self = call->gate;
   if (call->starting)
     return TRUE;
-  if (call->request.delivery->mode == DFS_DELIVERY_ACTIVE
-      && call->request.delivery->priority != DFS_PRIORITY_PREFETCH)
+  if (call->request.delivery->mode == DFS_DELIVERY_ACTIVE && !is_prefetch (call))
     return dfs_gate_begin_use (self, out_use, cancellable, error);
   return !dfs_waker_is_asleep (&self->waker)
          || dfs_fail (error, DFS_ERROR_PAUSED, NULL, "Sandbox %s is idle",
@@ -404,23 +396,25 @@ deliver (Call *call, GCancellable *cancellable, GError **error)
   if (g_cancellable_set_error_if_cancelled (cancellable, error)
       || !begin_call (call, &use, cancellable, error))
     return FALSE;
-  g_autoptr (GCancellable) ours = g_cancellable_new ();
-  call->request.cancellable = ours;
+  g_autoptr (GCancellable) linked = g_cancellable_new ();
+  call->request.cancellable = linked;
+  DfsRetry own_retry = dfs_retry_begin_command (self->provider);
+  call->request.retry = call->request.delivery->retry ?: &own_retry;
   call->request.provider = self->provider;
   call->request.limiter = self->limiter;
   call->request.lifecycle = self->lifecycle;
   gulong handler = 0;
   if (cancellable != NULL)
-    handler = g_cancellable_connect (cancellable, G_CALLBACK (pass_on_cancel), ours, NULL);
+    handler = g_cancellable_connect (cancellable, G_CALLBACK (forward_cancel), linked, NULL);
   g_mutex_lock (&self->lock);
-  g_ptr_array_add (self->callers, ours);
+  g_ptr_array_add (self->callers, linked);
   g_mutex_unlock (&self->lock);
 
   g_autoptr (GError) failure = NULL;
-  gboolean ok = retry (call, &failure);
+  gboolean ok = send_with_retries (call, &failure);
 
   g_mutex_lock (&self->lock);
-  g_ptr_array_remove_fast (self->callers, ours);
+  g_ptr_array_remove_fast (self->callers, linked);
   g_mutex_unlock (&self->lock);
   g_cancellable_disconnect (cancellable, handler);
   if (ok)
@@ -428,7 +422,7 @@ deliver (Call *call, GCancellable *cancellable, GError **error)
   if (dfs_lifecycle_get_standing (self->lifecycle).closed)
     return dfs_lifecycle_check (self->lifecycle, error);
 
-  if (is_news (call, failure))
+  if (should_report (call, failure))
     dfs_report (self->provider->config->name, dfs_gate_get_name (self), failure);
   dfs_lifecycle_learn (self->lifecycle, failure);
   return dfs_propagate (error, &failure);

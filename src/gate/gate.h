@@ -4,6 +4,7 @@
 
 #include "gate/waker.h"
 #include "provider/lib/limiter.h"
+#include "provider/lib/retry.h"
 
 #define DFS_STILL_RUNNING "dfs-still-running"
 
@@ -23,6 +24,7 @@ typedef struct
   /* Nullable. Sent when an exec has been silent for too long. If it prints %DFS_STILL_RUNNING, the
    * exec is slow and has not stalled. */
   const char *liveness_script;
+  DfsRetry *retry; /* of the call that the request is part of, or %NULL if it is a whole call */
 } DfsDelivery;
 
 typedef struct DfsGate DfsGate;
@@ -39,14 +41,14 @@ char *dfs_gate_dup_id (DfsGate *self);
 /* Never waits. Fails, as a command would, if the sandbox is known to be paused, failed or gone. */
 gboolean dfs_gate_check_state (DfsGate *self, GError **error);
 
-/* Whether so little of the minute's quota is left that only needed requests should go. */
+/* Whether so little of the minute's quota is left that optional requests should be skipped. */
 gboolean dfs_gate_quota_is_short (DfsGate *self);
 
 /**
  * dfs_gate_exec:
  *
- * Waits for a sandbox that is starting or resuming, then for quota, and retries for up to
- * retry_timeout. Failures of the sandbox or the provider go to dfs_report(). The script may run
+ * Waits for a sandbox that is starting or resuming, then for quota, and retries until the
+ * call's deadline. Failures of the sandbox or the provider go to dfs_report(). The script may run
  * for as long as the provider allows.
  *
  * Returns: (transfer full): the script's output; or %NULL with a final code, or with
@@ -83,7 +85,7 @@ DfsLimiter *dfs_gate_ref_limiter (DfsProvider *provider);
 /* Makes the lifecycle too, which calls @gone. */
 DfsGate *dfs_gate_new (DfsProvider *provider, const DfsSandboxInfo *info, DfsGoneFunc gone,
                        gpointer data);
-/* Makes all commands fail, those under way too, and ends the callbacks. */
+/* Makes all commands fail, including running ones, and stops the lifecycle's callbacks. */
 void dfs_gate_close (DfsGate *self);
 
 /* Returns: (transfer none) */
@@ -91,7 +93,7 @@ DfsLifecycle *dfs_gate_get_lifecycle (DfsGate *self);
 
 /* Waits until a sandbox that is starting or resuming has done so, and fails unless it runs. */
 gboolean dfs_gate_wait_running (DfsGate *self, GCancellable *cancellable, GError **error);
-/* Waits until no request is under way, but not for long: a stalled one may never end. */
+/* Waits until no request is running, for at most 5 s, since a stalled one may never end. */
 gboolean dfs_gate_drain (DfsGate *self, GCancellable *cancellable, GError **error);
 /* Sends an empty command until one is answered, for our own create or resume. */
 gboolean dfs_gate_ping (DfsGate *self, GCancellable *cancellable, GError **error);

@@ -8,10 +8,10 @@
 
 #define FIRST_PAUSE DFS_MILLISECONDS (50)
 #define LONGEST_PAUSE DFS_SECONDS (2)
-#define BEAT_INTERVAL DFS_SECONDS (15)
-/* Each request of a tied job pays for this long. Input may borrow one such time, and a bare poll
- * may not. So a lone key goes at once, and there are at most six requests in any second. */
-#define REQUEST_TIME DFS_MILLISECONDS (210)
+#define HEARTBEAT_INTERVAL DFS_SECONDS (15)
+/* Rate limit for a tied job: one request in this time. A request with input may go one slot early.
+ * So a single key press is sent at once, and there are at most six requests in any second. */
+#define REQUEST_INTERVAL DFS_MILLISECONDS (210)
 
 enum
 {
@@ -36,8 +36,8 @@ struct DfsJobFeeder
   gboolean sending;
   gboolean poll_waits;
   gboolean polling;
-  gboolean reply_is_due; /* input has gone while no poll was there to bring its echo */
-  gint64 paid_until;
+  gboolean reply_is_due; /* input was sent while no poll was running to fetch its echo */
+  gint64 next_slot;
   gint64 last_contact;
 };
 
@@ -55,85 +55,72 @@ append_small_piece (GString *body, GBytes *data)
   g_string_append (body, " >\"$1/in.$2.new\";}\n");
 }
 
-/* @code runs first, and leaves the shell in the spool if there is one. */
+/* Sends @code and a heartbeat. @code must leave the shell in the spool, if there is one.
+ * @upload: (nullable): what dfs_job_unpack writes */
 static char *
-ask (DfsJobFeeder *self, GString *code, GError **error)
+ask (DfsJobFeeder *self, GBytes *upload, const char *code, GError **error)
 {
   g_autofree char *script = g_strconcat (spool_sh, feed_sh, NULL);
-  g_string_append_printf (code,
-                          "\n[ \"$PWD\" != \"$dfs_dir\" ] || echo %" G_GINT64_FORMAT " 1<>beat",
-                          dfs_monotonic_time ());
-  return dfs_runner_take_quota (self->runner, self->job, self->stop, error)
-             ? dfs_runner_ask (self->runner, self->probe, script, code->str, self->stop, error)
-             : NULL;
+  g_autofree char *after = g_strdup_printf (
+      "%s%s\n[ \"$PWD\" != \"$dfs_dir\" ] || echo %" G_GINT64_FORMAT " 1<>beat",
+      upload != NULL ? "dfs_unpack \"$1/in.$2.new\"\n}\n" : "", code, dfs_monotonic_time ());
+  if (!dfs_runner_take_quota (self->runner, self->job, self->stop, error))
+    return NULL;
+  return dfs_runner_ask_with_upload (self->runner, self->probe, script,
+                                     upload != NULL ? "dfs_job_unpack() {\n" : "", upload, after,
+                                     self->stop, error);
 }
 
 /* @data: (nullable): %NULL only asks again about a piece that has arrived */
 static char *
 offer_piece (DfsJobFeeder *self, GBytes *data, guint number, gboolean last, GError **error)
 {
-  g_autoptr (GString) body = g_string_new (NULL);
+  g_autoptr (GString) code = g_string_new (NULL);
+  gboolean large = data != NULL && g_bytes_get_size (data) > SMALL_PIECE_BYTES;
   if (data == NULL)
-    g_string_append (body, "dfs_job_unpack() { return 2;}\n");
-  else if (g_bytes_get_size (data) <= SMALL_PIECE_BYTES)
-    append_small_piece (body, data);
-  else
-    {
-      g_autofree char *script = g_strconcat (spool_sh, feed_sh, NULL);
-      g_string_append (body, "dfs_job_unpack() {\n");
-      if (!dfs_runner_append_upload (self->runner, self->probe, body, data,
-                                     dfs_remote_body_room (self->runner->remote, script),
-                                     self->stop, error))
-        return NULL;
-      g_string_append (body, "dfs_unpack \"$1/in.$2.new\"\n}\n");
-    }
-  g_string_append_printf (body, "dfs_job_feed %s %u %d", self->spool, number, last);
-  return ask (self, body, error);
+    g_string_append (code, "dfs_job_unpack() { return 2;}\n");
+  else if (!large)
+    append_small_piece (code, data);
+  g_string_append_printf (code, "dfs_job_feed %s %u %d", self->spool, number, last);
+  return ask (self, large ? data : NULL, code->str, error);
 }
 
 /* Returns once the job has read all but the latest pieces, so that its spool stays small. */
 static gboolean
 send_piece (DfsJobFeeder *self, GBytes *data, guint number, gboolean *inout_last, GError **error)
 {
-  guint refusals = 0;
-  for (int attempt = 1;;)
+  gint64 first_pause = dfs_job_is_tied (self->job) ? REQUEST_INTERVAL : FIRST_PAUSE;
+  for (guint polls = 1;; polls++)
     {
-      g_autofree char *word = offer_piece (self, data, number, *inout_last, error);
+      g_autofree char *word =
+          offer_piece (self, polls == 1 ? data : NULL, number, *inout_last, error);
       if (word == NULL)
         return FALSE;
       *inout_last |= g_str_equal (word, "gone");
-      if (g_str_equal (word, "ok") || g_str_equal (word, "gone"))
-        return TRUE;
-      if (g_str_equal (word, "busy"))
-        {
-          data = NULL;
-          if (!dfs_sleep (dfs_backoff (++refusals,
-                                       dfs_job_is_tied (self->job) ? REQUEST_TIME : FIRST_PAUSE,
-                                       LONGEST_PAUSE),
-                          self->stop, error))
-            return FALSE;
-        }
-      else if (!g_str_equal (word, "damaged") || attempt++ == DFS_JOB_MAX_ATTEMPTS)
-        return dfs_runner_fail (word, error);
+      if (!g_str_equal (word, "busy"))
+        return g_str_equal (word, "ok") || g_str_equal (word, "gone")
+               || dfs_runner_fail (word, error);
+      if (!dfs_sleep (dfs_backoff (polls, first_pause, LONGEST_PAUSE), self->stop, error))
+        return FALSE;
     }
 }
 
 static void
-pay_for_request (DfsJobFeeder *self)
+take_rate_slot (DfsJobFeeder *self)
 {
   if (dfs_job_is_tied (self->job))
-    self->paid_until = MAX (self->paid_until, dfs_monotonic_time ()) + REQUEST_TIME;
+    self->next_slot = MAX (self->next_slot, dfs_monotonic_time ()) + REQUEST_INTERVAL;
 }
 
 static gboolean
-input_can_ride (DfsJobFeeder *self)
+input_fits_in_poll (DfsJobFeeder *self)
 {
   const DfsJob *job = self->job;
   return dfs_job_is_tied (self->job) && !self->sending && job->input_open && job->input_bytes > 0
          && job->input_bytes <= SMALL_PIECE_BYTES;
 }
 
-/* These two release the lock meanwhile. */
+/* The next two functions release the job's lock during their request. */
 
 static void
 send_input (DfsJobFeeder *self)
@@ -144,7 +131,7 @@ send_input (DfsJobFeeder *self)
   guint number = ++self->last_piece;
   self->sending = TRUE;
   self->reply_is_due |= !self->polling;
-  pay_for_request (self);
+  take_rate_slot (self);
   g_mutex_unlock (&job->lock);
   GError *failure = NULL;
   if (!send_piece (self, piece, number, &last, &failure) || last)
@@ -158,12 +145,11 @@ send_input (DfsJobFeeder *self)
 
 /* If it fails, the next poll says why. */
 static void
-send_beat (DfsJobFeeder *self)
+send_heartbeat (DfsJobFeeder *self)
 {
   g_mutex_unlock (&self->job->lock);
-  g_autoptr (GString) body = g_string_new (NULL);
-  g_string_printf (body, "dfs_job_enter %s", self->spool);
-  g_free (ask (self, body, NULL));
+  g_autofree char *code = g_strconcat ("dfs_job_enter ", self->spool, NULL);
+  g_free (ask (self, NULL, code, NULL));
   g_mutex_lock (&self->job->lock);
 }
 
@@ -176,15 +162,15 @@ feed (gpointer data)
   while (!g_cancellable_is_cancelled (self->stop))
     {
       gboolean has_input = !self->input_ended && (job->input_bytes > 0 || !job->input_open)
-                           && !(self->poll_waits && input_can_ride (self));
-      gint64 due = has_input                       ? self->paid_until - REQUEST_TIME
-                   : self->beats && !self->polling ? self->last_contact + BEAT_INTERVAL
+                           && !(self->poll_waits && input_fits_in_poll (self));
+      gint64 due = has_input                       ? self->next_slot - REQUEST_INTERVAL
+                   : self->beats && !self->polling ? self->last_contact + HEARTBEAT_INTERVAL
                                                    : DFS_FOREVER;
       if (due > dfs_monotonic_time ())
         dfs_cond_wait (&job->changed, &job->lock, due, self->stop, NULL);
       else
         {
-          (has_input ? send_input : send_beat) (self);
+          (has_input ? send_input : send_heartbeat) (self);
           self->last_contact = dfs_monotonic_time ();
         }
     }
@@ -233,7 +219,7 @@ dfs_job_feeder_check (DfsJobFeeder *self, GError **error)
 static gint64
 poll_due_at (DfsJobFeeder *self)
 {
-  return self->paid_until - (self->reply_is_due || input_can_ride (self) ? REQUEST_TIME : 0);
+  return self->next_slot - (self->reply_is_due || input_fits_in_poll (self) ? REQUEST_INTERVAL : 0);
 }
 
 gboolean
@@ -249,8 +235,8 @@ dfs_job_feeder_begin_poll (DfsJobFeeder *self, gboolean urgent, GString *body,
   self->poll_waits = self->reply_is_due = FALSE;
   self->polling = ok;
   if (!urgent)
-    pay_for_request (self);
-  if (!ok || !input_can_ride (self))
+    take_rate_slot (self);
+  if (!ok || !input_fits_in_poll (self))
     return ok;
 
   gboolean last;

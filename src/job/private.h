@@ -8,8 +8,9 @@ enum
 {
   DFS_JOB_ID_DIGITS = 16,
   DFS_JOB_META_VERSION = 1,
-  DFS_JOB_MAX_ATTEMPTS = 4, /* of a request that the sandbox refuses for a passing reason */
 };
+
+#define DFS_DAMAGED_UPLOAD "An upload keeps arriving damaged"
 
 /* Shell text that names the file of stored variables, and its first line. */
 #define DFS_VARIABLES_FILE                                                                         \
@@ -78,7 +79,12 @@ gboolean dfs_runner_take_quota (DfsRunner *self, DfsJob *job, GCancellable *canc
 /* Sends @body with @script. Returns: (transfer full): the reply, without its final newline */
 char *dfs_runner_ask (DfsRunner *self, DfsProbe *probe, const char *script, const char *body,
                       GCancellable *cancellable, GError **error);
-/* Likewise, with control.sh. */
+/* Likewise, for a body of @before, text that defines dfs_unpack for @data (if not %NULL), and
+ * @after. Uploads @data again if the reply is "damaged". */
+char *dfs_runner_ask_with_upload (DfsRunner *self, DfsProbe *probe, const char *script,
+                                  const char *before, GBytes *data, const char *after,
+                                  GCancellable *cancellable, GError **error);
+/* As dfs_runner_ask(), with control.sh. */
 char *dfs_runner_control (DfsRunner *self, DfsProbe *probe, const char *body,
                           GCancellable *cancellable, GError **error);
 /* Appends text that defines dfs_unpack for @data and keeps @body within @room. */

@@ -29,9 +29,9 @@ enum
   LONGEST_LINGER = 100,
   LONGEST_STREAM_LINGER = 10, /* where a request costs next to nothing */
   SHORT_QUOTA_LINGER = 300,
-  FIRST_TIED_PATIENCE = 50,
-  LEAST_PATIENCE = 500,
-  LONGEST_PATIENCE = 2000,
+  FIRST_TIED_WAIT = 50,
+  SHORTEST_WAIT = 500,
+  LONGEST_WAIT = 2000,
 };
 
 enum
@@ -41,6 +41,7 @@ enum
   MAX_GARBAGE_BYTES = 1024,
   SMALL_SPOOL_BYTES = 256 << 10, /* a larger one is worth a request of its own to remove */
   LEASE_MARGIN_SECONDS = 10,
+  CHECKED_STARTS = 2,
 };
 
 typedef struct
@@ -96,7 +97,7 @@ is_live (const Run *run)
 }
 
 static gboolean
-is_left_to_run (const Run *run)
+is_detached (const Run *run)
 {
   return run->job->kind == DFS_JOB_STARTED || run->job->kind == DFS_JOB_SHELL;
 }
@@ -104,24 +105,24 @@ is_left_to_run (const Run *run)
 static guint64
 wanted_bytes (const Run *run)
 {
-  return is_left_to_run (run) ? 0 : has_reader (run) ? ENDLESS_BYTES : run->job->kept_bytes;
+  return is_detached (run) ? 0 : has_reader (run) ? ENDLESS_BYTES : run->job->kept_bytes;
 }
 
-/* Ends @body with a call of @function, and sends it. */
+/* Ends @body with a call of @function, and sends it. @retry: (nullable) */
 static GBytes *
 ask (Run *run, const char *script, GString *body, const char *function, guint linger,
-     guint patience, GError **error)
+     guint max_wait, DfsRetry *retry, GError **error)
 {
   DfsProvider *provider = run->runner->provider;
   gsize room = dfs_remote_reply_room (run->runner->remote) - HEADER_BYTES;
   if ((provider->capabilities & DFS_CAN_TRANSFER) != 0)
     room = MAX (room, MIN (run->backlog, BACKLOG_REPLY_BYTES));
-  patience = MIN (patience, provider->command_seconds * TICKS / 2);
+  max_wait = MIN (max_wait, provider->command_seconds * TICKS / 2);
   g_string_append_printf (body, "dfs_live=%d dfs_beat=%" G_GINT64_FORMAT "\n", has_reader (run),
                           dfs_monotonic_time ());
   g_string_append_printf (
       body, "%s %s %u %u %" G_GUINT64_FORMAT " %" G_GUINT64_FORMAT " %" G_GUINT64_FORMAT " %zu\n",
-      function, run->name, MIN (linger, patience), patience, run->at[DFS_STDOUT],
+      function, run->name, MIN (linger, max_wait), max_wait, run->at[DFS_STDOUT],
       run->at[DFS_STDERR], wanted_bytes (run), room);
 
   DfsCall call = {
@@ -131,7 +132,8 @@ ask (Run *run, const char *script, GString *body, const char *function, guint li
     .expected_size = MIN (run->backlog, room),
     .max_size = room + HEADER_BYTES,
     .delivery.priority = run->backlog > room ? DFS_PRIORITY_BULK : DFS_PRIORITY_INTERACTIVE,
-    .delivery.duration = run->backlog > 0 ? 0 : patience / TICKS + 1,
+    .delivery.duration = run->backlog > 0 ? 0 : max_wait / TICKS + 1,
+    .delivery.retry = retry,
   };
   if (!dfs_runner_take_quota (run->runner, run->job, run->cancellable, error))
     return NULL;
@@ -141,11 +143,11 @@ ask (Run *run, const char *script, GString *body, const char *function, guint li
 }
 
 static GBytes *
-send_start (Run *run, gboolean check_epoch, GError **error)
+send_start (Run *run, gboolean check_epoch, DfsRetry *retry, GError **error)
 {
   DfsRunner *runner = run->runner;
   /* A poll, and all its retries. */
-  guint lease = LONGEST_PATIENCE / TICKS + runner->provider->retry_timeout / G_USEC_PER_SEC
+  guint lease = LONGEST_WAIT / TICKS + runner->provider->retry_timeout / G_USEC_PER_SEC
                 + LEASE_MARGIN_SECONDS;
   DfsLaunch launch = { runner,
                        run->probe,
@@ -162,11 +164,12 @@ send_start (Run *run, gboolean check_epoch, GError **error)
 
   dfs_job_note_sent (run->job);
   /* More input can follow only once this request has returned. */
-  guint patience = dfs_job_is_tied (run->job)                  ? FIRST_TIED_PATIENCE
-                   : run->whole_input && !is_left_to_run (run) ? LEAST_PATIENCE
-                                                               : 0;
+  guint max_wait = dfs_job_is_tied (run->job)               ? FIRST_TIED_WAIT
+                   : run->whole_input && !is_detached (run) ? SHORTEST_WAIT
+                                                            : 0;
   guint linger = has_reader (run) ? FIRST_STREAMED_LINGER : FIRST_LINGER;
-  return ask (run, script, body, "dfs_job_start", is_live (run) ? 0 : linger, patience, error);
+  return ask (run, script, body, "dfs_job_start", is_live (run) ? 0 : linger, max_wait, retry,
+              error);
 }
 
 static gboolean
@@ -179,9 +182,10 @@ fail_unknown (Run *run, GError **error)
 
 /* Decides whether to send the start again. */
 static gboolean
-handle_refusal (Run *run, const char *word, int attempt, GError **error)
+handle_refusal (Run *run, const char *word, DfsRetry *retry, GError **error)
 {
-  if (g_str_equal (word, "wiped"))
+  gboolean wiped = g_str_equal (word, "wiped");
+  if (wiped)
     {
       dfs_remote_expire_probe (run->runner->remote, run->probe);
       if (run->uncertain)
@@ -191,7 +195,9 @@ handle_refusal (Run *run, const char *word, int attempt, GError **error)
     return fail_unknown (run, error);
   else if (!g_str_equal (word, "damaged"))
     return dfs_job_fail_refused (run->job, run->probe, word, error);
-  return attempt < DFS_JOB_MAX_ATTEMPTS || dfs_runner_fail (word, error);
+  return dfs_retry_after_bad_reply (
+      retry, wiped ? "The sandbox's scratch directory keeps being deleted" : DFS_DAMAGED_UPLOAD,
+      run->cancellable, error);
 }
 
 static GBytes *
@@ -207,9 +213,9 @@ send_poll (Run *run, GError **error)
   if (!tied && dfs_gate_quota_is_short (dfs_remote_get_gate (run->runner->remote)))
     linger = SHORT_QUOTA_LINGER;
   gint64 third = provider->retry_timeout / 3 / (G_USEC_PER_SEC / TICKS);
-  guint patience = tied ? LONGEST_PATIENCE : CLAMP (third, LEAST_PATIENCE, LONGEST_PATIENCE);
-  if (run->backlog > 0 || is_left_to_run (run))
-    patience = 0;
+  guint max_wait = tied ? LONGEST_WAIT : CLAMP (third, SHORTEST_WAIT, LONGEST_WAIT);
+  if (run->backlog > 0 || is_detached (run))
+    max_wait = 0;
 
   g_autofree char *script = g_strconcat (spool_sh, parts_sh, poll_sh, NULL);
   g_autoptr (GString) body = g_string_new (NULL);
@@ -218,7 +224,7 @@ send_poll (Run *run, GError **error)
       && !dfs_job_feeder_begin_poll (run->feeder, urgent, body, run->cancellable, error))
     return NULL;
   gint64 start = dfs_monotonic_time ();
-  GBytes *reply = ask (run, script, body, "dfs_job_poll", linger, patience, error);
+  GBytes *reply = ask (run, script, body, "dfs_job_poll", linger, max_wait, NULL, error);
   if (run->feeder != NULL)
     dfs_job_feeder_end_poll (run->feeder);
   run->busy_polls = dfs_monotonic_time () - start < CALM_POLL ? run->busy_polls + 1 : 0;
@@ -270,6 +276,7 @@ static gboolean
 start (Run *run, GError **error)
 {
   gint64 deadline = 0; /* for an earlier try of this request, which claimed the job, to start it */
+  DfsRetry retry = dfs_retry_begin_command (run->runner->provider);
   for (int attempt = 1;; attempt++)
     {
       g_clear_pointer (&run->probe, dfs_probe_unref);
@@ -279,9 +286,9 @@ start (Run *run, GError **error)
       if (run->name == NULL)
         run->name = dfs_runner_spool_name (run->runner, run->job->kind, run->job->id);
 
-      /* The last attempts skip the check that the session is still there, since a full disk may
+      /* Later attempts skip the check that the session is still there, since a full disk may
        * have had no room to make one. */
-      g_autoptr (GBytes) reply = send_start (run, attempt < DFS_JOB_MAX_ATTEMPTS - 1, error);
+      g_autoptr (GBytes) reply = send_start (run, attempt <= CHECKED_STARTS, &retry, error);
       DfsNews news;
       if (reply == NULL || !dfs_news_parse (reply, &news, error))
         return FALSE;
@@ -303,7 +310,7 @@ start (Run *run, GError **error)
           take_news (run, &news);
           return TRUE;
         }
-      if (!handle_refusal (run, news.word, attempt, error))
+      if (!handle_refusal (run, news.word, &retry, error))
         return FALSE;
     }
 }
@@ -335,7 +342,7 @@ poll_once (Run *run, GError **error)
 static gboolean
 follow (Run *run, GError **error)
 {
-  /* The sandbox keeps the time, unless its sleep or its watcher fails. */
+  /* The sandbox enforces the timeout. This is the fallback if its sleep or its watcher fails. */
   gint64 overdue = run->timeout > 0
                        ? dfs_monotonic_time () + DFS_SECONDS (run->timeout) + TIMEOUT_GRACE
                        : DFS_FOREVER;
@@ -419,7 +426,7 @@ remove_spool (Run *run)
     g_free (dfs_runner_control (runner, run->probe, garbage, run->cancellable, NULL));
 }
 
-/* Whoever follows a tied job keeps its time, and a shell has none to keep. */
+/* The client of a tied job enforces its timeout, and a shell has no timeout. */
 static double
 timeout_of (DfsRunner *runner, DfsJob *job)
 {
@@ -446,7 +453,7 @@ dfs_job_run_spooled (DfsRunner *runner, DfsJob *job, DfsProgressFunc progress, g
   g_mutex_lock (&job->lock);
   run.input = dfs_job_take_input (job, dfs_job_input_room (job), &run.whole_input);
   g_mutex_unlock (&job->lock);
-  if (is_left_to_run (&run))
+  if (is_detached (&run))
     return start (&run, error);
 
   /* On a stream, a job is held back only while the shell of its last poll is there. */

@@ -87,24 +87,42 @@ dup_control_script (void)
   return g_strconcat (spool_sh, signal_sh, control_sh, NULL);
 }
 
-static gsize
-control_room (DfsRunner *self)
+char *
+dfs_runner_ask_with_upload (DfsRunner *self, DfsProbe *probe, const char *script,
+                            const char *before, GBytes *data, const char *after,
+                            GCancellable *cancellable, GError **error)
 {
-  g_autofree char *script = dup_control_script ();
-  return dfs_remote_body_room (self->remote, script);
+  DfsRetry retry = dfs_retry_begin_command (self->provider);
+  do
+    {
+      g_autoptr (GString) body = g_string_new (before);
+      if (data != NULL
+          && !dfs_runner_append_upload (self, probe, body, data,
+                                        dfs_remote_body_room (self->remote, script), cancellable,
+                                        error))
+        return NULL;
+      g_string_append (body, after);
+      DfsCall call = {
+        .script = script, .body = body->str, .max_size = MAX_CONTROL_REPLY, .delivery.retry = &retry
+      };
+      g_autoptr (GBytes) reply = dfs_remote_call (self->remote, probe, &call, cancellable, error);
+      if (reply == NULL)
+        return NULL;
+      gsize size;
+      const char *text = g_bytes_get_data (reply, &size);
+      g_autofree char *word = g_strchomp (g_strndup (size > 0 ? text : "", size));
+      if (!g_str_equal (word, "damaged"))
+        return g_steal_pointer (&word);
+    }
+  while (dfs_retry_after_bad_reply (&retry, DFS_DAMAGED_UPLOAD, cancellable, error));
+  return NULL;
 }
 
 char *
 dfs_runner_ask (DfsRunner *self, DfsProbe *probe, const char *script, const char *body,
                 GCancellable *cancellable, GError **error)
 {
-  DfsCall call = { .script = script, .body = body, .max_size = MAX_CONTROL_REPLY };
-  g_autoptr (GBytes) reply = dfs_remote_call (self->remote, probe, &call, cancellable, error);
-  if (reply == NULL)
-    return NULL;
-  gsize size;
-  const char *text = g_bytes_get_data (reply, &size);
-  return g_strchomp (g_strndup (size > 0 ? text : "", size));
+  return dfs_runner_ask_with_upload (self, probe, script, body, NULL, "", cancellable, error);
 }
 
 char *
@@ -144,8 +162,6 @@ dfs_runner_fail (const char *word, GError **error)
     return dfs_fail (error, DFS_ERROR_SANDBOX_FAILED,
                      "Use a template with GNU coreutils, or with BusyBox",
                      "The sandbox lacks the program mkfifo");
-  if (g_str_equal (word, "damaged"))
-    return dfs_fail (error, DFS_ERROR_PROTOCOL, NULL, "An upload keeps arriving damaged");
   return dfs_fail (error, DFS_ERROR_PROTOCOL, NULL, "A job's script answered \"%.100s\"", word);
 }
 
@@ -202,24 +218,16 @@ dfs_runner_store_variables (DfsRunner *self, GHashTable *env, GCancellable *canc
   g_autoptr (GString) exports = g_string_new (NULL);
   dfs_append_exports (exports, env);
   g_autoptr (GBytes) data = g_bytes_new (exports->str, exports->len);
-
-  for (int attempt = 1;; attempt++)
-    {
-      g_autoptr (GString) body = g_string_new (DFS_VARIABLES_FILE);
-      if (!dfs_runner_append_upload (self, probe, body, data, control_room (self), cancellable,
-                                     error))
-        return FALSE;
-      g_string_append (body, "dfs_store_variables");
-      g_autofree char *word = dfs_runner_control (self, probe, body->str, cancellable, error);
-      if (word == NULL)
-        return FALSE;
-      if (g_str_equal (word, "full"))
-        return dfs_fail (error, DFS_ERROR_SANDBOX_FAILED,
-                         "Use a template whose home directory is writable, or the pool's env keys",
-                         "Cannot keep variables in the sandbox's home directory");
-      if (!g_str_equal (word, "damaged") || attempt == DFS_JOB_MAX_ATTEMPTS)
-        return g_str_equal (word, "ok") || dfs_runner_fail (word, error);
-    }
+  g_autofree char *script = dup_control_script ();
+  g_autofree char *word = dfs_runner_ask_with_upload (self, probe, script, DFS_VARIABLES_FILE, data,
+                                                      "dfs_store_variables", cancellable, error);
+  if (word == NULL)
+    return FALSE;
+  if (g_str_equal (word, "full"))
+    return dfs_fail (error, DFS_ERROR_SANDBOX_FAILED,
+                     "Use a template whose home directory is writable, or the pool's env keys",
+                     "Cannot keep variables in the sandbox's home directory");
+  return g_str_equal (word, "ok") || dfs_runner_fail (word, error);
 }
 
 /* Runs @code with the spool's name as $1. */

@@ -89,25 +89,16 @@ prepare (const Terminal *self, GError **error)
   g_autoptr (GBytes) inner = write_inner_script (self);
   g_autofree char *file = script_name (job);
   g_autofree char *link = job->name != NULL ? dfs_runner_link_name (self->runner, job->name) : NULL;
-  for (int attempt = 1;; attempt++)
-    {
-      g_autoptr (GString) body = g_string_new (NULL);
-      append_start_place (self, body);
-      if (!dfs_runner_append_upload (self->runner, self->probe, body, inner,
-                                     dfs_remote_body_room (self->runner->remote, script),
-                                     self->cancellable, error))
-        return NULL;
-      g_string_append_printf (body, "dfs_restore_locale; dfs_prepare %s %s", file, link ?: "");
-      g_autofree char *word =
-          dfs_runner_ask (self->runner, self->probe, script, body->str, self->cancellable, error);
-      if (word == NULL || g_strv_contains (answers, word))
-        return g_steal_pointer (&word);
-      if (!g_str_equal (word, "damaged") || attempt == DFS_JOB_MAX_ATTEMPTS)
-        {
-          dfs_job_fail_refused (job, self->probe, word, error);
-          return NULL;
-        }
-    }
+  g_autoptr (GString) before = g_string_new (NULL);
+  append_start_place (self, before);
+  g_autofree char *after =
+      g_strdup_printf ("dfs_restore_locale; dfs_prepare %s %s", file, link ?: "");
+  g_autofree char *word = dfs_runner_ask_with_upload (
+      self->runner, self->probe, script, before->str, inner, after, self->cancellable, error);
+  if (word == NULL || g_strv_contains (answers, word))
+    return g_steal_pointer (&word);
+  dfs_job_fail_refused (job, self->probe, word, error);
+  return NULL;
 }
 
 /* @owner: the job that runs it */

@@ -1,6 +1,5 @@
 #include "shell/remote.h"
 
-#include "base/backoff.h"
 #include "base/single-flight.h"
 #include "shell/probe.h"
 #include "shell/transport/one-shot.h"
@@ -8,13 +7,9 @@
 
 #include "shell/probe.sh.h"
 
-#define FIRST_DELAY DFS_MILLISECONDS (100)
-#define LONGEST_DELAY DFS_SECONDS (1)
-
 enum
 {
   MARK_DIGITS = 16,
-  MAX_ATTEMPTS = 5,
   MAX_PROBE_BYTES = 65536,
 };
 
@@ -107,17 +102,23 @@ dfs_remote_remove_later (DfsRemote *self, const char *prefix)
 }
 
 static GBytes *
-attempt_call (DfsRemote *self, const DfsAttempt *attempt, GError **error)
+attempt_call (DfsRemote *self, DfsProbe *probe, DfsCall *call, DfsRetry *retry,
+              GCancellable *cancellable, GError **error)
 {
-  /* The quotes keep it from finding itself where a provider passes scripts in a variable. */
+  g_autofree char *mark = dfs_random_id (MARK_DIGITS);
+  /* The quotes keep the script from matching itself if a provider passes it in a variable. */
   g_autofree char *liveness_script = g_strdup_printf (
       "case $(cat /proc/[0-9]*/environ 2>/dev/null) in *DFS_CALL='%s'*) echo " DFS_STILL_RUNNING
       "; esac",
-      attempt->mark);
-  DfsDelivery *delivery = &attempt->call->delivery;
-  delivery->liveness_script = liveness_script;
-  GBytes *reply = self->transport->kind->call (self->transport, attempt, error);
-  delivery->liveness_script = NULL;
+      mark);
+  gboolean gzip = call->compress && probe != NULL && dfs_remote_compresses (self, probe);
+  DfsAttempt attempt = { probe, call, mark, gzip, cancellable };
+  DfsRetry *given = call->delivery.retry;
+  call->delivery.retry = retry;
+  call->delivery.liveness_script = liveness_script;
+  GBytes *reply = self->transport->kind->call (self->transport, &attempt, error);
+  call->delivery.liveness_script = NULL;
+  call->delivery.retry = given;
   return reply;
 }
 
@@ -125,13 +126,12 @@ GBytes *
 dfs_remote_call (DfsRemote *self, DfsProbe *probe, DfsCall *call, GCancellable *cancellable,
                  GError **error)
 {
-  gboolean gzip = call->compress && probe != NULL && dfs_remote_compresses (self, probe);
-  for (guint count = 1;; count++)
+  DfsRetry own_retry = dfs_retry_begin_command (self->provider);
+  DfsRetry *retry = call->delivery.retry ?: &own_retry;
+  for (;;)
     {
-      g_autofree char *mark = dfs_random_id (MARK_DIGITS);
-      DfsAttempt attempt = { probe, call, mark, gzip, cancellable };
       g_autoptr (GError) failure = NULL;
-      GBytes *reply = attempt_call (self, &attempt, &failure);
+      GBytes *reply = attempt_call (self, probe, call, retry, cancellable, &failure);
       if (reply != NULL)
         return reply;
 
@@ -139,19 +139,12 @@ dfs_remote_call (DfsRemote *self, DfsProbe *probe, DfsCall *call, GCancellable *
                          || dfs_error_is (failure, DFS_ERROR_REPLY_TOO_BIG);
       call->delivery.uncertain |= damaged || dfs_error_is (failure, DFS_ERROR_TIMED_OUT);
       if (failure == NULL || !damaged)
-        {
-          dfs_propagate (error, &failure);
-          return NULL;
-        }
-      if (count == MAX_ATTEMPTS || call->delivery.priority == DFS_PRIORITY_PREFETCH)
-        {
-          dfs_fail (error, DFS_ERROR_PROTOCOL, NULL, "%s", failure->message);
-          return NULL;
-        }
-      /* What killed one attempt may go on for a moment, and would take all the others. */
-      if (!dfs_sleep (dfs_backoff (count - 1, FIRST_DELAY, LONGEST_DELAY), cancellable, error))
-        return NULL;
-      self->provider->stats.retries++;
+        dfs_propagate (error, &failure);
+      else if (call->delivery.priority == DFS_PRIORITY_PREFETCH)
+        dfs_fail (error, DFS_ERROR_PROTOCOL, NULL, "%s", failure->message);
+      else if (dfs_retry_after_bad_reply (retry, failure->message, cancellable, error))
+        continue;
+      return NULL;
     }
 }
 

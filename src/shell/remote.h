@@ -29,7 +29,8 @@ void dfs_remote_expire_probe (DfsRemote *self, DfsProbe *probe);
  * dfs_remote_call:
  *
  * One request, if the reply is at most dfs_remote_reply_room() long; more if it is longer. The
- * call is repeated when its reply is lost or cut, so it must be safe to repeat.
+ * call is repeated when its reply is lost or cut, so it must be safe to repeat. All of its requests
+ * and repeats share one deadline.
  *
  * Returns: (transfer full): the reply, checked, with a NUL after its end
  */
@@ -41,7 +42,7 @@ gsize dfs_remote_reply_room (DfsRemote *self);
 /* How long a body can be beside @script, even if it does not compress. */
 gsize dfs_remote_body_room (DfsRemote *self, const char *script);
 
-/* Whether the sandbox has gzip and is far enough away for it to pay. */
+/* Whether the sandbox has gzip and is far enough away for compression to save time. */
 gboolean dfs_remote_compresses (DfsRemote *self, DfsProbe *probe);
 /* Has a later call remove the scratch files whose names start with @prefix. */
 void dfs_remote_remove_later (DfsRemote *self, const char *prefix);

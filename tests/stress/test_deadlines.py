@@ -90,3 +90,19 @@ def test_a_reply_that_drips_is_given_up(sandbox, emulator):
         os.stat(sandbox.files / "f")
     assert "too slowly" in sandbox.errors()
     emulator.faults.remove(rule)
+
+
+@pytest.mark.backends("gcp")
+@pytest.mark.options("retry_timeout=3", "cache_timeout=600")
+def test_throttled_and_garbled_replies_share_one_retry_timeout(sandbox, emulator):
+    sandbox.must("touch f")
+    garbled = []
+    emulator.rewrite_stdout = lambda command, stdout: garbled.append(command) or b"garbled"
+    turns = itertools.cycle([False, True])
+    throttled = emulator.faults.add(lambda request: Response.json({}, 429, {"Retry-After": 2}),
+                                    "exec", when=lambda request: next(turns))
+    with fails_with(errno.EDQUOT, errno.EIO):
+        os.stat(sandbox.files / "f")
+    assert 1 <= len(garbled) <= 2, "there is time to wait out only one 429"
+    emulator.faults.remove(throttled)
+    emulator.rewrite_stdout = None

@@ -4,9 +4,9 @@
 
 enum
 {
-  RESERVE_PART = 10, /* this part of the quota is for interactive calls alone */
-  SHORT_PART = 4,    /* with less than this part left, the quota is short */
-  MARGIN_PART = 60,  /* the provider counts a request later than we do, by a varying time */
+  BULK_RESERVE_DIVISOR = 10,    /* bulk requests leave a tenth of the quota unused */
+  PREFETCH_RESERVE_DIVISOR = 4, /* prefetches leave a quarter */
+  MARGIN_DIVISOR = 60, /* lengthens the window, as the provider counts a request later than we do */
 };
 
 typedef struct
@@ -25,7 +25,7 @@ struct DfsLimiter
   GMutex lock;
   guint limit;
   gint64 window;
-  GQueue sent;    /* of gint64: when each request in the window went, oldest first */
+  GQueue sent;    /* of gint64: when each request in the window was sent, oldest first */
   GQueue waiters; /* the next to go comes first */
   guint64 turn[DFS_PRIORITY_PREFETCH]; /* the last one served, for each priority that waits */
 };
@@ -66,7 +66,7 @@ dfs_limiter_get (const char *key, guint limit, gint64 window)
 
   DFS_LOCK (&self->lock);
   self->limit = limit;
-  self->window = window + window / MARGIN_PART;
+  self->window = window + window / MARGIN_DIVISOR;
   wake_first (self);
   return self;
 }
@@ -100,7 +100,8 @@ has_room (DfsLimiter *self, DfsPriority priority)
 
   guint reserve = 0;
   if (priority != DFS_PRIORITY_INTERACTIVE)
-    reserve = self->limit / (priority == DFS_PRIORITY_BULK ? RESERVE_PART : SHORT_PART);
+    reserve = self->limit
+              / (priority == DFS_PRIORITY_BULK ? BULK_RESERVE_DIVISOR : PREFETCH_RESERVE_DIVISOR);
   return self->limit == 0 || self->sent.length < self->limit - reserve;
 }
 
@@ -112,7 +113,8 @@ count_request (DfsLimiter *self)
     g_queue_push_tail (&self->sent, g_memdup2 (&now, sizeof now));
 }
 
-/* An owner's waiters get one turn after another, so a newcomer passes all but one of them. */
+/* Sorts by priority, then round-robin between owners: each further waiter of an owner gets the
+ * next turn, so another owner's first waiter overtakes all but one of them. */
 static void
 enqueue (DfsLimiter *self, Waiter *waiter)
 {
@@ -134,7 +136,7 @@ enqueue (DfsLimiter *self, Waiter *waiter)
 static gboolean
 wait_for_turn (DfsLimiter *self, Waiter *waiter, GCancellable *cancellable, GError **error)
 {
-  /* Steady interactive calls must not hold up a transfer for ever. */
+  /* A bulk request is promoted after two windows, so that interactive calls cannot starve it. */
   gint64 promotion = waiter->priority == DFS_PRIORITY_BULK
                          ? dfs_monotonic_time () + 2 * self->window
                          : DFS_FOREVER;

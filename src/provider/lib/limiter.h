@@ -7,9 +7,9 @@
 
 typedef enum
 {
-  DFS_PRIORITY_INTERACTIVE, /* someone waits for just this */
+  DFS_PRIORITY_INTERACTIVE, /* a caller is waiting for this request */
   DFS_PRIORITY_BULK,        /* part of a large transfer */
-  DFS_PRIORITY_PREFETCH,    /* a guess: one attempt, and it fails at once if it cannot go at once */
+  DFS_PRIORITY_PREFETCH,    /* speculative: it gets one attempt, and fails rather than wait */
 } DfsPriority;
 
 typedef struct DfsLimiter DfsLimiter;
@@ -28,14 +28,14 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC (DfsLimiter, dfs_limiter_unref)
 
 /**
  * dfs_limiter_acquire:
- * @owner: (nullable): any pointer that stands for a sandbox; waiting owners take turns
+ * @owner: (nullable): any pointer that identifies a sandbox; waiting owners take turns
  *
- * Waits until one more request may go, and counts it. Interactive calls go first, and the others
- * leave them a reserve. Fails when cancelled, and with %DFS_ERROR_THROTTLED for a prefetch that
- * would have to wait.
+ * Waits until the quota allows a request, and counts it. Interactive calls go first, and part of
+ * the quota is reserved for them. Fails when cancelled, and with %DFS_ERROR_THROTTLED for a
+ * prefetch that would have to wait.
  */
 gboolean dfs_limiter_acquire (DfsLimiter *self, DfsPriority priority, gconstpointer owner,
                               GCancellable *cancellable, GError **error);
 
-/* Whether so little is left that only needed requests should go. */
+/* Whether so little quota is left that optional requests should be skipped. */
 gboolean dfs_limiter_is_short (DfsLimiter *self);

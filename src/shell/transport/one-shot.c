@@ -18,13 +18,12 @@ enum
   CUT_MEMORY_SECONDS = 60,
   NATIVE_PIECE_BYTES = 1024 * 1024,
   PIECE_MARGIN = 256,
-  PIECE_ATTEMPTS = 3,
 };
 
 typedef struct
 {
   DfsTransport parent;
-  gsize cut_room; /* what got through when a reply was last cut */
+  gsize cut_room; /* how many bytes arrived when a reply was last cut */
   gint64 cut_until;
 } OneShot;
 
@@ -170,6 +169,7 @@ fetch_pages (DfsTransport *self, const DfsAttempt *attempt, const char *path, gs
           return NULL;
         }
       g_byte_array_append (text, (const guint8 *) page, wanted);
+      dfs_retry_note_progress (attempt->call->delivery.retry, 1 + text->len);
     }
   return g_byte_array_free_to_bytes (g_steal_pointer (&text));
 }
@@ -192,6 +192,7 @@ fetch_content (DfsTransport *self, const DfsAttempt *attempt, const DfsFrame *fr
       return NULL;
     }
 
+  dfs_retry_note_progress (attempt->call->delivery.retry, 1); /* the header is the first part */
   g_autofree char *path =
       g_strdup_printf ("%s/r.%s.%u", attempt->probe->scratch, attempt->mark, frame->pid);
   g_autoptr (GError) failure = NULL;
@@ -283,10 +284,14 @@ send_by_command (DfsTransport *self, DfsPiece *piece, const char *file, GCancell
                            g_bytes_get_size (piece->data));
   g_string_append_printf (command, " >\"$1/%s\";} 2>&1&&printf '\\n%s done'", file, piece->name);
 
-  for (guint attempt = 0; attempt < PIECE_ATTEMPTS; attempt++)
+  DfsRetry retry = dfs_retry_begin_command (self->provider);
+  DfsDelivery delivery = piece->delivery;
+  delivery.retry = &retry;
+  do
     {
       g_autoptr (GBytes) output =
-          dfs_gate_exec (self->gate, command->str, FALSE, &piece->delivery, cancellable, error);
+          dfs_gate_exec (self->gate, command->str, FALSE, &delivery, cancellable, error);
+      piece->delivery.uncertain = delivery.uncertain;
       if (output == NULL)
         return FALSE;
       gsize size;
@@ -296,12 +301,14 @@ send_by_command (DfsTransport *self, DfsPiece *piece, const char *file, GCancell
       const char *start = g_bytes_get_data (output, &size);
       g_autofree char *text = g_strndup (size > 0 ? start : "", MIN (size, 4096));
       int number = dfs_errno_from_text (text, ENOENT);
-      /* A scratch directory that has just been wiped is made again. */
+      /* If the scratch directory has just been deleted, the next attempt creates it again. */
       if (number != ENOENT)
         return dfs_fail_errno (error, number, "Writing to the sandbox's scratch space %s",
                                piece->probe->scratch);
     }
-  return dfs_fail (error, DFS_ERROR_PROTOCOL, NULL, "The sandbox does not confirm an upload");
+  while (dfs_retry_after_bad_reply (&retry, "The sandbox does not confirm an upload", cancellable,
+                                    error));
+  return FALSE;
 }
 
 static gboolean
