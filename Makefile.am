@@ -15,7 +15,7 @@ TESTS = $(check_PROGRAMS)
 embedded_scripts =
 BUILT_SOURCES = $(embedded_scripts:=.h)
 CLEANFILES = $(BUILT_SOURCES)
-EXTRA_DIST = README.md build-aux/embed $(embedded_scripts)
+EXTRA_DIST = NEWS.md README.md build-aux/embed $(embedded_scripts)
 
 %.sh.h: %.sh $(srcdir)/build-aux/embed
 	$(AM_V_GEN) $(MKDIR_P) $(@D) && $(srcdir)/build-aux/embed $< >$@.tmp && mv $@.tmp $@

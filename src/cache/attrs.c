@@ -26,12 +26,38 @@ refresh_any (DfsNode *self, GCancellable *cancellable, GError **error)
          || dfs_propagate (error, &failure);
 }
 
+/* A reader that is told of a smaller size stops there, and makes no read that could fail. */
+static gboolean
+refresh_for_reply (DfsNode *self, GCancellable *cancellable, GError **error)
+{
+  return refresh_any (self, cancellable, error)
+         && (!self->reads_unsafe
+             || dfs_version_confirm (dfs_cache_of (self)->downloader, self, cancellable, error));
+}
+
+/* After this the kernel has the size, or takes it from the next read that comes up short. */
+static gboolean
+prepare_to_tell_size (DfsNode *self, GCancellable *cancellable, GError **error)
+{
+  guint notices = self->tree->notices;
+  self->getattrs++;
+  gboolean ok = refresh_for_reply (self, cancellable, error);
+  while (ok && self->size_untold && self->stale_pages > 0)
+    ok = dfs_may_wait (cancellable, error) && dfs_tree_wait (self->tree, cancellable, error);
+  self->getattrs--;
+  if (!ok)
+    return FALSE;
+  self->reads_unsafe = FALSE;
+  dfs_node_note_size_told (self, notices);
+  return TRUE;
+}
+
 gboolean
 dfs_node_getattr (DfsNode *self, struct stat *out_stat, GCancellable *cancellable, GError **error)
 {
   DFS_LOCK (&self->tree->lock);
   gboolean may_be_named = !self->lost || self->expiring > 0;
-  if (!refresh_any (self, cancellable, error))
+  if (!prepare_to_tell_size (self, cancellable, error))
     return FALSE;
   /* The kernel may have come by a name that it kept. ESTALE makes it look that up again. */
   gboolean is_gone = self->lost || (self->names == NULL && self->expiring > 0);

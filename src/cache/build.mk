@@ -9,6 +9,7 @@ libdifferently_a_SOURCES += \
 	src/cache/fetch/source.c src/cache/fetch/source.h \
 	src/cache/fetch/store.c src/cache/fetch/store.h \
 	src/cache/fetch/trail.c src/cache/fetch/trail.h \
+	src/cache/fetch/version.c src/cache/fetch/version.h \
 	src/cache/file.c \
 	src/cache/journal/format.h \
 	src/cache/journal/journal.c src/cache/journal/journal.h \
@@ -28,6 +29,7 @@ libdifferently_a_SOURCES += \
 	src/cache/tree/leases.c src/cache/tree/leases.h \
 	src/cache/tree/node.c \
 	src/cache/tree/numbers.c src/cache/tree/numbers.h \
+	src/cache/tree/readers.c src/cache/tree/readers.h \
 	src/cache/tree/ref.h \
 	src/cache/tree/sandbox-clock.c src/cache/tree/sandbox-clock.h \
 	src/cache/tree/symlink.c src/cache/tree/symlink.h \

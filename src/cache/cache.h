@@ -144,8 +144,10 @@ gboolean dfs_node_rename (DfsNode *dir, const char *name, DfsNode *new_dir, cons
 
 /* Open files. @flags are those of open(2), O_TRUNC included. */
 
-/* @out_unchanged: whether what the kernel cached at the last open still holds */
-DfsFile *dfs_node_open (DfsNode *self, int flags, gboolean *out_unchanged,
+/* ESTALE asks the kernel to look the name up and try again, which it does once.
+ * @is_retry: whether this is that second try
+ * @out_unchanged: whether what the kernel cached at the last open still holds */
+DfsFile *dfs_node_open (DfsNode *self, int flags, gboolean is_retry, gboolean *out_unchanged,
                         GCancellable *cancellable, GError **error);
 DfsFile *dfs_node_create (DfsNode *dir, const char *name, mode_t mode, int flags,
                           struct stat *out_stat, GCancellable *cancellable, GError **error);

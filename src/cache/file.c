@@ -3,6 +3,13 @@
 #include <unistd.h>
 
 #include "cache/private.h"
+#include "cache/tree/readers.h"
+
+static gboolean
+reads_old_bytes (int flags)
+{
+  return (flags & O_ACCMODE) != O_WRONLY && (flags & O_TRUNC) == 0;
+}
 
 static DfsAccess
 begin_access (DfsNode *node)
@@ -27,6 +34,8 @@ file_new (DfsNode *node, int flags, DfsAccess access)
   node->opens++;
   node->writers += (flags & O_ACCMODE) != O_RDONLY;
   node->mappable += (flags & O_ACCMODE) == O_RDWR;
+  if (reads_old_bytes (flags))
+    dfs_node_add_reader (node);
   g_hash_table_add (node->tree->open, node);
   return self;
 }
@@ -35,12 +44,6 @@ static gboolean
 may_write (int flags)
 {
   return (flags & O_ACCMODE) != O_RDONLY || (flags & O_TRUNC) != 0;
-}
-
-static gboolean
-reads_old_bytes (int flags)
-{
-  return (flags & O_ACCMODE) != O_WRONLY && (flags & O_TRUNC) == 0;
 }
 
 static DfsFile *
@@ -67,18 +70,39 @@ open_existing (DfsNode *node, int flags, GError **error)
   return file_new (node, flags, access);
 }
 
+/* An open's reply has no room for a size, and mmap, splice and copy_file_range never ask for one.
+ * So where the size is news to the kernel, only a lookup can tell it before they use the old one.
+ */
+static gboolean
+prepare_to_read (DfsNode *node, gboolean is_retry, DfsReadPattern *pattern,
+                 GCancellable *cancellable, GError **error)
+{
+  gboolean is_settled = is_retry && node->open_bounced && node->was_fetched;
+  if (!is_settled
+      && !(dfs_node_permits (node, R_OK, error)
+           && dfs_version_settle (dfs_cache_of (node)->downloader, node, pattern, cancellable,
+                                  error)))
+    return FALSE;
+  node->open_bounced = node->size_untold && !is_retry;
+  if (node->open_bounced)
+    return dfs_fail_errno (error, ESTALE, "Opening a file whose size has changed");
+  node->reads_unsafe |= node->size_untold && node->opens == 0;
+  return TRUE;
+}
+
 DfsFile *
-dfs_node_open (DfsNode *self, int flags, gboolean *out_unchanged, GCancellable *cancellable,
-               GError **error)
+dfs_node_open (DfsNode *self, int flags, gboolean is_retry, gboolean *out_unchanged,
+               GCancellable *cancellable, GError **error)
 {
   DfsCache *cache = dfs_cache_of (self);
   DFS_LOCK (&self->tree->lock);
   guint64 name_id = dfs_node_get_name_id (self);
+  DfsReadPattern pattern = { 0 };
   if (((flags & O_TRUNC) != 0
        && !dfs_writeback_wait_while_held (cache->writeback, cancellable, error))
       || !dfs_lister_refresh_node (cache->lister, self, cancellable, error)
       || (reads_old_bytes (flags) && S_ISREG (self->mode)
-          && !dfs_downloader_validate (cache->downloader, self, cancellable, error)))
+          && !prepare_to_read (self, is_retry, &pattern, cancellable, error)))
     return NULL;
   if (!dfs_node_use_name (self, name_id) && self->names != NULL)
     {
@@ -90,8 +114,7 @@ dfs_node_open (DfsNode *self, int flags, gboolean *out_unchanged, GCancellable *
     return NULL;
   *out_unchanged = !self->kernel_is_stale;
   self->kernel_is_stale = FALSE;
-  /* The kernel serves the pages that it keeps without telling us. */
-  self->served |= *out_unchanged && reads_old_bytes (flags);
+  file->pattern = pattern;
   return file;
 }
 
@@ -144,11 +167,23 @@ dfs_file_read (DfsFile *self, off_t offset, gsize size, GCancellable *cancellabl
   DfsNode *node = self->node;
   DfsCache *cache = dfs_cache_of (node);
   DFS_LOCK (&node->tree->lock);
+  guint64 old_size = node->size;
   if (!dfs_lister_refresh_node (cache->lister, node, cancellable, error))
     return NULL;
   dfs_node_use_name (node, self->access.name_id);
-  return dfs_downloader_read (cache->downloader, node, &self->pattern, offset, size, cancellable,
-                              error);
+  g_autoptr (GBytes) data = dfs_downloader_read (cache->downloader, node, &self->pattern, offset,
+                                                 size, cancellable, error);
+  if (data == NULL || !dfs_version_confirm (cache->downloader, node, cancellable, error))
+    return NULL;
+  gboolean was_cut = g_bytes_get_size (data) < size && node->size < old_size && node->writers == 0;
+  if (node->reads_unsafe || was_cut)
+    {
+      dfs_fail_errno (error, ESTALE, "Reading a file whose size changed during the call");
+      return NULL;
+    }
+  if (g_bytes_get_size (data) > 0)
+    dfs_node_note_read (node, offset + g_bytes_get_size (data) - 1);
+  return g_steal_pointer (&data);
 }
 
 /* The kernel has no other copy of the page, so it is taken even while the sandbox is away. */
@@ -286,7 +321,7 @@ dfs_file_release (DfsFile *file)
     {
       g_hash_table_remove (cache->tree->open, node);
       node->ahead = node->ahead_end = 0;
-      node->served = FALSE;
+      dfs_node_clear_readers (node);
     }
   if (cache->tree->closed)
     return;

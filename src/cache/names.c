@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "cache/private.h"
+#include "cache/tree/readers.h"
 #include "cache/tree/symlink.h"
 #include "shell/probe.h"
 
@@ -29,12 +30,15 @@ dfs_node_lookup (DfsNode *dir, const char *name, struct stat *out_stat, GCancell
   if (strlen (name) > NAME_MAX)
     return fail_null (error, ENAMETOOLONG, name);
   DFS_LOCK (&dir->tree->lock);
+  guint notices = dir->tree->notices;
   if (!dfs_lister_refresh_dir (dfs_cache_of (dir)->lister, dir, cancellable, error)
       || !dfs_node_permits (dir, X_OK, error))
     return NULL;
   DfsNode *node = dfs_dir_use (dir, name);
   if (node == NULL)
     return fail_null (error, ENOENT, name);
+  if (dfs_node_get_doubt (node) == NULL)
+    dfs_node_note_size_told (node, notices);
   dfs_node_fill_stat (node, out_stat);
   return dfs_node_ref (node);
 }

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "cache/cache.h"
-#include "cache/fetch/downloader.h"
 #include "cache/fetch/lister.h"
+#include "cache/fetch/version.h"
 #include "cache/tree/leases.h"
 
 /* Kept by watch.c. */

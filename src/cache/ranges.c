@@ -2,6 +2,7 @@
  */
 #include "cache/fetch/merge.h"
 #include "cache/private.h"
+#include "cache/tree/readers.h"
 #include "shell/read/holes.h"
 #include "shell/write/copy.h"
 
@@ -11,6 +12,14 @@ enum
   MAX_COPY_BYTES = 256 * 1024 * 1024, /* so that one command ends in time */
   MIN_HOLE_BYTES = 4096,
 };
+
+static gboolean
+refresh_open_file (DfsNode *node, GCancellable *cancellable, GError **error)
+{
+  DfsCache *cache = dfs_cache_of (node);
+  return dfs_lister_refresh_node (cache->lister, node, cancellable, error)
+         && dfs_version_confirm (cache->downloader, node, cancellable, error);
+}
 
 /* An open rewrite must not be sent before it is whole, so its file stays busy. */
 static gboolean
@@ -67,7 +76,8 @@ copy_there (DfsFile *source, guint64 offset, DfsFile *target, guint64 target_off
   DfsNode *to = target->node;
   gboolean empty = dfs_dirty_is_bare_truncation (to);
   if (!is_in_sandbox (from) || from->dirty != NULL || !is_in_sandbox (to)
-      || (to->dirty != NULL && !empty) || target_offset < to->size || offset >= from->size)
+      || (to->dirty != NULL && !empty) || target_offset < to->size || offset >= from->size
+      || dfs_node_get_doubt (from) != NULL)
     return decline_copy (error);
 
   /* The old bytes go only if there is room for all that is likely to replace them. */
@@ -111,7 +121,7 @@ dfs_file_copy (DfsFile *self, guint64 offset, DfsFile *target, guint64 target_of
   if (node->tree != target->node->tree || node == target->node || *inout_size < MIN_COPY_BYTES)
     return decline_copy (error);
   DFS_LOCK (&node->tree->lock);
-  if (!dfs_lister_refresh_node (cache->lister, node, cancellable, error))
+  if (!refresh_open_file (node, cancellable, error))
     return FALSE;
   *inout_size = MIN (MIN (*inout_size, MAX_COPY_BYTES), MAX (node->size, offset) - offset);
   if (*inout_size < MIN_COPY_BYTES || target_offset < target->node->size
@@ -200,7 +210,7 @@ dfs_file_seek (DfsFile *self, gboolean hole, guint64 *inout_offset, GCancellable
   if (cancellable != DFS_NO_WAIT)
     dfs_tree_invalidate_open (node->tree, TRUE);
   DFS_LOCK (&node->tree->lock);
-  if (!dfs_lister_refresh_node (dfs_cache_of (node)->lister, node, cancellable, error))
+  if (!refresh_open_file (node, cancellable, error))
     return FALSE;
   gboolean sparse = node->holes >= MIN_HOLE_BYTES && *inout_offset < node->size;
   /* A mapped page may have filled a hole, and only the waiting call has those sent. */

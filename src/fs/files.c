@@ -368,10 +368,18 @@ static gboolean
 files_open (DfsRequest *request, GCancellable *cancellable, GError **error)
 {
   gboolean unchanged = FALSE;
-  DfsFile *file =
-      dfs_node_open (node_of (request), request->file.flags, &unchanged, cancellable, error);
+  /* One is added, since a caller in another process namespace has the id 0. */
+  gint caller = fuse_req_ctx (request->req)->pid + 1;
+  gint *slot = &request->fs->retrying[caller % DFS_RETRY_SLOTS];
+  gboolean is_retry = g_atomic_int_get (slot) == caller;
+  g_autoptr (GError) failure = NULL;
+  DfsFile *file = dfs_node_open (node_of (request), request->file.flags, is_retry, &unchanged,
+                                 cancellable, &failure);
+  if (g_error_matches (failure, DFS_ERRNO, ESTALE))
+    g_atomic_int_set (slot, caller);
   if (file == NULL)
-    return FALSE;
+    return dfs_propagate (error, &failure);
+  g_atomic_int_compare_and_exchange (slot, caller, 0);
   add_handle (request, file);
   request->file.keep_cache = unchanged != FALSE;
   fuse_reply_open (request->req, &request->file);

@@ -12,6 +12,11 @@ typedef struct DfsEntryTable DfsEntryTable;
 typedef struct DfsWatchers DfsWatchers;
 typedef struct DfsEventReplay DfsEventReplay;
 
+enum
+{
+  DFS_RETRY_SLOTS = 1021
+};
+
 struct DfsFs
 {
   /* Constant while requests are served. */
@@ -31,6 +36,7 @@ struct DfsFs
 
   gint answering_init; /* atomic: the next message to the kernel answers its INIT */
   gint takes_leases;   /* atomic: whether the kernel may keep names and attributes of files/ */
+  gint retrying[DFS_RETRY_SLOTS]; /* atomic: by id, the threads whose last open gave ESTALE */
 
   GMutex lock;        /* for the rest */
   GQueue handles;     /* of DfsHandle */

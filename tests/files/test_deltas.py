@@ -148,7 +148,8 @@ def test_a_copy_never_writes_into_someone_elses_file(sandbox):
 
 def test_a_copy_whose_reply_is_lost_runs_once(sandbox, emulator):
     data = plant(sandbox, size=MIB)
-    sandbox.guest.replace_program("dd", 'echo >>"$HOME/runs"; exec "$real" "$@"')
+    sandbox.guest.replace_program(
+        "dd", 'case $1 in of=*) echo >>"$HOME/runs";; esac; exec "$real" "$@"')
     lost = []
 
     def lose_first(command, stdout):

@@ -135,13 +135,12 @@ def test_endless_pages(sandbox, emulator):
 def test_a_reply_with_a_wrong_checksum_is_never_data(sandbox, emulator):
     sandbox.remote("echo true >f")
     os.listdir(sandbox.files)
-    with open(sandbox.files / "f") as file:
-        forge_replies(emulator, lambda mark: framed(mark, b"false").replace(b"ZmFs", b"ZmFt"))
-        with fails_with(errno.EIO):
-            file.read()
-        assert "checksum" in sandbox.errors()
-        emulator.rewrite_stdout = None
-        assert file.read() == "true\n"
+    forge_replies(emulator, lambda mark: framed(mark, b"false").replace(b"ZmFs", b"ZmFt"))
+    with fails_with(errno.EIO):
+        (sandbox.files / "f").read_text()
+    assert "checksum" in sandbox.errors()
+    emulator.rewrite_stdout = None
+    assert (sandbox.files / "f").read_text() == "true\n"
 
 
 def test_a_lying_sandbox_holds_up_no_other(sandbox, pool):

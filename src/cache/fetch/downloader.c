@@ -1,7 +1,6 @@
 #include "cache/fetch/downloader.h"
 
 #include "cache/fetch/prefetch.h"
-#include "cache/fetch/store.h"
 #include "cache/tree/chunks.h"
 #include "cache/tree/leases.h"
 #include "shell/read/read.h"
@@ -141,21 +140,18 @@ download (DfsDownloader *self, DfsNode *node, DfsReadPattern *pattern, guint64 f
 }
 
 gboolean
-dfs_downloader_validate (DfsDownloader *self, DfsNode *node, GCancellable *cancellable,
-                         GError **error)
+dfs_downloader_fetch_start (DfsDownloader *self, DfsNode *node, DfsReadPattern *pattern,
+                            GCancellable *cancellable, GError **error)
 {
-  /* The rest of a guess will be here sooner than an answer. */
-  while (node->was_guessed && node->was_fetched && node->downloads > 0)
-    if (!dfs_may_wait (cancellable, error) || !dfs_tree_wait (node->tree, cancellable, error))
-      return FALSE;
-  if (dfs_node_is_busy (node) || node->names == NULL
-      || dfs_chunks_has_all (node->content, node->base.size))
-    return TRUE;
-  dfs_store_forget_if_evicted (node);
-  /* The kernel may still have pages that we wrote, and that no request would make sure of. */
-  node->kernel_is_stale |= !node->was_fetched;
-  if (!node->was_fetched && !dfs_node_is_pinned (node))
-    return TRUE;
+  dfs_prefetch_note_read (self->prefetch, node);
+  return dfs_may_wait (cancellable, error)
+         && download (self, node, pattern, 0, 0, cancellable, error);
+}
+
+gboolean
+dfs_downloader_fetch_attrs (DfsDownloader *self, DfsNode *node, GCancellable *cancellable,
+                            GError **error)
+{
   return dfs_may_wait (cancellable, error)
          && run_for_caller (
              dfs_download_new (&self->downloads, node, 0, 0, 0, DFS_PRIORITY_INTERACTIVE),
@@ -213,7 +209,6 @@ dfs_downloader_read (DfsDownloader *self, DfsNode *node, DfsReadPattern *pattern
         {
           self->source->stats->cache_hits += round == 0;
           node->was_read = TRUE;
-          node->served |= g_bytes_get_size (data) > 0;
           read_ahead (self, node, pattern, offset, g_bytes_get_size (data));
           drop_behind (node, pattern, offset, g_bytes_get_size (data));
           return data;

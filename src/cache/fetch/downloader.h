@@ -24,7 +24,9 @@ void dfs_downloader_free (DfsDownloader *self);
 GBytes *dfs_downloader_read (DfsDownloader *self, DfsNode *node, DfsReadPattern *pattern,
                              guint64 offset, gsize size, GCancellable *cancellable, GError **error);
 
-/* Call it before opening a file to read. If only part of it is cached, the rest may no longer
- * exist, and so this asks. ESTALE means that the name must be looked up again. */
-gboolean dfs_downloader_validate (DfsDownloader *self, DfsNode *node, GCancellable *cancellable,
-                                  GError **error);
+/* These make one request, which leaves the node as it was if the file changed meanwhile. The first
+ * is the one that a reader's first read would make. */
+gboolean dfs_downloader_fetch_start (DfsDownloader *self, DfsNode *node, DfsReadPattern *pattern,
+                                     GCancellable *cancellable, GError **error);
+gboolean dfs_downloader_fetch_attrs (DfsDownloader *self, DfsNode *node, GCancellable *cancellable,
+                                     GError **error);

@@ -2,6 +2,7 @@
 
 #include "cache/tree/events.h"
 #include "cache/tree/leases.h"
+#include "cache/tree/readers.h"
 
 typedef struct
 {
@@ -33,18 +34,43 @@ dfs_node_matches (DfsNode *self, const DfsAttrs *attrs)
   return dfs_attrs_equal (&self->base, attrs) || is_our_doing (self, attrs);
 }
 
-/* For attributes that differ from the base. A new node has none yet. */
+static gboolean
+is_new (const DfsNode *self)
+{
+  return self->seen_at == 0 && self->ours_until == 0;
+}
+
+/* For attributes that differ from the base. */
 static void
 note_difference (DfsNode *self, const DfsAttrs *attrs)
 {
   const DfsAttrs *base = &self->base;
-  if (!S_ISREG (self->mode) || (self->seen_at == 0 && self->ours_until == 0))
+  if (!S_ISREG (self->mode) || is_new (self))
     return;
   if (attrs->size != base->size || attrs->mtime != base->mtime
       || (base->ino != 0 && attrs->ino != base->ino))
     dfs_node_note_event (self, DFS_EVENT_WRITTEN);
   else if (attrs->mode != self->mode)
     dfs_node_note_event (self, DFS_EVENT_MODE_CHANGED);
+}
+
+/* Someone else has changed the file, and the cached data may be that of an older version. */
+static void
+drop_old_version (DfsNode *self, const DfsAttrs *attrs, guint64 new_size)
+{
+  if (attrs->size != self->base.size || attrs->mtime != self->base.mtime)
+    dfs_node_raise_doubt (self, attrs);
+  dfs_node_drop_content (self);
+  self->size_untold |= new_size != self->size && !is_new (self);
+  self->reads_unsafe |= new_size < self->size;
+}
+
+/* A notice makes the kernel ignore the replies that are under way. A reply with a new size has it
+ * drop its pages anyway, though it would first send the dirty ones as if they were current. */
+static gboolean
+reply_will_tell_kernel (const DfsNode *self, const DfsAttrs *attrs)
+{
+  return self->getattrs > 0 && attrs->size != self->size && self->mappable == 0;
 }
 
 gboolean
@@ -56,13 +82,16 @@ dfs_merge_attrs (DfsNode *self, const DfsAttrs *attrs, gint64 asked_at)
 
   /* What our own changes did is not shown, or git would rehash and editors would warn. */
   gboolean known = dfs_node_matches (self, attrs);
+  gboolean needs_notice = known || !reply_will_tell_kernel (self, attrs);
   if (!known)
     {
       note_difference (self, attrs);
       if (S_ISREG (self->mode))
         {
-          dfs_node_drop_content (self);
-          if (attrs->size != self->base.size || attrs->mtime != self->base.mtime)
+          drop_old_version (self, attrs, attrs->size);
+          if (!needs_notice)
+            self->kernel_is_stale = TRUE;
+          else if (attrs->size != self->base.size || attrs->mtime != self->base.mtime)
             dfs_node_invalidate_outdated (self);
           else
             dfs_node_invalidate (self);
@@ -76,8 +105,9 @@ dfs_merge_attrs (DfsNode *self, const DfsAttrs *attrs, gint64 asked_at)
     }
   if (!known || self->ours_until != 0)
     self->seen_at = dfs_monotonic_time ();
-  if (!known || self->mode != attrs->mode || self->links != MAX (attrs->links, 1)
-      || self->holes != attrs->holes)
+  if (needs_notice
+      && (!known || self->mode != attrs->mode || self->links != MAX (attrs->links, 1)
+          || self->holes != attrs->holes))
     dfs_node_drop_leased_attrs (self);
   self->holes = attrs->holes;
   self->mode = attrs->mode;
@@ -94,7 +124,7 @@ dfs_merge_beneath_appends (DfsQueue *queue, DfsNode *node, const DfsAttrs *attrs
       || !dfs_dirty_commit (queue, node, NULL) || node->dirty != NULL)
     return;
   note_difference (node, attrs);
-  dfs_node_drop_content (node);
+  drop_old_version (node, attrs, node->size + attrs->size - node->base.size);
   dfs_node_invalidate (node);
   dfs_node_drop_leased_attrs (node);
   dfs_layers_rebase (node, attrs->size);

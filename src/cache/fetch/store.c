@@ -2,6 +2,7 @@
 
 #include "cache/fetch/merge.h"
 #include "cache/tree/chunks.h"
+#include "cache/tree/readers.h"
 #include "shell/codec.h"
 
 /* A file that was kept for its readers may be a copy, and keeping it has made sure of it. One
@@ -15,9 +16,18 @@ is_another_file (DfsNode *node, const DfsContent *content)
          || (dfs_node_is_pinned (node) && content->born > MAX (node->born_by, node->written_at));
 }
 
-/* The next lookup of that name gives a new node. */
+/* A name cannot come to another file without a change to its directory. */
 static void
-lose_name (DfsNode *node, guint64 name_id)
+resolve_doubt (DfsNode *node, const DfsContent *content)
+{
+  const DfsDoubt *doubt = dfs_node_get_doubt (node);
+  if (doubt != NULL && !doubt->predates_open
+      && (content->born != 0 || content->dir_changed_at < node->readers->named_by))
+    dfs_node_clear_doubt (node);
+}
+
+void
+dfs_store_lose_name (DfsNode *node, guint64 name_id)
 {
   if (!dfs_node_use_name (node, name_id))
     return;
@@ -39,7 +49,7 @@ dfs_store_content (DfsQueue *queue, DfsNode *node, guint64 name_id, guint64 firs
       && (dfs_node_is_pinned (node) || dfs_node_is_busy (node) || node->names == NULL
           || node->names->next != NULL))
     {
-      lose_name (node, name_id);
+      dfs_store_lose_name (node, name_id);
       return FALSE;
     }
   if (dfs_layers_only_append (node))
@@ -57,6 +67,8 @@ dfs_store_content (DfsQueue *queue, DfsNode *node, guint64 name_id, guint64 firs
   else if (!dfs_merge_attrs (node, &content->attrs, asked_at))
     return TRUE;
 
+  resolve_doubt (node, content);
+  node->torn |= content->torn;
   /* The time that we set ourselves would not survive someone else's write. */
   node->racy |= content->racy && content->attrs.mtime + DFS_NANO > content->attrs.ctime;
   node->was_fetched = TRUE;

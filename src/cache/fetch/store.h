@@ -15,6 +15,9 @@
 gboolean dfs_store_content (DfsQueue *queue, DfsNode *node, guint64 name_id, guint64 first_chunk,
                             guint chunks, const DfsContent *content, gint64 asked_at);
 
+/* The next lookup of that name gives a new node. */
+void dfs_store_lose_name (DfsNode *node, guint64 name_id);
+
 /* A small file costs as much to check as to fetch. So once the cache has dropped some of it, it
  * counts as never fetched, and can come with its neighbours. */
 void dfs_store_forget_if_evicted (DfsNode *node);

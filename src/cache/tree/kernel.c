@@ -27,6 +27,7 @@ run_hook_for_outdated (gpointer data)
   run_hook (data);
   DFS_LOCK (&node->tree->lock);
   node->stale_pages--;
+  g_cond_broadcast (&node->tree->changed);
 }
 
 /* The kernel may be waiting for the caller with a page locked, so this takes another thread. */
@@ -44,6 +45,7 @@ start_hook (DfsNode *self, void (*hook) (gpointer data))
       return FALSE;
     }
   self->tree->invalidating++;
+  self->tree->notices++;
   return TRUE;
 }
 
@@ -57,6 +59,13 @@ void
 dfs_node_invalidate_outdated (DfsNode *self)
 {
   self->stale_pages += start_hook (self, run_hook_for_outdated);
+}
+
+void
+dfs_node_note_size_told (DfsNode *self, guint notices)
+{
+  if (notices == self->tree->notices && self->stale_pages == 0)
+    self->size_untold = self->reads_unsafe = FALSE;
 }
 
 void

@@ -23,7 +23,7 @@ dfs_tree_bar_leases (DfsTree *self, gboolean bar)
 static gboolean
 can_be_leased (DfsNode *node)
 {
-  if (node->names == NULL || node->names->next != NULL || S_ISLNK (node->mode))
+  if (node->names == NULL || node->names->next != NULL || S_ISLNK (node->mode) || node->size_untold)
     return FALSE;
   return node->dir != NULL || (!dfs_node_is_busy (node) && node->writers == 0);
 }
@@ -51,8 +51,10 @@ is_leased (const DfsNode *node)
 void
 dfs_node_drop_leased_attrs (DfsNode *self)
 {
-  if (is_leased (self))
-    self->tree->options.kernel->drop_attrs (self, self->tree->options.kernel_data);
+  if (!is_leased (self))
+    return;
+  self->tree->notices++;
+  self->tree->options.kernel->drop_attrs (self, self->tree->options.kernel_data);
 }
 
 void

@@ -104,7 +104,7 @@ dfs_node_is_pinned (DfsNode *self)
 {
   if (self->dir != NULL)
     return self->dir->opens > 0;
-  return self->writers > 0 || (self->opens > 0 && self->served);
+  return self->writers > 0 || self->readers != NULL;
 }
 
 void
@@ -130,7 +130,7 @@ dfs_node_drop_content (DfsNode *self)
     dfs_chunks_drop (self->content, self->base.size);
   self->content = dfs_chunks_new_id ();
   self->ahead = self->ahead_end = 0;
-  self->was_fetched = self->guess_failed = self->racy = self->incompressible = FALSE;
+  self->was_fetched = self->guess_failed = self->racy = self->torn = self->incompressible = FALSE;
 }
 
 void

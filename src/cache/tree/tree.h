@@ -15,6 +15,7 @@
 #include "shell/write/change.h"
 
 typedef struct DfsPending DfsPending;
+typedef struct DfsReaders DfsReaders;
 
 typedef struct
 {
@@ -54,6 +55,7 @@ typedef struct
   GHashTable *linked; /* the nodes with several links, by base.ino and base.dev */
   GHashTable *open;   /* the nodes that have open files */
   guint invalidating; /* calls of options.kernel under way that may block */
+  guint notices;      /* rises whenever the kernel is told to drop a node's attributes or data */
   guint64 epoch;      /* rises when all listings go stale at once */
   DfsSandboxClock clock;
   guint64 last_name_id;
@@ -142,16 +144,23 @@ struct DfsNode
   /* Kept for its open files. DfsAssumed has the meaning of the times. */
   gint64 opened_at;
   gint64 born_by;
-  char *lost_at;     /* nullable: its last path, if it was lost while it could be mapped */
-  guint stale_pages; /* calls under way that have the kernel drop pages of another version */
+  char *lost_at;       /* nullable: its last path, if it was lost while it could be mapped */
+  DfsReaders *readers; /* nullable: see readers.h */
+  guint getattrs;      /* calls under way whose replies will tell the kernel its size */
+  guint stale_pages;   /* calls under way that have the kernel drop pages of another version */
   guint opens;
   guint writers;
-  guint mappable;   /* opens through which mapped pages can be written */
-  guint served : 1; /* its open files may have read some of it */
+  guint mappable; /* opens through which mapped pages can be written */
+
+  /* The kernel cuts what it reads at the size that it knows, and pads it to that with zeros. */
+  guint size_untold : 1;  /* someone else changed the size, and the kernel may have the old one */
+  guint reads_unsafe : 1; /* and that would give a reader wrong bytes, not just a prefix */
+  guint open_bounced : 1; /* an open has settled the version, and will come again after a lookup */
 
   guint unborn : 1;       /* we made it, and that has not landed */
   guint lost : 1;         /* someone else removed it */
   guint racy : 1;         /* its data may have changed with no change of its attributes */
+  guint torn : 1;         /* its data changed while it was being fetched */
   guint mode_is_ours : 1; /* it was set through this mount */
   guint kernel_is_stale : 1;
   guint owns_number : 1;
@@ -183,6 +192,9 @@ void dfs_tree_report (DfsTree *self, const GError *error);
 void dfs_node_invalidate (DfsNode *self);
 /* The same, after someone else has changed that data. */
 void dfs_node_invalidate_outdated (DfsNode *self);
+/* For a reply that carries the node's size. The kernel ignores that if a notice has overtaken it.
+ * @notices: the tree's count when the call came */
+void dfs_node_note_size_told (DfsNode *self, guint notices);
 /* Call it without the lock. Returns when the kernel has sent dirty pages and dropped the rest. */
 void dfs_tree_invalidate_open (DfsTree *self, gboolean only_mappable);
 

@@ -98,8 +98,9 @@ read_file (View *self, DfsNode *dir, const char *name, struct stat *out_status, 
 {
   gboolean unchanged;
   g_autoptr (DfsNode) node = dfs_node_lookup (dir, name, out_status, self->cancellable, error);
-  DfsFile *file =
-      node != NULL ? dfs_node_open (node, O_RDONLY, &unchanged, self->cancellable, error) : NULL;
+  DfsFile *file = node != NULL
+                      ? dfs_node_open (node, O_RDONLY, TRUE, &unchanged, self->cancellable, error)
+                      : NULL;
   if (file == NULL)
     return NULL;
 

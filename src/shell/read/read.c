@@ -6,6 +6,7 @@
 
 #include "base/wait.h"
 #include "shell/codec.h"
+#include "shell/probe.h"
 
 #include "shell/read/read.sh.h"
 
@@ -89,7 +90,11 @@ static DfsContent *
 add_content (GHashTable *contents, const DfsEntry *entry, gint64 clock, GBytes *reply, Part part)
 {
   DfsContent *content = g_new (DfsContent, 1);
-  *content = (DfsContent){ entry->attrs, dfs_attrs_are_racy (&entry->attrs, clock), 0,
+  *content = (DfsContent){ entry->attrs,
+                           dfs_attrs_are_racy (&entry->attrs, clock),
+                           0,
+                           G_MAXINT64,
+                           FALSE,
                            g_bytes_new_from_bytes (reply, part.start, part.size),
                            g_ptr_array_new_with_free_func ((GDestroyNotify) g_bytes_unref) };
   const char *data = g_bytes_get_data (content->data, NULL);
@@ -131,6 +136,49 @@ add_neighbours (GHashTable *contents, GPtrArray *paths, GHashTable *before, GHas
     }
 }
 
+/* The file and its directory after the read. */
+typedef struct
+{
+  guint64 ino;
+  guint64 size;
+  gint64 ctime;
+  gint64 born;
+  gint64 dir_ctime;
+} After;
+
+/* Returns %FALSE if the file has gone. */
+static gboolean
+parse_after (const char *note, After *out)
+{
+  enum
+  {
+    INO,
+    SIZE,
+    CTIME,
+    BORN,
+    FIELDS
+  };
+  g_auto (GStrv) fields = g_strsplit_set (note, "|\n", 2 * FIELDS + 1);
+  if (g_strv_length (fields) != 2 * FIELDS)
+    return FALSE;
+  *out =
+      (After){ g_ascii_strtoull (fields[INO], NULL, 10), g_ascii_strtoull (fields[SIZE], NULL, 10),
+               dfs_parse_stat_time (fields[CTIME]), dfs_parse_stat_time (fields[BORN]),
+               dfs_parse_stat_time (fields[FIELDS + CTIME]) ?: G_MAXINT64 };
+  return TRUE;
+}
+
+/* A new file often gets the inode number of the one that it replaces. */
+static gboolean
+may_have_been_replaced (const DfsAttrs *before, const After *after, gint64 clock)
+{
+  if (after->ino != before->ino)
+    return TRUE;
+  if (after->ctime == before->ctime && after->size == before->size)
+    return FALSE;
+  return after->born != 0 ? after->born > before->ctime : after->dir_ctime >= clock;
+}
+
 GHashTable *
 dfs_read_parse (GBytes *reply, const char *mark, const DfsReadRequest *request, GError **error)
 {
@@ -161,23 +209,35 @@ dfs_read_parse (GBytes *reply, const char *mark, const DfsReadRequest *request, 
       return NULL;
     }
 
-  /* The file may have grown or shrunk since its record was made. */
-  guint64 offset = request->first_chunk * DFS_CHUNK_BYTES;
-  guint64 promised =
-      MIN (request->chunks * DFS_CHUNK_BYTES, MAX (entry->attrs.size, offset) - offset);
-  Part data = { parts[PART_DATA].start, MIN (parts[PART_DATA].size, promised) };
-  if (data.size < promised)
-    entry->attrs.size = offset + data.size;
-
-  GHashTable *contents = g_hash_table_new_full (g_str_hash, g_str_equal, g_free, content_free);
+  g_autoptr (GHashTable) contents =
+      g_hash_table_new_full (g_str_hash, g_str_equal, g_free, content_free);
   add_neighbours (contents, request->neighbours, before, after, clock, reply,
                   parts[PART_NEIGHBOURS]);
-  char *birth;
-  guint64 ino = g_ascii_strtoull (note, &birth, 10);
-  if (ino == 0 || ino == entry->attrs.ino)
-    add_content (contents, entry, clock, reply, data)->born =
-        dfs_parse_stat_time (birth + (*birth == ' '));
-  return contents;
+  After now;
+  if (!parse_after (note, &now) || now.size < entry->attrs.size
+      || may_have_been_replaced (&entry->attrs, &now, clock))
+    return g_steal_pointer (&contents);
+
+  /* What a file has grown by since its record was made is left for the next read. */
+  guint64 offset = request->first_chunk * DFS_CHUNK_BYTES;
+  Part data = { parts[PART_DATA].start,
+                MIN (request->chunks * DFS_CHUNK_BYTES, MAX (entry->attrs.size, offset) - offset) };
+  gboolean changed = now.ctime != entry->attrs.ctime || now.size != entry->attrs.size;
+  if (parts[PART_DATA].size >= data.size)
+    {
+      DfsContent *content = add_content (contents, entry, clock, reply, data);
+      content->born = now.born;
+      content->dir_changed_at = now.dir_ctime;
+      content->torn = changed;
+    }
+  else if (!changed && !dfs_attrs_are_racy (&entry->attrs, clock))
+    {
+      dfs_fail (error, DFS_ERROR_PROTOCOL, "Update or replace dd in the sandbox's image",
+                "The sandbox's dd gave %zu of %zu bytes of %s, and reported no error",
+                parts[PART_DATA].size, data.size, request->path);
+      return NULL;
+    }
+  return g_steal_pointer (&contents);
 }
 
 GHashTable *
@@ -188,7 +248,9 @@ dfs_read (DfsRemote *remote, DfsProbe *probe, const DfsReadRequest *request, dou
   g_autofree char *script = dfs_records_script (read_sh);
   g_autoptr (GString) body = dfs_records_body (probe);
   gsize neighbour_limit = request->expected_size + DFS_CHUNK_BYTES;
-  g_string_append_printf (body, "dfs_read %s", mark);
+  /* Without fullblock, older versions of uutils' dd drop the rest of a partial write. */
+  g_string_append_printf (body, "dfs_read %s %s", mark,
+                          (probe->tools & DFS_TOOL_DD_BYTES) != 0 ? "iflag=fullblock" : "''");
   dfs_shell_append (body, request->path);
   g_string_append_printf (body, " %" G_GUINT64_FORMAT " %u %zu", request->first_chunk,
                           request->chunks, neighbour_limit);

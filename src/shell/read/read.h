@@ -18,9 +18,11 @@ typedef struct
 
 typedef struct
 {
-  DfsAttrs attrs; /* from just before the read; the size agrees with the data */
-  gboolean racy;  /* see dfs_attrs_are_racy() */
-  gint64 born;    /* 0 if not known, as for all neighbours */
+  DfsAttrs attrs;        /* from just before the read; the data is as long as its size says */
+  gboolean racy;         /* see dfs_attrs_are_racy() */
+  gint64 born;           /* 0 if not known, as for all neighbours */
+  gint64 dir_changed_at; /* its directory's ctime; %G_MAXINT64 if not known, likewise */
+  gboolean torn;         /* the file was written to meanwhile, so the data may be of two versions */
   GBytes *data;
   GPtrArray *chunks; /* the data as GBytes, copied here and not under the cache's lock */
 } DfsContent;
@@ -30,7 +32,8 @@ typedef struct
  * @out_shrinkage: the reply's size on its way, over its own
  *
  * A failure of the file itself is in %DFS_ERRNO. Neighbours that could not be read whole and
- * unchanged are left out, and so is a file that was replaced during the read.
+ * unchanged are left out, and so is a file that was replaced or cut during the read. Too little
+ * data from a file that did not change is %DFS_ERROR_PROTOCOL.
  *
  * Returns: (transfer full): each path's #DfsContent
  */

@@ -4,15 +4,23 @@
 #   P, F TEXT it was copied, or failed on the way; the target's record follows
 
 copy_range() {
-  dd if="$from" of="$to" bs=1048576 iflag=skip_bytes,count_bytes oflag=seek_bytes \
+  dd of="$to" bs=1048576 iflag=skip_bytes,count_bytes,fullblock oflag=seek_bytes \
     skip="$from_offset" seek="$to_offset" count="$length" "$@"
 }
 
 # Only GNU's dd leaves holes, and only where a whole block is zeros.
 copy_all() {
   [ -z "$empty" ] || true >"$to" || return
-  { [ -n "$sparse" ] && copy_range bs=4096 conv=notrunc,sparse 2>/dev/null; } || copy_range conv=notrunc
+  { [ -n "$sparse" ] && copy_range bs=4096 conv=notrunc,sparse <&4 2>/dev/null; } ||
+    copy_range conv=notrunc <&5
 }
+
+# The source is open, once for each try of copy_all, before it is checked. So a file that takes its
+# name after the check is not copied in its place.
+check_and_copy() {
+  check 3>/dev/null && true >"$record.began" || return
+  complaint=$(unlocked copy_all "$to" 2>&1) && true >"$record.whole"
+} 4<"$from" 5<"$from"
 
 # A repeated request waits for the verdict of the one that has the claim.
 await_verdict() {
@@ -25,9 +33,7 @@ dfs_copy() {
   record=$1 from=$2 to=$3 from_offset=$4 to_offset=$5 length=$6
   set -f
   if (set -C && echo $$ >"$record"); then
-    if check 3>/dev/null && true >"$record.began"; then
-      complaint=$(unlocked copy_all "$to" 2>&1) && true >"$record.whole"
-    fi
+    [ ! -f "$from" ] || [ ! -r "$from" ] || check_and_copy
     true >"$record.end"
   else
     await_verdict

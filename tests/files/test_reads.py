@@ -1,0 +1,144 @@
+"""A read gives one version of a file, whole, or fails."""
+
+import contextlib
+import errno
+import os
+import subprocess
+import sys
+
+import pytest
+
+from harness import fails_with
+from harness.setups import SEED, THOROUGH, VARIANTS
+from harness.versions import READERS, Oracle, describe, text_of
+
+READS = int(os.environ.get("DFS_READS", 6000 if THOROUGH else 800))
+LONG_CACHE = "cache_timeout=3600"
+
+
+@contextlib.contextmanager
+def without_leases(sandbox):
+    """None is granted while an exec runs."""
+    with open(sandbox.path / "ctl", "r+b", 0) as ctl:
+        ctl.write(b'{"op":"exec","command":"echo up; cat","stream":true,"stdin":true,'
+                  b'"timeout":3000}\n')
+        assert b"up" in ctl.read(4096)
+        yield
+
+
+def replace(path, data):
+    path.with_name("new").write_bytes(data)
+    path.with_name("new").chmod(0o666)
+    path.with_name("new").rename(path)
+
+
+def rewrite(path, data):
+    path.write_bytes(data)
+
+
+@pytest.mark.parametrize("backend_name,variant,leases", [
+    pytest.param(name, VARIANTS[variant], leases,
+                 id=f"{name}-{variant}-{'leased' if leases else 'unleased'}")
+    for name, variant, leases in [("gcp", "gnu", True), ("local", "gnu", True),
+                                  ("gcp", "busybox", False), ("local", "gnu", False)]])
+@pytest.mark.options("cache_timeout=1")
+@pytest.mark.no_quota
+@pytest.mark.slow
+@pytest.mark.deadline(180 + READS / 10)
+def test_whatever_is_read_is_what_a_plain_directory_can_give(sandbox, workdir, leases):
+    oracle = Oracle(sandbox, workdir, SEED)
+    with contextlib.nullcontext() if leases else without_leases(sandbox):
+        oracle.run(READS)
+    print(f"right: {oracle.passed}\nfailed: {oracle.failed}")
+    assert not oracle.wrong
+    assert oracle.failed.total() < oracle.passed.total() / 4
+
+
+@pytest.mark.options(LONG_CACHE)
+@pytest.mark.parametrize("leases", [True, False], ids=["leased", "unleased"])
+def test_a_file_that_changed_since_its_listing_is_read_whole(sandbox, workdir, leases):
+    cases = [(program, change, old, new) for program in READERS for change in (replace, rewrite)
+             for old, new in [(896, 608), (608, 896), (70016, 400032), (400032, 70016)]]
+    for number, (_, _, old, _) in enumerate(cases):
+        (sandbox.root / str(number)).mkdir()
+        (sandbox.root / str(number)).chmod(0o777)
+        replace(sandbox.root / f"{number}/f", text_of(1, old))
+    wrong = []
+    with contextlib.nullcontext() if leases else without_leases(sandbox):
+        sandbox.ctl("refresh")
+        sandbox.sh("ls -lR")
+        for number, (program, change, old, new) in enumerate(cases):
+            folder = sandbox.files / str(number)
+            change(sandbox.root / f"{number}/f", text_of(2, new))
+            done = subprocess.run([*READERS[program](str(workdir)), "f"], cwd=folder,
+                                  capture_output=True, text=True)
+            if program == "tar":
+                subprocess.run(["tar", "-xf", "archive"], cwd=workdir, check=True)
+            data = (workdir / "f").read_bytes()
+            if done.stderr or data not in (text_of(1, old), text_of(2, new)):
+                wrong.append(f"{program}, {change.__name__}: {describe(data)} {done.stderr}")
+    assert not wrong
+
+
+@pytest.mark.options(LONG_CACHE)
+def test_an_edit_of_a_replaced_file_writes_no_padding_back(sandbox):
+    replace(sandbox.root / "f", b"q" * 900)
+    sandbox.ctl("refresh")
+    sandbox.sh("ls -l")
+    replace(sandbox.root / "f", b"q" + b"x" * 599)
+    sandbox.sh("perl -pi -e s/q/z/ f; sync f")
+    assert (sandbox.root / "f").read_bytes() == b"z" + b"x" * 599
+
+
+@pytest.mark.options("cache_timeout=0")
+@pytest.mark.parametrize("variant", [VARIANTS["gnu"], VARIANTS["busybox"]], ids=["gnu", "busybox"])
+@pytest.mark.backends("gcp")
+def test_a_file_that_is_replaced_while_it_is_open_is_stale(sandbox):
+    """A file system that reuses inode numbers gives the third version that of the first."""
+    replace(sandbox.root / "f", text_of(1, 3200000))
+    with open(sandbox.files / "f", "rb", 0) as file:
+        assert file.read(32) == text_of(1, 3200000)[:32]
+        replace(sandbox.root / "f", text_of(2, 3200000))
+        replace(sandbox.root / "f", text_of(3, 3200000))
+        with fails_with(errno.ESTALE):
+            os.pread(file.fileno(), 32, 3000000)
+    assert (sandbox.files / "f").read_bytes() == text_of(3, 3200000)
+
+
+@pytest.mark.options("cache_timeout=0")
+@pytest.mark.parametrize("variant", [VARIANTS["gnu"], VARIANTS["busybox"]], ids=["gnu", "busybox"])
+@pytest.mark.backends("gcp")
+def test_a_log_is_followed_while_its_neighbours_come_and_go(sandbox):
+    replace(sandbox.root / "log", b"0\n")
+    with open(sandbox.files / "log", "rb", 0) as log:
+        assert log.read() == b"0\n"
+        for number in range(1, 4):
+            sandbox.remote(f"echo {number} >>log; touch other{number}")
+            assert log.read() == b"%d\n" % number
+
+
+@pytest.mark.backends("gcp")
+def test_a_dd_that_drops_output_is_named(sandbox):
+    replace(sandbox.root / "f", text_of(1, 200000))
+    os.utime(sandbox.root / "f", (1e9, 1e9))
+    sandbox.guest.replace_program(
+        "dd", 'case $1 in if=./f) $real "$@" | head -c 70000;; *) exec $real "$@";; esac')
+    sandbox.ctl("refresh")
+    with fails_with(errno.EIO):
+        (sandbox.files / "f").read_bytes()
+    assert "dd gave 70000 of 200000 bytes" in sandbox.errors()
+
+
+@pytest.mark.backends("gcp")
+def test_a_copy_within_the_sandbox_takes_no_other_version(sandbox):
+    """The source is replaced between the sandbox's check of it and the copy."""
+    old, new = text_of(1, 2000000), text_of(2, 1000000)
+    replace(sandbox.root / "f", old)
+    replace(sandbox.root / "next", new)
+    sandbox.guest.replace_program("dd", 'case $* in *of=./g*) mv next f;; esac; exec $real "$@"')
+    sandbox.ctl("refresh")
+    copy = "import os; f, g = os.open('f', 0), os.open('g', os.O_WRONLY | os.O_CREAT)\n" \
+           "while os.copy_file_range(f, g, 1 << 30): pass\nos.fsync(g)"
+    done = subprocess.run([sys.executable, "-c", copy], cwd=sandbox.files, capture_output=True)
+    assert not (sandbox.root / "next").exists()
+    assert describe((sandbox.root / "g").read_bytes()) == describe(old), done
