@@ -1,5 +1,5 @@
 # shellcheck shell=sh disable=SC2154
-# Turns this shell into the user's command, with its variables and in its directory.
+# Replaces this shell with the user's command, with its variables and in its directory.
 
 # shellcheck disable=SC1090
 dfs_stored_variables() { [ ! -f "$dfs_variables" ] || . "$dfs_variables"; }
@@ -14,7 +14,7 @@ dfs_locate() {
   return 1
 }
 
-dfs_become_command() {
+dfs_exec_command() {
   dfs_locate bash || dfs_locate sh || dfs_program='sh'
   set -- "$dfs_program" "$dfs_command" "$dfs_setup" "$dfs_cwd"
   unset dfs_command dfs_setup dfs_supervisor

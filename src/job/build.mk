@@ -5,8 +5,8 @@ libdifferently_a_SOURCES += \
 	src/job/launch.c src/job/launch.h \
 	src/job/list.c src/job/list.h \
 	src/job/marks.c src/job/marks.h \
-	src/job/news.c src/job/news.h \
 	src/job/output.c src/job/output.h \
+	src/job/poll-reply.c src/job/poll-reply.h \
 	src/job/port.c src/job/port.h \
 	src/job/private.h \
 	src/job/run.c src/job/run.h \

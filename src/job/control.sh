@@ -1,5 +1,5 @@
 # shellcheck shell=sh disable=SC2154
-# Everything else that is asked of jobs. All of it is safe to repeat.
+# Kills and lists jobs, and stores variables. Each function is safe to repeat.
 
 # dfs_job_kill NAME
 dfs_job_kill() {
@@ -7,13 +7,13 @@ dfs_job_kill() {
     echo gone
     return
   fi
-  dfs_job_fact exit || true >stop
+  dfs_job_recorded exit || true >stop
   if dfs_job_alive; then
-    set -- "$dfs_fact" "${1##*.}"
+    set -- "$dfs_recorded" "${1##*.}"
     dfs_job_signal TERM "$@"
-    for dfs_nap in 0.05 0.05 0.1 0.2 0.3 0.3; do
-      sleep $dfs_nap || sleep 1
-      dfs_job_fact exit && break
+    for dfs_delay in 0.05 0.05 0.1 0.2 0.3 0.3; do
+      sleep $dfs_delay || sleep 1
+      dfs_job_recorded exit && break
     done
     dfs_job_signal KILL "$@"
   fi
@@ -22,8 +22,8 @@ dfs_job_kill() {
 
 # dfs_job_list PREFIX prints "ID VERSION STARTED COMMAND" for each job that runs.
 dfs_job_list() {
-  for dfs_dir in "$dfs_scratch/$1"* "$dfs_spare$1"*; do
-    if cd "$dfs_dir" && ! dfs_job_fact exit && dfs_job_alive; then
+  for dfs_dir in "$dfs_scratch/$1"* "$dfs_fallback$1"*; do
+    if cd "$dfs_dir" && ! dfs_job_recorded exit && dfs_job_alive; then
       dfs_line=
       read -r dfs_line <meta
       echo "${dfs_dir##*.} $dfs_line"
@@ -31,7 +31,7 @@ dfs_job_list() {
   done
 }
 
-# Adds to what a snapshot brought along, where the last assignment wins.
+# Appends to the variables that came with a snapshot. The last assignment wins.
 dfs_store_variables() {
   dfs_new=$dfs_variables.$$
   dfs_line=$dfs_format

@@ -5,7 +5,7 @@ dfs_job_has_piece() { [ -e "in.$1" ] || { read -r dfs_fed <fed && [ "$1" -lt "$d
 
 # dfs_job_feed NAME N LAST adds piece N of the input, if it is not there yet.
 dfs_job_feed() {
-  if ! dfs_job_enter "$1" || dfs_job_fact exit; then
+  if ! dfs_job_enter "$1" || dfs_job_recorded exit; then
     echo gone
     return
   fi
@@ -23,7 +23,7 @@ dfs_job_feed() {
   if [ "$3" = 0 ] && [ -s "in.$(($2 - 2))" ]; then echo busy; else echo ok; fi
 }
 
-# Likewise, before a poll. It says nothing unless it fails.
+# dfs_job_feed for input that is sent with a poll. It prints nothing unless it fails.
 dfs_job_feed_first() {
   dfs_line=$(dfs_job_feed "$@")
   case $dfs_line in

@@ -6,8 +6,8 @@
 #include "job/feed.sh.h"
 #include "job/spool.sh.h"
 
-#define FIRST_PAUSE DFS_MILLISECONDS (50)
-#define LONGEST_PAUSE DFS_SECONDS (2)
+#define FIRST_DELAY DFS_MILLISECONDS (50)
+#define LONGEST_DELAY DFS_SECONDS (2)
 #define HEARTBEAT_INTERVAL DFS_SECONDS (15)
 /* Rate limit for a tied job: one request in this time. A request with input may go one slot early.
  * So a single key press is sent at once, and there are at most six requests in any second. */
@@ -25,7 +25,7 @@ struct DfsJobFeeder
   DfsProbe *probe;
   DfsJob *job;
   char *spool;
-  gboolean beats;
+  gboolean heartbeats;
   GCancellable *stop;
   GThread *thread;
 
@@ -71,9 +71,9 @@ ask (DfsJobFeeder *self, GBytes *upload, const char *code, GError **error)
                                      self->stop, error);
 }
 
-/* @data: (nullable): %NULL only asks again about a piece that has arrived */
+/* @data: (nullable): %NULL only checks the status of a piece that was sent before */
 static char *
-offer_piece (DfsJobFeeder *self, GBytes *data, guint number, gboolean last, GError **error)
+try_piece (DfsJobFeeder *self, GBytes *data, guint number, gboolean last, GError **error)
 {
   g_autoptr (GString) code = g_string_new (NULL);
   gboolean large = data != NULL && g_bytes_get_size (data) > SMALL_PIECE_BYTES;
@@ -89,18 +89,18 @@ offer_piece (DfsJobFeeder *self, GBytes *data, guint number, gboolean last, GErr
 static gboolean
 send_piece (DfsJobFeeder *self, GBytes *data, guint number, gboolean *inout_last, GError **error)
 {
-  gint64 first_pause = dfs_job_is_tied (self->job) ? REQUEST_INTERVAL : FIRST_PAUSE;
+  gint64 first_delay = dfs_job_is_tied (self->job) ? REQUEST_INTERVAL : FIRST_DELAY;
   for (guint polls = 1;; polls++)
     {
       g_autofree char *word =
-          offer_piece (self, polls == 1 ? data : NULL, number, *inout_last, error);
+          try_piece (self, polls == 1 ? data : NULL, number, *inout_last, error);
       if (word == NULL)
         return FALSE;
       *inout_last |= g_str_equal (word, "gone");
       if (!g_str_equal (word, "busy"))
         return g_str_equal (word, "ok") || g_str_equal (word, "gone")
                || dfs_runner_fail (word, error);
-      if (!dfs_sleep (dfs_backoff (polls, first_pause, LONGEST_PAUSE), self->stop, error))
+      if (!dfs_sleep (dfs_backoff (polls, first_delay, LONGEST_DELAY), self->stop, error))
         return FALSE;
     }
 }
@@ -143,7 +143,7 @@ send_input (DfsJobFeeder *self)
   g_cond_broadcast (&job->changed);
 }
 
-/* If it fails, the next poll says why. */
+/* Errors are ignored, because the next poll reports them. */
 static void
 send_heartbeat (DfsJobFeeder *self)
 {
@@ -163,9 +163,9 @@ feed (gpointer data)
     {
       gboolean has_input = !self->input_ended && (job->input_bytes > 0 || !job->input_open)
                            && !(self->poll_waits && input_fits_in_poll (self));
-      gint64 due = has_input                       ? self->next_slot - REQUEST_INTERVAL
-                   : self->beats && !self->polling ? self->last_contact + HEARTBEAT_INTERVAL
-                                                   : DFS_FOREVER;
+      gint64 due = has_input                            ? self->next_slot - REQUEST_INTERVAL
+                   : self->heartbeats && !self->polling ? self->last_contact + HEARTBEAT_INTERVAL
+                                                        : DFS_FOREVER;
       if (due > dfs_monotonic_time ())
         dfs_cond_wait (&job->changed, &job->lock, due, self->stop, NULL);
       else
@@ -179,14 +179,14 @@ feed (gpointer data)
 
 DfsJobFeeder *
 dfs_job_feeder_start (DfsRunner *runner, DfsProbe *probe, DfsJob *job, gboolean input_ended,
-                      gboolean beats, GError **error)
+                      gboolean heartbeats, GError **error)
 {
   DfsJobFeeder *self = g_new (DfsJobFeeder, 1);
   *self = (DfsJobFeeder){ runner,
                           dfs_probe_ref (probe),
                           job,
                           dfs_runner_spool_name (runner, job->kind, job->id),
-                          beats,
+                          heartbeats,
                           g_cancellable_new (),
                           .input_ended = input_ended,
                           .last_contact = dfs_monotonic_time () };

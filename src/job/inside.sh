@@ -1,15 +1,16 @@
 # shellcheck shell=sh disable=SC2154
 # The start of the script that a new terminal runs. $0 is the script's own file.
 
-dfs_knows_terminal() {
+dfs_has_terminfo() {
   for dfs_folder in /etc /lib /usr/lib /usr/share; do
     [ ! -e "$dfs_folder/terminfo/${1%"${1#?}"}/$1" ] || return 0
   done
   return 1
 }
 
-# dfs_settle_in ROWS COLUMNS. $dfs_record gets our pid, the holder's, the terminal and the session.
-dfs_settle_in() {
+# dfs_init_terminal ROWS COLUMNS
+# $dfs_record gets our pid, the holder's, the terminal and the session.
+dfs_init_terminal() {
   rm -f "$0"
   stty sane rows "$1" cols "$2"
   stty iutf8 2>/dev/null
@@ -22,8 +23,8 @@ dfs_settle_in() {
   unset DIFFERENTLY_JOB dfs_shell dfs_file dfs_record
 }
 
-# After the user's variables, which may name a terminal that only the user's machine knows.
-dfs_suit_terminal() {
-  dfs_knows_terminal "${TERM:-.}" || TERM=xterm-256color
+# Runs after the user's variables are set, since the sandbox may have no terminfo for their TERM.
+dfs_set_term_variables() {
+  dfs_has_terminfo "${TERM:-.}" || TERM=xterm-256color
   export TERM LANG="${LANG:-C.UTF-8}"
 }

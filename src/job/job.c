@@ -197,7 +197,7 @@ dfs_job_feed (DfsJob *self, GBytes *bytes, GCancellable *cancellable, GError **e
     queue_input (self, bytes);
   else if (self->kind == DFS_JOB_TERMINAL)
     {
-      /* The end of its stream would hang up on it. */
+      /* Closing a terminal's input would hang it up, so send Ctrl-D. */
       g_autoptr (GBytes) control_d = g_bytes_new_static ("\4", 1);
       queue_input (self, control_d);
     }

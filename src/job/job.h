@@ -1,5 +1,5 @@
-/* A user's command, spooled in the sandbox so that it runs at most once and may run for long.
- * Everything is thread-safe. */
+/* A user's command. Its state and output are kept in a directory in the sandbox, the spool, so that
+ * it runs at most once and can outlast a request. Everything is thread-safe. */
 #pragma once
 
 #include "job/output.h"
@@ -7,18 +7,18 @@
 
 enum
 {
-  DFS_JOB_KEPT_BYTES = 64 << 20, /* of each stream; a DfsOutputFunc gets all of it regardless */
-  DFS_JOB_LOG_BYTES = 1 << 30, /* the sandbox keeps so much of the end of a started job's stream */
+  DFS_JOB_KEPT_BYTES = 64 << 20, /* of stdout, and of stderr; a DfsOutputFunc gets all */
+  DFS_JOB_LOG_BYTES = 1 << 30,   /* the tail of a started job's stdout or stderr that is kept */
   DFS_EXIT_TIMED_OUT = 124,
 };
 
-/* The last two are tied to their user: they end when that has gone, and nothing of them is kept. */
+/* The last two are "tied" jobs: they end when their client disconnects, and leave no spool. */
 typedef enum
 {
   DFS_JOB_EXEC,
-  DFS_JOB_STARTED,    /* has a name, and runs on with nobody to follow it */
-  DFS_JOB_SHELL,      /* the same, on a terminal; only a DFS_JOB_TERMINAL with a name makes one */
-  DFS_JOB_TERMINAL,   /* its command runs on a terminal, or with a name in that shell */
+  DFS_JOB_STARTED,    /* a named background job, which is not polled */
+  DFS_JOB_SHELL,      /* a named shell: a started job on a pty, made by a named DFS_JOB_TERMINAL */
+  DFS_JOB_TERMINAL,   /* runs its command on a pty or, if it has a name, enters that shell */
   DFS_JOB_CONNECTION, /* has a port in place of a command */
 } DfsJobKind;
 
@@ -35,7 +35,7 @@ typedef enum
   DFS_N_STREAMS,
 } DfsStream;
 
-/* Called on the thread that runs the job, with no lock held. Blocking holds the job back.
+/* Called on the thread that runs the job, with no lock held. Blocking applies backpressure.
  * @bytes is %NULL if a connection's server has closed its side. */
 typedef void (*DfsOutputFunc) (DfsStream stream, const void *bytes, gsize size, gpointer data);
 
@@ -76,7 +76,7 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC (DfsJob, dfs_job_unref)
 const char *dfs_job_get_id (DfsJob *self);
 DfsJobKind dfs_job_get_kind (DfsJob *self);
 gboolean dfs_job_is_tied (DfsJob *self);
-/* In seconds, or 0. Whoever runs a tied job keeps its time, and calls the next when that is up. */
+/* In seconds, or 0. The caller that runs a tied job enforces this, with dfs_job_time_out(). */
 double dfs_job_get_timeout (DfsJob *self);
 void dfs_job_time_out (DfsJob *self);
 /* For a terminal that has not begun; see dfs_sandbox_resize(). */
@@ -90,7 +90,7 @@ void dfs_job_set_size (DfsJob *self, DfsTerminalSize size);
  * Queues input for a job with open_input, also before it runs. Gives EPIPE once the job is over.
  */
 gboolean dfs_job_feed (DfsJob *self, GBytes *bytes, GCancellable *cancellable, GError **error);
-/* Whether some of it has not been sent yet. */
+/* Whether some input has not been sent yet. */
 gboolean dfs_job_has_queued_input (DfsJob *self);
 
 /* The output that has arrived and is kept. These never wait. */

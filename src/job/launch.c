@@ -17,7 +17,7 @@ enum
   BLOCK_BYTES = 512,           /* the unit of ulimit -f */
 };
 
-/* log.sh has the meanings. */
+/* The parameters of dfs_log_pump, which log.sh explains. */
 typedef struct
 {
   guint window;
@@ -26,7 +26,7 @@ typedef struct
   guint most_reads;
 } Pump;
 
-/* A terminal's window is small, so that Ctrl-C leaves little of a flood to show. */
+/* A terminal's window is small, so that little buffered output follows a Ctrl-C. */
 static const Pump pumps[] = {
   [DFS_JOB_EXEC] = { 16 * MIB, 4 * MIB, DFS_JOB_LOG_BYTES, 64 },
   [DFS_JOB_STARTED] = { 0, 16 * MIB, DFS_JOB_LOG_BYTES, 128 },
@@ -69,13 +69,14 @@ write_supervisor (const DfsLaunch *self)
 {
   const DfsJob *job = self->job;
   GString *text = g_string_new (NULL);
-  g_string_printf (text, "dfs_lease=%u dfs_tied=%s dfs_pumper=dfs_pump\n", self->lease,
-                   dfs_job_is_tied (self->job) ? "1" : "");
+  g_string_printf (text, "dfs_reader_timeout=%u dfs_tied=%s dfs_pumper=dfs_pump\n",
+                   self->reader_timeout, dfs_job_is_tied (self->job) ? "1" : "");
   if (job->kind != DFS_JOB_EXEC || job->output != NULL)
     {
       const Pump *pump = &pumps[job->kind];
-      /* Telling of each write takes a process, which is lost on polls that linger. */
-      gboolean eager = dfs_job_is_tied (self->job) || (pump->window > 0 && self->lease == 0);
+      /* Waking the poll after each write costs a process, which is wasted if the poll lingers. */
+      gboolean eager =
+          dfs_job_is_tied (self->job) || (pump->window > 0 && self->reader_timeout == 0);
       g_string_append_printf (
           text,
           "%s%s%sdfs_pumper=dfs_log_pump dfs_window=%u dfs_part_bytes=%u dfs_keep=%u "
@@ -134,10 +135,11 @@ append_unpack (const DfsLaunch *self, GString *body, gsize room, GError **error)
   return TRUE;
 }
 
-/* Cleaning up costs no request of its own. The spools are small, but a sweep runs beside the job.
+/* Clean-up is added to this request. Removing finished spools is quick, but the search for
+ * abandoned ones runs in the background.
  */
 static void
-append_chores (DfsRunner *runner, GString *body)
+append_cleanup (DfsRunner *runner, GString *body)
 {
   DFS_LOCK (&runner->lock);
   if (dfs_monotonic_time () >= runner->next_sweep)
@@ -153,6 +155,6 @@ gboolean
 dfs_launch_append (const DfsLaunch *self, GString *body, gsize room, GError **error)
 {
   append_settings (self, body);
-  append_chores (self->runner, body);
+  append_cleanup (self->runner, body);
   return append_unpack (self, body, room, error);
 }

@@ -10,8 +10,8 @@ typedef struct
   DfsJob *job;
   GBytes *input;
   gboolean whole_input;
-  double timeout; /* seconds, or 0 */
-  guint lease;    /* for so many seconds the job waits for a reader that is silent; 0 on a stream */
+  double timeout;       /* seconds, or 0 */
+  guint reader_timeout; /* seconds with no heartbeat until the reader is gone; 0 on a stream */
   GCancellable *cancellable;
 } DfsLaunch;
 

@@ -4,7 +4,8 @@
 #include "job/runner.h"
 
 gboolean dfs_job_id_is_valid (const char *text);
-/* Reads a spool's meta file. Returns: (transfer full) (nullable): the command's start */
+/* Reads a spool's meta file.
+ * Returns: (transfer full) (nullable): the command, truncated if it is long */
 char *dfs_job_meta_parse (const char *line, gint64 *out_started);
 
 /* Skips the lines that name no job. Returns: (transfer full) (element-type DfsJobInfo) */

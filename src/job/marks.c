@@ -42,7 +42,7 @@ find_mark (const DfsMarks *self)
 }
 
 static void
-hand_on (DfsMarks *self, gsize size)
+output_held (DfsMarks *self, gsize size)
 {
   gsize skipped = MIN (self->released, size);
   dfs_job_add_output (self->job, DFS_STDOUT, self->held->str + skipped, size - skipped);
@@ -54,14 +54,14 @@ static void
 take_word (DfsMarks *self, const char *word)
 {
   guint64 code;
-  self->spoiled |= self->released > 0;
+  self->mark_leaked |= self->released > 0;
   self->released = 0;
   if (g_ascii_string_to_unsigned (word, 10, 0, MAX_EXIT_CODE, &code, NULL))
     {
       self->exited = TRUE;
       self->exit_code = (int) code;
     }
-  else if (self->job->kind == DFS_JOB_CONNECTION && !self->spoiled)
+  else if (self->job->kind == DFS_JOB_CONNECTION && !self->mark_leaked)
     self->job->output (DFS_STDOUT, NULL, 0, self->job->output_data);
 }
 
@@ -71,7 +71,7 @@ dfs_marks_scan (DfsMarks *self, const void *bytes, gsize size)
   GString *held = g_string_append_len (self->held, bytes, (gssize) size);
   while (!self->exited)
     {
-      hand_on (self, find_mark (self));
+      output_held (self, find_mark (self));
       char *newline = memchr (held->str, '\n', held->len);
       if (newline == NULL)
         return;
@@ -82,10 +82,10 @@ dfs_marks_scan (DfsMarks *self, const void *bytes, gsize size)
     }
 }
 
-/* Data ends in the first byte of a mark often, and in more of one almost never. A mark is written
- * at once, so its rest is late only if a full buffer has cut it there. */
+/* Ordinary data often ends with a mark's first byte, and almost never with a longer prefix, so a
+ * longer prefix gets a longer timeout. A mark is one write, which only a full buffer can split. */
 gint64
-dfs_marks_get_patience (const DfsMarks *self)
+dfs_marks_get_timeout (const DfsMarks *self)
 {
   if (self->held->len == self->released)
     return DFS_FOREVER;

@@ -1,6 +1,6 @@
-/* The output of a tied job has marks in it, which say what a byte stream cannot: the byte 0xFF, the
- * job's id, and a line that is "closed" or the exit code. This takes them out, and hands the rest
- * to the job. */
+/* A tied job signals its end inside its output, with marks. A mark is the byte 0xFF, the job's id,
+ * and a line with "closed" or the exit code. This scanner removes the marks, and adds the other
+ * bytes to the job's output. */
 #pragma once
 
 #include "job/job.h"
@@ -8,9 +8,9 @@
 typedef struct
 {
   DfsJob *job;
-  GString *held;    /* what may be the start of a mark */
-  gsize released;   /* so much of that has been handed on all the same */
-  gboolean spoiled; /* and then it was a mark */
+  GString *held;        /* what may be the start of a mark */
+  gsize released;       /* how many held bytes were output after a timeout */
+  gboolean mark_leaked; /* bytes that were released turned out to be a mark */
   gboolean exited;
   int exit_code;
 } DfsMarks;
@@ -20,6 +20,6 @@ void dfs_marks_clear (DfsMarks *self);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC (DfsMarks, dfs_marks_clear)
 
 void dfs_marks_scan (DfsMarks *self, const void *bytes, gsize size);
-/* How long to wait for more, before dfs_marks_release() should hand on what is held. */
-gint64 dfs_marks_get_patience (const DfsMarks *self);
+/* How long to wait for more bytes, before dfs_marks_release() should output the held ones. */
+gint64 dfs_marks_get_timeout (const DfsMarks *self);
 void dfs_marks_release (DfsMarks *self);

@@ -56,7 +56,7 @@ dfs_output_unref (DfsOutput *self)
 
 /* Not every file system has O_TMPFILE. */
 static DfsFd
-open_nameless (const char *folder)
+open_unlinked (const char *folder)
 {
   g_autofree char *path = g_build_filename (folder, ".output-XXXXXX", NULL);
   DfsFd file = g_mkstemp_full (path, O_RDWR | O_CLOEXEC, 0600);
@@ -69,7 +69,7 @@ static void
 spill (DfsOutput *self)
 {
   if (self->file < 0)
-    self->file = open_nameless (self->spill_dir);
+    self->file = open_unlinked (self->spill_dir);
   if (self->file < 0 || !dfs_write_all (self->file, self->tail->data, self->tail->len))
     {
       g_clear_pointer (&self->spill_dir, g_free);

@@ -1,4 +1,4 @@
-/* What is kept of one stream of a job. It only grows. Everything is thread-safe. */
+/* The stored stdout or stderr of a job. It only grows. Everything is thread-safe. */
 #pragma once
 
 #include <glib.h>

@@ -1,16 +1,17 @@
 # shellcheck shell=sh disable=SC2154
-# Waits for news of a job, and prints "STATE CODE FLAGS OUT_SIZE ERR_SIZE OUT_BYTES ERR_BYTES" and
-# the bytes. The job's processes hold a FIFO, the bell, so their end wakes us at once.
+# Waits for a job's output or its end, and prints "STATE CODE FLAGS OUT_SIZE ERR_SIZE OUT_BYTES
+# ERR_BYTES" and the bytes. The job's processes keep the FIFO "bell" open, so their exit wakes the
+# poll at once.
 
 # shellcheck disable=SC2094
 dfs_job_open() { exec 4<>bell 3<bell 4>&- 6<out 7<err; }
 
-# dfs_job_nap HUNDREDTHS fails if the bell has no holders left.
-dfs_job_nap() {
+# dfs_job_sleep HUNDREDTHS sleeps until the FIFO wakes it, and fails if that has no writers left.
+dfs_job_sleep() {
   set -- "$(($1 / 100)).$(($1 / 10 % 10))$(($1 % 10))"
   case ${BASH_VERSION-} in
   [4-9].*)
-    # It needs no process to keep the time. A line that the timeout cuts is also in exit.N.
+    # bash's read has a timeout of its own. If that cuts a line short, exit.N has the same code.
     # shellcheck disable=SC3045
     read -r -t "$1" dfs_line <&3 || { [ $? -gt 128 ] && dfs_line=; }
     set -- $?
@@ -49,26 +50,27 @@ dfs_job_measure() {
   dfs_new_err=$(((dfs_err < dfs_limit ? dfs_err : dfs_limit) - dfs_err_at))
 }
 
-# A pump that sleeps has emptied its pipe. Where one dd follows another, a dead one proves nothing.
+# A pump that is blocked has emptied its pipe. The pump of log.sh runs one dd after another, so a dd
+# that has exited does not show that the pipe is empty.
 dfs_job_pump_idle() {
   dfs_if_dead=0
-  dfs_job_fact "pump.$1" || { dfs_if_dead=1 && read -r dfs_fact <"live.$1"; } || return
-  read -r dfs_line dfs_line dfs_letter dfs_line <"/proc/$dfs_fact/stat" || return $dfs_if_dead
-  [ "$dfs_letter" != R ] && [ "$dfs_letter" != D ] && [ "$dfs_if_dead$dfs_letter" != 1Z ]
+  dfs_job_recorded "pump.$1" || { dfs_if_dead=1 && read -r dfs_recorded <"live.$1"; } || return
+  read -r _ _ dfs_run_state _ <"/proc/$dfs_recorded/stat" || return $dfs_if_dead
+  [ "$dfs_run_state" != R ] && [ "$dfs_run_state" != D ] && [ "$dfs_if_dead$dfs_run_state" != 1Z ]
 }
 
 # What the command left in the background may keep the pipes open for ever.
 dfs_job_drain() {
   dfs_tries=0
-  while dfs_job_nap 5 && [ $((dfs_tries += 1)) -lt $((dfs_live ? 100 : 20)) ]; do
+  while dfs_job_sleep 5 && [ $((dfs_tries += 1)) -lt $((dfs_live ? 100 : 20)) ]; do
     [ $dfs_tries -ge 2 ] && dfs_job_pump_idle out && dfs_job_pump_idle err && break
   done
 }
 
 dfs_job_wait() {
-  dfs_waited=0 dfs_nap=$1 dfs_state=ended dfs_code=
+  dfs_waited=0 dfs_delay=$1 dfs_state=ended dfs_code=
   while :; do
-    dfs_job_fact exit && dfs_code=$dfs_fact
+    dfs_job_recorded exit && dfs_code=$dfs_recorded
     if [ -n "$dfs_code" ]; then
       dfs_job_drain
       return
@@ -80,15 +82,15 @@ dfs_job_wait() {
         dfs_state=running dfs_code=0
         return
       fi
-      dfs_nap=$((dfs_waited < 200 ? dfs_waited / 4 + 3 : 50))
+      dfs_delay=$((dfs_waited < 200 ? dfs_waited / 4 + 3 : 50))
     fi
-    if ! dfs_job_nap "$dfs_nap"; then
+    if ! dfs_job_sleep "$dfs_delay"; then
       # Only SIGKILL, or a restart of the sandbox, leaves no exit code.
-      dfs_job_fact exit && dfs_code=$dfs_fact
+      dfs_job_recorded exit && dfs_code=$dfs_recorded
       dfs_code=${dfs_code:-137}
       return
     fi
-    dfs_waited=$((dfs_waited + dfs_nap))
+    dfs_waited=$((dfs_waited + dfs_delay))
   done
 }
 
@@ -103,7 +105,7 @@ dfs_job_copy() {
   dfs_at=$2 dfs_end=$(($2 + $3)) dfs_part='' dfs_base=0
   for dfs_next in "$1".1* ''; do
     dfs_stop=$dfs_end
-    ! dfs_is_part "$dfs_next" || dfs_stop=$((${dfs_next#*.} - dfs_zero))
+    ! dfs_is_part "$dfs_next" || dfs_stop=$((${dfs_next#*.} - dfs_part_bias))
     set -- $((dfs_at - dfs_base)) $(((dfs_stop < dfs_end ? dfs_stop : dfs_end) - dfs_at))
     if [ "$2" -gt 0 ]; then
       if [ -z "$dfs_part" ]; then dfs_job_copy_part "$@"; else dfs_job_copy_part "$@" <"$dfs_part"; fi
@@ -113,12 +115,13 @@ dfs_job_copy() {
   done
 }
 
-# dfs_job_report LINGER PATIENCE OUT_AT ERR_AT LIMIT ROOM. New output ends the wait only after
-# LINGER, and PATIENCE ends it anyway; both are hundredths of a second. Bytes past LIMIT stay.
-# $dfs_live is 1 for a job that has the pump of log.sh and a reader, and $dfs_beat is new each time.
+# dfs_job_report LINGER MAX_WAIT OUT_AT ERR_AT LIMIT ROOM. New output ends the wait only after
+# LINGER, and MAX_WAIT ends it anyway; both are hundredths of a second. Bytes past LIMIT are not
+# sent. $dfs_live is 1 for a job that has the pump of log.sh and a reader, and $dfs_heartbeat is the
+# heartbeat, which differs in each poll.
 dfs_job_report() {
   dfs_out_at=$3 dfs_err_at=$4 dfs_limit=$5 dfs_flags=-
-  [ "$dfs_live" = 0 ] || { echo "$PPID $3 $4" 1<>reader && echo "$dfs_beat" 1<>beat; }
+  [ "$dfs_live" = 0 ] || { echo "$PPID $3 $4" 1<>reader && echo "$dfs_heartbeat" 1<>beat; }
   dfs_job_wait "$1" "$2"
   [ $dfs_state = running ] || dfs_job_measure
   [ -e timed_out ] && dfs_flags=${dfs_flags}t
@@ -136,7 +139,7 @@ dfs_job_report() {
 dfs_job_poll() {
   if ! dfs_job_enter "$1"; then
     echo gone
-  elif ! dfs_job_fact pid; then
+  elif ! dfs_job_recorded pid; then
     echo claimed
   elif [ -p bell ] && [ -f out ] && [ -f err ]; then
     shift

@@ -1,19 +1,19 @@
 # shellcheck shell=sh disable=SC2154
 # Gets a terminal ready, and resizes one. Both are safe to repeat.
 
-# dfs_prepare FILE [LINK] stores the script that the terminal is to run, and says what can hold the
-# terminal. With LINK, it first says if a job has that name.
+# dfs_prepare FILE [LINK] stores the script that the terminal is to run, and prints which program
+# can hold the pty. With LINK, it prints "running" or "taken" instead if a job has that name.
 dfs_prepare() {
   if [ -n "$2" ] && cd -P "$dfs_scratch/$2"; then
     dfs_dir=$PWD
     [ -p keys ] || { echo taken && return; }
-    if ! dfs_job_fact pid || { ! dfs_job_fact exit && dfs_job_alive; }; then
+    if ! dfs_job_recorded pid || { ! dfs_job_recorded exit && dfs_job_alive; }; then
       echo running
       return
     fi
     rm -rf "$dfs_dir"
   fi
-  dfs_command_obstacle && return
+  dfs_command_refusal && return
   (umask 77 && dfs_need_scratch && dfs_unpack "$dfs_scratch/$1")
   case $? in 1) echo full && return ;; 2) echo damaged && return ;; esac
   find "$dfs_scratch" -mindepth 1 -maxdepth 1 -name 'y.*' -mtime +30 -exec rm -f {} +

@@ -54,8 +54,8 @@ struct DfsRunner
   DfsLimiter *port_limiter; /* leaves files a share of the quota */
 
   GMutex lock;       /* for all that follows */
-  GString *garbage;  /* shell text that removes spent spools, sent with a later request */
-  gint64 next_sweep; /* for spools that no mount came back for */
+  GString *garbage;  /* shell text that removes finished spools, sent with a later request */
+  gint64 next_sweep; /* when to look for abandoned spools */
 };
 
 void dfs_job_add_output (DfsJob *self, DfsStream stream, const void *bytes, gsize size);
@@ -77,14 +77,14 @@ gboolean dfs_runner_has_streams (DfsRunner *self);
 gboolean dfs_runner_take_quota (DfsRunner *self, DfsJob *job, GCancellable *cancellable,
                                 GError **error);
 /* Sends @body with @script. Returns: (transfer full): the reply, without its final newline */
-char *dfs_runner_ask (DfsRunner *self, DfsProbe *probe, const char *script, const char *body,
-                      GCancellable *cancellable, GError **error);
+char *dfs_runner_call (DfsRunner *self, DfsProbe *probe, const char *script, const char *body,
+                       GCancellable *cancellable, GError **error);
 /* Likewise, for a body of @before, text that defines dfs_unpack for @data (if not %NULL), and
  * @after. Uploads @data again if the reply is "damaged". */
 char *dfs_runner_ask_with_upload (DfsRunner *self, DfsProbe *probe, const char *script,
                                   const char *before, GBytes *data, const char *after,
                                   GCancellable *cancellable, GError **error);
-/* As dfs_runner_ask(), with control.sh. */
+/* As dfs_runner_call(), with control.sh. */
 char *dfs_runner_control (DfsRunner *self, DfsProbe *probe, const char *body,
                           GCancellable *cancellable, GError **error);
 /* Appends text that defines dfs_unpack for @data and keeps @body within @room. */

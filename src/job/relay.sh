@@ -1,5 +1,5 @@
 # shellcheck shell=sh disable=SC2154,SC2016
-# Joins stdin and stdout to a port on the sandbox's loopback. It fails if that takes no
+# Joins stdin and stdout to a port on the sandbox's loopback. It fails if the port refuses the
 # connection. The end of stdin may mean that the mount has died, so a relay gives the server only
 # ten minutes from then on.
 
@@ -10,8 +10,8 @@ dfs_find_relay() {
   return 1
 }
 
-# dfs_check_port HEX_PORT INODE. A sandbox that shares the mount's network would lead its own
-# listener back to itself.
+# dfs_check_port HEX_PORT INODE. If the sandbox shares the mount's network, the mount's listener
+# could forward connections to itself.
 dfs_check_port() {
   if grep -q ":$1 .* 0A .* $2 " /proc/net/tcp; then
     echo loop

@@ -5,7 +5,7 @@
 #include "job/feeder.h"
 #include "job/launch.h"
 #include "job/marks.h"
-#include "job/news.h"
+#include "job/poll-reply.h"
 
 #include "job/parts.sh.h"
 #include "job/poll.sh.h"
@@ -13,9 +13,9 @@
 #include "job/start.sh.h"
 
 #define TIMEOUT_GRACE DFS_SECONDS (10)
-#define CALM_POLL DFS_SECONDS (2)
-#define FIRST_PAUSE DFS_MILLISECONDS (2)
-#define IDLE_PAUSE DFS_MILLISECONDS (200)
+#define QUICK_POLL DFS_SECONDS (2)
+#define FIRST_DELAY DFS_MILLISECONDS (2)
+#define POLL_DELAY DFS_MILLISECONDS (200)
 #define FIRST_INPUT_WAIT DFS_MILLISECONDS (30) /* most clients speak first */
 #define ENDLESS_BYTES (G_GUINT64_CONSTANT (1) << 49)
 
@@ -40,7 +40,7 @@ enum
   BACKLOG_REPLY_BYTES = 4 << 20, /* where the provider can download a file */
   MAX_GARBAGE_BYTES = 1024,
   SMALL_SPOOL_BYTES = 256 << 10, /* a larger one is worth a request of its own to remove */
-  LEASE_MARGIN_SECONDS = 10,
+  READER_MARGIN_SECONDS = 10,
   CHECKED_STARTS = 2,
 };
 
@@ -62,9 +62,9 @@ typedef struct
   DfsMarks marks;       /* for a tied job */
   gboolean uncertain;   /* a request that starts the job may still be on its way */
 
-  guint64 at[DFS_N_STREAMS]; /* how much has arrived */
-  guint64 backlog;           /* and how much more is known to wait */
-  guint busy_polls;          /* in a row, each soon after the last */
+  guint64 at[DFS_N_STREAMS]; /* the bytes received */
+  guint64 backlog;           /* the bytes in the spool that are still to be fetched */
+  guint busy_polls;          /* consecutive polls that returned quickly */
   gboolean ended;
   gboolean cut[DFS_N_STREAMS];
   DfsJobResult result;
@@ -82,7 +82,7 @@ run_clear (Run *run)
 
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC (Run, run_clear)
 
-/* Whether someone takes its output as it comes, and holds it back by being slow. */
+/* Whether a callback consumes the output as it arrives, and so can apply backpressure. */
 static gboolean
 has_reader (const Run *run)
 {
@@ -118,8 +118,8 @@ ask (Run *run, const char *script, GString *body, const char *function, guint li
   if ((provider->capabilities & DFS_CAN_TRANSFER) != 0)
     room = MAX (room, MIN (run->backlog, BACKLOG_REPLY_BYTES));
   max_wait = MIN (max_wait, provider->command_seconds * TICKS / 2);
-  g_string_append_printf (body, "dfs_live=%d dfs_beat=%" G_GINT64_FORMAT "\n", has_reader (run),
-                          dfs_monotonic_time ());
+  g_string_append_printf (body, "dfs_live=%d dfs_heartbeat=%" G_GINT64_FORMAT "\n",
+                          has_reader (run), dfs_monotonic_time ());
   g_string_append_printf (
       body, "%s %s %u %u %" G_GUINT64_FORMAT " %" G_GUINT64_FORMAT " %" G_GUINT64_FORMAT " %zu\n",
       function, run->name, MIN (linger, max_wait), max_wait, run->at[DFS_STDOUT],
@@ -143,22 +143,23 @@ ask (Run *run, const char *script, GString *body, const char *function, guint li
 }
 
 static GBytes *
-send_start (Run *run, gboolean check_epoch, DfsRetry *retry, GError **error)
+send_start (Run *run, gboolean check_session, DfsRetry *retry, GError **error)
 {
   DfsRunner *runner = run->runner;
-  /* A poll, and all its retries. */
-  guint lease = LONGEST_WAIT / TICKS + runner->provider->retry_timeout / G_USEC_PER_SEC
-                + LEASE_MARGIN_SECONDS;
+  /* Long enough for a poll and all its retries. */
+  guint reader_timeout = LONGEST_WAIT / TICKS + runner->provider->retry_timeout / G_USEC_PER_SEC
+                         + READER_MARGIN_SECONDS;
   DfsLaunch launch = { runner,
                        run->probe,
                        run->job,
                        run->input,
                        run->whole_input,
                        run->timeout,
-                       run->on_stream ? 0 : lease,
+                       run->on_stream ? 0 : reader_timeout,
                        run->cancellable };
   g_autofree char *script = g_strconcat (spool_sh, parts_sh, poll_sh, start_sh, NULL);
-  g_autoptr (GString) body = g_string_new (check_epoch ? "dfs_epoch=1\n" : "dfs_epoch=\n");
+  g_autoptr (GString) body =
+      g_string_new (check_session ? "dfs_check_session=1\n" : "dfs_check_session=\n");
   if (!dfs_launch_append (&launch, body, dfs_remote_body_room (runner->remote, script), error))
     return NULL;
 
@@ -227,13 +228,13 @@ send_poll (Run *run, GError **error)
   GBytes *reply = ask (run, script, body, "dfs_job_poll", linger, max_wait, NULL, error);
   if (run->feeder != NULL)
     dfs_job_feeder_end_poll (run->feeder);
-  run->busy_polls = dfs_monotonic_time () - start < CALM_POLL ? run->busy_polls + 1 : 0;
+  run->busy_polls = dfs_monotonic_time () - start < QUICK_POLL ? run->busy_polls + 1 : 0;
   return reply;
 }
 
 /* Returns how many bytes came. */
 static gsize
-take_news (Run *run, const DfsNews *news)
+apply_reply (Run *run, const DfsPollReply *parsed)
 {
   gsize sizes[DFS_N_STREAMS];
   run->backlog = 0;
@@ -242,33 +243,33 @@ take_news (Run *run, const DfsNews *news)
       /* What the job left in the background may write on, but that is not its output. */
       if (!run->ended)
         {
-          run->result.total[stream] = MAX (news->streams[stream].total, run->at[stream]);
-          run->cut[stream] = news->streams[stream].cut;
+          run->result.total[stream] = MAX (parsed->streams[stream].total, run->at[stream]);
+          run->cut[stream] = parsed->streams[stream].cut;
         }
       guint64 left = MIN (run->result.total[stream], wanted_bytes (run)) - run->at[stream];
-      sizes[stream] = MIN (news->streams[stream].size, left);
+      sizes[stream] = MIN (parsed->streams[stream].size, left);
       run->at[stream] += sizes[stream];
       run->backlog += left - sizes[stream];
     }
 
   gsize size = sizes[DFS_STDOUT] + sizes[DFS_STDERR];
-  if (run->progress != NULL && !run->ended && (news->ended || size > 0))
+  if (run->progress != NULL && !run->ended && (parsed->ended || size > 0))
     run->progress (run->progress_data);
-  if (!run->ended && news->ended)
+  if (!run->ended && parsed->ended)
     {
       run->ended = TRUE;
-      run->result.timed_out |= news->timed_out;
-      run->result.exit_code = run->result.timed_out ? DFS_EXIT_TIMED_OUT : news->exit_code;
+      run->result.timed_out |= parsed->timed_out;
+      run->result.exit_code = run->result.timed_out ? DFS_EXIT_TIMED_OUT : parsed->exit_code;
     }
   if (dfs_job_is_tied (run->job))
     {
-      dfs_marks_scan (&run->marks, news->streams[DFS_STDOUT].bytes, sizes[DFS_STDOUT]);
+      dfs_marks_scan (&run->marks, parsed->streams[DFS_STDOUT].bytes, sizes[DFS_STDOUT]);
       if (run->backlog == 0)
         dfs_marks_release (&run->marks);
     }
   else
     for (int stream = 0; stream < DFS_N_STREAMS; stream++)
-      dfs_job_add_output (run->job, stream, news->streams[stream].bytes, sizes[stream]);
+      dfs_job_add_output (run->job, stream, parsed->streams[stream].bytes, sizes[stream]);
   return size;
 }
 
@@ -289,28 +290,28 @@ start (Run *run, GError **error)
       /* Later attempts skip the check that the session is still there, since a full disk may
        * have had no room to make one. */
       g_autoptr (GBytes) reply = send_start (run, attempt <= CHECKED_STARTS, &retry, error);
-      DfsNews news;
-      if (reply == NULL || !dfs_news_parse (reply, &news, error))
+      DfsPollReply parsed;
+      if (reply == NULL || !dfs_poll_reply_parse (reply, &parsed, error))
         return FALSE;
-      while (g_str_equal (news.word, "claimed"))
+      while (g_str_equal (parsed.word, "claimed"))
         {
           if (deadline == 0)
             deadline = dfs_monotonic_time () + run->runner->provider->retry_timeout;
           if (dfs_monotonic_time () > deadline)
             return fail_unknown (run, error);
           g_clear_pointer (&reply, g_bytes_unref);
-          if (!dfs_sleep (IDLE_PAUSE, run->cancellable, error))
+          if (!dfs_sleep (POLL_DELAY, run->cancellable, error))
             return FALSE;
           reply = send_poll (run, error);
-          if (reply == NULL || !dfs_news_parse (reply, &news, error))
+          if (reply == NULL || !dfs_poll_reply_parse (reply, &parsed, error))
             return FALSE;
         }
-      if (!dfs_news_is_refusal (&news))
+      if (!dfs_poll_reply_is_refusal (&parsed))
         {
-          take_news (run, &news);
+          apply_reply (run, &parsed);
           return TRUE;
         }
-      if (!handle_refusal (run, news.word, &retry, error))
+      if (!handle_refusal (run, parsed.word, &retry, error))
         return FALSE;
     }
 }
@@ -320,23 +321,23 @@ poll_once (Run *run, GError **error)
 {
   gboolean expected = run->backlog > 0;
   g_autoptr (GBytes) reply = send_poll (run, error);
-  DfsNews news;
-  if (reply == NULL || !dfs_news_parse (reply, &news, error))
+  DfsPollReply parsed;
+  if (reply == NULL || !dfs_poll_reply_parse (reply, &parsed, error))
     return FALSE;
   /* The supervisor may not have begun when the first request returned. */
-  if (g_str_equal (news.word, "claimed") && run->busy_polls < LONGEST_LINGER)
-    return dfs_sleep (run->on_stream ? dfs_backoff (run->busy_polls + 1, FIRST_PAUSE, IDLE_PAUSE)
-                                     : IDLE_PAUSE,
+  if (g_str_equal (parsed.word, "claimed") && run->busy_polls < LONGEST_LINGER)
+    return dfs_sleep (run->on_stream ? dfs_backoff (run->busy_polls + 1, FIRST_DELAY, POLL_DELAY)
+                                     : POLL_DELAY,
                       run->cancellable, error);
-  if (dfs_news_is_refusal (&news))
+  if (dfs_poll_reply_is_refusal (&parsed))
     return fail_unknown (run, error);
-  if (take_news (run, &news) > 0)
+  if (apply_reply (run, &parsed) > 0)
     return TRUE;
   if (expected)
     return dfs_fail (error, DFS_ERROR_PROTOCOL, NULL, "The output of job %s is missing",
                      run->job->id);
   return run->ended || run->busy_polls == 0 || dfs_job_is_tied (run->job)
-         || dfs_sleep (IDLE_PAUSE, run->cancellable, error);
+         || dfs_sleep (POLL_DELAY, run->cancellable, error);
 }
 
 static gboolean
@@ -346,11 +347,11 @@ follow (Run *run, GError **error)
   gint64 overdue = run->timeout > 0
                        ? dfs_monotonic_time () + DFS_SECONDS (run->timeout) + TIMEOUT_GRACE
                        : DFS_FOREVER;
-  gboolean beats = has_reader (run) && !run->on_stream;
-  if ((!run->whole_input || beats) && !run->ended)
+  gboolean heartbeats = has_reader (run) && !run->on_stream;
+  if ((!run->whole_input || heartbeats) && !run->ended)
     {
-      run->feeder =
-          dfs_job_feeder_start (run->runner, run->probe, run->job, run->whole_input, beats, error);
+      run->feeder = dfs_job_feeder_start (run->runner, run->probe, run->job, run->whole_input,
+                                          heartbeats, error);
       if (run->feeder == NULL)
         {
           dfs_runner_abort (run->runner, run->job, run->cancellable, NULL);
@@ -404,7 +405,7 @@ note_lost_output (Run *run)
   run->result.total[DFS_STDERR] += strlen (notice);
 }
 
-/* Only now, since a poll whose reply is lost must find the spool again. */
+/* The last poll cannot remove the spool: if its reply is lost, the retry must find it. */
 static void
 remove_spool (Run *run)
 {
@@ -456,7 +457,7 @@ dfs_job_run_spooled (DfsRunner *runner, DfsJob *job, DfsProgressFunc progress, g
   if (is_detached (&run))
     return start (&run, error);
 
-  /* On a stream, a job is held back only while the shell of its last poll is there. */
+  /* On a stream, backpressure lasts only while the shell that ran the last poll is open. */
   DfsTransport *transport = dfs_remote_get_transport (runner->remote);
   gboolean keeps_shells = run.on_stream && has_reader (&run);
   if (keeps_shells)

@@ -1,4 +1,4 @@
-/* The runner, and all that it asks of a sandbox besides running a job. */
+/* The runner, and its requests to list and kill jobs and to store variables. */
 #include <errno.h>
 
 #include "job/list.h"
@@ -119,8 +119,8 @@ dfs_runner_ask_with_upload (DfsRunner *self, DfsProbe *probe, const char *script
 }
 
 char *
-dfs_runner_ask (DfsRunner *self, DfsProbe *probe, const char *script, const char *body,
-                GCancellable *cancellable, GError **error)
+dfs_runner_call (DfsRunner *self, DfsProbe *probe, const char *script, const char *body,
+                 GCancellable *cancellable, GError **error)
 {
   return dfs_runner_ask_with_upload (self, probe, script, body, NULL, "", cancellable, error);
 }
@@ -130,7 +130,7 @@ dfs_runner_control (DfsRunner *self, DfsProbe *probe, const char *body, GCancell
                     GError **error)
 {
   g_autofree char *script = dup_control_script ();
-  return dfs_runner_ask (self, probe, script, body, cancellable, error);
+  return dfs_runner_call (self, probe, script, body, cancellable, error);
 }
 
 gboolean
@@ -246,7 +246,7 @@ control_spool (DfsRunner *self, DfsJobKind kind, const char *id, const char *cod
 gboolean
 dfs_runner_abort (DfsRunner *self, DfsJob *job, GCancellable *cancellable, GError **error)
 {
-  /* On a stream of its own it has no spool, and is known by its variable. */
+  /* A tied job on a stream has no spool. Its processes are found by $DIFFERENTLY_JOB. */
   const char *code = dfs_job_is_tied (job) && dfs_runner_has_streams (self)
                          ? "dfs_job_signal TERM '' ${1##*.}"
                          : "true >\"$dfs_session/$1\"; dfs_job_kill $1; dfs_job_remove $1";

@@ -8,7 +8,7 @@ typedef struct DfsRunner DfsRunner;
 DfsRunner *dfs_runner_new (DfsRemote *remote);
 void dfs_runner_free (DfsRunner *self);
 
-/* An exec has done something: called before its new output or its result shows. */
+/* Called when an exec has new output or has ended, before either becomes visible. */
 typedef void (*DfsProgressFunc) (gpointer data);
 
 /* Returns when @job has ended, or a started one runs. After a failure, cancellation included, it
@@ -24,7 +24,7 @@ gboolean dfs_runner_kill (DfsRunner *self, const char *id, GCancellable *cancell
 typedef struct
 {
   char *id;
-  char *command; /* its start */
+  char *command; /* truncated if it is long */
   gint64 started;
 } DfsJobInfo;
 

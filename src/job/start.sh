@@ -2,8 +2,8 @@
 # Claims a job's name and starts it. A refusal is one word, and means that this request ran nothing.
 # The body sets the variables that are not set here, and defines dfs_job_unpack.
 
-# dfs_job_take DIR [anyway] fails with 2 if another request has the claim.
-dfs_job_take() {
+# dfs_job_make_spool DIR [anyway] fails with 2 if another request has the claim.
+dfs_job_make_spool() {
   dfs_dir=$1
   if ! mkdir -m 700 "$1"; then
     [ -d "$1" ] && return 2
@@ -18,15 +18,16 @@ dfs_job_take() {
 
 # A full disk must not stop the command that frees it.
 dfs_job_claim() {
-  dfs_job_take "$dfs_scratch/$1"
+  dfs_job_make_spool "$dfs_scratch/$1"
   case $? in 0) return ;; 2) return 2 ;; esac
-  dfs_job_take "$dfs_spare$1"
+  dfs_job_make_spool "$dfs_fallback$1"
   case $? in 0) return ;; 2) return 2 ;; esac
-  dfs_job_take "$dfs_scratch/$1" anyway
+  dfs_job_make_spool "$dfs_scratch/$1" anyway
 }
 
-# The text goes by the environment, where neither ps nor pkill -f sees it. A shell's & would make
-# the command ignore SIGINT, so it comes last. A setsid forks if it already leads a group.
+# The scripts are passed in the environment, where neither ps nor pkill -f sees it. A shell's &
+# would make the command ignore SIGINT, so it comes last. A setsid forks if it already leads a
+# group.
 dfs_job_launch() (
   exec >/dev/null 3<&- 5<>bell 6>>out 7>>err
   dfs_restore_locale
@@ -44,15 +45,15 @@ dfs_job_launch() (
   fi
 )
 
-dfs_job_obstacle() {
+dfs_job_refusal() {
   if [ -e "$dfs_session/$1" ]; then
     echo spent
-  elif [ -n "$dfs_epoch" ] && [ ! -d "$dfs_session" ]; then
+  elif [ -n "$dfs_check_session" ] && [ ! -d "$dfs_session" ]; then
     echo wiped
   elif ! command -v mkfifo >/dev/null; then
     echo nofifo
   else
-    dfs_command_obstacle
+    dfs_command_refusal
   fi
 }
 
@@ -64,7 +65,7 @@ dfs_job_take_name() {
   return 1
 }
 
-# Spools that no mount came back for.
+# Removes the spools of jobs that ended and were not collected for a day.
 dfs_job_sweep() {
   find "$dfs_scratch" -mindepth 1 -maxdepth 1 -name '[jt].*' -mtime +0 | while read -r dfs_dir; do
     cd "$dfs_dir" && ! dfs_job_alive && rm -rf "$dfs_dir"
@@ -74,7 +75,7 @@ dfs_job_sweep() {
 # dfs_job_start NAME, and the arguments of dfs_job_report
 dfs_job_start() {
   dfs_job_enter "$1" && { dfs_job_poll "$@"; return; }
-  dfs_job_obstacle "$1" && return
+  dfs_job_refusal "$1" && return
   dfs_job_claim "$1"
   case $? in
   1) echo full && return ;;

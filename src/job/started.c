@@ -1,7 +1,7 @@
 #include "job/started.h"
 
 #include "job/list.h"
-#include "job/news.h"
+#include "job/poll-reply.h"
 #include "job/private.h"
 
 #include "job/control.sh.h"
@@ -11,7 +11,7 @@
 #include "job/spool.sh.h"
 #include "job/started.sh.h"
 
-#define CLAIM_PAUSE DFS_MILLISECONDS (200)
+#define CLAIM_DELAY DFS_MILLISECONDS (200)
 
 enum
 {
@@ -165,12 +165,12 @@ dfs_started_wait (DfsRunner *runner, const DfsStarted *job, GCancellable *cancel
     {
       g_autoptr (GBytes) reply =
           ask (runner, job, "dfs_job_poll", arguments, call, cancellable, error);
-      DfsNews news;
-      if (reply == NULL || !dfs_news_parse (reply, &news, error))
+      DfsPollReply parsed;
+      if (reply == NULL || !dfs_poll_reply_parse (reply, &parsed, error))
         return FALSE;
-      if (news.ended || g_str_equal (news.word, "gone"))
+      if (parsed.ended || g_str_equal (parsed.word, "gone"))
         return TRUE;
-      if (!dfs_sleep (CLAIM_PAUSE, cancellable, error))
+      if (!dfs_sleep (CLAIM_DELAY, cancellable, error))
         return FALSE;
     }
 }

@@ -10,12 +10,12 @@ typedef enum
   DFS_STARTED_KILLED,
 } DfsStartedStatus;
 
-/* What was known at one time. Immutable. */
+/* A job's status when it was last listed. Immutable. */
 typedef struct
 {
   char *name;
   char *id;
-  char *command; /* its start */
+  char *command; /* truncated if it is long */
   gint64 started;
   DfsStartedStatus status;
   int exit_code;

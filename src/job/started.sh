@@ -5,11 +5,11 @@
 dfs_first_kept() {
   dfs_first=0
   set -- "$1" "$1".1*
-  [ -s "$1" ] || ! dfs_is_part "$2" || dfs_first=$((${2#*.} - dfs_zero))
+  [ -s "$1" ] || ! dfs_is_part "$2" || dfs_first=$((${2#*.} - dfs_part_bias))
 }
 
-# The status says that a job has ended only once its output is there.
-dfs_started_settle() {
+# Waits for the pumps, so that a job is not listed as ended before all its output is stored.
+dfs_started_await_output() {
   for _ in 1 2 3 4 5 6 7 8 9 10; do
     dfs_job_pump_idle out && dfs_job_pump_idle err && return
     dfs_job_alive && sleep 0.05 || return
@@ -18,13 +18,13 @@ dfs_started_settle() {
 
 dfs_started_status() {
   dfs_status=running dfs_code=0
-  # Not alive comes first, since a job writes its exit code before it ends.
-  dfs_job_fact pid && ! dfs_job_alive && dfs_status=killed dfs_code=137
-  dfs_job_fact exit || return
-  dfs_status=exited dfs_code=$dfs_fact
+  # Check for the process before the exit code, since a job writes the code before it exits.
+  dfs_job_recorded pid && ! dfs_job_alive && dfs_status=killed dfs_code=137
+  dfs_job_recorded exit || return
+  dfs_status=exited dfs_code=$dfs_recorded
   [ ! -e stop ] || dfs_status=killed
   [ ! -e timed_out ] || dfs_status=timed_out
-  dfs_started_settle
+  dfs_started_await_output
 }
 
 # dfs_started_list PREFIX prints, for each, "NAME ID STATUS CODE CUT OUT_FIRST OUT_SIZE ERR_FIRST
@@ -53,8 +53,8 @@ dfs_started_read() {
   dfs_at=$(($3 > dfs_first ? $3 : dfs_first)) dfs_part=$2 dfs_base=0
   for dfs_next in "$2".1*; do
     dfs_is_part "$dfs_next" || break
-    [ $((${dfs_next#*.} - dfs_zero)) -le $dfs_at ] || break
-    dfs_part=$dfs_next dfs_base=$((${dfs_next#*.} - dfs_zero))
+    [ $((${dfs_next#*.} - dfs_part_bias)) -le $dfs_at ] || break
+    dfs_part=$dfs_next dfs_base=$((${dfs_next#*.} - dfs_part_bias))
   done
   echo $dfs_at
   dfs_job_copy_part $((dfs_at - dfs_base)) "$4" <"$dfs_part"

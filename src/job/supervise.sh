@@ -1,9 +1,9 @@
 # shellcheck shell=sh disable=SC2154
 # Runs in the spool, as the leader of the job's process group, and outlives the request.
-# Arguments: ID TIMEOUT BLOCKS CWD VARIABLES. Descriptor 5 is the bell, 6 and 7 the output files.
-# It outlives SIGTERM too, so as to record the exit code.
+# Arguments: ID TIMEOUT BLOCKS CWD VARIABLES. Descriptor 5 is the FIFO that wakes polls, and 6 and 7
+# are the output files. It outlives SIGTERM too, so as to record the exit code.
 
-# Pipes, because a command that opens /dev/stderr would truncate a file.
+# The command writes to pipes, because one that opens /dev/stderr would truncate a file.
 dfs_pump() {
   trap '' HUP INT TERM XFSZ
   ulimit -f "$dfs_blocks"
@@ -15,7 +15,8 @@ dfs_pump() {
   cat >/dev/null
 }
 
-# Empty files say which pieces have been read, and "fed" says it of all before its number.
+# A piece is emptied once it has been read. This deletes 64 of those files, and records in "fed"
+# that every piece before that number has been read.
 dfs_forget_input() {
   echo "$dfs_n" 1<>fed || return
   set --
@@ -36,12 +37,12 @@ dfs_feed() {
       dfs_n=$((dfs_n + 1))
       [ $((dfs_n % 64)) != 0 ] || dfs_forget_input
     else
-      read -r dfs_bell <&8
+      read -r dfs_wakeup <&8
     fi
   done
 }
 
-dfs_watch() {
+dfs_watch_timeout() {
   trap '' HUP INT TERM
   trap 'kill -KILL $!; exit' USR1
   sleep "$dfs_timeout" &
@@ -53,16 +54,16 @@ dfs_watch() {
   dfs_job_signal KILL $$ "$dfs_id"
 }
 
-# Ends a job that is tied to its reader, once that has been silent for $dfs_lease seconds.
+# Ends a tied job once its reader has sent no heartbeat for $dfs_reader_timeout seconds.
 dfs_watch_reader() {
   trap '' HUP INT TERM
   trap 'kill -KILL $!; exit' USR1
-  dfs_silent=0 dfs_last_beat=
-  while [ $((dfs_silent += 5)) -le "$dfs_lease" ]; do
+  dfs_silent=0 dfs_last_heartbeat=
+  while [ $((dfs_silent += 5)) -le "$dfs_reader_timeout" ]; do
     sleep 5 &
     wait $! || return
-    read -r dfs_beat <beat
-    [ "$dfs_beat" = "$dfs_last_beat" ] || dfs_last_beat=$dfs_beat dfs_silent=0
+    read -r dfs_heartbeat <beat
+    [ "$dfs_heartbeat" = "$dfs_last_heartbeat" ] || dfs_last_heartbeat=$dfs_heartbeat dfs_silent=0
   done
   trap '' USR1
   dfs_job_signal TERM $$ "$dfs_id"
@@ -75,7 +76,7 @@ dfs_run() {
   trap : HUP INT TERM
   (
     exec 2>&1 >&3 3>&- 5>&- 6>&- 7>&-
-    dfs_become_command
+    dfs_exec_command
   )
   dfs_code=$?
   true >"exit.$dfs_code"
@@ -93,7 +94,7 @@ trap : HUP INT TERM
 true >"pid.$$"
 [ ! -e stop ] || exit
 if [ "$dfs_timeout" != 0 ]; then
-  dfs_watch 5>&- 6>&- 7>&- &
+  dfs_watch_timeout 5>&- 6>&- 7>&- &
   dfs_watcher=$!
 elif [ -n "$dfs_tied" ]; then
   dfs_watch_reader 5>&- 6>&- 7>&- &

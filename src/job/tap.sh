@@ -1,6 +1,7 @@
 # shellcheck shell=sh disable=SC2154
-# Amends the pump of log.sh for a named shell: its output also goes to whoever entered it last,
-# through a FIFO that the file "knock" names. See dfs_enter_shell in terminal.sh.
+# Overrides two functions of the pump of log.sh for a named shell: its output also goes to the
+# client that entered it last, through a FIFO that the file "knock" names. See dfs_enter_shell in
+# terminal.sh.
 
 dfs_before_pass() {
   [ "$1" = out ] && [ -s knock ] && read -r dfs_tap <knock || return 0

@@ -44,7 +44,7 @@ record_name (DfsRunner *runner, DfsJob *job)
 }
 
 static void
-append_places (const Terminal *self, GString *text)
+append_paths (const Terminal *self, GString *text)
 {
   g_autofree char *script = script_name (self->job);
   g_autofree char *record = record_name (self->runner, self->job);
@@ -53,33 +53,35 @@ append_places (const Terminal *self, GString *text)
 }
 
 static void
-append_start_place (const Terminal *self, GString *text)
+append_cwd_and_variables (const Terminal *self, GString *text)
 {
   g_autofree char *cwd = dfs_job_dup_cwd (self->job, self->probe);
   dfs_append_assignment (text, "dfs_cwd", cwd);
   g_string_append (text, DFS_VARIABLES_FILE);
 }
 
-/* It goes in a file, since it holds the user's variables and a stream's script shows in ps. */
+/* This script is uploaded as a file, since it holds the user's variables and a stream's script
+ * shows in ps. */
 static GBytes *
 write_inner_script (const Terminal *self)
 {
   DfsTerminalSize size = size_of (self->job);
   g_autofree char *variables = dfs_runner_write_setup (self->runner, self->job);
-  g_autofree char *setup = g_strconcat (variables, "dfs_suit_terminal\n", NULL);
+  g_autofree char *setup = g_strconcat (variables, "dfs_set_term_variables\n", NULL);
   GString *text = g_string_new (NULL);
   g_string_printf (text, "%s%s", become_sh, inside_sh);
   dfs_append_assignment (text, "dfs_scratch", self->probe->scratch);
-  append_places (self, text);
-  append_start_place (self, text);
+  append_paths (self, text);
+  append_cwd_and_variables (self, text);
   dfs_append_assignment (text, "dfs_setup", setup);
   dfs_append_assignment (text, "dfs_command", self->job->command);
-  g_string_append_printf (text, "dfs_settle_in %u %u; dfs_become_command\n", size.rows,
+  g_string_append_printf (text, "dfs_init_terminal %u %u; dfs_exec_command\n", size.rows,
                           size.columns);
   return g_string_free_to_bytes (text);
 }
 
-/* Returns: (transfer full): what can hold a terminal, or "running" for a named shell that does */
+/* Returns: (transfer full): the program that can hold a pty, "none", or "running" if the named
+ * shell already runs */
 static char *
 prepare (const Terminal *self, GError **error)
 {
@@ -90,7 +92,7 @@ prepare (const Terminal *self, GError **error)
   g_autofree char *file = script_name (job);
   g_autofree char *link = job->name != NULL ? dfs_runner_link_name (self->runner, job->name) : NULL;
   g_autoptr (GString) before = g_string_new (NULL);
-  append_start_place (self, before);
+  append_cwd_and_variables (self, before);
   g_autofree char *after =
       g_strdup_printf ("dfs_restore_locale; dfs_prepare %s %s", file, link ?: "");
   g_autofree char *word = dfs_runner_ask_with_upload (
@@ -101,19 +103,19 @@ prepare (const Terminal *self, GError **error)
   return NULL;
 }
 
-/* @owner: the job that runs it */
+/* @owner: the job that will run the script */
 static char *
 write_script (const Terminal *self, DfsJob *owner, const char *holder, const char *ending)
 {
   GString *script = dfs_tied_begin_script (owner, self->probe);
-  append_places (self, script);
+  append_paths (self, script);
   if (g_str_equal (holder, "python3"))
     dfs_append_assignment (script, "dfs_python", hold_py);
   g_string_append_printf (script, "%s%s", terminal_sh, ending);
   return g_string_free (script, FALSE);
 }
 
-/* Of two that start a shell of one name at once, both enter the same. */
+/* If two callers start a shell of one name at once, one gets EEXIST and enters the other's. */
 static gboolean
 start_shell (const Terminal *self, const char *holder, GError **error)
 {
@@ -189,6 +191,6 @@ dfs_terminal_resize (DfsRunner *runner, DfsJob *job, DfsTerminalSize size,
     return FALSE;
   g_autofree char *record = record_name (runner, job);
   g_autofree char *body = g_strdup_printf ("dfs_resize %s %u %u", record, size.rows, size.columns);
-  g_autofree char *word = dfs_runner_ask (runner, probe, prepare_sh, body, cancellable, error);
+  g_autofree char *word = dfs_runner_call (runner, probe, prepare_sh, body, cancellable, error);
   return word != NULL;
 }

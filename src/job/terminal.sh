@@ -1,5 +1,6 @@
 # shellcheck shell=sh disable=SC2154
-# What stands between a terminal and our stdin and stdout. The terminal runs the script $dfs_file.
+# The pty holder: the program that opens a pty and relays it to our stdin and stdout. The terminal
+# runs the script $dfs_file.
 
 dfs_hold_with_python3() { python3 -ISc "$dfs_python" "$dfs_file"; }
 
@@ -45,7 +46,7 @@ dfs_hold() {
   python3 | named-python3) dfs_hold_with_python3 ;;
   script) dfs_hold_until_hangup ;;
   named-script) dfs_hold_with_script ;;
-  # The adapter's own. An interactive shell would take it from us for good.
+  # The adapter's own terminal. An interactive shell in it would never give it back to us.
   *) trap : INT QUIT && sh "$dfs_file" 2>&1 ;;
   esac
   set -- $?
@@ -60,9 +61,10 @@ dfs_guard() {
   dfs_hang_up && kill -HUP "$dfs_holder"
 }
 
-dfs_is_in_state() { read -r _ _ dfs_letter _ <"/proc/$1/stat" && [ "$dfs_letter" = "$2" ]; }
+dfs_is_in_state() { read -r _ _ dfs_run_state _ <"/proc/$1/stat" && [ "$dfs_run_state" = "$2" ]; }
 
-# A dd that sleeps while nothing can write to it holds no output that its end would lose.
+# Ends the pump's current dd. Stop the pty holder first. If dd is then blocked in read, it has no
+# buffered data and can be killed.
 dfs_end_pass() (
   trap '' HUP TERM
   read -r _ dfs_holder _ <terminal && read -r dfs_pid <live.out && kill -STOP "$dfs_holder" || exit
@@ -82,10 +84,10 @@ dfs_enter_shell() {
   # shellcheck disable=SC2094
   exec 3<>"tap.$dfs_id" 4<"tap.$dfs_id" 8<&0
   cat <&4 3>&- &
-  dfs_shower=$!
+  dfs_cat_pid=$!
   echo "tap.$dfs_id" >knock
   while [ -p "tap.$dfs_id" ] && [ ! -e pump.out.0 ] && [ -p keys ]; do
-    # The pump looks for a knock only between two passes.
+    # The pump reads the file "knock" only between two runs of dd.
     [ ! -s knock ] || dfs_end_pass
     sleep 0.05
   done
@@ -96,14 +98,14 @@ dfs_enter_shell() {
     stty -F "$dfs_tty" cols "$2"
   {
     cat <&8
-    kill "$dfs_shower"
+    kill "$dfs_cat_pid"
   } 1<>keys &
-  if ! wait "$dfs_shower"; then
+  if ! wait "$dfs_cat_pid"; then
     printf '\r\n[differently: the shell was entered from elsewhere]\r\n'
     return
   fi
   for _ in 1 2 3 4 5 6 7 8 9 10; do
-    dfs_job_fact exit && return "$dfs_fact"
+    dfs_job_recorded exit && return "$dfs_recorded"
     sleep 0.1
   done
   return 137

@@ -18,7 +18,7 @@ typedef struct
   DfsPipes *pipes;
   DfsStats *stats;
   GCancellable *stop;
-} Line;
+} Relay;
 
 GString *
 dfs_tied_begin_script (DfsJob *job, DfsProbe *probe)
@@ -33,34 +33,34 @@ dfs_tied_begin_script (DfsJob *job, DfsProbe *probe)
 static gpointer
 send_input (gpointer data)
 {
-  Line *line = data;
+  Relay *relay = data;
   for (gboolean last = FALSE; !last;)
     {
-      if (!dfs_job_wait_for_input (line->job, DFS_FOREVER))
+      if (!dfs_job_wait_for_input (relay->job, DFS_FOREVER))
         return NULL;
-      g_mutex_lock (&line->job->lock);
-      g_autoptr (GBytes) piece = dfs_job_take_input (line->job, G_MAXSIZE, &last);
-      g_mutex_unlock (&line->job->lock);
-      line->stats->bytes_sent += (gint64) g_bytes_get_size (piece);
-      if (!dfs_pipes_send (line->pipes, piece, line->stop))
+      g_mutex_lock (&relay->job->lock);
+      g_autoptr (GBytes) piece = dfs_job_take_input (relay->job, G_MAXSIZE, &last);
+      g_mutex_unlock (&relay->job->lock);
+      relay->stats->bytes_sent += (gint64) g_bytes_get_size (piece);
+      if (!dfs_pipes_send (relay->pipes, piece, relay->stop))
         return NULL;
     }
-  dfs_pipes_end_input (line->pipes);
+  dfs_pipes_end_input (relay->pipes);
   return NULL;
 }
 
 static gboolean
-receive_output (Line *line, GCancellable *cancellable, GError **error)
+receive_output (Relay *relay, GCancellable *cancellable, GError **error)
 {
-  g_auto (DfsMarks) marks = dfs_marks_start (line->job);
+  g_auto (DfsMarks) marks = dfs_marks_start (relay->job);
   g_autoptr (GError) failure = NULL;
-  while (!marks.exited && !marks.spoiled)
+  while (!marks.exited && !marks.mark_leaked)
     {
       g_autoptr (GBytes) bytes =
-          dfs_pipes_receive (line->pipes, dfs_marks_get_patience (&marks), cancellable, &failure);
+          dfs_pipes_receive (relay->pipes, dfs_marks_get_timeout (&marks), cancellable, &failure);
       if (bytes == NULL)
         break;
-      line->stats->bytes_received += (gint64) g_bytes_get_size (bytes);
+      relay->stats->bytes_received += (gint64) g_bytes_get_size (bytes);
       if (g_bytes_get_size (bytes) > 0)
         dfs_marks_scan (&marks, g_bytes_get_data (bytes, NULL), g_bytes_get_size (bytes));
       else
@@ -68,11 +68,11 @@ receive_output (Line *line, GCancellable *cancellable, GError **error)
     }
   if (dfs_error_is_cancelled (failure))
     return dfs_propagate (error, &failure);
-  if (!marks.exited || marks.spoiled)
+  if (!marks.exited || marks.mark_leaked)
     return dfs_fail (error, DFS_ERROR_UNAVAILABLE, NULL,
                      "The connection to the sandbox was lost. %s",
                      failure != NULL ? failure->message : "A stream stalled at its end");
-  dfs_job_end (line->job, &(DfsJobResult){ .exit_code = marks.exit_code });
+  dfs_job_end (relay->job, &(DfsJobResult){ .exit_code = marks.exit_code });
   return TRUE;
 }
 
@@ -94,7 +94,7 @@ static gboolean
 run_on_stream (DfsRunner *runner, DfsJob *job, const char *script, gboolean terminal,
                GCancellable *cancellable, GError **error)
 {
-  /* A terminal echoes the line that says to begin, so its output starts after a word of ours. */
+  /* A terminal echoes the line that starts the script, so skip its output up to "ready". */
   const char *before =
       terminal ? "trap : INT QUIT; read -r _ || exit; printf ready; (\n" : "read -r _ || exit; (\n";
   g_autofree char *after = g_strdup_printf ("\n); printf '\\377%%s%%s\\n' %s $?", job->id);
@@ -109,12 +109,12 @@ run_on_stream (DfsRunner *runner, DfsJob *job, const char *script, gboolean term
   };
   g_autoptr (GBytes) echo = dfs_pipes_exchange (pipes, &begin, cancellable, error);
   g_autoptr (GCancellable) stop = g_cancellable_new ();
-  Line line = { job, pipes, &runner->provider->stats, stop };
-  GThread *sender = echo != NULL ? dfs_thread_new ("input", send_input, &line, error) : NULL;
+  Relay relay = { job, pipes, &runner->provider->stats, stop };
+  GThread *sender = echo != NULL ? dfs_thread_new ("input", send_input, &relay, error) : NULL;
   if (sender == NULL)
     return FALSE;
 
-  gboolean ended = receive_output (&line, cancellable, error);
+  gboolean ended = receive_output (&relay, cancellable, error);
   dfs_job_close (job);
   g_cancellable_cancel (stop);
   g_thread_join (sender);
@@ -135,6 +135,7 @@ gboolean
 dfs_tied_run_on_terminal (DfsRunner *runner, DfsJob *job, const char *script, const char *guard,
                           GCancellable *cancellable, GError **error)
 {
-  g_autoptr (DfsPipes) lifeline = open_stream (runner, "", guard, "", FALSE, cancellable, error);
-  return lifeline != NULL && run_on_stream (runner, job, script, TRUE, cancellable, error);
+  g_autoptr (DfsPipes) guard_stream =
+      open_stream (runner, "", guard, "", FALSE, cancellable, error);
+  return guard_stream != NULL && run_on_stream (runner, job, script, TRUE, cancellable, error);
 }

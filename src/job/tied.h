@@ -1,5 +1,5 @@
-/* A tied job is a script of ours whose stdin and stdout are joined to a user: straight over a
- * stream of its own where there are streams, and otherwise through a spool. */
+/* A tied job is a script of ours whose stdin and stdout are connected to a client. It gets a stream
+ * of its own if the transport has streams, and is otherwise polled through a spool. */
 #pragma once
 
 #include "job/private.h"
@@ -10,7 +10,8 @@ GString *dfs_tied_begin_script (DfsJob *job, DfsProbe *probe);
 /* Runs @script to its end. After a failure it may be running on. */
 gboolean dfs_tied_run (DfsRunner *runner, DfsJob *job, const char *script,
                        GCancellable *cancellable, GError **error);
-/* Likewise, on the adapter's terminal. @guard is a script that reads stdin for as long as we live.
+/* Likewise, on the adapter's terminal. @guard is a script that cleans up when its stdin ends, which
+ * happens when this process exits.
  */
 gboolean dfs_tied_run_on_terminal (DfsRunner *runner, DfsJob *job, const char *script,
                                    const char *guard, GCancellable *cancellable, GError **error);

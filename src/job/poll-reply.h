@@ -16,8 +16,8 @@ typedef struct
     const char *bytes;
     gsize size;
   } streams[DFS_N_STREAMS];
-} DfsNews;
+} DfsPollReply;
 
 /* The result points into @reply, which may be hostile. */
-gboolean dfs_news_parse (GBytes *reply, DfsNews *out_news, GError **error);
-gboolean dfs_news_is_refusal (const DfsNews *self);
+gboolean dfs_poll_reply_parse (GBytes *reply, DfsPollReply *out_parsed, GError **error);
+gboolean dfs_poll_reply_is_refusal (const DfsPollReply *self);

@@ -1,4 +1,4 @@
-#include "job/news.h"
+#include "job/poll-reply.h"
 
 enum
 {
@@ -17,7 +17,7 @@ enum
 };
 
 gboolean
-dfs_news_is_refusal (const DfsNews *self)
+dfs_poll_reply_is_refusal (const DfsPollReply *self)
 {
   return !self->ended && !g_str_equal (self->word, "running");
 }
@@ -29,21 +29,21 @@ parse_number (const char *word, guint64 most, guint64 *out_number)
 }
 
 static gboolean
-parse_report (char **words, const char *bytes, gsize left, DfsNews *news)
+parse_report (char **words, const char *bytes, gsize left, DfsPollReply *parsed)
 {
   guint64 number;
   if (g_strv_length (words) != N_WORDS || !parse_number (words[WORD_CODE], MAX_EXIT_CODE, &number))
     return FALSE;
-  news->exit_code = (int) number;
-  news->timed_out = strchr (words[WORD_FLAGS], 't') != NULL;
+  parsed->exit_code = (int) number;
+  parsed->timed_out = strchr (words[WORD_FLAGS], 't') != NULL;
   for (int stream = 0; stream < DFS_N_STREAMS; stream++)
     {
-      if (!parse_number (words[WORD_TOTALS + stream], G_MAXINT64, &news->streams[stream].total)
+      if (!parse_number (words[WORD_TOTALS + stream], G_MAXINT64, &parsed->streams[stream].total)
           || !parse_number (words[WORD_SIZES + stream], left, &number))
         return FALSE;
-      news->streams[stream].cut = strchr (words[WORD_FLAGS], "oe"[stream]) != NULL;
-      news->streams[stream].bytes = bytes;
-      news->streams[stream].size = number;
+      parsed->streams[stream].cut = strchr (words[WORD_FLAGS], "oe"[stream]) != NULL;
+      parsed->streams[stream].bytes = bytes;
+      parsed->streams[stream].size = number;
       bytes += number;
       left -= number;
     }
@@ -51,9 +51,9 @@ parse_report (char **words, const char *bytes, gsize left, DfsNews *news)
 }
 
 gboolean
-dfs_news_parse (GBytes *reply, DfsNews *out_news, GError **error)
+dfs_poll_reply_parse (GBytes *reply, DfsPollReply *out_parsed, GError **error)
 {
-  *out_news = (DfsNews){ 0 };
+  *out_parsed = (DfsPollReply){ 0 };
   gsize size;
   const char *text = g_bytes_get_data (reply, &size);
   const char *end = size > 0 ? memchr (text, '\n', MIN (size, MAX_HEADER_BYTES)) : NULL;
@@ -62,10 +62,10 @@ dfs_news_parse (GBytes *reply, DfsNews *out_news, GError **error)
 
   g_autofree char *header = g_strndup (text, end - text);
   g_auto (GStrv) words = g_strsplit (header, " ", -1);
-  g_strlcpy (out_news->word, words[WORD_STATE], sizeof out_news->word);
-  out_news->ended = g_str_equal (out_news->word, "ended");
-  if (dfs_news_is_refusal (out_news)
-      || parse_report (words, end + 1, size - (end + 1 - text), out_news))
+  g_strlcpy (out_parsed->word, words[WORD_STATE], sizeof out_parsed->word);
+  out_parsed->ended = g_str_equal (out_parsed->word, "ended");
+  if (dfs_poll_reply_is_refusal (out_parsed)
+      || parse_report (words, end + 1, size - (end + 1 - text), out_parsed))
     return TRUE;
   return dfs_fail (error, DFS_ERROR_PROTOCOL, NULL, "A job's report is malformed: %s", header);
 }
