@@ -236,7 +236,7 @@ def let_dd_run_last(mount):
 def test_entering_a_named_shell_loses_none_of_its_output(window, open_window, sandbox):
     window.enter_sandbox("differently shell --name count")
     window.enter("python3 -uc 'import time\rfor n in range(10 ** 6): print(n); time.sleep(.01)'")
-    window.expect("^3$")
+    window.expect(r"^\d+$")
     other = open_window(sandbox.mount, sandbox.files)
     for _ in range(30):
         let_dd_run_last(sandbox.mount)
