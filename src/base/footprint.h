@@ -2,10 +2,11 @@
 
 #include <stddef.h>
 
-/* Keeps threads from reserving and hoarding memory. Call it first in main(). */
+/* Limits the size of thread stacks and the number of malloc arenas. Call it first in main(). */
 void dfs_limit_footprint (void);
 
-/* After much has been freed. A thread that uses another arena could not take that memory over. */
+/* Returns free memory to the system, since threads on other malloc arenas cannot reuse it. Call it
+ * after freeing much. */
 void dfs_return_free_memory (void);
 
 /* For a buffer that is about to be filled. A large one is new from the kernel each time, and would

@@ -7,7 +7,7 @@ struct DfsLinkedCancellable
   GCancellable *cancellable;
   GCancellable *sources[2];
   gulong handlers[2];
-  gint64 patience;
+  gint64 timeout;
   DfsTaskGroup *timer; /* nullable */
 };
 
@@ -21,24 +21,24 @@ static void
 fire_later (gpointer data, GCancellable *cancellable)
 {
   DfsLinkedCancellable *self = data;
-  if (dfs_sleep (self->patience, cancellable, NULL))
+  if (dfs_sleep (self->timeout, cancellable, NULL))
     g_cancellable_cancel (self->cancellable);
 }
 
 DfsLinkedCancellable *
-dfs_linked_cancellable_new (GCancellable *first, GCancellable *second, gint64 patience)
+dfs_linked_cancellable_new (GCancellable *first, GCancellable *second, gint64 timeout)
 {
   DfsLinkedCancellable *self = g_new (DfsLinkedCancellable, 1);
   *self =
-      (DfsLinkedCancellable){ g_cancellable_new (), { first, second }, { 0, 0 }, patience, NULL };
+      (DfsLinkedCancellable){ g_cancellable_new (), { first, second }, { 0, 0 }, timeout, NULL };
   for (gsize i = 0; i < G_N_ELEMENTS (self->sources); i++)
     if (self->sources[i] != NULL)
       self->handlers[i] =
           g_cancellable_connect (self->sources[i], G_CALLBACK (fire), self->cancellable, NULL);
-  if (patience != DFS_FOREVER)
+  if (timeout != DFS_FOREVER)
     {
       self->timer = dfs_task_group_new ();
-      /* With nothing to keep the time, it is up at once. */
+      /* If the timer's thread cannot start, time out at once. */
       if (!dfs_task_group_spawn (self->timer, fire_later, self, NULL))
         g_cancellable_cancel (self->cancellable);
     }

@@ -15,5 +15,5 @@ guint dfs_loopback_get_port (GSocket *socket);
 
 /* Whether a process of our own user holds the other end of a connection. */
 gboolean dfs_loopback_peer_is_ours (GSocket *connection);
-/* Closes it so that the peer gets an error, and takes nothing that came for complete. */
+/* Closes with a TCP reset, so that the peer does not take truncated data for complete. */
 void dfs_loopback_reset (GSocket *connection);

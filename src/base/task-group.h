@@ -7,7 +7,7 @@ typedef struct DfsTaskGroup DfsTaskGroup;
 typedef void (*DfsTaskFunc) (gpointer data, GCancellable *cancellable);
 
 DfsTaskGroup *dfs_task_group_new (void);
-/* Never blocks. It fails, and runs nothing, if there is no thread to be had (see
+/* Never blocks. It fails, and runs nothing, if no thread can be started (see
  * dfs_run_in_thread()), and with %G_IO_ERROR_CANCELLED after dfs_task_group_finish(). */
 gboolean dfs_task_group_spawn (DfsTaskGroup *self, DfsTaskFunc func, gpointer data,
                                GError **error) G_GNUC_WARN_UNUSED_RESULT;

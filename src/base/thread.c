@@ -31,7 +31,7 @@ dfs_thread_new (const char *name, GThreadFunc func, gpointer data, GError **erro
   return thread;
 }
 
-/* GThreadPool will not do: when it gets no thread, it still queues the task and runs it later. */
+/* We cannot use GThreadPool: when it fails to start a thread, it still runs the task later. */
 typedef struct
 {
   GList link;

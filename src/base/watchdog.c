@@ -22,9 +22,9 @@ dfs_watchdog_feed (DfsWatchdog *self, gsize bytes)
 {
   gint64 now = dfs_monotonic_time ();
   self->silent_at = now + self->silence;
-  /* Bytes buy time, but a fast start cannot save any up. */
-  gint64 bought = DFS_SECONDS (bytes) / LEAST_BYTES_PER_SECOND;
-  self->slow_at = MIN (self->slow_at + bought, now + 2 * self->silence);
+  /* Each byte extends the deadline, up to a cap, so a fast start does not excuse a later stall. */
+  gint64 extension = DFS_SECONDS (bytes) / LEAST_BYTES_PER_SECOND;
+  self->slow_at = MIN (self->slow_at + extension, now + 2 * self->silence);
 }
 
 gint64

@@ -1,4 +1,4 @@
-/* Decides when to stop waiting for a peer that is silent, or that only drips. */
+/* Decides when to stop waiting for a peer that is silent, or too slow. */
 #pragma once
 
 #include <glib.h>
@@ -20,12 +20,13 @@ typedef struct
   gint64 slow_at;   /* unless bytes come at the least rate */
 } DfsWatchdog;
 
-/* Time is up after @silence microseconds with no byte, or twice that behind 1 KiB a second. */
+/* Times out after @silence microseconds with no byte, or once the transfer is twice that long
+ * behind a rate of 1 KiB a second. */
 DfsWatchdog dfs_watchdog_start (gint64 silence, DfsLiveness liveness);
 /* Call it when @bytes have moved, in either direction. */
 void dfs_watchdog_feed (DfsWatchdog *self, gsize bytes);
-/* Returns how many microseconds to wait at most, or 0 to give up. When time is up, it first asks
- * the liveness, and so may block. */
+/* Returns how many microseconds to wait at most, or 0 to give up. At the timeout it first calls the
+ * liveness check, and so may block. */
 gint64 dfs_watchdog_get_patience (DfsWatchdog *self);
 /* After giving up: whether bytes did come, but too few. */
 gboolean dfs_watchdog_saw_drip (const DfsWatchdog *self);

@@ -27,7 +27,7 @@ typedef struct
     gboolean is_open;
   } measured;
 
-  /* Where a job's output file starts and ends in its stream. Likewise, for jobs.c. */
+  /* The range of a job's output that this file shows. Only jobs.c uses it, under its own lock. */
   guint64 skipped;
   guint64 known_end;
 } DfsTreeEntry;
@@ -43,7 +43,7 @@ typedef char *(*DfsTextFunc) (DfsFs *fs, const DfsTreeEntry *entry, GCancellable
 struct DfsKind
 {
   const DfsKind *parent;
-  const char *name; /* %NULL for the kind, at most one in a directory, that users name */
+  const char *name; /* %NULL if users choose the name; at most one such kind in a directory */
   mode_t mode;      /* the type and the permissions */
 
   gboolean kernel_keeps_name; /* for a second, without asking again */
@@ -51,7 +51,7 @@ struct DfsKind
   gboolean private_inode;      /* each lookup gets an inode of its own */
   gboolean ignores_truncation; /* where others refuse it */
 
-  /* Fails unless the entry, which has only its name and its parent's fields, exists. Fills it in.
+  /* The lookup. @entry has only its name and its parent's fields; this fills in the rest.
    */
   DfsEntryFunc find;
   /* Appends the #DfsTreeEntry of this @kind that @dir has, for a kind with no name. */
@@ -66,7 +66,7 @@ struct DfsKind
   gboolean (*stat) (DfsFs *fs, DfsTreeEntry *entry, struct stat *attr, GCancellable *cancellable,
                     GError **error);
   DfsTextFunc text;       /* for the functions of views.h */
-  DfsTextFunc known_text; /* stands in for text, without waiting, in a stat of the closed file */
+  DfsTextFunc known_text; /* a version of text that never waits, for a stat by path */
   DfsStream stream;
 };
 

@@ -56,7 +56,7 @@ dfs_fs_free (DfsFs *self)
   g_free (self);
 }
 
-/* Any start will do, as a shell's $PWD may reach the mount through a symlink. */
+/* Any prefix is accepted, since a shell's $PWD may reach the mount through a symlink. */
 const char *
 dfs_fs_find_own_path (const char *target, const char *pool, const char *sandbox)
 {
@@ -111,7 +111,7 @@ dfs_fs_stop (DfsFs *self)
   dfs_task_group_finish (self->tasks, 0);
   dfs_watchers_forget (self->watchers);
 
-  /* A notice waits for the file's reads and writes, so it must end while those are still served. */
+  /* A notification waits for the file's reads and writes, so it must end while we serve those. */
   g_mutex_lock (&self->lock);
   self->notifying = FALSE;
   while (self->notices > 0)

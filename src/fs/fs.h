@@ -11,7 +11,7 @@ typedef struct DfsFs DfsFs;
 /* @fuse_args: FUSE's own options. Starts no thread. */
 DfsFs *dfs_fs_new (struct fuse_args *fuse_args, const char *mountpoint, const char *state_dir,
                    GError **error);
-/* Only after the pools, which may send notices. */
+/* Free the pools first, since they may send notifications to the kernel. */
 void dfs_fs_free (DfsFs *self);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC (DfsFs, dfs_fs_free)
 

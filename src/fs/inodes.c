@@ -127,7 +127,7 @@ dfs_inodes_add_entry (DfsFs *fs, DfsTreeEntry *entry)
 }
 
 void
-dfs_inodes_retire_entry (DfsFs *fs, guint64 ino)
+dfs_inodes_invalidate_entry (DfsFs *fs, guint64 ino)
 {
   DFS_LOCK (&fs->entries->lock);
   g_hash_table_remove (fs->entries->by_ino, &ino);

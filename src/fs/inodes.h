@@ -12,8 +12,8 @@ void dfs_inodes_clear (DfsFs *fs);
 fuse_ino_t dfs_inodes_add_node (DfsFs *fs, DfsNode *node);
 fuse_ino_t dfs_inodes_add_entry (DfsFs *fs, DfsTreeEntry *entry);
 void dfs_inodes_forget (DfsFs *fs, fuse_ino_t id, guint64 lookups);
-/* Makes the next lookup of that st_ino give a new id. */
-void dfs_inodes_retire_entry (DfsFs *fs, guint64 ino);
+/* Makes the next lookup of the entry with this st_ino return a new node id. */
+void dfs_inodes_invalidate_entry (DfsFs *fs, guint64 ino);
 /* Returns: (transfer full) (element-type DfsNode): all that the kernel knows, each files/ too */
 GPtrArray *dfs_inodes_ref_nodes (DfsFs *fs);
 

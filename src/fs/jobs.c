@@ -34,8 +34,8 @@ dfs_remove_jobs (DfsFs *fs, DfsTreeEntry *entry, GCancellable *cancellable, GErr
   g_autoptr (GPtrArray) jobs = dfs_sandbox_list_started (entry->sandbox, cancellable, error);
   if (jobs == NULL || (jobs->len > 0 && !dfs_request_refuse (error, ENOTEMPTY)))
     return FALSE;
-  /* It stays, like files/, but the kernel now takes that inode for dead. */
-  dfs_inodes_retire_entry (fs, entry->ino);
+  /* jobs/ still exists after rmdir, like files/, but the kernel marks this inode as dead. */
+  dfs_inodes_invalidate_entry (fs, entry->ino);
   return TRUE;
 }
 

@@ -4,7 +4,8 @@
 #include "fs/entry.h"
 
 const DfsKind *dfs_layout_root (void);
-/* Returns: (nullable): the kind of what users name in @dir, such as a pool's sandboxes */
+/* Returns: (nullable): the kind of the entries in @dir whose names users choose, such as a pool's
+ * sandboxes */
 const DfsKind *dfs_layout_named_by_users (const DfsTreeEntry *dir);
 
 /* Never waits for a sandbox, only for a pool's lists. Clear @out_child also after a failure. */

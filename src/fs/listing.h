@@ -1,4 +1,5 @@
-/* An open directory. It lists at offset 0 and keeps that, so that changes skip no entry. */
+/* An open directory. A read at offset 0 takes a copy of the listing, so that later changes cannot
+ * make the reader skip an entry. */
 #pragma once
 
 #include "fs/request.h"
@@ -6,7 +7,8 @@
 /* Returns: (transfer full) (element-type DfsDirEntry): the entries of @request's node */
 typedef GArray *(*DfsListFunc) (DfsRequest *request, GCancellable *cancellable, GError **error);
 
-/* Looks up a name in @request's node without waiting, and counts that. Returns %FALSE, and leaves
+/* Looks up a name in @request's node without waiting, and adds to its lookup count. Returns %FALSE,
+ * and leaves
  * @entry alone, if the kernel should ask for it by itself. */
 typedef gboolean (*DfsPeekFunc) (DfsRequest *request, const char *name,
                                  struct fuse_entry_param *entry);

@@ -1,4 +1,4 @@
-/* A notice fails only if the kernel does not know the node, and so keeps nothing of it. */
+/* A notification fails only if the kernel does not know the node, and so has nothing cached. */
 #include "fs/notices.h"
 
 #include "base/wait.h"

@@ -173,7 +173,7 @@ dfs_remove_files (DfsFs *fs, DfsTreeEntry *entry, GCancellable *cancellable, GEr
     return dfs_propagate (error, &failure);
   if (!check_empty (entry->root, cancellable, error))
     return FALSE;
-  /* The kernel now takes that inode for dead. */
-  dfs_inodes_retire_entry (fs, entry->ino);
+  /* files/ still exists after rmdir, but the kernel marks this inode as dead. */
+  dfs_inodes_invalidate_entry (fs, entry->ino);
   return TRUE;
 }

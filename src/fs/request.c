@@ -9,7 +9,7 @@
 
 #define SIGNAL_POLL_INTERVAL DFS_MILLISECONDS (50)
 
-/* A call with its own copy of the arguments. */
+/* A request that waits on another thread ("parked"), with its own copy of the arguments. */
 typedef struct
 {
   DfsRequest request;

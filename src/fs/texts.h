@@ -1,4 +1,4 @@
-/* What the files that only show something say. Each is a #DfsTextFunc. */
+/* The contents of the generated, read-only files, such as info. Each is a #DfsTextFunc. */
 #pragma once
 
 #include "fs/entry.h"

@@ -42,7 +42,7 @@ stat_entry (DfsFs *fs, DfsTreeEntry *entry, struct stat *attr, GCancellable *can
       return TRUE;
     }
   time_t time = time_of (fs, entry);
-  /* One link tells find that the count says nothing about subdirectories. */
+  /* A link count of 1 tells find that the count says nothing about subdirectories. */
   *attr = (struct stat){ .st_ino = entry->ino,
                          .st_mode = entry->kind->mode,
                          .st_nlink = 1,
@@ -164,7 +164,8 @@ tree_remove (DfsRequest *request, GCancellable *cancellable, GError **error)
   if (child.kind->remove != NULL)
     return child.kind->remove (request->fs, &child, cancellable, error)
            && dfs_request_reply_ok (request);
-  /* A control file stays, but says that it went, so that `rm -rf` of a sandbox succeeds. */
+  /* Unlinking a control file reports success and does nothing, so that `rm -rf` of a sandbox
+   * succeeds. */
   return S_ISDIR (child.kind->mode) ? dfs_request_refuse (error, EPERM)
                                     : dfs_request_reply_ok (request);
 }

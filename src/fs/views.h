@@ -1,4 +1,4 @@
-/* How the files that only show something are opened, read and measured. See #DfsKind. */
+/* open, read and stat for the generated, read-only files. See #DfsKind. */
 #pragma once
 
 #include "fs/entry.h"
@@ -18,7 +18,7 @@ gboolean dfs_view_stat_log (DfsFs *fs, DfsTreeEntry *entry, struct stat *attr,
 gboolean dfs_view_stat_job_log (DfsFs *fs, DfsTreeEntry *entry, struct stat *attr,
                                 GCancellable *cancellable, GError **error);
 
-/* A stream of the last exec. */
+/* The stdout or stderr of the last exec. */
 gboolean dfs_view_open_output (DfsRequest *request, GCancellable *cancellable, GError **error);
 gboolean dfs_view_stat_output (DfsFs *fs, DfsTreeEntry *entry, struct stat *attr,
                                GCancellable *cancellable, GError **error);

@@ -10,7 +10,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define LOCK_PATIENCE DFS_SECONDS (30)
+#define LOCK_TIMEOUT DFS_SECONDS (30)
 #define FIRST_LOCK_PAUSE DFS_MILLISECONDS (2)
 #define MAX_LOCK_PAUSE DFS_MILLISECONDS (16)
 
@@ -91,6 +91,6 @@ dfs_lock_folder_until (const char *path, int kind, gint64 deadline, GCancellable
 DfsFd
 dfs_lock_folder (const char *path, GCancellable *cancellable, GError **error)
 {
-  return dfs_lock_folder_until (path, LOCK_EX, dfs_monotonic_time () + LOCK_PATIENCE, cancellable,
+  return dfs_lock_folder_until (path, LOCK_EX, dfs_monotonic_time () + LOCK_TIMEOUT, cancellable,
                                 error);
 }

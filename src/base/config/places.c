@@ -1,4 +1,4 @@
-/* Where the user's configuration, secrets and state are by default. */
+/* The default paths of the user's configuration, secrets and state. */
 #include "base/config/config.h"
 
 char *

@@ -99,7 +99,7 @@ dfs_process_start (gboolean foreground, GError **error)
   tidy_descriptors ();
   (void) signal (SIGPIPE, SIG_IGN);
   (void) signal (SIGXFSZ, SIG_IGN); /* so that a write past ulimit -f only fails */
-  /* A caller that ignores it would keep us from learning how a child ended. */
+  /* If SIGCHLD stayed ignored, as a caller may leave it, we could not get a child's exit status. */
   (void) signal (SIGCHLD, SIG_DFL);
   if (foreground)
     return TRUE;

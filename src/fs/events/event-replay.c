@@ -17,7 +17,7 @@ struct DfsEventReplay
   DfsFs *fs;
   atomic_int thread; /* 0 while there is none */
 
-  GMutex lock; /* for the rest, which says what its present call is to be told */
+  GMutex lock; /* for the rest, which determines the replies to the replay thread's current call */
   DfsEventRoute *route;
   gboolean hides_last;
   gboolean was_recognised; /* the call has come to us, and as a replayed one */
@@ -55,7 +55,7 @@ dfs_event_replay_is_caller (DfsEventReplay *self, pid_t caller)
   return caller != 0 && caller == self->thread;
 }
 
-/* The answers. */
+/* The daemon's side: replies to the replay thread's requests. */
 
 /* Returns: (transfer full): what the route has under the request's name */
 static DfsNode *
@@ -102,8 +102,8 @@ replay_make (DfsRequest *request, GCancellable *cancellable G_GNUC_UNUSED, GErro
   return reply_from_route (request, TRUE, error);
 }
 
-/* The kernel marks what it has under that name as dead, which may be a new file that it keeps under
- * a lease. ESTALE makes it ask. */
+/* On success the kernel marks the inode that it has cached for this name as dead, and that may be a
+ * newer file. ESTALE makes it look the name up again first. */
 static gboolean
 replay_remove (DfsRequest *request, GCancellable *cancellable G_GNUC_UNUSED, GError **error)
 {
@@ -165,7 +165,7 @@ const DfsNodeOps dfs_event_replay_ops = {
   .open = replay_open,
 };
 
-/* The calls. */
+/* The replay thread's side: the system calls. */
 
 static void
 expect (DfsEventReplay *self, DfsEventRoute *route, gboolean hides_last)
@@ -183,7 +183,8 @@ was_recognised (DfsEventReplay *self)
   return self->was_recognised;
 }
 
-/* These two bypass the C library, whose checkers take a descriptor's number for the process's. */
+/* These two bypass the C library, because sanitizers assume that all threads share one descriptor
+ * table, and this thread has its own. */
 
 static int
 open_at (int dir_fd, const char *path, int flags)

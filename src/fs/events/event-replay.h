@@ -1,6 +1,6 @@
 /* The kernel raises an inotify event only for a call that it has served itself. So a thread of
- * ours repeats each change through the mount. Its calls are known by their thread id
- * and get answers of their own, which change nothing and never wait. */
+ * ours repeats each change through the mount. We recognise its requests by their thread id, and
+ * answer them with dfs_event_replay_ops, which change nothing and never wait. */
 #pragma once
 
 #include "fs/ops.h"

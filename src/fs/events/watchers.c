@@ -7,24 +7,25 @@
 #include "fs/events/fdinfo.h"
 #include "fs/inodes.h"
 
-#define LEAST_PAUSE DFS_MILLISECONDS (100)
-#define WATCHED_PAUSE DFS_SECONDS (2) /* in which a watcher that has gone is noticed */
-/* Adding a watch sends us no call while the kernel keeps the path, so we look on for that long. */
+#define MIN_INTERVAL DFS_MILLISECONDS (100)
+#define WATCHED_INTERVAL DFS_SECONDS (2) /* how soon we notice that a watcher has exited */
+/* Adding a watch sends no FUSE request while the kernel caches the path. So we keep scanning /proc
+ * for this long after the last request. */
 #define AFTER_CALLS DFS_MILLISECONDS (2200)
-#define ALL_PROCESSES_PAUSE DFS_SECONDS (10)
+#define FULL_SCAN_INTERVAL DFS_SECONDS (10)
 
 enum
 {
-  PAUSE_FACTOR = 20, /* looking takes at most one part in so many of the time */
+  INTERVAL_FACTOR = 20, /* scanning takes at most 1/20 of the time */
   MAX_CALLERS = 1024,
 };
 
 struct DfsWatchers
 {
   DfsFs *fs;
-  atomic_int noted_caller; /* since the last look */
+  atomic_int noted_caller; /* since the last scan */
 
-  GMutex look_lock;     /* for the next three; taken before the caches' locks */
+  GMutex scan_lock;     /* for the next three; taken before the caches' locks */
   GHashTable *watching; /* the processes */
   GHashTable *nodes;    /* each watched number, to its referenced node or to NULL */
   GHashTable *caches;   /* those with watches, referenced */
@@ -36,9 +37,9 @@ struct DfsWatchers
   gboolean has_watches;
   gboolean has_events;
   gint64 called_at;
-  gint64 looked_at; /* no watch that we do not know of is older */
-  gint64 pause;
-  gint64 all_looked_at;
+  gint64 scanned_at; /* no watch that we do not know of is older */
+  gint64 interval;
+  gint64 all_scanned_at;
 };
 
 static void
@@ -57,8 +58,8 @@ dfs_watchers_new (DfsFs *fs)
   self->nodes = g_hash_table_new_full (g_int64_hash, g_int64_equal, g_free, node_unref_nullable);
   self->caches = g_hash_table_new_full (NULL, NULL, (GDestroyNotify) dfs_cache_unref, NULL);
   self->callers = g_hash_table_new_full (NULL, NULL, NULL, g_free);
-  self->pause = LEAST_PAUSE;
-  g_mutex_init (&self->look_lock);
+  self->interval = MIN_INTERVAL;
+  g_mutex_init (&self->scan_lock);
   g_mutex_init (&self->lock);
   g_cond_init (&self->changed);
   return self;
@@ -71,7 +72,7 @@ dfs_watchers_free (DfsWatchers *self)
   g_hash_table_unref (self->nodes);
   g_hash_table_unref (self->caches);
   g_hash_table_unref (self->callers);
-  g_mutex_clear (&self->look_lock);
+  g_mutex_clear (&self->scan_lock);
   g_mutex_clear (&self->lock);
   g_cond_clear (&self->changed);
   g_free (self);
@@ -110,7 +111,7 @@ tell_caches (DfsWatchers *self, gint64 absent_at)
 void
 dfs_watchers_forget (DfsWatchers *self)
 {
-  DFS_LOCK (&self->look_lock);
+  DFS_LOCK (&self->scan_lock);
   g_hash_table_remove_all (self->nodes);
   tell_caches (self, 0);
 }
@@ -149,12 +150,12 @@ update_nodes (DfsWatchers *self, GHashTable *numbers)
 
 /* Returns: (transfer full) (element-type pid_t) */
 static GArray *
-begin_look (DfsWatchers *self, gint64 *out_absent_at)
+begin_scan (DfsWatchers *self, gint64 *out_absent_at)
 {
   GArray *threads = g_array_new (FALSE, FALSE, sizeof (pid_t));
   DFS_LOCK (&self->lock);
-  *out_absent_at = self->looked_at;
-  self->looked_at = dfs_monotonic_time ();
+  *out_absent_at = self->scanned_at;
+  self->scanned_at = dfs_monotonic_time ();
   self->noted_caller = 0;
   GHashTableIter iter;
   gpointer thread;
@@ -164,20 +165,20 @@ begin_look (DfsWatchers *self, gint64 *out_absent_at)
     {
       pid_t id = GPOINTER_TO_INT (thread);
       g_array_append_val (threads, id);
-      if (*(gint64 *) noted_at + AFTER_CALLS < self->looked_at)
+      if (*(gint64 *) noted_at + AFTER_CALLS < self->scanned_at)
         g_hash_table_iter_remove (&iter);
     }
   return threads;
 }
 
-/* A watcher has most likely just called us, and other processes are many. */
+/* Usually scans only recent callers: a watcher is most likely one, and a full scan is slow. */
 static void
-look (DfsWatchers *self, gboolean at_all_processes)
+scan (DfsWatchers *self, gboolean at_all_processes)
 {
-  DFS_LOCK (&self->look_lock);
+  DFS_LOCK (&self->scan_lock);
   gint64 began = dfs_monotonic_time ();
   gint64 absent_at;
-  g_autoptr (GArray) callers = begin_look (self, &absent_at);
+  g_autoptr (GArray) callers = begin_scan (self, &absent_at);
   g_autoptr (GArray) threads = at_all_processes ? dfs_list_processes () : g_array_ref (callers);
   g_autoptr (GList) before = g_hash_table_get_keys (self->watching);
   for (GList *link = before; link != NULL; link = link->next)
@@ -206,15 +207,15 @@ look (DfsWatchers *self, gboolean at_all_processes)
     g_hash_table_remove (self->callers, GINT_TO_POINTER (g_array_index (ended, pid_t, i)));
   self->has_watches = g_hash_table_size (self->caches) > 0;
   if (!at_all_processes)
-    self->pause =
-        CLAMP (PAUSE_FACTOR * (dfs_monotonic_time () - began), LEAST_PAUSE, WATCHED_PAUSE);
+    self->interval =
+        CLAMP (INTERVAL_FACTOR * (dfs_monotonic_time () - began), MIN_INTERVAL, WATCHED_INTERVAL);
 }
 
 static GPtrArray *
 take_events (DfsWatchers *self)
 {
   GPtrArray *batches = g_ptr_array_new_with_free_func ((GDestroyNotify) g_array_unref);
-  DFS_LOCK (&self->look_lock);
+  DFS_LOCK (&self->scan_lock);
   GHashTableIter iter;
   gpointer cache;
   g_hash_table_iter_init (&iter, self->caches);
@@ -227,25 +228,25 @@ take_events (DfsWatchers *self)
   return batches;
 }
 
-/* After the last call, the pauses grow. */
+/* The interval between scans grows with the time since the last request. */
 static gint64
-next_look_at (DfsWatchers *self)
+next_scan_at (DfsWatchers *self)
 {
-  gint64 quiet = self->looked_at - self->called_at;
+  gint64 quiet = self->scanned_at - self->called_at;
   if (self->has_events)
     return 0;
   if (quiet < AFTER_CALLS)
-    return MIN (self->looked_at + MAX (self->pause, 2 * quiet), self->called_at + AFTER_CALLS);
-  return self->has_watches ? self->looked_at + WATCHED_PAUSE : DFS_FOREVER;
+    return MIN (self->scanned_at + MAX (self->interval, 2 * quiet), self->called_at + AFTER_CALLS);
+  return self->has_watches ? self->scanned_at + WATCHED_INTERVAL : DFS_FOREVER;
 }
 
 static void
-keep_looking (gpointer data, GCancellable *cancellable)
+scan_loop (gpointer data, GCancellable *cancellable)
 {
   DfsWatchers *self = data;
   DFS_LOCK (&self->lock);
   for (gint64 due;
-       (due = next_look_at (self)) != DFS_FOREVER && !g_cancellable_is_cancelled (cancellable);)
+       (due = next_scan_at (self)) != DFS_FOREVER && !g_cancellable_is_cancelled (cancellable);)
     {
       gint64 now = dfs_monotonic_time ();
       if (due > now)
@@ -254,13 +255,14 @@ keep_looking (gpointer data, GCancellable *cancellable)
           continue;
         }
       gboolean at_all =
-          due == self->called_at + AFTER_CALLS && now > self->all_looked_at + ALL_PROCESSES_PAUSE;
-      self->all_looked_at = at_all ? now : self->all_looked_at;
+          due == self->called_at + AFTER_CALLS && now > self->all_scanned_at + FULL_SCAN_INTERVAL;
+      self->all_scanned_at = at_all ? now : self->all_scanned_at;
       self->has_events = FALSE;
       g_mutex_unlock (&self->lock);
-      /* The events come first, so that each meets all the watches that there were at its time. */
+      /* Take the events before the scan, so that it finds every watch that is older than they are.
+       */
       GPtrArray *batches = take_events (self);
-      look (self, at_all);
+      scan (self, at_all);
       for (guint i = 0; i < batches->len; i++)
         dfs_event_replay_raise (self->fs->event_replay, batches->pdata[i], cancellable);
       g_ptr_array_unref (batches);
@@ -273,7 +275,7 @@ static void
 wake (DfsWatchers *self)
 {
   if (!self->thread_runs)
-    self->thread_runs = dfs_task_group_spawn (self->fs->tasks, keep_looking, self, NULL);
+    self->thread_runs = dfs_task_group_spawn (self->fs->tasks, scan_loop, self, NULL);
   g_cond_signal (&self->changed);
 }
 
@@ -284,10 +286,10 @@ dfs_watchers_note_caller (DfsWatchers *self, pid_t caller)
     return;
   DFS_LOCK (&self->lock);
   gint64 now = dfs_monotonic_time ();
-  gboolean had_calls = self->called_at > self->looked_at;
-  /* With no call since the last look, there is no new watch either. */
-  if (!had_calls && self->called_at + AFTER_CALLS <= self->looked_at)
-    self->looked_at = now - 1;
+  gboolean had_calls = self->called_at > self->scanned_at;
+  /* With no request since the last scan, there is no new watch either. */
+  if (!had_calls && self->called_at + AFTER_CALLS <= self->scanned_at)
+    self->scanned_at = now - 1;
   self->noted_caller = caller;
   self->called_at = now;
   if (g_hash_table_size (self->callers) < MAX_CALLERS)
@@ -307,7 +309,7 @@ dfs_watchers_note_events (DfsWatchers *self)
 void
 dfs_watchers_catch_up (DfsWatchers *self, DfsSandbox *sandbox, GCancellable *cancellable)
 {
-  look (self, FALSE);
+  scan (self, FALSE);
   g_mutex_lock (&self->lock);
   gboolean has_watches = self->has_watches;
   if (has_watches)

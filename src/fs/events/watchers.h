@@ -13,5 +13,5 @@ void dfs_watchers_free (DfsWatchers *self);
 void dfs_watchers_note_caller (DfsWatchers *self, pid_t caller);
 void dfs_watchers_note_events (DfsWatchers *self);
 
-/* Looks for new watches now. With @sandbox, it also learns what its watched directories hold. */
+/* Looks for new watches now. With @sandbox, it also lists that sandbox's watched directories. */
 void dfs_watchers_catch_up (DfsWatchers *self, DfsSandbox *sandbox, GCancellable *cancellable);

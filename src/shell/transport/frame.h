@@ -32,7 +32,7 @@ gboolean dfs_frame_parse (GBytes *output, const char *mark, DfsFrame *out_frame)
  * @content: the frame's @length bytes, from wherever its kind says
  *
  * Returns: (transfer full): the script's output; or %NULL with %DFS_ERROR_OUTCOME_UNKNOWN if it
- *   is damaged, which a repeat may cure
+ *   is damaged, so that the caller can retry
  */
 GBytes *dfs_frame_decode (const DfsFrame *frame, const char *content, const char *mark,
                           gboolean gzip, gsize max_size, GError **error);

@@ -1,10 +1,10 @@
 # shellcheck shell=sh disable=SC2154
 # Writes a piece of an upload, from stdin, at its place in the upload's file. It is safe to repeat.
 
-dfs_holds() { [ "$(stat -c %s "$1")" -ge "$2" ]; }
+dfs_has_size() { [ "$(stat -c %s "$1")" -ge "$2" ]; }
 
 # BusyBox's head copies byte by byte.
-dfs_take() {
+dfs_write_at() {
   if [ -n "$dfs_dd" ]; then
     dd of="$1" bs=262144 iflag=fullblock,count_bytes oflag=seek_bytes conv=notrunc seek="$2" count="$3"
   else
@@ -16,10 +16,10 @@ dfs_take() {
 dfs_put() {
   umask 77
   dfs_need_scratch && true >>"$1" || return
-  if [ "$2" = 0 ] || dfs_holds "$1" "$2"; then
-    dfs_take "$@" && dfs_holds "$1" $(($2 + $3))
+  if [ "$2" = 0 ] || dfs_has_size "$1" "$2"; then
+    dfs_write_at "$@" && dfs_has_size "$1" $(($2 + $3))
   else
     # The earlier pieces were wiped. Joining finds the file too short, and all is sent again.
-    dfs_take /dev/null 0 "$3"
+    dfs_write_at /dev/null 0 "$3"
   fi
 }

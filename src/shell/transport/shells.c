@@ -33,7 +33,7 @@ struct DfsShells
   GCond closer_needed;
   GQueue idle; /* of Idle, the latest first */
   guint busy;  /* without those in a long poll */
-  guint keepers;
+  guint keep_open_count;
   gboolean closer_runs;
 };
 
@@ -90,7 +90,7 @@ close_when_due (gpointer data)
     {
       gint64 due =
           oldest->since + (self->idle.length > USUAL_SHELLS ? SURPLUS_IDLE_TIME : IDLE_TIME);
-      if (self->keepers > 0)
+      if (self->keep_open_count > 0)
         g_cond_wait (&self->closer_needed, &self->lock);
       else if (dfs_monotonic_time () < due)
         dfs_cond_wait_until (&self->closer_needed, &self->lock, due);
@@ -105,7 +105,7 @@ void
 dfs_shells_keep_open (DfsShells *self, gboolean keep)
 {
   DFS_LOCK (&self->lock);
-  self->keepers += keep ? 1 : -1;
+  self->keep_open_count += keep ? 1 : -1;
   g_cond_signal (&self->closer_needed);
 }
 
@@ -142,8 +142,8 @@ pop_idle (DfsShells *self, const char *id)
 
 /* Counts the caller as busy. @out_shell is %NULL if it should open one. */
 static gboolean
-wait_for_turn (DfsShells *self, const char *id, const DfsDelivery *delivery, DfsPipes **out_shell,
-               GCancellable *cancellable, GError **error)
+wait_for_shell (DfsShells *self, const char *id, const DfsDelivery *delivery, DfsPipes **out_shell,
+                GCancellable *cancellable, GError **error)
 {
   gboolean interactive = delivery->priority == DFS_PRIORITY_INTERACTIVE;
   gint64 deadline = dfs_monotonic_time () + (interactive ? INTERACTIVE_WAIT : BACKGROUND_WAIT);
@@ -161,7 +161,7 @@ dfs_shells_take (DfsShells *self, const char *id, const DfsDelivery *delivery, g
                  GCancellable *cancellable, GError **error)
 {
   DfsPipes *shell;
-  if (!wait_for_turn (self, id, delivery, &shell, cancellable, error))
+  if (!wait_for_shell (self, id, delivery, &shell, cancellable, error))
     return NULL;
   if (shell == NULL)
     shell = open_shell (self, id, silence, cancellable, error);

@@ -8,7 +8,7 @@ typedef struct DfsShells DfsShells;
 
 /* @script: what each runs. Its first line of output names the programs that it lacks. */
 DfsShells *dfs_shells_new (DfsProvider *provider, const char *script);
-/* None may be taken. */
+/* Every shell must have been given back. */
 void dfs_shells_free (DfsShells *self);
 
 /**
@@ -21,7 +21,7 @@ void dfs_shells_free (DfsShells *self);
 DfsPipes *dfs_shells_take (DfsShells *self, const char *id, const DfsDelivery *delivery,
                            gint64 silence, GCancellable *cancellable, GError **error);
 
-/* @ready: whether it waits for the next call; otherwise it is closed */
+/* @ready: whether the shell can run another call; otherwise it is closed */
 void dfs_shells_give_back (DfsShells *self, const char *id, DfsPipes *shell,
                            const DfsDelivery *delivery, gboolean ready);
 

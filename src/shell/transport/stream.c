@@ -17,7 +17,7 @@ enum
   PIECE_BYTES = 16 << 20,
   MAX_INLINE_BYTES = 24 << 10, /* escaped, it fits in an argument even where printf is a program */
   MAX_NOISE_BYTES = 1 << 20,
-  MAX_COMPLAINT_BYTES = 16384,
+  MAX_MESSAGE_BYTES = 16384,
 };
 
 typedef struct
@@ -51,11 +51,11 @@ frame_request (const Request *request, const char *begin, const char *end)
   return g_strdup_printf ("%s %zu\n%s", request->stream->token, strlen (text), text);
 }
 
-/* Takes @said, which may be %NULL. */
+/* Returns what follows @mark. Takes ownership of @output, which may be %NULL. */
 static GBytes *
-after_mark (GBytes *said, const char *mark, GError **error)
+after_mark (GBytes *output, const char *mark, GError **error)
 {
-  g_autoptr (GBytes) whole = said;
+  g_autoptr (GBytes) whole = output;
   if (whole == NULL)
     return NULL;
   gsize size;
@@ -70,7 +70,7 @@ after_mark (GBytes *said, const char *mark, GError **error)
 
 /* BusyBox's head reads past the text, so there the input waits a round trip for the first mark. */
 static GBytes *
-converse (const Request *request, DfsPipes *shell, DfsWatchdog *watchdog, GCancellable *cancellable,
+exchange (const Request *request, DfsPipes *shell, DfsWatchdog *watchdog, GCancellable *cancellable,
           GError **error)
 {
   DfsStats *stats = &request->stream->parent.provider->stats;
@@ -120,14 +120,14 @@ carry (const char *id, const DfsExecRequest *limits, gpointer data, GCancellable
   gint64 started = dfs_monotonic_time ();
   DfsWatchdog watchdog = dfs_watchdog_start (limits->silence, limits->liveness);
   g_autoptr (GError) failure = NULL;
-  GBytes *reply = converse (request, shell, &watchdog, cancellable, &failure);
+  GBytes *reply = exchange (request, shell, &watchdog, cancellable, &failure);
   gsize size = reply != NULL ? g_bytes_get_size (reply) : 0;
   g_debug ("%s: a call %s with %zu bytes after %" G_GINT64_FORMAT " ms", provider->config->name,
            reply != NULL ? "ended" : "failed", size, (dfs_monotonic_time () - started) / 1000);
   dfs_shells_give_back (shells, id, shell, request->delivery,
                         reply != NULL && (request->input == NULL || size == 0));
 
-  /* What broke or froze one stream has probably done so to all, and a new one finds out why. */
+  /* If one stream broke or hung, the idle ones probably have too. Opening a new one reports why. */
   if (dfs_error_is (failure, DFS_ERROR_OUTCOME_UNKNOWN))
     dfs_shells_close_idle (shells);
   if (dfs_error_is (failure, DFS_ERROR_REPLY_TOO_BIG))
@@ -164,8 +164,9 @@ attempt_call (DfsTransport *self, const DfsAttempt *attempt, GError **error)
                                  : g_strdup ("cd \"$2\" || mkdir -p \"$2\"; cd \"$2\" || exit");
   g_autofree char *code = g_strdup_printf ("dfs_mark=%s\n%s\n%sdfs_main() {\n:\n%s\n}",
                                            attempt->mark, prelude, call->script ?: "", call->body);
-  /* The relay takes all output even when the stream has broken, so that SIGPIPE never stops a
-   * change halfway. It bears the mark, since a job would inherit that and outlive the call. */
+  /* cat drains the output even after the stream has broken, so that SIGPIPE never stops a change
+   * halfway. Only cat gets DFS_CALL, since a job would inherit the variable and outlive the call.
+   */
   const char *command =
       call->expected_size >= DFS_LONG_REPLY_BYTES
           ? "(export DFS_CALL=\"$dfs_mark\"; dfs_main) </dev/null"
@@ -196,7 +197,7 @@ attempt_call (DfsTransport *self, const DfsAttempt *attempt, GError **error)
   return NULL;
 }
 
-/* A failure that names no cause is one of input that ended early, which the gate sends again. */
+/* A failure with no errno in its text means that the input ended early, so the gate retries. */
 static GBytes *
 carry_piece (const char *id, const DfsExecRequest *limits, gpointer data, GCancellable *cancellable,
              GError **error)
@@ -204,12 +205,12 @@ carry_piece (const char *id, const DfsExecRequest *limits, gpointer data, GCance
   g_autoptr (GBytes) reply = carry (id, limits, data, cancellable, error);
   if (reply == NULL || g_bytes_get_size (reply) == 0)
     return g_steal_pointer (&reply);
-  const char *complaint = g_bytes_get_data (reply, NULL);
-  int number = dfs_errno_from_text (complaint, ENOENT);
+  const char *message = g_bytes_get_data (reply, NULL);
+  int number = dfs_errno_from_text (message, ENOENT);
   if (number != ENOENT)
     dfs_fail_errno (error, number, "Writing to the sandbox's scratch space");
   else
-    dfs_fail (error, DFS_ERROR_OUTCOME_UNKNOWN, NULL, "An upload %.200s", complaint);
+    dfs_fail (error, DFS_ERROR_OUTCOME_UNKNOWN, NULL, "An upload %.200s", message);
   return NULL;
 }
 
@@ -221,8 +222,8 @@ put (DfsTransport *self, DfsPiece *piece, GCancellable *cancellable, GError **er
       g_strdup_printf ("%s\n%sdfs_dd=%s", prelude, put_sh,
                        (piece->probe->tools & DFS_TOOL_DD_BYTES) != 0 ? "1" : "");
   g_autofree char *command =
-      g_strdup_printf ("dfs_said=$(dfs_put \"$dfs_scratch/%s.0\" %" G_GUINT64_FORMAT
-                       " %zu 2>&1) || ! printf 'failed: %%.2000s' \"$dfs_said\"",
+      g_strdup_printf ("dfs_printed=$(dfs_put \"$dfs_scratch/%s.0\" %" G_GUINT64_FORMAT
+                       " %zu 2>&1) || ! printf 'failed: %%.2000s' \"$dfs_printed\"",
                        piece->name, piece->offset, g_bytes_get_size (piece->data));
   Request request = { (Stream *) self,
                       &piece->delivery,
@@ -230,7 +231,7 @@ put (DfsTransport *self, DfsPiece *piece, GCancellable *cancellable, GError **er
                       command,
                       piece->data,
                       0,
-                      MAX_COMPLAINT_BYTES,
+                      MAX_MESSAGE_BYTES,
                       (piece->probe->tools & DFS_TOOL_EXACT_HEAD) != 0 };
   g_autoptr (GBytes) reply =
       dfs_gate_carry (self->gate, carry_piece, &request, &piece->delivery, cancellable, error);

@@ -3,7 +3,7 @@
 
 #include "shell/call.h"
 
-/* From this expected size on, a reply takes a way that suits megabytes. */
+/* From this expected size on, a reply uses the method for bulk data. */
 #define DFS_LONG_REPLY_BYTES ((gsize) 128 * 1024)
 
 /* One attempt at a call. */
@@ -46,7 +46,7 @@ typedef struct
   gsize (*body_room) (DfsTransport *self, const char *script);
   gsize (*piece_room) (DfsTransport *self, DfsProbe *probe);
 
-  /* Optional. While more calls have said %TRUE than %FALSE, no stream is closed for being idle. */
+  /* Optional. A counter: while more calls have passed %TRUE than %FALSE, idle streams stay open. */
   void (*keep_open) (DfsTransport *self, gboolean keep);
   /* Optional. Starts @script, of plain text, on a stream of its own. It may be opened more than
    * once, so it must do nothing until it has read a line. */
@@ -72,13 +72,13 @@ void dfs_transport_free (DfsTransport *self);
 /* Has a later call remove the scratch files whose names start with @prefix. */
 void dfs_transport_remove_later (DfsTransport *self, const char *prefix);
 
-/* The rest is for the kinds. */
+/* The rest is for the implementations of #DfsTransportKind. */
 
 /* @size: of the kind's struct */
 gpointer dfs_transport_new (const DfsTransportKind *kind, gsize size, DfsGate *gate);
 
-/* Returns: (transfer full): shell text that sets the probe's variables and removes spent files */
+/* Returns: (transfer full): shell text that sets the probe's variables and removes used files */
 char *dfs_transport_take_prelude (DfsTransport *self, DfsProbe *probe);
 
-/* @names: what the sandbox says that it lacks */
+/* @names: the programs that the sandbox reports as missing */
 void dfs_transport_fail_missing (const char *names, GError **error);
