@@ -177,6 +177,7 @@ typedef struct
   DfsAttemptFunc attempt;
   gboolean starting; /* part of our own create or resume, so it does not wait for that */
   DfsGateRequest request;
+  DfsRetry own_retry; /* used if the delivery brings none */
 } Call;
 
 static gboolean
@@ -398,8 +399,8 @@ deliver (Call *call, GCancellable *cancellable, GError **error)
     return FALSE;
   g_autoptr (GCancellable) linked = g_cancellable_new ();
   call->request.cancellable = linked;
-  DfsRetry own_retry = dfs_retry_begin_command (self->provider);
-  call->request.retry = call->request.delivery->retry ?: &own_retry;
+  call->own_retry = dfs_retry_begin_command (self->provider);
+  call->request.retry = call->request.delivery->retry ?: &call->own_retry;
   call->request.provider = self->provider;
   call->request.limiter = self->limiter;
   call->request.lifecycle = self->lifecycle;
