@@ -9,6 +9,12 @@ dfs_cache_set_size (gsize bytes)
   dfs_chunks_set_capacity (bytes);
 }
 
+void
+dfs_cache_collect_mapped_pages (void)
+{
+  dfs_forest_collect_mapped_pages ();
+}
+
 static void
 cache_free (gpointer data)
 {

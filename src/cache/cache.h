@@ -29,6 +29,9 @@ typedef struct
 
 /* The memory for file data, which all caches share. */
 void dfs_cache_set_size (gsize bytes);
+/* Turns the pages that were changed through shared mappings into pending changes, in all caches.
+ * It blocks, and the kernel's writes must be served meanwhile. */
+void dfs_cache_collect_mapped_pages (void);
 
 /* Never waits. Starts sending what an earlier mount left in the journal for the gate's id. */
 DfsCache *dfs_cache_new (DfsRemote *remote, const DfsCacheOptions *options);

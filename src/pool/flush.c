@@ -85,6 +85,7 @@ dfs_flush (GPtrArray *pools)
   g_autoptr (GPtrArray) barriers = g_ptr_array_new_with_free_func (barrier_free);
   g_autoptr (DfsTaskGroup) tasks = dfs_task_group_new ();
   gint64 timeout = 0;
+  dfs_cache_collect_mapped_pages ();
   for (guint i = 0; i < pools->len; i++)
     {
       const DfsPoolParts *pool = dfs_pool_get_parts (pools->pdata[i]);

@@ -175,6 +175,13 @@ def test_write_and_edit(agent):
         "100000\tline 99999\n")
 
 
+@local_only
+def test_a_write_leaves_only_its_file(agent):
+    for path in ("new", "new", "folder/inner"):
+        assert agent.call("WriteFile", path=path, content="text")["status"] == "ok"
+    assert agent.must("find . -type f | sort") == "./folder/inner\n./new\n"
+
+
 @gcp_only
 @pytest.mark.variant(disk_mib=4)
 def test_a_write_that_fails_keeps_the_old_bytes(agent):

@@ -7,6 +7,9 @@
 #define DFS_TYPE_TURN "(aytt)"
 #define DFS_KEY_REFUSAL "refusal " /* and a path: errno, message */
 #define DFS_TYPE_REFUSAL "(iay)"
+/* Optional, beside each refusal: the seq of the refused change, and its DfsRefusedParts. */
+#define DFS_KEY_REFUSED "refused "
+#define DFS_TYPE_REFUSED "(tu)"
 #define DFS_KEY_HOLED "holed" /* the data files that have lost parts to refused changes */
 #define DFS_TYPE_HOLED "au"
 

@@ -258,12 +258,20 @@ dfs_journal_set_turn (DfsJournal *self, const DfsTurn *turn, guint64 last_seq)
 }
 
 void
-dfs_journal_set_refusal (DfsJournal *self, const char *path, const GError *error)
+dfs_journal_set_refusal (DfsJournal *self, const char *path, const DfsStoredRefusal *refusal)
 {
   g_autofree char *key = g_strconcat (DFS_KEY_REFUSAL, path, NULL);
-  dfs_log_set (self->log, key,
-               error != NULL ? g_variant_new ("(i^ay)", dfs_error_to_errno (error), error->message)
-                             : NULL);
+  g_autofree char *details_key = g_strconcat (DFS_KEY_REFUSED, path, NULL);
+  GVariant *cause = NULL;
+  GVariant *details = NULL;
+  if (refusal != NULL)
+    {
+      cause =
+          g_variant_new ("(i^ay)", dfs_error_to_errno (refusal->error), refusal->error->message);
+      details = g_variant_new (DFS_TYPE_REFUSED, refusal->seq, (guint32) refusal->parts);
+    }
+  dfs_log_set (self->log, key, cause);
+  dfs_log_set (self->log, details_key, details);
 }
 
 gboolean
@@ -283,9 +291,8 @@ static void
 record_damage (DfsJournal *self, DfsReplay *replay)
 {
   GError *report = dfs_rescue_damaged_journal (self->state_dir, &self->owner, self->dir);
-  g_hash_table_replace (replay->refusals, g_strdup ("."),
-                        g_error_new_literal (DFS_ERRNO, EIO, report->message));
-  dfs_journal_set_refusal (self, ".", g_hash_table_lookup (replay->refusals, "."));
+  GError *cause = g_error_new_literal (DFS_ERRNO, EIO, report->message);
+  dfs_journal_set_refusal (self, ".", dfs_replay_add_refusal (replay, ".", cause));
   g_error_free (report);
   for (guint i = 0; i < replay->changes->len; i++)
     {

@@ -33,8 +33,8 @@ void dfs_journal_set_aside (DfsJournal *self, DfsChange *change, const char *dir
 void dfs_journal_unset_change (DfsJournal *self, guint64 seq);
 /* The batch that is under way, up to change @last_seq; %NULL for none. */
 void dfs_journal_set_turn (DfsJournal *self, const DfsTurn *turn, guint64 last_seq);
-/* @error: (nullable): why the change to @path was refused */
-void dfs_journal_set_refusal (DfsJournal *self, const char *path, const GError *error);
+/* @refusal: (nullable): %NULL ends the refusal at @path */
+void dfs_journal_set_refusal (DfsJournal *self, const char *path, const DfsStoredRefusal *refusal);
 gboolean dfs_journal_commit (DfsJournal *self, gboolean use_reserve, GError **error);
 
 /* Call it once, before writing anything. */

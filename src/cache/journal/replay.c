@@ -151,6 +151,22 @@ read_change (Reader *self, DfsReplay *replay, const char *key)
 }
 
 static void
+stored_refusal_free (gpointer data)
+{
+  g_error_free (((DfsStoredRefusal *) data)->error);
+  g_free (data);
+}
+
+DfsStoredRefusal *
+dfs_replay_add_refusal (DfsReplay *self, const char *path, GError *error)
+{
+  DfsStoredRefusal *refusal = g_new (DfsStoredRefusal, 1);
+  *refusal = (DfsStoredRefusal){ .error = error, .parts = DFS_REFUSED_CONTENT };
+  g_hash_table_replace (self->refusals, g_strdup (path), refusal);
+  return refusal;
+}
+
+static void
 read_refusals (DfsReplay *self, DfsLog *log)
 {
   g_autoptr (GPtrArray) keys = dfs_log_list (log, DFS_KEY_REFUSAL);
@@ -161,10 +177,19 @@ read_refusals (DfsReplay *self, DfsLog *log)
       int number;
       g_autofree char *message = NULL;
       g_variant_get (value, "(i^ay)", &number, &message);
-      g_hash_table_replace (self->refusals, g_strdup (key + strlen (DFS_KEY_REFUSAL)),
-                            g_error_new_literal (DFS_ERRNO,
-                                                 number > 0 && number <= EHWPOISON ? number : EIO,
-                                                 message));
+      const char *path = key + strlen (DFS_KEY_REFUSAL);
+      DfsStoredRefusal *refusal = dfs_replay_add_refusal (
+          self, path,
+          g_error_new_literal (DFS_ERRNO, number > 0 && number <= EHWPOISON ? number : EIO,
+                               message));
+
+      g_autofree char *details_key = g_strconcat (DFS_KEY_REFUSED, path, NULL);
+      g_autoptr (GVariant) details = dfs_log_get (log, details_key, DFS_TYPE_REFUSED);
+      guint32 parts = 0;
+      if (details != NULL)
+        g_variant_get (details, DFS_TYPE_REFUSED, &refusal->seq, &parts);
+      if (parts != 0)
+        refusal->parts = parts;
     }
 }
 
@@ -174,8 +199,7 @@ dfs_replay_new (DfsLog *log, const char *dir, const gboolean *keep)
   DfsReplay *self = g_new0 (DfsReplay, 1);
   self->changes = g_ptr_array_new_with_free_func (change_free);
   self->damaged = g_hash_table_new (NULL, NULL);
-  self->refusals =
-      g_hash_table_new_full (g_str_hash, g_str_equal, g_free, (GDestroyNotify) g_error_free);
+  self->refusals = g_hash_table_new_full (g_str_hash, g_str_equal, g_free, stored_refusal_free);
 
   g_autoptr (GVariant) owner = dfs_log_get (log, DFS_KEY_OWNER, DFS_TYPE_OWNER);
   if (owner != NULL)

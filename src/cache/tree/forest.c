@@ -25,6 +25,18 @@ dfs_forest_remove (DfsTree *tree)
   trees = g_list_remove (trees, tree);
 }
 
+void
+dfs_forest_collect_mapped_pages (void)
+{
+  g_autoptr (GPtrArray) all = g_ptr_array_new_with_free_func ((GDestroyNotify) dfs_tree_unref);
+  g_mutex_lock (&lock);
+  for (GList *link = trees; link != NULL; link = link->next)
+    g_ptr_array_add (all, dfs_tree_ref (link->data));
+  g_mutex_unlock (&lock);
+  for (guint i = 0; i < all->len; i++)
+    dfs_tree_invalidate_open (all->pdata[i], TRUE);
+}
+
 /* Returns: (nullable) (transfer full) (element-type DfsTree) */
 static GList *
 ref_trees_if_crowded (void)

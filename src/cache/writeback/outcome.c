@@ -26,7 +26,7 @@ is_disturbed_by (const DfsChange *change, const DfsChange *other)
 /* Any of @changes may have run. One can go again if doing it twice is harmless, and nothing was
  * moved to or from its path. */
 static void
-doubt_all (GPtrArray *changes)
+mark_all_uncertain (GPtrArray *changes)
 {
   g_autoptr (GPtrArray) unsafe = g_ptr_array_new ();
   for (guint i = 0; i < changes->len; i++)
@@ -44,7 +44,7 @@ doubt_all (GPtrArray *changes)
 
 /* The step that the first of @changes is in was killed. If that is a group, it can be repeated. */
 static void
-doubt_first_step (const DfsOutcome *self, GPtrArray *changes)
+mark_first_step_uncertain (const DfsOutcome *self, GPtrArray *changes)
 {
   if (self->stepwise)
     g_ptr_array_set_size (changes, MIN (changes->len, 1));
@@ -57,13 +57,13 @@ doubt_first_step (const DfsOutcome *self, GPtrArray *changes)
     }
 }
 
-/* The journal hears of it first, and all at once. */
+/* Writes the whole outcome to the journal in one record, before the queue changes. */
 static gboolean
 record (const DfsOutcome *self, GPtrArray *batch, DfsJournal *journal, DfsRefusals *refusals,
         GError **error)
 {
   const DfsBatchResult *result = self->result;
-  g_autoptr (GPtrArray) doubted = g_ptr_array_new ();
+  g_autoptr (GPtrArray) uncertain = g_ptr_array_new ();
   for (guint i = 0; i < batch->len; i++)
     {
       DfsChange *change = &((DfsPending *) batch->pdata[i])->change;
@@ -75,15 +75,15 @@ record (const DfsOutcome *self, GPtrArray *batch, DfsJournal *journal, DfsRefusa
       else if (result->outcome == DFS_BATCH_UNRECORDED
                    ? result->uncertain
                    : result->outcome == DFS_BATCH_INTERRUPTED && change->seq > result->reached)
-        g_ptr_array_add (doubted, change);
+        g_ptr_array_add (uncertain, change);
     }
 
   if (result->outcome == DFS_BATCH_UNRECORDED)
-    doubt_all (doubted);
+    mark_all_uncertain (uncertain);
   else
-    doubt_first_step (self, doubted);
-  for (guint i = 0; i < doubted->len; i++)
-    dfs_journal_set_change (journal, doubted->pdata[i]);
+    mark_first_step_uncertain (self, uncertain);
+  for (guint i = 0; i < uncertain->len; i++)
+    dfs_journal_set_change (journal, uncertain->pdata[i]);
   dfs_journal_set_turn (journal, NULL, 0);
   return dfs_journal_commit (journal, TRUE, error);
 }

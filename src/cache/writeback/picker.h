@@ -1,11 +1,11 @@
-/* Picks the changes for the next batch, and learns from each outcome how many to dare. */
+/* Picks the changes for the next batch, and adapts the batch size to each outcome. */
 #pragma once
 
 #include "cache/writeback/queue.h"
 
 enum
 {
-  /* More data than this is sent without waiting for company. */
+  /* More data than this is sent without waiting for further changes. */
   DFS_EAGER_BYTES = 8 * 1024 * 1024,
 };
 

@@ -5,8 +5,10 @@ typedef struct
   char *path;
   char *origin; /* nullable: the path that a refused rename should have left */
   GError *error;
-  guint64 seq; /* these two are 0 for an earlier mount's */
-  guint64 file;
+  guint64 seq; /* of the latest refused change */
+  DfsRefusedParts parts;
+  guint64 file;           /* 0 for an earlier mount's */
+  gboolean never_created; /* its creation was refused, so the sandbox has none of the file */
   gboolean unreported_eexist;
 } Refusal;
 
@@ -53,15 +55,64 @@ insert (DfsRefusals *self, Refusal model)
   g_hash_table_replace (self->by_path, refusal->path, refusal);
 }
 
+static void
+store (DfsRefusals *self, const Refusal *refusal)
+{
+  dfs_journal_set_refusal (self->queue->journal, refusal->path,
+                           &(DfsStoredRefusal){ refusal->error, refusal->seq, refusal->parts });
+}
+
 void
 dfs_refusals_load (DfsRefusals *self, GHashTable *stored)
 {
   GHashTableIter iter;
   gpointer path;
-  gpointer error;
+  gpointer value;
   g_hash_table_iter_init (&iter, stored);
-  while (g_hash_table_iter_next (&iter, &path, &error))
-    insert (self, (Refusal){ .path = path, .error = error });
+  while (g_hash_table_iter_next (&iter, &path, &value))
+    {
+      const DfsStoredRefusal *each = value;
+      insert (
+          self,
+          (Refusal){ .path = path, .error = each->error, .seq = each->seq, .parts = each->parts });
+      /* This mount's changes must count as later. */
+      self->queue->last_seq = MAX (self->queue->last_seq, each->seq);
+    }
+}
+
+/* What the sandbox lacks if @change is refused. */
+static DfsRefusedParts
+parts_changed_by (const DfsChange *change)
+{
+  if (change->kind == DFS_CHANGE_UNLINK || change->kind == DFS_CHANGE_RMDIR)
+    return DFS_REFUSED_REMOVAL;
+  if (change->kind != DFS_CHANGE_ATTRS)
+    return DFS_REFUSED_CONTENT;
+  return ((change->flags & DFS_CHANGE_HAS_MODE) != 0 ? DFS_REFUSED_MODE : 0)
+         | ((change->flags & DFS_CHANGE_HAS_MTIME) != 0 ? DFS_REFUSED_MTIME : 0);
+}
+
+/* The refused parts that no longer matter once @change has landed at their path. Only a change that
+ * replaces the whole file makes up for lost bytes. A removal does not: `gzip log` has copied the
+ * gap by then. */
+static DfsRefusedParts
+parts_superseded_by (const DfsChange *change)
+{
+  const DfsRefusedParts metadata = DFS_REFUSED_REMOVAL | DFS_REFUSED_MODE | DFS_REFUSED_MTIME;
+  gboolean only_touches = (change->flags & DFS_CHANGE_IF_MISSING) != 0 && change->size == 0;
+  switch (change->kind)
+    {
+    case DFS_CHANGE_PATCH:
+    case DFS_CHANGE_APPEND:
+      return 0;
+    case DFS_CHANGE_ATTRS:
+      return parts_changed_by (change);
+    case DFS_CHANGE_UNLINK:
+    case DFS_CHANGE_RMDIR:
+      return metadata;
+    default:
+      return only_touches ? 0 : metadata | DFS_REFUSED_CONTENT;
+    }
 }
 
 void
@@ -70,13 +121,27 @@ dfs_refusals_add (DfsRefusals *self, const DfsChange *change, const GError *erro
   /* A save by rename leaves one refusal, under the name that the next save will write. */
   char *origin = change->kind == DFS_CHANGE_RENAME ? change->source : NULL;
   const Refusal *at_origin = origin != NULL ? g_hash_table_lookup (self->by_path, origin) : NULL;
-  if (at_origin != NULL)
+  if (at_origin != NULL && at_origin->never_created)
     dfs_refusals_forget (self, origin);
+
+  Refusal refusal = { .path = change->path,
+                      .origin = origin,
+                      .error = (GError *) error,
+                      .seq = change->seq,
+                      .parts = parts_changed_by (change),
+                      .file = change->file,
+                      .never_created = (change->flags & DFS_CHANGE_WAS_ABSENT) != 0,
+                      .unreported_eexist = taken };
   const Refusal *earlier = g_hash_table_lookup (self->by_path, change->path);
-  taken |= earlier != NULL && earlier->unreported_eexist;
-  dfs_journal_set_refusal (self->queue->journal, change->path, error);
-  insert (self,
-          (Refusal){ change->path, origin, (GError *) error, change->seq, change->file, taken });
+  if (earlier != NULL)
+    {
+      refusal.seq = MAX (refusal.seq, earlier->seq);
+      refusal.parts |= earlier->parts;
+      refusal.never_created = earlier->never_created;
+      refusal.unreported_eexist |= earlier->unreported_eexist;
+    }
+  store (self, &refusal);
+  insert (self, refusal);
 }
 
 void
@@ -97,20 +162,33 @@ move (DfsRefusals *self, const Refusal *refusal, const DfsChange *rename)
   g_autofree char *path = g_strconcat (rename->path, refusal->path + strlen (rename->source), NULL);
   Refusal moved = *refusal;
   moved.path = path;
-  dfs_journal_set_refusal (self->queue->journal, path, refusal->error);
+  store (self, &moved);
   insert (self, moved);
   dfs_refusals_forget (self, refusal->path);
+}
+
+static void
+supersede (DfsRefusals *self, const DfsChange *landed)
+{
+  Refusal *refusal = g_hash_table_lookup (self->by_path, landed->path);
+  if (refusal == NULL || refusal->seq >= landed->seq)
+    return;
+  DfsRefusedParts left = refusal->parts & ~parts_superseded_by (landed);
+  refusal->never_created = FALSE;
+  if (left == 0)
+    dfs_refusals_forget (self, landed->path);
+  else if (left != refusal->parts)
+    {
+      refusal->parts = left;
+      store (self, refusal);
+    }
 }
 
 void
 dfs_refusals_note_landed (DfsRefusals *self, const DfsChange *change)
 {
   gboolean on_dir = (change->flags & DFS_CHANGE_ON_DIR) != 0;
-  const Refusal *here = g_hash_table_lookup (self->by_path, change->path);
-  /* The root stands for a damaged journal, which no change mends. */
-  if (here != NULL && here->seq < change->seq && (change->kind != DFS_CHANGE_ATTRS || on_dir)
-      && (here->seq != 0 || !g_str_equal (here->path, ".")))
-    dfs_refusals_forget (self, change->path);
+  supersede (self, change);
   if (change->kind != DFS_CHANGE_RENAME)
     return;
   if (!on_dir)

@@ -9,12 +9,12 @@ typedef struct DfsRefusals DfsRefusals;
 DfsRefusals *dfs_refusals_new (DfsQueue *queue);
 void dfs_refusals_free (DfsRefusals *self);
 
-/* @stored: path to GError, from the journal */
+/* @stored: path to DfsStoredRefusal, from the journal */
 void dfs_refusals_load (DfsRefusals *self, GHashTable *stored);
 /* @taken: the change was to claim a name, and someone else had it */
 void dfs_refusals_add (DfsRefusals *self, const DfsChange *change, const GError *error,
                        gboolean taken);
-/* Ends an earlier refusal at the path of a change that has landed, and follows a rename. */
+/* Ends an earlier refusal at the path of @change if that supersedes it, and follows a rename. */
 void dfs_refusals_note_landed (DfsRefusals *self, const DfsChange *change);
 void dfs_refusals_forget (DfsRefusals *self, const char *path);
 void dfs_refusals_forget_all (DfsRefusals *self);

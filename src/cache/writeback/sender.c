@@ -292,7 +292,7 @@ note_session (DfsSender *self, gboolean found)
   self->sessionless = found ? 0 : self->sessionless + 1;
 }
 
-/* A killed step that must not run twice is in doubt, unless its files show how far it got. */
+/* The outcome of a killed step that must not run twice is unknown, unless its files show it. */
 static gboolean
 judge_killed_step (DfsSender *self, DfsBatchResult *result, DfsAftermath *out_aftermath,
                    GError **error)

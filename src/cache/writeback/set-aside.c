@@ -5,7 +5,7 @@
 #include "cache/writeback/dependents.h"
 #include "cache/writeback/landing.h"
 
-#define REMEDY "Write that path again, or write 'discard' to the sandbox's ctl"
+#define REMEDY "Write the whole file again, or write 'discard' to the sandbox's ctl"
 
 enum
 {
@@ -162,7 +162,7 @@ refuse_rejected (DfsSetAside *self, GError **error)
 }
 
 static void
-write_owed (DfsSetAside *self)
+save_refused_changes (DfsSetAside *self)
 {
   DfsTree *tree = self->queue->tree;
   g_autoptr (GPtrArray) not_yet_saved = dfs_set_aside_take_not_yet_saved (self);
@@ -206,7 +206,7 @@ dfs_set_aside_run (DfsSetAside *self, GError **error)
     return FALSE;
   self->has_work = FALSE;
   if (self->not_yet_saved->len > 0)
-    write_owed (self);
+    save_refused_changes (self);
   for (guint i = 0; i < self->reports->len; i++)
     dfs_report (names->pool, names->name, self->reports->pdata[i]);
   g_ptr_array_set_size (self->reports, 0);

@@ -76,7 +76,7 @@ agent_write() {
   folder=${path%/*}/
   mkdir -p "$folder" || exit 1
   [ ! -e "$path" ] || [ -w "$path" ] || agent_fail "Permission denied"
-  p=$path new_size=$1 data_size=$1 whole_blob=1 found='' spared='' dfs_dd='' seq=0
+  p=$path new_size=$1 data_size=$1 whole_blob=1 found='' spared='' dfs_dd='' record='' seq=0
   mode=$(printf %o $((0666 & ~$(umask))))
   # A new file is only renamed, and an old one's folder need not be writable.
   blob=$folder.differently~$2

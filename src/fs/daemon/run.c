@@ -8,6 +8,7 @@
 #include <stdbool.h>
 
 #include "base/wait.h"
+#include "cache/cache.h"
 #include "fs/daemon/process.h"
 
 #define WAKE_SIGNAL SIGUSR2
@@ -80,6 +81,9 @@ serve_until_end (Daemon *self, GError **error)
       sem_wait (&news);
 
   dfs_process_notify ("STOPPING=1");
+  /* Only the kernel has these pages, and it drops them once the connection ends. */
+  if (!served)
+    dfs_cache_collect_mapped_pages ();
   dfs_fs_stop (self->fs);
   /* libfuse looks whether it should stop only when a signal interrupts its wait. */
   while (!served)

@@ -6,7 +6,7 @@
 typedef enum
 {
   DFS_BATCH_FINISHED,    /* it ran up to its end, or up to a step that ended it */
-  DFS_BATCH_INTERRUPTED, /* it was killed: the change after the last that it reached is in doubt */
+  DFS_BATCH_INTERRUPTED, /* it was killed: the change after `reached` may or may not have run */
   DFS_BATCH_UNRECORDED,  /* the session is gone, and this request did nothing */
   DFS_BATCH_BUSY,        /* an earlier request is still running it */
 } DfsBatchOutcome;

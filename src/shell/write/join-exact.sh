@@ -10,7 +10,7 @@ dfs_join() {
   fi
   if [ "$dfs_count" = 0 ]; then
     true >"$1"
-  elif [ -n "$dfs_doubt" ]; then
+  elif [ -n "$dfs_uncertain" ]; then
     # A piece whose stream broke may still be written, and that must not reach the user's file.
     cat "$2" >"$1"
   else

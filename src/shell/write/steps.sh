@@ -55,7 +55,8 @@ fill() {
 }
 
 # will_stage PATH...: the mount hides these, so if the batch is killed, its repeat must remove them.
-will_stage() { printf '%s\0' "$@" 2>/dev/null >>"$record.staged" || true; }
+# Outside a batch, $record is empty.
+will_stage() { [ -z "$record" ] || printf '%s\0' "$@" 2>/dev/null >>"$record.staged" || true; }
 
 # A new file is filled beside its place, so that a failure leaves nothing and the rename never
 # crosses file systems. With $whole_blob, the blob itself becomes the file.

@@ -301,7 +301,7 @@ dfs_upload_finish (DfsUpload *self, gsize room, GError **error)
 
   self->finished = TRUE;
   return g_strdup_printf ("%s%sdfs_upload=%s dfs_count=%u dfs_sent=%" G_GUINT64_FORMAT
-                          " dfs_doubt=%s dfs_packed=%s dfs_md5=%s\ndfs_last_piece() { %s;}\n",
+                          " dfs_uncertain=%s dfs_packed=%s dfs_md5=%s\ndfs_last_piece() { %s;}\n",
                           join, upload_sh, self->name, self->count, self->dispatched,
                           self->uncertain ? "1" : "", self->compressed ? "1" : "",
                           self->md5 != NULL ? g_checksum_get_string (self->md5) : "",
