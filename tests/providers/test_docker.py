@@ -356,6 +356,19 @@ def test_a_batch_that_dies_with_its_container_leaves_nothing_behind(mount, sandb
 
 
 @on_docker
+def test_a_large_file_reaches_the_volume_of_a_read_only_container(pool, backend, engine, workdir):
+    """Its only scratch space is /dev/shm, of 64 MiB."""
+    engine.run("run", "--detach", "--name=sealed", "--read-only", "--volume=/data",
+               "--workdir=/data", "--stop-signal=KILL", backend.image, "sleep", "600")
+    pool.ctl("attach sealed sealed")
+    sealed = pool.sandbox("sealed")
+    for _ in "create", "rewrite":
+        checksum = sh("head -c 100M /dev/urandom | tee big | md5sum", workdir).stdout
+        sealed.sh(f"cp {workdir}/big big")
+        assert sealed.must("md5sum <big; ls -A") == f"{checksum}big\n"
+
+
+@on_docker
 @pytest.mark.options("retry_timeout=2")
 def test_changes_wait_for_an_engine_that_is_down_and_a_removal_is_seen(pool, sandbox, engine):
     container = sandbox.info()["id"]

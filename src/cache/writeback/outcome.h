@@ -17,8 +17,9 @@ typedef struct
  * dfs_outcome_apply:
  * @out_decided: how many changes have landed or failed
  *
- * Changes that have landed leave the queue, and those that failed or are in doubt are rejected. If
- * the journal cannot be written, the queue keeps them all, and the call can be repeated.
+ * Changes that have landed leave the queue, and those that failed or whose outcome is unknown are
+ * rejected. If the journal cannot be written, the queue keeps them all, and the call can be
+ * repeated.
  */
 gboolean dfs_outcome_apply (const DfsOutcome *self, DfsQueue *queue, DfsRefusals *refusals,
                             DfsBatchTransport *transport, guint *out_decided, GError **error);

@@ -8,7 +8,18 @@ enum
   MAX_BATCH_CHANGES = 4000,
   MIN_CHANGES_AFTER_FAILURE = 16,
   GROWTH_FACTOR = 4,
+  MIN_OVERFLOW_BYTES = 1024 * 1024, /* if not even this fits, the scratch space is full */
 };
+
+/* A write that the scratch space did not take. It is staged beside its file instead, and so are the
+ * writes of the same backlog that are at least as large. */
+typedef struct
+{
+  guint64 seq;
+  guint64 size;
+  int failure;
+  guint64 last_seq; /* of that backlog */
+} Overflow;
 
 /* The limits fall when a batch is wasted and rise when one is not, so that what is sent again stays
  * in proportion to what is decided. */
@@ -17,15 +28,18 @@ struct DfsPicker
   DfsQueue *queue;
   guint max_changes;
   guint max_writes; /* at 1, a write goes alone */
-  guint64
-      ungrouped_seq; /* up to this, each change gets its own step, so that failures have names */
+  /* Up to this, each change gets its own step, so that a failure names its change. */
+  guint64 ungrouped_seq;
+  Overflow overflow;
 };
 
 DfsPicker *
 dfs_picker_new (DfsQueue *queue)
 {
   DfsPicker *self = g_new (DfsPicker, 1);
-  *self = (DfsPicker){ queue, MAX_BATCH_CHANGES, MAX_BATCH_CHANGES, 0 };
+  *self = (DfsPicker){ .queue = queue,
+                       .max_changes = MAX_BATCH_CHANGES,
+                       .max_writes = MAX_BATCH_CHANGES };
   return self;
 }
 
@@ -119,7 +133,9 @@ dfs_picker_pick (DfsPicker *self, gboolean only_repeatable)
       DfsBasis basis = pending->change.seq > self->ungrouped_seq ? dfs_basis_find (queue, pending)
                                                                  : (DfsBasis){ 0 };
       g_autofree char *basis_path = basis.path;
-      gboolean alone = size > DFS_EAGER_BYTES || basis.path != NULL
+      gboolean overflows =
+          pending->change.seq <= self->overflow.last_seq && size >= self->overflow.size;
+      gboolean alone = size > DFS_EAGER_BYTES || overflows || basis.path != NULL
                        || (size > 0 && self->max_writes == 1) || (only_repeatable && !repeatable);
       writes += size > 0;
       if (changes->len > 0
@@ -132,6 +148,7 @@ dfs_picker_pick (DfsPicker *self, gboolean only_repeatable)
       pick.last_seq = pending->change.seq;
       pick.repeatable &= repeatable;
       pick.spec.basis = (DfsBasis){ g_steal_pointer (&basis_path), basis.size };
+      pick.spec.beside_target = overflows;
       if (alone)
         break;
     }
@@ -176,11 +193,28 @@ reject_for_room (DfsQueue *queue, int number)
     }
 }
 
+/* The first change is rejected once both the scratch space and its own folder have refused it. */
+static void
+note_no_room_alone (DfsPicker *self, const DfsPick *pick, int number)
+{
+  guint64 size = dfs_change_data_size (pick->spec.changes[0]);
+  if (pick->spec.beside_target)
+    {
+      if (pick->last_seq == self->overflow.seq)
+        reject_for_room (self->queue, self->overflow.failure);
+      self->overflow = (Overflow){ 0 };
+    }
+  else if (size >= MIN_OVERFLOW_BYTES)
+    self->overflow = (Overflow){ pick->last_seq, size, number, self->queue->last_seq };
+  else
+    reject_for_room (self->queue, number);
+}
+
 void
 dfs_picker_note_no_room (DfsPicker *self, const DfsPick *pick, int number)
 {
   if (pick->spec.count == 1)
-    reject_for_room (self->queue, number);
+    note_no_room_alone (self, pick, number);
   else if (!pick->has_data)
     self->max_changes = pick->spec.count / 2;
   self->max_writes = 1;

@@ -31,7 +31,8 @@ DfsPicker *dfs_picker_new (DfsQueue *queue);
 DfsPick dfs_picker_pick (DfsPicker *self, gboolean only_repeatable);
 void dfs_pick_clear (DfsPick *self);
 
-/* The scratch space did not take the batch. This rejects changes once no smaller one could fit. */
+/* The scratch space did not take the batch. This rejects changes once neither a smaller batch
+ * nor another place could help. */
 void dfs_picker_note_no_room (DfsPicker *self, const DfsPick *pick, int number);
 /* Call it once what has landed has left the queue. @decided: how many landed or failed */
 void dfs_picker_note_outcome (DfsPicker *self, const DfsPick *pick, guint decided);

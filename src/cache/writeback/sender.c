@@ -185,6 +185,16 @@ reject_if_root_moved (DfsSender *self, DfsProbe *probe)
 }
 
 static gboolean
+check_progress (DfsSender *self, GError **error)
+{
+  if (self->fruitless < MAX_FRUITLESS)
+    return TRUE;
+  self->fruitless = 0;
+  return dfs_fail (error, DFS_ERROR_PROTOCOL, "Check that nothing clears its scratch space",
+                   "The sandbox keeps losing the changes that are sent to it");
+}
+
+static gboolean
 step_idle (DfsSender *self, GError **error)
 {
   Batch *batch = &self->batch;
@@ -209,6 +219,14 @@ step_idle (DfsSender *self, GError **error)
     {
       enter (self, DFS_SENDER_STAGED);
       return TRUE;
+    }
+  /* The scratch directory was removed during the upload. A new probe makes it again. */
+  if (g_error_matches (failure, DFS_ERRNO, ENOENT))
+    {
+      self->transport->expire_probe (self->transport, batch->probe);
+      self->fruitless++;
+      end_batch (self, batch->pick.last_seq);
+      return check_progress (self, error);
     }
   gboolean no_room = failure->domain == DFS_ERRNO;
   if (no_room)
@@ -277,13 +295,14 @@ step_inquiring (DfsSender *self, GError **error)
 /* A full disk can keep the probe from making a session. Removals must still work then, so batches
  * that can be repeated run without one. */
 static void
-note_session (DfsSender *self, gboolean found)
+note_session (DfsSender *self, const DfsBatchResult *result)
 {
   Batch *batch = &self->batch;
+  gboolean found = result->outcome != DFS_BATCH_UNRECORDED;
   if (!found || batch->turn.unrecorded)
     self->transport->expire_probe (self->transport, batch->probe);
   DfsPending *first = dfs_queue_first_up_to (self->queue, batch->pick.last_seq);
-  if (!found && self->sessionless >= SESSIONLESS_FROM && first != NULL
+  if (!found && !result->wiped && self->sessionless >= SESSIONLESS_FROM && first != NULL
       && !dfs_pending_is_rejected (first))
     {
       dfs_pending_reject (first, ENOSPC, NULL);
@@ -352,14 +371,9 @@ step_committing (DfsSender *self, GError **error)
   else if (is_ours && ran)
     dfs_picker_note_outcome (self->picker, &batch->pick, decided);
   if (is_ours)
-    note_session (self, ran);
+    note_session (self, &result);
   end_batch (self, is_ours ? batch->pick.last_seq : self->replayed_seq);
-
-  if (self->fruitless < MAX_FRUITLESS)
-    return TRUE;
-  self->fruitless = 0;
-  return dfs_fail (error, DFS_ERROR_PROTOCOL, "Check that nothing clears its scratch space",
-                   "The sandbox keeps losing the changes that are sent to it");
+  return check_progress (self, error);
 }
 
 static gboolean

@@ -81,6 +81,7 @@ agent_write() {
   # A new file is only renamed, and an old one's folder need not be writable.
   blob=$folder.differently~$2
   [ ! -e "$path" ] || [ ! -w "${TMPDIR:-/tmp}" ] || blob=${TMPDIR:-/tmp}/.differently~$2
+  blob_name=$blob
   trap 'rm -f "$blob"' EXIT
   trap 'exit 1' HUP INT TERM
   (umask 77 && cat >"$blob") || exit 1

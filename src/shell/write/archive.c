@@ -307,7 +307,8 @@ add_overwrite_checks (Archive *self, DfsPlan *plan)
     return;
   dfs_plan_add_text (plan, "&&are_writable%s&&[ \"$(stat -c '%%i %%f %%s %s'%s)\" = '%s' ]",
                      paths->str, self->exact_stamps ? "%.9Y" : "", paths->str, expected->str);
-  dfs_plan_add_text (plan, "&&has_room %" G_GUINT64_FORMAT, needed);
+  /* tar empties each file first. On a nearly full disk the group fails, and single steps follow. */
+  dfs_plan_add_text (plan, "&&has_ample_room %" G_GUINT64_FORMAT, needed);
   dfs_shell_append (plan->script, last_path);
 }
 

@@ -4,6 +4,7 @@
 
 #include "shell/codec.h"
 #include "shell/record.h"
+#include "shell/write/staging.h"
 
 #include "shell/write/batch.sh.h"
 #include "shell/write/checks.sh.h"
@@ -22,7 +23,8 @@ struct DfsBatch
   DfsRemote *remote;
   DfsProbe *probe;
   char *script;
-  GString *steps; /* defines dfs_steps */
+  GString *steps;      /* defines dfs_steps */
+  DfsStaging *staging; /* nullable */
   gboolean uncertain;
 };
 
@@ -50,6 +52,7 @@ inquiry_new (DfsRemote *remote, DfsProbe *probe)
 void
 dfs_batch_free (DfsBatch *self)
 {
+  g_clear_pointer (&self->staging, dfs_staging_free);
   dfs_remote_unref (self->remote);
   dfs_probe_unref (self->probe);
   g_free (self->script);
@@ -75,6 +78,13 @@ dfs_batch_stage (DfsRemote *remote, DfsProbe *probe, const DfsBatchSpec *spec,
     }
 
   g_autoptr (DfsUpload) upload = dfs_upload_new (remote, probe, cancellable);
+  if (spec->beside_target)
+    {
+      self->staging = dfs_staging_new (remote, probe, spec->changes[0]->path, cancellable, error);
+      if (self->staging == NULL)
+        return NULL;
+      dfs_upload_set_name (upload, self->staging->upload_name);
+    }
   guint64 script_position = plan->data_size;
   if (!(spec->basis.path == NULL
             ? dfs_plan_upload (plan, upload, error)
@@ -85,8 +95,11 @@ dfs_batch_stage (DfsRemote *remote, DfsProbe *probe, const DfsBatchSpec *spec,
   g_autofree char *unpack = dfs_upload_finish (upload, room, error);
   if (unpack == NULL)
     return NULL;
-  g_string_printf (self->steps, "%sdfs_steps(){ dfs_from_blob %" G_GUINT64_FORMAT ";}\n", unpack,
+  g_string_printf (self->steps, "%sdfs_steps(){ dfs_from_blob %" G_GUINT64_FORMAT, unpack,
                    script_position);
+  if (self->staging != NULL)
+    dfs_shell_append (self->steps, self->staging->blob);
+  g_string_append (self->steps, ";}\n");
   return g_steal_pointer (&self);
 }
 
@@ -177,6 +190,8 @@ take_note (DfsBatchResult *self, char note, const char *text)
     take_inodes (self, text);
   else if (note == 'W')
     self->no_room = dfs_errno_from_text (text, ENOSPC);
+  else if (note == 'S')
+    self->wiped = TRUE;
   else if (note == 'Q')
     self->recalled = TRUE;
 }

@@ -30,6 +30,7 @@ typedef struct
   GHashTable *steps;  /* nullable: DfsStepNews by seq */
   int no_room;        /* the errno if the scratch space did not take the data; then no step ran */
   gint64 clock;       /* the sandbox's time at its end, or 0 */
+  gboolean wiped;     /* the session is gone because someone removed it, and not for lack of room */
   gboolean recalled;  /* an earlier request ran it, and of its steps only `left` is known */
   gboolean uncertain; /* an earlier request with no answer may have run it */
 } DfsBatchResult;

@@ -8,6 +8,7 @@
 #   M SEQ       its name led to another file than it assumed, or to none
 #   I SEQ...=INO...   the inodes of their files
 #   D, W TEXT   the data was damaged on the way, or could not be written
+#   S           the session is gone though there is room for one, so someone removed it
 #   Q           the rest comes from the records of an earlier run, which keep only P and K
 #   R WORD      the outcome: finished, busy, interrupted or unrecorded
 
@@ -51,11 +52,19 @@ group() {
 # fails, the rest can be sent again.
 series() { (set -f && run) 3>&1; }
 
-# dfs_from_blob POSITION: the steps follow the data.
+# The steps read $blob through a descriptor, so that a cleaner of /tmp cannot take it from them.
+open_blob() {
+  command exec 5<"$blob_name" || return
+  blob=/proc/self/fd/5
+  [ -f $blob ] || blob=$blob_name
+}
+
+# dfs_from_blob POSITION [FILE]: the steps follow the data.
 dfs_from_blob() {
-  complaint=$(umask 77 && dfs_unpack "$blob" 2>&1)
+  blob_name=${2:-$blob_name}
+  complaint=$(umask 77 && dfs_unpack "$blob_name" 2>&1)
   case $? in
-  0) eval "$(tail -c +$(($1 + 1)) "$blob")" ;;
+  0) if open_blob; then eval "$(tail -c +$(($1 + 1)) "$blob")"; else printf 'D\0'; fi ;;
   1) printf 'W %.2000s\0' "$complaint" ;;
   *) printf 'D\0' ;;
   esac
@@ -101,7 +110,7 @@ dfs_report_earlier_run() {
 # dfs_batch SESSION NUMBER [unrecorded] runs dfs_steps.
 dfs_batch() {
   record=$1/batch.$2
-  blob=$record.blob
+  blob_name=$record.blob
   unrecorded=$3
   umask 22
   dfs_name_runner $$
@@ -110,13 +119,19 @@ dfs_batch() {
     # A variable of the sandbox's own must not pass for one of the steps'.
     unset theirs found spared whole_blob folder_before dfs_go_on
     dfs_steps
-    rm -f "$blob" "$1/batch.$(($2 - 1))".*
+    exec 5<&-
+    rm -f "$blob_name" "$1/batch.$(($2 - 1))".*
     dfs_clock "$record.end"
     printf 'R finished\0'
   elif [ -e "$1/turn.$2" ]; then
     dfs_report_earlier_run
   else
     rm -f "$runner"
+    trial=$dfs_scratch/r.$dfs_mark.$$.trial
+    # The cleaner may still be at work, and remove the trial too.
+    complaint=$(umask 77 && mkdir -p "$trial" 2>&1 && { true >"$trial/turn"; } 2>&1)
+    case $complaint in '' | *'No such file'* | *nonexistent*) printf 'S\0' ;; esac
+    rm -rf "$trial"
     printf 'R unrecorded\0'
   fi
 }

@@ -9,6 +9,7 @@ libdifferently_a_SOURCES += \
 	src/shell/write/plan.c src/shell/write/plan.h \
 	src/shell/write/planner.c src/shell/write/planner.h \
 	src/shell/write/series.c src/shell/write/series.h \
+	src/shell/write/staging.c src/shell/write/staging.h \
 	src/shell/write/stamps.c src/shell/write/stamps.h \
 	src/shell/write/step.c src/shell/write/step.h \
 	src/shell/write/tar.c src/shell/write/tar.h \
@@ -24,5 +25,6 @@ embedded_scripts += \
 	src/shell/write/join-checked.sh \
 	src/shell/write/join-exact.sh \
 	src/shell/write/rebuild.sh \
+	src/shell/write/staging.sh \
 	src/shell/write/steps.sh \
 	src/shell/write/upload.sh

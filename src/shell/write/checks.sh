@@ -44,13 +44,23 @@ are_writable() {
 # Opening anything else could hang, or write through a link.
 is_file() { [ -f "$p" ] && [ ! -L "$p" ]; }
 
-# has_room BYTES FILE. A file system that states no size is taken to have it.
-has_room() {
-  [ "$1" -gt 0 ] || return 0
+# measure_room FILE sets $free_bytes. A file system that states no size is taken to have room.
+measure_room() {
   # shellcheck disable=SC2046
-  set -- "$1" $(stat -f -c '%b %a %S' "$2")
-  [ "${2:-0}" = 0 ] || [ $(($3 * $4)) -ge "$1" ] || fail 'No space left on device'
+  set -- $(stat -f -c '%b %a %S' "$1")
+  free_bytes=
+  [ "${1:-0}" = 0 ] || free_bytes=$(($2 * $3))
 }
+
+fits() { [ "${free_bytes:-$1}" -ge "$1" ] || fail 'No space left on device'; }
+
+# is_nearly_full BYTES: another writer could use up the room while we write that much.
+is_nearly_full() { [ -n "$free_bytes" ] && [ "$free_bytes" -lt $((4 * $1 + 256 * 1048576)) ]; }
+
+# has_room BYTES FILE
+has_room() { [ "$1" -le 0 ] || { measure_room "$2" && fits "$1"; }; }
+
+has_ample_room() { measure_room "$2" && ! is_nearly_full "$1"; }
 
 # to_nanoseconds SECONDS TIME_OF_DAY, as stat prints them.
 to_nanoseconds() { nanoseconds=$((($1 - 1) * 1000000000 + 1${2#*.})); }

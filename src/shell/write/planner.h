@@ -14,6 +14,8 @@ typedef struct
   gboolean grouped;
   GArray *dir_times; /* of DfsStamp: what directories should end with */
   DfsBasis basis;    /* only for a change that is alone */
+  /* Likewise: the scratch space has no room for its data, so that goes into its file's folder. */
+  gboolean beside_target;
 } DfsBatchSpec;
 
 /* The changes must outlive the plan. */

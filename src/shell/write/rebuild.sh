@@ -7,9 +7,9 @@ old_part() { blob=$basis && slice "$@"; }
 
 # rebuild BASIS MD5, with `parts` to print the data. The basis may have changed since it was summed.
 rebuild() {
-  basis=$1 sent=$blob whole=$record.whole
+  basis=$1 sent=$blob whole=$blob_name.whole
   [ -f "$basis" ] && (umask 77 && parts >"$whole") && [ "$(md5sum <"$whole")" = "$2  -" ] &&
-    mv -f "$whole" "$blob" && return
+    mv -f "$whole" "$blob_name" && open_blob && return
   rm -f "$whole"
   printf 'D\0'
   return 1

@@ -183,7 +183,10 @@ add_patch (DfsPlan *plan, const DfsChange *change)
     add_resize (plan, change->size);
   if (cuts)
     add_resize (plan, change->kept);
-  dfs_plan_add_text (plan, "&&copy \"$p\"");
+  if (MIN (growth, data_size) > 0 && !cuts)
+    dfs_plan_add_text (plan, "&&data_size=%" G_GUINT64_FORMAT "&&write_in_place", data_size);
+  else
+    dfs_plan_add_text (plan, "&&copy \"$p\"");
   if (add_runs (plan, change) != change->size && change->kept != change->size
       && (cuts || growth <= data_size))
     add_resize (plan, change->size);

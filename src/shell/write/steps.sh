@@ -2,10 +2,27 @@
 # The steps of a batch. Each runs in a subshell, works on the path $p, and reads its data from
 # $blob. checks.sh has what they make sure of first.
 
+short_copy='dd wrote fewer bytes than it was asked to'
+
+# read_blob POSITION LENGTH [OPERAND...]. Before 0.6, uutils' dd drops the rest of a partial write
+# and exits 0, unless it has fullblock. So this also checks the byte count, where dd reports one.
+read_blob() {
+  dd_skip=$1 dd_count=$2
+  shift 2
+  {
+    dd_report=$(exec dd if="$blob" bs=1048576 iflag=fullblock,skip_bytes,count_bytes conv=notrunc \
+      "$@" skip="$dd_skip" count="$dd_count" 2>&1 >&4)
+  } 4>&1 || fail "$dd_report" || return
+  case $dd_report in
+  *"records out"?"$dd_count byte"*) ;;
+  *"records out"?[0-9]*" byte"*) fail "$short_copy" ;;
+  esac
+}
+
 # slice POSITION LENGTH
 slice() {
   if [ -n "$dfs_dd" ]; then
-    dd if="$blob" bs=1048576 iflag=skip_bytes,count_bytes skip="$1" count="$2"
+    read_blob "$1" "$2"
   else
     tail -c +$(($1 + 1)) "$blob" | head -c "$2"
   fi
@@ -17,8 +34,7 @@ copy() {
   shift
   while [ $# != 0 ]; do
     if [ -n "$dfs_dd" ]; then
-      dd if="$blob" of="$file" bs=1048576 iflag=skip_bytes,count_bytes oflag=seek_bytes \
-        conv=notrunc seek="$1" skip="$2" count="$3"
+      read_blob "$2" "$3" of="$file" oflag=seek_bytes seek="$1"
     else
       { dd bs=1 seek="$1" count=0 conv=notrunc && slice "$2" "$3"; } 1<>"$file"
     fi || return
@@ -65,18 +81,39 @@ create() {
   trap 'rm -f "$staged"' EXIT
   umask 77
   will_stage "$staged"
-  if [ -n "$whole_blob" ]; then
-    resize "$blob" "$new_size" && mv -fT "$blob" "$staged"
-  else
-    true >"$staged" && fill "$staged" "$new_size" "$@"
-  fi && chmod "$mode" "$staged" && move_unless_taken "$staged" "$p" && trap - EXIT &&
+  {
+    { [ -n "$whole_blob" ] && resize "$blob" "$new_size" && mv -fT "$blob_name" "$staged" 2>/dev/null; } ||
+      { true >"$staged" && fill "$staged" "$new_size" "$@"; }
+  } && chmod "$mode" "$staged" && move_unless_taken "$staged" "$p" && trap - EXIT &&
     identify "$seq" "$p"
 }
 
-# Whatever can be foreseen fails while the old bytes are still there.
+# reserve [OFFSET POSITION LENGTH]... allocates the blocks of these runs and changes no old byte. It
+# writes what lies past the old end, and fills holes by copying the file onto itself.
+reserve() {
+  while [ $# != 0 ]; do
+    inside=$((size < $1 ? 0 : size - $1 < $3 ? size - $1 : $3))
+    [ $inside = 0 ] || [ $((blocks * 512)) -ge "$size" ] || (blob=$p && copy "$p" "$1" "$1" $inside) ||
+      return
+    [ $inside = "$3" ] || copy "$p" $(($1 + inside)) $(($2 + inside)) $(($3 - inside)) || return
+    shift 3
+  done
+}
+
+# write_in_place [OFFSET POSITION LENGTH]..., after the room was measured. On a disk that is nearly
+# full, another writer could take the room halfway, so it is reserved first.
+write_in_place() {
+  ! is_nearly_full "$data_size" || reserve "$@" || { resize "$p" "$size" && false; } || return
+  copy "$p" "$@"
+}
+
+# Whatever can be foreseen fails while the old bytes are still there. Emptying the file lets readers
+# see only a start of the new bytes, as on a disk, but it also gives away the file's blocks.
 overwrite() {
-  has_room $((data_size - blocks * 512)) "$p" || return
-  if [ "$data_size" = "$new_size" ] && [ $# != 0 ]; then
+  measure_room "$p" && fits $((data_size - blocks * 512)) || return
+  if [ "$data_size" = "$new_size" ] && [ $# != 0 ] && is_nearly_full "$data_size"; then
+    write_in_place "$@" && { [ "$new_size" -ge "$size" ] || resize "$p" "$new_size"; }
+  elif [ "$data_size" = "$new_size" ] && [ $# != 0 ]; then
     slice "$2" "$3" >"$p"
   else
     { [ "$new_size" -le "$size" ] || resize "$p" "$new_size"; } && true >"$p" &&
@@ -159,7 +196,10 @@ unlocked() {
 }
 
 # unpack POSITION LENGTH OPTION. BusyBox's tar heeds -p only for root.
-unpack() { tar_said=$(umask 0 && { slice "$1" "$2" | tar "$3" -xpof -; } 2>&1); }
+unpack() {
+  tar_said=$(umask 0 && { slice "$1" "$2" | tar "$3" -xpof -; } 2>&1) || return
+  case $tar_said in *"$short_copy"*) false ;; esac
+}
 
 # shellcheck disable=SC2034
 try_stamp() { stamp "$@" || unstamped=1; }

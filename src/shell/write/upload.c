@@ -74,6 +74,13 @@ dfs_upload_new (DfsRemote *remote, DfsProbe *probe, GCancellable *cancellable)
   return self;
 }
 
+void
+dfs_upload_set_name (DfsUpload *self, const char *name)
+{
+  g_free (self->name);
+  self->name = g_strdup (name);
+}
+
 /* Each piece ends by itself, when cancelled or at the gate's deadline. */
 static gboolean
 wait_for_pieces (DfsUpload *self, guint at_most, GError **error)

@@ -10,6 +10,9 @@
 typedef struct DfsUpload DfsUpload;
 
 DfsUpload *dfs_upload_new (DfsRemote *remote, DfsProbe *probe, GCancellable *cancellable);
+/* Before any data: @name starts the pieces' paths, relative to the scratch directory. It must need
+ * no quoting. */
+void dfs_upload_set_name (DfsUpload *self, const char *name);
 /* Waits for the pieces that are under way. */
 void dfs_upload_free (DfsUpload *self);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC (DfsUpload, dfs_upload_free)

@@ -9,6 +9,7 @@ dfs_unpack() {
   rm -f "$1"
   printf '%s\n' "$dfs_complaint" >&2
   case $dfs_complaint in
+  *'No such file'*) ;;
   *space* | *uota* | *denied* | *Read-only* | *large* | *write*) return 1 ;;
   esac
   return 2

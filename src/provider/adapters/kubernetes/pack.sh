@@ -56,8 +56,15 @@ archive() {
   esac
 }
 
+# Before 0.6, uutils' dd drops the rest of a partial write and exits 0, unless it has fullblock.
 in_pieces() {
-  while count=$(LC_ALL=C dd bs=65536 count=128 2>&1 >&3); do
+  fullblock=iflag=fullblock
+  dd if=/dev/null $fullblock 2>/dev/null || fullblock=
+  while count=$(LC_ALL=C dd bs=65536 count=128 $fullblock 2>&1 >&3); do
+    case $count in
+    *"$newline${count%% *} records out"*) ;;
+    *) count="dd wrote less than it read: $count" && break ;;
+    esac
     printf %s "$mark" >&3
     case $count in 0+0*) return ;; esac
   done
