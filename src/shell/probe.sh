@@ -57,7 +57,11 @@ dfs_probe() {
   [ -n "$3" ] && [ "$(printf ab | { head -c 1 >/dev/null && cat; })" = b ] && printf h
   printf '\0'
 
-  # What mounts that crashed have left.
+  # What mounts that crashed have left. Each v.ID links to a folder where an upload was staged.
+  for link in "$scratch"/v.*; do
+    [ ! -L "$link" ] || [ -z "$(find "$link" -maxdepth 0 -mtime +1)" ] ||
+      rm -f "$link/.differently~${link##*/}"* "$link"
+  done
   find "$scratch" -mindepth 1 -maxdepth 1 \( -name 's.*' -mtime +30 -o -name '[ru].*' -mtime +1 \) \
     -exec rm -rf {} +
 }

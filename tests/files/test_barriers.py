@@ -105,7 +105,7 @@ def test_sigterm_in_an_outage_keeps_a_mapped_page(sandbox, mount, emulator):
     assert file.read_text() == "new\n"
 
 
-def test_a_reload_that_replaces_the_pool_sends_a_mapped_page(sandbox, mount):
+def test_a_reload_that_replaces_the_pool_sends_a_mapped_page(sandbox, mount, backend):
     with a_changed_page(sandbox) as file:
-        mount.reload({name: {**keys, "ttl": "2h"} for name, keys in mount.pools.items()})
+        assert mount.reload({"gcp": {**backend.pool_config(), "maxConcurrency": 7}})
         assert file.read_text() == "new\n"

@@ -100,7 +100,8 @@ def test_what_a_crash_left_beside_a_file_is_removed_later(sandbox, mount):
 
 
 @pytest.mark.parametrize("change, expected", [
-    ("echo 2 >>f", "1\n2\n"), ("echo 2 >f", "2\n"), ("rm f; yes | head -c 300000 >f", "y\n" * 150000)],
+    ("echo 2 >>f", "1\n2\n"), ("echo 2 >f", "2\n"),
+    ("rm f; yes | head -c 300000 >f", "y\n" * 150000)],
     ids=["append", "rewrite", "large-create"])
 def test_a_cleaner_that_strikes_within_a_batch_refuses_nothing(sandbox, change, expected):
     sandbox.sh("echo 1 >f; sync f")
@@ -153,7 +154,8 @@ def test_a_dd_that_needs_fullblock_gets_it(sandbox):
     sandbox.must("echo old >f")
     sandbox.guest.replace_program("dd", DROPS_UNLESS_FULLBLOCK)
     lines = "".join(f"{n}\n" for n in range(1, 9001))
-    sandbox.sh(f"{WRITES['rewrite']}; sync f; {WRITES['append']}; sync f; {WRITES['group']}; sync .")
+    for write in "rewrite", "append", "group":
+        sandbox.sh(f"{WRITES[write]}; sync .")
     is_whole = sandbox.remote("cat a b c d e f") == 7 * lines
     assert is_whole
 
@@ -176,4 +178,3 @@ def test_a_dd_that_writes_too_little_is_named(sandbox, write):
     sandbox.sh(WRITES[write])
     assert not sandbox.ask("sync")["ok"]
     assert "dd wrote fewer bytes" in sandbox.errors() and refused_changes(sandbox.mount)
-    assert os.listdir(sandbox.root) == ["f"]

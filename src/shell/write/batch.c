@@ -190,7 +190,7 @@ take_note (DfsBatchResult *self, char note, const char *text)
     take_inodes (self, text);
   else if (note == 'W')
     self->no_room = dfs_errno_from_text (text, ENOSPC);
-  else if (note == 'S')
+  else if (note == 'G')
     self->wiped = TRUE;
   else if (note == 'Q')
     self->recalled = TRUE;

@@ -8,7 +8,7 @@
 #   M SEQ       its name led to another file than it assumed, or to none
 #   I SEQ...=INO...   the inodes of their files
 #   D, W TEXT   the data was damaged on the way, or could not be written
-#   S           the session is gone though there is room for one, so someone removed it
+#   G           the session is gone though there is room for one, so someone removed it
 #   Q           the rest comes from the records of an earlier run, which keep only P and K
 #   R WORD      the outcome: finished, busy, interrupted or unrecorded
 
@@ -130,7 +130,7 @@ dfs_batch() {
     trial=$dfs_scratch/r.$dfs_mark.$$.trial
     # The cleaner may still be at work, and remove the trial too.
     complaint=$(umask 77 && mkdir -p "$trial" 2>&1 && { true >"$trial/turn"; } 2>&1)
-    case $complaint in '' | *'No such file'* | *nonexistent*) printf 'S\0' ;; esac
+    case $complaint in '' | *'No such file'* | *nonexistent*) printf 'G\0' ;; esac
     rm -rf "$trial"
     printf 'R unrecorded\0'
   fi
