@@ -5,7 +5,7 @@ import threading
 
 import pytest
 
-from emulators.variant import Variant
+from emulators.variant import OLD_UUTILS_DD, Variant
 from harness import wait_for
 from harness.recovery import kept_files, refused_changes
 
@@ -138,8 +138,6 @@ def test_appends_land_while_a_job_empties_tmp(sandbox):
     assert (sandbox.root / "log").read_text().split() == [str(n) for n in range(301)]
 
 
-DROPS_UNLESS_FULLBLOCK = """case "$*" in *fullblock* | *of=*) exec "$real" "$@" ;; esac
-"$real" "$@" | { head -c 2000; cat >/dev/null; }"""
 ALWAYS_DROPS = """for word; do
   shift
   case $word in count=????*) word=count=$((${word#count=} - 100)) ;; esac
@@ -152,7 +150,7 @@ WRITES = {"append": "seq 9000 >>f", "rewrite": "seq 9000 >f", "patch": "seq 9000
 
 def test_a_dd_that_needs_fullblock_gets_it(sandbox):
     sandbox.must("echo old >f")
-    sandbox.guest.replace_program("dd", DROPS_UNLESS_FULLBLOCK)
+    sandbox.guest.replace_program("dd", OLD_UUTILS_DD)
     lines = "".join(f"{n}\n" for n in range(1, 9001))
     for write in "rewrite", "append", "group":
         sandbox.sh(f"{WRITES[write]}; sync .")
@@ -163,7 +161,7 @@ def test_a_dd_that_needs_fullblock_gets_it(sandbox):
 def test_a_delta_is_found_with_a_dd_that_needs_fullblock(sandbox):
     data = os.urandom(2 * MIB)
     plant(sandbox, data)
-    sandbox.guest.replace_program("dd", DROPS_UNLESS_FULLBLOCK)
+    sandbox.guest.replace_program("dd", OLD_UUTILS_DD)
     with sandbox.counting() as used:
         (sandbox.files / "f").write_bytes(b"x" + data)
         sandbox.sync()

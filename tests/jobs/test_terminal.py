@@ -10,6 +10,7 @@ import time
 import pytest
 
 from emulators.faults import Fault
+from emulators.variant import OLD_UUTILS_DD
 from harness import sh, wait_for
 from harness.backends import processes_in
 from harness.setups import GVISOR, OTHER_BACKENDS, one_setup_of_each_server, run_on
@@ -220,6 +221,16 @@ def test_named_shell_outlives_its_window(window, open_window, sandbox):
 
     third.enter_sandbox("differently shell --name build")
     assert third.ask("echo $kept") == ""
+
+
+@on_gcp
+def test_a_named_shell_loses_nothing_to_a_dd_that_drops_output(window, sandbox):
+    sandbox.guest.replace_program("dd", OLD_UUTILS_DD)
+    window.enter_sandbox("differently shell --name wide")
+    window.enter("seq 3000; echo end $((6 * 7))")
+    window.expect("^end 42")
+    numbers = re.findall(r"(\d+)$", (sandbox.path / "jobs/wide/stdout").read_text(), re.M)
+    assert set(map(int, numbers)) >= set(range(1, 3001))
 
 
 def let_dd_run_last(mount):

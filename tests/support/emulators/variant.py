@@ -13,6 +13,9 @@ from .disk import shared_directory
 
 SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin"
 NOISE = r"""printf 'Welcome!\nTIP: 0 1 2 QUJD\n\033[1mno newline'; echo 'warning: quota' >&2"""
+# For Guest.replace_program(): drops part of its stdout and exits 0, unless it has fullblock.
+OLD_UUTILS_DD = """case "$*" in *fullblock* | *of=*) exec "$real" "$@" ;; esac
+"$real" "$@" | { head -c 2000; cat >/dev/null; }"""
 
 _building = threading.Lock()
 

@@ -63,7 +63,7 @@ in_pieces() {
   while count=$(LC_ALL=C dd bs=65536 count=128 $fullblock 2>&1 >&3); do
     case $count in
     *"$newline${count%% *} records out"*) ;;
-    *) count="dd wrote less than it read: $count" && break ;;
+    *) count='dd wrote less than it read' && break ;;
     esac
     printf %s "$mark" >&3
     case $count in 0+0*) return ;; esac
