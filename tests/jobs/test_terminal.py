@@ -225,7 +225,8 @@ def test_named_shell_outlives_its_window(window, open_window, sandbox):
 
 @on_gcp
 def test_a_named_shell_loses_nothing_to_a_dd_that_drops_output(window, sandbox):
-    sandbox.guest.replace_program("dd", OLD_UUTILS_DD)
+    # uutils' dd writes to a regular file directly, and drops nothing there.
+    sandbox.guest.replace_program("dd", f'[ -p /dev/stdout ] || exec "$real" "$@"\n{OLD_UUTILS_DD}')
     window.enter_sandbox("differently shell --name wide")
     window.enter("seq 3000; echo end $((6 * 7))")
     window.expect("^end 42")

@@ -38,5 +38,5 @@ def test_the_archive_is_whole(busybox, dd):
 def test_a_partial_write_is_a_complaint():
     _, complaint = pack(Variant(), """
         "$real" "$@" 2>"$HOME/report"
-        sed '2s/^[1-9][0-9]*+/0+/' "$HOME/report" >&2""")
+        sed '2s/^[0-9+]*/0+99/' "$HOME/report" >&2""")
     assert b"dd" in complaint

@@ -61,12 +61,12 @@ in_pieces() {
   fullblock=iflag=fullblock
   dd if=/dev/null $fullblock 2>/dev/null || fullblock=
   while count=$(LC_ALL=C dd bs=65536 count=128 $fullblock 2>&1 >&3); do
+    printf %s "$mark" >&3
     case $count in
+    0+0*) return ;;
     *"$newline${count%% *} records out"*) ;;
     *) count='dd wrote less than it read' && break ;;
     esac
-    printf %s "$mark" >&3
-    case $count in 0+0*) return ;; esac
   done
   printf %s "$mark" >&3
   echo "$count" >&2
