@@ -6,6 +6,7 @@ libdifferently_a_SOURCES += \
 	src/cache/fetch/lister.c src/cache/fetch/lister.h \
 	src/cache/fetch/merge.c src/cache/fetch/merge.h \
 	src/cache/fetch/prefetch.c src/cache/fetch/prefetch.h \
+	src/cache/fetch/revalidation.c src/cache/fetch/revalidation.h \
 	src/cache/fetch/source.c src/cache/fetch/source.h \
 	src/cache/fetch/store.c src/cache/fetch/store.h \
 	src/cache/fetch/trail.c src/cache/fetch/trail.h \
@@ -29,6 +30,7 @@ libdifferently_a_SOURCES += \
 	src/cache/tree/leases.c src/cache/tree/leases.h \
 	src/cache/tree/node.c \
 	src/cache/tree/numbers.c src/cache/tree/numbers.h \
+	src/cache/tree/order.c src/cache/tree/order.h \
 	src/cache/tree/readers.c src/cache/tree/readers.h \
 	src/cache/tree/ref.h \
 	src/cache/tree/sandbox-clock.c src/cache/tree/sandbox-clock.h \

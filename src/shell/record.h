@@ -75,7 +75,7 @@ char *dfs_records_script (const char *script);
 /* Returns: (transfer full): the start of a body for such a script, which enters the root */
 GString *dfs_records_body (DfsProbe *probe);
 
-#define DFS_PATH_SCRIPT_BYTES 2560
+#define DFS_PATH_SCRIPT_BYTES 3072
 /* How many bytes of paths, counting 3 more for each, fit beside a script of at most that size. */
 gsize dfs_records_path_room (DfsRemote *remote);
 

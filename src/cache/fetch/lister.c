@@ -4,6 +4,7 @@
 
 #include "base/thread.h"
 #include "cache/fetch/merge.h"
+#include "cache/fetch/revalidation.h"
 #include "cache/tree/forest.h"
 #include "cache/tree/leases.h"
 
@@ -15,35 +16,33 @@ enum
   WALK_FROM_DIRS = 4,
   WALK_FROM_SIDE_STEPS = 2,
   SAME_WALK_SECONDS = 2,
-  LEAD_FACTOR = 32, /* a walk is ahead of its reader by at most so many times what that has read */
+  LEAD_FACTOR = 32, /* we list ahead by at most this many times the entries that were read */
   MAX_LEAD_ENTRIES = 20000,
-  LARGE_DIR_ENTRIES = 1000,
   MAX_NEIGHBOURS = 1000,
-  MAX_REVALIDATED_ENTRIES = 40000,
-  MAX_RELISTED_ENTRIES = 8000, /* where find cannot select what changed */
   MAX_NODES = 1000000,
   MAX_ROUNDS = 8,
 };
 
-/* Someone reads one directory after another, all of them below the first. */
+/* A tree walk by readdir: a program reads one directory after another, all below the first. */
 typedef struct
 {
-  guint64 top; /* the ino of the first */
+  guint64 top; /* the ino of the first directory */
   guint dirs;
   gint64 last_step_at;
   guint64 entries_read;
   guint64 entries_listed;
-  gboolean all_listed; /* or at least all that can be */
+  gboolean all_listed; /* nothing is left to list ahead, or listing ahead has failed */
 } Walk;
 
-/* The misses that came in a row. rsync and git know the names, so they walk with no readdir. */
+/* Consecutive lookups in unlisted directories. rsync and git know the names, so they walk a tree
+ * without readdir. We assume a walk after two misses in sibling subtrees. */
 typedef struct
 {
-  GHashTable *line; /* the inos of the last one and of the directories above it */
+  GHashTable *ancestry; /* the inos of the last miss's directory and of its ancestors */
   guint64 last;
   gint64 last_at;
-  guint64 top;      /* of the nearest directory above all those that were no descent */
-  guint side_steps; /* the misses that did not lie below the one before */
+  guint64 top;      /* the ino of the nearest common ancestor of the side steps */
+  guint side_steps; /* how many misses did not lie below the previous one */
 } Misses;
 
 struct DfsLister
@@ -55,16 +54,13 @@ struct DfsLister
   Misses misses;
 };
 
-/* The directories of one request. */
+/* The unlisted directories of one request. */
 typedef struct
 {
   DfsLister *lister;
   GPtrArray *dirs;
   GPtrArray *paths;
-  GHashTable *members;
-  GHashTable *large; /* some of the paths */
-  gssize room;
-  gssize entries;
+  gssize room; /* bytes for more paths */
 } Request;
 
 DfsLister *
@@ -72,24 +68,15 @@ dfs_lister_new (const DfsSource *source)
 {
   DfsLister *self = g_new0 (DfsLister, 1);
   self->source = source;
-  self->misses.line = g_hash_table_new_full (g_int64_hash, g_int64_equal, g_free, NULL);
+  self->misses.ancestry = g_hash_table_new_full (g_int64_hash, g_int64_equal, g_free, NULL);
   return self;
 }
 
 void
 dfs_lister_free (DfsLister *self)
 {
-  g_hash_table_unref (self->misses.line);
+  g_hash_table_unref (self->misses.ancestry);
   g_free (self);
-}
-
-static gint64
-fresh_until (const DfsNode *node)
-{
-  const DfsDir *dir = node->dir;
-  if (node->unborn)
-    return DFS_FOREVER;
-  return dir->listed && dir->epoch == node->tree->epoch ? dir->expires_at : 0;
 }
 
 gint64
@@ -97,81 +84,31 @@ dfs_lister_fresh_until (DfsLister *self, DfsNode *dir)
 {
   if (!dfs_source_check (self->source, NULL))
     return 0;
-  return dir->unborn ? dfs_monotonic_time () + self->source->timeout : fresh_until (dir);
+  return dir->unborn ? dfs_monotonic_time () + self->source->timeout : dfs_dir_fresh_until (dir);
 }
 
-static gboolean
+static void
 add_dir (Request *self, DfsNode *dir)
 {
-  if (dir->unborn || g_hash_table_contains (self->members, dir))
-    return TRUE;
-  char *path = dfs_queue_remote_path (self->lister->source->queue, dir);
-  if (path == NULL || strlen (path) >= PATH_MAX)
-    {
-      g_free (path);
-      return FALSE;
-    }
+  g_autofree char *path = dfs_queue_remote_path (self->lister->source->queue, dir);
+  if (dir->unborn || path == NULL || strlen (path) >= PATH_MAX)
+    return;
   self->room -= (gssize) strlen (path) + 3;
-  self->entries -= g_hash_table_size (dir->dir->names) + 1;
-  g_hash_table_add (self->members, dir);
   g_ptr_array_add (self->dirs, dfs_node_ref (dir));
-  g_ptr_array_add (self->paths, path);
-  if (g_hash_table_size (dir->dir->names) >= LARGE_DIR_ENTRIES)
-    g_hash_table_add (self->large, path);
-  return TRUE;
+  g_ptr_array_add (self->paths, g_steal_pointer (&path));
 }
 
+/* With a rename pending, one directory of a request could lie within another. Speculative listing
+ * stays on one file system. */
 static gboolean
-has_room (const Request *self)
-{
-  return self->room > PATH_MAX && self->entries > 0;
-}
-
-/* Adds the listed directories below @top, nearest first. */
-static void
-add_subtree (Request *self, DfsNode *top, DfsNode *except)
-{
-  g_autoptr (GPtrArray) queue = g_ptr_array_new ();
-  g_ptr_array_add (queue, top);
-  for (guint i = 0; i < queue->len && has_room (self); i++)
-    {
-      GHashTableIter iter;
-      gpointer name;
-      g_hash_table_iter_init (&iter, ((DfsNode *) queue->pdata[i])->dir->names);
-      while (has_room (self) && g_hash_table_iter_next (&iter, NULL, &name))
-        {
-          DfsNode *node = ((DfsName *) name)->node;
-          if (node->dir != NULL && node->dir->listed && node != except && add_dir (self, node))
-            g_ptr_array_add (queue, node);
-        }
-    }
-}
-
-/* Parents come before their children, so that a replaced directory is noticed first. */
-static void
-choose_stale (Request *self, DfsNode *dir)
-{
-  g_autoptr (GPtrArray) line = g_ptr_array_new ();
-  for (DfsNode *node = dir; node != NULL; node = dfs_node_parent (node))
-    g_ptr_array_add (line, node);
-  for (guint i = line->len; i-- > 0;)
-    if (i == 0 || (((DfsNode *) line->pdata[i])->dir->listed && self->room > 2 * (gssize) PATH_MAX))
-      add_dir (self, line->pdata[i]);
-  for (guint i = 0; i < line->len; i++)
-    add_subtree (self, line->pdata[i], i > 0 ? line->pdata[i - 1] : NULL);
-}
-
-/* With a rename pending, one directory of a request could lie within another. A guess stays on one
- * file system. */
-static gboolean
-may_guess (DfsNode *node)
+may_list_speculatively (DfsNode *node)
 {
   return node->dir != NULL && node->pending == 0
          && node->base.dev == dfs_node_parent (node)->base.dev
          && dfs_node_permits (node, R_OK | X_OK, NULL);
 }
 
-/* Adds the unlisted directories below @dir that border on what is listed. */
+/* Adds the unlisted directories below @dir whose parents are listed. */
 static void
 add_unlisted (Request *self, DfsNode *dir, DfsNode *except)
 {
@@ -180,7 +117,7 @@ add_unlisted (Request *self, DfsNode *dir, DfsNode *except)
        i++)
     {
       DfsNode *node = ((DfsName *) names->pdata[i])->node;
-      if (node == except || !may_guess (node))
+      if (node == except || !may_list_speculatively (node))
         continue;
       if (!node->dir->listed)
         add_dir (self, node);
@@ -209,12 +146,18 @@ is_on_walk (const Walk *walk, DfsNode *dir)
   return lies_within (dir, walk->top) && is_recent (walk->last_step_at);
 }
 
-/* Resolving one path only descends, however long it is. */
+static gboolean
+is_in_readdir_walk (DfsLister *self, DfsNode *dir)
+{
+  return self->walk.dirs >= WALK_FROM_DIRS && is_on_walk (&self->walk, dir);
+}
+
+/* Resolving one path only descends, so it makes no side step, however long it is. */
 static void
 note_miss (Misses *self, DfsNode *dir)
 {
   DfsNode *fork = dir;
-  while (fork != NULL && !g_hash_table_contains (self->line, &fork->ino))
+  while (fork != NULL && !g_hash_table_contains (self->ancestry, &fork->ino))
     fork = dfs_node_parent (fork);
   if (fork == NULL || !is_recent (self->last_at))
     self->side_steps = 0;
@@ -226,12 +169,12 @@ note_miss (Misses *self, DfsNode *dir)
     }
   self->last = dir->ino;
   self->last_at = dfs_monotonic_time ();
-  g_hash_table_remove_all (self->line);
+  g_hash_table_remove_all (self->ancestry);
   for (; dir != NULL; dir = dfs_node_parent (dir))
-    g_hash_table_add (self->line, g_memdup2 (&dir->ino, sizeof dir->ino));
+    g_hash_table_add (self->ancestry, g_memdup2 (&dir->ino, sizeof dir->ino));
 }
 
-/* What is yet to be listed below @top, from the reader's place at @dir outwards. */
+/* Adds the unlisted directories below @top, starting with those nearest to @dir. */
 static void
 add_frontier (Request *self, DfsNode *dir, guint64 top)
 {
@@ -253,7 +196,7 @@ choose_unlisted (Request *self, DfsNode *dir)
       note_miss (misses, dir);
       add_dir (self, dir);
     }
-  gboolean reading = lister->walk.dirs >= WALK_FROM_DIRS && is_on_walk (&lister->walk, dir);
+  gboolean reading = is_in_readdir_walk (lister, dir);
   gboolean walking = reading || misses->side_steps >= WALK_FROM_SIDE_STEPS;
   lister->budget = CLAMP (walking ? BUDGET_GROWTH * lister->budget : 0, MIN_BUDGET, MAX_BUDGET);
   if (reading || misses->side_steps > 0)
@@ -294,10 +237,35 @@ check_state (DfsListing *listing, const char *path, DfsNode *dir, GError **error
   return TRUE;
 }
 
-/* @ahead: nobody waits for it, and @dir is only where the walk is */
+/* A listing made while a batch ran may have reached directories that cannot use it. */
+static void
+discard_unusable (DfsListing *listing, DfsNode *dir, const char *path)
+{
+  DfsDirListing *found = g_hash_table_lookup (listing->dirs, path);
+  if (found == NULL || found->state != DFS_DIR_WHOLE)
+    return;
+  if (dfs_dir_needs_gap_between_batches (dir))
+    {
+      found->state = DFS_DIR_UNKNOWN;
+      return;
+    }
+  GHashTableIter iter;
+  gpointer name;
+  gpointer entry;
+  g_hash_table_iter_init (&iter, found->entries);
+  while (g_hash_table_iter_next (&iter, &name, &entry))
+    {
+      DfsNode *node = dfs_dir_find (dir, name);
+      if (node != NULL && node->dir != NULL)
+        discard_unusable (listing, node, ((DfsEntry *) entry)->path);
+    }
+}
+
+/* Makes one request and merges its reply. With @ahead nobody waits for it, and @dir is just the
+ * walk's current directory. */
 static gboolean
-ask (DfsLister *self, DfsNode *dir, gboolean ahead, DfsProbe *probe, DfsDeliveryMode mode,
-     GCancellable *cancellable, GError **error)
+request_listing (DfsLister *self, DfsNode *dir, gboolean ahead, DfsProbe *probe,
+                 DfsDeliveryMode mode, GCancellable *cancellable, GError **error)
 {
   const DfsSource *source = self->source;
   g_autofree char *path = dfs_queue_remote_path (source->queue, dir);
@@ -307,23 +275,21 @@ ask (DfsLister *self, DfsNode *dir, gboolean ahead, DfsProbe *probe, DfsDelivery
     return FALSE;
 
   g_autoptr (GPtrArray) dirs = g_ptr_array_new_with_free_func ((GDestroyNotify) dfs_node_unref);
-  g_autoptr (GPtrArray) paths = g_ptr_array_new_with_free_func (g_free);
-  g_autoptr (GHashTable) members = g_hash_table_new (NULL, NULL);
-  g_autoptr (GHashTable) large = g_hash_table_new (NULL, NULL);
-  Request request = { self,
-                      dirs,
-                      paths,
-                      members,
-                      large,
-                      (gssize) dfs_records_path_room (source->remote),
-                      (probe->tools & DFS_TOOL_FIND_PRINTF) != 0 ? MAX_REVALIDATED_ENTRIES
-                                                                 : MAX_RELISTED_ENTRIES };
+  g_autoptr (GPtrArray) paths = NULL;
+  g_autoptr (DfsChangeQuery) query = NULL;
   DfsAsked asked = { dfs_monotonic_time (), dir->tree->epoch, ahead || !dir->dir->listed,
                      dfs_writeback_is_committing (source->writeback) };
   if (asked.whole_trees)
-    choose_unlisted (&request, dir);
+    {
+      paths = g_ptr_array_new_with_free_func (g_free);
+      Request request = { self, dirs, paths, (gssize) dfs_records_path_room (source->remote) };
+      choose_unlisted (&request, dir);
+    }
   else
-    choose_stale (&request, dir);
+    {
+      query = dfs_revalidation_choose (source, probe, dir, is_in_readdir_walk (self, dir), dirs);
+      paths = g_ptr_array_ref (dfs_change_query_get_paths (query));
+    }
   if (dirs->len == 0)
     return TRUE;
   gint64 since = G_MAXINT64;
@@ -337,16 +303,29 @@ ask (DfsLister *self, DfsNode *dir, gboolean ahead, DfsProbe *probe, DfsDelivery
   g_autoptr (DfsListing) listing =
       asked.whole_trees
           ? dfs_list_tree (source->remote, probe, paths, budget, mode, cancellable, error)
-          : dfs_list_changes (source->remote, probe, paths, large, since, mode, cancellable, error);
+          : dfs_list_changes (source->remote, probe, query, since, mode, cancellable, error);
   g_mutex_lock (&dir->tree->lock);
   if (listing == NULL || !dfs_source_check (source, error))
     return FALSE;
   dfs_sandbox_clock_sample (&dir->tree->clock, host_time, listing->clock);
+  for (guint i = 0; asked.whole_trees && asked.beside_commit && i < dirs->len; i++)
+    discard_unusable (listing, dirs->pdata[i], paths->pdata[i]);
   dfs_merge_listing (source, listing, dirs, paths, asked);
   if (asked.whole_trees)
     note_listed (&self->walk, listing);
   return ahead ? check_state (listing, paths->pdata[0], dirs->pdata[0], error)
                : check_state (listing, path, dir, error);
+}
+
+/* A check for changes includes the directory's ancestors. */
+static gboolean
+must_list_between_batches (DfsNode *dir)
+{
+  gboolean with_ancestors = dir->dir->listed;
+  for (; dir != NULL; dir = with_ancestors ? dfs_node_parent (dir) : NULL)
+    if (dfs_dir_needs_gap_between_batches (dir))
+      return TRUE;
+  return FALSE;
 }
 
 /* The caller has set `busy`. */
@@ -356,10 +335,11 @@ run_listing (DfsLister *self, DfsNode *dir, gboolean ahead, DfsDeliveryMode mode
 {
   if (ahead || !dir->dir->listed)
     dfs_forest_prune (dir->tree);
-  g_autoptr (DfsProbe) probe = dfs_source_begin (self->source, dir, mode, cancellable, error);
+  DfsNode *subject = !ahead && must_list_between_batches (dir) ? NULL : dir;
+  g_autoptr (DfsProbe) probe = dfs_source_begin (self->source, subject, mode, cancellable, error);
   if (probe != NULL)
     {
-      ask (self, dir, ahead, probe, mode, cancellable, error);
+      request_listing (self, dir, ahead, probe, mode, cancellable, error);
       dfs_source_end (self->source);
     }
   self->busy = FALSE;
@@ -389,7 +369,7 @@ list_ahead (gpointer data)
   g_autoptr (DfsNode) dir = ahead->dir;
   DFS_LOCK (&dir->tree->lock);
   g_autoptr (GError) failure = NULL;
-  ahead->lister->walk.all_listed = TRUE; /* unless a listing comes of this */
+  ahead->lister->walk.all_listed = TRUE; /* reset if this lists anything */
   run_listing (ahead->lister, dir, TRUE, DFS_DELIVERY_ACTIVE, dir->tree->closing, &failure);
   ahead->lister->walk.all_listed |= failure != NULL;
 }
@@ -417,7 +397,7 @@ dfs_lister_note_walk (DfsLister *self, DfsNode *dir)
   g_free (ahead);
 }
 
-/* A listing will do if it was asked for at @start or later, or if it is fresh at @fresh_at. */
+/* Accepts a cached listing that was requested at @start or later, or is fresh at @fresh_at. */
 static gboolean
 refresh (DfsLister *self, DfsNode *dir, gint64 start, gint64 fresh_at, DfsDeliveryMode mode,
          GCancellable *cancellable, GError **error)
@@ -431,7 +411,7 @@ refresh (DfsLister *self, DfsNode *dir, gint64 start, gint64 fresh_at, DfsDelive
         return FALSE;
       if (dir->names == NULL && dir != dir->tree->root)
         return dfs_fail_errno (error, ENOENT, "Listing a directory");
-      if (fresh_at < fresh_until (dir) || (dir->dir->listed && dir->dir->asked_at >= start))
+      if (fresh_at < dfs_dir_fresh_until (dir) || (dir->dir->listed && dir->dir->asked_at >= start))
         {
           source->stats->cache_hits += round == 0;
           return TRUE;
@@ -468,7 +448,7 @@ dfs_lister_refresh_node (DfsLister *self, DfsNode *node, GCancellable *cancellab
   if (parent == NULL || (dfs_node_is_busy (node) && !dfs_layers_only_append (node)))
     return dfs_source_check (self->source, error);
 
-  /* An open file outlives its directory, and the right to list it. */
+  /* An open file stays usable after its directory is removed or made unreadable. */
   g_autoptr (DfsNode) held = dfs_node_ref (parent);
   g_autoptr (GError) failure = NULL;
   return dfs_lister_refresh_dir (self, held, cancellable, &failure)

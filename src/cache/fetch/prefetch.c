@@ -9,15 +9,15 @@
 #define NEAR_BYTES (MIB / 2)
 #define FIRST_REQUEST_BYTES (3 * MIB / 2)
 #define MAX_REQUEST_BYTES (4 * MIB)
-#define FIRST_LEAD_BYTES (6 * MIB)
-#define MAX_LEAD_BYTES (32 * MIB)
-#define SAME_READER DFS_SECONDS (2)
-/* The next files may shrink less than the last did, and a reply that is too long comes in pages. */
+#define FIRST_WINDOW_BYTES (6 * MIB)
+#define MAX_WINDOW_BYTES (32 * MIB)
+#define SAME_READER_TIMEOUT DFS_SECONDS (2)
+/* The next files may compress less than the last, and a reply that is too long needs paging. */
 #define SHRINKAGE_MARGIN 1.5
 
 enum
 {
-  LEAD_FACTOR = 3,
+  WINDOW_GROWTH = 3,
   MAX_REQUESTS = 4,
 };
 
@@ -26,18 +26,18 @@ struct DfsPrefetch
   DfsDownloads *downloads;
   guint requests; /* under way */
 
-  /* The reader. */
+  /* What we know of the reading program. */
   gint64 last_seen_at;
   DfsTrail *trail; /* nullable */
-  guint64 used;    /* the size of the guessed files that it has read */
-  guint64 lead;    /* and of those that it has not, since its last miss */
+  guint64 used;    /* bytes of prefetched files that it has read */
+  guint64 unread;  /* bytes prefetched since its last miss that it has not read */
   guint pass;      /* rises when it starts, or starts again */
   gboolean by_name;
-  guint64 last_dir; /* the rest is of the file that it last began */
+  guint64 last_dir; /* this and the following describe the last file that it began to read */
   guint64 last_number;
   char *last_name;
-  gboolean last_was_guessed;
-  guint64 last_large_miss; /* its size, if it was such a miss */
+  gboolean last_was_prefetched;
+  guint64 last_large_miss; /* that file's size if it was a large miss, or 0 */
 };
 
 DfsPrefetch *
@@ -62,9 +62,9 @@ dfs_prefetch_stop (DfsPrefetch *self)
 }
 
 static guint64
-allowed_lead (const DfsPrefetch *self)
+window_size (const DfsPrefetch *self)
 {
-  return MIN (MIN (FIRST_LEAD_BYTES + LEAD_FACTOR * self->used, MAX_LEAD_BYTES),
+  return MIN (MIN (FIRST_WINDOW_BYTES + WINDOW_GROWTH * self->used, MAX_WINDOW_BYTES),
               dfs_chunks_capacity () / 2);
 }
 
@@ -76,19 +76,19 @@ request_bytes (DfsPrefetch *self)
                             CLAMP (self->used, FIRST_REQUEST_BYTES, MAX_REQUEST_BYTES), shrinkage);
 }
 
-/* Only a reader that has taken much gets large files, which others skip or only begin. */
+/* Large files are prefetched only for a reader that has read much. Others tend to skip them. */
 static DfsNode *
 peek_next (DfsPrefetch *self, DfsTrail *trail)
 {
   return dfs_trail_peek (trail, CLAMP (2 * self->used, DFS_SMALL_FILE_BYTES,
-                                       MAX (allowed_lead (self) / 2, DFS_SMALL_FILE_BYTES)));
+                                       MAX (window_size (self) / 2, DFS_SMALL_FILE_BYTES)));
 }
 
 static void
-note_guess (DfsPrefetch *self, DfsNode *node)
+note_prefetched (DfsPrefetch *self, DfsNode *node)
 {
   node->was_guessed = TRUE;
-  self->lead += node->size;
+  self->unread += node->size;
 }
 
 static void
@@ -96,7 +96,7 @@ fill (DfsPrefetch *self, DfsDownload *download, DfsTrail *trail, gsize limit)
 {
   for (DfsNode *node; (node = peek_next (self, trail)) != NULL
                       && dfs_download_add_neighbour (download, node, limit);)
-    note_guess (self, node);
+    note_prefetched (self, node);
 }
 
 static void keep_ahead (DfsPrefetch *self);
@@ -112,12 +112,12 @@ end_request (DfsNode *node G_GNUC_UNUSED, gboolean ok, gpointer data)
   keep_ahead (self);
 }
 
-/* Starts on all of @node, in as many requests as that takes. The last is filled up with others. */
+/* Downloads all of @node, in as many requests as that takes. Other files fill up the last. */
 static gboolean
 start_requests (DfsPrefetch *self, DfsNode *node, gsize limit)
 {
   guint64 count = dfs_chunks_in (node->size);
-  note_guess (self, node);
+  note_prefetched (self, node);
   for (guint64 first = 0; first < count;)
     {
       guint chunks = MIN (count - first, limit / DFS_CHUNK_BYTES);
@@ -140,7 +140,7 @@ keep_ahead (DfsPrefetch *self)
          && dfs_downloads_may_guess (self->downloads))
     {
       gsize limit = request_bytes (self);
-      if (self->lead + limit > allowed_lead (self))
+      if (self->unread + limit > window_size (self))
         return;
       DfsNode *node = peek_next (self, self->trail);
       if (node == NULL || !start_requests (self, node, limit))
@@ -148,7 +148,8 @@ keep_ahead (DfsPrefetch *self)
     }
 }
 
-/* Two files of a directory in turn tell how the reader sorts, if the two orders differ on them. */
+/* Two consecutive files of a directory show whether the reader sorts by name or by inode number,
+ * if those orders differ for them. */
 static void
 note_begun (DfsPrefetch *self, DfsNode *node)
 {
@@ -164,7 +165,7 @@ note_begun (DfsPrefetch *self, DfsNode *node)
   g_free (self->last_name);
   self->last_name = g_strdup (name->name);
   self->last_seen_at = dfs_monotonic_time ();
-  self->last_was_guessed = FALSE;
+  self->last_was_prefetched = FALSE;
   self->last_large_miss = 0;
   node->pass = self->pass;
 }
@@ -172,7 +173,7 @@ note_begun (DfsPrefetch *self, DfsNode *node)
 static gboolean
 is_same_reader (const DfsPrefetch *self)
 {
-  return dfs_monotonic_time () < self->last_seen_at + SAME_READER;
+  return dfs_monotonic_time () < self->last_seen_at + SAME_READER_TIMEOUT;
 }
 
 static DfsTrail *
@@ -181,15 +182,15 @@ trail_in_directory (const DfsPrefetch *self, DfsNode *origin)
   return dfs_trail_new (origin, (DfsReaderHabits){ .by_name = self->by_name, .pass = self->pass });
 }
 
-/* To go further ahead would only push out more of what the reader needs next. */
+/* A prefetched file was evicted unread. The window does not grow, as that would evict more. */
 static void
-make_up_for_lost_guess (DfsPrefetch *self, DfsDownload *download)
+refetch_evicted (DfsPrefetch *self, DfsDownload *download)
 {
-  self->last_was_guessed = FALSE;
+  self->last_was_prefetched = FALSE;
   g_autoptr (DfsTrail) trail = trail_in_directory (self, download->node);
-  guint64 lead = self->lead; /* it counts these already */
+  guint64 unread = self->unread; /* these files are counted already */
   fill (self, download, trail, dfs_downloads_fit (self->downloads, FIRST_REQUEST_BYTES, 1));
-  self->lead = lead;
+  self->unread = unread;
 }
 
 /* A second miss soon after the first looks like a reader of the whole tree. */
@@ -199,32 +200,33 @@ dfs_prefetch_note_miss (DfsPrefetch *self, DfsDownload *download)
   DfsNode *node = download->node;
   if (node->names == NULL)
     return;
-  if (self->last_was_guessed && self->last_number == node->number && !node->guess_failed)
+  if (self->last_was_prefetched && self->last_number == node->number && !node->guess_failed)
     {
-      make_up_for_lost_guess (self, download);
+      refetch_evicted (self, download);
       return;
     }
-  gboolean far = is_same_reader (self);
-  self->pass += !far || node->pass == self->pass;
+  gboolean whole_tree = is_same_reader (self);
+  self->pass += !whole_tree || node->pass == self->pass;
   note_begun (self, node);
   dfs_prefetch_stop (self);
-  self->used = far ? self->used / 2 : 0;
-  self->lead = 0;
+  self->used = whole_tree ? self->used / 2 : 0;
+  self->unread = 0;
   /* A file that is read again says nothing about those that were never read. */
-  DfsReaderHabits habits = {
-    .far = far, .by_name = self->by_name, .reads_again = node->was_read, .pass = self->pass
-  };
+  DfsReaderHabits habits = { .whole_tree = whole_tree,
+                             .by_name = self->by_name,
+                             .reads_again = node->was_read,
+                             .pass = self->pass };
   g_autoptr (DfsTrail) trail = dfs_trail_new (node, habits);
-  if (!far && node->size > DFS_SMALL_FILE_BYTES)
+  if (!whole_tree && node->size > DFS_SMALL_FILE_BYTES)
     return;
   fill (self, download, trail,
-        dfs_downloads_fit (self->downloads, far ? FIRST_REQUEST_BYTES : NEAR_BYTES, 1));
-  if (far)
+        dfs_downloads_fit (self->downloads, whole_tree ? FIRST_REQUEST_BYTES : NEAR_BYTES, 1));
+  if (whole_tree)
     self->trail = g_steal_pointer (&trail);
   keep_ahead (self);
 }
 
-/* Two in a row look like a reader of their directory, but say nothing of the tree around it. */
+/* After two large misses in a row in one directory, we prefetch the rest of that directory only. */
 void
 dfs_prefetch_note_large_miss (DfsPrefetch *self, DfsNode *node)
 {
@@ -238,7 +240,7 @@ dfs_prefetch_note_large_miss (DfsPrefetch *self, DfsNode *node)
     return;
   dfs_prefetch_stop (self);
   self->used = before + node->size;
-  self->lead = 0;
+  self->unread = 0;
   self->trail = trail_in_directory (self, node);
   keep_ahead (self);
 }
@@ -250,8 +252,8 @@ dfs_prefetch_note_read (DfsPrefetch *self, DfsNode *node)
     return;
   node->was_guessed = FALSE;
   note_begun (self, node);
-  self->last_was_guessed = TRUE;
+  self->last_was_prefetched = TRUE;
   self->used += node->size;
-  self->lead -= MIN (node->size, self->lead);
+  self->unread -= MIN (node->size, self->unread);
   keep_ahead (self);
 }

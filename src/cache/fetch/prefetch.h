@@ -1,4 +1,4 @@
-/* Keeps requests under way ahead of a reader of many files, further the more it has read. */
+/* Downloads files ahead of a program that reads many. The prefetch window grows as it reads. */
 #pragma once
 
 #include "cache/fetch/download.h"
@@ -6,14 +6,14 @@
 typedef struct DfsPrefetch DfsPrefetch;
 
 DfsPrefetch *dfs_prefetch_new (DfsDownloads *downloads);
-/* Needs no lock, but a stop first. */
+/* Call dfs_prefetch_stop() first. This needs no lock. */
 void dfs_prefetch_free (DfsPrefetch *self);
-/* Lets go of the nodes that it holds. */
+/* Starts no more requests, and releases its references to nodes. */
 void dfs_prefetch_stop (DfsPrefetch *self);
 
-/* For a download of a whole file that a reader is about to wait for. It may get neighbours. */
+/* Call before a reader waits for @download of a whole file. This may add other files to it. */
 void dfs_prefetch_note_miss (DfsPrefetch *self, DfsDownload *download);
-/* For a file that was too large for that, once a reader has waited for it and read all of it. */
+/* Call when a reader has waited for and read all of a file that is too large for one download. */
 void dfs_prefetch_note_large_miss (DfsPrefetch *self, DfsNode *node);
-/* For each read. */
+/* Call for each read. */
 void dfs_prefetch_note_read (DfsPrefetch *self, DfsNode *node);

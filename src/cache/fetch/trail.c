@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "cache/fetch/store.h"
+#include "cache/tree/order.h"
 
 enum
 {
@@ -12,38 +13,33 @@ enum
 struct DfsTrail
 {
   GPtrArray *stack; /* of referenced nodes; the last comes next */
-  DfsNode *top; /* referenced: all below it is on the stack or was; NULL if the trail ends there */
+  DfsNode *top; /* referenced; the root of what was pushed so far, or NULL to climb no further */
   DfsReaderHabits reader;
   guint visited;
 };
 
-static gint
-compare_names (gconstpointer a, gconstpointer b)
-{
-  return strcmp ((*(DfsName *const *) a)->name, (*(DfsName *const *) b)->name);
-}
-
-/* A reader of .git is no reader of the work tree, and the other way round. */
+/* Prefetch neither enters nor leaves a hidden directory: a program that reads .git seldom reads the
+ * work tree too, and the other way round. */
 static gboolean
 is_hidden (const DfsNode *node)
 {
   return node->names != NULL && ((DfsName *) node->names->data)->name[0] == '.';
 }
 
-/* Files come before directories, as some readers have it, and otherwise what follows @after comes
- * first. @after: (nullable) */
+/* Pushes the entries so that files are visited before directories. Each group starts with the entry
+ * that follows @after, which may be %NULL, and wraps around. */
 static void
 push_entries (DfsTrail *self, DfsNode *dir, const DfsNode *after)
 {
   g_autoptr (GPtrArray) names =
       (self->reader.by_name ? dfs_dir_names : dfs_dir_names_in_order) (dir);
   if (self->reader.by_name)
-    g_ptr_array_sort (names, compare_names);
+    g_ptr_array_sort (names, dfs_name_compare_texts);
   guint first = 0;
   for (guint i = 0; i < names->len; i++)
     if (((DfsName *) names->pdata[i])->node == after)
       first = i;
-  for (int files = !self->reader.far; files <= 1; files++)
+  for (int files = !self->reader.whole_tree; files <= 1; files++)
     for (guint i = names->len; i-- > 0;)
       {
         DfsNode *node = ((DfsName *) names->pdata[(first + i) % names->len])->node;
@@ -61,7 +57,7 @@ climb (DfsTrail *self)
   if (dir == NULL)
     return FALSE;
   push_entries (self, dir, done);
-  self->top = self->reader.far && !is_hidden (dir) ? dfs_node_ref (dir) : NULL;
+  self->top = self->reader.whole_tree && !is_hidden (dir) ? dfs_node_ref (dir) : NULL;
   return TRUE;
 }
 
@@ -91,7 +87,7 @@ is_wanted (const DfsTrail *self, DfsNode *node)
          && node->downloads == 0 && !dfs_node_is_pinned (node);
 }
 
-/* One that was evicted is fetched anew, unless the reader has been there. */
+/* An evicted file is fetched again, unless the reader has already read it in this pass. */
 static gboolean
 make_fetchable (const DfsTrail *self, DfsNode *node)
 {

@@ -1,4 +1,4 @@
-/* The files that a reader of many is likely to come to next, in its order. */
+/* Predicts which files a program that reads many will open next, in its order. */
 #pragma once
 
 #include "cache/tree/tree.h"
@@ -7,10 +7,10 @@ typedef struct DfsTrail DfsTrail;
 
 typedef struct
 {
-  gboolean far;         /* it goes on through the tree, and not just through one directory */
+  gboolean whole_tree;  /* it goes on through the tree, and not just through one directory */
   gboolean by_name;     /* it sorts by name, and not as readdir does */
   gboolean reads_again; /* it wants only files that were read before */
-  guint pass;           /* the files that were read in this one lie behind it */
+  guint pass;           /* files that were read in this pass are not offered again */
 } DfsReaderHabits;
 
 /* It holds references to nodes. Freeing it needs no lock. */
@@ -18,6 +18,6 @@ DfsTrail *dfs_trail_new (DfsNode *origin, DfsReaderHabits reader);
 void dfs_trail_free (DfsTrail *self);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC (DfsTrail, dfs_trail_free)
 
-/* Passes over files that are larger than @max_size, or are here or on their way. So it gives the
- * same one until that is being downloaded. Returns: (transfer none) (nullable) */
+/* Skips files that are larger than @max_size, cached or being downloaded. So it returns the same
+ * file until its download starts. Returns: (transfer none) (nullable) */
 DfsNode *dfs_trail_peek (DfsTrail *self, guint64 max_size);

@@ -1,6 +1,7 @@
 /* The names in directories, and the paths that they make. */
 #include "cache/tree/events.h"
 #include "cache/tree/leases.h"
+#include "cache/tree/order.h"
 
 DfsNode *
 dfs_dir_find (DfsNode *dir, const char *name)
@@ -21,19 +22,11 @@ dfs_dir_names (DfsNode *dir)
   return names;
 }
 
-static gint
-compare_numbers (gconstpointer a, gconstpointer b)
-{
-  guint64 x = (*(DfsName *const *) a)->node->number;
-  guint64 y = (*(DfsName *const *) b)->node->number;
-  return (x > y) - (x < y);
-}
-
 GPtrArray *
 dfs_dir_names_in_order (DfsNode *dir)
 {
   GPtrArray *names = dfs_dir_names (dir);
-  g_ptr_array_sort (names, compare_numbers);
+  g_ptr_array_sort (names, dfs_name_compare_numbers);
   return names;
 }
 
@@ -193,14 +186,25 @@ dfs_node_path (DfsNode *self)
 {
   if (self->names == NULL && self != self->tree->root)
     return g_strdup (self->kept_as);
-  g_autoptr (GString) path = g_string_new (NULL);
+  gsize length = strlen (".");
   DfsNode *node = self;
   for (; node->names != NULL; node = dfs_node_parent (node))
+    length += strlen ("/") + strlen (((DfsName *) node->names->data)->name);
+  if (node != self->tree->root)
+    return NULL;
+
+  /* Filled from its end, as prepending would take quadratic time in a deep tree. */
+  char *path = g_malloc0 (length + 1);
+  for (node = self; node->names != NULL; node = dfs_node_parent (node))
     {
-      g_string_prepend (path, ((DfsName *) node->names->data)->name);
-      g_string_prepend_c (path, '/');
+      const char *name = ((DfsName *) node->names->data)->name;
+      gsize size = strlen (name);
+      length -= size;
+      memcpy (path + length, name, size);
+      path[--length] = '/';
     }
-  return node == self->tree->root ? g_strconcat (".", path->str, NULL) : NULL;
+  path[0] = '.';
+  return path;
 }
 
 char *

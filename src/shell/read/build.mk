@@ -1,4 +1,5 @@
 libdifferently_a_SOURCES += \
+	src/shell/read/change-query.c src/shell/read/change-query.h \
 	src/shell/read/holes.c src/shell/read/holes.h \
 	src/shell/read/listing.c src/shell/read/listing.h \
 	src/shell/read/read.c src/shell/read/read.h

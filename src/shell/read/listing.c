@@ -19,11 +19,12 @@ typedef struct
 {
   DfsListing *listing;
   GPtrArray *paths;
-  char section;         /* the note that began it, or NUL between sections */
+  char section;         /* the note that began the current section, or NUL between sections */
   GHashTable *expected; /* the directories that this section may fill */
   GHashTable *seen;     /* the paths in this section */
   GPtrArray *deeper;    /* the directories that the next level lists */
   DfsDirListing *last;  /* the one that was being filled */
+  guint next_path;      /* the first that no section of changes has covered */
   gboolean has_root;
   gboolean has_changes;
 } Parser;
@@ -56,15 +57,36 @@ add_dir (DfsListing *listing, const char *path)
   return dir;
 }
 
-static void
-expect_paths (Parser *self, guint first)
+/* Returns the index after the last path that it took. */
+static guint
+expect_paths (Parser *self, guint first, guint64 count)
 {
-  for (guint i = first; i < self->paths->len; i++)
+  guint i = first;
+  for (; i < self->paths->len && i - first < count; i++)
     g_hash_table_add (self->expected, add_dir (self->listing, self->paths->pdata[i]));
+  return i;
 }
 
-/* @status is find's, or -1 if the section is cut. With 1, find could not read some directory, and
- * one that nobody checked only looks empty. */
+static void
+expect_next_levels (Parser *self, guint64 levels)
+{
+  for (guint i = 0; i < self->deeper->len; i++)
+    {
+      DfsDirListing *dir = self->deeper->pdata[i];
+      dir->levels_below = CLAMP (levels, 1, PATH_MAX) - 1;
+      g_hash_table_add (self->expected, dir);
+    }
+  g_ptr_array_set_size (self->deeper, 0);
+}
+
+static gboolean
+is_speculative (const Parser *self)
+{
+  return self->section == 'B' || self->section == 'D';
+}
+
+/* @status is find's, or -1 if the section is cut. With 1, find could not read some directory, so an
+ * empty one may be unreadable, unless the script has checked its permissions. */
 static void
 end_section (Parser *self, int status)
 {
@@ -75,12 +97,13 @@ end_section (Parser *self, int status)
   while (g_hash_table_iter_next (&iter, &key, NULL))
     {
       DfsDirListing *dir = key;
-      gboolean filled = g_hash_table_size (dir->entries) > 0 && (ended || dir != self->last);
+      gboolean filled = g_hash_table_size (dir->entries) > 0
+                        && (ended || (self->section == 'B' && dir != self->last));
       if (dir->state != DFS_DIR_UNKNOWN)
         continue;
       if (self->section == 'U' && ended)
         dir->state = DFS_DIR_CHANGES;
-      else if (self->section == 'B' ? status == 0 || filled : ended)
+      else if (is_speculative (self) ? status == 0 || filled : ended)
         dir->state = DFS_DIR_WHOLE;
     }
   self->has_changes |= self->section == 'U' && ended;
@@ -121,16 +144,14 @@ take_note (Parser *self, char note, const char *text, GError **error)
 
   if (note == 'C' && dir != NULL)
     g_hash_table_add (self->expected, dir);
-  else if (g_hash_table_size (self->expected) > 0 || strchr ("IUB", note) == NULL)
+  else if (g_hash_table_size (self->expected) > 0 || strchr ("IUBD", note) == NULL)
     return dfs_fail_malformed (error, "a listing of something that was not asked for");
   else if (note == 'U')
-    expect_paths (self, 0);
+    self->next_path = expect_paths (self, self->next_path, g_ascii_strtoull (text, NULL, 10));
   else if (note == 'B' && g_str_equal (text, "1"))
-    expect_paths (self, 1);
-  else if (note == 'B')
-    while (self->deeper->len > 0)
-      g_hash_table_add (self->expected,
-                        g_ptr_array_steal_index (self->deeper, self->deeper->len - 1));
+    expect_paths (self, 1, self->paths->len);
+  else if (note == 'B' || note == 'D')
+    expect_next_levels (self, note == 'D' ? g_ascii_strtoull (text, NULL, 10) : 1);
   self->section = note;
   return TRUE;
 }
@@ -165,8 +186,8 @@ take_entry (Parser *self, DfsEntry **inout_entry, GError **error)
   if (*name == '\0' || g_str_equal (name, ".") || g_str_equal (name, "..")
       || strlen (name) > NAME_MAX)
     return dfs_fail_malformed (error, "a listing with an impossible name");
-  /* A guess may run into a directory that was made since the level above was listed. */
-  if (hidden || (self->section == 'B' && !g_hash_table_contains (self->expected, dir)))
+  /* A speculative section may meet a directory that is newer than the listing of its parent. */
+  if (hidden || (is_speculative (self) && !g_hash_table_contains (self->expected, dir)))
     return TRUE;
   if (!g_hash_table_contains (self->expected, dir))
     return dfs_fail_malformed (error, "a listing with an entry from outside the directory");
@@ -183,7 +204,13 @@ take_entry (Parser *self, DfsEntry **inout_entry, GError **error)
     {
       DfsDirListing *child = add_dir (self->listing, entry->path);
       child->dev = dir->dev;
-      g_ptr_array_add (self->deeper, child);
+      if (self->section == 'D' && dir->levels_below > 0)
+        {
+          child->levels_below = dir->levels_below - 1;
+          g_hash_table_add (self->expected, child);
+        }
+      else
+        g_ptr_array_add (self->deeper, child);
     }
   self->last = dir;
   g_hash_table_replace (dir->entries, name, g_steal_pointer (inout_entry));
@@ -257,19 +284,14 @@ dfs_list_tree (DfsRemote *remote, DfsProbe *probe, GPtrArray *paths, gsize budge
 }
 
 DfsListing *
-dfs_list_changes (DfsRemote *remote, DfsProbe *probe, GPtrArray *paths, GHashTable *large,
-                  gint64 since, DfsDeliveryMode mode, GCancellable *cancellable, GError **error)
+dfs_list_changes (DfsRemote *remote, DfsProbe *probe, DfsChangeQuery *query, gint64 since,
+                  DfsDeliveryMode mode, GCancellable *cancellable, GError **error)
 {
   g_autoptr (GString) body = dfs_records_body (probe);
   /* Some file systems keep only whole seconds. */
-  g_string_append_printf (body, "dfs_changes %" G_GINT64_FORMAT " %u",
-                          MAX (since / DFS_NANO - 1, 0), g_hash_table_size (large));
-  g_autoptr (GString) others = g_string_new (NULL);
-  for (guint i = 0; i < paths->len; i++)
-    dfs_shell_append (g_hash_table_contains (large, paths->pdata[i]) ? body : others,
-                      paths->pdata[i]);
-  g_string_append (body, others->str);
-  return list (remote, probe, paths, TRUE, body->str, mode, cancellable, error);
+  dfs_change_query_write (query, MAX (since / DFS_NANO - 1, 0), body);
+  return list (remote, probe, dfs_change_query_get_paths (query), TRUE, body->str, mode,
+               cancellable, error);
 }
 
 gboolean

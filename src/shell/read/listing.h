@@ -3,6 +3,7 @@
 
 #include <sys/statvfs.h>
 
+#include "shell/read/change-query.h"
 #include "shell/record.h"
 
 enum
@@ -24,6 +25,7 @@ typedef struct
   DfsDirState state;
   GHashTable *entries; /* a valid name to its DfsEntry */
   guint64 dev;
+  guint levels_below; /* for the parser: how many more levels the current section holds */
   gboolean counted;
   guint64 unchanged; /* if counted: how many other entries it has */
 } DfsDirListing;
@@ -43,11 +45,10 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC (DfsListing, dfs_listing_free)
 DfsListing *dfs_list_tree (DfsRemote *remote, DfsProbe *probe, GPtrArray *paths, gsize budget,
                            DfsDeliveryMode mode, GCancellable *cancellable, GError **error);
 
-/* Asks what has changed in @paths since the sandbox's clock showed @since. A directory whose names
- * have changed is listed whole, or only counted if it is among @large, a subset of @paths. */
-DfsListing *dfs_list_changes (DfsRemote *remote, DfsProbe *probe, GPtrArray *paths,
-                              GHashTable *large, gint64 since, DfsDeliveryMode mode,
-                              GCancellable *cancellable, GError **error);
+/* Asks what has changed in the query's directories since the sandbox's clock showed @since. */
+DfsListing *dfs_list_changes (DfsRemote *remote, DfsProbe *probe, DfsChangeQuery *query,
+                              gint64 since, DfsDeliveryMode mode, GCancellable *cancellable,
+                              GError **error);
 
 /* Reads the reply to either request. */
 DfsListing *dfs_listing_parse (GBytes *reply, GPtrArray *paths, gboolean changes, GError **error);
