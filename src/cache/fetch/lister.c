@@ -351,8 +351,16 @@ fetch (DfsLister *self, DfsNode *dir, DfsDeliveryMode mode, GCancellable *cancel
        GError **error)
 {
   g_autoptr (GError) failure = NULL;
+  gboolean is_miss = !dir->dir->listed;
+  gboolean was_on_walk = is_on_walk (&self->walk, dir);
   self->busy = TRUE;
   run_listing (self, dir, FALSE, mode, cancellable, &failure);
+
+  /* The time that a program waits for a slow reply is no pause in its walk. */
+  if (is_miss)
+    self->misses.last_at = dfs_monotonic_time ();
+  if (was_on_walk)
+    self->walk.last_step_at = dfs_monotonic_time ();
   return failure == NULL || dfs_source_recover (self->source, &failure, cancellable, error);
 }
 

@@ -202,6 +202,14 @@ add_nearest (Selection *self, gboolean only_stale)
     }
 }
 
+/* Lets the passes so far use this part of the whole @budget and of the whole @query_bytes. */
+static void
+allow_eighths (Selection *self, gssize eighths, gssize budget, gsize query_bytes)
+{
+  self->reserve = budget * (8 - eighths) / 8;
+  self->max_query_bytes = query_bytes * eighths / 8;
+}
+
 DfsChangeQuery *
 dfs_revalidation_choose (const DfsSource *source, const DfsProbe *probe, DfsNode *dir,
                          gboolean in_readdir_walk, GPtrArray *dirs)
@@ -223,19 +231,15 @@ dfs_revalidation_choose (const DfsSource *source, const DfsProbe *probe, DfsNode
   };
   add_ancestry (&self);
 
-  /* find and rm go in readdir's order, and git and rsync by name. The reader may be either kind, so
-   * the first pass leaves a share of the budget and of the query's room to the second. */
-  gssize shares = in_readdir_walk ? 4 : 2;
-  gsize reserved_bytes = self.max_query_bytes / shares;
-  self.reserve = self.budget / shares;
-  self.max_query_bytes -= reserved_bytes;
-  if (in_readdir_walk)
-    add_rest_of_walk (&self, dfs_name_compare_numbers);
-  else
-    add_nearest (&self, TRUE);
-  self.reserve = 0;
-  self.max_query_bytes += reserved_bytes;
+  /* find and rm go in readdir's order, git and rsync by name, and others stay near where they are.
+   * Each kind gets a share, as a walk that has paused is no longer recognized. */
+  gssize budget = self.budget;
+  gsize query_bytes = self.max_query_bytes;
+  allow_eighths (&self, in_readdir_walk ? 6 : 3, budget, query_bytes);
+  add_rest_of_walk (&self, dfs_name_compare_numbers);
+  allow_eighths (&self, in_readdir_walk ? 8 : 6, budget, query_bytes);
   add_rest_of_walk (&self, dfs_name_compare_texts);
+  allow_eighths (&self, 8, budget, query_bytes);
   add_nearest (&self, TRUE);
 
   /* Fresh directories fill what is left, so that they go stale together with the others. */

@@ -200,6 +200,7 @@ dfs_node_path (DfsNode *self)
       const char *name = ((DfsName *) node->names->data)->name;
       gsize size = strlen (name);
       length -= size;
+      /* NOLINTNEXTLINE(bugprone-not-null-terminated-result) */
       memcpy (path + length, name, size);
       path[--length] = '/';
     }
