@@ -213,6 +213,19 @@ dfs_cache_follow_id (DfsCache *self)
 {
   DFS_LOCK (&self->tree->lock);
   dfs_writeback_follow_id (self->writeback);
+  /* Open files belong to the sandbox that has gone, also where the new one has their names. */
+  g_autoptr (GList) open = g_hash_table_get_keys (self->tree->open);
+  for (GList *link = open; link != NULL; link = link->next)
+    {
+      DfsNode *node = link->data;
+      while (node->names != NULL && !dfs_node_is_busy (node))
+        {
+          const DfsName *name = node->names->data;
+          g_autofree char *text = g_strdup (name->name);
+          dfs_dir_unlist (name->dir, FALSE);
+          dfs_dir_lose (name->dir, text);
+        }
+    }
 }
 
 void

@@ -1,8 +1,9 @@
 libdifferently_a_SOURCES += \
 	src/gate/attempt.c src/gate/attempt.h \
 	src/gate/gate.c src/gate/gate.h \
-	src/gate/history.c src/gate/history.h \
 	src/gate/lifecycle.c src/gate/lifecycle.h \
+	src/gate/locks.c src/gate/locks.h \
+	src/gate/record.c src/gate/record.h \
 	src/gate/slots.c src/gate/slots.h \
 	src/gate/transition.c src/gate/transition.h \
 	src/gate/waker.c src/gate/waker.h

@@ -14,7 +14,7 @@ struct DfsGate
   DfsLimiter *limiter;
   DfsLifecycle *lifecycle;
   DfsSlots *slots;
-  DfsWaker waker;
+  DfsWaker *waker;
 
   GMutex lock;    /* for all that follows; no other lock is taken under it */
   GError *outage; /* why a call gave up; cleared when the sandbox answers or changes state */
@@ -23,12 +23,6 @@ struct DfsGate
   gint64 round_trip;          /* the quickest answer so far, or 0 */
   GPtrArray *callers; /* of GCancellable, one for each call, which dfs_gate_close() cancels */
 };
-
-static gboolean
-ping (gpointer self, GCancellable *cancellable, GError **error)
-{
-  return dfs_gate_ping (self, cancellable, error);
-}
 
 DfsLimiter *
 dfs_gate_ref_limiter (DfsProvider *provider)
@@ -47,7 +41,7 @@ dfs_gate_new (DfsProvider *provider, const DfsSandboxInfo *info, DfsGoneFunc gon
   self->limiter = dfs_gate_ref_limiter (provider);
   self->lifecycle = dfs_lifecycle_new (provider->config->name, info, gone, data);
   self->slots = dfs_slots_new ();
-  self->waker = (DfsWaker){ provider, self->lifecycle, ping, self, 0 };
+  self->waker = dfs_waker_new (provider, self->lifecycle);
   self->callers = g_ptr_array_new ();
   g_mutex_init (&self->lock);
   return self;
@@ -65,6 +59,7 @@ gate_clear (gpointer data)
   DfsGate *self = data;
   dfs_limiter_unref (self->limiter);
   dfs_provider_unref (self->provider);
+  dfs_waker_free (self->waker);
   dfs_lifecycle_free (self->lifecycle);
   dfs_slots_free (self->slots);
   g_clear_error (&self->outage);
@@ -83,6 +78,7 @@ dfs_gate_close (DfsGate *self)
 {
   g_autoptr (GPtrArray) callers = g_ptr_array_new_with_free_func (g_object_unref);
   dfs_lifecycle_close (self->lifecycle);
+  dfs_waker_set_owner (self->waker, NULL, NULL);
   g_mutex_lock (&self->lock);
   for (guint i = 0; i < self->callers->len; i++)
     g_ptr_array_add (callers, g_object_ref (self->callers->pdata[i]));
@@ -127,34 +123,47 @@ dfs_gate_check_state (DfsGate *self, GError **error)
 {
   g_autoptr (GError) failure = NULL;
   return dfs_lifecycle_check (self->lifecycle, &failure)
-         || (dfs_error_is (failure, DFS_ERROR_PAUSED) && dfs_waker_may_wake (&self->waker))
+         || (dfs_error_is (failure, DFS_ERROR_PAUSED) && dfs_waker_may_wake (self->waker))
          || dfs_propagate (error, &failure);
 }
 
 gboolean
 dfs_gate_begin_use (DfsGate *self, DfsUse *out_use, GCancellable *cancellable, GError **error)
 {
-  return dfs_waker_begin_use (&self->waker, out_use, cancellable, error);
+  return dfs_waker_begin_use (self->waker, out_use, cancellable, error);
 }
 
-gboolean
-dfs_gate_resume (DfsGate *self, GCancellable *cancellable, GError **error)
+DfsWaker *
+dfs_gate_get_waker (DfsGate *self)
 {
-  return dfs_waker_resume (&self->waker, cancellable, error);
+  return self->waker;
+}
+
+/* Whether a restore has replaced the sandbox @id, which was not found. Waits for that restore. */
+static gboolean
+follow_restore (DfsGate *self, const char *id, GCancellable *cancellable)
+{
+  if (!dfs_waker_is_replaced (self->waker, id))
+    return FALSE;
+  if (!dfs_waker_catch_up (self->waker, cancellable, NULL))
+    return TRUE;
+  return dfs_waker_is_replaced (self->waker, id);
 }
 
 static DfsSandboxInfo *
 ask_provider (const char *id, gpointer data, GCancellable *cancellable, GError **error)
 {
-  DfsProvider *provider = data;
-  return provider->adapter->get (provider, id, cancellable, error);
+  DfsGate *self = data;
+  DfsSandboxInfo *info = dfs_provider_ask (self->provider, id, cancellable, error);
+  if (info != NULL && info->state == DFS_STATE_GONE && follow_restore (self, id, cancellable))
+    info->state = DFS_STATE_PROVISIONING;
+  return info;
 }
 
 static gboolean
 wait_running (DfsGate *self, GCancellable *cancellable, GError **error)
 {
-  return dfs_lifecycle_wait_running (self->lifecycle, ask_provider, self->provider, cancellable,
-                                     error);
+  return dfs_lifecycle_wait_running (self->lifecycle, ask_provider, self, cancellable, error);
 }
 
 gboolean
@@ -178,6 +187,7 @@ typedef struct
   gboolean starting; /* part of our own create or resume, so it does not wait for that */
   DfsGateRequest request;
   DfsRetry own_retry; /* used if the delivery brings none */
+  char *id;           /* of the sandbox that the last attempt went to */
 } Call;
 
 static gboolean
@@ -212,9 +222,10 @@ send_once (Call *call, DfsAttemptFunc attempt, gint64 silence, GError **error)
   if (ok)
     {
       /* The sandbox may have been paused during those waits, and a command would resume it. */
-      g_autofree char *id = dfs_gate_dup_id (self);
+      g_free (call->id);
+      call->id = dfs_gate_dup_id (self);
       ok = dfs_lifecycle_check (self->lifecycle, error)
-           && attempt (&call->request, id, silence, error);
+           && attempt (&call->request, call->id, silence, error);
       dfs_slots_return (self->slots, long_poll);
     }
   dfs_retry_end_attempt (call->request.retry, ok);
@@ -304,7 +315,7 @@ command_resumed_sandbox (Call *call)
     return FALSE;
   g_autofree char *id = dfs_gate_dup_id (self);
   g_autoptr (DfsSandboxInfo) info =
-      ask_provider (id, self->provider, call->request.cancellable, NULL);
+      dfs_provider_ask (self->provider, id, call->request.cancellable, NULL);
   if (info == NULL || (info->state != DFS_STATE_RESUMING && info->state != DFS_STATE_RUNNING))
     return FALSE;
 
@@ -314,17 +325,6 @@ command_resumed_sandbox (Call *call)
   dfs_report (self->provider->config->name, dfs_gate_get_name (self), notice);
   dfs_lifecycle_observe (self->lifecycle, info, dfs_monotonic_time ());
   return TRUE;
-}
-
-/* In a restore, the end of the sandbox @id is not the end of ours. */
-static gboolean
-is_being_replaced (Call *call, const char *id)
-{
-  DfsStanding standing = dfs_lifecycle_get_standing (call->gate->lifecycle);
-  g_autofree char *present = dfs_gate_dup_id (call->gate);
-  return !call->starting
-         && (g_strcmp0 (id, present) != 0
-             || (standing.state == DFS_STATE_PROVISIONING && !standing.takes_commands));
 }
 
 static gboolean
@@ -343,10 +343,10 @@ send_with_retries (Call *call, GError **error)
         return FALSE;
       gint64 silence = MIN (provider->retry_timeout / 3, dfs_retry_get_time_left (retry));
       g_autoptr (GError) failure = NULL;
-      g_autofree char *id = dfs_gate_dup_id (call->gate);
       if (send_once (call, call->attempt, duration + MAX (silence, LEAST_SILENCE), &failure))
         return TRUE;
-      if (dfs_error_is (failure, DFS_ERROR_NOT_FOUND) && is_being_replaced (call, id))
+      if (dfs_error_is (failure, DFS_ERROR_NOT_FOUND) && !call->starting
+          && follow_restore (call->gate, call->id, call->request.cancellable))
         failure->code = DFS_ERROR_OUTCOME_UNKNOWN;
       if (dfs_error_is (failure, DFS_ERROR_OUTCOME_UNKNOWN) || dfs_error_is_cancelled (failure))
         call->request.delivery->uncertain = TRUE;
@@ -384,7 +384,7 @@ begin_call (Call *call, DfsUse *out_use, GCancellable *cancellable, GError **err
     return TRUE;
   if (call->request.delivery->mode == DFS_DELIVERY_ACTIVE && !is_prefetch (call))
     return dfs_gate_begin_use (self, out_use, cancellable, error);
-  return !dfs_waker_is_asleep (&self->waker)
+  return !dfs_waker_is_idle (self->waker)
          || dfs_fail (error, DFS_ERROR_PAUSED, NULL, "Sandbox %s is idle",
                       dfs_gate_get_name (self));
 }
@@ -413,6 +413,7 @@ deliver (Call *call, GCancellable *cancellable, GError **error)
 
   g_autoptr (GError) failure = NULL;
   gboolean ok = send_with_retries (call, &failure);
+  g_autofree char *id = g_steal_pointer (&call->id);
 
   g_mutex_lock (&self->lock);
   g_ptr_array_remove_fast (self->callers, linked);
@@ -425,7 +426,8 @@ deliver (Call *call, GCancellable *cancellable, GError **error)
 
   if (should_report (call, failure))
     dfs_report (self->provider->config->name, dfs_gate_get_name (self), failure);
-  dfs_lifecycle_learn (self->lifecycle, failure);
+  if (call->starting || !dfs_waker_is_replaced (self->waker, id))
+    dfs_lifecycle_learn (self->lifecycle, id, failure);
   return dfs_propagate (error, &failure);
 }
 

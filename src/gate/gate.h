@@ -76,8 +76,8 @@ GBytes *dfs_gate_download (DfsGate *self, const char *path, gsize max_size, DfsD
 /* For what lasts longer than a command; see dfs_waker_begin_use(). */
 gboolean dfs_gate_begin_use (DfsGate *self, DfsUse *out_use, GCancellable *cancellable,
                              GError **error);
-/* As dfs_waker_resume(). */
-gboolean dfs_gate_resume (DfsGate *self, GCancellable *cancellable, GError **error);
+/* Returns: (transfer none) */
+DfsWaker *dfs_gate_get_waker (DfsGate *self);
 
 /* Returns: (transfer full): the limiter of @provider's gates; hold it to keep its count */
 DfsLimiter *dfs_gate_ref_limiter (DfsProvider *provider);

@@ -1,5 +1,7 @@
 #include "gate/lifecycle.h"
 
+#include "base/single-flight.h"
+
 #define QUESTION_INTERVAL DFS_SECONDS (1)
 #define LONGEST_TRANSITION DFS_SECONDS (180)
 
@@ -15,6 +17,7 @@ struct DfsLifecycle
   DfsState before; /* the state at the operation's request */
   gint64 change_time;
   guint64 transitions;
+  DfsSingleFlight asking;
   gint64 next_question; /* when the provider may next be asked about a transition */
 
   GError *create_failure;
@@ -39,6 +42,7 @@ dfs_lifecycle_new (const char *pool, const DfsSandboxInfo *info, DfsGoneFunc gon
                           .gone_data = data };
   g_mutex_init (&self->lock);
   g_cond_init (&self->changed);
+  dfs_single_flight_init (&self->asking, &self->lock);
   return self;
 }
 
@@ -49,6 +53,7 @@ dfs_lifecycle_free (DfsLifecycle *self)
   dfs_sandbox_info_free (self->info);
   g_clear_error (&self->create_failure);
   g_ptr_array_unref (self->job_ids);
+  dfs_single_flight_clear (&self->asking);
   g_mutex_clear (&self->lock);
   g_cond_clear (&self->changed);
   g_free (self);
@@ -97,6 +102,13 @@ is_pinned (DfsLifecycle *self)
 }
 
 static gboolean
+is_operating (DfsLifecycle *self)
+{
+  DFS_ASSERT_LOCKED (&self->lock);
+  return self->phase != DFS_PHASE_FOLLOWING && self->phase != DFS_PHASE_FAILED;
+}
+
+static gboolean
 takes_commands (DfsLifecycle *self)
 {
   DFS_ASSERT_LOCKED (&self->lock);
@@ -110,6 +122,8 @@ dfs_lifecycle_get_standing (DfsLifecycle *self)
   DFS_LOCK (&self->lock);
   return (DfsStanding){ .state = self->info->state,
                         .pinned = is_pinned (self),
+                        .operating = is_operating (self),
+                        .creating = self->operation == DFS_OPERATION_CREATE,
                         .takes_commands = takes_commands (self),
                         .abandoned = self->abandoned,
                         .deleting = self->deleting,
@@ -174,7 +188,7 @@ set_state (DfsLifecycle *self, DfsState state, const char *reason)
   replace_string (&self->info->reason, reason);
 }
 
-/* For a change that we know at first hand, which answers to earlier questions must not undo. */
+/* For a change that we are sure of. Answers to earlier questions must not undo it. */
 static void
 enter (DfsLifecycle *self, DfsTransition next, const char *reason)
 {
@@ -184,7 +198,7 @@ enter (DfsLifecycle *self, DfsTransition next, const char *reason)
 }
 
 static void
-hear_of_end (DfsLifecycle *self)
+note_gone (DfsLifecycle *self)
 {
   if (self->info->state != DFS_STATE_GONE && !self->closed && self->gone != NULL)
     self->gone (self->gone_data);
@@ -217,21 +231,38 @@ void
 dfs_lifecycle_observe (DfsLifecycle *self, const DfsSandboxInfo *info, gint64 asked)
 {
   DFS_LOCK (&self->lock);
-  if (is_pinned (self) || asked < self->change_time)
+  if (is_pinned (self) || asked < self->change_time || g_strcmp0 (info->id, self->info->id) != 0)
     return;
   set_details (self, info);
   if (info->state == DFS_STATE_GONE)
-    hear_of_end (self);
+    note_gone (self);
   else
     set_state (self, info->state, info->reason);
 }
 
-void
-dfs_lifecycle_learn (DfsLifecycle *self, const GError *failure)
+gboolean
+dfs_lifecycle_follow (DfsLifecycle *self, const char *id, const DfsSandboxInfo *info, gint64 asked)
 {
   DFS_LOCK (&self->lock);
+  if (is_operating (self) || g_strcmp0 (id, self->info->id) != 0
+      || (asked < self->change_time && g_str_equal (id, info->id)))
+    return FALSE;
+  set_details (self, info);
+  if (info->state == DFS_STATE_GONE)
+    note_gone (self);
+  else
+    enter (self, (DfsTransition){ DFS_PHASE_FOLLOWING, info->state }, info->reason);
+  return TRUE;
+}
+
+void
+dfs_lifecycle_learn (DfsLifecycle *self, const char *id, const GError *failure)
+{
+  DFS_LOCK (&self->lock);
+  if (g_strcmp0 (id, self->info->id) != 0)
+    return;
   if (dfs_error_is (failure, DFS_ERROR_NOT_FOUND))
-    hear_of_end (self);
+    note_gone (self);
   else if (dfs_error_is (failure, DFS_ERROR_PAUSED) && !is_pinned (self))
     enter (self, (DfsTransition){ DFS_PHASE_FOLLOWING, DFS_STATE_PAUSED }, NULL);
 }
@@ -242,27 +273,26 @@ wait_for_change (DfsLifecycle *self, gint64 deadline, GCancellable *cancellable,
   return dfs_cond_wait (&self->changed, &self->lock, deadline, cancellable, error);
 }
 
-/* One caller at a time asks, and the others wait for its answer. Drops the lock meanwhile. */
+/* Releases the lock meanwhile. */
 static gboolean
 ask_provider (DfsLifecycle *self, DfsAskFunc ask, gpointer data, GCancellable *cancellable,
               GError **error)
 {
   DFS_ASSERT_LOCKED (&self->lock);
+  if (self->asking.running)
+    return dfs_single_flight_wait (&self->asking, DFS_FOREVER, cancellable, error);
   g_autofree char *id = g_strdup (self->info->id);
   gint64 asked = dfs_monotonic_time ();
-  self->next_question = DFS_FOREVER;
-  g_mutex_unlock (&self->lock);
-
+  dfs_single_flight_begin (&self->asking);
   g_autoptr (GError) failure = NULL;
   g_autoptr (DfsSandboxInfo) info = ask (id, data, cancellable, &failure);
   if (info != NULL)
     dfs_lifecycle_observe (self, info, asked);
   else
-    dfs_lifecycle_learn (self, failure);
+    dfs_lifecycle_learn (self, id, failure);
+  dfs_single_flight_end (&self->asking, failure);
 
-  g_mutex_lock (&self->lock);
   self->next_question = dfs_monotonic_time () + QUESTION_INTERVAL;
-  g_cond_broadcast (&self->changed);
   if (info == NULL)
     return dfs_propagate (error, &failure);
   return self->info->state != DFS_STATE_PAUSING || fail_paused (self, DFS_STATE_PAUSING, error);
@@ -360,10 +390,9 @@ dfs_lifecycle_begin (DfsLifecycle *self, DfsOperation operation, GCancellable *c
   if (!dfs_lifecycle_wait_created (self, cancellable, error))
     return FALSE;
   DFS_LOCK (&self->lock);
-  while (self->operation != DFS_OPERATION_NONE)
-    if (!wait_for_change (self, DFS_FOREVER, cancellable, error))
-      return FALSE;
-
+  if (self->operation != DFS_OPERATION_NONE)
+    return dfs_fail (error, DFS_ERROR_INVALID_STATE, "Try again when that has ended",
+                     "Sandbox %s is busy with another operation", self->info->name);
   if (operation == DFS_OPERATION_PAUSE && self->job_ids->len > 0)
     return dfs_fail (error, DFS_ERROR_INVALID_STATE, "Wait for it, or end it with 'kill ID'",
                      "Cannot pause %s while job %s runs", self->info->name,
@@ -413,8 +442,8 @@ dfs_lifecycle_end (DfsLifecycle *self, const GError *failure)
   g_assert (operation != DFS_OPERATION_NONE);
   self->operation = DFS_OPERATION_NONE;
   g_cond_broadcast (&self->changed);
-  if (self->phase == DFS_PHASE_FOLLOWING || self->phase == DFS_PHASE_FAILED)
-    return self->info->state; /* it never came to a request */
+  if (!is_operating (self))
+    return self->info->state; /* it sent no request */
 
   DfsTransition next = dfs_transition_on_end (operation, self->before, self->phase, failure);
   if (operation == DFS_OPERATION_CREATE && failure != NULL)

@@ -34,9 +34,11 @@ typedef struct
 {
   DfsState state;
   gboolean pinned;
+  gboolean operating; /* one of our operations has sent its request, and has not ended */
+  gboolean creating;
   gboolean takes_commands; /* with no wait; in a create, that is a little before it is running */
   gboolean abandoned;      /* the caller of its create gave up before the provider had accepted */
-  gboolean deleting;       /* a user is, so failures are no news and pending changes are unwanted */
+  gboolean deleting;       /* a user is deleting it: do not report failures or keep changes */
   gboolean closed;
   gint64 change_time;  /* monotonic: when we last changed it or a command found it changed, or 0 */
   guint64 transitions; /* grows with each change of state */
@@ -46,20 +48,25 @@ DfsStanding dfs_lifecycle_get_standing (DfsLifecycle *self);
 /* Fails, as a command would, if the sandbox is paused, failed, gone or closed. */
 gboolean dfs_lifecycle_check (DfsLifecycle *self, GError **error);
 
-/* News. */
+/* Answers from the provider. Each names the id that it is about, and is ignored if the sandbox has
+ * another id by then. @asked is the monotonic time of the question. */
 
-/* Takes what the provider said when @asked, unless the state is pinned or has changed since. */
+/* Takes @info, unless the state is pinned or has changed since @asked. */
 void dfs_lifecycle_observe (DfsLifecycle *self, const DfsSandboxInfo *info, gint64 asked);
 /* Takes note of a request's failure, if that says that the sandbox is paused or gone. */
-void dfs_lifecycle_learn (DfsLifecycle *self, const GError *failure);
-/* Takes the id, template and times of @info, but not its state. */
+void dfs_lifecycle_learn (DfsLifecycle *self, const char *id, const GError *failure);
+/* Takes @info as the result of another process's operation on @id. After a restore it has a new id.
+ * Returns whether it was taken. */
+gboolean dfs_lifecycle_follow (DfsLifecycle *self, const char *id, const DfsSandboxInfo *info,
+                               gint64 asked);
+/* For our own operations: takes the id, template and times of @info, but not its state. */
 void dfs_lifecycle_set_details (DfsLifecycle *self, const DfsSandboxInfo *info);
 
 /* Asks the provider about one sandbox, as an adapter's get does. */
 typedef DfsSandboxInfo *(*DfsAskFunc) (const char *id, gpointer data, GCancellable *cancellable,
                                        GError **error);
 
-/* Waits until it takes commands, and fails if it comes to any other rest. Follows a transition
+/* Waits until it takes commands, and fails if it settles in any other state. Follows a transition
  * that is not ours with @ask, which it calls without the lock. */
 gboolean dfs_lifecycle_wait_running (DfsLifecycle *self, DfsAskFunc ask, gpointer data,
                                      GCancellable *cancellable, GError **error);
@@ -68,7 +75,8 @@ gboolean dfs_lifecycle_wait_running (DfsLifecycle *self, DfsAskFunc ask, gpointe
 
 /* For a new lifecycle that no one else has yet. It counts as requested. */
 void dfs_lifecycle_begin_create (DfsLifecycle *self);
-/* For any other operation. Waits for the one before. A pause fails while a job runs. */
+/* For any other operation. The operation lock keeps them apart; without that, the second gets
+ * EBUSY. A pause fails while a job runs. */
 gboolean dfs_lifecycle_begin (DfsLifecycle *self, DfsOperation operation, GCancellable *cancellable,
                               GError **error);
 /* The request is about to go to the provider. This pins the state. */
@@ -95,7 +103,7 @@ gboolean dfs_lifecycle_wait_created (DfsLifecycle *self, GCancellable *cancellab
 gboolean dfs_lifecycle_begin_job (DfsLifecycle *self, const char *job_id, GError **error);
 void dfs_lifecycle_end_job (DfsLifecycle *self, const char *job_id);
 
-/* The end. A delete waits for no operation. */
+/* Deleting. */
 
 void dfs_lifecycle_set_deleting (DfsLifecycle *self, gboolean deleting);
 /* For the pool, so it makes no callback. Nothing follows %DFS_STATE_GONE. */

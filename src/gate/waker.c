@@ -1,97 +1,220 @@
 #include "gate/waker.h"
 
-#include <sys/file.h>
+#include "base/single-flight.h"
 
-#include "base/config/files.h"
-
-/* Where the state directory takes no lock, a use goes on without one. */
-static gboolean
-wait_for_lock (int fd, int kind, GCancellable *cancellable, GError **error)
+struct DfsWaker
 {
-  g_autoptr (GError) failure = NULL;
-  return dfs_lock_wait (fd, "a sandbox's use", kind, DFS_FOREVER, cancellable, &failure)
-         || failure->domain == DFS_ERRNO || dfs_propagate (error, &failure);
+  DfsProvider *provider;
+  DfsLifecycle *lifecycle;
+  const char *name;
+  _Atomic gint64 known_change; /* the time of the record's change that the lifecycle reflects */
+
+  GMutex lock; /* for all that follows */
+  const DfsOwnerHooks *hooks;
+  gpointer owner;
+  DfsSingleFlight catching_up;
+  DfsSingleFlight resuming;
+};
+
+/* A reference to the owner, to the end of a scope. */
+typedef struct
+{
+  const DfsOwnerHooks *hooks;
+  gpointer data;
+} Owner;
+
+static void
+owner_clear (Owner *owner)
+{
+  if (owner->data != NULL)
+    owner->hooks->unref (owner->data);
 }
 
-static gint64
-read_waking (DfsWaker *self)
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC (Owner, owner_clear)
+
+DfsWaker *
+dfs_waker_new (DfsProvider *provider, DfsLifecycle *lifecycle)
 {
-  g_autofree char *id = dfs_lifecycle_dup_id (self->lifecycle);
-  return id != NULL && (self->provider->capabilities & DFS_CAN_PAUSE) != 0
-             ? dfs_history_get_waking (self->provider, id)
-             : 0;
+  DfsWaker *self = g_new0 (DfsWaker, 1);
+  self->provider = provider;
+  self->lifecycle = lifecycle;
+  self->name = dfs_lifecycle_get_name (lifecycle);
+  g_mutex_init (&self->lock);
+  dfs_single_flight_init (&self->catching_up, &self->lock);
+  dfs_single_flight_init (&self->resuming, &self->lock);
+  return self;
+}
+
+void
+dfs_waker_free (DfsWaker *self)
+{
+  dfs_single_flight_clear (&self->catching_up);
+  dfs_single_flight_clear (&self->resuming);
+  g_mutex_clear (&self->lock);
+  g_free (self);
+}
+
+void
+dfs_waker_set_owner (DfsWaker *self, const DfsOwnerHooks *hooks, gpointer owner)
+{
+  g_mutex_lock (&self->lock);
+  G_GNUC_UNUSED g_auto (Owner) old = { self->hooks, self->owner };
+  self->hooks = hooks;
+  self->owner = owner != NULL ? hooks->ref (owner) : NULL;
+  g_mutex_unlock (&self->lock);
+}
+
+static Owner
+ref_owner (DfsWaker *self)
+{
+  DFS_LOCK (&self->lock);
+  return (Owner){ self->hooks, self->owner != NULL ? self->hooks->ref (self->owner) : NULL };
+}
+
+void
+dfs_waker_note_own_change (DfsWaker *self, DfsSandboxRecord *record)
+{
+  self->known_change = dfs_sandbox_record_get_change_time (record);
 }
 
 gboolean
-dfs_waker_is_asleep (DfsWaker *self)
+dfs_waker_is_replaced (DfsWaker *self, const char *id)
 {
-  return read_waking (self) == DFS_ASLEEP;
+  return dfs_sandbox_record_is_replaced (self->provider, self->name, id);
+}
+
+static gboolean
+says_idle (DfsWaker *self, DfsSandboxRecord *record)
+{
+  g_autofree char *id = dfs_lifecycle_dup_id (self->lifecycle);
+  return dfs_sandbox_record_get (record, DFS_MEMBER_IDLE) != NULL
+         && dfs_sandbox_record_is_about (record, id);
+}
+
+static gboolean
+has_news (DfsWaker *self, DfsSandboxRecord *record)
+{
+  return dfs_sandbox_record_get_change_time (record) != self->known_change;
+}
+
+gboolean
+dfs_waker_is_idle (DfsWaker *self)
+{
+  g_autoptr (DfsSandboxRecord) record = dfs_sandbox_record_read (self->provider, self->name);
+  return says_idle (self, record);
 }
 
 gboolean
 dfs_waker_may_wake (DfsWaker *self)
 {
-  return read_waking (self) != self->known_waking;
+  g_autoptr (DfsSandboxRecord) record = dfs_sandbox_record_read (self->provider, self->name);
+  g_autoptr (DfsSandboxInfo) known = dfs_lifecycle_dup_info (self->lifecycle);
+  return says_idle (self, record)
+         || (has_news (self, record) && !dfs_sandbox_record_agrees (record, known));
 }
 
-gboolean
-dfs_waker_resume (DfsWaker *self, GCancellable *cancellable, GError **error)
+/* Returns: (transfer full): the record, once no restore is replacing the sandbox */
+static DfsSandboxRecord *
+read_after_restore (DfsWaker *self, GCancellable *cancellable, GError **error)
 {
-  DfsProvider *provider = self->provider;
-  g_autofree char *id = dfs_lifecycle_dup_id (self->lifecycle);
-  if (!provider->adapter->resume (provider, id, cancellable, error))
-    return FALSE;
-  dfs_lifecycle_note_accepted (self->lifecycle, NULL);
-  if (!self->ping (self->data, cancellable, error))
-    return FALSE;
-  if (dfs_waker_is_asleep (self) && !dfs_history_set_waking (provider, id, dfs_real_time (), NULL))
-    dfs_history_forget (provider, id);
+  g_auto (DfsFileLock) lock = DFS_NO_LOCK;
+  if (dfs_file_lock_is_held (self->provider, self->name, DFS_LOCK_RESTORE)
+      && !dfs_file_lock_take (&lock, self->provider, self->name, DFS_LOCK_RESTORE, LOCK_SH,
+                              DFS_OPERATION_TIMEOUT, cancellable, error))
+    return NULL;
+  return dfs_sandbox_record_read (self->provider, self->name);
+}
+
+static gboolean
+follow_record (DfsWaker *self, const Owner *owner, DfsSandboxRecord *record,
+               GCancellable *cancellable, GError **error)
+{
+  g_autoptr (DfsSandboxInfo) known = dfs_lifecycle_dup_info (self->lifecycle);
+  gboolean restored = dfs_sandbox_record_lists (record, DFS_MEMBER_EARLIER_IDS, known->id);
+  if (known->id != NULL && known->state != DFS_STATE_GONE && has_news (self, record)
+      && !dfs_sandbox_record_agrees (record, known))
+    {
+      const char *id = restored ? dfs_sandbox_record_get_string (record, DFS_MEMBER_ID) : known->id;
+      gint64 asked = dfs_monotonic_time ();
+      g_autoptr (GError) failure = NULL;
+      g_autoptr (DfsSandboxInfo) info =
+          dfs_provider_ask (self->provider, id ?: known->id, cancellable, &failure);
+      /* With the same id, the request that comes next can find out for itself. */
+      if (info == NULL && (restored || dfs_error_is_cancelled (failure)))
+        return dfs_propagate (error, &failure);
+      /* Yet another restore has begun. Follow this one now, and that one at the next call. */
+      if (info != NULL && info->state == DFS_STATE_GONE && dfs_waker_is_replaced (self, info->id))
+        info->state = DFS_STATE_PROVISIONING;
+      if (info != NULL && dfs_lifecycle_follow (self->lifecycle, known->id, info, asked)
+          && (restored || (known->state != info->state && info->state == DFS_STATE_RUNNING)))
+        owner->hooks->changed_elsewhere (owner->data, restored);
+    }
+  dfs_waker_note_own_change (self, record);
   return TRUE;
 }
 
-static gboolean
-wake (DfsWaker *self, GCancellable *cancellable, GError **error)
+/* Returns: (transfer full): the record that the lifecycle now reflects */
+static DfsSandboxRecord *
+catch_up (DfsWaker *self, const Owner *owner, GCancellable *cancellable, GError **error)
 {
-  if (!dfs_lifecycle_begin (self->lifecycle, DFS_OPERATION_RESUME, cancellable, error))
-    return FALSE;
-  dfs_lifecycle_note_requested (self->lifecycle);
+  g_autoptr (DfsSandboxRecord) record = read_after_restore (self, cancellable, error);
+  if (record == NULL || !has_news (self, record))
+    return g_steal_pointer (&record);
+
+  DFS_LOCK (&self->lock);
+  if (!dfs_single_flight_wait (&self->catching_up, DFS_FOREVER, cancellable, error))
+    return NULL;
   g_autoptr (GError) failure = NULL;
-  dfs_waker_resume (self, cancellable, &failure);
-  dfs_lifecycle_end (self->lifecycle, failure);
-  return failure == NULL || dfs_propagate (error, &failure);
+  dfs_single_flight_begin (&self->catching_up);
+  /* An operation of ours holds the operation lock, so it has caught up, and it sets the state. */
+  if (!dfs_lifecycle_get_standing (self->lifecycle).operating)
+    follow_record (self, owner, record, cancellable, &failure);
+  dfs_single_flight_end (&self->catching_up, failure);
+  return failure == NULL || dfs_propagate (error, &failure) ? g_steal_pointer (&record) : NULL;
 }
 
-/* Another process has woken it. */
-static gboolean
-catch_up (DfsWaker *self, const char *id, GCancellable *cancellable, GError **error)
+gboolean
+dfs_waker_catch_up (DfsWaker *self, GCancellable *cancellable, GError **error)
 {
-  if (dfs_lifecycle_get_state (self->lifecycle) == DFS_STATE_RUNNING)
-    return TRUE;
-  gint64 asked = dfs_monotonic_time ();
-  g_autoptr (DfsSandboxInfo) info =
-      self->provider->adapter->get (self->provider, id, cancellable, error);
-  if (info != NULL)
-    dfs_lifecycle_observe (self->lifecycle, info, asked);
-  return info != NULL;
+  g_auto (Owner) owner = ref_owner (self);
+  g_autoptr (DfsSandboxRecord) record =
+      owner.data != NULL ? catch_up (self, &owner, cancellable, error) : NULL;
+  return owner.data == NULL || record != NULL;
+}
+
+/* One thread at a time resumes it. A second one could be left waiting for the operation lock while
+ * the holder of that lock waits for its write to be sent. */
+static gboolean
+resume_if_idle (DfsWaker *self, const Owner *owner, GCancellable *cancellable, GError **error)
+{
+  DFS_LOCK (&self->lock);
+  if (!dfs_single_flight_wait (&self->resuming, DFS_FOREVER, cancellable, error))
+    return FALSE;
+  g_autoptr (GError) failure = NULL;
+  dfs_single_flight_begin (&self->resuming);
+  if (dfs_waker_is_idle (self))
+    owner->hooks->resume_idle (owner->data, cancellable, &failure);
+  dfs_single_flight_end (&self->resuming, failure);
+  return failure == NULL || dfs_propagate (error, &failure);
 }
 
 gboolean
 dfs_waker_begin_use (DfsWaker *self, DfsUse *out_use, GCancellable *cancellable, GError **error)
 {
-  g_autofree char *id = dfs_lifecycle_dup_id (self->lifecycle);
-  if (id == NULL || dfs_lifecycle_get_state (self->lifecycle) == DFS_STATE_GONE)
+  g_auto (Owner) owner = ref_owner (self);
+  if (owner.data == NULL || dfs_lifecycle_get_state (self->lifecycle) == DFS_STATE_GONE)
     return TRUE;
-  *out_use = dfs_history_open (self->provider, id, DFS_HISTORY_USE);
-  if (!wait_for_lock (*out_use, LOCK_SH, cancellable, error))
+  if (!dfs_file_lock_take (out_use, self->provider, self->name, DFS_LOCK_USE, LOCK_SH,
+                           DFS_OPERATION_TIMEOUT, cancellable, error))
     return FALSE;
-  if (!dfs_waker_may_wake (self))
-    return TRUE;
-
-  g_auto (DfsFd) turn = dfs_history_open (self->provider, id, DFS_HISTORY_WAKE);
-  if (!wait_for_lock (turn, LOCK_EX, cancellable, error)
-      || !(dfs_waker_is_asleep (self) ? wake (self, cancellable, error)
-                                      : catch_up (self, id, cancellable, error)))
+  g_autoptr (DfsSandboxRecord) record = catch_up (self, &owner, cancellable, error);
+  if (record == NULL)
     return FALSE;
-  self->known_waking = MAX (read_waking (self), 0);
+  if (says_idle (self, record))
+    return resume_if_idle (self, &owner, cancellable, error)
+           && dfs_waker_catch_up (self, cancellable, error);
+  DfsStanding standing = dfs_lifecycle_get_standing (self->lifecycle);
+  if (standing.state == DFS_STATE_PAUSED && !standing.pinned)
+    owner.hooks->found_paused (owner.data);
   return TRUE;
 }

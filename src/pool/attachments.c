@@ -1,12 +1,5 @@
 #include "pool/attachments.h"
 
-struct DfsAttachments
-{
-  DfsProvider *provider;
-  DfsNotes *notes;
-  DfsNotes *detached; /* by a hash of the id */
-};
-
 DfsAttachment *
 dfs_attachment_copy (const DfsAttachment *self)
 {
@@ -24,51 +17,34 @@ dfs_attachment_free (DfsAttachment *self)
   g_free (self);
 }
 
-/* An id means nothing to another adapter that a pool of this name may have later. */
-static DfsNotes *
-open_notes (DfsProvider *provider, const char *kind)
+static DfsAttachment *
+parse (DfsProvider *provider, DfsSandboxRecord *record)
 {
-  g_autofree char *subject =
-      g_build_filename (kind, provider->adapter->name, provider->config->name, NULL);
-  return dfs_notes_new (provider->state_dir, subject);
-}
-
-DfsAttachments *
-dfs_attachments_new (DfsProvider *provider)
-{
-  DfsAttachments *self = g_new (DfsAttachments, 1);
-  *self = (DfsAttachments){ provider, open_notes (provider, "attached"),
-                            open_notes (provider, "detached") };
-  return self;
-}
-
-void
-dfs_attachments_free (DfsAttachments *self)
-{
-  dfs_notes_free (self->notes);
-  dfs_notes_free (self->detached);
-  g_free (self);
+  json_object *attached = dfs_sandbox_record_get (record, DFS_MEMBER_ATTACHED);
+  const DfsAttachment stored = { (char *) dfs_sandbox_record_get_name (record),
+                                 (char *) dfs_sandbox_record_get_string (record, DFS_MEMBER_ID),
+                                 (char *) dfs_json_get_string (attached, "root") };
+  return attached != NULL && stored.id != NULL && *stored.id != '\0'
+                 && (provider->capabilities & DFS_CAN_ATTACH) != 0
+             ? dfs_attachment_copy (&stored)
+             : NULL;
 }
 
 static DfsAttachment *
-read_note (DfsAttachments *self, const char *name)
+load (DfsProvider *provider, const char *name)
 {
-  if (!dfs_name_is_valid (name) || (self->provider->capabilities & DFS_CAN_ATTACH) == 0)
-    return NULL;
-  g_autoptr (json_object) note = dfs_notes_read (self->notes, name);
-  const DfsAttachment noted = { (char *) name, (char *) dfs_json_get_string (note, "id"),
-                                (char *) dfs_json_get_string (note, "root") };
-  return noted.id != NULL && *noted.id != '\0' ? dfs_attachment_copy (&noted) : NULL;
+  g_autoptr (DfsSandboxRecord) record = dfs_sandbox_record_read (provider, name);
+  return parse (provider, record);
 }
 
 GPtrArray *
-dfs_attachments_list (DfsAttachments *self)
+dfs_attachments_list (DfsProvider *provider)
 {
   GPtrArray *all = g_ptr_array_new_with_free_func ((GDestroyNotify) dfs_attachment_free);
-  g_auto (GStrv) names = dfs_notes_list (self->notes);
-  for (char **name = names; *name != NULL; name++)
+  g_autoptr (GPtrArray) records = dfs_sandbox_records_read (provider);
+  for (guint i = 0; i < records->len; i++)
     {
-      DfsAttachment *attachment = read_note (self, *name);
+      DfsAttachment *attachment = parse (provider, records->pdata[i]);
       if (attachment != NULL)
         g_ptr_array_add (all, attachment);
     }
@@ -76,85 +52,80 @@ dfs_attachments_list (DfsAttachments *self)
 }
 
 gboolean
-dfs_attachments_have_name (DfsAttachments *self, const char *name)
+dfs_attachments_have_name (DfsProvider *provider, const char *name)
 {
-  g_autoptr (DfsAttachment) noted = read_note (self, name);
-  return noted != NULL;
+  g_autoptr (DfsAttachment) stored = load (provider, name);
+  return stored != NULL;
 }
 
 gboolean
-dfs_attachments_contain (DfsAttachments *self, const DfsAttachment *attachment)
+dfs_attachments_contain (DfsProvider *provider, const DfsAttachment *attachment)
 {
-  g_autoptr (DfsAttachment) noted = read_note (self, attachment->name);
-  return noted != NULL && g_str_equal (noted->id, attachment->id)
-         && g_strcmp0 (noted->root, attachment->root) == 0;
+  g_autoptr (DfsAttachment) stored = load (provider, attachment->name);
+  return stored != NULL && g_str_equal (stored->id, attachment->id)
+         && g_strcmp0 (stored->root, attachment->root) == 0;
 }
 
 DfsFd
-dfs_attachments_lock (DfsAttachments *self, GCancellable *cancellable, GError **error)
+dfs_attachments_lock (DfsProvider *provider, GCancellable *cancellable, GError **error)
 {
-  g_autofree char *folder = g_build_filename (self->provider->state_dir, "notes", "attached", NULL);
+  g_autofree char *folder = g_build_filename (provider->state_dir, "locks", "v2", NULL);
   return dfs_make_folder (folder, error) ? dfs_lock_folder (folder, cancellable, error) : -1;
 }
 
 gboolean
-dfs_attachments_add (DfsAttachments *self, const DfsAttachment *attachment, GError **error)
+dfs_attachments_add (DfsProvider *provider, const DfsAttachment *attachment, GError **error)
 {
-  g_autoptr (json_object) note = json_object_new_object ();
-  dfs_json_set_string (note, "id", attachment->id);
-  dfs_json_set_string (note, "root", attachment->root);
-  g_autoptr (GError) failure = NULL;
-  return dfs_notes_write (self->notes, attachment->name, note, &failure)
-         || dfs_fail (error, DFS_ERROR_SANDBOX_FAILED, "Check the state directory",
-                      "Cannot record the attachment: %s", failure->message);
+  json_object *attached = json_object_new_object ();
+  dfs_json_set_string (attached, "root", attachment->root);
+  g_autoptr (DfsSandboxRecord) record = dfs_sandbox_record_edit (provider, attachment->name);
+  dfs_sandbox_record_assign (record, attachment->id);
+  dfs_sandbox_record_set (record, DFS_MEMBER_ATTACHED, attached);
+  return dfs_sandbox_record_save (record, error);
 }
 
 gboolean
-dfs_attachments_remove (DfsAttachments *self, const DfsAttachment *attachment,
+dfs_attachments_remove (DfsProvider *provider, const DfsAttachment *attachment,
                         GCancellable *cancellable, GError **error)
 {
-  g_auto (DfsFd) lock = dfs_attachments_lock (self, cancellable, error);
+  g_auto (DfsFd) lock = dfs_attachments_lock (provider, cancellable, error);
   if (lock < 0)
     return FALSE;
-  if (dfs_attachments_contain (self, attachment))
-    dfs_notes_remove (self->notes, attachment->name);
-  return !dfs_attachments_contain (self, attachment)
+  if (dfs_attachments_contain (provider, attachment))
+    dfs_sandbox_record_forget (provider, attachment->name, attachment->id);
+  return !dfs_attachments_contain (provider, attachment)
          || dfs_fail (error, DFS_ERROR_SANDBOX_FAILED, "Check the state directory",
                       "Cannot remove the record of %s", attachment->name);
 }
 
-static char *
-hash_id (const char *id)
+gboolean
+dfs_attachments_mark_detached (DfsProvider *provider, const DfsAttachment *attachment,
+                               GError **error)
 {
-  return g_compute_checksum_for_string (G_CHECKSUM_SHA256, id, -1);
+  g_autoptr (DfsSandboxRecord) record = dfs_sandbox_record_edit (provider, attachment->name);
+  dfs_sandbox_record_append (record, DFS_MEMBER_DETACHED_IDS, attachment->id);
+  return dfs_sandbox_record_save (record, error);
 }
 
 gboolean
-dfs_attachments_mark_detached (DfsAttachments *self, const char *id, GError **error)
+dfs_attachments_was_detached (DfsProvider *provider, const char *name, const char *id)
 {
-  g_autofree char *key = hash_id (id);
-  g_autoptr (json_object) note = json_object_new_object ();
-  dfs_json_set_string (note, "id", id);
-  return dfs_notes_write (self->detached, key, note, error);
-}
-
-gboolean
-dfs_attachments_was_detached (DfsAttachments *self, const char *id)
-{
-  g_autofree char *key = hash_id (id);
-  g_autoptr (json_object) note = dfs_notes_read (self->detached, key);
-  return note != NULL;
+  g_autoptr (DfsSandboxRecord) record = dfs_sandbox_record_read (provider, name);
+  return dfs_sandbox_record_lists (record, DFS_MEMBER_DETACHED_IDS, id);
 }
 
 void
-dfs_attachments_prune_detached (DfsAttachments *self, GHashTable *kept_ids)
+dfs_attachments_prune_detached (DfsProvider *provider, GHashTable *kept_names)
 {
-  g_auto (GStrv) keys = dfs_notes_list (self->detached);
-  for (char **key = keys; *key != NULL; key++)
+  g_autoptr (GPtrArray) records = dfs_sandbox_records_read (provider);
+  for (guint i = 0; i < records->len; i++)
     {
-      g_autoptr (json_object) note = dfs_notes_read (self->detached, *key);
-      const char *id = dfs_json_get_string (note, "id");
-      if (id != NULL && !g_hash_table_contains (kept_ids, id))
-        dfs_notes_remove (self->detached, *key);
+      const char *name = dfs_sandbox_record_get_name (records->pdata[i]);
+      if (dfs_sandbox_record_get (records->pdata[i], DFS_MEMBER_DETACHED_IDS) == NULL
+          || g_hash_table_contains (kept_names, name))
+        continue;
+      g_autoptr (DfsSandboxRecord) record = dfs_sandbox_record_edit (provider, name);
+      dfs_sandbox_record_set (record, DFS_MEMBER_DETACHED_IDS, NULL);
+      dfs_sandbox_record_save (record, NULL);
     }
 }

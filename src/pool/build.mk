@@ -6,24 +6,25 @@ libdifferently_a_SOURCES += \
 	src/pool/fetcher.c src/pool/fetcher.h \
 	src/pool/flush.c src/pool/flush.h \
 	src/pool/forward.h \
+	src/pool/migrate.c src/pool/migrate.h \
 	src/pool/needs.c src/pool/needs.h \
 	src/pool/parts.h \
 	src/pool/pool.c src/pool/pool.h \
 	src/pool/pools.c src/pool/pools.h \
 	src/pool/sandbox.h \
 	src/pool/started-jobs.h \
-	src/pool/ttls.c src/pool/ttls.h \
 	src/pool/operations/create.c src/pool/operations/create.h \
 	src/pool/operations/expiry.c src/pool/operations/expiry.h \
 	src/pool/operations/idle.c src/pool/operations/idle.h \
-	src/pool/operations/restore.c \
+	src/pool/operations/operation.c src/pool/operations/operation.h \
+	src/pool/operations/restore.c src/pool/operations/restore.h \
+	src/pool/operations/stand-ins.c src/pool/operations/stand-ins.h \
 	src/pool/operations/verbs.c \
 	src/pool/roster/attach.c src/pool/roster/attach.h \
 	src/pool/roster/leftovers.c src/pool/roster/leftovers.h \
 	src/pool/roster/list.c src/pool/roster/list.h \
 	src/pool/roster/roster.c src/pool/roster/roster.h \
 	src/pool/roster/snapshots.c src/pool/roster/snapshots.h \
-	src/pool/roster/stand-ins.c src/pool/roster/stand-ins.h \
 	src/pool/sandbox/exec.c \
 	src/pool/sandbox/forward.c \
 	src/pool/sandbox/jobs.c src/pool/sandbox/jobs.h \

@@ -32,22 +32,6 @@ dfs_context_require (const DfsPoolContext *self, DfsCapability capability, const
                       self->adapter->name, verb);
 }
 
-DfsSandboxInfo *
-dfs_context_ask (const DfsPoolContext *self, const char *id, GCancellable *cancellable,
-                 GError **error)
-{
-  g_autoptr (GError) failure = NULL;
-  DfsSandboxInfo *info = self->adapter->get (self->provider, id, cancellable, &failure);
-  if (dfs_error_is (failure, DFS_ERROR_NOT_FOUND))
-    {
-      info = g_new0 (DfsSandboxInfo, 1);
-      info->state = DFS_STATE_GONE;
-    }
-  else if (info == NULL)
-    dfs_propagate (error, &failure);
-  return info;
-}
-
 gboolean
 dfs_is_outage (const GError *failure)
 {

@@ -6,16 +6,17 @@
 #include "pool/fetcher.h"
 
 typedef struct DfsPool DfsPool;
+typedef struct DfsSandbox DfsSandbox;
+typedef struct DfsPoolContext DfsPoolContext;
 typedef struct DfsPoolParts DfsPoolParts;
 
-typedef struct
+struct DfsPoolContext
 {
   DfsProvider *provider;
   const DfsAdapter *adapter;
   const char *name;
   DfsCacheOptions *cache_options; /* NULL for the companion command */
   DfsFetcher *sandbox_list;
-  DfsAttachments *attachments;
   DfsTaskGroup *tasks;       /* cancelled at once when the pool closes */
   DfsTaskGroup *chores;      /* given a little time to finish */
   GCancellable *detach_jobs; /* fires when jobs are to be left running */
@@ -28,7 +29,10 @@ typedef struct
   void (*unref_pool) (DfsPool *pool);
   /* Makes the timer look again, after an expiry may have changed. Call it with no lock held. */
   void (*wake_timer) (DfsPool *pool);
-} DfsPoolContext;
+  /* The two operations that the parts below operations/ start. */
+  gboolean (*resume_idle) (DfsSandbox *sandbox, GCancellable *cancellable, GError **error);
+  void (*finish_restores) (const DfsPoolContext *self, GPtrArray *infos, GCancellable *cancellable);
+};
 
 /* Lists @failure in errors, unless the caller brought it about. Hands it on and returns %FALSE. */
 gboolean dfs_context_fail (const DfsPoolContext *self, const char *sandbox, GError **failure,
@@ -39,10 +43,6 @@ gboolean dfs_context_can (const DfsPoolContext *self, DfsCapability capability);
 /* @verb: what the adapter cannot do without @capability */
 gboolean dfs_context_require (const DfsPoolContext *self, DfsCapability capability,
                               const char *verb, GError **error);
-/* Returns: (transfer full): what the provider says now. A sandbox that is gone comes in
- * %DFS_STATE_GONE, not as an error. */
-DfsSandboxInfo *dfs_context_ask (const DfsPoolContext *self, const char *id,
-                                 GCancellable *cancellable, GError **error);
 
 /* Whether the provider may well do later what it has just failed to do. */
 gboolean dfs_is_outage (const GError *failure);

@@ -156,9 +156,7 @@ dfs_sandbox_describe (DfsSandbox *self, GCancellable *cancellable, GError **erro
   dfs_json_set_string (object, "reason", info->reason);
   dfs_json_set_bool (object, "stale", !fresh);
   dfs_json_set_string (object, "template", info->template);
-  g_autofree char *origin =
-      info->id != NULL ? dfs_history_dup_origin (context->provider, info->id) : NULL;
-  dfs_json_set_string (object, "from", origin);
+  json_object_object_add (object, "from", dfs_sandbox_load (self, DFS_MEMBER_ORIGIN));
   dfs_json_set_time (object, "created", info->created);
   dfs_json_set_time (object, "expires", info->expires);
   dfs_json_set_string (object, "root", probe != NULL ? probe->root : root);

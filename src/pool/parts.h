@@ -8,7 +8,6 @@
 struct DfsPoolParts
 {
   const DfsPoolContext *context;
-  DfsTtls *ttls;
   DfsRoster *roster;
   DfsSnapshots *snapshots;
   DfsExpiry *expiry;

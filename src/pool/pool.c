@@ -1,8 +1,9 @@
 /* Puts a pool together from its parts, and takes it apart. */
 #include "pool/pool.h"
 
-#include "pool/operations/create.h"
+#include "pool/migrate.h"
 #include "pool/operations/idle.h"
+#include "pool/operations/operation.h"
 #include "pool/roster/attach.h"
 #include "pool/roster/list.h"
 
@@ -51,7 +52,6 @@ assemble (DfsProvider *provider)
   *context = (DfsPoolContext){ .provider = provider,
                                .adapter = provider->adapter,
                                .name = provider->config->name,
-                               .attachments = dfs_attachments_new (provider),
                                .tasks = dfs_task_group_new (),
                                .chores = dfs_task_group_new (),
                                .detach_jobs = g_cancellable_new (),
@@ -60,13 +60,14 @@ assemble (DfsProvider *provider)
                                .pool = self,
                                .ref_pool = dfs_pool_ref,
                                .unref_pool = dfs_pool_unref,
-                               .wake_timer = wake_timer };
+                               .wake_timer = wake_timer,
+                               .resume_idle = dfs_idle_resume,
+                               .finish_restores = dfs_finish_restores };
   DfsPoolParts *parts = &self->parts;
   parts->context = context;
-  parts->ttls = dfs_ttls_new (provider);
-  parts->roster = dfs_roster_new (context, parts->ttls);
+  parts->roster = dfs_roster_new (context);
   parts->snapshots = dfs_snapshots_new (context);
-  parts->expiry = dfs_expiry_new (parts->roster, parts->snapshots, parts->ttls);
+  parts->expiry = dfs_expiry_new (parts->roster, parts->snapshots);
   parts->leftovers = dfs_leftovers_new (parts->roster);
   parts->needs = dfs_needs_new (context);
   context->sandbox_list = dfs_fetcher_new (context->tasks, fetch_list, self);
@@ -104,6 +105,7 @@ gboolean
 dfs_pool_activate (DfsPool *self, GError **error)
 {
   self->limiter = dfs_gate_ref_limiter (self->context.provider);
+  dfs_migrate_pool (self->context.provider);
   self->active = TRUE;
   dfs_fetcher_expire (self->context.sandbox_list);
   return self->context.cache_options == NULL
@@ -133,9 +135,7 @@ pool_clear (gpointer data)
   dfs_expiry_free (self->parts.expiry);
   dfs_snapshots_free (self->parts.snapshots);
   dfs_roster_free (self->parts.roster);
-  dfs_ttls_free (self->parts.ttls);
   dfs_fetcher_free (self->context.sandbox_list);
-  dfs_attachments_free (self->context.attachments);
   g_object_unref (self->context.detach_jobs);
   g_object_unref (self->context.closing);
   g_free (self->context.cache_options);
@@ -183,7 +183,7 @@ dfs_pool_get_isolation (DfsPool *self, const char *name)
 {
   const DfsPoolContext *context = &self->context;
   if (name != NULL && dfs_context_can (context, DFS_CAN_ISOLATE)
-      && dfs_attachments_have_name (context->attachments, name))
+      && dfs_attachments_have_name (context->provider, name))
     return "Something else made this sandbox, and chose what it can reach.";
   return context->provider->isolation;
 }
@@ -278,6 +278,7 @@ dfs_pool_lookup (DfsPool *self, const char *name, GCancellable *cancellable, GEr
   DfsSandbox *sandbox = dfs_roster_find (self->parts.roster, name);
   if (sandbox == NULL && dfs_name_is_valid (name))
     {
+      dfs_list_expect (&self->context, name);
       if (!dfs_fetcher_ensure (self->context.sandbox_list, DFS_FOREVER, cancellable, error))
         return NULL;
       sandbox = dfs_roster_find (self->parts.roster, name);

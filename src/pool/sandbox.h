@@ -30,6 +30,15 @@ DfsState dfs_sandbox_peek_state (DfsSandbox *self);
 /* Returns: (transfer full): as last known; the id may be %NULL while it is provisioning */
 DfsSandboxInfo *dfs_sandbox_peek_info (DfsSandbox *self);
 
+/* Members of its record, which processes share; gate/record.h has the list. These never send a
+ * request. Returns: (transfer full) (nullable) */
+json_object *dfs_sandbox_load (DfsSandbox *self, DfsMember member);
+/* Takes @value. %NULL removes the member. */
+gboolean dfs_sandbox_store (DfsSandbox *self, DfsMember member, json_object *value, GError **error);
+
+/* Takes in what other processes with this state directory have done to it, as every use does. */
+gboolean dfs_sandbox_catch_up (DfsSandbox *self, GCancellable *cancellable, GError **error);
+
 /* For the status file: as the pool's list, at most 5 s old, has it. */
 gboolean dfs_sandbox_get_state (DfsSandbox *self, DfsState *out_state, GCancellable *cancellable,
                                 GError **error);

@@ -3,6 +3,7 @@
 #include <glib/gstdio.h>
 
 #include "base/config/files.h"
+#include "base/error.h"
 
 #define NOTE_VERSION 1
 #define SUFFIX ".json"
@@ -44,18 +45,38 @@ dfs_notes_write (DfsNotes *self, const char *key, json_object *note, GError **er
                                    0600, error);
 }
 
+const char *
+dfs_notes_get_path (DfsNotes *self)
+{
+  return self->folder;
+}
+
+static json_object *
+parse_file (const char *path)
+{
+  g_autofree char *text = NULL;
+  gsize length = 0;
+  return g_file_get_contents (path, &text, &length, NULL) ? dfs_json_parse (text, length) : NULL;
+}
+
+gboolean
+dfs_notes_check_version (DfsNotes *self, const char *key, GError **error)
+{
+  g_autofree char *path = path_of (self, key);
+  g_autoptr (json_object) note = parse_file (path);
+  return dfs_json_get_int (note, "version", 0) <= NOTE_VERSION
+         || dfs_fail (error, DFS_ERROR_UNSUPPORTED, "Upgrade this one",
+                      "A newer differentlyfs wrote %s", path);
+}
+
 json_object *
 dfs_notes_read (DfsNotes *self, const char *key)
 {
   g_autofree char *path = path_of (self, key);
-  g_autofree char *text = NULL;
-  gsize length = 0;
-  if (!g_file_get_contents (path, &text, &length, NULL))
-    return NULL;
-
-  g_autoptr (json_object) note = dfs_json_parse (text, length);
+  g_autoptr (json_object) note = parse_file (path);
   gint64 version = dfs_json_get_int (note, "version", 0);
-  if (version > NOTE_VERSION)
+  static gint warned;
+  if (version > NOTE_VERSION && g_atomic_int_compare_and_exchange (&warned, FALSE, TRUE))
     g_message ("Ignoring %s, which a newer differentlyfs wrote. Upgrade this one.", path);
   return version == NOTE_VERSION ? g_steal_pointer (&note) : NULL;
 }

@@ -56,6 +56,23 @@ dfs_provider_unref (DfsProvider *self)
   g_atomic_rc_box_release_full (self, provider_clear);
 }
 
+DfsSandboxInfo *
+dfs_provider_ask (DfsProvider *self, const char *id, GCancellable *cancellable, GError **error)
+{
+  g_autoptr (GError) failure = NULL;
+  DfsSandboxInfo *info = self->adapter->get (self, id, cancellable, &failure);
+  if (dfs_error_is (failure, DFS_ERROR_NOT_FOUND))
+    info = dfs_sandbox_info_copy (&(DfsSandboxInfo){ .state = DFS_STATE_GONE });
+  if (info == NULL)
+    {
+      dfs_propagate (error, &failure);
+      return NULL;
+    }
+  g_free (info->id);
+  info->id = g_strdup (id);
+  return info;
+}
+
 static void
 requirement_free (gpointer data)
 {

@@ -232,6 +232,11 @@ DfsProvider *dfs_provider_ref (DfsProvider *self);
 void dfs_provider_unref (DfsProvider *self);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC (DfsProvider, dfs_provider_unref)
 
+/* Returns: (transfer full): what the provider says about @id now, with that id. A sandbox that is
+ * gone comes in %DFS_STATE_GONE, not as an error. */
+DfsSandboxInfo *dfs_provider_ask (DfsProvider *self, const char *id, GCancellable *cancellable,
+                                  GError **error);
+
 /* Returns: (transfer full) (element-type DfsRequirement): the result of the adapter's check */
 GPtrArray *dfs_provider_check (DfsProvider *self);
 /* Copies its strings. */

@@ -175,8 +175,8 @@ def test_one_of_another_installation_is_not_ended_at_its_ttl(make_mount, backend
     foreign = Foreign(emulator, made.info()["id"])
     made.ctl("ttl 3600")
     maker.unmount()
-    [note] = (maker.state_dir / "notes/ttl").iterdir()
-    note.write_text(json.dumps({**json.loads(note.read_text()), "expires": int(time.time()) - 5}))
+    [note] = maker.state_dir.glob("notes/sandboxes/e2b/other/e2b/box.json")
+    note.write_text(json.dumps({**json.loads(note.read_text()), "ttl_end": int(time.time()) - 5}))
     emulator.reset_log()
 
     def overdue(request):
@@ -395,7 +395,7 @@ def test_a_detach_loses_no_pending_change(pool, foreign, emulator):
     assert pool.names() == []
     foreign.assert_left_alone()
     mount.remount()
-    assert not list((mount.state_dir / "notes/detached").rglob("*.json"))
+    assert not list((mount.state_dir / "notes/sandboxes").rglob("web.json"))
 
 
 @long_cache

@@ -65,7 +65,7 @@ def test_a_ttl_holds_although_the_mount_starts_in_an_outage(mount, sandbox, emul
 def test_a_ttl_is_forgotten_with_a_sandbox_that_went_meanwhile(mount, sandbox, emulator):
     sandbox.ctl("ttl 600")
     mount.unmount()
-    [note] = mount.state_dir.glob("notes/ttl/*")
+    [note] = mount.state_dir.glob("notes/sandboxes/e2b/*/e2b/box.json")
     emulator.delete_sandbox("box")
     mount.start()
     wait_for(lambda: not note.exists())

@@ -12,7 +12,7 @@ ask_script (const char *id, gpointer data, GCancellable *cancellable G_GNUC_UNUS
 {
   Script *script = data;
   g_assert_cmpstr (id, ==, "id1");
-  DfsSandboxInfo info = { .state = script->answers[script->asked++] };
+  DfsSandboxInfo info = { .id = (char *) id, .state = script->answers[script->asked++] };
   if (info.state != DFS_STATE_GONE)
     return dfs_sandbox_info_copy (&info);
   dfs_fail (error, DFS_ERROR_NOT_FOUND, NULL, "No such sandbox");
@@ -71,14 +71,17 @@ static void
 learn (DfsLifecycle *self, int code)
 {
   g_autoptr (GError) failure = new_failure (code);
-  dfs_lifecycle_learn (self, failure);
+  g_autofree char *id = dfs_lifecycle_dup_id (self);
+  dfs_lifecycle_learn (self, id, failure);
 }
 
 /* Returns the state after the provider has said @state just now. */
 static DfsState
 hear (DfsLifecycle *self, DfsState state)
 {
-  dfs_lifecycle_observe (self, &(DfsSandboxInfo){ .state = state }, dfs_monotonic_time ());
+  g_autofree char *id = dfs_lifecycle_dup_id (self);
+  dfs_lifecycle_observe (self, &(DfsSandboxInfo){ .id = id, .state = state },
+                         dfs_monotonic_time ());
   return dfs_lifecycle_get_state (self);
 }
 
@@ -237,7 +240,8 @@ test_an_older_answer_undoes_nothing (void)
   g_autoptr (DfsLifecycle) self = new_in (DFS_STATE_RUNNING, NULL);
   gint64 asked = dfs_monotonic_time () - 1;
   learn (self, DFS_ERROR_PAUSED);
-  dfs_lifecycle_observe (self, &(DfsSandboxInfo){ .state = DFS_STATE_RUNNING }, asked);
+  dfs_lifecycle_observe (
+      self, &(DfsSandboxInfo){ .id = (char *) "id1", .state = DFS_STATE_RUNNING }, asked);
   ASSERT_FAILS (dfs_lifecycle_check (self, &error), DFS_ERROR_PAUSED);
   g_assert_cmpint (hear (self, DFS_STATE_RUNNING), ==, DFS_STATE_RUNNING);
   g_assert_cmpuint (dfs_lifecycle_get_standing (self).transitions, ==, 2);
@@ -282,27 +286,33 @@ test_jobs_and_pauses_exclude_each_other (void)
   g_assert_true (dfs_lifecycle_begin_job (self, "b", NULL));
 }
 
-static gpointer
-resume (gpointer self)
-{
-  g_assert_true (dfs_lifecycle_begin (self, DFS_OPERATION_RESUME, NULL, NULL));
-  g_assert_cmpint (dfs_lifecycle_get_state (self), ==, DFS_STATE_PAUSED);
-  dfs_lifecycle_note_requested (self);
-  end_with (self, SUCCESS);
-  return NULL;
-}
-
 static void
 test_operations_take_turns (void)
 {
   g_autoptr (DfsLifecycle) self = new_in (DFS_STATE_RUNNING, NULL);
   request (self, DFS_OPERATION_PAUSE);
-  GThread *thread = g_thread_new ("resume", resume, self);
   ASSERT_FAILS (dfs_lifecycle_begin (self, DFS_OPERATION_COPY, DFS_NO_WAIT, &error),
-                DFS_ERROR_WOULD_BLOCK);
+                DFS_ERROR_INVALID_STATE);
   end_with (self, SUCCESS);
-  g_thread_join (thread);
+  request (self, DFS_OPERATION_RESUME);
+  g_assert_cmpint (end_with (self, SUCCESS), ==, DFS_STATE_RUNNING);
+}
+
+static void
+test_answers_about_another_id (void)
+{
+  g_autoptr (DfsLifecycle) self = new_in (DFS_STATE_RUNNING, NULL);
+  DfsSandboxInfo restored = { .id = (char *) "id2", .state = DFS_STATE_RUNNING };
+  g_assert_true (dfs_lifecycle_follow (self, "id1", &restored, dfs_monotonic_time ()));
+  g_assert_false (dfs_lifecycle_follow (self, "id1", &restored, dfs_monotonic_time ()));
+
+  DfsSandboxInfo old = { .id = (char *) "id1", .state = DFS_STATE_GONE };
+  dfs_lifecycle_observe (self, &old, dfs_monotonic_time ());
+  g_autoptr (GError) not_found = new_failure (DFS_ERROR_NOT_FOUND);
+  dfs_lifecycle_learn (self, "id1", not_found);
   g_assert_cmpint (dfs_lifecycle_get_state (self), ==, DFS_STATE_RUNNING);
+  dfs_lifecycle_learn (self, "id2", not_found);
+  g_assert_cmpint (dfs_lifecycle_get_state (self), ==, DFS_STATE_GONE);
 }
 
 static void
@@ -345,5 +355,6 @@ main (int argc, char **argv)
   g_test_add_func ("/lifecycle/operations-take-turns", test_operations_take_turns);
   g_test_add_func ("/lifecycle/a-transition-that-is-not-ours-is-asked-about",
                    test_a_transition_that_is_not_ours_is_asked_about);
+  g_test_add_func ("/lifecycle/answers-about-another-id", test_answers_about_another_id);
   return g_test_run ();
 }

@@ -87,3 +87,17 @@ def test_no_adapter_includes_from_another():
              and name.startswith("provider/adapters/")}
     assert len(found) >= 8
     assert {(user, used) for user, used in found if user != used} == set()
+
+
+def test_one_file_calls_the_lifecycle_functions_of_adapters():
+    """Below provider/, an adapter may build one of its functions from its others."""
+    header = (SOURCE / "provider/provider.h").read_text()
+    members = {"create", "destroy", "pause", "resume", "set_ttl", "snapshot", "fork", "restore"}
+    assert all(f"(*{member}) (" in header for member in members)
+    use = re.compile(rf"adapter\s*(?:->|\.)\s*({'|'.join(members)})\b(?!\s*[!=]= NULL)")
+    found = collections.defaultdict(set)
+    for path in SOURCE.glob("**/*.[ch]"):
+        for member in use.findall(path.read_text()):
+            if path.relative_to(SOURCE).parts[0] != "provider":
+                found[str(path.relative_to(SOURCE))].add(member)
+    assert found == {"pool/operations/operation.c": members}

@@ -92,7 +92,7 @@ list_pool (gpointer data)
       if (kind == ATTACHED && !self->all)
         continue;
       Row row = { dfs_sandbox_peek_info (sandbox), kind, 0 };
-      row.last_use = dfs_history_get_last_use (dfs_pool_get_provider (pool), row.info->id);
+      row.last_use = dfs_last_use (dfs_pool_get_provider (pool), row.info->name) / G_USEC_PER_SEC;
       g_array_append_val (self->rows, row);
     }
   if (sandboxes != NULL && self->all)

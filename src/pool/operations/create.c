@@ -1,77 +1,53 @@
 #include "pool/operations/create.h"
 
 #include "base/report.h"
-#include "pool/roster/stand-ins.h"
+#include "pool/operations/stand-ins.h"
 
-typedef struct
-{
-  const DfsPoolParts *pool;
-  DfsSandbox *sandbox;
-  char *source_id; /* nullable: what to fork */
-  char *template;
-  DfsSnapshotInfo *from;
-  guint ttl;
-  GHashTable *own_env; /* what the user gave; the pool's variables are set for each job anyway */
-} Start;
-
-static void
-start_free (Start *self)
+void
+dfs_start_free (DfsStart *self)
 {
   g_clear_pointer (&self->sandbox, dfs_sandbox_unref);
   g_clear_pointer (&self->from, dfs_snapshot_info_free);
+  g_clear_pointer (&self->source_record, dfs_sandbox_record_free);
+  g_hash_table_unref (self->request.env);
   g_hash_table_unref (self->own_env);
   g_free (self->source_id);
   g_free (self->template);
   g_free (self);
 }
 
-G_DEFINE_AUTOPTR_CLEANUP_FUNC (Start, start_free)
+static void
+write_record (const DfsStart *start, const char *id)
+{
+  const DfsPoolContext *context = start->pool->context;
+  g_autoptr (DfsSandboxRecord) record =
+      dfs_sandbox_record_edit (context->provider, start->request.name);
+  dfs_sandbox_record_assign (record, id);
+  if (start->source_record != NULL
+      && dfs_sandbox_record_is_about (start->source_record, start->source_id))
+    dfs_sandbox_record_fork (record, start->source_record);
+  if (start->request.ttl != 0)
+    dfs_sandbox_record_set (
+        record, DFS_MEMBER_TTL_END,
+        json_object_new_int64 (dfs_real_time () / G_USEC_PER_SEC + start->request.ttl));
+  if (start->from != NULL)
+    dfs_sandbox_record_set (record, DFS_MEMBER_ORIGIN, json_object_new_string (start->from->name));
+  g_autoptr (GError) failure = NULL;
+  if (!dfs_sandbox_record_save (record, &failure))
+    dfs_report (context->name, start->request.name, failure);
+}
 
 static void
 note_accepted (const char *id, gpointer data)
 {
-  Start *start = data;
-  if (id != NULL && start->ttl != 0)
-    dfs_ttls_remember (start->pool->ttls, id, start->ttl);
-  if (id != NULL && start->from != NULL)
-    dfs_history_set_origin (start->pool->context->provider, id, start->from->name);
+  DfsStart *start = data;
+  if (id != NULL)
+    write_record (start, id);
   dfs_lifecycle_note_accepted (dfs_sandbox_get_lifecycle (start->sandbox), id);
 }
 
 static gboolean
-create_at_provider (Start *start, GCancellable *cancellable, GError **error)
-{
-  const DfsPoolContext *context = start->pool->context;
-  g_autoptr (GHashTable) env = g_hash_table_new_full (g_str_hash, g_str_equal, g_free, g_free);
-  dfs_variables_add (env, context->provider->config->env);
-  dfs_variables_add (env, start->own_env);
-  DfsCreateRequest request = {
-    .name = dfs_sandbox_get_name (start->sandbox),
-    .template = start->template,
-    .from = start->from,
-    .ttl = start->ttl,
-    .env = env,
-    .accepted = note_accepted,
-    .accepted_data = start,
-  };
-  g_autoptr (DfsSandboxInfo) info =
-      start->source_id != NULL
-          ? context->adapter->fork (context->provider, start->source_id, &request, cancellable,
-                                    error)
-          : context->adapter->create (context->provider, &request, cancellable, error);
-  if (info == NULL)
-    return FALSE;
-
-  g_autofree char *early_id = dfs_sandbox_dup_id (start->sandbox);
-  dfs_lifecycle_set_details (dfs_sandbox_get_lifecycle (start->sandbox), info);
-  if (early_id == NULL)
-    note_accepted (info->id, start);
-  dfs_expiry_wake (start->pool->expiry);
-  return TRUE;
-}
-
-static gboolean
-prepare (Start *start, GCancellable *cancellable, GError **error)
+prepare (DfsStart *start, GCancellable *cancellable, GError **error)
 {
   DfsSandbox *sandbox = start->sandbox;
   /* Closing the pool cancels the start, unless the user's variables have yet to be written. */
@@ -91,45 +67,59 @@ prepare (Start *start, GCancellable *cancellable, GError **error)
   return TRUE;
 }
 
-static void
-end_in_failure (Start *start, const GError *failure, GCancellable *cancellable)
+gboolean
+dfs_start_finish (DfsStart *self, const DfsSandboxInfo *info, GCancellable *cancellable,
+                  GError **error)
 {
-  const DfsPoolParts *pool = start->pool;
-  DfsLifecycle *lifecycle = dfs_sandbox_get_lifecycle (start->sandbox);
+  DfsLifecycle *lifecycle = dfs_sandbox_get_lifecycle (self->sandbox);
+  g_autofree char *early_id = dfs_lifecycle_dup_id (lifecycle);
+  if (g_strcmp0 (early_id, info->id) != 0)
+    note_accepted (info->id, self);
+  dfs_lifecycle_set_details (lifecycle, info);
+  self->pool->context->wake_timer (self->pool->context->pool);
+  return dfs_lifecycle_get_standing (lifecycle).abandoned || prepare (self, cancellable, error);
+}
+
+void
+dfs_start_end (DfsStart *self, const GError *failure)
+{
+  const DfsPoolContext *context = self->pool->context;
+  DfsLifecycle *lifecycle = dfs_sandbox_get_lifecycle (self->sandbox);
+  DfsStanding standing = dfs_lifecycle_get_standing (lifecycle);
   /* Only the pool's close cancels a create. Waiters must hear of that, not of a failed sandbox. */
   if (dfs_error_is_cancelled (failure))
     dfs_lifecycle_close (lifecycle);
-  else if (dfs_lifecycle_get_state (lifecycle) != DFS_STATE_GONE)
-    dfs_report (pool->context->name, dfs_sandbox_get_name (start->sandbox), failure);
+  else if (failure != NULL && standing.state != DFS_STATE_GONE && !standing.deleting)
+    dfs_report (context->name, self->request.name, failure);
   /* The name may be another mount's, or a request whose reply was lost may have made it. */
-  dfs_fetcher_expire (pool->context->sandbox_list);
+  if (failure != NULL)
+    dfs_fetcher_expire (context->sandbox_list);
   if (dfs_lifecycle_end (lifecycle, failure) == DFS_STATE_GONE)
-    dfs_roster_retire (pool->roster, start->sandbox);
-  else if (dfs_lifecycle_get_standing (lifecycle).abandoned)
-    dfs_roster_delete (pool->roster, start->sandbox, cancellable, NULL);
+    dfs_roster_retire (self->pool->roster, self->sandbox);
 }
 
-static void
-run_start (gpointer data, GCancellable *cancellable)
+gboolean
+dfs_start_find_id (DfsSandbox *sandbox, GCancellable *cancellable, GError **error)
 {
-  g_autoptr (Start) start = data;
-  DfsLifecycle *lifecycle = dfs_sandbox_get_lifecycle (start->sandbox);
-  g_autoptr (GError) failure = NULL;
-  if (create_at_provider (start, cancellable, &failure))
+  const DfsPoolContext *context = dfs_sandbox_get_context (sandbox);
+  g_autofree char *id = dfs_sandbox_dup_id (sandbox);
+  if (id != NULL)
+    return TRUE;
+  g_autoptr (GPtrArray) infos = context->adapter->list (context->provider, cancellable, error);
+  for (guint i = 0; infos != NULL && i < infos->len; i++)
     {
-      if (dfs_lifecycle_get_standing (lifecycle).abandoned)
-        dfs_roster_delete (start->pool->roster, start->sandbox, cancellable, NULL);
-      else
-        prepare (start, cancellable, &failure);
+      const DfsSandboxInfo *info = infos->pdata[i];
+      /* One that runs or is paused is another mount's, and the next list will show it. */
+      if (g_str_equal (info->name, dfs_sandbox_get_name (sandbox))
+          && info->state != DFS_STATE_PAUSED && info->state != DFS_STATE_RUNNING)
+        dfs_lifecycle_set_details (dfs_sandbox_get_lifecycle (sandbox), info);
     }
-  if (failure != NULL)
-    end_in_failure (start, failure, cancellable);
-  else
-    dfs_lifecycle_end (lifecycle, NULL);
+  dfs_fetcher_expire (context->sandbox_list);
+  return infos != NULL;
 }
 
 static DfsSandbox *
-reserve (const Start *start, const char *name, GError **error)
+reserve (const DfsStart *start, const char *name, GError **error)
 {
   g_autofree char *own_name = g_strdup (name);
   DfsSandboxInfo info = { .name = own_name,
@@ -147,10 +137,13 @@ reserve (const Start *start, const char *name, GError **error)
 static gboolean
 update_list (const DfsPoolParts *pool, const char *name, GCancellable *cancellable, GError **error)
 {
+  g_autoptr (DfsSandbox) holder = dfs_roster_find (pool->roster, name);
+  if (holder != NULL && !dfs_sandbox_catch_up (holder, cancellable, error))
+    return FALSE;
   gboolean known = dfs_roster_vacate (pool->roster, name);
   /* The adapter does not know the names of attached sandboxes, or of stand-ins. */
-  g_autofree char *stand_in = dfs_stand_ins_find (pool->context, name, FALSE);
-  if (stand_in != NULL || dfs_attachments_have_name (pool->context->attachments, name))
+  g_autofree char *stand_in = dfs_stand_ins_find_promoted (pool->context->provider, name);
+  if (stand_in != NULL || dfs_attachments_have_name (pool->context->provider, name))
     {
       dfs_fetcher_expire (pool->context->sandbox_list);
       return dfs_fetcher_ensure (pool->context->sandbox_list, DFS_FOREVER, cancellable, error)
@@ -174,20 +167,34 @@ check_options (const DfsPoolContext *context, const DfsCreateOptions *options, G
              || dfs_context_require (context, DFS_CAN_SNAPSHOT, "start from a snapshot", error));
 }
 
-static Start *
-plan (const DfsPoolParts *pool, const DfsCreateOptions *options, DfsSandbox *source,
-      GCancellable *cancellable, GError **error)
+DfsStart *
+dfs_start_new (const DfsPoolParts *pool, const DfsCreateOptions *options, DfsSandbox *source,
+               GCancellable *cancellable, GError **error)
 {
   if (!check_options (pool->context, options, error)
       || !update_list (pool, options->name, cancellable, error))
     return NULL;
-  g_autoptr (Start) start = g_new0 (Start, 1);
+  g_autoptr (DfsStart) start = g_new0 (DfsStart, 1);
   start->pool = pool;
   start->own_env = g_hash_table_new_full (g_str_hash, g_str_equal, g_free, g_free);
   dfs_variables_add (start->own_env, options->env);
-  start->source_id = source != NULL ? dfs_sandbox_dup_id (source) : NULL;
+  const DfsPoolConfig *config = pool->context->provider->config;
   start->template = g_strdup (options->template);
-  start->ttl = options->ttl != 0 ? options->ttl : pool->context->provider->config->ttl;
+  start->request = (DfsCreateRequest){
+    .template = start->template,
+    .ttl = options->ttl != 0 ? options->ttl : config->ttl,
+    .env = g_hash_table_new_full (g_str_hash, g_str_equal, g_free, g_free),
+    .accepted = note_accepted,
+    .accepted_data = start,
+  };
+  dfs_variables_add (start->request.env, config->env);
+  dfs_variables_add (start->request.env, start->own_env);
+  if (source != NULL)
+    {
+      start->source_id = dfs_sandbox_dup_id (source);
+      start->source_record =
+          dfs_sandbox_record_read (pool->context->provider, dfs_sandbox_get_name (source));
+    }
   if (options->from != NULL)
     {
       start->from = dfs_snapshots_find (pool->snapshots, options->from, cancellable, error);
@@ -195,27 +202,9 @@ plan (const DfsPoolParts *pool, const DfsCreateOptions *options, DfsSandbox *sou
         return NULL;
     }
   start->sandbox = reserve (start, options->name, error);
-  return start->sandbox != NULL ? g_steal_pointer (&start) : NULL;
-}
-
-DfsSandbox *
-dfs_create_sandbox (const DfsPoolParts *pool, const DfsCreateOptions *options, DfsSandbox *source,
-                    GCancellable *cancellable, GError **error)
-{
-  g_autoptr (GError) failure = NULL;
-  Start *start = plan (pool, options, source, cancellable, &failure);
-  if (start == NULL)
-    {
-      dfs_context_fail (pool->context, dfs_name_is_valid (options->name) ? options->name : NULL,
-                        &failure, error);
-      return NULL;
-    }
-
-  g_autoptr (DfsSandbox) sandbox = dfs_sandbox_ref (start->sandbox);
-  /* With no thread it runs here. In a pool that has closed meanwhile, it ends at once. */
-  if (!dfs_task_group_spawn (pool->context->chores, run_start, start, NULL))
-    run_start (start, pool->context->closing);
-  return dfs_lifecycle_wait_accepted (dfs_sandbox_get_lifecycle (sandbox), cancellable, error)
-             ? g_steal_pointer (&sandbox)
-             : NULL;
+  if (start->sandbox == NULL)
+    return NULL;
+  start->request.name = dfs_sandbox_get_name (start->sandbox);
+  start->request.from = start->from;
+  return g_steal_pointer (&start);
 }

@@ -2,6 +2,8 @@
 
 #include "base/backoff.h"
 #include "base/report.h"
+#include "pool/migrate.h"
+#include "pool/operations/operation.h"
 
 #define NEVER G_MAXINT64
 
@@ -27,7 +29,6 @@ struct DfsExpiry
   const DfsPoolContext *context;
   DfsRoster *roster;
   DfsSnapshots *snapshots;
-  DfsTtls *ttls;
 
   GMutex lock; /* for all that follows */
   GCond woken;
@@ -42,10 +43,10 @@ typedef struct
 } Deletion;
 
 DfsExpiry *
-dfs_expiry_new (DfsRoster *roster, DfsSnapshots *snapshots, DfsTtls *ttls)
+dfs_expiry_new (DfsRoster *roster, DfsSnapshots *snapshots)
 {
   DfsExpiry *self = g_new (DfsExpiry, 1);
-  *self = (DfsExpiry){ dfs_roster_get_context (roster), roster, snapshots, ttls,
+  *self = (DfsExpiry){ dfs_roster_get_context (roster), roster, snapshots,
                        .watches = g_hash_table_new_full (g_str_hash, g_str_equal, g_free, g_free) };
   g_mutex_init (&self->lock);
   g_cond_init (&self->woken);
@@ -91,14 +92,30 @@ find_watch (DfsExpiry *self, const char *noun, const char *id)
 
 /* The provider's clock may be behind ours, so both must agree. */
 static gint64
-deletion_time (DfsExpiry *self, const DfsSandboxInfo *info)
+deletion_time (const DfsPoolContext *context, const char *name, const DfsSandboxInfo *info)
 {
   if (info->expires == 0)
     return NEVER;
-  if (!dfs_context_can (self->context, DFS_CAN_EXPIRE))
+  if (!dfs_context_can (context, DFS_CAN_EXPIRE))
     return info->expires;
-  gint64 end = dfs_ttls_get_end (self->ttls, info->id);
+  gint64 end = dfs_member_load_ttl_end (context->provider, name, info->id);
   return end != 0 ? MAX (info->expires, end) : NEVER;
+}
+
+/* Another process may have moved the expiry. */
+static gboolean
+is_due (DfsSandbox *sandbox, GCancellable *cancellable)
+{
+  const DfsPoolContext *context = dfs_sandbox_get_context (sandbox);
+  g_autofree char *id = dfs_sandbox_dup_id (sandbox);
+  g_autoptr (DfsSandboxInfo) info = dfs_provider_ask (context->provider, id, cancellable, NULL);
+  if (info == NULL)
+    return FALSE;
+  if (info->state == DFS_STATE_GONE
+      || deletion_time (context, dfs_sandbox_get_name (sandbox), info) <= unix_now ())
+    return TRUE;
+  dfs_lifecycle_set_details (dfs_sandbox_get_lifecycle (sandbox), info);
+  return FALSE;
 }
 
 static void
@@ -108,13 +125,11 @@ delete_if_due (gpointer data, GCancellable *cancellable)
   g_autoptr (DfsSandbox) sandbox = deletion->sandbox;
   DfsExpiry *self = deletion->timer;
   g_autofree char *id = dfs_sandbox_dup_id (sandbox);
-  /* Another mount may have moved the expiry. */
-  g_autoptr (DfsSandboxInfo) info = dfs_context_ask (self->context, id, cancellable, NULL);
-  gboolean gone = info != NULL && info->state == DFS_STATE_GONE;
-  gboolean moved = info != NULL && !gone && deletion_time (self, info) > unix_now ();
-  if (moved)
-    dfs_lifecycle_set_details (dfs_sandbox_get_lifecycle (sandbox), info);
-  else if (info != NULL && dfs_roster_delete_at_provider (self->roster, sandbox, cancellable, NULL))
+  DfsOp op = { .kind = DFS_OP_EXPIRE, .is_needed = is_due };
+  g_autoptr (GError) failure = NULL;
+  if (!dfs_operate (sandbox, &op, cancellable, &failure))
+    dfs_sandbox_fail (sandbox, &failure, NULL);
+  else if (!op.skipped)
     {
       g_autoptr (GError) notice = NULL;
       dfs_fail (&notice, DFS_ERROR_NOT_FOUND, "Give the next one a longer ttl if you need it",
@@ -122,6 +137,8 @@ delete_if_due (gpointer data, GCancellable *cancellable)
       dfs_report (self->context->name, dfs_sandbox_get_name (sandbox), notice);
     }
 
+  g_autoptr (DfsSandboxInfo) info = dfs_sandbox_peek_info (sandbox);
+  gboolean moved = deletion_time (self->context, info->name, info) > unix_now ();
   DFS_LOCK (&self->lock);
   find_watch (self, "sandbox", id)->next_deletion = moved ? 0 : unix_now () + RETRY_SECONDS;
   g_cond_signal (&self->woken);
@@ -170,7 +187,7 @@ how_to_keep (DfsExpiry *self, DfsSandbox *sandbox)
 /* Both of these do what is due, and return when to look again. */
 
 static gint64
-tend_sandbox (DfsExpiry *self, DfsSandbox *sandbox, gint64 now)
+check_sandbox (DfsExpiry *self, DfsSandbox *sandbox, gint64 now)
 {
   g_autoptr (DfsSandboxInfo) info = dfs_sandbox_peek_info (sandbox);
   if (info->expires == 0 || info->id == NULL)
@@ -187,7 +204,8 @@ tend_sandbox (DfsExpiry *self, DfsSandbox *sandbox, gint64 now)
   if (now < info->expires)
     return info->expires;
 
-  gint64 due = dfs_sandbox_is_attached (sandbox) ? NEVER : deletion_time (self, info);
+  gint64 due =
+      dfs_sandbox_is_attached (sandbox) ? NEVER : deletion_time (self->context, info->name, info);
   if (due == NEVER)
     watch->spared = info->expires;
   due = MAX (due, watch->next_deletion);
@@ -198,7 +216,7 @@ tend_sandbox (DfsExpiry *self, DfsSandbox *sandbox, gint64 now)
 }
 
 static gint64
-tend_snapshot (DfsExpiry *self, const DfsSnapshotInfo *info, gint64 now)
+check_snapshot (DfsExpiry *self, const DfsSnapshotInfo *info, gint64 now)
 {
   Watch *watch = find_watch (self, "snapshot", info->id);
   if (info->expires == 0 || watch->warned != 0)
@@ -220,7 +238,7 @@ was_not_seen (gpointer key G_GNUC_UNUSED, gpointer watch, gpointer timer)
 }
 
 static gint64
-tend_all (DfsExpiry *self)
+check_all (DfsExpiry *self)
 {
   DFS_ASSERT_LOCKED (&self->lock);
   gint64 now = unix_now ();
@@ -229,13 +247,13 @@ tend_all (DfsExpiry *self)
   g_autoptr (GPtrArray) sandboxes = dfs_roster_peek (self->roster);
   for (guint i = 0; i < sandboxes->len; i++)
     {
-      gint64 time = tend_sandbox (self, sandboxes->pdata[i], now);
+      gint64 time = check_sandbox (self, sandboxes->pdata[i], now);
       next = MIN (next, time);
     }
   g_autoptr (GPtrArray) snapshots = dfs_snapshots_peek (self->snapshots);
   for (guint i = 0; i < snapshots->len; i++)
     {
-      gint64 time = tend_snapshot (self, snapshots->pdata[i], now);
+      gint64 time = check_snapshot (self, snapshots->pdata[i], now);
       next = MIN (next, time);
     }
   g_hash_table_foreach_remove (self->watches, was_not_seen, self);
@@ -250,61 +268,42 @@ run_timer (gpointer data, GCancellable *cancellable)
   gint64 deadline;
   do
     {
-      gint64 next = tend_all (self);
+      gint64 next = check_all (self);
       deadline = next == NEVER ? DFS_FOREVER
                                : dfs_monotonic_time () + DFS_SECONDS (next) - dfs_real_time ();
     }
   while (dfs_cond_wait (&self->woken, &self->lock, deadline, cancellable, NULL));
 }
 
-/* Returns %FALSE if an outage was in the way. */
 static gboolean
-adopt_unlisted (DfsExpiry *self, GCancellable *cancellable)
+has_ttls (DfsProvider *provider)
 {
-  g_auto (GStrv) ids = dfs_ttls_list (self->ttls);
-  g_autoptr (GError) failure = NULL;
-  if (*ids == NULL
-      || !dfs_fetcher_ensure (self->context->sandbox_list, DFS_FOREVER, cancellable, &failure))
-    return !dfs_is_outage (failure);
-
-  g_autoptr (GHashTable) known = g_hash_table_new_full (g_str_hash, g_str_equal, g_free, NULL);
-  g_autoptr (GPtrArray) sandboxes = dfs_roster_peek (self->roster);
-  for (guint i = 0; i < sandboxes->len; i++)
-    {
-      char *id = dfs_sandbox_dup_id (sandboxes->pdata[i]);
-      if (id != NULL)
-        g_hash_table_add (known, id);
-    }
-  for (char **id = ids; *id != NULL && !dfs_is_outage (failure); id++)
-    {
-      if (g_hash_table_contains (known, *id))
-        continue;
-      g_clear_error (&failure);
-      g_autoptr (DfsSandboxInfo) info = dfs_context_ask (self->context, *id, cancellable, &failure);
-      if (info != NULL && info->state == DFS_STATE_GONE)
-        dfs_ttls_forget (self->ttls, *id);
-      else if (info != NULL && dfs_name_is_valid (info->name))
-        dfs_roster_adopt (self->roster, info);
-    }
-  dfs_expiry_wake (self);
-  return !dfs_is_outage (failure);
+  g_autoptr (GPtrArray) records = dfs_sandbox_records_read (provider);
+  for (guint i = 0; i < records->len; i++)
+    if (dfs_sandbox_record_get (records->pdata[i], DFS_MEMBER_TTL_END) != NULL)
+      return TRUE;
+  return dfs_migrate_has_ttls (provider);
 }
 
-/* The timer sees only the roster. If the first list fails, or omits a sandbox that has a TTL, no
- * one may ever ask for another. */
+/* The timer sees only the roster. If the first list fails, nobody else may ask for another. */
 static void
 find_sandboxes_with_ttl (gpointer timer, GCancellable *cancellable)
 {
-  for (guint failures = 1; !adopt_unlisted (timer, cancellable); failures++)
-    if (!dfs_sleep (dfs_backoff (failures, DFS_SECONDS (1), DFS_SECONDS (RETRY_SECONDS)),
-                    cancellable, NULL))
-      return;
+  const DfsPoolContext *context = ((DfsExpiry *) timer)->context;
+  for (guint failures = 1; has_ttls (context->provider); failures++)
+    {
+      g_autoptr (GError) failure = NULL;
+      dfs_fetcher_ensure (context->sandbox_list, DFS_FOREVER, cancellable, &failure);
+      if (!dfs_is_outage (failure)
+          || !dfs_sleep (dfs_backoff (failures, DFS_SECONDS (1), DFS_SECONDS (RETRY_SECONDS)),
+                         cancellable, NULL))
+        return;
+    }
 }
 
 gboolean
 dfs_expiry_start (DfsExpiry *self, GError **error)
 {
-  dfs_ttls_tidy (self->ttls);
   return dfs_task_group_spawn (self->context->tasks, run_timer, self, error)
          && dfs_task_group_spawn (self->context->tasks, find_sandboxes_with_ttl, self, error);
 }

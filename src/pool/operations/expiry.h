@@ -7,7 +7,7 @@
 
 typedef struct DfsExpiry DfsExpiry;
 
-DfsExpiry *dfs_expiry_new (DfsRoster *roster, DfsSnapshots *snapshots, DfsTtls *ttls);
+DfsExpiry *dfs_expiry_new (DfsRoster *roster, DfsSnapshots *snapshots);
 void dfs_expiry_free (DfsExpiry *self);
 
 /* It runs among the pool's tasks, and ends with them. */

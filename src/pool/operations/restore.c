@@ -1,42 +1,50 @@
-/* Puts a new sandbox from a snapshot behind a name, its files/ and its forwards. */
+#include "pool/operations/restore.h"
+
 #include "base/report.h"
-#include "pool/parts.h"
-#include "pool/roster/stand-ins.h"
 
 #define NAME_PAUSE DFS_SECONDS (1)
 
 typedef struct
 {
-  const DfsPoolParts *pool;
+  const DfsPoolContext *context;
+  const DfsRestoreCalls *calls;
   const DfsSandboxInfo *old;
   const DfsSnapshotInfo *from;
+  gint64 ttl_end; /* Unix seconds, or 0 if the sandbox has no TTL */
 } Restore;
 
-/* Whether its expiry is one that a user set, and not the provider's own. */
-static gboolean
-has_ttl (const Restore *self)
+/* The sandbox keeps an expiry that a user set. The provider's own default starts again. */
+static gint64
+find_ttl_end (const DfsPoolContext *context, const DfsSandboxInfo *old)
 {
-  return self->old->expires != 0
-         && (!dfs_context_can (self->pool->context, DFS_CAN_EXPIRE)
-             || dfs_ttls_get_end (self->pool->ttls, self->old->id) != 0);
+  if (old->expires != 0
+      && (!dfs_context_can (context, DFS_CAN_EXPIRE)
+          || dfs_member_load_ttl_end (context->provider, old->name, old->id) != 0))
+    return old->expires;
+  guint ttl = context->provider->config->ttl;
+  return ttl != 0 ? dfs_real_time () / G_USEC_PER_SEC + ttl : 0;
 }
 
-static guint
-ttl_left (const Restore *self)
+static DfsCreateRequest
+request_for (const Restore *self, const char *name)
 {
-  return has_ttl (self)
-             ? (guint) CLAMP (self->old->expires - dfs_real_time () / G_USEC_PER_SEC, 1, G_MAXINT32)
-             : self->pool->context->provider->config->ttl;
+  gint64 left = self->ttl_end - dfs_real_time () / G_USEC_PER_SEC;
+  return (DfsCreateRequest){ .name = name,
+                             .from = self->from,
+                             .ttl = self->ttl_end != 0 ? (guint) CLAMP (left, 1, G_MAXINT32) : 0,
+                             .env = self->context->provider->config->env };
 }
 
 static gboolean
-destroy (const Restore *self, const char *id, GError **error)
+delete_at_provider (const Restore *self, const char *id, GError **error)
 {
-  const DfsPoolContext *context = self->pool->context;
-  if (!context->adapter->destroy (context->provider, id, context->closing, error))
-    return FALSE;
-  dfs_roster_add_tombstone (self->pool->roster, id);
-  return TRUE;
+  return self->calls->delete (self->context, id, self->context->closing, error);
+}
+
+static void
+set_stage (const Restore *self, const char *stand_in, DfsStandInStage stage)
+{
+  dfs_stand_ins_set_stage (self->context->provider, self->old->name, stand_in, stage);
 }
 
 static void
@@ -50,26 +58,22 @@ note_accepted (const char *id, gpointer accepted_id)
 static DfsSandboxInfo *
 make (const Restore *self, const char *name, GCancellable *cancellable, GError **error)
 {
-  DfsProvider *provider = self->pool->context->provider;
+  DfsProvider *provider = self->context->provider;
   g_autofree char *id = NULL;
-  DfsCreateRequest request = { .name = name,
-                               .from = self->from,
-                               .ttl = ttl_left (self),
-                               .env = provider->config->env,
-                               .accepted = note_accepted,
-                               .accepted_data = &id };
+  DfsCreateRequest request = request_for (self, name);
+  request.accepted = note_accepted;
+  request.accepted_data = &id;
   g_autoptr (DfsSandboxInfo) info =
-      provider->adapter->create (provider, &request, cancellable, error);
+      self->calls->create (provider, NULL, &request, cancellable, error);
   if (info != NULL)
     {
       note_accepted (info->id, &id);
-      dfs_history_set_origin (provider, id, self->from->name);
       g_autoptr (DfsGate) gate = dfs_gate_new (provider, info, NULL, NULL);
       if (dfs_gate_ping (gate, cancellable, error))
         return g_steal_pointer (&info);
     }
   if (id != NULL)
-    destroy (self, id, NULL);
+    delete_at_provider (self, id, NULL);
   return NULL;
 }
 
@@ -77,7 +81,7 @@ make (const Restore *self, const char *name, GCancellable *cancellable, GError *
 static DfsSandboxInfo *
 make_under_own_name (const Restore *self, GError **error)
 {
-  const DfsPoolContext *context = self->pool->context;
+  const DfsPoolContext *context = self->context;
   gint64 deadline = dfs_monotonic_time () + context->provider->retry_timeout;
   for (;;)
     {
@@ -102,12 +106,12 @@ replace_stand_in (const Restore *self, const char *stand_in, GCancellable *cance
   g_autoptr (DfsSandboxInfo) info = make (self, self->old->name, cancellable, error);
   if (info == NULL)
     return NULL;
-  if (!destroy (self, self->old->id, error))
+  if (!delete_at_provider (self, self->old->id, error))
     {
-      destroy (self, info->id, NULL);
+      delete_at_provider (self, info->id, NULL);
       return NULL;
     }
-  dfs_stand_ins_forget (self->pool->context, stand_in);
+  set_stage (self, stand_in, DFS_STAND_IN_DISCARDED);
   return g_steal_pointer (&info);
 }
 
@@ -115,21 +119,19 @@ replace_stand_in (const Restore *self, const char *stand_in, GCancellable *cance
 static DfsSandboxInfo *
 replace (const Restore *self, GCancellable *cancellable, GError **error)
 {
-  const DfsPoolContext *context = self->pool->context;
-  g_auto (DfsFd) lock = dfs_stand_ins_lock (context, cancellable, error);
-  if (lock < 0)
-    return NULL;
-  g_autofree char *name = dfs_stand_ins_find (context, self->old->name, TRUE);
+  const DfsPoolContext *context = self->context;
+  g_autofree char *name = dfs_stand_ins_find_promoted (context->provider, self->old->name);
   if (name != NULL)
     return replace_stand_in (self, name, cancellable, error);
-  name = dfs_stand_ins_announce (context, self->old, error);
+  name = dfs_stand_ins_add (context->provider, self->old, error);
   g_autoptr (DfsSandboxInfo) stand_in = name != NULL ? make (self, name, cancellable, error) : NULL;
   if (stand_in == NULL)
     return NULL;
-  dfs_stand_ins_set_deleting (context, name, TRUE);
-  if (!destroy (self, self->old->id, error))
+  set_stage (self, name, DFS_STAND_IN_REPLACING);
+  if (!delete_at_provider (self, self->old->id, error))
     {
-      dfs_stand_ins_set_deleting (context, name, g_cancellable_is_cancelled (context->closing));
+      if (!g_cancellable_is_cancelled (context->closing))
+        set_stage (self, name, DFS_STAND_IN_SPARE);
       return NULL;
     }
 
@@ -137,11 +139,11 @@ replace (const Restore *self, GCancellable *cancellable, GError **error)
   DfsSandboxInfo *info = make_under_own_name (self, &failure);
   if (info != NULL)
     {
-      if (destroy (self, stand_in->id, NULL))
-        dfs_stand_ins_forget (context, name);
+      set_stage (self, name, DFS_STAND_IN_DISCARDED);
+      delete_at_provider (self, stand_in->id, NULL);
       return info;
     }
-  dfs_stand_ins_promote (context, name);
+  set_stage (self, name, DFS_STAND_IN_PROMOTED);
   g_prefix_error (
       &failure,
       "The sandbox is restored, but other machines see it as %s until its next restore: ", name);
@@ -149,78 +151,59 @@ replace (const Restore *self, GCancellable *cancellable, GError **error)
   return g_steal_pointer (&stand_in);
 }
 
-static void
-carry_out (DfsSandbox *sandbox, const DfsPoolParts *pool, const DfsSnapshotInfo *from,
-           GCancellable *cancellable, GError **error)
+static gboolean
+record_begin (const Restore *self, GError **error)
 {
-  DfsLifecycle *lifecycle = dfs_sandbox_get_lifecycle (sandbox);
-  g_autoptr (DfsSandboxInfo) old = dfs_sandbox_peek_info (sandbox);
-  if (old->state == DFS_STATE_GONE || old->id == NULL)
-    {
-      dfs_lifecycle_check (lifecycle, error);
-      return;
-    }
-  const Restore self = { pool, old, from };
-  guint kept_ttl =
-      has_ttl (&self) || pool->context->provider->config->ttl != 0 ? ttl_left (&self) : 0;
-  gint64 begun = dfs_monotonic_time ();
-  dfs_lifecycle_note_requested (lifecycle);
-  g_autoptr (DfsSandboxInfo) info = replace (&self, cancellable, error);
-  if (info == NULL)
-    return;
-  if (kept_ttl != 0)
-    dfs_ttls_remember (
-        pool->ttls, info->id,
-        (guint) MAX (kept_ttl - (dfs_monotonic_time () - begun) / G_USEC_PER_SEC, 1));
-  dfs_ttls_forget (pool->ttls, old->id);
-  /* An rmdir waits for no operation, and has deleted only the old one. */
-  if (dfs_lifecycle_get_standing (lifecycle).deleting)
-    destroy (&self, info->id, NULL);
-  else
-    dfs_sandbox_start_over (sandbox, info);
+  g_autoptr (DfsSandboxRecord) record =
+      dfs_sandbox_record_edit (self->context->provider, self->old->name);
+  dfs_sandbox_record_assign (record, self->old->id);
+  dfs_sandbox_record_set (record, DFS_MEMBER_RESTORING, json_object_new_string (self->from->name));
+  return dfs_sandbox_record_save (record, error);
 }
 
-static gboolean
-restore (DfsSandbox *self, const char *snapshot, GCancellable *cancellable, GError **error)
+static void
+record_end (const Restore *self, const DfsSandboxInfo *info)
 {
-  const DfsPoolParts *pool = dfs_sandbox_get_context (self)->parts;
-  DfsLifecycle *lifecycle = dfs_sandbox_get_lifecycle (self);
-  if (dfs_sandbox_is_attached (self))
-    return dfs_fail (error, DFS_ERROR_UNSUPPORTED, "Create a sandbox from the snapshot instead",
-                     "A restore would delete this attached sandbox, which is not ours");
-  if (!dfs_context_require (pool->context, DFS_CAN_SNAPSHOT, "restore a snapshot", error))
-    return FALSE;
-  g_autoptr (DfsSnapshotInfo) from =
-      dfs_snapshots_find (pool->snapshots, snapshot, cancellable, error);
-  g_auto (DfsUse) use = DFS_NO_USE;
-  if (from == NULL || !dfs_gate_begin_use (dfs_sandbox_get_gate (self), &use, cancellable, error)
-      || !dfs_lifecycle_begin (lifecycle, DFS_OPERATION_RESTORE, cancellable, error))
-    return FALSE;
-
-  g_autoptr (DfsCache) cache = dfs_sandbox_ref_cache (self, NULL);
-  if (cache != NULL)
-    dfs_cache_hold_changes (cache, TRUE);
+  g_autoptr (DfsSandboxRecord) record =
+      dfs_sandbox_record_edit (self->context->provider, self->old->name);
+  dfs_sandbox_record_restore (record, info->id);
+  dfs_sandbox_record_set (record, DFS_MEMBER_TTL_END,
+                          self->ttl_end != 0 ? json_object_new_int64 (self->ttl_end) : NULL);
+  dfs_sandbox_record_note_change (record, info);
   g_autoptr (GError) failure = NULL;
-  /* One that has failed is the one that most needs a restore. */
-  gboolean is_stopped = dfs_sandbox_peek_state (self) != DFS_STATE_RUNNING;
-  if (dfs_sandbox_land_changes (self, is_stopped, cancellable, &failure))
-    carry_out (self, pool, from, cancellable, &failure);
-  dfs_lifecycle_end (lifecycle, failure);
-  if (cache != NULL)
-    dfs_cache_hold_changes (cache, FALSE);
-  dfs_sandbox_refresh (self);
-  dfs_expiry_wake (pool->expiry);
-  if (failure == NULL)
-    return TRUE;
-  dfs_fetcher_nudge (pool->context->sandbox_list);
-  return dfs_propagate (error, &failure);
+  if (!dfs_sandbox_record_save (record, &failure))
+    dfs_report (self->context->name, self->old->name, failure);
 }
 
 gboolean
-dfs_sandbox_restore (DfsSandbox *self, const char *snapshot, GCancellable *cancellable,
-                     GError **error)
+dfs_restore (DfsSandbox *sandbox, const char *snapshot, const DfsRestoreCalls *calls,
+             GCancellable *cancellable, GError **error)
 {
-  g_autoptr (GError) failure = NULL;
-  return restore (self, snapshot, cancellable, &failure)
-         || dfs_sandbox_fail (self, &failure, error);
+  const DfsPoolContext *context = dfs_sandbox_get_context (sandbox);
+  g_autoptr (DfsSandboxInfo) old = dfs_sandbox_peek_info (sandbox);
+  g_autoptr (DfsSnapshotInfo) from =
+      dfs_snapshots_find (context->parts->snapshots, snapshot, cancellable, error);
+  const Restore self = { context, calls, old, from, find_ttl_end (context, old) };
+  g_auto (DfsFileLock) lock = DFS_NO_LOCK;
+  if (from == NULL
+      || !dfs_file_lock_take (&lock, context->provider, old->name, DFS_LOCK_RESTORE, LOCK_EX,
+                              DFS_OPERATION_TIMEOUT, cancellable, error)
+      || !record_begin (&self, error))
+    return FALSE;
+
+  /* An earlier release may have left a stand-in, which only a create gives its name back. */
+  g_autofree char *promoted = dfs_stand_ins_find_promoted (context->provider, old->name);
+  DfsCreateRequest request = request_for (&self, old->name);
+  g_autoptr (DfsSandboxInfo) info =
+      context->adapter->restore != NULL && promoted == NULL
+          ? calls->create (context->provider, old->id, &request, cancellable, error)
+          : replace (&self, cancellable, error);
+  if (info == NULL)
+    return FALSE;
+  if (!g_str_equal (info->id, old->id))
+    dfs_roster_add_tombstone (context->parts->roster, old->id);
+  record_end (&self, info);
+  dfs_lifecycle_set_details (dfs_sandbox_get_lifecycle (sandbox), info);
+  dfs_sandbox_follow_id (sandbox);
+  return TRUE;
 }

@@ -5,7 +5,7 @@ enum
   MAX_TEXT_BYTES = 4095,
 };
 
-/* Notes and info are JSON, which holds nothing but UTF-8. */
+/* Records and info are JSON, which holds nothing but UTF-8. */
 static gboolean
 check_text (const char *key, const char *text, GError **error)
 {
@@ -31,7 +31,7 @@ check_unclaimed (DfsRoster *roster, const DfsAttachment *wanted, GError **error)
   g_autoptr (DfsSandbox) shown = dfs_roster_find_by_id (roster, wanted->id);
   if (shown != NULL)
     return fail_shown (dfs_sandbox_get_name (shown), dfs_sandbox_is_attached (shown), error);
-  g_autoptr (GPtrArray) noted = dfs_attachments_list (dfs_roster_get_context (roster)->attachments);
+  g_autoptr (GPtrArray) noted = dfs_attachments_list (dfs_roster_get_context (roster)->provider);
   for (guint i = 0; i < noted->len; i++)
     {
       const DfsAttachment *other = noted->pdata[i];
@@ -45,13 +45,13 @@ static DfsSandbox *
 record (DfsRoster *roster, const DfsAttachment *attachment, const DfsSandboxInfo *info,
         GCancellable *cancellable, GError **error)
 {
-  DfsAttachments *attachments = dfs_roster_get_context (roster)->attachments;
+  DfsProvider *provider = dfs_roster_get_context (roster)->provider;
   dfs_roster_vacate (roster, attachment->name);
-  g_auto (DfsFd) lock = dfs_attachments_lock (attachments, cancellable, error);
+  g_auto (DfsFd) lock = dfs_attachments_lock (provider, cancellable, error);
   if (lock < 0 || !check_unclaimed (roster, attachment, error))
     return NULL;
   g_autoptr (DfsSandbox) sandbox = dfs_roster_attach (roster, attachment, info, error);
-  if (sandbox == NULL || dfs_attachments_add (attachments, attachment, error))
+  if (sandbox == NULL || dfs_attachments_add (provider, attachment, error))
     return g_steal_pointer (&sandbox);
   dfs_fd_clear (&lock);
   dfs_roster_drop (roster, sandbox);
@@ -123,20 +123,20 @@ dfs_attach (DfsRoster *roster, const char *name, const char *given, const char *
 static gboolean
 drop_forgotten (DfsRoster *roster, GCancellable *cancellable, GError **error)
 {
-  DfsAttachments *attachments = dfs_roster_get_context (roster)->attachments;
+  DfsProvider *provider = dfs_roster_get_context (roster)->provider;
   g_autoptr (GPtrArray) sandboxes = dfs_roster_peek (roster);
   for (guint i = 0; i < sandboxes->len; i++)
     {
       DfsSandbox *sandbox = sandboxes->pdata[i];
       const DfsAttachment *attachment = dfs_sandbox_get_attachment (sandbox);
-      if (attachment == NULL || dfs_attachments_contain (attachments, attachment)
+      if (attachment == NULL || dfs_attachments_contain (provider, attachment)
           || dfs_sandbox_get_cache_status (sandbox).pending_changes > 0)
         continue;
-      /* Its attach may be about to write the note. */
-      g_auto (DfsFd) lock = dfs_attachments_lock (attachments, cancellable, error);
+      /* Its attach may be about to write the record. */
+      g_auto (DfsFd) lock = dfs_attachments_lock (provider, cancellable, error);
       if (lock < 0)
         return FALSE;
-      gboolean forgotten = !dfs_attachments_contain (attachments, attachment);
+      gboolean forgotten = !dfs_attachments_contain (provider, attachment);
       dfs_fd_clear (&lock);
       if (forgotten)
         dfs_roster_drop (roster, sandbox);
@@ -150,7 +150,8 @@ ask (const DfsPoolContext *context, const DfsAttachment *attachment, GCancellabl
      GError **error)
 {
   g_autoptr (GError) failure = NULL;
-  DfsSandboxInfo *info = dfs_context_ask (context, attachment->id, cancellable, &failure);
+  DfsSandboxInfo *info =
+      dfs_provider_ask (context->provider, attachment->id, cancellable, &failure);
   if (info == NULL && (dfs_is_outage (failure) || dfs_error_is_cancelled (failure)))
     {
       dfs_propagate (error, &failure);
@@ -171,12 +172,12 @@ ask (const DfsPoolContext *context, const DfsAttachment *attachment, GCancellabl
 
 /* @sandbox: (nullable): what the roster has of @attachment */
 static void
-bury (DfsRoster *roster, const DfsAttachment *attachment, DfsSandbox *sandbox,
-      GCancellable *cancellable)
+forget_gone (DfsRoster *roster, const DfsAttachment *attachment, DfsSandbox *sandbox,
+             GCancellable *cancellable)
 {
   const DfsPoolContext *context = dfs_roster_get_context (roster);
   g_autoptr (GError) notice = NULL;
-  if (dfs_attachments_remove (context->attachments, attachment, cancellable, &notice))
+  if (dfs_attachments_remove (context->provider, attachment, cancellable, &notice))
     dfs_fail (&notice, DFS_ERROR_NOT_FOUND, "Attach it again if it comes back",
               "The attached sandbox %.200s has gone, and is forgotten", attachment->id);
   dfs_context_fail (context, attachment->name, &notice, NULL);
@@ -196,16 +197,16 @@ follow (DfsRoster *roster, const DfsAttachment *attachment, GCancellable *cancel
 
   g_autoptr (DfsSandbox) sandbox = dfs_roster_find_by_id (roster, attachment->id);
   if (info->state == DFS_STATE_GONE)
-    bury (roster, attachment, sandbox, cancellable);
+    forget_gone (roster, attachment, sandbox, cancellable);
   else if (sandbox != NULL)
     dfs_lifecycle_observe (dfs_sandbox_get_lifecycle (sandbox), info, asked);
   else
     {
       dfs_roster_vacate (roster, attachment->name);
-      g_auto (DfsFd) lock = dfs_attachments_lock (context->attachments, cancellable, error);
+      g_auto (DfsFd) lock = dfs_attachments_lock (context->provider, cancellable, error);
       if (lock < 0)
         return FALSE;
-      if (dfs_attachments_contain (context->attachments, attachment))
+      if (dfs_attachments_contain (context->provider, attachment))
         sandbox = dfs_roster_attach (roster, attachment, info, NULL);
     }
   return TRUE;
@@ -216,7 +217,7 @@ dfs_attach_refresh (DfsRoster *roster, GCancellable *cancellable, GError **error
 {
   if (!drop_forgotten (roster, cancellable, error))
     return FALSE;
-  g_autoptr (GPtrArray) noted = dfs_attachments_list (dfs_roster_get_context (roster)->attachments);
+  g_autoptr (GPtrArray) noted = dfs_attachments_list (dfs_roster_get_context (roster)->provider);
   for (guint i = 0; i < noted->len; i++)
     if (!follow (roster, noted->pdata[i], cancellable, error))
       return FALSE;
@@ -249,14 +250,14 @@ dfs_attach_forget (DfsRoster *roster, DfsSandbox *sandbox, GCancellable *cancell
   const DfsPoolContext *context = dfs_roster_get_context (roster);
   if (!try_to_land_changes (sandbox, cancellable, error))
     return FALSE;
-  /* Its journal is the next pool's now, which must find the note. */
+  /* Its journal is the next pool's now, which must find the record. */
   if (g_cancellable_is_cancelled (context->closing))
     return dfs_context_fail_closed (context, error);
   g_autoptr (GError) failure = NULL;
   const DfsAttachment *attachment = dfs_sandbox_get_attachment (sandbox);
   if ((context->cache_options == NULL
-       && !dfs_attachments_mark_detached (context->attachments, attachment->id, &failure))
-      || !dfs_attachments_remove (context->attachments, attachment, cancellable, &failure))
+       && !dfs_attachments_mark_detached (context->provider, attachment, &failure))
+      || !dfs_attachments_remove (context->provider, attachment, cancellable, &failure))
     return dfs_sandbox_fail (sandbox, &failure, error);
   dfs_roster_drop (roster, sandbox);
   return TRUE;
@@ -270,7 +271,7 @@ dfs_attach_list_others (DfsRoster *roster, GCancellable *cancellable, GError **e
     return g_ptr_array_new ();
   g_autoptr (GPtrArray) others =
       context->adapter->list_foreign (context->provider, cancellable, error);
-  g_autoptr (GPtrArray) noted = dfs_attachments_list (context->attachments);
+  g_autoptr (GPtrArray) noted = dfs_attachments_list (context->provider);
   g_autoptr (GHashTable) attached = g_hash_table_new (g_str_hash, g_str_equal);
   for (guint i = 0; i < noted->len; i++)
     g_hash_table_add (attached, ((DfsAttachment *) noted->pdata[i])->id);

@@ -2,6 +2,7 @@
 
 #include "base/backoff.h"
 #include "base/report.h"
+#include "pool/migrate.h"
 
 #define FIRST_PAUSE DFS_SECONDS (1)
 #define LONGEST_PAUSE DFS_SECONDS (30)
@@ -80,11 +81,13 @@ replay (DfsLeftovers *self, const DfsLeftover *leftover)
 
 /* Whether no later list can bring the sandbox. */
 static gboolean
-has_left (const DfsPoolContext *context, const char *id, GCancellable *cancellable)
+has_left (const DfsPoolContext *context, const DfsLeftover *leftover, GCancellable *cancellable)
 {
-  if (dfs_attachments_was_detached (context->attachments, id))
+  dfs_migrate_detached (context->provider, leftover->sandbox, leftover->id);
+  if (dfs_attachments_was_detached (context->provider, leftover->sandbox, leftover->id))
     return TRUE;
-  g_autoptr (DfsSandboxInfo) info = dfs_context_ask (context, id, cancellable, NULL);
+  g_autoptr (DfsSandboxInfo) info =
+      dfs_provider_ask (context->provider, leftover->id, cancellable, NULL);
   return info != NULL && info->state == DFS_STATE_GONE;
 }
 
@@ -96,7 +99,7 @@ try_recovery (DfsLeftovers *self, const DfsLeftover *leftover, GCancellable *can
     return FALSE;
   if (replay (self, leftover))
     return TRUE;
-  if (!has_left (context, leftover->id, cancellable))
+  if (!has_left (context, leftover, cancellable))
     return FALSE;
   dfs_cache_rescue_leftover (context->provider->state_dir, leftover);
   /* A journal holds at least one change. */
@@ -131,10 +134,10 @@ start_recovery (DfsLeftovers *self, const DfsLeftover *leftover)
 static void
 prune_detached (DfsLeftovers *self, GPtrArray *leftovers)
 {
-  g_autoptr (GHashTable) ids = g_hash_table_new (g_str_hash, g_str_equal);
+  g_autoptr (GHashTable) names = g_hash_table_new (g_str_hash, g_str_equal);
   for (guint i = 0; i < leftovers->len; i++)
-    g_hash_table_add (ids, ((DfsLeftover *) leftovers->pdata[i])->id);
-  dfs_attachments_prune_detached (self->context->attachments, ids);
+    g_hash_table_add (names, ((DfsLeftover *) leftovers->pdata[i])->sandbox);
+  dfs_attachments_prune_detached (self->context->provider, names);
 }
 
 void

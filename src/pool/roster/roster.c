@@ -1,13 +1,11 @@
 #include "pool/roster/roster.h"
 
 #include "base/report.h"
-#include "pool/roster/stand-ins.h"
 #include "provider/lib/tombstones.h"
 
 struct DfsRoster
 {
   const DfsPoolContext *context;
-  DfsTtls *ttls;
 
   GMutex lock;           /* for all that follows */
   GHashTable *sandboxes; /* name to DfsSandbox; one that is gone stays until it is retired */
@@ -16,11 +14,10 @@ struct DfsRoster
 };
 
 DfsRoster *
-dfs_roster_new (const DfsPoolContext *context, DfsTtls *ttls)
+dfs_roster_new (const DfsPoolContext *context)
 {
   DfsRoster *self = g_new0 (DfsRoster, 1);
   self->context = context;
-  self->ttls = ttls;
   self->sandboxes =
       g_hash_table_new_full (g_str_hash, g_str_equal, g_free, (GDestroyNotify) dfs_sandbox_unref);
   self->deleted = dfs_tombstones_new ();
@@ -120,29 +117,19 @@ dfs_roster_drop (DfsRoster *self, DfsSandbox *sandbox)
   take_out (self, sandbox, NULL);
 }
 
-gboolean
-dfs_roster_may_drop (DfsRoster *self, DfsSandbox *sandbox)
-{
-  g_autofree char *id = dfs_sandbox_dup_id (sandbox);
-  return !dfs_sandbox_was_used (sandbox) && dfs_ttls_get_end (self->ttls, id) == 0;
-}
-
 void
 dfs_roster_retire (DfsRoster *self, DfsSandbox *sandbox)
 {
   /* The next list decides whether an attached one is forgotten, and its id may come back. */
   g_autofree char *id = dfs_sandbox_is_attached (sandbox) ? NULL : dfs_sandbox_dup_id (sandbox);
   take_out (self, sandbox, id);
-  if (id == NULL)
-    return;
-  dfs_ttls_forget (self->ttls, id);
-  dfs_history_forget (self->context->provider, id);
+  if (id != NULL)
+    dfs_sandbox_record_forget (self->context->provider, dfs_sandbox_get_name (sandbox), id);
 }
 
 void
 dfs_roster_add_tombstone (DfsRoster *self, const char *id)
 {
-  dfs_history_forget (self->context->provider, id);
   DFS_LOCK (&self->lock);
   dfs_tombstones_add (self->deleted, id);
 }
@@ -158,14 +145,19 @@ retire_gone (gpointer data, GCancellable *cancellable G_GNUC_UNUSED)
     dfs_roster_retire (self, gone->pdata[i]);
 }
 
-/* Retiring waits for the cache's thread, which may be the one that brings this news. */
-static void
-note_gone (gpointer data)
+/* Retiring waits for the cache's thread, which may be the caller. */
+void
+dfs_roster_retire_later (DfsRoster *self)
 {
-  DfsRoster *self = data;
   g_autoptr (GError) error = NULL;
   if (!dfs_task_group_spawn (self->context->chores, retire_gone, self, &error))
     dfs_report (self->context->name, NULL, error);
+}
+
+static void
+note_gone (gpointer self)
+{
+  dfs_roster_retire_later (self);
 }
 
 GPtrArray *
@@ -227,7 +219,7 @@ gboolean
 dfs_roster_check_name_free (DfsRoster *self, const char *name, GError **error)
 {
   g_autoptr (DfsSandbox) holder = dfs_roster_find (self, name);
-  return (holder == NULL && !dfs_attachments_have_name (self->context->attachments, name))
+  return (holder == NULL && !dfs_attachments_have_name (self->context->provider, name))
          || fail_taken (self, name, error);
 }
 
@@ -290,61 +282,4 @@ dfs_roster_index_living (DfsRoster *self, GPtrArray *infos)
         g_hash_table_insert (living, info->name, info);
     }
   return living;
-}
-
-/* A create that failed before it gave an id may have left something under the name. */
-static gboolean
-find_id (const DfsPoolContext *context, DfsLifecycle *lifecycle, GCancellable *cancellable,
-         GError **error)
-{
-  g_autofree char *id = dfs_lifecycle_dup_id (lifecycle);
-  if (id != NULL)
-    return TRUE;
-  g_autoptr (GPtrArray) infos = context->adapter->list (context->provider, cancellable, error);
-  for (guint i = 0; infos != NULL && i < infos->len; i++)
-    {
-      const DfsSandboxInfo *info = infos->pdata[i];
-      /* One that runs or is paused is another mount's, and the next list will show it. */
-      if (g_str_equal (info->name, dfs_lifecycle_get_name (lifecycle))
-          && info->state != DFS_STATE_PAUSED && info->state != DFS_STATE_RUNNING)
-        dfs_lifecycle_set_details (lifecycle, info);
-    }
-  dfs_fetcher_expire (context->sandbox_list);
-  return infos != NULL;
-}
-
-gboolean
-dfs_roster_delete_at_provider (DfsRoster *self, DfsSandbox *sandbox, GCancellable *cancellable,
-                               GError **error)
-{
-  const DfsPoolContext *context = self->context;
-  DfsLifecycle *lifecycle = dfs_sandbox_get_lifecycle (sandbox);
-  g_assert (!dfs_sandbox_is_attached (sandbox));
-  if (!dfs_lifecycle_wait_for_id (lifecycle, cancellable, error))
-    return FALSE;
-  if (!is_gone (sandbox))
-    {
-      g_autoptr (GError) failure = NULL;
-      if (!find_id (context, lifecycle, cancellable, &failure))
-        return dfs_sandbox_fail (sandbox, &failure, error);
-      g_autofree char *id = dfs_lifecycle_dup_id (lifecycle);
-      if (id != NULL && !context->adapter->destroy (context->provider, id, cancellable, &failure))
-        return dfs_sandbox_fail (sandbox, &failure, error);
-    }
-  g_autofree char *stand_in = dfs_stand_ins_find (context, dfs_sandbox_get_name (sandbox), TRUE);
-  if (stand_in != NULL)
-    dfs_stand_ins_forget (context, stand_in);
-  dfs_roster_retire (self, sandbox);
-  return TRUE;
-}
-
-gboolean
-dfs_roster_delete (DfsRoster *self, DfsSandbox *sandbox, GCancellable *cancellable, GError **error)
-{
-  DfsLifecycle *lifecycle = dfs_sandbox_get_lifecycle (sandbox);
-  dfs_lifecycle_set_deleting (lifecycle, TRUE);
-  if (dfs_roster_delete_at_provider (self, sandbox, cancellable, error))
-    return TRUE;
-  dfs_lifecycle_set_deleting (lifecycle, FALSE);
-  return FALSE;
 }

@@ -2,11 +2,10 @@
 #pragma once
 
 #include "pool/sandbox/sandbox-private.h"
-#include "pool/ttls.h"
 
 typedef struct DfsRoster DfsRoster;
 
-DfsRoster *dfs_roster_new (const DfsPoolContext *context, DfsTtls *ttls);
+DfsRoster *dfs_roster_new (const DfsPoolContext *context);
 void dfs_roster_free (DfsRoster *self);
 /* Closes every sandbox and lets go of it. The pool's task groups must have finished.
  * Returns: (transfer full) (element-type DfsSandbox): those whose journals hold changes */
@@ -38,17 +37,11 @@ DfsSandbox *dfs_roster_attach (DfsRoster *self, const DfsAttachment *attachment,
 /* Returns: (transfer container): name to each DfsSandboxInfo of @infos that we can show */
 GHashTable *dfs_roster_index_living (DfsRoster *self, GPtrArray *infos);
 
-/* Whether nothing would be lost with it: it was never used, and has no TTL for us to enforce. */
-gboolean dfs_roster_may_drop (DfsRoster *self, DfsSandbox *sandbox);
 /* Takes a sandbox out and closes it. A later list may bring it back, as a new object. */
 void dfs_roster_drop (DfsRoster *self, DfsSandbox *sandbox);
 /* The same for good, for a sandbox that is known to be gone. */
 void dfs_roster_retire (DfsRoster *self, DfsSandbox *sandbox);
+/* Retires all that are gone, on another thread. */
+void dfs_roster_retire_later (DfsRoster *self);
 /* Keeps a sandbox that we have deleted out of later lists. */
 void dfs_roster_add_tombstone (DfsRoster *self, const char *id);
-/* Deletes one of the pool's own at the provider, and retires it. */
-gboolean dfs_roster_delete_at_provider (DfsRoster *self, DfsSandbox *sandbox,
-                                        GCancellable *cancellable, GError **error);
-/* The same at a user's wish, which takes its pending changes with it. */
-gboolean dfs_roster_delete (DfsRoster *self, DfsSandbox *sandbox, GCancellable *cancellable,
-                            GError **error);

@@ -196,7 +196,7 @@ reserve_default (DfsSnapshots *self, const char *sandbox, GCancellable *cancella
 {
   do
     {
-      g_autoptr (GDateTime) now = g_date_time_new_now_utc ();
+      g_autoptr (GDateTime) now = g_date_time_new_from_unix_utc (dfs_real_time () / G_USEC_PER_SEC);
       g_autofree char *time = g_date_time_format (now, "%Y%m%dT%H%M%SZ");
       g_autofree char *name = g_strdup_printf ("%.*s-%s", NAME_STEM_BYTES, sandbox, time);
       if (reserve (self, name))
@@ -207,8 +207,8 @@ reserve_default (DfsSnapshots *self, const char *sandbox, GCancellable *cancella
 }
 
 char *
-dfs_snapshots_make (DfsSnapshots *self, const DfsSandboxInfo *source, const char *name, guint ttl,
-                    GCancellable *cancellable, GError **error)
+dfs_snapshots_reserve (DfsSnapshots *self, const char *sandbox, const char *name,
+                       GCancellable *cancellable, GError **error)
 {
   /* Another mount may have taken the name a moment ago. */
   dfs_fetcher_expire (self->fetcher);
@@ -220,26 +220,22 @@ dfs_snapshots_make (DfsSnapshots *self, const DfsSandboxInfo *source, const char
                 self->context->name, name);
       return NULL;
     }
-  g_autofree char *ours =
-      name != NULL ? g_strdup (name) : reserve_default (self, source->name, cancellable, error);
-  if (ours == NULL)
-    return NULL;
+  return name != NULL ? g_strdup (name) : reserve_default (self, sandbox, cancellable, error);
+}
 
-  DfsSnapshotInfo *info = self->context->adapter->snapshot (self->context->provider, source->id,
-                                                            ours, ttl, cancellable, error);
+void
+dfs_snapshots_complete (DfsSnapshots *self, const char *name, DfsSnapshotInfo *info)
+{
+  if (info == NULL)
+    dfs_fetcher_expire (self->fetcher);
+  DFS_LOCK (&self->lock);
   if (info == NULL)
     {
-      dfs_fetcher_expire (self->fetcher);
-      DFS_LOCK (&self->lock);
-      g_hash_table_remove (self->entries, ours);
-      return NULL;
+      g_hash_table_remove (self->entries, name);
+      return;
     }
-  g_mutex_lock (&self->lock);
-  Entry *entry = g_hash_table_lookup (self->entries, ours);
+  Entry *entry = g_hash_table_lookup (self->entries, name);
   *entry = (Entry){ .info = info, .made = dfs_monotonic_time () };
   /* Unlike a sandbox's, a snapshot's id may be its name, and so come again. */
   dfs_tombstones_remove (self->deleted, info->id);
-  g_mutex_unlock (&self->lock);
-  self->context->wake_timer (self->context->pool);
-  return g_steal_pointer (&ours);
 }

@@ -18,8 +18,11 @@ GPtrArray *dfs_snapshots_list (DfsSnapshots *self, GCancellable *cancellable, GE
 DfsSnapshotInfo *dfs_snapshots_find (DfsSnapshots *self, const char *name,
                                      GCancellable *cancellable, GError **error);
 
-/* @name may be %NULL and @ttl 0, for the defaults. Returns: (transfer full): the name */
-char *dfs_snapshots_make (DfsSnapshots *self, const DfsSandboxInfo *source, const char *name,
-                          guint ttl, GCancellable *cancellable, GError **error);
+/* Reserves @name for a new snapshot of @sandbox, or a default name if it is %NULL.
+ * Returns: (transfer full): the name, which the caller must pass to dfs_snapshots_complete() */
+char *dfs_snapshots_reserve (DfsSnapshots *self, const char *sandbox, const char *name,
+                             GCancellable *cancellable, GError **error);
+/* Takes @info, which is %NULL if the snapshot failed. */
+void dfs_snapshots_complete (DfsSnapshots *self, const char *name, DfsSnapshotInfo *info);
 gboolean dfs_snapshots_delete (DfsSnapshots *self, const char *name, GCancellable *cancellable,
                                GError **error);

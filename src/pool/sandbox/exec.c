@@ -84,6 +84,18 @@ run_in_time (DfsSandbox *self, DfsJob *job, GCancellable *cancellable, GError **
   return TRUE;
 }
 
+/* Keeps other processes from pausing the sandbox, as dfs_jobs_admit() does for this one. */
+static gboolean
+exclude_pauses (DfsSandbox *self, DfsJob *job, DfsFileLock *out_lock, GCancellable *cancellable,
+                GError **error)
+{
+  DfsJobKind kind = dfs_job_get_kind (job);
+  return kind == DFS_JOB_STARTED || kind == DFS_JOB_CONNECTION
+         || dfs_file_lock_take (out_lock, dfs_sandbox_get_context (self)->provider,
+                                dfs_sandbox_get_name (self), DFS_LOCK_JOBS, LOCK_SH,
+                                DFS_OPERATION_TIMEOUT, cancellable, error);
+}
+
 gboolean
 dfs_sandbox_run (DfsSandbox *self, DfsJob *job, GCancellable *cancellable, GError **error)
 {
@@ -94,11 +106,15 @@ dfs_sandbox_run (DfsSandbox *self, DfsJob *job, GCancellable *cancellable, GErro
   GCancellable *either = dfs_linked_cancellable_get (stop);
   g_autoptr (GError) failure = NULL;
   g_auto (DfsUse) use = DFS_NO_USE;
+  g_auto (DfsFileLock) no_pause = DFS_NO_LOCK;
   gboolean ok =
       dfs_gate_begin_use (dfs_sandbox_get_gate (self), &use, either, &failure)
-      && dfs_jobs_admit (jobs, job, &failure) && dfs_sandbox_wait_ready (self, either, &failure)
+      && dfs_jobs_admit (jobs, job, &failure)
+      && exclude_pauses (self, job, &no_pause, either, &failure)
+      && dfs_sandbox_wait_ready (self, either, &failure)
       && (dfs_job_get_kind (job) == DFS_JOB_CONNECTION || dfs_sandbox_sync (self, either, &failure))
       && run_in_time (self, job, either, &failure);
+  dfs_fd_clear (&no_pause);
   dfs_job_close (job);
 
   gboolean stray = !ok && dfs_job_was_sent (job);

@@ -35,8 +35,8 @@ void dfs_sandbox_forget_inodes (DfsSandbox *self);
 /* The barrier of an operation. With @is_stopped it passes if nothing waits to be sent. */
 gboolean dfs_sandbox_land_changes (DfsSandbox *self, gboolean is_stopped, GCancellable *cancellable,
                                    GError **error);
-/* In a restore: from now on it is the sandbox of @info. */
-void dfs_sandbox_start_over (DfsSandbox *self, const DfsSandboxInfo *info);
+/* After a restore has given the lifecycle a new id. It does not wait for the kernel. */
+void dfs_sandbox_follow_id (DfsSandbox *self);
 
 /* As dfs_context_fail(), for a failed request to the provider about this sandbox. */
 gboolean dfs_sandbox_fail (DfsSandbox *self, GError **failure, GError **error);

@@ -23,6 +23,57 @@ note_job_ended (gpointer self)
   dfs_sandbox_expire_cache (self);
 }
 
+/* What the waker asks of us. */
+
+static gpointer
+ref_owner (gpointer self)
+{
+  return dfs_sandbox_ref (self);
+}
+
+static void
+unref_owner (gpointer self)
+{
+  dfs_sandbox_unref (self);
+}
+
+static gboolean
+resume_idle (gpointer self, GCancellable *cancellable, GError **error)
+{
+  return dfs_sandbox_get_context (self)->resume_idle (self, cancellable, error);
+}
+
+static void
+refresh_after_restore (gpointer data, GCancellable *cancellable G_GNUC_UNUSED)
+{
+  g_autoptr (DfsSandbox) self = data;
+  dfs_sandbox_refresh (self);
+  self->context->wake_timer (self->context->pool);
+}
+
+static void
+changed_elsewhere (gpointer self, gboolean restored)
+{
+  if (!restored)
+    {
+      dfs_sandbox_forget_inodes (self);
+      return;
+    }
+  dfs_sandbox_follow_id (self);
+  if (!dfs_task_group_spawn (dfs_sandbox_get_context (self)->chores, refresh_after_restore,
+                             dfs_sandbox_ref (self), NULL))
+    dfs_sandbox_unref (self);
+}
+
+static void
+found_paused (gpointer self)
+{
+  dfs_fetcher_nudge (dfs_sandbox_get_context (self)->sandbox_list);
+}
+
+static const DfsOwnerHooks hooks = { ref_owner, unref_owner, resume_idle, changed_elsewhere,
+                                     found_paused };
+
 DfsSandbox *
 dfs_sandbox_new (const DfsPoolContext *context, const DfsSandboxInfo *info,
                  const DfsAttachment *attachment, DfsGoneFunc gone, gpointer data)
@@ -42,6 +93,7 @@ dfs_sandbox_new (const DfsPoolContext *context, const DfsSandboxInfo *info,
   self->serial = ++last_serial;
   self->attachment = attachment != NULL ? dfs_attachment_copy (attachment) : NULL;
   g_mutex_init (&self->lock);
+  dfs_waker_set_owner (dfs_gate_get_waker (self->gate), &hooks, self);
   return self;
 }
 
@@ -179,6 +231,27 @@ dfs_sandbox_peek_info (DfsSandbox *self)
   return dfs_lifecycle_dup_info (self->lifecycle);
 }
 
+json_object *
+dfs_sandbox_load (DfsSandbox *self, DfsMember member)
+{
+  g_autofree char *id = dfs_sandbox_dup_id (self);
+  return dfs_member_load (self->context->provider, dfs_sandbox_get_name (self), id, member);
+}
+
+gboolean
+dfs_sandbox_store (DfsSandbox *self, DfsMember member, json_object *value, GError **error)
+{
+  g_autofree char *id = dfs_sandbox_dup_id (self);
+  return dfs_member_store (self->context->provider, dfs_sandbox_get_name (self), id, member, value,
+                           error);
+}
+
+gboolean
+dfs_sandbox_catch_up (DfsSandbox *self, GCancellable *cancellable, GError **error)
+{
+  return dfs_waker_catch_up (dfs_gate_get_waker (self->gate), cancellable, error);
+}
+
 gboolean
 dfs_sandbox_fail (DfsSandbox *self, GError **failure, GError **error)
 {
@@ -278,9 +351,8 @@ dfs_sandbox_forget_inodes (DfsSandbox *self)
 }
 
 void
-dfs_sandbox_start_over (DfsSandbox *self, const DfsSandboxInfo *info)
+dfs_sandbox_follow_id (DfsSandbox *self)
 {
-  dfs_lifecycle_set_details (self->lifecycle, info);
   g_autoptr (DfsProbe) probe = dfs_remote_peek_probe (self->remote);
   if (probe != NULL)
     dfs_remote_expire_probe (self->remote, probe);
