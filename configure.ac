@@ -14,11 +14,18 @@ AC_PROG_RANLIB
 PKG_CHECK_MODULES([DEPS], [gio-unix-2.0 >= 2.72 json-c >= 0.15 libcurl >= 7.81 libcrypto >= 3
   yaml-0.1 zlib])
 PKG_CHECK_MODULES([FUSE], [fuse3 >= 3.10])
+
+# fuse_lowlevel_notify_expire_entry had a fifth parameter until libfuse 3.16. The constant for that
+# parameter outlived it, so only the call itself tells the two forms apart.
 saved_CPPFLAGS=$CPPFLAGS
 CPPFLAGS="$CPPFLAGS $FUSE_CFLAGS -DFUSE_USE_VERSION=35"
-AC_CHECK_DECL([FUSE_LL_EXPIRE_ONLY],
-  [AC_DEFINE([DFS_EXPIRE_TAKES_FLAGS], [1], [libfuse has the first form of notify_expire_entry])],
-  [], [[#include <fuse_lowlevel.h>]])
+AC_MSG_CHECKING([whether fuse_lowlevel_notify_expire_entry takes flags])
+AC_COMPILE_IFELSE(
+  [AC_LANG_PROGRAM([[#include <fuse_lowlevel.h>]],
+    [[return (fuse_lowlevel_notify_expire_entry) (0, 1, "a", 1, FUSE_LL_EXPIRE_ONLY);]])],
+  [AC_MSG_RESULT([yes])
+   AC_DEFINE([DFS_EXPIRE_TAKES_FLAGS], [1], [libfuse has the first form of notify_expire_entry])],
+  [AC_MSG_RESULT([no])])
 CPPFLAGS=$saved_CPPFLAGS
 
 AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [make warnings errors])])
