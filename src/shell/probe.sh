@@ -1,14 +1,25 @@
 # shellcheck shell=sh disable=SC2154
 # Learns what the sandbox has, and makes the scratch directory and a session in it.
 
+# BSD's programs have these names and other options. A format that is not known prints a letter or
+# a question mark, and may still succeed.
+dfs_try_options() {
+  case $(stat -c '%f %s %b %d %i %h %u %g %X %x %Y %y %Z %z' /) in
+  *[!0-9a-f\ :.+-]* | '') printf ', stat with -c' ;;
+  esac
+  [ "$(find / -xdev -mindepth 0 -maxdepth 0)" = / ] || printf ', find with -maxdepth'
+  [ "$(echo | base64 -w0)" = Cg== ] || printf ', base64 with -w'
+}
+
 # Runs outside the frame, which needs some of these itself.
 dfs_require() {
   dfs_missing=
   for dfs_tool in base64 find md5sum stat dd cat head tail xargs mv rm mkdir ln touch chmod wc; do
     command -v $dfs_tool >/dev/null || dfs_missing="$dfs_missing $dfs_tool"
   done
+  [ -n "$dfs_missing" ] || dfs_missing=$(dfs_try_options 2>/dev/null)
   [ -z "$dfs_missing" ] && return
-  printf '\n%s missing%s\n' "$dfs_mark" "$dfs_missing"
+  printf '\n%s missing%s\n' "$dfs_mark" "${dfs_missing#,}"
   exit
 }
 
@@ -50,7 +61,12 @@ dfs_probe() {
   mkdir "$session" && true >"$session/turn.0"
   command -v gzip >/dev/null && printf z
   command -v tar >/dev/null && printf t
-  find / -maxdepth 0 -newerct @0 -printf '' && printf f
+  # The format of record.sh. toybox has -printf, but not all of these.
+  case $(find / -maxdepth 0 \( -newerct @0 -o -type d \) \
+    -printf '%y %m %s %b %D %i %n %U %G %T@ %C@ %l%p') in
+  d*[!0-9\ .-]*/) ;;
+  d*/) printf f ;;
+  esac
   dd if=/dev/null of=/dev/null iflag=skip_bytes,count_bytes,fullblock oflag=seek_bytes && printf d
   touch -c -d @1.5 "$scratch/none" && printf n
   [ -n "$3" ] && command -v split >/dev/null && command -v cksum >/dev/null && printf s

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import shutil
 import time
 
 import pytest
@@ -9,7 +10,7 @@ import pytest
 from emulators import launcher
 from emulators.disk import remove_tree
 from emulators.guest import Guest
-from emulators.variant import Variant
+from emulators.variant import SYSTEM_PATH, Variant
 from harness import fails_with, make_source_tree, sh, tree, wait_for
 
 pytestmark = [pytest.mark.both_modes, pytest.mark.no_quota]
@@ -35,6 +36,49 @@ def test_a_missing_program_is_named(make_backend, make_mount, backend_name, prog
         os.listdir(sandbox.files)
     assert program in sandbox.errors()
     sandbox.delete()
+
+
+def ahead_on_path(directory, program, script):
+    """The pool's key that puts a shell script in the place of a program, which is $real."""
+    real = shutil.which(program, path=SYSTEM_PATH)
+    (directory / program).write_text(f"#!/bin/sh\nreal={real}\n{script}\n")
+    (directory / program).chmod(0o755)
+    return {"env.PATH": f"{directory}:{SYSTEM_PATH}"}
+
+
+def without_option(option):
+    return (f'for word; do case $word in {option}*) echo "illegal option" >&2; exit 1;; esac; done'
+            '\nexec $real "$@"')
+
+
+@pytest.mark.parametrize("mode", ["writeback"])
+@pytest.mark.parametrize("backend_name, program, script, name", [
+    ("local", "stat", without_option("-c"), "stat with -c"),
+    ("gcp", "stat", without_option("-c"), "stat with -c"),
+    ("local", "stat", 'exec $real "$1" "$(echo "$2" | sed s/%y/?/)" "$3"', "stat with -c"),
+    ("local", "find", without_option("-maxdepth"), "find with -maxdepth"),
+    ("gcp", "base64", without_option("-w"), "base64 with -w"),
+], ids=["local-stat", "gcp-stat", "local-stat_format", "local-find", "gcp-base64"])
+def test_a_program_with_other_options_is_named(make_mount, backend, workdir, program, script, name):
+    keys = {} if backend.emulator else ahead_on_path(workdir, program, script)
+    if backend.emulator:
+        backend.emulator.add_sandbox("box")
+        backend.emulator.find_guest("box").replace_program(program, script)
+    sandbox = make_mount(backend, keys=keys).pool().sandbox("box")
+    sandbox.path.mkdir(exist_ok=True)
+    reply = sandbox.ask("exec echo hi")
+    assert not reply["ok"] and f"lacks these programs: {name}" in reply["message"]
+
+
+@pytest.mark.backends("local")
+@pytest.mark.parametrize("mode", ["writeback"])
+def test_the_find_of_toybox(make_mount, backend, workdir):
+    """It takes -printf and -newerct, and fails only at some of our formats."""
+    keys = ahead_on_path(workdir, "find", 'exec toybox find "$@"')
+    sandbox = make_mount(backend, keys=keys).pool().create("box")
+    assert sandbox.must("find --version; ln -s target link").startswith("toybox")
+    assert os.readlink(sandbox.files / "link") == "target"
+    round_trip(sandbox, workdir)
 
 
 @pytest.mark.variant(noisy=True)
