@@ -1,4 +1,6 @@
-AM_CPPFLAGS = -include config.h -I$(srcdir)/src -Isrc -DG_LOG_DOMAIN=\"differently\" $(DEPS_CFLAGS)
+AM_CPPFLAGS = $(use_precompiled) $(common_cppflags)
+common_cppflags = -include config.h -I$(srcdir)/src -Isrc -DG_LOG_DOMAIN=\"differently\" \
+	$(DEPS_CFLAGS)
 AM_CFLAGS = $(WARN_CFLAGS) $(SANITIZE_CFLAGS)
 LDADD = libdifferently.a $(DEPS_LIBS) -lm
 ARFLAGS = cr

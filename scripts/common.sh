@@ -9,6 +9,33 @@ say() {
   printf '\n== %s\n' "$*"
 }
 
+durations=()
+stage_title=
+
+# stage TITLE: begins a stage, and tells how long the one before it took.
+stage() {
+  end_stage
+  stage_title=$1 stage_began=$SECONDS
+  say "$1"
+}
+
+end_stage() {
+  [[ -n $stage_title ]] || return 0
+  durations+=("$(minutes $((SECONDS - stage_began)))  $stage_title")
+  echo "${durations[-1]}"
+  stage_title=
+}
+
+minutes() {
+  printf '%2d min %02d s' $(($1 / 60)) $(($1 % 60))
+}
+
+list_durations() {
+  end_stage
+  say Durations
+  printf '%s\n' "${durations[@]}" "$(minutes "$SECONDS")  in all"
+}
+
 die() {
   printf '%s: %s\n' "${0##*/}" "$*" >&2
   exit 1
@@ -78,19 +105,31 @@ unpack_packages() {
   rm -r "$downloads" && cp "$list" "$stamp"
 }
 
-# Debian has no Kubernetes server, so it comes from conda-forge.
-unpack_kubernetes() {
-  local version=1.34.3 prefix=$top/build-servers/kubernetes
+# unpack_conda NAME VERSION ARGUMENT...: has micromamba put packages of conda-forge into
+# build-servers/NAME/.
+unpack_conda() {
+  local name=$1 version=$2 prefix=$top/build-servers/$1
+  shift 2
   [[ $(cat "$prefix.version" 2>/dev/null) == "$version" ]] && return
   if ! command -v micromamba >/dev/null; then
-    echo "Kubernetes comes from conda-forge: put micromamba on PATH, then run this again." >&2
+    echo "$name comes from conda-forge: put micromamba on PATH, then run this again." >&2
     return 1
   fi
-  say "Unpacking Kubernetes $version"
+  say "Unpacking $name $version"
   rm -rf "$prefix"
-  MAMBA_ROOT_PREFIX=$prefix.cache micromamba create -y -q -p "$prefix" -c conda-forge \
-    "kubernetes-server=$version" "kubernetes-client=$version" || return
+  MAMBA_ROOT_PREFIX=$prefix.cache micromamba create -y -q -p "$prefix" -c conda-forge "$@" || return
   rm -rf "$prefix.cache" && echo "$version" >"$prefix.version"
+}
+
+# Debian has no Kubernetes server.
+unpack_kubernetes() {
+  local version=1.34.3
+  unpack_conda kubernetes $version "kubernetes-server=$version" "kubernetes-client=$version"
+}
+
+# unpack_libfuse VERSION. Its dependencies stay out, or they would replace the compiler's libraries.
+unpack_libfuse() {
+  unpack_conda libfuse "$1" --no-deps "libfuse3=$1"
 }
 
 # Docker, Podman, gVisor and OpenSSH, as tests/support/servers/ needs them.

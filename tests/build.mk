@@ -19,3 +19,13 @@ BUILT_SOURCES += $(tsan_glib)
 
 tsan-glib.o: $(srcdir)/tests/support/harness/tsan-glib.c
 	$(AM_V_CC)$(CC) $(DEPS_CFLAGS) $(WARN_CFLAGS) $(CFLAGS) -c -o $@ $<
+
+# Reading GLib's headers is most of the work of compiling, so the builds with sanitizers do it once.
+# The ordinary build does not, and so still finds an include that is missing.
+use_precompiled = $(if $(SANITIZE_CFLAGS),-include precompiled.h -Winvalid-pch)
+BUILT_SOURCES += $(if $(SANITIZE_CFLAGS),precompiled.h.gch)
+CLEANFILES += precompiled.h
+
+precompiled.h.gch: config.h Makefile
+	$(AM_V_GEN)printf '#include <%s>\n' gio/gio.h json.h >precompiled.h && \
+	  $(CC) $(DEFS) $(common_cppflags) $(CPPFLAGS) $(AM_CFLAGS) $(CFLAGS) -o $@ precompiled.h

@@ -32,6 +32,7 @@ MARKS = [
     "emulator(**options): arguments for the backend's emulator",
     f"deadline(seconds): when the daemon is killed and the test fails ({DEFAULT_DEADLINE})",
     "slow: takes more than about 8 s, so plain scripts/test leaves it out",
+    "packaging: compiles the whole project, so scripts/test --all runs it alone",
     "servers: starts a real server, so it runs only with --servers",
     "unsanitized: measures memory or CPU, or is too slow, so the sanitizer runs leave it out",
 ]

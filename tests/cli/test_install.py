@@ -193,6 +193,7 @@ def test_mount_and_fstab(machine, user, workdir):
 
 
 @pytest.mark.slow
+@pytest.mark.packaging
 def test_a_fresh_clone_installs_and_passes_distcheck(boot, user, tmp_path, workdir):
     # It builds as deep down as distcheck does, so that the two can share a ccache of their own.
     build(f"""export CCACHE_DIR=$PWD/cache CC='ccache gcc' CFLAGS=-O0
@@ -206,6 +207,7 @@ def test_a_fresh_clone_installs_and_passes_distcheck(boot, user, tmp_path, workd
 @pytest.mark.backends("gcp")
 @pytest.mark.emulator(empty=True)
 @pytest.mark.slow
+@pytest.mark.packaging
 @pytest.mark.deadline(600)
 def test_from_the_package_to_an_agent_at_work(boot, user, emulator, tmp_path, workdir):
     build(f"scripts/package; dpkg-deb -x build-package/differentlyfs_*.deb {workdir}",

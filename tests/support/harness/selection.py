@@ -21,20 +21,30 @@ def one_of_each(cases, shift=0):
             for (_, name), group in tests.items()}
 
 
+def packaging(cases):
+    """These keep every core busy, so no other test runs beside them."""
+    return {case for case in cases if case.get_closest_marker("packaging")}
+
+
+def others(cases):
+    return [case for case in cases if not case.get_closest_marker("packaging")]
+
+
 def quick(cases):
-    return one_of_each((case for case in cases if not is_slow(case) and not needs_server(case)), 1)
+    return one_of_each((case for case in others(cases)
+                        if not is_slow(case) and not needs_server(case)), 1)
 
 
 def sanitized(cases):
-    return one_of_each(case for case in cases if not case.get_closest_marker("unsanitized"))
+    return one_of_each(case for case in others(cases) if not case.get_closest_marker("unsanitized"))
 
 
 def ordinary(cases):
-    """With sanitized(), this is every case."""
-    return set(cases) - sanitized(cases) | quick(cases)
+    """With sanitized() and packaging(), this is every case."""
+    return set(others(cases)) - sanitized(cases) | quick(cases)
 
 
-PARTS = {part.__name__: part for part in (quick, sanitized, ordinary)}
+PARTS = {part.__name__: part for part in (quick, sanitized, ordinary, packaging)}
 
 
 def in_running_order(cases):
