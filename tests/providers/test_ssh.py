@@ -269,6 +269,10 @@ def test_what_is_missing_is_named_with_its_remedy(make_mount, backend, workdir, 
     host.known_hosts.write_text(known)
     assert_refused(mount_with(directory="/usr/boxes"), "/usr is not a folder that you may write",
                    "key directory")
+    host.path("/usr/bin/stat").unlink()
+    host.path("/usr/bin/stat").write_text("#!/bin/sh\necho 'stat: illegal option' >&2; exit 1\n")
+    host.path("/usr/bin/stat").chmod(0o755)
+    assert_refused(mount_with(), "no program stat with -c", "coreutils")
     host.path("/usr/bin/cp").unlink()
     assert_refused(mount_with(), "no program cp", "coreutils")
 

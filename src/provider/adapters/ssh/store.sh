@@ -28,6 +28,8 @@ dfs_list() {
   for dfs_tool in cp find grep mkdir mv rm rmdir; do
     command -v $dfs_tool >/dev/null || dfs_refuse lacks $dfs_tool
   done
+  # So that `differently check`, which enters no sandbox, knows a BSD or macOS host.
+  stat -c %i / >/dev/null 2>&1 || dfs_refuse lacks 'stat with -c'
   dfs_need_store "$1"
   for dfs_named in "$dfs_store/$1"/*; do
     dfs_print_named "$1/${dfs_named##*/}"
