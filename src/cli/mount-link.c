@@ -109,12 +109,9 @@ dfs_mount_link_sync (DfsSandbox *sandbox, GCancellable *cancellable, GError **er
   return dfs_propagate (error, &failure);
 }
 
-void
-dfs_mount_link_refresh (DfsPool *pool, DfsSandbox *sandbox, DfsVerbEffects effects)
+static void
+send_refresh (DfsPool *pool, json_object *request)
 {
-  g_autoptr (json_object) request = new_request ("refresh", pool, sandbox);
-  dfs_json_set_bool (request, "files", (effects & DFS_VERB_CHANGES_FILES) != 0);
-  dfs_json_set_bool (request, "lists", (effects & DFS_VERB_CHANGES_LISTS) != 0);
   g_autoptr (GError) failure = NULL;
   /* A stopped mount finds the request in its socket when it continues. */
   g_auto (DfsFd) fd = send_request (pool, request, &failure);
@@ -124,4 +121,22 @@ dfs_mount_link_refresh (DfsPool *pool, DfsSandbox *sandbox, DfsVerbEffects effec
     return;
   g_prefix_error (&failure, "The mount may show this change late: ");
   dfs_complain (failure);
+}
+
+void
+dfs_mount_link_refresh (DfsPool *pool, DfsSandbox *sandbox, DfsVerbEffects effects)
+{
+  g_autoptr (json_object) request = new_request ("refresh", pool, sandbox);
+  dfs_json_set_bool (request, "files", (effects & DFS_VERB_CHANGES_FILES) != 0);
+  dfs_json_set_bool (request, "lists", (effects & DFS_VERB_CHANGES_LISTS) != 0);
+  send_refresh (pool, request);
+}
+
+void
+dfs_mount_link_refresh_snapshot (DfsPool *pool, json_object *snapshot, gboolean deleted)
+{
+  g_autoptr (json_object) request = new_request ("refresh", pool, NULL);
+  json_object_object_add (request, "snapshot", json_object_get (snapshot));
+  dfs_json_set_bool (request, "deleted", deleted);
+  send_refresh (pool, request);
 }

@@ -12,3 +12,5 @@ gboolean dfs_mount_link_sync (DfsSandbox *sandbox, GCancellable *cancellable, GE
  * what @effects names. Call it after a failure or Ctrl-C too. It prints its own failure.
  * @sandbox: (nullable) */
 void dfs_mount_link_refresh (DfsPool *pool, DfsSandbox *sandbox, DfsVerbEffects effects);
+/* Likewise for a snapshot that was made or deleted. @snapshot: see dfs_pool_describe_snapshot() */
+void dfs_mount_link_refresh_snapshot (DfsPool *pool, json_object *snapshot, gboolean deleted);

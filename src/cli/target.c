@@ -60,18 +60,31 @@ dfs_target_run (DfsTarget *self, DfsCtlCall *call, GError **error)
   dfs_mount_link_refresh (self->pool, sandbox, verb->effects);
   if (call->added != NULL)
     dfs_mount_link_refresh (self->pool, call->added, 0);
+  if (ok && verb->op == DFS_CTL_SNAPSHOT)
+    {
+      g_autoptr (json_object) snapshot = dfs_pool_describe_snapshot (
+          self->pool, dfs_json_get_string (call->result, "name"), call->cancellable, NULL);
+      dfs_mount_link_refresh_snapshot (self->pool, snapshot, FALSE);
+    }
   return ok;
+}
+
+static gboolean
+remove_snapshot (const DfsTarget *self, GError **error)
+{
+  g_autoptr (json_object) snapshot =
+      dfs_pool_describe_snapshot (self->pool, self->name, NULL, error);
+  if (snapshot == NULL || !dfs_pool_delete_snapshot (self->pool, self->name, NULL, error))
+    return FALSE;
+  dfs_mount_link_refresh_snapshot (self->pool, snapshot, TRUE);
+  return TRUE;
 }
 
 gboolean
 dfs_target_remove (const DfsTarget *self, GError **error)
 {
   if (self->kind == DFS_TARGET_SNAPSHOT)
-    {
-      gboolean deleted = dfs_pool_delete_snapshot (self->pool, self->name, NULL, error);
-      dfs_mount_link_refresh (self->pool, NULL, DFS_VERB_CHANGES_LISTS);
-      return deleted;
-    }
+    return remove_snapshot (self, error);
   g_autoptr (DfsSandbox) sandbox = dfs_pool_lookup (self->pool, self->name, NULL, error);
   if (sandbox == NULL)
     return FALSE;

@@ -32,6 +32,7 @@ struct DfsWorkspace
   GMutex lock; /* guards the rest */
   DfsSingleFlight making;
   DfsSandbox *sandbox; /* set once */
+  char *known_id;      /* its id when a restore was last reported, or at first */
   gint64 last_used;
   GThread *renewer;
 };
@@ -222,10 +223,10 @@ was_idle (DfsWorkspace *self)
 static gboolean
 prepare (DfsWorkspace *self, DfsSandbox *sandbox, GCancellable *cancellable, GError **error)
 {
+  if (!dfs_sandbox_catch_up (sandbox, cancellable, error))
+    return FALSE;
   /* Meanwhile someone may have moved the expiry, or paused or resumed the sandbox. */
   DfsState state = dfs_sandbox_peek_state (sandbox);
-  if (state == DFS_STATE_PAUSED)
-    dfs_sandbox_refresh (sandbox);
   if ((was_idle (self) || has_expired (sandbox) || state == DFS_STATE_PAUSED)
       && !dfs_sandbox_get_state (sandbox, &state, cancellable, error))
     return FALSE;
@@ -240,6 +241,16 @@ prepare (DfsWorkspace *self, DfsSandbox *sandbox, GCancellable *cancellable, GEr
   return resumed;
 }
 
+/* The provider may give the id only once the sandbox has started. */
+static void
+remember_first_id (DfsWorkspace *self, DfsSandbox *sandbox)
+{
+  g_autoptr (DfsSandboxInfo) info = dfs_sandbox_peek_info (sandbox);
+  DFS_LOCK (&self->lock);
+  if (self->known_id == NULL)
+    self->known_id = g_strdup (info->id);
+}
+
 gboolean
 dfs_workspace_run (DfsWorkspace *self, DfsJob *job, GCancellable *cancellable, GError **error)
 {
@@ -247,10 +258,12 @@ dfs_workspace_run (DfsWorkspace *self, DfsJob *job, GCancellable *cancellable, G
   if (sandbox == NULL)
     return FALSE;
   g_autoptr (GError) failure = NULL;
+  remember_first_id (self, sandbox);
   if (prepare (self, sandbox, cancellable, &failure)
       && dfs_mount_link_sync (sandbox, cancellable, &failure))
     {
       gboolean ran = dfs_sandbox_run (sandbox, job, cancellable, &failure);
+      remember_first_id (self, sandbox);
       dfs_mount_link_refresh (self->pool, sandbox, DFS_VERB_CHANGES_FILES);
       if (ran)
         return TRUE;
@@ -261,6 +274,30 @@ dfs_workspace_run (DfsWorkspace *self, DfsJob *job, GCancellable *cancellable, G
                    "Start differently again for a new, empty sandbox; --ttl sets how long it lives",
                    "The sandbox %s has expired or was deleted, and its files are gone with it",
                    dfs_sandbox_get_name (sandbox));
+}
+
+gboolean
+dfs_workspace_check_not_restored (DfsWorkspace *self, GCancellable *cancellable, GError **error)
+{
+  g_mutex_lock (&self->lock);
+  DfsSandbox *sandbox = self->sandbox;
+  g_mutex_unlock (&self->lock);
+  if (sandbox == NULL)
+    return TRUE;
+  if (!dfs_sandbox_catch_up (sandbox, cancellable, error))
+    return FALSE;
+
+  DFS_LOCK (&self->lock);
+  g_autoptr (DfsSandboxInfo) info = dfs_sandbox_peek_info (sandbox);
+  g_autofree char *old_id = self->known_id;
+  self->known_id = g_strdup (info->id);
+  if (old_id == NULL || g_strcmp0 (old_id, info->id) == 0)
+    return TRUE;
+  return dfs_fail (error, DFS_ERROR_INVALID_STATE,
+                   "Look at the files again before you go on; further calls work",
+                   "Someone restored the sandbox %s from a snapshot, which undid all later changes "
+                   "and ended its jobs. This call did not run",
+                   info->name);
 }
 
 gboolean
@@ -292,6 +329,7 @@ dfs_workspace_free (DfsWorkspace *self)
   g_object_unref (self->closing);
   g_mutex_clear (&self->lock);
   dfs_single_flight_clear (&self->making);
+  g_free (self->known_id);
   g_free (self->name);
   g_free (self->prefix);
   g_free (self->from);

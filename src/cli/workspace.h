@@ -1,5 +1,5 @@
-/* The one sandbox of a command with no mount: made on first use, and never replaced. Thread-safe.
- */
+/* The one sandbox of a command with no mount: made on first use. It follows a restore, but is not
+ * made again after a delete. Thread-safe. */
 #pragma once
 
 #include "pool/pool.h"
@@ -33,6 +33,10 @@ const char *dfs_workspace_get_isolation (DfsWorkspace *self);
 /* Returns: (transfer none): the sandbox, made if need be */
 DfsSandbox *dfs_workspace_get_sandbox (DfsWorkspace *self, GCancellable *cancellable,
                                        GError **error);
-/* As dfs_sandbox_run(). */
+/* Fails once after each restore, so that an agent learns of it. It waits for one that is running.
+ */
+gboolean dfs_workspace_check_not_restored (DfsWorkspace *self, GCancellable *cancellable,
+                                           GError **error);
+/* As dfs_sandbox_run(), with a barrier on the mount before it and a refresh after it. */
 gboolean dfs_workspace_run (DfsWorkspace *self, DfsJob *job, GCancellable *cancellable,
                             GError **error);

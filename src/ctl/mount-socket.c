@@ -30,7 +30,7 @@ open_socket (const char *state_dir, gboolean listens, GError **error)
                   : connect (fd, name, sizeof address) == 0))
     return fd;
 
-  if (!listens && (errno == ENOENT || errno == ENOTDIR || errno == ECONNREFUSED))
+  if (!listens && (errno == ENOENT || errno == ENOTDIR || errno == EACCES || errno == ECONNREFUSED))
     dfs_fail (error, DFS_ERROR_NOT_FOUND, NULL, "No mount uses %s", state_dir);
   else
     dfs_fail_errno (error, errno, "Cannot open %s/" SOCKET_NAME, state_dir);

@@ -43,9 +43,8 @@ dfs_pool_sync_sandbox (DfsPool *self, const char *name, GCancellable *cancellabl
 }
 
 static gboolean
-agrees (DfsSandbox *sandbox, const DfsSandboxInfo *seen)
+agrees (const DfsSandboxInfo *known, const DfsSandboxInfo *seen)
 {
-  g_autoptr (DfsSandboxInfo) known = dfs_sandbox_peek_info (sandbox);
   return g_strcmp0 (known->id, seen->id) == 0 && known->state == seen->state
          && ABS (known->expires - seen->expires) <= EXPIRY_SLACK_SECONDS;
 }
@@ -63,13 +62,30 @@ dfs_pool_catch_up (DfsPool *self, const DfsSandboxInfo *seen, gboolean files_cha
       dfs_fetcher_expire (parts->context->sandbox_list);
       return;
     }
-  if (!agrees (sandbox, seen))
+  /* The sandbox's record tells of an operation. Only a list confirms a delete or a detach. */
+  g_autofree char *old_id = dfs_sandbox_dup_id (sandbox);
+  dfs_sandbox_catch_up (sandbox, cancellable, NULL);
+  g_autoptr (DfsSandboxInfo) known = dfs_sandbox_peek_info (sandbox);
+  if (g_strcmp0 (old_id, known->id) != 0)
+    dfs_sandbox_refresh (sandbox);
+  if (!agrees (known, seen))
     dfs_pool_refresh (self, cancellable, NULL);
   if (!files_changed)
     return;
   dfs_jobs_forget_others (dfs_sandbox_get_jobs (sandbox));
   dfs_started_jobs_cache_expire (dfs_sandbox_get_started_jobs_cache (sandbox));
   dfs_sandbox_expire_cache (sandbox);
+}
+
+void
+dfs_pool_catch_up_snapshot (DfsPool *self, const DfsSnapshotInfo *info, gboolean deleted,
+                            GCancellable *cancellable)
+{
+  if (!dfs_pool_follow_handovers (&self, cancellable, NULL))
+    return;
+  const DfsPoolParts *parts = dfs_pool_get_parts (self);
+  dfs_snapshots_note_change (parts->snapshots, info, deleted);
+  dfs_expiry_wake (parts->expiry);
 }
 
 void

@@ -14,5 +14,9 @@ gboolean dfs_pool_sync_sandbox (DfsPool *self, const char *name, GCancellable *c
 void dfs_pool_catch_up (DfsPool *self, const DfsSandboxInfo *seen, gboolean files_changed,
                         GCancellable *cancellable);
 
+/* Likewise for a snapshot that the command has made or deleted. */
+void dfs_pool_catch_up_snapshot (DfsPool *self, const DfsSnapshotInfo *info, gboolean deleted,
+                                 GCancellable *cancellable);
+
 /* Makes the next use of the sandbox list or the snapshot list ask the provider. */
 void dfs_pool_expire_lists (DfsPool *self, GCancellable *cancellable);

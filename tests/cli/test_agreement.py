@@ -62,6 +62,18 @@ def test_the_mount_sees_what_the_command_creates_and_deletes(mount, pool):
     assert pool.names() == os.listdir(pool.path / ".snapshots") == []
 
 
+def test_a_snapshot_name_passes_between_them(mount, pool, sandbox, target):
+    snapshots = pool.path / ".snapshots"
+    sandbox.ctl("snapshot s")
+    mount.cli("rm", f"{pool.name}/@s")
+    assert os.listdir(snapshots) == []
+    mount.cli("ctl", target, "snapshot", "s")
+    assert json.loads((snapshots / "s").read_text())["name"] == "s"
+    (snapshots / "s").unlink()
+    mount.cli("ctl", target, "snapshot", "s")
+    assert os.listdir(snapshots) == ["s"]
+
+
 def test_the_mount_sees_a_pause_a_resume_and_a_ttl(mount, sandbox, target):
     before = sandbox.info()["expires"]
     for verb, state in [("pause", "paused"), ("resume", "running")]:
@@ -83,6 +95,40 @@ def test_the_mount_sees_what_a_command_or_an_agent_changes(mount, sandbox, targe
     assert os.listdir(sandbox.path / "jobs") == []
     mount.cli("ctl", target, "start", "job", "true")
     assert os.listdir(sandbox.path / "jobs") == ["job"]
+
+
+def test_the_mount_follows_a_restore(mount, sandbox, target):
+    sandbox.must("echo good >f")
+    sandbox.ctl("snapshot good")
+    (sandbox.files / "f").write_text("bad\n")
+    folder = os.open(sandbox.files, os.O_RDONLY)
+    try:
+        mount.cli("ctl", target, "restore", "good")
+        with open(os.open("f", os.O_RDONLY, dir_fd=folder)) as file:
+            assert file.read() == "good\n"
+    finally:
+        os.close(folder)
+    assert sandbox.info()["from"] == "good" and mount.errors() == ""
+
+
+@pytest.mark.parametrize("by", ["mount", "command"])
+def test_an_agent_is_told_once_of_a_restore(mount, sandbox, target, agent, by):
+    agent.must("echo good >f")
+    sandbox.ctl("snapshot good")
+    agent.must("echo bad >f")
+    if by == "mount":
+        sandbox.ctl("restore good")
+    else:
+        mount.cli("ctl", target, "restore", "good")
+    told = agent.call("Execute", command="touch ran")
+    assert told["status"] == "error" and "restored" in told["error"] and told.get("exit_code") != 0
+    assert agent.must("cat f; ls") == "good\nf\n"
+
+    sandbox.delete()
+    sandbox.pool.create("box")
+    for _ in range(2):
+        gone = agent.call("Execute", command="true")
+        assert "was deleted" in gone["error"] and gone["exit_code"] != 0
 
 
 def test_exec_waits_for_a_large_copy(mount, sandbox, target):

@@ -19,6 +19,7 @@ enum
 
 struct DfsTools
 {
+  DfsWorkspace *workspace;
   DfsCommandTools *commands;
   DfsAgentFiles files;
   guint timeout;
@@ -414,7 +415,8 @@ dfs_tools_call (DfsTools *self, const char *name, json_object *arguments, GCance
 {
   DfsToolCall call = { arguments, dfs_tools_refuse (name, NULL), cancellable };
   g_autoptr (GError) error = NULL;
-  if (call_within_memory_limit (self, &call, find_tool (name), &error))
+  if (dfs_workspace_check_not_restored (self->workspace, cancellable, &error)
+      && call_within_memory_limit (self, &call, find_tool (name), &error))
     dfs_json_set_string (call.result, "status", "ok");
   else if (error != NULL)
     {
@@ -441,6 +443,7 @@ dfs_tools_new (DfsWorkspace *workspace, guint timeout)
 
   DfsTools *self = g_new (DfsTools, 1);
   *self = (DfsTools){
+    .workspace = workspace,
     .files = { .run = run_in_workspace,
                .data = workspace,
                .confined = (provider->capabilities & DFS_CAN_ISOLATE) == 0 },

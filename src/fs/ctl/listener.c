@@ -50,6 +50,20 @@ parse_state (const char *name)
 }
 
 static void
+refresh_snapshot (DfsPool *pool, json_object *request, GCancellable *cancellable)
+{
+  json_object *snapshot = dfs_json_get (request, "snapshot", json_type_object);
+  const DfsSnapshotInfo info = { .name = (char *) dfs_json_get_string (snapshot, "name"),
+                                 .id = (char *) dfs_json_get_string (snapshot, "id"),
+                                 .source = (char *) dfs_json_get_string (snapshot, "source"),
+                                 .kind = g_intern_string (dfs_json_get_string (snapshot, "kind")),
+                                 .created = dfs_json_get_time (snapshot, "created"),
+                                 .expires = dfs_json_get_time (snapshot, "expires") };
+  if (info.name != NULL && dfs_name_is_valid (info.name) && info.id != NULL)
+    dfs_pool_catch_up_snapshot (pool, &info, dfs_json_get_bool (request, "deleted"), cancellable);
+}
+
+static void
 refresh (DfsPool *pool, json_object *request, GCancellable *cancellable)
 {
   g_autoptr (DfsLinkedCancellable) limit =
@@ -60,6 +74,7 @@ refresh (DfsPool *pool, json_object *request, GCancellable *cancellable)
                                 .expires = dfs_json_get_int (request, "expires", 0) };
   if (dfs_json_get_bool (request, "lists"))
     dfs_pool_expire_lists (pool, dfs_linked_cancellable_get (limit));
+  refresh_snapshot (pool, request, dfs_linked_cancellable_get (limit));
   if (seen.name != NULL)
     dfs_pool_catch_up (pool, &seen, dfs_json_get_bool (request, "files"),
                        dfs_linked_cancellable_get (limit));

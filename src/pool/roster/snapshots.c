@@ -163,6 +163,26 @@ dfs_snapshots_find (DfsSnapshots *self, const char *name, GCancellable *cancella
   return NULL;
 }
 
+void
+dfs_snapshots_note_change (DfsSnapshots *self, const DfsSnapshotInfo *info, gboolean deleted)
+{
+  DFS_LOCK (&self->lock);
+  Entry *entry = g_hash_table_lookup (self->entries, info->name);
+  if (deleted)
+    {
+      dfs_tombstones_add (self->deleted, info->id);
+      if (entry != NULL && entry->info != NULL && g_str_equal (entry->info->id, info->id))
+        g_hash_table_remove (self->entries, info->name);
+    }
+  else if (entry == NULL || entry->info != NULL)
+    {
+      dfs_tombstones_remove (self->deleted, info->id);
+      entry = g_new (Entry, 1);
+      *entry = (Entry){ .info = dfs_snapshot_info_copy (info), .made = dfs_monotonic_time () };
+      g_hash_table_replace (self->entries, g_strdup (info->name), entry);
+    }
+}
+
 gboolean
 dfs_snapshots_delete (DfsSnapshots *self, const char *name, GCancellable *cancellable,
                       GError **error)
@@ -175,11 +195,7 @@ dfs_snapshots_delete (DfsSnapshots *self, const char *name, GCancellable *cancel
                                                 &failure))
     return dfs_context_fail (self->context, NULL, &failure, error);
 
-  DFS_LOCK (&self->lock);
-  dfs_tombstones_add (self->deleted, info->id);
-  const Entry *entry = g_hash_table_lookup (self->entries, name);
-  if (entry != NULL && entry->info != NULL && g_str_equal (entry->info->id, info->id))
-    g_hash_table_remove (self->entries, name);
+  dfs_snapshots_note_change (self, info, TRUE);
   return TRUE;
 }
 

@@ -26,3 +26,5 @@ char *dfs_snapshots_reserve (DfsSnapshots *self, const char *sandbox, const char
 void dfs_snapshots_complete (DfsSnapshots *self, const char *name, DfsSnapshotInfo *info);
 gboolean dfs_snapshots_delete (DfsSnapshots *self, const char *name, GCancellable *cancellable,
                                GError **error);
+/* Records that a snapshot was just made or deleted, which a lagging list must not undo. */
+void dfs_snapshots_note_change (DfsSnapshots *self, const DfsSnapshotInfo *info, gboolean deleted);
