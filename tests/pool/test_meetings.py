@@ -32,7 +32,7 @@ def threads():
 
 @contextlib.contextmanager
 def held(sandbox, kind):
-    """Holds the next request of that kind. Yields a function that waits for it to arrive."""
+    """Holds the next request of that kind, and all after it. Yields a wait for its arrival."""
     reached, go = threading.Event(), threading.Event()
 
     def hold(_request):
@@ -95,10 +95,11 @@ def test_rm_during_a_restore_deletes_it(changed, mount, threads):
 
 def test_an_answer_about_the_old_id_does_not_hide_a_restored_sandbox(changed, pool, threads):
     changed.faults.add(lambda _: Response.json({}), "list", times=1)
-    with held(changed, "get") as arrival:
-        refresh = threads.submit(pool.ctl, "refresh")
-        arrival()
-        changed.ctl("restore good")
+    stall = changed.faults.add("stalled", "get", nth=1)
+    refresh = threads.submit(pool.ctl, "refresh")
+    wait_for(lambda: stall.hits)
+    changed.ctl("restore good")
+    changed.faults.remove(stall)
     refresh.result()
     pool.ctl("refresh")
     assert pool.names() == ["box"]
@@ -113,6 +114,16 @@ def test_a_descriptor_from_before_a_restore_is_stale(changed):
             log.write(b"late\n")
     assert changed.must("cat log") == "good\n"
     assert (changed.files / "log").read_text() == "good\n"
+
+
+@pytest.mark.backends("local")
+def test_a_restore_is_refused_with_a_working_dir(make_mount, backend, workdir):
+    box = make_mount(backend, keys={"workingDir": workdir}).pool().create()
+    box.ctl("snapshot good")
+    with fails_with(errno.ENOTSUP):
+        box.ctl("restore good")
+    box.must("echo still >here")
+    assert (workdir / "here").read_text() == "still\n"
 
 
 @pytest.mark.pool(idlePause="1s")
@@ -133,9 +144,11 @@ def test_a_file_closed_while_another_process_pauses_is_sent(sandbox, mount, tmp_
     """It has its own state directory, so only the provider can tell the mount of the resume."""
     env = {**mount.env, "XDG_STATE_HOME": str(tmp_path)}
     name = f"{sandbox.pool.name}/box"
-    with open(sandbox.files / "a", "wb", 0) as file:
-        file.write(b"text")
-        mount.cli("ctl", name, "pause", env=env)
+    os.listdir(sandbox.files)
+    outage = sandbox.faults.add("502", "exec")  # so that the file cannot land before the pause
+    (sandbox.files / "a").write_text("text")
+    mount.cli("ctl", name, "pause", env=env)
+    sandbox.faults.remove(outage)
     wait_for(lambda: "paused" in mount.errors())
     mount.cli("ctl", name, "resume", env=env)
     wait_for(lambda: sandbox.pool.stats()["pending_changes"] == 0)
