@@ -30,6 +30,7 @@ differentlyfs_SOURCES = \
 	src/fs/proc.c src/fs/proc.h \
 	src/fs/request.c src/fs/request.h \
 	src/fs/signals.c src/fs/signals.h \
+	src/fs/statx.c src/fs/statx.h \
 	src/fs/texts.c src/fs/texts.h \
 	src/fs/tree.c \
 	src/fs/views.c src/fs/views.h

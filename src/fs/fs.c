@@ -11,6 +11,7 @@
 #include "fs/layout.h"
 #include "fs/ops.h"
 #include "fs/parallel.h"
+#include "fs/statx.h"
 
 enum
 {
@@ -87,6 +88,7 @@ dfs_fs_mount (DfsFs *self, DfsPools *pools, GError **error)
                      "Cannot mount on %s", self->mountpoint);
   self->device = device_at (self->mountpoint);
   dfs_ask_for_parallel_lookups (self);
+  dfs_decline_statx (self);
   self->pools = pools;
   dfs_inodes_init (self, dfs_layout_root ());
   DFS_LOCK (&self->lock);

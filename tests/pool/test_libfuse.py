@@ -1,4 +1,4 @@
-"""scripts/test --all mounts with two versions of libfuse. This shows that it really does."""
+"""scripts/test --all mounts with two versions of libfuse."""
 
 import os
 import re
@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import BUILD_DIR
+from harness import BUILD_DIR, sh
 
 
 def version_at_build_time():
@@ -22,3 +22,9 @@ def test_the_daemon_has_loaded_the_libfuse_that_was_meant(mount):
     [loaded] = set(re.findall(r"/libfuse3\.so\.(\d+\.\d+)", maps))
     assert version_at_build_time().startswith(f"{loaded}.")
     assert loaded == os.environ.get("DFS_LIBFUSE", loaded)
+
+
+@pytest.mark.backends("local")
+@pytest.mark.deadline(30)
+def test_a_request_for_a_birth_time_is_answered(mount):
+    assert sh("stat -c '%F %W' pools", mount.path).stdout == "directory 0\n"
