@@ -73,6 +73,21 @@ def pytest_configure(config):
         config.add_cleanup(servers.end_run)
 
 
+def encodable(value):
+    if isinstance(value, str):
+        return value.encode(errors="backslashreplace").decode()
+    if isinstance(value, dict):
+        return {key: encodable(item) for key, item in value.items()}
+    return type(value)(map(encodable, value)) if type(value) in (list, tuple) else value
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_report_to_serializable():
+    """A failure that quotes a file name which is not UTF-8 would crash xdist, and end the run."""
+    outcome = yield
+    outcome.force_result(encodable(outcome.get_result()))
+
+
 def expand_backends(wanted):
     for name in wanted:
         if name == "all":

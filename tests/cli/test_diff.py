@@ -15,10 +15,12 @@ BEFORE = r"""seq 20 >text; echo x >gone; echo x >mode; : >empty; printf 'a\r\nb'
     mkdir .git; echo x >.git/index; echo x >same"""
 TEXT_CHANGES = r"""sed -i s/^7/seven/ text; rm gone empty; chmod +x mode; printf 'a\r\nc' >unended
     rm link; ln -s same link; echo y >>'with space'; : >new-empty; echo y >d/new; echo y >.git/index
-    for name in 'q"uote' 'back\slash' "$(printf 'new\nline')" "$(printf 'b\377d')" -dash é; do
+    for name in 'q"uote' 'back\slash' "$(printf 'a\tb')" "$(printf 'b\377d')" -dash é; do
         echo odd >"./$name"
     done"""
-MORE_CHANGES = r"""rm retyped; ln -s text retyped; rm -r d; echo file >d
+# From 2.8, patch refuses to make a name that has a newline.
+MORE_CHANGES = r"""echo odd >"$(printf 'new\nline')"
+    rm retyped; ln -s text retyped; rm -r d; echo file >d
     head -c 3000 /dev/urandom >binary; printf '\0' >>binary; printf '\0' >>same"""
 
 
