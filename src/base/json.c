@@ -42,16 +42,11 @@ dfs_json_count_values (const char *text, gsize length)
   return census.containers + census.commas;
 }
 
-json_object *
-dfs_json_parse (const char *text, gsize length)
+static json_object *
+parse_container (const char *text, gsize length, int flags)
 {
-  if (length == 0 || length >= G_MAXINT)
-    return NULL;
-  Census census = take_census (text, length);
-  if (census.containers * CONTAINER_BYTES + census.commas * VALUE_BYTES > MAX_PARSED_BYTES)
-    return NULL;
   json_tokener *tokener = json_tokener_new ();
-  json_tokener_set_flags (tokener, JSON_TOKENER_STRICT);
+  json_tokener_set_flags (tokener, flags);
   g_autoptr (json_object) value = json_tokener_parse_ex (tokener, text, (int) length);
   gboolean whole = json_tokener_get_parse_end (tokener) == length;
   json_tokener_free (tokener);
@@ -60,6 +55,33 @@ dfs_json_parse (const char *text, gsize length)
            || json_object_is_type (value, json_type_array)))
     return NULL;
   return g_steal_pointer (&value);
+}
+
+/* Like those bytes, an underscore is valid only in a string, and not after a backslash. */
+static gboolean
+is_strict_but_for_high_bytes (const char *text, gsize length)
+{
+  g_autofree guchar *ascii = g_memdup2 (text, length);
+  for (gsize i = 0; i < length; i++)
+    if (ascii[i] > 127)
+      ascii[i] = '_';
+  g_autoptr (json_object) value = parse_container ((char *) ascii, length, JSON_TOKENER_STRICT);
+  return value != NULL;
+}
+
+json_object *
+dfs_json_parse (const char *text, gsize length)
+{
+  if (length == 0 || length >= G_MAXINT)
+    return NULL;
+  Census census = take_census (text, length);
+  if (census.containers * CONTAINER_BYTES + census.commas * VALUE_BYTES > MAX_PARSED_BYTES)
+    return NULL;
+  json_object *value = parse_container (text, length, JSON_TOKENER_STRICT);
+  /* When strict, json-c 0.18 takes every byte above 127 in a string for a control character. */
+  if (value == NULL && is_strict_but_for_high_bytes (text, length))
+    value = parse_container (text, length, 0);
+  return value;
 }
 
 json_object *
