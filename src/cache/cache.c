@@ -218,6 +218,8 @@ dfs_cache_follow_id (DfsCache *self)
   for (GList *link = open; link != NULL; link = link->next)
     {
       DfsNode *node = link->data;
+      if (node->names != NULL)
+        forget_contents (node);
       while (node->names != NULL && !dfs_node_is_busy (node))
         {
           const DfsName *name = node->names->data;
