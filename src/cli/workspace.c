@@ -155,7 +155,11 @@ make_throw_away (DfsWorkspace *self, GCancellable *cancellable, GError **error)
   g_autofree char *id = dfs_random_id (NAME_DIGITS);
   g_autofree char *name = g_strconcat (self->prefix, id, NULL);
   const DfsCreateOptions options = {
-    .name = name, .from = self->from, .template = self->template, .ttl = self->ttl
+    .name = name,
+    .from = self->from,
+    .template = self->template,
+    .ttl = self->ttl,
+    .throw_away = TRUE,
   };
   return dfs_pool_create (self->pool, &options, cancellable, error);
 }

@@ -206,9 +206,26 @@ note_gone (DfsLifecycle *self)
 }
 
 static void
+set_stop (DfsLifecycle *self, const DfsSandboxInfo *info)
+{
+  self->info->stopped = info->stopped;
+  replace_string (&self->info->stop_cause, info->stop_cause);
+}
+
+void
+dfs_lifecycle_note_stop (DfsLifecycle *self, const DfsSandboxInfo *info)
+{
+  DFS_LOCK (&self->lock);
+  if (g_strcmp0 (info->id, self->info->id) == 0 && info->stopped > self->info->stopped)
+    set_stop (self, info);
+}
+
+static void
 set_details (DfsLifecycle *self, const DfsSandboxInfo *info)
 {
   DFS_ASSERT_LOCKED (&self->lock);
+  if (g_strcmp0 (info->id, self->info->id) != 0 || info->stopped > self->info->stopped)
+    set_stop (self, info);
   if (info->id != NULL)
     replace_string (&self->info->id, info->id);
   if (info->template != NULL)

@@ -53,6 +53,8 @@ gboolean dfs_lifecycle_check (DfsLifecycle *self, GError **error);
 
 /* Takes @info, unless the state is pinned or has changed since @asked. */
 void dfs_lifecycle_observe (DfsLifecycle *self, const DfsSandboxInfo *info, gint64 asked);
+/* Takes only the last stop of @info, if that is a new one. */
+void dfs_lifecycle_note_stop (DfsLifecycle *self, const DfsSandboxInfo *info);
 /* Takes note of a request's failure, if that says that the sandbox is paused or gone. */
 void dfs_lifecycle_learn (DfsLifecycle *self, const char *id, const GError *failure);
 /* Takes @info as the result of another process's operation on @id. After a restore it has a new id.

@@ -34,6 +34,9 @@ static const struct
   [DFS_MEMBER_ATTACHED] = { "attached", json_type_object, 0 },
   [DFS_MEMBER_DETACHED_IDS] = { "detached_ids", json_type_array, KEPT_WITH_NAME },
   [DFS_MEMBER_STAND_INS] = { "stand_ins", json_type_object, KEPT_WITH_NAME },
+  [DFS_MEMBER_DELETING] = { "deleting", json_type_boolean, 0 },
+  [DFS_MEMBER_LOST] = { "lost", json_type_object, KEPT_WITH_NAME },
+  [DFS_MEMBER_REPORTED_STOP] = { "reported_stop", json_type_int, 0 },
   [DFS_MEMBER_TRUST_GIT] = { "trust_git", json_type_boolean, KEPT_BY_RESTORE },
   [DFS_MEMBER_ALLOWED_HOSTS] = { "allowed_hosts", json_type_array, KEPT_BY_RESTORE | KEPT_BY_FORK },
   [DFS_MEMBER_PUSHED] = { "pushed", json_type_object, KEPT_BY_FORK },
@@ -208,6 +211,24 @@ dfs_sandbox_record_assign (DfsSandboxRecord *self, const char *id)
 }
 
 void
+dfs_sandbox_record_end (DfsSandboxRecord *self)
+{
+  const char *id = dfs_sandbox_record_get_string (self, DFS_MEMBER_ID);
+  if (id != NULL && dfs_sandbox_record_get (self, DFS_MEMBER_DELETING) == NULL
+      && dfs_sandbox_record_get (self, DFS_MEMBER_ATTACHED) == NULL)
+    {
+      gint64 now = dfs_real_time () / G_USEC_PER_SEC;
+      gint64 ttl_end = json_object_get_int64 (dfs_sandbox_record_get (self, DFS_MEMBER_TTL_END));
+      json_object *lost = json_object_new_object ();
+      dfs_json_set_string (lost, "id", id);
+      dfs_json_set_int (lost, "time", now);
+      dfs_json_set_bool (lost, "expired", ttl_end != 0 && ttl_end <= now + EXPIRY_SLACK_SECONDS);
+      dfs_sandbox_record_set (self, DFS_MEMBER_LOST, lost);
+    }
+  dfs_sandbox_record_assign (self, NULL);
+}
+
+void
 dfs_sandbox_record_restore (DfsSandboxRecord *self, const char *id)
 {
   const char *old_id = dfs_sandbox_record_get_string (self, DFS_MEMBER_ID);
@@ -314,7 +335,7 @@ dfs_sandbox_record_forget (DfsProvider *provider, const char *name, const char *
       && (!dfs_sandbox_record_is_about (self, id)
           || dfs_sandbox_record_get (self, DFS_MEMBER_RESTORING) != NULL))
     return;
-  dfs_sandbox_record_assign (self, NULL);
+  dfs_sandbox_record_end (self);
   dfs_sandbox_record_save (self, NULL);
   dfs_fd_clear (&self->lock);
   dfs_file_locks_remove (provider, name);

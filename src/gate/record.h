@@ -18,7 +18,10 @@ typedef enum
   DFS_MEMBER_RESTORING,   /* a snapshot's name, until the outcome of its restore is known */
   DFS_MEMBER_ATTACHED,    /* see pool/attachments.h */
   DFS_MEMBER_DETACHED_IDS,
-  DFS_MEMBER_STAND_INS, /* see pool/operations/stand-ins.h */
+  DFS_MEMBER_STAND_INS,     /* see pool/operations/stand-ins.h */
+  DFS_MEMBER_DELETING,      /* true once we have begun to delete it */
+  DFS_MEMBER_LOST,          /* an earlier holder of the name; see pool/roster/losses.h */
+  DFS_MEMBER_REPORTED_STOP, /* Unix seconds: the last stop that a mount has reported */
   DFS_MEMBER_TRUST_GIT,
   DFS_MEMBER_ALLOWED_HOSTS,
   DFS_MEMBER_PUSHED,
@@ -54,6 +57,8 @@ void dfs_sandbox_record_append (DfsSandboxRecord *self, DfsMember member, const 
 gboolean dfs_sandbox_record_is_about (DfsSandboxRecord *self, const char *id);
 /* Gives the record to the sandbox @id, or to none. Another sandbox's members are dropped. */
 void dfs_sandbox_record_assign (DfsSandboxRecord *self, const char *id);
+/* Its sandbox has gone. Gives the record to none, and notes a loss unless we deleted it. */
+void dfs_sandbox_record_end (DfsSandboxRecord *self);
 /* Follows a restore to the new @id, with the members that a restore keeps. */
 void dfs_sandbox_record_restore (DfsSandboxRecord *self, const char *id);
 /* Copies the members that a fork keeps. */

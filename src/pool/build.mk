@@ -23,6 +23,7 @@ libdifferently_a_SOURCES += \
 	src/pool/roster/attach.c src/pool/roster/attach.h \
 	src/pool/roster/leftovers.c src/pool/roster/leftovers.h \
 	src/pool/roster/list.c src/pool/roster/list.h \
+	src/pool/roster/losses.c src/pool/roster/losses.h \
 	src/pool/roster/roster.c src/pool/roster/roster.h \
 	src/pool/roster/snapshots.c src/pool/roster/snapshots.h \
 	src/pool/sandbox/exec.c \

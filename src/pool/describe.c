@@ -1,6 +1,7 @@
 /* The JSON of info, .info, stats and snapshots. */
 #include "pool/parts.h"
 #include "pool/pool.h"
+#include "pool/roster/losses.h"
 
 #define INFO_PATIENCE DFS_SECONDS (3)
 
@@ -154,6 +155,7 @@ dfs_sandbox_describe (DfsSandbox *self, GCancellable *cancellable, GError **erro
   dfs_json_set_bool (object, "attached", attachment != NULL);
   dfs_json_set_string (object, "state", dfs_state_name (info->state));
   dfs_json_set_string (object, "reason", info->reason);
+  json_object_object_add (object, "last_stop", dfs_losses_describe_stop (info));
   dfs_json_set_bool (object, "stale", !fresh);
   dfs_json_set_string (object, "template", info->template);
   json_object_object_add (object, "from", dfs_sandbox_load (self, DFS_MEMBER_ORIGIN));

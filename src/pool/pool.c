@@ -6,6 +6,7 @@
 #include "pool/operations/operation.h"
 #include "pool/roster/attach.h"
 #include "pool/roster/list.h"
+#include "pool/roster/losses.h"
 
 #define DEFAULT_RETRY_TIMEOUT DFS_SECONDS (60)
 #define CHORE_GRACE DFS_SECONDS (10)
@@ -66,6 +67,8 @@ assemble (DfsProvider *provider)
   DfsPoolParts *parts = &self->parts;
   parts->context = context;
   parts->roster = dfs_roster_new (context);
+  provider->on_stop = dfs_losses_note_stop;
+  provider->on_stop_data = parts->roster;
   parts->snapshots = dfs_snapshots_new (context);
   parts->expiry = dfs_expiry_new (parts->roster, parts->snapshots);
   parts->leftovers = dfs_leftovers_new (parts->roster);

@@ -62,6 +62,7 @@ typedef struct
   const char *template; /* nullable */
   guint ttl;            /* 0 is the pool's */
   GHashTable *env;      /* nullable: name to value */
+  gboolean throw_away;  /* as in #DfsCreateRequest */
 } DfsCreateOptions;
 
 /* Returns: (transfer full): once the provider has accepted; see dfs_sandbox_wait_ready().

@@ -73,6 +73,13 @@ dfs_provider_ask (DfsProvider *self, const char *id, GCancellable *cancellable, 
   return info;
 }
 
+void
+dfs_provider_note_stop (DfsProvider *self, const DfsSandboxInfo *info)
+{
+  if (self->on_stop != NULL && info->stopped != 0)
+    self->on_stop (info, self->on_stop_data);
+}
+
 static void
 requirement_free (gpointer data)
 {
@@ -123,6 +130,7 @@ dfs_sandbox_info_copy (const DfsSandboxInfo *self)
   copy->id = g_strdup (self->id);
   copy->template = g_strdup (self->template);
   copy->reason = g_strdup (self->reason);
+  copy->stop_cause = g_strdup (self->stop_cause);
   return copy;
 }
 
@@ -133,6 +141,7 @@ dfs_sandbox_info_free (DfsSandboxInfo *self)
   g_free (self->id);
   g_free (self->template);
   g_free (self->reason);
+  g_free (self->stop_cause);
   g_free (self);
 }
 

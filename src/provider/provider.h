@@ -43,7 +43,13 @@ typedef struct
   char *reason;   /* nullable: why it is in DFS_STATE_ERROR */
   gint64 created;
   gint64 expires; /* when its TTL ends, without any margin that the adapter adds */
+  /* When all its processes last ended, by a stop or a restart that was not our pause. It stays the
+   * same once the sandbox runs again. The pool shows it in info, and reports each new one. */
+  gint64 stopped;
+  char *stop_cause; /* nullable: a few words, such as "OOMKilled" */
 } DfsSandboxInfo;
+
+typedef void (*DfsStoppedFunc) (const DfsSandboxInfo *info, gpointer data);
 
 typedef struct
 {
@@ -65,6 +71,7 @@ typedef struct
   const DfsSnapshotInfo *from; /* nullable */
   guint ttl;                   /* seconds; 0 is the adapter's default */
   GHashTable *env;             /* nullable; an adapter whose API has no variables ignores it */
+  gboolean throw_away;         /* it serves one command, and need not survive a restart */
   DfsAcceptedFunc accepted;    /* nullable */
   gpointer accepted_data;
 } DfsCreateRequest;
@@ -118,6 +125,10 @@ typedef struct
   guint command_seconds;     /* the longest timeout */
   guint requests_per_minute; /* of exec, upload and download; 0 is no limit */
   char *quota_key;           /* nullable: pools with the same key share that quota */
+
+  /* Filled in by the pool. */
+  DfsStoppedFunc on_stop; /* nullable */
+  gpointer on_stop_data;
 } DfsProvider;
 
 typedef DfsPipes *(*DfsOpenFunc) (DfsProvider *self, const char *id, const char *script,
@@ -144,7 +155,8 @@ struct DfsAdapter
   /* Optional. Also runs after a failed init. */
   void (*finalize) (DfsProvider *self);
   /* Adds every requirement, met or not. It uses no network, except that an adapter which drives a
-   * program may have that ask its server, briefly. */
+   * program may have that ask its server, briefly. A server that is down is no unmet requirement.
+   */
   void (*check) (DfsProvider *self, GPtrArray *requirements);
 
   /* This installation's sandboxes that are not gone: one DfsSandboxInfo for each name. Never one
@@ -236,6 +248,10 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC (DfsProvider, dfs_provider_unref)
  * gone comes in %DFS_STATE_GONE, not as an error. */
 DfsSandboxInfo *dfs_provider_ask (DfsProvider *self, const char *id, GCancellable *cancellable,
                                   GError **error);
+
+/* For an adapter that finds @info->stopped outside list, as in explain. The pool then reports it at
+ * once, and not only after its next list. Call it with no lock held. */
+void dfs_provider_note_stop (DfsProvider *self, const DfsSandboxInfo *info);
 
 /* Returns: (transfer full) (element-type DfsRequirement): the result of the adapter's check */
 GPtrArray *dfs_provider_check (DfsProvider *self);

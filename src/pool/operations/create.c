@@ -22,6 +22,10 @@ write_record (const DfsStart *start, const char *id)
   const DfsPoolContext *context = start->pool->context;
   g_autoptr (DfsSandboxRecord) record =
       dfs_sandbox_record_edit (context->provider, start->request.name);
+  g_autofree char *early_id = dfs_sandbox_dup_id (start->sandbox);
+  /* The name was free, so its last holder has gone. */
+  if (early_id == NULL && !dfs_sandbox_record_is_about (record, id))
+    dfs_sandbox_record_end (record);
   dfs_sandbox_record_assign (record, id);
   if (start->source_record != NULL
       && dfs_sandbox_record_is_about (start->source_record, start->source_id))
@@ -44,6 +48,7 @@ note_accepted (const char *id, gpointer data)
   if (id != NULL)
     write_record (start, id);
   dfs_lifecycle_note_accepted (dfs_sandbox_get_lifecycle (start->sandbox), id);
+  dfs_sandbox_ensure_record (start->sandbox, FALSE);
 }
 
 static gboolean
@@ -94,6 +99,9 @@ dfs_start_end (DfsStart *self, const GError *failure)
   /* The name may be another mount's, or a request whose reply was lost may have made it. */
   if (failure != NULL)
     dfs_fetcher_expire (context->sandbox_list);
+  /* The adapter has taken back what it made. */
+  if (dfs_error_is (failure, DFS_ERROR_EXISTS))
+    dfs_sandbox_store (self->sandbox, DFS_MEMBER_DELETING, json_object_new_boolean (TRUE), NULL);
   if (dfs_lifecycle_end (lifecycle, failure) == DFS_STATE_GONE)
     dfs_roster_retire (self->pool->roster, self->sandbox);
 }
@@ -184,6 +192,7 @@ dfs_start_new (const DfsPoolParts *pool, const DfsCreateOptions *options, DfsSan
     .template = start->template,
     .ttl = options->ttl != 0 ? options->ttl : config->ttl,
     .env = g_hash_table_new_full (g_str_hash, g_str_equal, g_free, g_free),
+    .throw_away = options->throw_away,
     .accepted = note_accepted,
     .accepted_data = start,
   };

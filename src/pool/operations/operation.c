@@ -132,6 +132,20 @@ send_restore (Run *run, GError **error)
   return dfs_restore (run->sandbox, run->op->name, &restore_calls, run->cancellable, error);
 }
 
+/* The record tells whoever sees it go first that this is no loss. */
+static gboolean
+delete_on_record (Run *run, const char *id, GError **error)
+{
+  dfs_sandbox_store (run->sandbox, DFS_MEMBER_DELETING, json_object_new_boolean (TRUE), NULL);
+  if (!delete_at_provider (run->context, id, run->cancellable, error))
+    {
+      dfs_sandbox_store (run->sandbox, DFS_MEMBER_DELETING, NULL, NULL);
+      return FALSE;
+    }
+  dfs_stand_ins_discard_all (run->provider, run->name);
+  return TRUE;
+}
+
 static gboolean
 send_expire (Run *run, GError **error)
 {
@@ -140,10 +154,8 @@ send_expire (Run *run, GError **error)
       if (!dfs_start_find_id (run->sandbox, run->cancellable, error))
         return FALSE;
       g_autofree char *id = dfs_sandbox_dup_id (run->sandbox);
-      if (id != NULL && !delete_at_provider (run->context, id, run->cancellable, error))
+      if (id != NULL && !delete_on_record (run, id, error))
         return FALSE;
-      if (id != NULL)
-        dfs_stand_ins_discard_all (run->provider, run->name);
     }
   dfs_roster_retire (run->context->parts->roster, run->sandbox);
   return TRUE;

@@ -2,8 +2,7 @@
 
 #include "pool/migrate.h"
 #include "pool/roster/attach.h"
-
-#define LONGEST_LAG DFS_SECONDS (120)
+#include "pool/roster/losses.h"
 
 enum
 {
@@ -52,7 +51,7 @@ settle_record (List *list, const char *name, const char *id, gboolean is_gone)
     dfs_sandbox_record_set (record, DFS_MEMBER_RESTORING, NULL);
   /* Unless a stand-in may yet take its place. */
   else if (!restoring || dfs_sandbox_record_get (record, DFS_MEMBER_STAND_INS) == NULL)
-    dfs_sandbox_record_assign (record, NULL);
+    dfs_sandbox_record_end (record);
   dfs_sandbox_record_save (record, NULL);
 }
 
@@ -63,6 +62,8 @@ check_record (List *list, DfsSandboxRecord *record, GError **error)
 {
   const char *name = dfs_sandbox_record_get_name (record);
   const char *id = dfs_sandbox_record_get_string (record, DFS_MEMBER_ID);
+  if (dfs_sandbox_record_get (record, DFS_MEMBER_LOST) != NULL)
+    dfs_losses_report_gone (dfs_roster_get_context (list->roster), name);
   if (id == NULL || dfs_sandbox_record_get (record, DFS_MEMBER_ATTACHED) != NULL)
     return TRUE;
   const DfsSandboxInfo *listed = g_hash_table_lookup (list->living, name);
@@ -99,7 +100,10 @@ check_record (List *list, DfsSandboxRecord *record, GError **error)
   else if (is_listed)
     g_hash_table_remove (list->living, name);
   if (is_gone || restoring)
-    settle_record (list, name, id, is_gone);
+    {
+      settle_record (list, name, id, is_gone);
+      dfs_losses_report_gone (dfs_roster_get_context (list->roster), name);
+    }
   return TRUE;
 }
 
@@ -125,8 +129,8 @@ check_sandbox (List *list, DfsSandbox *sandbox)
     return;
   g_autoptr (DfsSandboxInfo) known = dfs_lifecycle_dup_info (lifecycle);
   const DfsSandboxInfo *listed = g_hash_table_lookup (list->living, name);
-  gboolean changed_lately =
-      standing.change_time != 0 && dfs_monotonic_time () - standing.change_time < LONGEST_LAG;
+  gboolean changed_lately = standing.change_time != 0
+                            && dfs_monotonic_time () - standing.change_time < DFS_LONGEST_LIST_LAG;
   gboolean missing = listed == NULL || g_strcmp0 (listed->id, known->id) != 0;
   if (!missing && !(changed_lately && differ (listed, known)))
     {
@@ -174,7 +178,10 @@ apply (List *list, GError **error)
   g_autoptr (GHashTable) names = g_hash_table_new (g_str_hash, g_str_equal);
   g_autoptr (GPtrArray) shown = dfs_roster_peek (list->roster);
   for (guint i = 0; i < shown->len; i++)
-    g_hash_table_add (names, (char *) dfs_sandbox_get_name (shown->pdata[i]));
+    {
+      dfs_losses_watch (shown->pdata[i]);
+      g_hash_table_add (names, (char *) dfs_sandbox_get_name (shown->pdata[i]));
+    }
   dfs_file_locks_tidy (list->provider, names);
   return TRUE;
 }

@@ -1,6 +1,7 @@
 #include "pool/roster/roster.h"
 
 #include "base/report.h"
+#include "pool/roster/losses.h"
 #include "provider/lib/tombstones.h"
 
 struct DfsRoster
@@ -123,8 +124,10 @@ dfs_roster_retire (DfsRoster *self, DfsSandbox *sandbox)
   /* The next list decides whether an attached one is forgotten, and its id may come back. */
   g_autofree char *id = dfs_sandbox_is_attached (sandbox) ? NULL : dfs_sandbox_dup_id (sandbox);
   take_out (self, sandbox, id);
-  if (id != NULL)
-    dfs_sandbox_record_forget (self->context->provider, dfs_sandbox_get_name (sandbox), id);
+  if (id == NULL)
+    return;
+  dfs_sandbox_record_forget (self->context->provider, dfs_sandbox_get_name (sandbox), id);
+  dfs_losses_report_gone (self->context, dfs_sandbox_get_name (sandbox));
 }
 
 void

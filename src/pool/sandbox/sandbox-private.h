@@ -25,6 +25,10 @@ const DfsAttachment *dfs_sandbox_get_attachment (DfsSandbox *self);
 /* Returns %NULL until the provider has given one. */
 char *dfs_sandbox_dup_id (DfsSandbox *self);
 
+/* Gives it a record if it has none and @may_write. Never once it has had one: that record went
+ * with the sandbox. */
+void dfs_sandbox_ensure_record (DfsSandbox *self, gboolean may_write);
+
 /* Whether its files or its shell have been used through this object. */
 gboolean dfs_sandbox_was_used (DfsSandbox *self);
 /* All zero if it has no cache yet. */

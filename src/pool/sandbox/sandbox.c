@@ -11,6 +11,7 @@ struct DfsSandbox
   DfsListeners *listeners;
   guint64 serial;
   DfsAttachment *attachment; /* nullable */
+  atomic_bool recorded;
 
   GMutex lock;     /* for all that follows */
   DfsCache *cache; /* NULL until its first use, and after the close */
@@ -244,6 +245,17 @@ dfs_sandbox_store (DfsSandbox *self, DfsMember member, json_object *value, GErro
   g_autofree char *id = dfs_sandbox_dup_id (self);
   return dfs_member_store (self->context->provider, dfs_sandbox_get_name (self), id, member, value,
                            error);
+}
+
+void
+dfs_sandbox_ensure_record (DfsSandbox *self, gboolean may_write)
+{
+  if (self->recorded)
+    return;
+  g_autoptr (json_object) id = dfs_sandbox_load (self, DFS_MEMBER_ID);
+  if (id == NULL && may_write)
+    dfs_sandbox_store (self, DFS_MEMBER_DELETING, NULL, NULL);
+  self->recorded = id != NULL || may_write;
 }
 
 gboolean
