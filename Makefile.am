@@ -55,4 +55,5 @@ include src/fs/build.mk
 include src/cli/build.mk
 include tests/build.mk
 include tests/fuzz/build.mk
+include tests/unit/testbench/build.mk
 include contrib/build.mk

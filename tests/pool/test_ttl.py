@@ -1,4 +1,4 @@
-"""A TTL that a user set holds across mounts, releases and lists that lag."""
+"""A TTL that a user set holds across mounts and releases. See also tests/unit/test-timers.c."""
 
 import json
 import os
@@ -7,7 +7,6 @@ import time
 
 import pytest
 
-from emulators.server import Response
 from harness import SOURCE_DIR, wait_for
 
 # E2B cannot enforce a TTL that was set after the create, so only a mount deletes such a sandbox.
@@ -31,35 +30,6 @@ def test_a_ttl_that_the_first_release_stored_is_enforced(make_mount, backend, em
     assert time.time() >= end
     wait_for(lambda: not [path for path in mount.state_dir.rglob("*")
                           if record.name in path.name or note.name in path.name])
-
-
-def omit_from_one_list(emulator):
-    return emulator.faults.add(lambda request: Response.json([]), "list", times=1)
-
-
-@pytest.mark.parametrize("which_list", ["first", "later"])
-def test_a_ttl_holds_although_a_list_omits_its_sandbox(mount, pool, sandbox, emulator, which_list):
-    sandbox.ctl("ttl 4")
-    mount.unmount()
-    if which_list == "first":
-        rule = omit_from_one_list(emulator)
-        mount.start()
-    else:
-        mount.start()
-        rule = omit_from_one_list(emulator)
-        pool.ctl("refresh")
-    assert rule.hits == 1
-    wait_for(lambda: not emulator.sandboxes(), 15)
-
-
-@pytest.mark.options("retry_timeout=1")
-def test_a_ttl_holds_although_the_mount_starts_in_an_outage(mount, sandbox, emulator):
-    sandbox.ctl("ttl 3")
-    mount.unmount()
-    with emulator.outage():
-        mount.start()
-        wait_for(mount.errors)
-    wait_for(lambda: not emulator.sandboxes(), 20)
 
 
 def test_a_ttl_is_forgotten_with_a_sandbox_that_went_meanwhile(mount, sandbox, emulator):

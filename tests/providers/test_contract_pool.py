@@ -136,13 +136,6 @@ def test_a_providers_own_expiry_is_warned_of_and_left_to_the_provider(pool, emul
     assert emulator.count("delete") == 0
 
 
-@on_gcp
-def test_a_later_mount_enforces_a_ttl_with_no_one_looking(pool, emulator):
-    pool.ctl("create box ttl=3")
-    pool.mount.remount()
-    wait_for(lambda: emulator.sandboxes() == [])
-
-
 @pytest.mark.backends("local")
 def test_default_snapshot_names_are_valid_and_distinct(pool):
     sandbox = pool.create("n" * 40)

@@ -164,6 +164,23 @@ class Emulator:
                 return lambda request: handler(request, **groups)
         return self.no_route
 
+    @contextlib.contextmanager
+    def holding(self, kind, nth=1):
+        """Delays one request until the block ends. Gives an Event that is set when it arrives."""
+        arrived, released = threading.Event(), threading.Event()
+
+        def hold(request):
+            arrived.set()
+            released.wait()
+            return self._find_handler(request)(request)
+
+        rule = self.faults.add(hold, kind, nth=nth)
+        try:
+            yield arrived
+        finally:
+            self.faults.remove(rule)
+            released.set()
+
     def _call(self, handler, request):
         try:
             reply = handler(request)
