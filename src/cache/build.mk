@@ -18,7 +18,7 @@ libdifferently_a_SOURCES += \
 	src/cache/journal/log.c src/cache/journal/log.h \
 	src/cache/journal/replay.c src/cache/journal/replay.h \
 	src/cache/journal/rescue.c src/cache/journal/rescue.h \
-	src/cache/journal/spool.c src/cache/journal/spool.h \
+	src/cache/journal/segment.c src/cache/journal/segment.h \
 	src/cache/names.c \
 	src/cache/private.h \
 	src/cache/ranges.c \

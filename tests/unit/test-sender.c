@@ -1,7 +1,7 @@
 /* The sender, with a real queue and journal, against a transport that answers from a script. */
 #include <sys/stat.h>
 
-#include "cache/journal/spool.h"
+#include "cache/journal/segment.h"
 #include "cache/writeback/sender.h"
 #include "isolated-dirs.h"
 
@@ -176,7 +176,7 @@ add (Rig *self, DfsChangeKind kind, const char *name, const char *data)
     {
       DfsExtent extent;
       g_assert_true (
-          dfs_journal_spool (self->queue->journal, NULL, data, strlen (data), &extent, NULL));
+          dfs_journal_write_data (self->queue->journal, NULL, data, strlen (data), &extent, NULL));
       pending->change.extents = dfs_extents_new ();
       pending->change.size = extent.length;
       dfs_extents_add (pending->change.extents, &extent);

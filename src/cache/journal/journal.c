@@ -7,7 +7,7 @@
 #include "base/report.h"
 #include "cache/journal/format.h"
 #include "cache/journal/rescue.h"
-#include "cache/journal/spool.h"
+#include "cache/journal/segment.h"
 
 enum
 {
@@ -146,8 +146,8 @@ make_dir (DfsJournal *self, GError **error)
 }
 
 gboolean
-dfs_journal_spool (DfsJournal *self, DfsSegment **inout_own, const void *data, gsize size,
-                   DfsExtent *out_extent, GError **error)
+dfs_journal_write_data (DfsJournal *self, DfsSegment **inout_own, const void *data, gsize size,
+                        DfsExtent *out_extent, GError **error)
 {
   DfsSegment **segment = inout_own != NULL ? inout_own : &self->segment;
   /* With no extent left in it, its space is better given back. */

@@ -1,10 +1,10 @@
 /* What one sandbox has yet to receive, kept on the host so that it survives a crash. Its folder,
- * under STATE_DIR/journal, holds the log and the spool. Not thread-safe. */
+ * under STATE_DIR/journal, holds the log and the data files. Not thread-safe. */
 #pragma once
 
 #include "cache/journal/leftover.h"
 #include "cache/journal/replay.h"
-#include "cache/journal/spool.h"
+#include "cache/journal/segment.h"
 
 typedef struct DfsJournal DfsJournal;
 
@@ -19,9 +19,9 @@ void dfs_journal_free (DfsJournal *self);
 
 /* Stores @data. Add @out_extent to an array of extents before the next call.
  * @inout_own: (nullable): the caller's own data file, in place of the shared one */
-gboolean dfs_journal_spool (DfsJournal *self, DfsSegment **inout_own, const void *data, gsize size,
-                            DfsExtent *out_extent, GError **error);
-/* Lets go of the spool's open file, and of room that the log needs no more. */
+gboolean dfs_journal_write_data (DfsJournal *self, DfsSegment **inout_own, const void *data,
+                                 gsize size, DfsExtent *out_extent, GError **error);
+/* Lets go of the open data file, and of room that the log needs no more. */
 void dfs_journal_rest (DfsJournal *self);
 
 /* The setters take effect together, at dfs_journal_commit(); see dfs_log_commit(). */

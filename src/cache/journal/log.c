@@ -7,7 +7,7 @@
 #include <zlib.h>
 
 #include "base/error.h"
-#include "cache/journal/spool.h"
+#include "cache/journal/segment.h"
 
 #define MAGIC "DFSJ"
 #define RECORD_TYPE "a(aymay)"

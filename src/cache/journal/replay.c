@@ -4,7 +4,7 @@
 #include <errno.h>
 
 #include "cache/journal/format.h"
-#include "cache/journal/spool.h"
+#include "cache/journal/segment.h"
 
 #define MAX_OFFSET ((guint64) G_MAXINT64 / 2)
 

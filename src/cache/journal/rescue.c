@@ -9,7 +9,7 @@
 #include "base/json.h"
 #include "base/report.h"
 #include "base/wait.h"
-#include "cache/journal/spool.h"
+#include "cache/journal/segment.h"
 
 enum
 {

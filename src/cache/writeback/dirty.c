@@ -3,7 +3,7 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
-#include "cache/journal/spool.h"
+#include "cache/journal/segment.h"
 
 /* A replay takes the changes up to the number of the batch under way to be part of that batch. A
  * held change is in none, so it is journaled under a number that no batch has reached. */
@@ -176,7 +176,7 @@ dfs_dirty_write (DfsQueue *queue, DfsNode *node, DfsAccess access, gboolean appe
 
   DfsExtent extent;
   g_autoptr (GError) failure = NULL;
-  if (!dfs_journal_spool (queue->journal, own_segment (node), data, size, &extent, &failure))
+  if (!dfs_journal_write_data (queue->journal, own_segment (node), data, size, &extent, &failure))
     {
       /* What has been written is no whole file, and must not replace one. */
       if (dfs_dirty_is_rewrite (node))

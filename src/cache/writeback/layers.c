@@ -1,6 +1,6 @@
 #include "cache/writeback/layers.h"
 
-#include "cache/journal/spool.h"
+#include "cache/journal/segment.h"
 #include "cache/tree/chunks.h"
 #include "shell/read/read.h"
 
@@ -101,7 +101,7 @@ dfs_layers_read (DfsNode *node, guint64 offset, gsize size, guint64 *out_missing
   return g_bytes_new_take (g_steal_pointer (&buffer), size);
 }
 
-/* Returns %FALSE if the spool cannot be read. */
+/* Returns %FALSE if a data file cannot be read. */
 static gboolean
 absorb_chunk (DfsNode *node, const DfsPending *layer, guint64 index)
 {

@@ -1,7 +1,7 @@
 /* A change that has not landed, with the nodes that it concerns. */
 #pragma once
 
-#include "cache/journal/spool.h"
+#include "cache/journal/segment.h"
 #include "cache/tree/tree.h"
 #include "shell/write/change.h"
 
@@ -13,7 +13,7 @@ struct DfsPending
   DfsNode *victim;  /* the node that a rename replaces */
   DfsNode *dirs[2]; /* those whose entries change: the path's, and the source's */
   gint64 made_at;
-  guint64 written;  /* to the spool */
+  guint64 written;  /* to the data files */
   guint64 held_seq; /* the journal's record of a bare truncation that is not queued yet */
   gint64 held_at;
   gint64 emptied_at;       /* by an open with O_TRUNC; these times are monotonic */

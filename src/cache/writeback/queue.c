@@ -1,6 +1,6 @@
 #include "cache/writeback/queue.h"
 
-#include "cache/journal/spool.h"
+#include "cache/journal/segment.h"
 
 enum
 {

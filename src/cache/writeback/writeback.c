@@ -3,7 +3,7 @@
 #include "base/report.h"
 #include "base/thread.h"
 #include "cache/journal/rescue.h"
-#include "cache/journal/spool.h"
+#include "cache/journal/segment.h"
 #include "cache/writeback/layers.h"
 #include "cache/writeback/picker.h"
 #include "cache/writeback/sender.h"
@@ -353,7 +353,7 @@ dfs_writeback_refuse_write (DfsWriteback *self, DfsNode *node, guint64 offset, c
   pending->change.size = MAX (node->size, offset + size);
   pending->change.extents = dfs_extents_new ();
   DfsExtent extent;
-  gboolean kept = dfs_journal_spool (self->queue->journal, NULL, data, size, &extent, NULL);
+  gboolean kept = dfs_journal_write_data (self->queue->journal, NULL, data, size, &extent, NULL);
   if (kept)
     {
       extent.offset = offset;

@@ -22,22 +22,22 @@ typedef struct
 } Daemon;
 
 /* What the main thread waits for. GLib's signal sources need a thread, and abort without one. */
-static sem_t news;
+static sem_t wakeup;
 static atomic_bool must_end, must_reload;
 static atomic_bool served; /* the server's thread is done */
 
 static void
-announce (atomic_bool *flag)
+set_and_wake (atomic_bool *flag)
 {
   *flag = true;
-  sem_post (&news);
+  sem_post (&wakeup);
 }
 
 static void
 on_signal (int number)
 {
   int saved = errno;
-  announce (number == SIGHUP ? &must_reload : &must_end);
+  set_and_wake (number == SIGHUP ? &must_reload : &must_end);
   errno = saved;
 }
 
@@ -62,7 +62,7 @@ serve (void *data)
 {
   Daemon *self = data;
   dfs_fs_serve (self->fs, &self->failure);
-  announce (&served);
+  set_and_wake (&served);
   return NULL;
 }
 
@@ -78,14 +78,14 @@ serve_until_end (Daemon *self, GError **error)
     if (atomic_exchange (&must_reload, false))
       reload (self);
     else
-      sem_wait (&news);
+      sem_wait (&wakeup);
 
   dfs_process_notify ("STOPPING=1");
   /* Only the kernel has these pages, and it drops them once the connection ends. */
   if (!served)
     dfs_cache_collect_mapped_pages ();
   dfs_fs_stop (self->fs);
-  /* libfuse looks whether it should stop only when a signal interrupts its wait. */
+  /* libfuse checks whether it should stop only when a signal interrupts its wait. */
   while (!served)
     {
       pthread_kill (server, WAKE_SIGNAL);
@@ -101,7 +101,7 @@ dfs_daemon_run (DfsFs *fs, DfsPools *pools, GError **error)
   /* The handlers stay while pending changes are sent, so that no second signal cuts that short. */
   static const int signals[] = { SIGTERM, SIGINT, SIGHUP };
   struct sigaction action = { .sa_handler = on_signal, .sa_flags = SA_RESTART };
-  sem_init (&news, 0, 0);
+  sem_init (&wakeup, 0, 0);
   for (gsize i = 0; i < G_N_ELEMENTS (signals); i++)
     sigaction (signals[i], &action, NULL);
   sigaction (WAKE_SIGNAL, &(struct sigaction){ .sa_handler = on_wake }, NULL);

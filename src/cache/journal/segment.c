@@ -1,4 +1,4 @@
-#include "cache/journal/spool.h"
+#include "cache/journal/segment.h"
 
 #include <errno.h>
 #include <fcntl.h>
