@@ -2,6 +2,11 @@
 
 #include "base/single-flight.h"
 
+enum
+{
+  NOT_CAUGHT_UP = -1,
+};
+
 struct DfsWaker
 {
   DfsProvider *provider;
@@ -39,6 +44,9 @@ dfs_waker_new (DfsProvider *provider, DfsLifecycle *lifecycle)
   self->provider = provider;
   self->lifecycle = lifecycle;
   self->name = dfs_lifecycle_get_name (lifecycle);
+  /* A missing record has the time 0, so its removal by a delete must differ from where we start. */
+  g_autoptr (DfsSandboxRecord) record = dfs_sandbox_record_read (provider, self->name);
+  self->known_change = dfs_sandbox_record_get_change_time (record) != 0 ? NOT_CAUGHT_UP : 0;
   g_mutex_init (&self->lock);
   dfs_single_flight_init (&self->catching_up, &self->lock);
   dfs_single_flight_init (&self->resuming, &self->lock);

@@ -151,6 +151,23 @@ replace (const Restore *self, GCancellable *cancellable, GError **error)
   return g_steal_pointer (&stand_in);
 }
 
+/* Any other operation finds out by its own request. A restore would bring the sandbox back. */
+static gboolean
+check_not_deleted (const Restore *self, GCancellable *cancellable, GError **error)
+{
+  DfsProvider *provider = self->context->provider;
+  /* A restore that failed halfway may have deleted it, and can be tried again. */
+  g_autoptr (json_object) unfinished =
+      dfs_member_load (provider, self->old->name, self->old->id, DFS_MEMBER_RESTORING);
+  if (unfinished != NULL)
+    return TRUE;
+  g_autoptr (DfsSandboxInfo) info = dfs_provider_ask (provider, self->old->id, cancellable, error);
+  return info != NULL
+         && (info->state != DFS_STATE_GONE
+             || dfs_fail (error, DFS_ERROR_NOT_FOUND, "Create a sandbox from the snapshot instead",
+                          "Sandbox %s has been deleted", self->old->name));
+}
+
 static gboolean
 record_begin (const Restore *self, GError **error)
 {
@@ -185,7 +202,7 @@ dfs_restore (DfsSandbox *sandbox, const char *snapshot, const DfsRestoreCalls *c
       dfs_snapshots_find (context->parts->snapshots, snapshot, cancellable, error);
   const Restore self = { context, calls, old, from, find_ttl_end (context, old) };
   g_auto (DfsFileLock) lock = DFS_NO_LOCK;
-  if (from == NULL
+  if (from == NULL || !check_not_deleted (&self, cancellable, error)
       || !dfs_file_lock_take (&lock, context->provider, old->name, DFS_LOCK_RESTORE, LOCK_EX,
                               DFS_OPERATION_TIMEOUT, cancellable, error)
       || !record_begin (&self, error))
