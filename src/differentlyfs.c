@@ -21,6 +21,7 @@ open_pools (const DfsOptions *options, DfsFs *fs, GError **error)
                             .timeout = options->cache_timeout,
                             .sync = options->sync,
                             .raw_symlinks = options->raw_symlinks,
+                            .mountpoint = options->mountpoint,
                             .find_own_path = dfs_fs_find_own_path,
                             .kernel = &dfs_kernel_hooks,
                             .data = fs };

@@ -50,6 +50,8 @@ static const struct
   [DFS_ERROR_EXISTS] = { "invalid_request", EEXIST, "Choose another name" },
   [DFS_ERROR_CONFIG] = { "invalid_request", EINVAL, "Correct the configuration" },
   [DFS_ERROR_PROTOCOL] = { "sandbox_failed", EIO, "Check the sandbox's shell and its tools" },
+  [DFS_ERROR_UNTRUSTED] = { "invalid_request", EACCES,
+                            "If you trust this sandbox, write 'trust-git' to its ctl" },
   [DFS_ERROR_THROTTLED] = { "insufficient_capacity", EDQUOT, WAIT_FOR_QUOTA },
   [DFS_ERROR_NOT_RUN] = { "provider_unavailable", EIO, CHECK_NETWORK },
   [DFS_ERROR_OUTCOME_UNKNOWN] = { "provider_unavailable", EIO,

@@ -21,6 +21,7 @@ typedef enum
   DFS_ERROR_EXISTS,          /* the name is taken */
   DFS_ERROR_CONFIG,          /* the configuration is wrong or incomplete */
   DFS_ERROR_PROTOCOL,        /* a reply is malformed or past a limit */
+  DFS_ERROR_UNTRUSTED,       /* a sandbox's file could make a program on the host do harm */
 
   /* How a single attempt ended; whoever retries turns these into the codes above. */
   DFS_ERROR_THROTTLED,       /* 429: had no effect; back off and resend */

@@ -2,7 +2,7 @@
 #include <limits.h>
 #include <unistd.h>
 
-#include "cache/private.h"
+#include "cache/guard.h"
 #include "shell/read/listing.h"
 
 void
@@ -84,10 +84,12 @@ dfs_node_lease (DfsNode *self, struct stat *out_stat)
 }
 
 gboolean
-dfs_node_access (DfsNode *self, int mask, GCancellable *cancellable, GError **error)
+dfs_node_access (DfsNode *self, int mask, DfsCallFlags call, GCancellable *cancellable,
+                 GError **error)
 {
   DFS_LOCK (&self->tree->lock);
-  return refresh_any (self, cancellable, error) && dfs_node_permits (self, mask, error);
+  return refresh_any (self, cancellable, error) && dfs_node_permits (self, mask, error)
+         && ((mask & X_OK) == 0 || dfs_guard_check_execute (self, FALSE, call, error));
 }
 
 static gboolean
@@ -236,7 +238,7 @@ dfs_node_statfs (DfsNode *self, struct statvfs *out_stat, GCancellable *cancella
 }
 
 char *
-dfs_node_readlink (DfsNode *self, GError **error)
+dfs_node_readlink (DfsNode *self, gboolean *out_is_hook, GError **error)
 {
   DFS_LOCK (&self->tree->lock);
   if (!dfs_source_check (&dfs_cache_of (self)->source, error))
@@ -247,5 +249,5 @@ dfs_node_readlink (DfsNode *self, GError **error)
       dfs_fail_errno (error, shown == NULL ? EINVAL : ENAMETOOLONG, "Reading a link");
       return NULL;
     }
-  return g_steal_pointer (&shown);
+  return dfs_guard_check_link (self, out_is_hook, error) ? g_steal_pointer (&shown) : NULL;
 }

@@ -12,6 +12,12 @@ libdifferently_a_SOURCES += \
 	src/cache/fetch/trail.c src/cache/fetch/trail.h \
 	src/cache/fetch/version.c src/cache/fetch/version.h \
 	src/cache/file.c \
+	src/cache/git/allow-list.c src/cache/git/allow-list.h \
+	src/cache/git/approvals.c src/cache/git/approvals.h \
+	src/cache/git/git-dirs.c src/cache/git/git-dirs.h \
+	src/cache/git/names.c src/cache/git/names.h \
+	src/cache/git/settings.c src/cache/git/settings.h \
+	src/cache/guard.c src/cache/guard.h \
 	src/cache/journal/format.h \
 	src/cache/journal/journal.c src/cache/journal/journal.h \
 	src/cache/journal/leftover.h \
@@ -54,3 +60,6 @@ libdifferently_a_SOURCES += \
 
 check_PROGRAMS += tests/unit/test-sender
 tests_unit_test_sender_SOURCES = tests/unit/test-sender.c
+
+noinst_PROGRAMS = tests/unit/list-settings
+tests_unit_list_settings_SOURCES = tests/unit/list-settings.c

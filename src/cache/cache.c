@@ -19,6 +19,8 @@ static void
 cache_free (gpointer data)
 {
   DfsCache *self = data;
+  dfs_approvals_free (self->approvals);
+  g_free (self->host_path);
   dfs_downloader_free (self->downloader);
   dfs_lister_free (self->lister);
   dfs_writeback_free (self->writeback);
@@ -37,9 +39,14 @@ dfs_cache_new (DfsRemote *remote, const DfsCacheOptions *options)
   g_cond_init (&self->watching.wakeup);
   self->sync = options->sync;
   self->find_own_path = options->find_own_path;
+  if (options->mountpoint != NULL)
+    self->host_path = g_build_filename (options->mountpoint, "pools", provider->config->name,
+                                        dfs_gate_get_name (gate), "files", NULL);
+  self->approvals = dfs_approvals_new (gate);
   self->tree = dfs_tree_new (&(DfsTreeOptions){ .pool = provider->config->name,
                                                 .name = dfs_gate_get_name (gate),
                                                 .raw_symlinks = options->raw_symlinks,
+                                                .trusts_git = provider->trusts_git,
                                                 .kernel = options->kernel,
                                                 .kernel_data = options->data,
                                                 .owner = self,

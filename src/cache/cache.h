@@ -20,6 +20,7 @@ typedef struct
   gint64 timeout; /* cache_timeout, in microseconds */
   gboolean sync;
   gboolean raw_symlinks;
+  const char *mountpoint; /* nullable */
   /* Nullable. If @target is the host's path for a file of that sandbox, it returns the part after
    * files/. */
   const char *(*find_own_path) (const char *target, const char *pool, const char *sandbox);
@@ -112,10 +113,20 @@ gint64 dfs_node_lease (DfsNode *self, struct stat *out_stat);
 /* @file: (nullable): the descriptor of an ftruncate */
 gboolean dfs_node_setattr (DfsNode *self, DfsFile *file, const DfsAttrChange *change,
                            struct stat *out_stat, GCancellable *cancellable, GError **error);
+
+/* What came before a call, on the same thread. */
+typedef enum
+{
+  DFS_CALL_IS_RETRY = 1 << 0, /* ESTALE, at which the kernel looks up and tries once more */
+  DFS_CALL_THROUGH_HOOK_LINK = 1 << 1, /* a readlink that set out_is_hook */
+} DfsCallFlags;
+
 /* The cache checks permissions itself, as the sandbox would: do not use default_permissions. */
-gboolean dfs_node_access (DfsNode *self, int mask, GCancellable *cancellable, GError **error);
-/* Applies the rule that keeps links inside files/. */
-char *dfs_node_readlink (DfsNode *self, GError **error);
+gboolean dfs_node_access (DfsNode *self, int mask, DfsCallFlags call, GCancellable *cancellable,
+                          GError **error);
+/* Applies the rule that keeps links inside files/.
+ * @out_is_hook: (optional): whether what it leads to must not be executed through it */
+char *dfs_node_readlink (DfsNode *self, gboolean *out_is_hook, GError **error);
 gboolean dfs_node_statfs (DfsNode *self, struct statvfs *out_stat, GCancellable *cancellable,
                           GError **error);
 /* For files and directories. */
@@ -147,10 +158,14 @@ gboolean dfs_node_rename (DfsNode *dir, const char *name, DfsNode *new_dir, cons
 
 /* Open files. @flags are those of open(2), O_TRUNC included. */
 
-/* ESTALE asks the kernel to look the name up and try again, which it does once.
- * @is_retry: whether this is that second try
- * @out_unchanged: whether what the kernel cached at the last open still holds */
-DfsFile *dfs_node_open (DfsNode *self, int flags, gboolean is_retry, gboolean *out_unchanged,
+typedef enum
+{
+  DFS_PAGES_DROP,   /* the kernel must drop what it cached at the last open */
+  DFS_PAGES_KEEP,   /* that still holds */
+  DFS_PAGES_BYPASS, /* each read must come to us */
+} DfsPages;
+
+DfsFile *dfs_node_open (DfsNode *self, int flags, DfsCallFlags call, DfsPages *out_pages,
                         GCancellable *cancellable, GError **error);
 DfsFile *dfs_node_create (DfsNode *dir, const char *name, mode_t mode, int flags,
                           struct stat *out_stat, GCancellable *cancellable, GError **error);

@@ -2,8 +2,13 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include "cache/private.h"
+#include "cache/guard.h"
 #include "cache/tree/readers.h"
+
+enum
+{
+  OPEN_TO_EXECUTE = 0x20, /* the kernel's __FMODE_EXEC */
+};
 
 static gboolean
 reads_old_bytes (int flags)
@@ -36,6 +41,8 @@ file_new (DfsNode *node, int flags, DfsAccess access)
   node->mappable += (flags & O_ACCMODE) == O_RDWR;
   if (reads_old_bytes (flags))
     dfs_node_add_reader (node);
+  if ((flags & O_ACCMODE) != O_RDONLY)
+    dfs_guard_begin_writing (self);
   g_hash_table_add (node->tree->open, node);
   return self;
 }
@@ -91,18 +98,23 @@ prepare_to_read (DfsNode *node, gboolean is_retry, DfsReadPattern *pattern,
 }
 
 DfsFile *
-dfs_node_open (DfsNode *self, int flags, gboolean is_retry, gboolean *out_unchanged,
+dfs_node_open (DfsNode *self, int flags, DfsCallFlags call, DfsPages *out_pages,
                GCancellable *cancellable, GError **error)
 {
   DfsCache *cache = dfs_cache_of (self);
   DFS_LOCK (&self->tree->lock);
   guint64 name_id = dfs_node_get_name_id (self);
+  gboolean is_retry = (call & DFS_CALL_IS_RETRY) != 0;
+  self->lost_git_name &= !is_retry;
   DfsReadPattern pattern = { 0 };
+  g_autoptr (GBytes) judged = NULL;
   if (((flags & O_TRUNC) != 0
        && !dfs_writeback_wait_while_held (cache->writeback, cancellable, error))
       || !dfs_lister_refresh_node (cache->lister, self, cancellable, error)
       || (reads_old_bytes (flags) && S_ISREG (self->mode)
-          && !prepare_to_read (self, is_retry, &pattern, cancellable, error)))
+          && !(prepare_to_read (self, is_retry, &pattern, cancellable, error)
+               && dfs_guard_check_read (self, &judged, cancellable, error)))
+      || ((flags & OPEN_TO_EXECUTE) != 0 && !dfs_guard_check_execute (self, TRUE, call, error)))
     return NULL;
   if (!dfs_node_use_name (self, name_id) && self->names != NULL)
     {
@@ -112,9 +124,15 @@ dfs_node_open (DfsNode *self, int flags, gboolean is_retry, gboolean *out_unchan
   DfsFile *file = open_existing (self, flags, error);
   if (file == NULL)
     return NULL;
-  *out_unchanged = !self->kernel_is_stale;
-  self->kernel_is_stale = FALSE;
   file->pattern = pattern;
+  if (judged != NULL && !may_write (flags))
+    {
+      file->judged = g_steal_pointer (&judged);
+      *out_pages = DFS_PAGES_BYPASS;
+      return file;
+    }
+  *out_pages = self->kernel_is_stale ? DFS_PAGES_DROP : DFS_PAGES_KEEP;
+  self->kernel_is_stale = FALSE;
   return file;
 }
 
@@ -166,6 +184,12 @@ dfs_file_read (DfsFile *self, off_t offset, gsize size, GCancellable *cancellabl
 {
   DfsNode *node = self->node;
   DfsCache *cache = dfs_cache_of (node);
+  if (self->judged != NULL)
+    {
+      gsize start = MIN ((gsize) offset, g_bytes_get_size (self->judged));
+      return g_bytes_new_from_bytes (self->judged, start,
+                                     MIN (size, g_bytes_get_size (self->judged) - start));
+    }
   DFS_LOCK (&node->tree->lock);
   guint64 old_size = node->size;
   if (!dfs_lister_refresh_node (cache->lister, node, cancellable, error))
@@ -221,11 +245,14 @@ dfs_file_write (DfsFile *self, off_t offset, const void *data, gsize size, DfsWr
     return write_mapped_page (self, offset, data, size, cancellable, error);
   /* A change to part of a file is refused unless it starts from the sandbox's version. */
   gboolean append = kind == DFS_WRITE_AT_END;
-  return dfs_writeback_wait_while_held (cache->writeback, cancellable, error)
-         && dfs_writeback_wait_for_room (cache->writeback, cancellable, error)
-         && (append ? dfs_source_check (&cache->source, error)
-                    : dfs_lister_refresh_node (cache->lister, node, cancellable, error))
-         && dfs_dirty_write (cache->queue, node, self->access, append, offset, data, size, error);
+  if (!dfs_writeback_wait_while_held (cache->writeback, cancellable, error)
+      || !dfs_writeback_wait_for_room (cache->writeback, cancellable, error)
+      || !(append ? dfs_source_check (&cache->source, error)
+                  : dfs_lister_refresh_node (cache->lister, node, cancellable, error))
+      || !dfs_dirty_write (cache->queue, node, self->access, append, offset, data, size, error))
+    return FALSE;
+  dfs_guard_note_write (self, offset, data, size, kind);
+  return TRUE;
 }
 
 gboolean
@@ -270,6 +297,7 @@ dfs_file_flush (DfsFile *self, GCancellable *cancellable, GError **error)
   if (cache->sync && cancellable == DFS_NO_WAIT && dfs_node_is_busy (node))
     return dfs_may_wait (cancellable, error);
 
+  dfs_guard_approve_written (self);
   /* A shell closes a copy of the descriptor between truncating and writing. */
   if (dfs_dirty_is_bare_truncation (node))
     return dfs_dirty_hold (cache->queue, node, error);
@@ -314,6 +342,9 @@ dfs_file_release (DfsFile *file)
   DfsCache *cache = dfs_cache_of (node);
   DFS_LOCK (&cache->tree->lock);
   g_clear_pointer (&self->data_ranges, g_array_unref);
+  g_clear_pointer (&self->judged, g_bytes_unref);
+  if (self->written != NULL)
+    g_string_free (self->written, TRUE);
   gboolean writer = (self->flags & O_ACCMODE) != O_RDONLY;
   node->writers -= writer;
   node->mappable -= (self->flags & O_ACCMODE) == O_RDWR;

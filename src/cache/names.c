@@ -446,9 +446,12 @@ move (DfsNode *dir, const char *name, DfsNode *new_dir, const char *new_name, gb
     return FALSE;
   pending->change.assumed.folders[1] = dfs_dir_assume (dir, NULL);
   g_autofree char *kept_as = g_strdup (pending->change.keep_as);
+  g_autofree char *old_path = g_strdup (pending->change.source);
   if (!dfs_queue_add (dfs_cache_of (dir)->queue, &pending, error))
     return FALSE;
 
+  if (dir->tree->git_dirs != NULL)
+    dfs_approvals_move (cache->approvals, old_path, path, node->dir != NULL);
   if (victim != NULL)
     remove_name (new_dir, new_name, kept_as);
   prepare_to_lose_name (node);

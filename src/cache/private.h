@@ -4,6 +4,7 @@
 #include "cache/cache.h"
 #include "cache/fetch/lister.h"
 #include "cache/fetch/version.h"
+#include "cache/git/approvals.h"
 #include "cache/tree/leases.h"
 
 /* Kept by watch.c. */
@@ -26,7 +27,9 @@ struct DfsCache
   DfsSource source;
   DfsLister *lister;
   DfsDownloader *downloader;
+  DfsApprovals *approvals;
   gboolean sync;
+  char *host_path; /* nullable: of files/ */
   const char *(*find_own_path) (const char *target, const char *pool, const char *sandbox);
 
   struct statvfs space;
@@ -40,6 +43,8 @@ struct DfsFile
   int flags;
   DfsAccess access;
   DfsReadPattern pattern;
+  GBytes *judged;      /* nullable: what it serves; see guard.h, also for the next */
+  GString *written;    /* nullable */
   GArray *data_ranges; /* nullable: of DfsRange, for the content and the last change that follow */
   guint64 ranges_content;
   guint64 ranges_seq;

@@ -75,6 +75,13 @@ set_flag (gpointer member, json_object *value)
 }
 
 static gboolean
+set_off (gpointer member, json_object *value)
+{
+  *(gboolean *) member = g_strcmp0 (text_of (value), "off") == 0;
+  return *(gboolean *) member || g_strcmp0 (text_of (value), "on") == 0;
+}
+
+static gboolean
 set_timeout (gpointer member, json_object *value)
 {
   if (text_of (value) != NULL)
@@ -194,6 +201,7 @@ static const Field fields[] = {
   { "tty", DFS_FIELD_TTY, set_flag, MEMBER (terminal), "true or false" },
   { "rows", DFS_FIELD_ROWS, set_short, MEMBER (rows), "a number from 1 to 65535" },
   { "cols", DFS_FIELD_COLS, set_short, MEMBER (columns), "a number from 1 to 65535" },
+  { "state", DFS_FIELD_STATE, set_off, MEMBER (off), "on or off" },
 };
 
 /* Returns the first field of @set. */
@@ -347,7 +355,8 @@ add_word (json_object *arguments, const DfsCtlVerb *verb, char *word, GError **e
   static const char env_prefix[] = "env.";
   const char *key = word;
   char *value = strchr (word, '=');
-  DfsCtlFields bare = verb->required | (verb->optional & (DFS_FIELD_NAME | DFS_FIELD_LOCAL));
+  DfsCtlFields bare =
+      verb->required | (verb->optional & (DFS_FIELD_NAME | DFS_FIELD_LOCAL | DFS_FIELD_STATE));
   const Field *next = next_bare_field (arguments, bare);
   if (value != NULL && !is_id_to_attach (verb, next, word))
     *value++ = '\0';

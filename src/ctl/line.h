@@ -34,6 +34,7 @@ typedef enum
   DFS_CTL_SYNC,
   DFS_CTL_REFRESH,
   DFS_CTL_DISCARD,
+  DFS_CTL_TRUST_GIT,
   DFS_CTL_TTL,
   DFS_CTL_CREATE,
   DFS_CTL_ATTACH,
@@ -61,6 +62,7 @@ typedef struct
   double timeout;
   guint ttl;
   gboolean terminal;
+  gboolean off;
   guint rows;
   guint columns;
   guint port;

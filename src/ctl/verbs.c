@@ -173,6 +173,13 @@ discard (DfsCtlCall *call, GError **error G_GNUC_UNUSED)
 }
 
 static gboolean
+trust_git (DfsCtlCall *call, GError **error)
+{
+  return dfs_sandbox_store (call->sandbox, DFS_MEMBER_TRUST_GIT,
+                            call->line->off ? NULL : json_object_new_boolean (TRUE), error);
+}
+
+static gboolean
 set_ttl (DfsCtlCall *call, GError **error)
 {
   return dfs_sandbox_set_ttl (call->sandbox, call->line->ttl, call->cancellable, error);
@@ -250,6 +257,8 @@ const DfsCtlVerb dfs_ctl_verbs[] = {
     refresh_sandbox, DFS_VERB_CHANGES_FILES | DFS_VERB_CHANGES_LISTS },
   { "discard", DFS_CTL_DISCARD, DFS_CTL_OF_SANDBOX, 0, 0, "", "give up on refused changes", discard,
     0 },
+  { "trust-git", DFS_CTL_TRUST_GIT, DFS_CTL_OF_SANDBOX, 0, DFS_FIELD_STATE, " [off]",
+    "let git on this machine use the sandbox's hooks and any configuration", trust_git, 0 },
   { "ttl", DFS_CTL_TTL, DFS_CTL_OF_SANDBOX, DFS_FIELD_TTL, 0, " DURATION",
     "move the expiry, to such as 90, 15m, 2h or 7d from now", set_ttl, DFS_VERB_CHANGES_LISTS },
   { "create", DFS_CTL_CREATE, DFS_CTL_OF_POOL, DFS_FIELD_NAME,

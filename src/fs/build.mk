@@ -3,6 +3,7 @@ differentlyfs_CPPFLAGS = $(AM_CPPFLAGS) $(FUSE_CFLAGS)
 differentlyfs_LDADD = $(LDADD) $(FUSE_LIBS)
 differentlyfs_SOURCES = \
 	src/differentlyfs.c \
+	src/fs/callers.c src/fs/callers.h \
 	src/fs/ctl/channel.c src/fs/ctl/channel.h \
 	src/fs/ctl/ctl.c src/fs/ctl/ctl.h \
 	src/fs/ctl/listener.c src/fs/ctl/listener.h \

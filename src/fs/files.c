@@ -33,6 +33,12 @@ file_of (const DfsRequest *request)
   return open_file->file;
 }
 
+static pid_t
+caller_of (const DfsRequest *request)
+{
+  return fuse_req_ctx (request->req)->pid;
+}
+
 /* Returns @ok. */
 static gboolean
 note_outcome (const DfsRequest *request, gboolean ok, GCancellable *cancellable)
@@ -154,16 +160,27 @@ files_setattr (DfsRequest *request, GCancellable *cancellable, GError **error)
 static gboolean
 files_access (DfsRequest *request, GCancellable *cancellable, GError **error)
 {
-  return dfs_node_access (node_of (request), (int) request->flags, cancellable, error)
-         && dfs_request_reply_ok (request);
+  DfsCallers *callers = &request->fs->callers;
+  g_autoptr (GError) failure = NULL;
+  gboolean ok =
+      dfs_node_access (node_of (request), (int) request->flags,
+                       dfs_callers_get_flags (callers, caller_of (request)), cancellable, &failure);
+  dfs_callers_note_outcome (callers, caller_of (request), failure);
+  return ok ? dfs_request_reply_ok (request) : dfs_propagate (error, &failure);
 }
 
 static gboolean
 files_readlink (DfsRequest *request, GCancellable *cancellable G_GNUC_UNUSED, GError **error)
 {
-  g_autofree char *target = dfs_node_readlink (node_of (request), error);
+  gboolean is_hook = FALSE;
+  g_autofree char *target = dfs_node_readlink (node_of (request), &is_hook, error);
   if (target == NULL)
     return FALSE;
+  /* Callers in other process namespaces cannot be told apart. */
+  if (is_hook && caller_of (request) == 0)
+    return dfs_request_refuse (error, EACCES);
+  if (is_hook)
+    dfs_callers_note_hook_link (&request->fs->callers, caller_of (request));
   fuse_reply_readlink (request->req, target);
   return TRUE;
 }
@@ -243,7 +260,7 @@ static gboolean
 files_opendir (DfsRequest *request, GCancellable *cancellable, GError **error)
 {
   return learn_root (request, cancellable, error)
-         && dfs_node_access (node_of (request), R_OK, cancellable, error)
+         && dfs_node_access (node_of (request), R_OK, 0, cancellable, error)
          && dfs_listing_open (request, list_node, lease_entry, node_of (request));
 }
 
@@ -310,7 +327,7 @@ rewrite_goes_on (const DfsRequest *request, const OpenFile *self)
     return FALSE;
   struct stat attr;
   dfs_node_peek (node_of (request), &attr);
-  return dfs_holders_remain (self->opener, fuse_req_ctx (request->req)->pid, attr.st_ino);
+  return dfs_holders_remain (self->opener, caller_of (request), attr.st_ino);
 }
 
 static gboolean
@@ -357,7 +374,7 @@ add_handle (DfsRequest *request, DfsFile *file)
 {
   OpenFile *self = g_new0 (OpenFile, 1);
   self->file = file;
-  self->opener = fuse_req_ctx (request->req)->pid;
+  self->opener = caller_of (request);
   dfs_handle_add (request, &self->handle, &file_type);
 #if FUSE_VERSION >= FUSE_MAKE_VERSION(3, 11)
   request->file.noflush = (request->file.flags & (O_ACCMODE | O_CREAT | O_TRUNC)) == O_RDONLY;
@@ -367,21 +384,18 @@ add_handle (DfsRequest *request, DfsFile *file)
 static gboolean
 files_open (DfsRequest *request, GCancellable *cancellable, GError **error)
 {
-  gboolean unchanged = FALSE;
-  /* One is added, since a caller in another process namespace has the id 0. */
-  gint caller = fuse_req_ctx (request->req)->pid + 1;
-  gint *slot = &request->fs->retrying[caller % DFS_RETRY_SLOTS];
-  gboolean is_retry = g_atomic_int_get (slot) == caller;
+  DfsCallers *callers = &request->fs->callers;
+  DfsPages pages = DFS_PAGES_DROP;
   g_autoptr (GError) failure = NULL;
-  DfsFile *file = dfs_node_open (node_of (request), request->file.flags, is_retry, &unchanged,
+  DfsFile *file = dfs_node_open (node_of (request), request->file.flags,
+                                 dfs_callers_get_flags (callers, caller_of (request)), &pages,
                                  cancellable, &failure);
-  if (g_error_matches (failure, DFS_ERRNO, ESTALE))
-    g_atomic_int_set (slot, caller);
+  dfs_callers_note_outcome (callers, caller_of (request), failure);
   if (file == NULL)
     return dfs_propagate (error, &failure);
-  g_atomic_int_compare_and_exchange (slot, caller, 0);
   add_handle (request, file);
-  request->file.keep_cache = unchanged != FALSE;
+  request->file.keep_cache = pages == DFS_PAGES_KEEP;
+  request->file.direct_io = pages == DFS_PAGES_BYPASS;
   fuse_reply_open (request->req, &request->file);
   return TRUE;
 }

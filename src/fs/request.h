@@ -5,17 +5,13 @@
 #include <fuse_lowlevel.h>
 
 #include "base/task-group.h"
+#include "fs/callers.h"
 #include "fs/fs.h"
 
 typedef struct DfsNodeTable DfsNodeTable;
 typedef struct DfsEntryTable DfsEntryTable;
 typedef struct DfsWatchers DfsWatchers;
 typedef struct DfsEventReplay DfsEventReplay;
-
-enum
-{
-  DFS_RETRY_SLOTS = 1021
-};
 
 struct DfsFs
 {
@@ -36,7 +32,7 @@ struct DfsFs
 
   gint answering_init; /* atomic: the next message to the kernel answers its INIT */
   gint takes_leases;   /* atomic: whether the kernel may keep names and attributes of files/ */
-  gint retrying[DFS_RETRY_SLOTS]; /* atomic: by id, the threads whose last open gave ESTALE */
+  DfsCallers callers;
 
   GMutex lock;        /* for the rest */
   GQueue handles;     /* of DfsHandle */

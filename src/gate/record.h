@@ -23,6 +23,7 @@ typedef enum
   DFS_MEMBER_LOST,          /* an earlier holder of the name; see pool/roster/losses.h */
   DFS_MEMBER_REPORTED_STOP, /* Unix seconds: the last stop that a mount has reported */
   DFS_MEMBER_TRUST_GIT,
+  DFS_MEMBER_GIT_SETTINGS, /* see cache/git/approvals.h */
   DFS_MEMBER_ALLOWED_HOSTS,
   DFS_MEMBER_PUSHED,
   DFS_MEMBER_PROBE,

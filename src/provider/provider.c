@@ -20,7 +20,8 @@ dfs_provider_new_with_adapter (const DfsAdapter *adapter, DfsPoolConfig *config,
   self->retry_timeout = options->retry_timeout;
   g_autofree char *subject = g_build_filename (adapter->name, config->name, NULL);
   self->notes = dfs_notes_new (options->state_dir, subject);
-  if (!adapter->init (self, error))
+  if (!adapter->init (self, error)
+      || !dfs_pool_config_get_bool (config, "trustGit", &self->trusts_git, error))
     return NULL;
 
   if (config->max_command_bytes != 0)

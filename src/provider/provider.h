@@ -120,6 +120,7 @@ typedef struct
   const char *snapshot_kind; /* likewise */
   const char *isolation;     /* one sentence on what keeps a sandbox from the host */
   gboolean distant;          /* across a network, so compression and deltas are worthwhile */
+  gboolean trusts_git;       /* git on the host may run what a sandbox's repositories say */
   gsize command_bytes;       /* the longest script */
   gsize reply_bytes;         /* the most output, if it is base64 text */
   guint command_seconds;     /* the longest timeout */

@@ -32,7 +32,7 @@ static const struct
 };
 
 static const char *const words[] = {
-  "adapter", "trust", "root", "credentials.file", "credentials.secret", "env.NAME"
+  "adapter", "trust", "trustGit", "root", "credentials.file", "credentials.secret", "env.NAME"
 };
 
 gboolean

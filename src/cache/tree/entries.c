@@ -1,4 +1,5 @@
 /* The names in directories, and the paths that they make. */
+#include "cache/git/names.h"
 #include "cache/tree/events.h"
 #include "cache/tree/leases.h"
 #include "cache/tree/order.h"
@@ -30,6 +31,16 @@ dfs_dir_names_in_order (DfsNode *dir)
   return names;
 }
 
+static void
+note_git_dir (DfsNode *dir, const char *name)
+{
+  DfsGitName kind = dir->tree->git_dirs != NULL ? dfs_git_classify (name) : DFS_NAME_ORDINARY;
+  g_autofree char *path =
+      kind == DFS_NAME_HEAD || kind == DFS_NAME_STORE ? dfs_node_path (dir) : NULL;
+  if (path != NULL)
+    dfs_git_dirs_add (dir->tree->git_dirs, path);
+}
+
 void
 dfs_dir_attach (DfsNode *dir, const char *name, DfsNode *node)
 {
@@ -42,6 +53,7 @@ dfs_dir_attach (DfsNode *dir, const char *name, DfsNode *node)
   memcpy (entry->name, name, size);
   g_hash_table_insert (dir->dir->names, entry->name, entry);
   node->names = g_slist_prepend (node->names, entry);
+  note_git_dir (dir, name);
 }
 
 void
@@ -116,6 +128,7 @@ dfs_dir_lose (DfsNode *dir, const char *name)
     dfs_dir_note_event (dir, name, node, DFS_EVENT_REMOVED);
   dfs_node_end_lease (node);
   node->lost = node->names->next == NULL;
+  node->lost_git_name |= !node->lost && dfs_git_classify (name) != DFS_NAME_ORDINARY;
   if (node->lost && node->mappable > 0)
     node->lost_at = dfs_node_path (node);
   dfs_dir_detach (dir, name);

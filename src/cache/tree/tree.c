@@ -32,6 +32,7 @@ dfs_tree_new (const DfsTreeOptions *options)
   self->open = g_hash_table_new (NULL, NULL);
   self->watched = g_hash_table_new (NULL, NULL);
   self->leases.nodes = g_hash_table_new (NULL, NULL);
+  self->git_dirs = options->trusts_git ? NULL : dfs_git_dirs_new ();
   return self;
 }
 
@@ -50,6 +51,7 @@ tree_clear (gpointer data)
   g_hash_table_unref (self->open);
   g_hash_table_unref (self->leases.nodes);
   g_hash_table_unref (self->watched);
+  g_clear_pointer (&self->git_dirs, dfs_git_dirs_free);
   g_clear_pointer (&self->probe, dfs_probe_unref);
   g_object_unref (self->closing);
   g_mutex_clear (&self->lock);

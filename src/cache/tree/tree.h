@@ -9,6 +9,7 @@
 #include <sys/stat.h>
 
 #include "base/wait.h"
+#include "cache/git/git-dirs.h"
 #include "cache/tree/ref.h"
 #include "cache/tree/sandbox-clock.h"
 #include "shell/record.h"
@@ -22,6 +23,7 @@ typedef struct
   const char *pool; /* these two name the sandbox in messages */
   const char *name;
   gboolean raw_symlinks;
+  gboolean trusts_git;
   const DfsKernelHooks *kernel; /* nullable */
   gpointer kernel_data;
   gpointer owner; /* freed with the tree, which its nodes keep alive */
@@ -60,9 +62,10 @@ typedef struct
   DfsSandboxClock clock;
   guint64 last_name_id;
   DfsLeases leases;
-  GHashTable *watched; /* the nodes that programs watch, referenced */
-  GArray *events;      /* nullable: see events.h */
-  gint64 expired_at;   /* when the epoch last rose */
+  DfsGitDirs *git_dirs; /* NULL if the pool trusts git */
+  GHashTable *watched;  /* the nodes that programs watch, referenced */
+  GArray *events;       /* nullable: see events.h */
+  gint64 expired_at;    /* when the epoch last rose */
 } DfsTree;
 
 /* One name of a node. It holds a reference. */
@@ -157,11 +160,12 @@ struct DfsNode
   guint reads_unsafe : 1; /* and that would give a reader wrong bytes, not just a prefix */
   guint open_bounced : 1; /* an open has settled the version, and will come again after a lookup */
 
-  guint unborn : 1;       /* we made it, and that has not landed */
-  guint lost : 1;         /* someone else removed it */
-  guint racy : 1;         /* its data may have changed with no change of its attributes */
-  guint torn : 1;         /* its data changed while it was being fetched */
-  guint mode_is_ours : 1; /* it was set through this mount */
+  guint unborn : 1;        /* we made it, and that has not landed */
+  guint lost : 1;          /* someone else removed it */
+  guint lost_git_name : 1; /* or one of its names, which the guard would have acted on */
+  guint racy : 1;          /* its data may have changed with no change of its attributes */
+  guint torn : 1;          /* its data changed while it was being fetched */
+  guint mode_is_ours : 1;  /* it was set through this mount */
   guint kernel_is_stale : 1;
   guint owns_number : 1;
   guint was_read : 1;

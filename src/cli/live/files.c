@@ -96,11 +96,11 @@ write_file (View *self, DfsNode *dir, const char *name, mode_t mode, const char 
 static GString *
 read_file (View *self, DfsNode *dir, const char *name, struct stat *out_status, GError **error)
 {
-  gboolean unchanged;
+  DfsPages pages;
   g_autoptr (DfsNode) node = dfs_node_lookup (dir, name, out_status, self->cancellable, error);
-  DfsFile *file = node != NULL
-                      ? dfs_node_open (node, O_RDONLY, TRUE, &unchanged, self->cancellable, error)
-                      : NULL;
+  DfsFile *file = node != NULL ? dfs_node_open (node, O_RDONLY, DFS_CALL_IS_RETRY, &pages,
+                                                self->cancellable, error)
+                               : NULL;
   if (file == NULL)
     return NULL;
 
@@ -156,7 +156,7 @@ dfs_step_read_tree (DfsTrial *trial, GError **error)
   g_autoptr (DfsNode) sub = dfs_node_lookup (view.folder, "sub", &status, view.cancellable, error);
   g_autoptr (DfsNode) link =
       sub != NULL ? dfs_node_lookup (sub, "link", &status, view.cancellable, error) : NULL;
-  g_autofree char *target = link != NULL ? dfs_node_readlink (link, error) : NULL;
+  g_autofree char *target = link != NULL ? dfs_node_readlink (link, NULL, error) : NULL;
   g_autoptr (GString) text = target != NULL ? read_file (&view, sub, target, &status, error) : NULL;
   g_autoptr (GString) program = text != NULL ? read_file (&view, sub, "run", &status, error) : NULL;
   return program != NULL

@@ -72,6 +72,7 @@ local_init (DfsProvider *provider, GError **error)
       provider->isolation = "Namespaces made by bubblewrap, on this machine's kernel, with the "
                             "system read-only and your files out of sight.";
     }
+  provider->trusts_git = !self->isolated;
   provider->pause_keeps = "memory";
   provider->command_bytes = MESSAGE_BYTES;
   provider->reply_bytes = MESSAGE_BYTES;

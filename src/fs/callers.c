@@ -1,0 +1,44 @@
+#include "fs/callers.h"
+
+#include <errno.h>
+
+/* A slot holds a thread's id plus one, since a caller in another process namespace has the id 0. */
+
+static gboolean
+has (gint *slots, pid_t thread)
+{
+  return g_atomic_int_get (&slots[thread % DFS_CALLER_SLOTS]) == thread + 1;
+}
+
+static void
+set (gint *slots, pid_t thread, gboolean value)
+{
+  gint *slot = &slots[thread % DFS_CALLER_SLOTS];
+  if (value)
+    g_atomic_int_set (slot, thread + 1);
+  else
+    g_atomic_int_compare_and_exchange (slot, thread + 1, 0);
+}
+
+void
+dfs_callers_note_hook_link (DfsCallers *self, pid_t thread)
+{
+  set (self->behind_hook_link, thread, TRUE);
+}
+
+DfsCallFlags
+dfs_callers_get_flags (DfsCallers *self, pid_t thread)
+{
+  return (has (self->retrying, thread) ? DFS_CALL_IS_RETRY : 0)
+         | (has (self->behind_hook_link, thread) ? DFS_CALL_THROUGH_HOOK_LINK : 0);
+}
+
+void
+dfs_callers_note_outcome (DfsCallers *self, pid_t thread, const GError *failure)
+{
+  if (dfs_error_is (failure, DFS_ERROR_WOULD_BLOCK))
+    return;
+  set (self->retrying, thread,
+       g_error_matches (failure, DFS_ERRNO, ESTALE) && !has (self->retrying, thread));
+  set (self->behind_hook_link, thread, FALSE);
+}

@@ -1,0 +1,22 @@
+/* What a thread's last call means for its next one. One system call can make several calls to us,
+ * and the kernel does not say which belong together. */
+#pragma once
+
+#include "cache/cache.h"
+
+enum
+{
+  DFS_CALLER_SLOTS = 4093
+};
+
+/* Needs no lock, and starts as zeros. */
+typedef struct
+{
+  gint retrying[DFS_CALLER_SLOTS];
+  gint behind_hook_link[DFS_CALLER_SLOTS];
+} DfsCallers;
+
+void dfs_callers_note_hook_link (DfsCallers *self, pid_t thread);
+DfsCallFlags dfs_callers_get_flags (DfsCallers *self, pid_t thread);
+/* For an open or an access. @failure: (nullable) */
+void dfs_callers_note_outcome (DfsCallers *self, pid_t thread, const GError *failure);
