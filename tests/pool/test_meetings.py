@@ -1,11 +1,9 @@
 """Operations that meet, in one mount or in a mount and the command."""
 
 import concurrent.futures
-import contextlib
 import datetime
 import errno
 import os
-import threading
 
 import pytest
 
@@ -30,24 +28,6 @@ def threads():
         yield executor
 
 
-@contextlib.contextmanager
-def held(sandbox, kind):
-    """Holds the next request of that kind, and all after it. Yields a wait for its arrival."""
-    reached, go = threading.Event(), threading.Event()
-
-    def hold(_request):
-        if not reached.is_set():
-            reached.set()
-            go.wait(60)
-        return False
-
-    sandbox.faults.add("502", kind, when=hold)
-    try:
-        yield lambda: wait_for(reached.is_set)
-    finally:
-        go.set()
-
-
 def give_it_time(future):
     """An operation that does not wait for the held one ends within this time."""
     concurrent.futures.wait([future], 1)
@@ -59,11 +39,11 @@ def at_provider(sandbox):
 
 
 @pytest.mark.backends("e2b")
-def test_a_ttl_during_a_restore_holds(changed, threads):
+def test_a_ttl_during_a_restore_holds(changed, emulator, threads):
     changed.ctl("ttl 600")
-    with held(changed, "create") as arrival:
+    with emulator.holding("create") as arrived:
         restore = threads.submit(changed.ask, "restore good")
-        arrival()
+        assert arrived.wait(30)
         ttl = give_it_time(threads.submit(changed.ask, "ttl 3000"))
     assert restore.result()["ok"] and ttl.result()["ok"]
     changed.pool.ctl("refresh")
@@ -71,10 +51,10 @@ def test_a_ttl_during_a_restore_holds(changed, threads):
     assert (expires - datetime.datetime.now(datetime.timezone.utc)).total_seconds() > 2000
 
 
-def test_two_restores_leave_one_sandbox(changed, mount, threads):
-    with held(changed, "delete") as arrival:
+def test_two_restores_leave_one_sandbox(changed, mount, emulator, threads):
+    with emulator.holding("delete") as arrived:
         first = threads.submit(changed.ask, "restore good")
-        arrival()
+        assert arrived.wait(30)
         second = give_it_time(threads.submit(mount.cli, "ctl", "gcp/box", "restore", "good"))
     assert first.result()["ok"] and second.result()
     assert at_provider(changed) == ["box"]
@@ -83,10 +63,10 @@ def test_two_restores_leave_one_sandbox(changed, mount, threads):
     assert mount.errors() == ""
 
 
-def test_rm_during_a_restore_deletes_it(changed, mount, threads):
-    with held(changed, "create") as arrival:
+def test_rm_during_a_restore_deletes_it(changed, mount, emulator, threads):
+    with emulator.holding("create") as arrived:
         restore = threads.submit(changed.ask, "restore good")
-        arrival()
+        assert arrived.wait(30)
         remove = give_it_time(threads.submit(mount.cli, "rm", "gcp/box"))
     assert restore.result()["ok"] and remove.result()
     changed.pool.ctl("refresh")
@@ -127,12 +107,12 @@ def test_a_restore_is_refused_with_a_working_dir(make_mount, backend, workdir):
 
 
 @pytest.mark.pool(idlePause="1s")
-def test_the_first_use_meets_the_idle_timer(sandbox, mount, threads):
+def test_the_first_use_meets_the_idle_timer(sandbox, mount, emulator, threads):
     sandbox.must("touch a")
     mount.unmount()
-    with held(sandbox, "get") as arrival:
+    with emulator.holding("get") as arrived:
         mount.start()
-        arrival()
+        assert arrived.wait(30)
         listing = give_it_time(threads.submit(os.listdir, sandbox.files))
     if not concurrent.futures.wait([listing], 20).done:
         mount.abort("ls and the idle timer wait for each other")
