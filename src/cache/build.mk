@@ -3,12 +3,12 @@ libdifferently_a_SOURCES += \
 	src/cache/cache.c src/cache/cache.h \
 	src/cache/fetch/download.c src/cache/fetch/download.h \
 	src/cache/fetch/downloader.c src/cache/fetch/downloader.h \
+	src/cache/fetch/fill.c src/cache/fetch/fill.h \
 	src/cache/fetch/lister.c src/cache/fetch/lister.h \
 	src/cache/fetch/merge.c src/cache/fetch/merge.h \
 	src/cache/fetch/prefetch.c src/cache/fetch/prefetch.h \
 	src/cache/fetch/revalidation.c src/cache/fetch/revalidation.h \
 	src/cache/fetch/source.c src/cache/fetch/source.h \
-	src/cache/fetch/store.c src/cache/fetch/store.h \
 	src/cache/fetch/trail.c src/cache/fetch/trail.h \
 	src/cache/fetch/version.c src/cache/fetch/version.h \
 	src/cache/file.c \

@@ -1,7 +1,7 @@
 #include "cache/fetch/download.h"
 
 #include "base/thread.h"
-#include "cache/fetch/store.h"
+#include "cache/fetch/fill.h"
 #include "cache/tree/chunks.h"
 #include "shell/read/read.h"
 
@@ -141,15 +141,15 @@ transfer (DfsDownload *self, DfsProbe *probe, GCancellable *cancellable, GError 
       DfsNode *node = nodes->pdata[i];
       const DfsContent *content = g_hash_table_lookup (contents, paths->pdata[i]);
       if (content != NULL && !dfs_node_is_busy (node))
-        dfs_store_content (source->queue, node, dfs_node_get_name_id (node), 0,
-                           dfs_chunks_in (content->attrs.size), content, asked_at);
+        dfs_fill_chunks (source->queue, node, dfs_node_get_name_id (node), 0,
+                         dfs_chunks_in (content->attrs.size), content, asked_at);
       /* One that could not be read would spoil the next request too. */
       node->guess_failed = !node->was_fetched;
     }
   const DfsContent *content = g_hash_table_lookup (contents, path);
   return content == NULL
-         || dfs_store_content (source->queue, self->node, name_id, self->first_chunk, self->chunks,
-                               content, asked_at)
+         || dfs_fill_chunks (source->queue, self->node, name_id, self->first_chunk, self->chunks,
+                             content, asked_at)
          || dfs_fail_errno (error, ESTALE, "Reading %s, which someone else changed", path);
 }
 

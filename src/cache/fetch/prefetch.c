@@ -1,6 +1,6 @@
 #include "cache/fetch/prefetch.h"
 
-#include "cache/fetch/store.h"
+#include "cache/fetch/fill.h"
 #include "cache/fetch/trail.h"
 #include "cache/tree/chunks.h"
 #include "shell/read/read.h"

@@ -2,7 +2,7 @@
 
 #include <unistd.h>
 
-#include "cache/fetch/store.h"
+#include "cache/fetch/fill.h"
 #include "cache/tree/order.h"
 
 enum
@@ -92,7 +92,7 @@ static gboolean
 make_fetchable (const DfsTrail *self, DfsNode *node)
 {
   if (node->pass != self->reader.pass)
-    dfs_store_forget_if_evicted (node);
+    dfs_fill_forget_if_evicted (node);
   return !node->was_fetched && !node->guess_failed;
 }
 

@@ -1,6 +1,6 @@
 #include "cache/fetch/version.h"
 
-#include "cache/fetch/store.h"
+#include "cache/fetch/fill.h"
 #include "cache/tree/chunks.h"
 #include "cache/tree/readers.h"
 
@@ -38,7 +38,7 @@ dfs_version_settle (DfsDownloader *downloader, DfsNode *node, DfsReadPattern *pa
           || (round > 0 && node->was_fetched))
         return dfs_version_confirm (downloader, node, cancellable, error);
 
-      dfs_store_forget_if_evicted (node);
+      dfs_fill_forget_if_evicted (node);
       /* The kernel may still have pages that we wrote, and that no request would make sure of. */
       node->kernel_is_stale |= !node->was_fetched;
       if (!(node->was_fetched || node->base.size > MAX_FETCHED_AT_OPEN_BYTES
@@ -53,7 +53,7 @@ static gboolean
 fail_and_lose (DfsNode *node, GError **error)
 {
   while (node->names != NULL && !dfs_node_is_busy (node))
-    dfs_store_lose_name (node, dfs_node_get_name_id (node));
+    dfs_fill_lose_name (node, dfs_node_get_name_id (node));
   return fail_stale (error);
 }
 

@@ -1,4 +1,4 @@
-#include "cache/fetch/store.h"
+#include "cache/fetch/fill.h"
 
 #include "cache/fetch/merge.h"
 #include "cache/tree/chunks.h"
@@ -27,7 +27,7 @@ resolve_doubt (DfsNode *node, const DfsContent *content)
 }
 
 void
-dfs_store_lose_name (DfsNode *node, guint64 name_id)
+dfs_fill_lose_name (DfsNode *node, guint64 name_id)
 {
   if (!dfs_node_use_name (node, name_id))
     return;
@@ -39,8 +39,8 @@ dfs_store_lose_name (DfsNode *node, guint64 name_id)
 }
 
 gboolean
-dfs_store_content (DfsQueue *queue, DfsNode *node, guint64 name_id, guint64 first_chunk,
-                   guint chunks, const DfsContent *content, gint64 asked_at)
+dfs_fill_chunks (DfsQueue *queue, DfsNode *node, guint64 name_id, guint64 first_chunk, guint chunks,
+                 const DfsContent *content, gint64 asked_at)
 {
   gsize size;
   const guint8 *data = g_bytes_get_data (content->data, &size);
@@ -49,7 +49,7 @@ dfs_store_content (DfsQueue *queue, DfsNode *node, guint64 name_id, guint64 firs
       && (dfs_node_is_pinned (node) || dfs_node_is_busy (node) || node->names == NULL
           || node->names->next != NULL))
     {
-      dfs_store_lose_name (node, name_id);
+      dfs_fill_lose_name (node, name_id);
       return FALSE;
     }
   if (dfs_layers_only_append (node))
@@ -82,7 +82,7 @@ dfs_store_content (DfsQueue *queue, DfsNode *node, guint64 name_id, guint64 firs
 }
 
 void
-dfs_store_forget_if_evicted (DfsNode *node)
+dfs_fill_forget_if_evicted (DfsNode *node)
 {
   if (!node->was_fetched || node->base.size > DFS_SMALL_FILE_BYTES || node->opens > 0
       || dfs_node_is_busy (node) || dfs_chunks_has_all (node->content, node->base.size))
