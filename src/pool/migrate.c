@@ -92,7 +92,8 @@ gboolean
 dfs_migrate_sandboxes (DfsProvider *provider, GPtrArray *listed, GCancellable *cancellable,
                        GError **error)
 {
-  if (!dfs_migrate_has_ttls (provider) && !exists (provider, "locks/v1"))
+  if (!dfs_migrate_has_ttls (provider) && !exists (provider, "locks/v1")
+      && !exists (provider, "notes/idle") && !exists (provider, "notes/origin"))
     return TRUE;
   for (guint i = 0; i < listed->len; i++)
     migrate_sandbox (provider, listed->pdata[i]);
