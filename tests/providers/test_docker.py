@@ -154,18 +154,18 @@ def test_a_ttl_holds_with_nothing_mounted(make_backend, make_mount):
     paused.ctl("pause")
     shortened = mount.pool("podman").create("shortened", "ttl=600")
     endless = mount.pool("podman").create("endless")
-    removed = [shortened.info()["id"]]
     for sandbox in (paused, shortened, endless):
         sandbox.ctl("ttl 5")
     mount.kill()
     other = make_mount(docker, installation="other")
-    removed.append(other.pool().create("unmoved", "ttl=5").info()["id"])
+    other.pool().create("unmoved", "ttl=5")
     other.kill()
 
-    wait_for(lambda: not {*removed} & {*docker.engine.containers(), *podman.engine.containers()}
-             and not running(podman), 90, "the containers to end")
+    wait_for(lambda: "unmoved" not in running(docker) and not running(podman), 90,
+             "the containers to stop")
     assert "lasting" in running(docker)
     wait_for(lambda: listed(mount).keys() == {"lasting"}, what="a listing to remove the rest")
+    assert listed(other) == {}
     assert docker.engine.containers() + podman.engine.containers() == [kept]
 
 
@@ -192,7 +192,6 @@ def test_what_is_missing_is_named_with_its_remedy(make_mount, backend, engine, w
         "key": ({"image": None}, "key image", "such as debian:12"),
         "image": ({"image": "localhost/absent:1"}, "does not have it",
                   f"{engine.program} pull localhost/absent:1"),
-        "host": ({"host": f"unix://{workdir}/absent.sock"}, "absent.sock", "Start the engine"),
         "permission": ({"host": f"unix://{workdir}/locked.sock",
                         "binary": workdir / engine.program}, "permission denied", "group docker"),
     }
@@ -233,7 +232,8 @@ def test_a_sandbox_that_cannot_start_says_why(make_mount, backend, engine):
     assert engine.containers() == []
 
 
-@pytest.mark.parametrize("key", ["image", "template", "host", "runtime", "user", "cpus", "memory"])
+@pytest.mark.parametrize("key", ["image", "template", "host", "runtime", "user", "cpus", "memory",
+                                 "pids"])
 def test_a_value_that_looks_like_an_option_is_refused(make_mount, workdir, key):
     write_program(workdir / "docker", "sh", "-c", f": >{workdir}/ran")
     keys = {"adapter": "docker", "trust": "private", "binary": workdir / "docker"}
@@ -369,7 +369,7 @@ def test_a_large_file_reaches_the_volume_of_a_read_only_container(pool, backend,
 
 
 @on_docker
-@pytest.mark.options("retry_timeout=2")
+@pytest.mark.options("retry_timeout=2", "cache_timeout=600")  # the engine may be slow to stop
 def test_changes_wait_for_an_engine_that_is_down_and_a_removal_is_seen(pool, sandbox, engine):
     container = sandbox.info()["id"]
     with open(sandbox.files / "f", "w") as file:

@@ -1,5 +1,6 @@
 libdifferently_a_SOURCES += \
 	src/provider/adapters/docker/containers.c src/provider/adapters/docker/containers.h \
+	src/provider/adapters/docker/context.c src/provider/adapters/docker/context.h \
 	src/provider/adapters/docker/create.c src/provider/adapters/docker/create.h \
 	src/provider/adapters/docker/docker.c \
 	src/provider/adapters/docker/engine.c src/provider/adapters/docker/engine.h \

@@ -106,6 +106,21 @@ find_failure_reason (json_object *container, gboolean ours)
   return g_str_equal (status, "created") && *failure != '\0' ? g_strdup (failure) : NULL;
 }
 
+/* An engine keeps FinishedAt when the container starts again, but after a crash of its machine it
+ * may have none. The year 1 stands for never. */
+static gint64
+find_last_stop (json_object *container)
+{
+  json_object *state = dfs_json_get (container, "State", json_type_object);
+  gint64 time = dfs_json_get_time (state, "FinishedAt");
+  if (dfs_container_get_state (container) == DFS_CONTAINER_STOPPED)
+    {
+      gint64 started = dfs_json_get_time (state, "StartedAt");
+      time = started > 0 ? MAX (time, started) : 0;
+    }
+  return MAX (time, 0);
+}
+
 DfsSandboxInfo *
 dfs_container_describe (DfsDocker *docker, json_object *container)
 {
@@ -122,6 +137,7 @@ dfs_container_describe (DfsDocker *docker, json_object *container)
     .reason = find_failure_reason (container, ours),
     .created = dfs_json_get_time (container, "Created"),
     .expires = dfs_container_get_expiry (docker, container),
+    .stopped = find_last_stop (container),
   };
   if (info->reason != NULL)
     info->state = DFS_STATE_ERROR;
@@ -196,7 +212,8 @@ list (DfsDocker *docker, gboolean ours, GCancellable *cancellable, GError **erro
   for (gsize i = 0; i < dfs_json_length (found); i++)
     {
       json_object *container = json_object_array_get_idx (found, i);
-      if (dfs_container_is_ours (docker, container) != ours)
+      if (dfs_container_is_ours (docker, container) != ours
+          || dfs_docker_get_label (container, DFS_DOCKER_LABEL_KEEPS) != NULL)
         continue;
       g_autoptr (DfsSandboxInfo) info = dfs_container_describe (docker, container);
       DfsSandboxInfo *rival = g_hash_table_lookup (names, info->name);

@@ -7,6 +7,7 @@
 #define DFS_DOCKER_LABEL_NONCE "dly.nonce"
 #define DFS_DOCKER_LABEL_EXPIRES "dly.expires"
 #define DFS_DOCKER_LABEL_TEMPLATE "dly.template"
+#define DFS_DOCKER_LABEL_KEEPS "dly.keeps" /* it only keeps this snapshot's image in use */
 
 /* A container ends this long after its TTL, so that a mount can first keep its pending changes. */
 #define DFS_DOCKER_MARGIN_SECONDS 5

@@ -1,9 +1,13 @@
 #include "provider/adapters/docker/create.h"
 
 #include "base/wait.h"
+#include "provider/adapters/docker/context.h"
 #include "provider/adapters/docker/init.sh.h"
 #include "provider/adapters/docker/lifetime.h"
 #include "provider/lib/retry.h"
+
+/* Podman has a default of its own, which it leaves out where it cannot set one. */
+#define DOCKER_PIDS "8192"
 
 enum
 {
@@ -39,6 +43,23 @@ add_labels (GStrvBuilder *words, DfsDocker *docker, const DfsCreateRequest *requ
   add_option (words, "--label=" DFS_DOCKER_LABEL_EXPIRES, expires);
 }
 
+/* Podman passes on its caller's proxy variables, and Docker those of config.json, with any password
+ * in them. A snapshot may hold them too. */
+static void
+withhold_proxies (GStrvBuilder *words, DfsDocker *docker)
+{
+  static const char *const names[] = { "HTTP_PROXY", "HTTPS_PROXY", "FTP_PROXY", "ALL_PROXY",
+                                       "NO_PROXY" };
+  for (gsize i = 0; i < G_N_ELEMENTS (names); i++)
+    {
+      g_autofree char *upper = g_strconcat (names[i], "=", NULL);
+      g_autofree char *lower = g_ascii_strdown (upper, -1);
+      add_option (words, "--env", upper);
+      add_option (words, "--env", lower);
+    }
+  add_option (words, "--http-proxy", docker->is_podman ? "false" : NULL);
+}
+
 static GStrv
 create_command (DfsDocker *docker, const DfsCreateRequest *request, const char *image,
                 const char *name, const char *nonce)
@@ -54,13 +75,15 @@ create_command (DfsDocker *docker, const DfsCreateRequest *request, const char *
       add_option (words, "--label=" DFS_DOCKER_LABEL_TEMPLATE, image);
       add_option (words, "--env=" DFS_DOCKER_WORKDIR_VARIABLE, DFS_DOCKER_WORKDIR);
     }
+  withhold_proxies (words, docker);
   add_option (words, "--network", docker->allow_egress ? NULL : "none");
   add_option (words, "--runtime", docker->runtime);
   add_option (words, "--user", docker->user);
   add_option (words, "--cpus", docker->cpus);
   add_option (words, "--memory", docker->memory);
   add_option (words, "--memory-swap", docker->memory);
-  if (request->ttl != 0 && request->ttl <= LONGEST_DISPOSABLE_TTL)
+  add_option (words, "--pids-limit", docker->pids ?: docker->is_podman ? NULL : DOCKER_PIDS);
+  if (request->throw_away && request->ttl != 0 && request->ttl <= LONGEST_DISPOSABLE_TTL)
     g_strv_builder_add (words, "--rm");
 
   gint64 life = request->ttl != 0 ? (gint64) request->ttl + DFS_DOCKER_MARGIN_SECONDS + 1 : 0;
@@ -119,9 +142,29 @@ claim_name (DfsDocker *docker, const DfsCreateRequest *request, const char *imag
   return NULL;
 }
 
+/* An engine only warns when it discards a limit that its machine cannot enforce. */
+static gboolean
+check_limits (DfsDocker *docker, json_object *container, GError **error)
+{
+  json_object *host = dfs_json_get (container, "HostConfig", json_type_object);
+  const char *key = NULL;
+  if (docker->memory != NULL && dfs_json_get_int (host, "Memory", 0) <= 0)
+    key = "memory";
+  else if (docker->cpus != NULL && dfs_json_get_int (host, "NanoCpus", 0) <= 0
+           && dfs_json_get_int (host, "CpuQuota", 0) <= 0)
+    key = "cpus";
+  else if (docker->pids != NULL && dfs_json_get_int (host, "PidsLimit", 0) <= 0)
+    key = "pids";
+  return key == NULL
+         || dfs_fail (error, DFS_ERROR_INVALID_REQUEST,
+                      "Give the engine that cgroup controller (a rootless one needs cgroup v2), or "
+                      "remove the key",
+                      "The engine cannot enforce the pool's %s", key);
+}
+
 /* A sandbox whose expiry was moved has been renamed, so the engine allows a duplicate. */
 static DfsSandboxInfo *
-describe_if_alone (DfsDocker *docker, const char *sandbox, const char *id,
+describe_if_sound (DfsDocker *docker, const char *sandbox, const char *id,
                    GCancellable *cancellable, GError **error)
 {
   g_autofree char *stem = dfs_container_name_for (docker, sandbox, 0);
@@ -132,6 +175,11 @@ describe_if_alone (DfsDocker *docker, const char *sandbox, const char *id,
     {
       json_object *container = json_object_array_get_idx (found, i);
       g_autoptr (DfsSandboxInfo) info = dfs_container_describe (docker, container);
+      if (g_str_equal (info->id, id) && !check_limits (docker, container, error))
+        {
+          dfs_containers_remove (docker, id, NULL, NULL);
+          return NULL;
+        }
       if (g_str_equal (info->id, id))
         made = g_steal_pointer (&info);
       else if (dfs_container_is_ours (docker, container) && g_str_equal (info->name, sandbox))
@@ -161,12 +209,15 @@ dfs_docker_create (DfsProvider *provider, const DfsCreateRequest *request,
     }
   if (!dfs_docker_check_image_name (image, error))
     return NULL;
+  dfs_docker_remember_context (docker);
   g_autofree char *id = claim_name (docker, request, image, cancellable, error);
   g_autoptr (DfsSandboxInfo) info =
-      id != NULL ? describe_if_alone (docker, request->name, id, cancellable, error) : NULL;
+      id != NULL ? describe_if_sound (docker, request->name, id, cancellable, error) : NULL;
   if (info == NULL)
     return NULL;
   if (request->accepted != NULL)
     request->accepted (id, request->accepted_data);
-  return dfs_docker_start (docker, id, cancellable, error) ? g_steal_pointer (&info) : NULL;
+  gboolean started = request->from != NULL ? dfs_docker_start (docker, id, cancellable, error)
+                                           : dfs_docker_start_new (docker, id, cancellable, error);
+  return started ? g_steal_pointer (&info) : NULL;
 }

@@ -1,4 +1,5 @@
 /* The adapter for Docker and Podman: its keys, and what it needs. */
+#include "provider/adapters/docker/context.h"
 #include "provider/adapters/docker/create.h"
 #include "provider/adapters/docker/images.h"
 #include "provider/adapters/docker/lifetime.h"
@@ -36,16 +37,6 @@ read_image (DfsDocker *self, const DfsPoolConfig *config, GError **error)
                                   dfs_error_remedy (failure), "%s", failure->message);
 }
 
-/* By variables, since the programs' options differ, and docker may be Podman by another name. */
-static void
-choose_host (DfsDriver *driver, const char *host)
-{
-  driver->envp = g_environ_setenv (driver->envp, "DOCKER_HOST", host, TRUE);
-  driver->envp = g_environ_setenv (driver->envp, "CONTAINER_HOST", host, TRUE);
-  driver->envp = g_environ_unsetenv (driver->envp, "DOCKER_CONTEXT");
-  driver->envp = g_environ_unsetenv (driver->envp, "CONTAINER_CONNECTION");
-}
-
 static gboolean
 docker_init (DfsProvider *provider, GError **error)
 {
@@ -62,15 +53,16 @@ docker_init (DfsProvider *provider, GError **error)
       || !read_key (config, "cpus", "^(?=.*[1-9])\\d+(\\.\\d+)?$", "2 or 0.5", &self->cpus, error)
       || !read_key (config, "memory", "^(?=.*[1-9])\\d+(\\.\\d+)?(?i:[kmgt]i?)?[bB]?$",
                     "512m or 4g", &self->memory, error)
+      || !read_key (config, "pids", "^[1-9]\\d{0,6}$", "20000", &self->pids, error)
       || !dfs_pool_config_get_bool (config, "allowEgress", &self->allow_egress, error))
     return FALSE;
-  provider->distant = host != NULL && !g_str_has_prefix (host, "unix:");
-  if (host != NULL)
-    choose_host (&self->driver, host);
+  g_autofree char *program = g_path_get_basename (self->driver.binary);
+  self->is_podman = g_str_has_prefix (program, "podman");
 
   g_autofree char *owner = g_strconcat (config->installation, "/", config->name, NULL);
   self->scope = g_compute_checksum_for_string (G_CHECKSUM_SHA256, owner, -1);
   self->scope[SCOPE_DIGITS] = '\0';
+  dfs_docker_choose_engine (self, host);
   provider->capabilities |= DFS_CAN_PAUSE | DFS_CAN_SNAPSHOT | DFS_CAN_FORK | DFS_CAN_MOVE_TTL
                             | DFS_CAN_TEMPLATE | DFS_CAN_LIMIT_EGRESS | DFS_CAN_ISOLATE
                             | DFS_CAN_EXPIRE | DFS_CAN_ATTACH;
@@ -87,6 +79,7 @@ docker_finalize (DfsProvider *provider)
 {
   dfs_driver_finalize (&DFS_DOCKER (provider)->driver);
   g_free (DFS_DOCKER (provider)->scope);
+  g_free (DFS_DOCKER (provider)->context);
 }
 
 static char *
@@ -126,8 +119,9 @@ docker_check (DfsProvider *provider, GPtrArray *requirements)
   g_autoptr (GError) failure = NULL;
   g_autofree char *id = query_with_short_timeout (
       self, DFS_DOCKER_WORDS ("image", "inspect", "--format={{.Id}}", "--", self->image), &failure);
-  /* An engine that is merely slow does not stop a mount. */
-  if (dfs_error_is (failure, DFS_ERROR_OUTCOME_UNKNOWN))
+  /* An engine that is slow or stopped does not stop a mount, and the first list tells of it. */
+  if (dfs_error_is (failure, DFS_ERROR_OUTCOME_UNKNOWN)
+      || dfs_error_is (failure, DFS_ERROR_NOT_RUN))
     return;
   if (id == NULL && !dfs_error_is (failure, DFS_ERROR_INVALID_REQUEST))
     {
@@ -140,7 +134,8 @@ docker_check (DfsProvider *provider, GPtrArray *requirements)
   g_autofree char *name = g_path_get_basename (self->driver.binary);
   g_autofree char *what = g_strconcat ("image ", self->image, NULL);
   g_autofree char *remedy = g_strdup_printf ("Build it, or run '%s pull %s'", name, self->image);
-  dfs_requirements_add (requirements, "engine", TRUE, "it answers", NULL);
+  g_autofree char *answer = g_strjoin (" in the context ", "it answers", self->context, NULL);
+  dfs_requirements_add (requirements, "engine", TRUE, answer, NULL);
   dfs_requirements_add (requirements, what, id != NULL,
                         id != NULL ? g_strchomp (id) : "the engine does not have it", remedy);
   if (self->runtime != NULL)
@@ -166,7 +161,7 @@ docker_destroy (DfsProvider *provider, const char *id, GCancellable *cancellable
 const DfsAdapter dfs_adapter_docker = {
   .name = "docker",
   .keys = DFS_DOCKER_WORDS ("image", "template", "binary", "host", "runtime", "user", "cpus",
-                            "memory", "allowEgress"),
+                            "memory", "pids", "allowEgress"),
   .size = sizeof (DfsDocker),
   .init = docker_init,
   .finalize = docker_finalize,

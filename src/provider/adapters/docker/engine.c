@@ -36,6 +36,8 @@ static const struct
     "Set the pool's user to one that the image has, or to UID:GID" },
   { "range of cpus|minimum memory limit|memory limit.* too low", DFS_ERROR_INVALID_REQUEST,
     "Correct the pool's cpus or memory" },
+  { "rootless containers with cgroup V1", DFS_ERROR_UNSUPPORTED,
+    "Use cgroup v2 on the engine's machine, or an engine that runs as root" },
   { "executable file .*not found", DFS_ERROR_INVALID_REQUEST, "Use an image that has sh" },
   { "no space left on device", DFS_ERROR_CAPACITY, "Make room on the engine's disk" },
   /* A runtime that fails may mention its own pipes and sockets. */

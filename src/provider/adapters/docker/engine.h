@@ -12,8 +12,11 @@ typedef struct
   const char *user;
   const char *cpus;
   const char *memory;
+  const char *pids;
   gboolean allow_egress;
-  char *scope; /* stands for the installation and the pool in names and labels */
+  gboolean is_podman; /* by the program's name, so %FALSE where docker is a link to it */
+  char *context;      /* nullable: Docker's, if that chose the engine */
+  char *scope;        /* stands for the installation and the pool in names and labels */
 } DfsDocker;
 
 #define DFS_DOCKER(provider) ((DfsDocker *) (provider))

@@ -4,12 +4,18 @@
 
 #define WORKDIR "\"$" DFS_DOCKER_WORKDIR_VARIABLE "\""
 
-/* Prints the user, if only root can make the working directory. */
-static const char make_workdir[] = "[ \"$PWD\" != / ] || mkdir -p " WORKDIR " 2>/dev/null"
-                                   " || echo \"$(id -u):$(id -g)\"";
-/* Under gVisor, root has no capabilities in another user's container, and cannot give it away. */
-static const char give_workdir[] =
-    "mkdir -p " WORKDIR " && { chown \"$1\" " WORKDIR " || chmod 777 " WORKDIR "; }";
+/* Each prints "UID:GID FOLDER" for the folders that only root can provide. */
+#define DEFINE_NEED "need() { echo \"$(id -u):$(id -g) $1\"; }; "
+static const char make_workdir[] =
+    DEFINE_NEED "[ \"$PWD\" != / ] || mkdir -p " WORKDIR " 2>/dev/null || need " WORKDIR;
+static const char make_workdir_and_home[] =
+    DEFINE_NEED "w=$PWD h=${HOME:-/}; [ \"$w\" != / ] || w=" WORKDIR ";"
+                " mkdir -p \"$w\" \"$h\" 2>/dev/null;"
+                " [ -w \"$w\" ] || need \"$w\"; [ -e \"$h\" ] || need \"$h\"";
+/* Under gVisor, root has no capabilities in another user's container, and cannot give one away. */
+static const char give_folders[] =
+    "printf '%s\\n' \"$1\" | while read -r owner f; do mkdir -p \"$f\" &&"
+    " { chmod u+rwx \"$f\" && chown \"$owner\" \"$f\" || chmod 777 \"$f\"; } || exit; done";
 
 char *
 dfs_docker_expiry_file (const char *nonce)
@@ -26,15 +32,46 @@ run_as_root (DfsDocker *docker, const char *id, const char *script, const char *
       cancellable, error);
 }
 
+/* Returns: (transfer full): what @script prints */
+static char *
+run_as_user (DfsDocker *docker, const char *id, const char *script, GCancellable *cancellable,
+             GError **error)
+{
+  return dfs_docker_make (docker, DFS_DOCKER_WORDS ("exec", "--", id, "sh", "-c", script),
+                          cancellable, error);
+}
+
 gboolean
 dfs_docker_start (DfsDocker *docker, const char *id, GCancellable *cancellable, GError **error)
 {
   if (!dfs_docker_do (docker, DFS_DOCKER_WORDS ("start", "--", id), cancellable, error))
     return FALSE;
-  g_autofree char *owner = dfs_docker_make (
-      docker, DFS_DOCKER_WORDS ("exec", "--", id, "sh", "-c", make_workdir), cancellable, error);
-  return owner != NULL
-         && (*owner == '\0' || run_as_root (docker, id, give_workdir, owner, cancellable, error));
+  g_autofree char *needs = run_as_user (docker, id, make_workdir, cancellable, error);
+  return needs != NULL
+         && (*needs == '\0' || run_as_root (docker, id, give_folders, needs, cancellable, error));
+}
+
+gboolean
+dfs_docker_start_new (DfsDocker *docker, const char *id, GCancellable *cancellable, GError **error)
+{
+  if (!dfs_docker_do (docker, DFS_DOCKER_WORDS ("start", "--", id), cancellable, error))
+    return FALSE;
+  g_autofree char *needs = run_as_user (docker, id, make_workdir_and_home, cancellable, error);
+  if (needs == NULL || *needs == '\0')
+    return needs != NULL;
+
+  g_autoptr (GError) failure = NULL;
+  if (!run_as_root (docker, id, give_folders, needs, cancellable, &failure)
+      && !dfs_error_is (failure, DFS_ERROR_SANDBOX_FAILED))
+    return dfs_propagate (error, &failure);
+  g_autofree char *left = run_as_user (docker, id, make_workdir_and_home, cancellable, error);
+  if (left == NULL || *left == '\0')
+    return left != NULL;
+  const char *folder = left + strcspn (left, "/");
+  return dfs_fail (
+      error, DFS_ERROR_INVALID_REQUEST, "Change the pool's user, or the image's WORKDIR or HOME",
+      "The sandbox's user cannot write to %.*s%s%s", (int) MIN (strcspn (folder, "\n"), PATH_MAX),
+      folder, failure != NULL ? ": " : "", failure != NULL ? failure->message : "");
 }
 
 /* The script counts from now, since the engine's clock may not be ours. Returns: (transfer full) */
@@ -56,6 +93,8 @@ dfs_docker_revive (DfsDocker *docker, json_object *container, GCancellable *canc
 {
   const char *id = dfs_container_get_id (container);
   gint64 expiry = dfs_container_get_expiry (docker, container);
+  g_autoptr (DfsSandboxInfo) info = dfs_container_describe (docker, container);
+  dfs_provider_note_stop (&docker->driver.parent, info);
   if (!dfs_docker_start (docker, id, cancellable, error))
     return FALSE;
   g_autofree char *script = expiry != 0 ? script_to_expire (container, expiry) : NULL;

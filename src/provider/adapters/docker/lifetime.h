@@ -10,7 +10,12 @@
 /* Returns: (transfer full): the file from which init.sh reads an expiry that was moved */
 char *dfs_docker_expiry_file (const char *nonce);
 
-/* Starts a new container of ours, and sees that it has a working directory. */
+/* Starts a container that was just made from an image, and sees that its user has a home and can
+ * write to the working directory. */
+gboolean dfs_docker_start_new (DfsDocker *docker, const char *id, GCancellable *cancellable,
+                               GError **error);
+/* Starts a container of ours whose files may be a user's, and sees that it has a working directory.
+ */
 gboolean dfs_docker_start (DfsDocker *docker, const char *id, GCancellable *cancellable,
                            GError **error);
 /* Likewise for one that has stopped, as at a restart of the engine. Its expiry stays. */

@@ -7,11 +7,12 @@
 #define SOME_KEYS "ctrl-^,ctrl-],ctrl-_,ctrl-y,ctrl-],ctrl-x,ctrl-^,ctrl-w"
 #define DETACH_KEYS "--detach-keys=" SOME_KEYS "," SOME_KEYS "," SOME_KEYS "," SOME_KEYS
 
-/* The engines give / as the home of a user that the image does not know. */
+/* The engines give / as the home of a user that the image does not know, and a system user's home
+ * may be a folder of root's. */
 #define ENTER_WORKDIR                                                                              \
   "if [ \"$" DFS_DOCKER_WORKDIR_VARIABLE "\" ]; then"                                              \
   " [ \"$PWD\" != / ] || cd \"$" DFS_DOCKER_WORKDIR_VARIABLE "\" || exit;"                         \
-  " [ \"${HOME:-/}\" != / ] || export HOME=\"$PWD\"; fi; "
+  " [ \"${HOME:-/}\" != / ] && [ -w \"$HOME\" ] || export HOME=\"$PWD\"; fi; "
 
 static DfsPipes *
 open_script (DfsProvider *provider, const char *id, const char *script, gboolean terminal,

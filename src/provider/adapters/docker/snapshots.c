@@ -1,6 +1,8 @@
 #include "provider/adapters/docker/snapshots.h"
 
+#include "base/report.h"
 #include "base/wait.h"
+#include "provider/adapters/docker/context.h"
 #include "provider/adapters/docker/create.h"
 #include "provider/adapters/docker/images.h"
 #include "provider/adapters/docker/lifetime.h"
@@ -54,16 +56,21 @@ overlap (const char *one, const char *other)
   return g_str_has_prefix (a, b) || g_str_has_prefix (b, a);
 }
 
-/* A commit leaves out volumes, and does not say so. */
+/* A commit leaves out every mount, and does not say so. One that is read-only or in memory holds no
+ * work, and matters only where the copy needs its files. */
 static gboolean
 check_volumes (json_object *container, GError **error)
 {
   json_object *mounts = dfs_json_get (container, "Mounts", json_type_array);
   for (gsize i = 0; i < dfs_json_length (mounts); i++)
     {
-      const char *path = dfs_json_get_string (json_object_array_get_idx (mounts, i), "Destination");
+      json_object *mount = json_object_array_get_idx (mounts, i);
+      const char *path = dfs_json_get_string (mount, "Destination");
+      gboolean holds_work = dfs_json_get_bool (mount, "RW")
+                            && g_strcmp0 (dfs_json_get_string (mount, "Type"), "tmpfs") != 0;
       if (path != NULL
-          && (overlap (path, get_workdir (container)) || overlap (path, get_home (container))))
+          && (holds_work || overlap (path, get_workdir (container))
+              || overlap (path, get_home (container))))
         return dfs_fail (error, DFS_ERROR_UNSUPPORTED,
                          "Copy its files with cp -a, or use an image with no volume there",
                          "The engine cannot copy this container: it would leave out the volume %s",
@@ -128,13 +135,46 @@ commit (DfsDocker *docker, const char *id, const char *image, const char *snapsh
   g_autofree char *workdir = g_strconcat (
       "--change=ENV " DFS_DOCKER_WORKDIR_VARIABLE "=",
       get_variable (container, DFS_DOCKER_WORKDIR_VARIABLE) ? DFS_DOCKER_WORKDIR : "/", NULL);
-  const char *pause = dfs_container_get_state (container) == DFS_CONTAINER_RUNNING
-                          ? "--pause=true"
-                          : "--pause=false";
-  return dfs_docker_do (
-      docker,
-      DFS_DOCKER_WORDS ("commit", pause, version, scope, origin, name, workdir, "--", id, image),
-      cancellable, error);
+  g_autoptr (GStrvBuilder) builder = g_strv_builder_new ();
+  g_strv_builder_add_many (builder, "commit", version, scope, origin, name, workdir, NULL);
+  /* Only Podman, which has this field, needs to be told. Docker has deprecated the option. */
+  if (dfs_json_get_string (container, "OCIRuntime") != NULL
+      && dfs_container_get_state (container) == DFS_CONTAINER_RUNNING)
+    g_strv_builder_add (builder, "--pause=true");
+  g_strv_builder_add_many (builder, "--", id, image, NULL);
+  g_auto (GStrv) words = g_strv_builder_end (builder);
+  dfs_docker_remember_context (docker);
+  return dfs_docker_do (docker, (const char *const *) words, cancellable, error);
+}
+
+/* `image prune --all` spares an image that a container uses, even one that never starts. */
+
+static char *
+name_keeper (DfsDocker *docker, const char *image)
+{
+  const char *tag = strrchr (image, ':');
+  return g_strdup_printf ("differently" DFS_DOCKER_FORMAT "-%s-keeps-%s", docker->scope,
+                          tag != NULL ? tag + 1 : image);
+}
+
+static gboolean
+add_keeper (DfsDocker *docker, const char *image, GCancellable *cancellable, GError **error)
+{
+  g_autofree char *name = name_keeper (docker, image);
+  g_autofree char *label = g_strconcat (DFS_DOCKER_LABEL_KEEPS "=", image, NULL);
+  /* With no scope, it is in no list of the pool's sandboxes. */
+  static const char no_scope[] = DFS_DOCKER_LABEL_SCOPE "=";
+  const char *const *words =
+      DFS_DOCKER_WORDS ("create", "--pull=never", "--network=none", "--entrypoint=true", "--name",
+                        name, "--label", label, "--label", no_scope, "--", image);
+  g_autoptr (GError) failure = NULL;
+  if (dfs_docker_do (docker, words, cancellable, &failure))
+    return TRUE;
+  if (!dfs_error_is (failure, DFS_ERROR_EXISTS))
+    return dfs_propagate (error, &failure);
+  /* It may keep an earlier image of this name. */
+  return dfs_containers_remove (docker, name, cancellable, error)
+         && dfs_docker_do (docker, words, cancellable, error);
 }
 
 /* @images: %NULL-ended */
@@ -176,6 +216,13 @@ dfs_docker_snapshot (DfsProvider *provider, const char *id, const char *name, gu
   g_autofree char *image = dfs_images_name_snapshot (docker, name);
   if (!commit (docker, id, image, name, cancellable, error))
     return NULL;
+  g_autoptr (GError) failure = NULL;
+  if (!add_keeper (docker, image, cancellable, &failure))
+    {
+      g_prefix_error (&failure,
+                      "Snapshot %s was made, but a prune of images would delete it: ", name);
+      dfs_report (provider->config->name, NULL, failure);
+    }
   g_autoptr (GPtrArray) infos = describe (docker, DFS_DOCKER_WORDS (image), cancellable, error);
   if (infos != NULL && infos->len > 0)
     return g_ptr_array_steal_index (infos, 0);
@@ -199,6 +246,9 @@ dfs_docker_delete_snapshot (DfsProvider *provider, const char *snapshot_id,
 {
   DfsDocker *docker = DFS_DOCKER (provider);
   g_autofree char *spent = dfs_images_name_spent (docker, NULL);
+  g_autofree char *keeper = name_keeper (docker, snapshot_id);
+  if (!dfs_containers_remove (docker, keeper, cancellable, error))
+    return FALSE;
   g_autoptr (GError) failure = NULL;
   if (!dfs_docker_do (docker, DFS_DOCKER_WORDS ("tag", "--", snapshot_id, spent), cancellable,
                       &failure))
