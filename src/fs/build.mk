@@ -29,6 +29,7 @@ differentlyfs_SOURCES = \
 	src/fs/ops.c src/fs/ops.h \
 	src/fs/parallel.c src/fs/parallel.h \
 	src/fs/proc.c src/fs/proc.h \
+	src/fs/removal.c src/fs/removal.h \
 	src/fs/request.c src/fs/request.h \
 	src/fs/signals.c src/fs/signals.h \
 	src/fs/statx.c src/fs/statx.h \

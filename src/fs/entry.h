@@ -51,6 +51,9 @@ struct DfsKind
   gboolean private_inode;      /* each lookup gets an inode of its own */
   gboolean ignores_truncation; /* where others refuse it */
 
+  gboolean removed_whole; /* see removal.h, also for the next */
+  gboolean hidden_from_removal;
+
   /* The lookup. @entry has only its name and its parent's fields; this fills in the rest.
    */
   DfsEntryFunc find;

@@ -11,6 +11,7 @@
 #include "fs/layout.h"
 #include "fs/ops.h"
 #include "fs/parallel.h"
+#include "fs/removal.h"
 #include "fs/statx.h"
 
 enum
@@ -34,6 +35,7 @@ dfs_fs_new (struct fuse_args *fuse_args, const char *mountpoint, const char *sta
   g_cond_init (&self->notice_ended);
   self->watchers = dfs_watchers_new (self);
   self->event_replay = dfs_event_replay_new (self);
+  self->removals = dfs_removals_new ();
 
   self->session = fuse_session_new (fuse_args, &dfs_fuse_ops, sizeof dfs_fuse_ops, self);
   if (self->session != NULL)
@@ -49,6 +51,7 @@ dfs_fs_free (DfsFs *self)
   dfs_task_group_free (self->tasks);
   dfs_watchers_free (self->watchers);
   dfs_event_replay_free (self->event_replay);
+  dfs_removals_free (self->removals);
   g_hash_table_unref (self->parked);
   g_free (self->mountpoint);
   g_free (self->state_dir);

@@ -16,6 +16,7 @@ enum
   POOL,
   SNAPSHOTS,
   SANDBOX,
+  SANDBOX_CTL,
   JOBS,
   JOB,
 };
@@ -45,9 +46,11 @@ static const DfsKind kinds[] = {
   /* The name can come to mean another sandbox, so the kernel asks for it each time. */
   [SANDBOX] = { IN (POOL), DIRECTORY, .kernel_keeps_attr = TRUE, .find = dfs_find_sandbox,
                 .list = dfs_list_sandboxes, .make = dfs_make_sandbox, .remove = dfs_remove_sandbox,
-                .sync = dfs_sync_sandbox },
-  /* It comes before files/, so that `rm -rf` first ends what may be writing there. */
-  [JOBS] = { IN (SANDBOX), "jobs", STABLE_DIRECTORY, .remove = dfs_remove_jobs },
+                .sync = dfs_sync_sandbox, .removed_whole = TRUE },
+  /* A control file must be listed first: see removal.h. */
+  [SANDBOX_CTL] = { IN (SANDBOX), "ctl", CTL },
+  [JOBS] = { IN (SANDBOX), "jobs", STABLE_DIRECTORY, .remove = dfs_remove_jobs,
+             .hidden_from_removal = TRUE },
   [JOB] = { IN (JOBS), DIRECTORY, .kernel_keeps_attr = TRUE, .find = dfs_find_job,
             .list = dfs_list_jobs, .remove = dfs_remove_job },
 
@@ -60,11 +63,10 @@ static const DfsKind kinds[] = {
   { IN (SNAPSHOTS), .mode = S_IFREG | 0644, TEXT (dfs_text_of_snapshot), .find = dfs_find_snapshot,
     .list = dfs_list_snapshots, .remove = dfs_remove_snapshot },
 
-  { IN (SANDBOX), "ctl", CTL },
   { IN (SANDBOX), "errors", LOG (dfs_text_of_errors), .stat = dfs_view_stat_log },
   { IN (SANDBOX), "exit_code", LOG (dfs_text_of_exit_code), .stat = dfs_view_stat_job_log },
   { IN (SANDBOX), "files", DIRECTORY, .kernel_keeps_name = TRUE, .find = dfs_find_files,
-    .remove = dfs_remove_files },
+    .remove = dfs_remove_files, .hidden_from_removal = TRUE },
   { IN (SANDBOX), "info", READ_ONLY, TEXT (dfs_text_of_sandbox) },
   { IN (SANDBOX), "status", READ_ONLY, TEXT (dfs_text_of_status),
     .known_text = dfs_text_of_known_status },
@@ -147,6 +149,16 @@ add_row (GArray *rows, const char *name, guint64 ino, mode_t mode)
 }
 
 GArray *
+dfs_layout_list_dots (const DfsTreeEntry *dir)
+{
+  GArray *rows = g_array_new (FALSE, FALSE, sizeof (DfsDirEntry));
+  g_array_set_clear_func (rows, clear_row);
+  add_row (rows, ".", dir->ino, S_IFDIR);
+  add_row (rows, "..", dir->parent_ino, S_IFDIR);
+  return rows;
+}
+
+GArray *
 dfs_layout_list (DfsFs *fs, const DfsTreeEntry *dir, GCancellable *cancellable, GError **error)
 {
   g_autoptr (GArray) children = g_array_new (FALSE, FALSE, sizeof (DfsTreeEntry));
@@ -154,10 +166,7 @@ dfs_layout_list (DfsFs *fs, const DfsTreeEntry *dir, GCancellable *cancellable, 
   if (!add_children (fs, dir, children, cancellable, error))
     return NULL;
 
-  GArray *rows = g_array_new (FALSE, FALSE, sizeof (DfsDirEntry));
-  g_array_set_clear_func (rows, clear_row);
-  add_row (rows, ".", dir->ino, S_IFDIR);
-  add_row (rows, "..", dir->parent_ino, S_IFDIR);
+  GArray *rows = dfs_layout_list_dots (dir);
   for (guint i = 0; i < children->len; i++)
     {
       const DfsTreeEntry *child = &g_array_index (children, DfsTreeEntry, i);

@@ -14,3 +14,5 @@ gboolean dfs_layout_find (DfsFs *fs, const DfsTreeEntry *dir, const char *name,
 /* Returns: (transfer full) (element-type DfsDirEntry) */
 GArray *dfs_layout_list (DfsFs *fs, const DfsTreeEntry *dir, GCancellable *cancellable,
                          GError **error);
+/* Likewise, with only "." and "..". */
+GArray *dfs_layout_list_dots (const DfsTreeEntry *dir);

@@ -1,6 +1,8 @@
 #include "fs/listing.h"
 
 #include "fs/handle.h"
+#include "fs/inodes.h"
+#include "fs/removal.h"
 
 /* The kernel sends one readdir at a time for each handle. */
 typedef struct
@@ -9,7 +11,8 @@ typedef struct
   DfsListFunc list;
   DfsPeekFunc peek; /* nullable */
   GArray *entries;
-  DfsNode *dir; /* nullable */
+  DfsNode *dir;    /* nullable */
+  DfsVisit *visit; /* nullable */
 } Listing;
 
 /* Returns the room that it needs, and adds it only if there is that much. */
@@ -59,6 +62,7 @@ listing_release (DfsHandle *handle)
   g_autofree Listing *self = (Listing *) handle;
   g_clear_pointer (&self->entries, g_array_unref);
   g_clear_pointer (&self->dir, dfs_node_close_dir);
+  g_clear_pointer (&self->visit, dfs_removals_close_folder);
 }
 
 gboolean
@@ -69,5 +73,9 @@ dfs_listing_open (DfsRequest *request, DfsListFunc list, DfsPeekFunc peek, DfsNo
   self->list = list;
   self->peek = peek;
   self->dir = dir != NULL ? dfs_node_open_dir (dir) : NULL;
+  const DfsTreeEntry *entry = dfs_inodes_get_entry (request->ino);
+  if (entry != NULL && entry->kind->removed_whole)
+    self->visit =
+        dfs_removals_open_folder (request->fs->removals, fuse_req_ctx (request->req)->pid, entry);
   return dfs_handle_reply_open (request, &self->handle, &type);
 }

@@ -158,8 +158,8 @@ check_empty (DfsNode *dir, GCancellable *cancellable, GError **error)
   return entries != NULL && (entries->len <= dots || dfs_request_refuse (error, ENOTEMPTY));
 }
 
-/* `rm -rf` deletes the sandbox next, and its pending changes with it. A workingDir outlives the
- * sandbox, so the removal of its files must land first. */
+/* After `rm -rf NAME/files`, the sandbox may be deleted next, and its pending changes with it. A
+ * workingDir outlives the sandbox, so the removal of its files must land first. */
 gboolean
 dfs_remove_files (DfsFs *fs, DfsTreeEntry *entry, GCancellable *cancellable, GError **error)
 {

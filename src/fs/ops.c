@@ -8,6 +8,7 @@
 #include "fs/handle.h"
 #include "fs/inodes.h"
 #include "fs/notices.h"
+#include "fs/removal.h"
 
 enum
 {
@@ -28,6 +29,17 @@ ops_of (fuse_req_t req, fuse_ino_t ino)
   if (dfs_inodes_get_node (ino) == NULL)
     return &dfs_tree_ops;
   return is_replay ? &dfs_event_replay_ops : &dfs_files_ops;
+}
+
+/* For the calls by which a recursive removal looks into a directory. They need no sandbox that
+ * answers. Calls by name go on as usual, as they must with the names that the kernel has cached. */
+static const DfsNodeOps *
+listing_ops_of (fuse_req_t req, fuse_ino_t ino)
+{
+  DfsFs *fs = fuse_req_userdata (req);
+  return dfs_removals_hide (fs->removals, fuse_req_ctx (req)->pid, dfs_inodes_get_entry (ino))
+             ? &dfs_hidden_dir_ops
+             : ops_of (req, ino);
 }
 
 static const DfsHandleType *
@@ -85,7 +97,7 @@ on_forget_multi (fuse_req_t req, size_t count, struct fuse_forget_data *forgets)
 static void
 on_getattr (fuse_req_t req, fuse_ino_t ino, struct fuse_file_info *file)
 {
-  run (req, ops_of (req, ino)->getattr,
+  run (req, listing_ops_of (req, ino)->getattr,
        &(DfsRequest){ .ino = ino, .file.fh = file ? file->fh : 0 });
 }
 
@@ -101,7 +113,8 @@ on_setattr (fuse_req_t req, fuse_ino_t ino, struct stat *attr, int to_set,
 static void
 on_access (fuse_req_t req, fuse_ino_t ino, int mask)
 {
-  run (req, ops_of (req, ino)->access, &(DfsRequest){ .ino = ino, .flags = (unsigned) mask });
+  run (req, listing_ops_of (req, ino)->access,
+       &(DfsRequest){ .ino = ino, .flags = (unsigned) mask });
 }
 
 static void
@@ -181,7 +194,7 @@ on_open (fuse_req_t req, fuse_ino_t ino, struct fuse_file_info *file)
 static void
 on_opendir (fuse_req_t req, fuse_ino_t ino, struct fuse_file_info *file)
 {
-  run (req, ops_of (req, ino)->opendir, &(DfsRequest){ .ino = ino, .file = *file });
+  run (req, listing_ops_of (req, ino)->opendir, &(DfsRequest){ .ino = ino, .file = *file });
 }
 
 static void

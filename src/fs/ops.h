@@ -25,5 +25,7 @@ typedef struct
 
 extern const DfsNodeOps dfs_files_ops;
 extern const DfsNodeOps dfs_tree_ops;
+/* Only getattr, access and opendir; see removal.h. */
+extern const DfsNodeOps dfs_hidden_dir_ops;
 
 extern const struct fuse_lowlevel_ops dfs_fuse_ops;

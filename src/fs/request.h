@@ -12,6 +12,7 @@ typedef struct DfsNodeTable DfsNodeTable;
 typedef struct DfsEntryTable DfsEntryTable;
 typedef struct DfsWatchers DfsWatchers;
 typedef struct DfsEventReplay DfsEventReplay;
+typedef struct DfsRemovals DfsRemovals;
 
 struct DfsFs
 {
@@ -23,6 +24,7 @@ struct DfsFs
   DfsEntryTable *entries;
   DfsWatchers *watchers;
   DfsEventReplay *event_replay;
+  DfsRemovals *removals;
   char *mountpoint;
   dev_t device;
   char *state_dir;

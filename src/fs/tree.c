@@ -7,6 +7,7 @@
 #include "fs/listing.h"
 #include "fs/ops.h"
 #include "fs/proc.h"
+#include "fs/removal.h"
 
 enum
 {
@@ -161,13 +162,23 @@ tree_remove (DfsRequest *request, GCancellable *cancellable, GError **error)
   g_auto (DfsTreeEntry) child = { 0 };
   if (!dfs_may_wait (cancellable, error) || !find_child (request, &child, cancellable, error))
     return FALSE;
+  pid_t caller = fuse_req_ctx (request->req)->pid;
+  if (dfs_removals_hide (request->fs->removals, caller, &child))
+    {
+      /* The directory still exists, but the kernel marks this inode as dead. */
+      dfs_inodes_invalidate_entry (request->fs, child.ino);
+      return dfs_request_reply_ok (request);
+    }
   if (child.kind->remove != NULL)
     return child.kind->remove (request->fs, &child, cancellable, error)
            && dfs_request_reply_ok (request);
-  /* Unlinking a control file reports success and does nothing, so that `rm -rf` of a sandbox
+  if (S_ISDIR (child.kind->mode))
+    return dfs_request_refuse (error, EPERM);
+  /* Unlinking a control file reports success and leaves it, so that `rm -rf` of a sandbox
    * succeeds. */
-  return S_ISDIR (child.kind->mode) ? dfs_request_refuse (error, EPERM)
-                                    : dfs_request_reply_ok (request);
+  if (entry_of (request)->kind->removed_whole)
+    dfs_removals_begin (request->fs->removals, caller, entry_of (request));
+  return dfs_request_reply_ok (request);
 }
 
 static gboolean
@@ -212,4 +223,24 @@ const DfsNodeOps dfs_tree_ops = {
   .open = tree_open,
   .opendir = tree_opendir,
   .fsync = tree_fsync,
+};
+
+static GArray *
+list_nothing (DfsRequest *request, GCancellable *cancellable G_GNUC_UNUSED,
+              GError **error G_GNUC_UNUSED)
+{
+  return dfs_layout_list_dots (entry_of (request));
+}
+
+static gboolean
+hidden_opendir (DfsRequest *request, GCancellable *cancellable G_GNUC_UNUSED,
+                GError **error G_GNUC_UNUSED)
+{
+  return dfs_listing_open (request, list_nothing, NULL, NULL);
+}
+
+const DfsNodeOps dfs_hidden_dir_ops = {
+  .getattr = tree_getattr,
+  .access = tree_access,
+  .opendir = hidden_opendir,
 };

@@ -94,7 +94,7 @@ def test_it_becomes_a_directory_and_rmdir_only_forgets_it(pool, foreign):
 
     assert sorted(os.listdir(foreign.attach(pool, "again").files)) == ["last", "note"]
     sh("rm -rf again", pool.path)
-    assert names_now(pool) == ["own"] and os.listdir(foreign.root) == []
+    assert names_now(pool) == ["own"] and sorted(os.listdir(foreign.root)) == ["last", "note"]
     foreign.assert_left_alone()
 
 

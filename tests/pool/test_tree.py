@@ -149,16 +149,6 @@ def test_rm_rf(pool, sandbox):
     assert pool.names() == []
 
 
-def test_rm_rf_empties_a_working_dir_and_rmdir_does_not(make_mount, workdir):
-    pool = make_mount(pools={"dir": {"adapter": "local", "workingDir": workdir}}).pool("dir")
-    sh("mkdir a && touch a/b c", workdir)
-    pool.create("box").delete()
-    assert sorted(os.listdir(workdir)) == ["a", "c"]
-    pool.create("box")
-    sh("rm -rf box", pool.path)
-    assert os.listdir(workdir) == []
-
-
 def test_a_remade_sandbox_is_another_directory(pool, sandbox):
     (sandbox.files / "old").write_text("x")
     with open(sandbox.files / "old", "rb", 0) as old, open(sandbox.path / "ctl", "wb", 0) as ctl:

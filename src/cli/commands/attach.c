@@ -25,7 +25,7 @@ attach_main (const DfsCommand *self, char **args)
   g_autoptr (GError) error = NULL;
   if (!dfs_target_run (&target, &call, &error))
     return dfs_complain (error);
-  printf ("Attached %s; rm -rf there deletes its files, and rmdir only forgets it.\n", words[0]);
+  printf ("Attached %s; removing its folder only forgets it.\n", words[0]);
   return EXIT_SUCCESS;
 }
 
