@@ -19,8 +19,13 @@ differently_SOURCES = \
 	src/cli/commands/run.c \
 	src/cli/commands/shell.c \
 	src/cli/commands/unmount.c \
+	src/cli/diff/folder.c src/cli/diff/folder.h \
+	src/cli/diff/git.c src/cli/diff/git.h \
+	src/cli/diff/ignore.c src/cli/diff/ignore.h \
 	src/cli/diff/patch.c src/cli/diff/patch.h \
+	src/cli/diff/repositories.c src/cli/diff/repositories.h \
 	src/cli/diff/side.c src/cli/diff/side.h \
+	src/cli/diff/survey.c src/cli/diff/survey.h \
 	src/cli/interrupt.c src/cli/interrupt.h \
 	src/cli/invocation.c src/cli/invocation.h \
 	src/cli/launch/backend.h \
@@ -51,6 +56,7 @@ differently_SOURCES = \
 	src/cli/workspace.c src/cli/workspace.h
 
 embedded_scripts += \
+	src/cli/diff/survey.sh \
 	src/cli/diff/tree.sh \
 	src/cli/mcp/files.sh
 

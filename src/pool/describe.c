@@ -163,9 +163,7 @@ dfs_sandbox_describe (DfsSandbox *self, GCancellable *cancellable, GError **erro
   dfs_json_set_time (object, "expires", info->expires);
   dfs_json_set_string (object, "root", probe != NULL ? probe->root : root);
   dfs_json_set_string (object, "isolation", dfs_pool_get_isolation (context->pool, info->name));
-  g_autoptr (json_object) trusted = dfs_sandbox_load (self, DFS_MEMBER_TRUST_GIT);
-  dfs_json_set_bool (object, "trust_git",
-                     provider->trusts_git || json_object_get_boolean (trusted));
+  dfs_json_set_bool (object, "trust_git", dfs_sandbox_trusts_git (self));
   DfsCacheStatus status = dfs_sandbox_get_cache_status (self);
   set_pending (object, &status);
   g_ptr_array_foreach (jobs, add_job, dfs_json_add_array (object, "jobs"));

@@ -22,6 +22,8 @@ DfsPool *dfs_sandbox_get_pool (DfsSandbox *self);
 DfsRemote *dfs_sandbox_get_remote (DfsSandbox *self);
 /* Whether something else made it, so that we never end it. */
 gboolean dfs_sandbox_is_attached (DfsSandbox *self);
+/* Whether the guard for git is lifted, by its pool or by trust-git. */
+gboolean dfs_sandbox_trusts_git (DfsSandbox *self);
 /* Differs for each object in this process, and is never 0. */
 guint64 dfs_sandbox_get_serial (DfsSandbox *self);
 

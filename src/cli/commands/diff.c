@@ -1,5 +1,7 @@
 /* differently diff. */
+#include "cli/diff/ignore.h"
 #include "cli/diff/patch.h"
+#include "cli/diff/repositories.h"
 #include "cli/interrupt.h"
 #include "cli/mount-link.h"
 #include "cli/target.h"
@@ -18,11 +20,19 @@ enum
 
 typedef struct
 {
+  gboolean names_only;
+  gboolean no_ignore;
+} Options;
+
+typedef struct
+{
   DfsDiffSide side;
   DfsTarget target; /* has no pool_name for a folder */
   DfsWorkspace *workspace;
   char **excludes;
-  GPtrArray *wanted; /* the paths to fetch */
+  GPtrArray *findings;        /* nullable: of its survey */
+  GPtrArray *ignored_folders; /* nullable */
+  GPtrArray *wanted;          /* the paths to fetch */
   GCancellable *cancellable;
   GError *error;
 } Operand;
@@ -35,6 +45,9 @@ operand_clear (Operand *self)
     dfs_complain (error);
   g_clear_pointer (&self->workspace, dfs_workspace_free);
   g_clear_pointer (&self->side.entries, g_hash_table_unref);
+  dfs_diff_folder_clear (&self->side.folder);
+  g_clear_pointer (&self->findings, g_ptr_array_unref);
+  g_clear_pointer (&self->ignored_folders, g_ptr_array_unref);
   g_clear_error (&self->error);
   dfs_target_clear (&self->target);
 }
@@ -72,7 +85,7 @@ open_operand (Operand *self, const Operand *other, GError **error)
 {
   DfsTarget *target = &self->target;
   if (target->pool_name == NULL)
-    return TRUE;
+    return dfs_diff_folder_init (&self->side.folder, self->side.label, error);
   if (other != NULL && g_strcmp0 (other->target.pool_name, target->pool_name) == 0)
     target->pool = dfs_pool_ref (other->target.pool);
   else if (!dfs_target_open (target, error))
@@ -87,7 +100,7 @@ open_operand (Operand *self, const Operand *other, GError **error)
 }
 
 static gpointer
-describe (gpointer data)
+reach (gpointer data)
 {
   Operand *self = data;
   if (self->workspace != NULL)
@@ -95,8 +108,15 @@ describe (gpointer data)
         dfs_workspace_get_sandbox (self->workspace, self->cancellable, &self->error);
   if (self->side.sandbox != NULL)
     dfs_mount_link_sync (self->side.sandbox, self->cancellable, &self->error);
-  if (self->error == NULL)
-    dfs_diff_side_describe (&self->side, self->excludes, self->cancellable, &self->error);
+  return NULL;
+}
+
+static gpointer
+describe (gpointer data)
+{
+  Operand *self = data;
+  dfs_diff_side_describe (&self->side, self->excludes, self->ignored_folders, self->cancellable,
+                          &self->error);
   return NULL;
 }
 
@@ -133,9 +153,9 @@ compare_paths (gconstpointer a, gconstpointer b)
   return strcmp (*(char *const *) a, *(char *const *) b);
 }
 
-/* Returns: (transfer container): the paths that differ. @wanted gets those whose content does. */
+/* Returns: (transfer container): the paths that differ */
 static GPtrArray *
-find_changes (GHashTable *before, GHashTable *after, GPtrArray *wanted)
+find_changes (GHashTable *before, GHashTable *after)
 {
   GPtrArray *paths = g_ptr_array_new ();
   GHashTable *sides[] = { before, after };
@@ -151,8 +171,6 @@ find_changes (GHashTable *before, GHashTable *after, GPtrArray *wanted)
           if ((sides[i] == after && old != NULL) || (same && old->mode == new->mode))
             continue;
           g_ptr_array_add (paths, path);
-          if (!same)
-            g_ptr_array_add (wanted, path);
         }
     }
   g_ptr_array_sort (paths, compare_paths);
@@ -170,25 +188,106 @@ print_status (const char *path, const DfsDiffEntry *old, const DfsDiffEntry *new
   putchar ('\n');
 }
 
+/* The new side's files make the patch, so its sandbox decides. If it is the user's own folder, the
+ * old side's does, since a patch can be applied in reverse. */
+static gboolean
+trusts_git (const Operand *old, const Operand *new)
+{
+  const DfsDiffSide *sides[] = { &new->side, &old->side };
+  for (gsize i = 0; i < G_N_ELEMENTS (sides); i++)
+    if (sides[i]->sandbox != NULL)
+      return dfs_sandbox_trusts_git (sides[i]->sandbox);
+    else if (sides[i]->folder.mountpoint != NULL)
+      return dfs_diff_folder_trusts_git (&sides[i]->folder);
+  return TRUE;
+}
+
+static gboolean
+survey (Operand *self, DfsSurveyParts parts, GError **error)
+{
+  self->findings = dfs_diff_survey (&self->side, parts, self->side.folder.prefix ?: "",
+                                    self->cancellable, error);
+  return self->findings != NULL;
+}
+
+/* Also finds the ignored folders of both sides, which then need not be read. */
+static DfsIgnoreRules *
+load_rules (Operand *old, Operand *new, GError **error)
+{
+  const DfsDiffFolder *folder = &old->side.folder;
+  g_autofree char *excludes_file =
+      folder->path != NULL ? dfs_diff_folder_get_excludes_file (folder, old->cancellable) : NULL;
+  g_autoptr (DfsIgnoreRules) rules = dfs_ignore_rules_new (old->findings, folder->prefix ?: "",
+                                                           excludes_file, old->cancellable, error);
+  if (rules == NULL || !survey (new, DFS_SURVEY_FOLDERS, error))
+    return NULL;
+  old->ignored_folders = dfs_ignore_rules_select_folders (rules, old->findings, error);
+  if (old->ignored_folders != NULL)
+    new->ignored_folders = dfs_ignore_rules_select_folders (rules, new->findings, error);
+  return new->ignored_folders != NULL ? g_steal_pointer (&rules) : NULL;
+}
+
+/* Returns: (transfer container): the paths that differ, and that git does not ignore */
+static GPtrArray *
+list_changes (Operand *old, Operand *new, const Options *options, GError **error)
+{
+  gboolean guards = !options->names_only && !trusts_git (old, new);
+  DfsSurveyParts parts = (options->no_ignore ? 0 : DFS_SURVEY_RULES | DFS_SURVEY_FOLDERS)
+                         | (guards ? DFS_SURVEY_REPOSITORIES : 0);
+  if (parts != 0 && !survey (old, parts, error))
+    return NULL;
+  gboolean ignores = !options->no_ignore && dfs_ignore_rules_exist (old->findings);
+  g_autoptr (DfsIgnoreRules) rules = ignores ? load_rules (old, new, error) : NULL;
+  if ((ignores && rules == NULL) || !on_both (old, new, describe, error))
+    return NULL;
+
+  g_autoptr (GPtrArray) all = find_changes (old->side.entries, new->side.entries);
+  g_autoptr (GHashTable) ignored = ignores ? dfs_ignore_rules_select (rules, all, error) : NULL;
+  if (ignores && ignored == NULL)
+    return NULL;
+  g_autoptr (GPtrArray) paths = g_ptr_array_new ();
+  for (guint i = 0; i < all->len; i++)
+    if (!ignores || !g_hash_table_contains (ignored, all->pdata[i]))
+      g_ptr_array_add (paths, all->pdata[i]);
+  if (guards && !dfs_diff_check_repositories (old->findings, paths, new->side.entries, error))
+    return NULL;
+  return g_steal_pointer (&paths);
+}
+
+static gboolean
+fetch_changed_content (Operand *old, Operand *new, GPtrArray *paths, GError **error)
+{
+  g_autoptr (GPtrArray) wanted = old->wanted = new->wanted = g_ptr_array_new ();
+  for (guint i = 0; i < paths->len; i++)
+    if (!has_same_content (g_hash_table_lookup (old->side.entries, paths->pdata[i]),
+                           g_hash_table_lookup (new->side.entries, paths->pdata[i])))
+      g_ptr_array_add (wanted, paths->pdata[i]);
+  return on_both (old, new, fetch, error);
+}
+
 static int
-compare (Operand *old, Operand *new, gboolean names_only, GError **error)
+compare (Operand *old, Operand *new, const Options *options, GError **error)
 {
   old->cancellable = new->cancellable = dfs_interrupt_catch (error);
   if (old->cancellable == NULL || !open_operand (old, NULL, error)
-      || !open_operand (new, old, error) || !on_both (old, new, describe, error))
+      || !open_operand (new, old, error) || !on_both (old, new, reach, error))
     return EXIT_TROUBLE;
-  g_autoptr (GPtrArray) wanted = old->wanted = new->wanted = g_ptr_array_new ();
-  g_autoptr (GPtrArray) paths = find_changes (old->side.entries, new->side.entries, wanted);
-  if (!names_only && !on_both (old, new, fetch, error))
+  g_autoptr (GPtrArray) paths = list_changes (old, new, options, error);
+  if (paths == NULL || (!options->names_only && !fetch_changed_content (old, new, paths, error)))
     return EXIT_TROUBLE;
+  g_autofree char *prefix =
+      options->names_only || old->side.sandbox != NULL
+          ? g_strdup ("")
+          : dfs_diff_folder_get_patch_prefix (&old->side.folder, old->cancellable);
   for (guint i = 0; i < paths->len && !ferror (stdout); i++)
     {
       const DfsDiffEntry *before = g_hash_table_lookup (old->side.entries, paths->pdata[i]);
       const DfsDiffEntry *after = g_hash_table_lookup (new->side.entries, paths->pdata[i]);
-      if (names_only)
-        print_status (paths->pdata[i], before, after);
+      g_autofree char *path = g_strconcat (prefix, paths->pdata[i], NULL);
+      if (options->names_only)
+        print_status (path, before, after);
       else if (g_cancellable_set_error_if_cancelled (old->cancellable, error)
-               || !dfs_patch_print (paths->pdata[i], before, after, error))
+               || !dfs_patch_print (path, before, after, error))
         return EXIT_TROUBLE;
     }
   if (fflush (stdout) == 0 && !ferror (stdout))
@@ -204,11 +303,13 @@ compare (Operand *old, Operand *new, gboolean names_only, GError **error)
 static int
 diff_main (const DfsCommand *self, char **args)
 {
-  gboolean names_only = FALSE;
+  Options options = { 0 };
   g_auto (GStrv) excludes = NULL;
   const GOptionEntry entries[] = {
-    { "name-status", 0, 0, G_OPTION_ARG_NONE, &names_only, "Print only A, D, M or T and each path",
-      NULL },
+    { "name-status", 0, 0, G_OPTION_ARG_NONE, &options.names_only,
+      "Print only A, D, M or T and each path", NULL },
+    { "no-ignore", 0, 0, G_OPTION_ARG_NONE, &options.no_ignore,
+      "Also compare what git ignores in A", NULL },
     { "exclude", 'x', 0, G_OPTION_ARG_FILENAME_ARRAY, &excludes,
       "Leave out names that match, or paths if it has a '/'; may be repeated", "GLOB" },
     G_OPTION_ENTRY_NULL,
@@ -221,7 +322,7 @@ diff_main (const DfsCommand *self, char **args)
       || !parse_operand (&new, self, words[1]))
     return DFS_EXIT_USAGE;
   g_autoptr (GError) error = NULL;
-  int status = compare (&old, &new, names_only, &error);
+  int status = compare (&old, &new, &options, &error);
   if (error != NULL)
     dfs_complain (error);
   return status;
@@ -229,9 +330,9 @@ diff_main (const DfsCommand *self, char **args)
 
 const DfsCommand dfs_command_diff = {
   .name = "diff",
-  .synopsis = "[--name-status] [--exclude GLOB]... A B",
+  .synopsis = "[--name-status] [--no-ignore] [--exclude GLOB]... A B",
   .summary = "Show what differs between sandboxes, snapshots or folders, as a patch",
   .examples = "  differently diff gcp/@prepared gcp/job1\n"
-              "  differently diff --exclude node_modules . gcp/job1 | git apply\n",
+              "  differently diff . gcp/job1 | git apply\n",
   .main = diff_main,
 };

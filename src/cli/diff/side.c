@@ -13,11 +13,11 @@ enum
 };
 
 static GBytes *
-run_here (const char *folder, const char *body, GCancellable *cancellable, GError **error)
+run_here (const char *root, const char *functions, const char *body, GCancellable *cancellable,
+          GError **error)
 {
-  g_autofree char *root = g_canonicalize_filename (folder, NULL);
-  g_autofree char *text =
-      g_strconcat ("export LC_ALL=C; dfs_root=$1\n", tree_sh, "{ ", body, "\n} </dev/null\n", NULL);
+  g_autofree char *text = g_strconcat ("export LC_ALL=C; dfs_root=$1\n", functions, "{ ", body,
+                                       "\n} </dev/null\n", NULL);
   g_autoptr (GBytes) script = g_bytes_new_static (text, strlen (text));
   g_autoptr (GSubprocess) shell =
       g_subprocess_new (G_SUBPROCESS_FLAGS_STDIN_PIPE | G_SUBPROCESS_FLAGS_STDOUT_PIPE, error,
@@ -29,16 +29,17 @@ run_here (const char *folder, const char *body, GCancellable *cancellable, GErro
              : NULL;
 }
 
-static GBytes *
-run (DfsDiffSide *self, const char *body, GCancellable *cancellable, GError **error)
+GBytes *
+dfs_diff_side_run (DfsDiffSide *self, const char *script, const char *body,
+                   GCancellable *cancellable, GError **error)
 {
   if (self->sandbox == NULL)
-    return run_here (self->label, body, cancellable, error);
+    return run_here (self->folder.path, script, body, cancellable, error);
   DfsRemote *remote = dfs_sandbox_get_remote (self->sandbox);
   g_autoptr (DfsProbe) probe = dfs_sandbox_wait_ready (self->sandbox, cancellable, error)
                                    ? dfs_remote_probe (remote, cancellable, error)
                                    : NULL;
-  DfsCall call = { .script = tree_sh, .body = body, .compress = TRUE, .max_size = MAX_REPLY_BYTES };
+  DfsCall call = { .script = script, .body = body, .compress = TRUE, .max_size = MAX_REPLY_BYTES };
   return probe != NULL ? dfs_remote_call (remote, probe, &call, cancellable, error) : NULL;
 }
 
@@ -50,9 +51,8 @@ entry_free (gpointer data)
   g_bytes_unref (self->content);
 }
 
-/* The sandbox can forge a name, and a patch must stay in its folder and out of git's hooks. */
-static gboolean
-is_safe (const char *path)
+gboolean
+dfs_diff_path_is_safe (const char *path)
 {
   g_auto (GStrv) parts = g_strsplit (path, "/", -1);
   for (char **part = parts; *part != NULL; part++)
@@ -66,7 +66,7 @@ is_safe (const char *path)
 static DfsDiffEntry *
 add_entry (DfsDiffSide *self, const char *found, mode_t mode)
 {
-  if (!g_str_has_prefix (found, "./") || !is_safe (found + 2))
+  if (!g_str_has_prefix (found, "./") || !dfs_diff_path_is_safe (found + 2))
     return NULL;
   DfsDiffEntry *entry = g_new0 (DfsDiffEntry, 1);
   entry->mode = mode;
@@ -172,15 +172,32 @@ append_exclusion (GString *body, const char *glob)
   dfs_shell_append (body, pattern);
 }
 
+static gsize
+room_for_names (DfsDiffSide *self)
+{
+  if (self->sandbox == NULL)
+    return MAX_NAMES_BYTES;
+  gsize room = dfs_remote_body_room (dfs_sandbox_get_remote (self->sandbox), tree_sh) / 2;
+  return MIN (room, MAX_NAMES_BYTES);
+}
+
 gboolean
-dfs_diff_side_describe (DfsDiffSide *self, char **excludes, GCancellable *cancellable,
-                        GError **error)
+dfs_diff_side_describe (DfsDiffSide *self, char **excludes, GPtrArray *needless,
+                        GCancellable *cancellable, GError **error)
 {
   self->entries = g_hash_table_new_full (g_str_hash, g_str_equal, g_free, entry_free);
   g_autoptr (GString) body = g_string_new ("dfs_describe -iname .git -o -name '.differently~*'");
   for (; excludes != NULL && *excludes != NULL; excludes++)
     append_exclusion (body, *excludes);
-  g_autoptr (GBytes) reply = run (self, body->str, cancellable, error);
+  for (guint i = 0; needless != NULL && i < needless->len; i++)
+    {
+      g_autofree char *path = g_strconcat ("./", needless->pdata[i], NULL);
+      if (strpbrk (path, "*?[\\") != NULL || body->len + strlen (path) > room_for_names (self))
+        continue;
+      g_string_append (body, " -o -type d -path");
+      dfs_shell_append (body, path);
+    }
+  g_autoptr (GBytes) reply = dfs_diff_side_run (self, tree_sh, body->str, cancellable, error);
   return reply != NULL && parse (self, reply, error);
 }
 
@@ -192,7 +209,7 @@ fetch_some (DfsDiffSide *self, GPtrArray *paths, GCancellable *cancellable, GErr
   g_string_append (body, mark);
   for (guint i = 0; i < paths->len; i++)
     dfs_shell_append (body, paths->pdata[i]);
-  g_autoptr (GBytes) reply = run (self, body->str, cancellable, error);
+  g_autoptr (GBytes) reply = dfs_diff_side_run (self, tree_sh, body->str, cancellable, error);
   if (reply == NULL)
     return FALSE;
   gsize size;
@@ -217,9 +234,7 @@ fetch_some (DfsDiffSide *self, GPtrArray *paths, GCancellable *cancellable, GErr
 gboolean
 dfs_diff_side_fetch (DfsDiffSide *self, GPtrArray *paths, GCancellable *cancellable, GError **error)
 {
-  gsize room = MAX_NAMES_BYTES;
-  if (self->sandbox != NULL)
-    room = MIN (room, dfs_remote_body_room (dfs_sandbox_get_remote (self->sandbox), tree_sh) / 2);
+  gsize room = room_for_names (self);
   for (guint next = 0; next < paths->len;)
     {
       g_autoptr (GPtrArray) some = g_ptr_array_new ();

@@ -3,6 +3,7 @@
 
 #include <sys/stat.h>
 
+#include "cli/diff/folder.h"
 #include "pool/sandbox.h"
 
 /* A file or a symlink. As in git, a folder is only the way to those. */
@@ -15,14 +16,24 @@ typedef struct
 
 typedef struct
 {
-  const char *label;   /* what the user called it, which for a folder is its path */
-  DfsSandbox *sandbox; /* nullable */
+  const char *label;    /* what the user called it */
+  DfsSandbox *sandbox;  /* nullable */
+  DfsDiffFolder folder; /* if there is no sandbox */
   GHashTable *entries; /* each relative path, which has no "." or ".." in it, to its DfsDiffEntry */
 } DfsDiffSide;
 
-/* Sets its entries. @excludes: globs for a name, or with a '/' for a path */
-gboolean dfs_diff_side_describe (DfsDiffSide *self, char **excludes, GCancellable *cancellable,
-                                 GError **error);
+/* The sandbox can forge a name, and a patch must stay in its folder and out of .git. */
+gboolean dfs_diff_path_is_safe (const char *path);
+
+/* Runs the shell code @body after @script, with the side's root in $dfs_root.
+ * Returns: (transfer full): its output */
+GBytes *dfs_diff_side_run (DfsDiffSide *self, const char *script, const char *body,
+                           GCancellable *cancellable, GError **error);
+
+/* Sets its entries. @excludes: globs for a name, or with a '/' for a path
+ * @needless: (nullable): folders to skip, as far as one request has room to name them */
+gboolean dfs_diff_side_describe (DfsDiffSide *self, char **excludes, GPtrArray *needless,
+                                 GCancellable *cancellable, GError **error);
 /* Sets the content of each file among @paths. */
 gboolean dfs_diff_side_fetch (DfsDiffSide *self, GPtrArray *paths, GCancellable *cancellable,
                               GError **error);

@@ -232,6 +232,13 @@ dfs_sandbox_peek_info (DfsSandbox *self)
   return dfs_lifecycle_dup_info (self->lifecycle);
 }
 
+gboolean
+dfs_sandbox_trusts_git (DfsSandbox *self)
+{
+  g_autoptr (json_object) trusted = dfs_sandbox_load (self, DFS_MEMBER_TRUST_GIT);
+  return self->context->provider->trusts_git || json_object_get_boolean (trusted);
+}
+
 json_object *
 dfs_sandbox_load (DfsSandbox *self, DfsMember member)
 {

@@ -1,0 +1,26 @@
+/* What git ignores in one side. Its .gitignore files, indexes and lists of exclusions are copied to
+ * scratch repositories, so that this machine's git never opens the side's own. */
+#pragma once
+
+#include "cli/diff/survey.h"
+
+typedef struct DfsIgnoreRules DfsIgnoreRules;
+
+/* Whether @findings has any rule or repository. If not, nothing is ignored and no git is needed. */
+gboolean dfs_ignore_rules_exist (GPtrArray *findings);
+
+/* @prefix: as for the survey. @excludes_file: (nullable): more rules, for each repository */
+DfsIgnoreRules *dfs_ignore_rules_new (GPtrArray *findings, const char *prefix,
+                                      const char *excludes_file, GCancellable *cancellable,
+                                      GError **error);
+void dfs_ignore_rules_free (DfsIgnoreRules *self);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC (DfsIgnoreRules, dfs_ignore_rules_free)
+
+/* These take paths from the side's root, and never select what is tracked or holds a tracked file.
+ */
+
+/* Returns: (transfer full): the set of those among @paths that are ignored */
+GHashTable *dfs_ignore_rules_select (DfsIgnoreRules *self, GPtrArray *paths, GError **error);
+/* Returns: (transfer full): the topmost ignored folders that the survey's @findings name */
+GPtrArray *dfs_ignore_rules_select_folders (DfsIgnoreRules *self, GPtrArray *findings,
+                                            GError **error);
