@@ -37,18 +37,18 @@ refresh_for_reply (DfsNode *self, GCancellable *cancellable, GError **error)
 
 /* After this the kernel has the size, or takes it from the next read that comes up short. */
 static gboolean
-prepare_to_tell_size (DfsNode *self, GCancellable *cancellable, GError **error)
+prepare_to_send_size (DfsNode *self, GCancellable *cancellable, GError **error)
 {
   guint notices = self->tree->notices;
   self->getattrs++;
   gboolean ok = refresh_for_reply (self, cancellable, error);
-  while (ok && self->size_untold && self->stale_pages > 0)
+  while (ok && self->kernel_size_is_stale && self->stale_pages > 0)
     ok = dfs_may_wait (cancellable, error) && dfs_tree_wait (self->tree, cancellable, error);
   self->getattrs--;
   if (!ok)
     return FALSE;
   self->reads_unsafe = FALSE;
-  dfs_node_note_size_told (self, notices);
+  dfs_node_note_size_sent (self, notices);
   return TRUE;
 }
 
@@ -57,7 +57,7 @@ dfs_node_getattr (DfsNode *self, struct stat *out_stat, GCancellable *cancellabl
 {
   DFS_LOCK (&self->tree->lock);
   gboolean may_be_named = !self->lost || self->expiring > 0;
-  if (!prepare_to_tell_size (self, cancellable, error))
+  if (!prepare_to_send_size (self, cancellable, error))
     return FALSE;
   /* The kernel may have come by a name that it kept. ESTALE makes it look that up again. */
   gboolean is_gone = self->lost || (self->names == NULL && self->expiring > 0);

@@ -84,16 +84,16 @@ static gboolean
 prepare_to_read (DfsNode *node, gboolean is_retry, DfsReadPattern *pattern,
                  GCancellable *cancellable, GError **error)
 {
-  gboolean is_settled = is_retry && node->open_bounced && node->was_fetched;
+  gboolean is_settled = is_retry && node->awaits_open_retry && node->was_fetched;
   if (!is_settled
       && !(dfs_node_permits (node, R_OK, error)
            && dfs_version_settle (dfs_cache_of (node)->downloader, node, pattern, cancellable,
                                   error)))
     return FALSE;
-  node->open_bounced = node->size_untold && !is_retry;
-  if (node->open_bounced)
+  node->awaits_open_retry = node->kernel_size_is_stale && !is_retry;
+  if (node->awaits_open_retry)
     return dfs_fail_errno (error, ESTALE, "Opening a file whose size has changed");
-  node->reads_unsafe |= node->size_untold && node->opens == 0;
+  node->reads_unsafe |= node->kernel_size_is_stale && node->opens == 0;
   return TRUE;
 }
 

@@ -37,8 +37,8 @@ dfs_node_lookup (DfsNode *dir, const char *name, struct stat *out_stat, GCancell
   DfsNode *node = dfs_dir_use (dir, name);
   if (node == NULL)
     return fail_null (error, ENOENT, name);
-  if (dfs_node_get_doubt (node) == NULL)
-    dfs_node_note_size_told (node, notices);
+  if (dfs_node_get_unverified_change (node) == NULL)
+    dfs_node_note_size_sent (node, notices);
   dfs_node_fill_stat (node, out_stat);
   return dfs_node_ref (node);
 }

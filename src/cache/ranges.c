@@ -77,7 +77,7 @@ copy_there (DfsFile *source, guint64 offset, DfsFile *target, guint64 target_off
   gboolean empty = dfs_dirty_is_bare_truncation (to);
   if (!is_in_sandbox (from) || from->dirty != NULL || !is_in_sandbox (to)
       || (to->dirty != NULL && !empty) || target_offset < to->size || offset >= from->size
-      || dfs_node_get_doubt (from) != NULL)
+      || dfs_node_get_unverified_change (from) != NULL)
     return decline_copy (error);
 
   /* The old bytes go only if there is room for all that is likely to replace them. */

@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from harness import fails_with
+from harness import fails_with, wait_for
 from harness.setups import SEED, THOROUGH, VARIANTS
 from harness.versions import READERS, Oracle, describe, text_of
 
@@ -142,3 +142,22 @@ def test_a_copy_within_the_sandbox_takes_no_other_version(sandbox):
     done = subprocess.run([sys.executable, "-c", copy], cwd=sandbox.files, capture_output=True)
     assert not (sandbox.root / "next").exists()
     assert describe((sandbox.root / "g").read_bytes()) == describe(old), done
+
+
+@pytest.mark.backends("gcp")
+@pytest.mark.options("cache_timeout=1")
+@pytest.mark.slow
+def test_a_change_made_during_our_long_batch_is_seen_afterwards(sandbox):
+    sandbox.must("echo old >f; touch other")
+    assert (sandbox.files / "f").read_text() == "old\n"
+    sandbox.guest.replace_program(
+        "chmod", '$real "$@"; case $* in *./f*) until [ -e "$HOME/go" ]; do sleep 0.1; done;; esac')
+    (sandbox.files / "f").chmod(0o600)
+    wait_for(lambda: (sandbox.root / "f").stat().st_mode & 0o777 == 0o600)
+    sandbox.remote("echo newer >f")
+    for size in range(1, 6):  # listings that run beside the batch, the last well after the change
+        sandbox.remote("echo >>other")
+        wait_for(lambda: (sandbox.files / "other").stat().st_size == size)
+    sandbox.remote('touch "$HOME/go"')
+    sandbox.sync()
+    wait_for(lambda: (sandbox.files / "f").read_text() == "newer\n", 10)

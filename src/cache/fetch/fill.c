@@ -18,12 +18,12 @@ is_another_file (DfsNode *node, const DfsContent *content)
 
 /* A name cannot come to another file without a change to its directory. */
 static void
-resolve_doubt (DfsNode *node, const DfsContent *content)
+verify_same_file (DfsNode *node, const DfsContent *content)
 {
-  const DfsDoubt *doubt = dfs_node_get_doubt (node);
-  if (doubt != NULL && !doubt->predates_open
+  const DfsUnverifiedChange *unverified = dfs_node_get_unverified_change (node);
+  if (unverified != NULL && !unverified->predates_open
       && (content->born != 0 || content->dir_changed_at < node->readers->named_by))
-    dfs_node_clear_doubt (node);
+    dfs_node_clear_unverified_change (node);
 }
 
 void
@@ -67,7 +67,7 @@ dfs_fill_chunks (DfsQueue *queue, DfsNode *node, guint64 name_id, guint64 first_
   else if (!dfs_merge_attrs (node, &content->attrs, asked_at))
     return TRUE;
 
-  resolve_doubt (node, content);
+  verify_same_file (node, content);
   node->torn |= content->torn;
   /* The time that we set ourselves would not survive someone else's write. */
   node->racy |= content->racy && content->attrs.mtime + DFS_NANO > content->attrs.ctime;

@@ -59,9 +59,9 @@ static void
 drop_old_version (DfsNode *self, const DfsAttrs *attrs, guint64 new_size)
 {
   if (attrs->size != self->base.size || attrs->mtime != self->base.mtime)
-    dfs_node_raise_doubt (self, attrs);
+    dfs_node_note_unverified_change (self, attrs);
   dfs_node_drop_content (self);
-  self->size_untold |= new_size != self->size && !is_new (self);
+  self->kernel_size_is_stale |= new_size != self->size && !is_new (self);
   self->reads_unsafe |= new_size < self->size;
 }
 
@@ -286,6 +286,8 @@ merge_dir (Merge *self, DfsNode *dir, const char *path, gboolean recursive)
     {
       const DfsEntry *entry = value;
       DfsNode *node = merge_entry (self, dir, name, entry);
+      /* A batch that has already checked the file will not notice this change either. */
+      caught_up &= node != NULL || !self->asked.beside_commit;
       if (recursive && node != NULL && node->dir != NULL)
         merge_dir (self, node, entry->path, TRUE);
     }

@@ -61,15 +61,15 @@ gboolean
 dfs_version_confirm (DfsDownloader *downloader, DfsNode *node, GCancellable *cancellable,
                      GError **error)
 {
-  const DfsDoubt *doubt = dfs_node_get_doubt (node);
-  if (doubt == NULL)
+  const DfsUnverifiedChange *unverified = dfs_node_get_unverified_change (node);
+  if (unverified == NULL)
     return TRUE;
   if (node->lost)
     return fail_stale (error);
 
-  /* Any download resolves the doubt if it shows that this is still the same file. Otherwise the
+  /* Any download verifies the change if it shows that this is still the same file. Otherwise the
    * bytes decide. Another thread may do either while this one waits. */
-  g_autoptr (GArray) samples = g_array_ref (doubt->samples);
+  g_autoptr (GArray) samples = g_array_ref (unverified->samples);
   gint64 asked_at = dfs_sandbox_clock_floor (&node->tree->clock);
   gboolean has_only_grown = samples->len > 0;
   DfsReadPattern pattern = { 0 };
@@ -83,16 +83,16 @@ dfs_version_confirm (DfsDownloader *downloader, DfsNode *node, GCancellable *can
         return FALSE;
       has_only_grown = g_bytes_equal (now, sample->data);
     }
-  if (dfs_node_get_doubt (node) != NULL && !has_only_grown
+  if (dfs_node_get_unverified_change (node) != NULL && !has_only_grown
       && !dfs_downloader_fetch_attrs (downloader, node, cancellable, error))
     return FALSE;
 
-  doubt = dfs_node_get_doubt (node);
-  if (doubt == NULL || doubt->samples != samples)
+  unverified = dfs_node_get_unverified_change (node);
+  if (unverified == NULL || unverified->samples != samples)
     return TRUE;
   if (!has_only_grown)
     return fail_and_lose (node, error);
   node->readers->named_by = asked_at;
-  dfs_node_clear_doubt (node);
+  dfs_node_clear_unverified_change (node);
   return TRUE;
 }

@@ -9,7 +9,7 @@
 gboolean dfs_version_settle (DfsDownloader *downloader, DfsNode *node, DfsReadPattern *pattern,
                              GCancellable *cancellable, GError **error);
 
-/* Resolves the doubt of tree/readers.h, if there is one. ESTALE means that the file's readers began
- * on bytes that it no longer has. */
+/* Verifies the change that tree/readers.h has noted, if any. ESTALE means that the file's readers
+ * began on bytes that it no longer has. */
 gboolean dfs_version_confirm (DfsDownloader *downloader, DfsNode *node, GCancellable *cancellable,
                               GError **error);

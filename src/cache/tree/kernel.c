@@ -62,10 +62,10 @@ dfs_node_invalidate_outdated (DfsNode *self)
 }
 
 void
-dfs_node_note_size_told (DfsNode *self, guint notices)
+dfs_node_note_size_sent (DfsNode *self, guint notices)
 {
   if (notices == self->tree->notices && self->stale_pages == 0)
-    self->size_untold = self->reads_unsafe = FALSE;
+    self->kernel_size_is_stale = self->reads_unsafe = FALSE;
 }
 
 void

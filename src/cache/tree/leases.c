@@ -23,7 +23,8 @@ dfs_tree_bar_leases (DfsTree *self, gboolean bar)
 static gboolean
 can_be_leased (DfsNode *node)
 {
-  if (node->names == NULL || node->names->next != NULL || S_ISLNK (node->mode) || node->size_untold)
+  if (node->names == NULL || node->names->next != NULL || S_ISLNK (node->mode)
+      || node->kernel_size_is_stale)
     return FALSE;
   return node->dir != NULL || (!dfs_node_is_busy (node) && node->writers == 0);
 }

@@ -25,7 +25,7 @@ dfs_node_clear_readers (DfsNode *self)
 {
   if (self->readers == NULL)
     return;
-  dfs_node_clear_doubt (self);
+  dfs_node_clear_unverified_change (self);
   sample_clear (&self->readers->last_read);
   g_clear_pointer (&self->readers, g_free);
 }
@@ -41,44 +41,44 @@ dfs_node_note_read (DfsNode *self, guint64 offset)
 }
 
 void
-dfs_node_raise_doubt (DfsNode *self, const DfsAttrs *attrs)
+dfs_node_note_unverified_change (DfsNode *self, const DfsAttrs *attrs)
 {
   DfsReaders *readers = self->readers;
-  if (readers == NULL || readers->doubt != NULL || self->base.size == 0)
+  if (readers == NULL || readers->unverified != NULL || self->base.size == 0)
     return;
-  DfsDoubt *doubt = readers->doubt = g_new (DfsDoubt, 1);
-  *doubt =
-      (DfsDoubt){ g_array_new (FALSE, FALSE, sizeof (DfsSample)), attrs->ctime < self->opened_at };
-  g_array_set_clear_func (doubt->samples, sample_clear);
+  DfsUnverifiedChange *unverified = readers->unverified = g_new (DfsUnverifiedChange, 1);
+  *unverified = (DfsUnverifiedChange){ g_array_new (FALSE, FALSE, sizeof (DfsSample)),
+                                       attrs->ctime < self->opened_at };
+  g_array_set_clear_func (unverified->samples, sample_clear);
 
   /* Only a file that is cached whole is opened with no request, so only then can it have been out
    * of date in any part. */
-  if (doubt->predates_open && dfs_chunks_has_all (self->content, self->base.size))
+  if (unverified->predates_open && dfs_chunks_has_all (self->content, self->base.size))
     for (guint64 index = 0; index * DFS_CHUNK_BYTES < self->base.size; index++)
       {
         DfsSample sample = { index, dfs_chunks_get (self->content, index) };
         if (sample.data != NULL)
-          g_array_append_val (doubt->samples, sample);
+          g_array_append_val (unverified->samples, sample);
       }
   else if (readers->last_read.data != NULL)
     {
       DfsSample sample = { readers->last_read.index, g_bytes_ref (readers->last_read.data) };
-      g_array_append_val (doubt->samples, sample);
+      g_array_append_val (unverified->samples, sample);
     }
 }
 
-DfsDoubt *
-dfs_node_get_doubt (DfsNode *self)
+DfsUnverifiedChange *
+dfs_node_get_unverified_change (DfsNode *self)
 {
-  return self->readers != NULL ? self->readers->doubt : NULL;
+  return self->readers != NULL ? self->readers->unverified : NULL;
 }
 
 void
-dfs_node_clear_doubt (DfsNode *self)
+dfs_node_clear_unverified_change (DfsNode *self)
 {
-  DfsDoubt *doubt = dfs_node_get_doubt (self);
-  if (doubt == NULL)
+  DfsUnverifiedChange *unverified = dfs_node_get_unverified_change (self);
+  if (unverified == NULL)
     return;
-  g_array_unref (doubt->samples);
-  g_clear_pointer (&self->readers->doubt, g_free);
+  g_array_unref (unverified->samples);
+  g_clear_pointer (&self->readers->unverified, g_free);
 }

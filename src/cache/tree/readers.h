@@ -2,7 +2,7 @@
  *
  * A change in place is followed, as on a disk. But a listing cannot tell one from a new file that
  * has reused the inode's number, and a change may be older than the open, if that was answered from
- * the cache. So each change raises a doubt, which fetch/version.h resolves. */
+ * the cache. So each change stays unverified until fetch/version.h has checked it. */
 #pragma once
 
 #include "cache/tree/tree.h"
@@ -18,13 +18,13 @@ typedef struct
 {
   GArray *samples; /* of DfsSample: if the file still has these bytes, it has only grown */
   gboolean predates_open;
-} DfsDoubt;
+} DfsUnverifiedChange;
 
 struct DfsReaders
 {
   DfsSample last_read; /* its data is nullable */
   gint64 named_by;     /* the sandbox's time at which the name surely led to this file */
-  DfsDoubt *doubt;     /* nullable */
+  DfsUnverifiedChange *unverified; /* nullable */
 };
 
 /* From an open for reading until the file's last release. */
@@ -33,7 +33,7 @@ void dfs_node_clear_readers (DfsNode *self);
 void dfs_node_note_read (DfsNode *self, guint64 offset);
 
 /* Call it before the node takes in @attrs, which show that someone else has changed its data. */
-void dfs_node_raise_doubt (DfsNode *self, const DfsAttrs *attrs);
+void dfs_node_note_unverified_change (DfsNode *self, const DfsAttrs *attrs);
 /* Returns: (transfer none) (nullable) */
-DfsDoubt *dfs_node_get_doubt (DfsNode *self);
-void dfs_node_clear_doubt (DfsNode *self);
+DfsUnverifiedChange *dfs_node_get_unverified_change (DfsNode *self);
+void dfs_node_clear_unverified_change (DfsNode *self);

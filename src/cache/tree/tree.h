@@ -156,9 +156,11 @@ struct DfsNode
   guint mappable; /* opens through which mapped pages can be written */
 
   /* The kernel cuts what it reads at the size that it knows, and pads it to that with zeros. */
-  guint size_untold : 1;  /* someone else changed the size, and the kernel may have the old one */
-  guint reads_unsafe : 1; /* and that would give a reader wrong bytes, not just a prefix */
-  guint open_bounced : 1; /* an open has settled the version, and will come again after a lookup */
+  guint kernel_size_is_stale : 1; /* someone else changed the size, and the kernel may have the old
+                                     one */
+  guint reads_unsafe : 1;         /* and that would give a reader wrong bytes, not just a prefix */
+  guint awaits_open_retry : 1;    /* an open has settled the version, and will come again after a
+                                     lookup */
 
   guint unborn : 1;        /* we made it, and that has not landed */
   guint lost : 1;          /* someone else removed it */
@@ -198,7 +200,7 @@ void dfs_node_invalidate (DfsNode *self);
 void dfs_node_invalidate_outdated (DfsNode *self);
 /* For a reply that carries the node's size. The kernel ignores that if a notice has overtaken it.
  * @notices: the tree's count when the call came */
-void dfs_node_note_size_told (DfsNode *self, guint notices);
+void dfs_node_note_size_sent (DfsNode *self, guint notices);
 /* Call it without the lock. Returns when the kernel has sent dirty pages and dropped the rest. */
 void dfs_tree_invalidate_open (DfsTree *self, gboolean only_mappable);
 
