@@ -161,6 +161,7 @@ sync_sandbox (DfsCtlCall *call, GError **error)
 static gboolean
 refresh_sandbox (DfsCtlCall *call, GError **error G_GNUC_UNUSED)
 {
+  dfs_provider_refresh (dfs_pool_get_provider (dfs_sandbox_get_pool (call->sandbox)));
   dfs_sandbox_refresh (call->sandbox);
   return TRUE;
 }
@@ -216,6 +217,7 @@ attach (DfsCtlCall *call, GError **error)
 static gboolean
 refresh_pool (DfsCtlCall *call, GError **error)
 {
+  dfs_provider_refresh (dfs_pool_get_provider (call->pool));
   return dfs_pool_refresh (call->pool, call->cancellable, error);
 }
 

@@ -81,6 +81,13 @@ dfs_provider_note_stop (DfsProvider *self, const DfsSandboxInfo *info)
     self->on_stop (info, self->on_stop_data);
 }
 
+void
+dfs_provider_refresh (DfsProvider *self)
+{
+  if (self->adapter->refresh != NULL)
+    self->adapter->refresh (self);
+}
+
 static void
 requirement_free (gpointer data)
 {

@@ -127,6 +127,9 @@ typedef struct
   guint requests_per_minute; /* of exec, upload and download; 0 is no limit */
   char *quota_key;           /* nullable: pools with the same key share that quota */
 
+  /* Set by init where it asks for no network, and the provider may not enforce that. */
+  gboolean network_is_unverified;
+
   /* Filled in by the pool. */
   DfsStoppedFunc on_stop; /* nullable */
   gpointer on_stop_data;
@@ -176,6 +179,13 @@ struct DfsAdapter
    * DFS_ERROR_PAUSED means that it did not run because the sandbox is paused. */
   GBytes *(*exec) (DfsProvider *self, const char *id, const DfsExecRequest *request,
                    GCancellable *cancellable, GError **error);
+
+  /* Optional, and never waits. The user has asked to try again: it drops any delay that it keeps
+   * after a failure. */
+  void (*refresh) (DfsProvider *self);
+  /* Only with network_is_unverified. Fails unless the sandbox @id is seen to have no network. */
+  gboolean (*verify_no_network) (DfsProvider *self, const char *id, GCancellable *cancellable,
+                                 GError **error);
 
   /* The rest is optional, and is called only with the matching capability. */
 
@@ -253,6 +263,9 @@ DfsSandboxInfo *dfs_provider_ask (DfsProvider *self, const char *id, GCancellabl
 /* For an adapter that finds @info->stopped outside list, as in explain. The pool then reports it at
  * once, and not only after its next list. Call it with no lock held. */
 void dfs_provider_note_stop (DfsProvider *self, const DfsSandboxInfo *info);
+
+/* Calls the adapter's refresh, if it has one. */
+void dfs_provider_refresh (DfsProvider *self);
 
 /* Returns: (transfer full) (element-type DfsRequirement): the result of the adapter's check */
 GPtrArray *dfs_provider_check (DfsProvider *self);

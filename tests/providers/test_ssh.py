@@ -374,8 +374,49 @@ def test_a_silent_connection_is_given_up_and_a_refused_one_keeps_the_writes(sand
         log.write("refused\n")
     wait_for(lambda: "Permission denied" in sandbox.mount.errors(), 120)
     authorized.write_text(key)
+    sandbox.pool.ctl("refresh")
     sandbox.sync()
     assert (sandbox.root / "log").read_text() == "first\nsilent\nrefused\n"
+
+
+def test_a_refused_login_is_not_repeated_until_refresh(sandbox, backend):
+    host = backend.host
+    authorized = Path(f"{host.key}.pub")
+    key = authorized.read_text()
+    sandbox.must("true")
+    authorized.write_text("")
+    host.signal_connections()
+    wait_for(lambda: not clients(backend))
+    for _ in range(5):
+        assert "Permission denied" in sandbox.ask("exec true")["message"]
+    assert host.log().count("[preauth]") == 1
+    authorized.write_text(key)
+    sandbox.pool.ctl("refresh")
+    assert sandbox.must("echo back") == "back\n"
+
+
+def test_nothing_of_the_users_goes_along_unless_the_pool_says_so(rig, make_backend, make_mount,
+                                                                 workdir):
+    backend = make_backend("ssh", AcceptEnv="*")
+    socket = workdir / "agent"
+    agent = subprocess.Popen(["ssh-agent", "-D", "-a", socket], stdout=subprocess.DEVNULL)
+    rig.cleanups += [agent.wait, agent.terminate]
+    wait_for(socket.exists)
+    backend.configure(IdentityAgent=None, ForwardAgent="yes", SendEnv="LC_* TOKE?",
+                      SetEnv="GIVEN=planted-3", GSSAPIDelegateCredentials="yes", Tunnel="yes",
+                      ForwardX11="yes")
+    env = {"SSH_AUTH_SOCK": str(socket), "LC_KEY": "planted-1", "TOKEN": "planted-2"}
+    mount = make_mount(backend, env=env)
+    # Every process of the login, so that the connection's own session counts too.
+    seen = mount.pool().create().must("cat /proc/[0-9]*/environ 2>/dev/null | tr '\\0' '\\n'")
+    assert "SSH_CONNECTION=" in seen
+    assert re.findall(r"planted-\d|SSH_AUTH_SOCK", seen) == []
+    line = next(line for line in clients(backend).values() if "-oControlMaster=yes" in line)
+    settings = subprocess.check_output([backend.host.client, "-G", *line[1:-1]], text=True)
+    assert {"gssapidelegatecredentials no", "tunnel false", "forwardx11 no"} <= set(
+        settings.splitlines())
+    trusting = make_mount(backend, keys={"forwardAgent": "true"}, env=env)
+    trusting.pool().sandbox("box").must('test -S "$SSH_AUTH_SOCK"')
 
 
 def test_a_folder_is_attached_and_left_as_it_was(pool, sandbox, backend):

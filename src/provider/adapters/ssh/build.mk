@@ -1,4 +1,5 @@
 libdifferently_a_SOURCES += \
+	src/provider/adapters/ssh/environment.c src/provider/adapters/ssh/environment.h \
 	src/provider/adapters/ssh/errors.c src/provider/adapters/ssh/errors.h \
 	src/provider/adapters/ssh/connections.c src/provider/adapters/ssh/connections.h \
 	src/provider/adapters/ssh/foreign.c src/provider/adapters/ssh/foreign.h \

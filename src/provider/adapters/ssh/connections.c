@@ -1,6 +1,7 @@
 #include "provider/adapters/ssh/connections.h"
 
 #include "base/wait.h"
+#include "provider/adapters/ssh/environment.h"
 #include "provider/adapters/ssh/errors.h"
 
 #include <errno.h>
@@ -19,6 +20,9 @@ enum
 
 #define LOGIN_TIME DFS_SECONDS (30)
 #define SPARE_TIME DFS_SECONDS (30)
+/* sshd and fail2ban block an address after a few refused logins, and the user's own ssh with it. */
+#define FIRST_LOGIN_DELAY DFS_SECONDS (30)
+#define LONGEST_LOGIN_DELAY DFS_SECONDS (600)
 
 /* The login's shell parses this, and it means the same to csh and fish. The script follows as a
  * line of stdin, which also keeps it out of ps on both machines. */
@@ -48,6 +52,8 @@ struct DfsSshConnections
   gboolean connecting; /* one login at a time, which spares sshd's MaxStartups too */
   guint64 logins;      /* that have ended, with or without success */
   GError *failure;     /* of the last login, for those who waited for it */
+  gint64 login_delay;  /* 0 unless a login was refused since the last success */
+  gint64 next_login;   /* until then, calls get @failure */
   gboolean reached;
 };
 
@@ -98,6 +104,13 @@ dfs_ssh_connections_have_reached (DfsSshConnections *self)
 {
   DFS_LOCK (&self->lock);
   return self->reached;
+}
+
+void
+dfs_ssh_connections_allow_login (DfsSshConnections *self)
+{
+  DFS_LOCK (&self->lock);
+  self->next_login = 0;
 }
 
 /* ssh would expand % and $ in a path. */
@@ -201,12 +214,25 @@ explain_login (DfsSshConnections *self, DfsPipes *master, GError **error)
                    reached, error);
 }
 
+/* Only the one thread that logs in changes the environment, or reads it without the lock. */
+static gboolean
+withhold_variables (DfsSshConnections *self, GCancellable *cancellable, GError **error)
+{
+  GStrv envp = dfs_ssh_dup_unsent_environment (self->driver, self->host, cancellable, error);
+  if (envp == NULL)
+    return FALSE;
+  DFS_LOCK (&self->lock);
+  g_strfreev (self->driver->envp);
+  self->driver->envp = envp;
+  return TRUE;
+}
+
 static Connection *
 log_in (DfsSshConnections *self, GCancellable *cancellable, GError **error)
 {
   g_autoptr (Connection) connection = g_new0 (Connection, 1);
   connection->sessions = g_array_new (FALSE, FALSE, sizeof (GPid));
-  if (!make_socket_folder (connection, error))
+  if (!withhold_variables (self, cancellable, error) || !make_socket_folder (connection, error))
     return NULL;
   connection->master = start_ssh (self, connection, "-oControlMaster=yes", FALSE, error);
   if (connection->master == NULL)
@@ -263,6 +289,11 @@ add_connection (DfsSshConnections *self, GCancellable *cancellable, GError **err
   self->logins++;
   g_cond_broadcast (&self->changed);
   g_clear_error (&self->failure);
+  if (dfs_error_is (failure, DFS_ERROR_DENIED))
+    {
+      self->login_delay = CLAMP (2 * self->login_delay, FIRST_LOGIN_DELAY, LONGEST_LOGIN_DELAY);
+      self->next_login = dfs_monotonic_time () + self->login_delay;
+    }
   if (connection == NULL)
     {
       self->failure = dfs_error_is_cancelled (failure) ? NULL : g_error_copy (failure);
@@ -270,6 +301,7 @@ add_connection (DfsSshConnections *self, GCancellable *cancellable, GError **err
       return NULL;
     }
   self->reached = TRUE;
+  self->login_delay = 0;
   g_ptr_array_add (self->all, connection);
   return connection;
 }
@@ -283,7 +315,8 @@ find_free_connection (DfsSshConnections *self, GCancellable *cancellable, GError
       for (guint i = 0; i < self->all->len; i++)
         if (((Connection *) self->all->pdata[i])->sessions->len < MAX_SESSIONS)
           return self->all->pdata[i];
-      if (self->logins != logins && self->failure != NULL)
+      if (self->failure != NULL
+          && (self->logins != logins || dfs_monotonic_time () < self->next_login))
         {
           g_propagate_error (error, g_error_copy (self->failure));
           return NULL;

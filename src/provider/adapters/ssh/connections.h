@@ -16,5 +16,8 @@ void dfs_ssh_connections_free (DfsSshConnections *self);
 DfsPipes *dfs_ssh_connections_open (DfsSshConnections *self, const char *script, gboolean terminal,
                                     GCancellable *cancellable, GError **error);
 
+/* After a refused login, calls fail with its cause for a while. This lets the next one log in. */
+void dfs_ssh_connections_allow_login (DfsSshConnections *self);
+
 /* Whether a login has ever succeeded. */
 gboolean dfs_ssh_connections_have_reached (DfsSshConnections *self);

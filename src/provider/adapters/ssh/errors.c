@@ -133,7 +133,11 @@ dfs_ssh_judge (const DfsPoolConfig *config, const char *stderr_text, gboolean re
     if (g_regex_match_simple (row->pattern, stderr_text, 0, 0) && !(row->may_pass && reached))
       {
         g_autofree char *line = find_line (lines, row->pattern);
-        g_autofree char *remedy = g_strdup_printf ("Run '%s' %s", login, row->remedy);
+        g_autofree char *remedy = g_strdup_printf (
+            "Run '%s' %s%s", login, row->remedy,
+            row->code == DFS_ERROR_DENIED
+                ? ". A mount tries again after a while, or at 'refresh' in the pool's .ctl"
+                : "");
         dfs_fail (error, row->code, remedy, "%s %s: %s", row->cause, host,
                   row->code == DFS_ERROR_CONFIG ? all : line ?: all);
         return;

@@ -54,13 +54,17 @@ is_host (const char *host)
 }
 
 static void
-set_options (DfsDriver *driver)
+set_options (DfsDriver *driver, gboolean forward_agent)
 {
   g_autofree char *file = dfs_pool_config_dup_path (driver->parent.config, "sshConfig");
   if (file != NULL)
     dfs_driver_add_option (driver, "-F%s", file);
   for (gsize i = 0; i < G_N_ELEMENTS (settings); i++)
     dfs_driver_add_option (driver, "-o%s", settings[i]);
+  /* Nothing of the user's goes along: -k withholds Kerberos tickets, and the first SetEnv wins. */
+  dfs_driver_add_option (driver, "-oForwardAgent=%s", forward_agent ? "yes" : "no");
+  dfs_driver_add_option (driver, "-k");
+  dfs_driver_add_option (driver, "-oSetEnv=DIFFERENTLY_SSH=1");
   gint64 interval = driver->parent.retry_timeout / G_USEC_PER_SEC / KEEP_ALIVES_PER_RETRY_TIMEOUT;
   dfs_driver_add_option (
       driver, "-oServerAliveInterval=%d",
@@ -102,7 +106,10 @@ ssh_init (DfsProvider *provider, GError **error)
     return dfs_pool_config_fail (provider->config, "host", error,
                                  HOST_REMEDY ", and put options into your SSH configuration",
                                  "'%s' is not the name of a host", self->host);
-  set_options (&self->driver);
+  gboolean forward_agent = FALSE;
+  if (!dfs_pool_config_get_bool (provider->config, "forwardAgent", &forward_agent, error))
+    return FALSE;
+  set_options (&self->driver, forward_agent);
   self->connections = dfs_ssh_connections_new (&self->driver, self->host);
   self->prelude = write_prelude (provider->config, error);
   return self->prelude != NULL;
@@ -186,13 +193,20 @@ ssh_explain (DfsProvider *provider, const char *id G_GNUC_UNUSED, const char *st
   classify_failure ((DfsDriver *) provider, stderr_text, error);
 }
 
+static void
+ssh_refresh (DfsProvider *provider)
+{
+  dfs_ssh_connections_allow_login (((DfsSsh *) provider)->connections);
+}
+
 const DfsAdapter dfs_adapter_ssh = {
   .name = "ssh",
-  .keys = (const char *const[]){ "host", "sshConfig", "directory", "binary", NULL },
+  .keys = (const char *const[]){ "host", "sshConfig", "directory", "forwardAgent", "binary", NULL },
   .size = sizeof (DfsSsh),
   .init = ssh_init,
   .finalize = ssh_finalize,
   .check = ssh_check,
+  .refresh = ssh_refresh,
   .list = dfs_ssh_list,
   .get = dfs_ssh_get,
   .create = dfs_ssh_create,
