@@ -31,7 +31,8 @@ def user(make_mount, backend):
 def check(user, pool):
     done = user.cli("check", pool, "--live", "--json", check=False)
     report = json.loads(done.stdout)
-    assert [each["step"] for each in report["steps"]] == STEPS
+    own = ["network"] if report["adapter"] == "kubernetes" else []
+    assert [each["step"] for each in report["steps"]] == STEPS[:5] + own + STEPS[5:]
     assert done.returncode == (0 if report["ok"] else 1), done.stderr
     return report
 

@@ -7,8 +7,11 @@ import json
 import os
 import random
 import re
+import shutil
 import signal
 import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -21,6 +24,20 @@ from servers import kubernetes
 
 on_cluster = pytest.mark.backends("kubernetes")
 CLOSED_PORT = "127.0.0.1:1"  # in the cluster's own network
+MADE_BY_0_1 = SOURCE_DIR / "tests/support/fixtures/v1/kubernetes"
+POLICY = "differentlyfs-no-network"
+# The cluster has no kube-proxy. This stands in for it, at the address that pods have for the node.
+NODE_FOR_PODS = "198.51.100.1"
+SERVICE = f"""
+import socket
+server = socket.socket()
+server.setsockopt(socket.SOL_IP, 15, 1)  # IP_FREEBIND: the address comes with the first pod
+server.bind(("{NODE_FOR_PODS}", 0))
+server.listen()
+print(server.getsockname()[1], flush=True)
+while True:
+    server.accept()[0].close()
+"""
 
 
 def documented(kind):
@@ -82,7 +99,8 @@ def test_bad_keys_and_a_missing_program_are_named(make_mount, workdir):
     keys = {"adapter": "kubernetes", "trust": "private", "image": "x", "binary": workdir / "absent"}
     for key, value in ("namespace", "-A"), ("runtimeClass", "a/b"), ("cpus", "0"), ("memory", "1x"):
         assert f"key {key}: '{value}'" in refusal(make_mount, {"k": {**keys, key: value}})
-    assert "unknown key" in refusal(make_mount, {"k": {**keys, "allowEgress": "false"}})
+    for key in "allowEgress", "disk":
+        assert f"key {key}: 'lots'" in refusal(make_mount, {"k": {**keys, key: "lots"}})
     said = refusal(make_mount, {"k": {**keys, "image": None}})
     assert "Install kubectl" in said and "Set image" in said
 
@@ -107,6 +125,7 @@ def test_what_the_cluster_lacks_or_refuses_is_named(make_mount, backend, workdir
         'namespaces "nowhere" not found': {"namespace": "nowhere"},
         'RuntimeClass "absent" not found': {"runtimeClass": "absent"},
         'unknown field "spec.nodes"': {"podTemplate": template(workdir, "t", nodes={})},
+        "it has hostNetwork": {"podTemplate": template(workdir, "host", hostNetwork=True)},
         "Write one Pod": {"podTemplate": workdir / "broken"},
         "may not get pods, list pods, create pods, delete pods, create pods/exec":
             {"kubeconfig": backend.cluster.kubeconfig("guest")},
@@ -254,10 +273,12 @@ def test_a_lost_reply_makes_one_pod_and_a_thousand_are_one_call(mount, pool, bac
     pytest.param(VARIANTS[name], id=name) for name in
     sample(["busybox", "gnu"], ["busybox_root", "gnu_root"])])
 def test_large_input_and_copies_are_whole(make_mount, backend, workdir, variant):
-    volume = f"{'/root' if variant.as_root else '/home/user'}/a b/volume"
+    home = "/root" if variant.as_root else "/home/user"
+    volume = f"{home}/a b/volume"
     pool = make_mount(backend, keys={"podTemplate": template(
         workdir, "t", volumes=[{"name": "v", "emptyDir": {}}],
-        containers=[{"volumeMounts": [{"name": "v", "mountPath": volume}]}])}).pool()
+        containers=[{"volumeMounts": [{"name": "v", "mountPath": volume}],
+                     "env": [{"name": "HOME", "value": home}]}])}).pool()
     sandbox = pool.create("box")
     data, text = random.Random(1).randbytes(10_000_000), "input\n" * 500_000
     (sandbox.files / "big").write_bytes(data)
@@ -406,3 +427,170 @@ def test_attach(mount, pool, backend):
     start_pod(backend, web)
     assert app.ask("exec touch stray")["error"] == "not_found"
     assert backend.kubectl("exec", "web", "--", "ls", "-A").stdout == b""
+
+
+@on_cluster
+def test_a_restart_keeps_the_files_and_is_reported(make_mount, backend, workdir):
+    backend.cluster.create({"apiVersion": "v1", "kind": "ConfigMap", "data": {"key": "mounted\n"},
+                            "metadata": {"name": "keys", "namespace": backend.namespace}})
+    sandbox = make_mount(backend, keys={"podTemplate": template(
+        workdir, "t", volumes=[{"name": "v", "configMap": {"name": "keys"}}],
+        containers=[{"workingDir": "/var",
+                     "volumeMounts": [{"name": "v", "mountPath": "/home/user/a b/keys"}]}])
+    }).pool().create()
+    assert os.listdir(sandbox.files) == ["tmp"]
+    sandbox.must("echo work >f; echo home >~/f; echo tmp >/tmp/f")
+    assert not sandbox.info().get("last_stop")
+    root = sandbox.root
+    with ThreadPoolExecutor() as threads:
+        greedy = threads.submit(sandbox.ask, {"op": "exec", "timeout": 60,
+                                              "command": "echo once >>runs; sleep 600"})
+        wait_for((root / "runs").exists)
+        # As the kernel does at the memory limit, on cgroup v2.
+        os.kill(int(backend.first_process(sandbox).name), signal.SIGKILL)
+        assert greedy.result().get("exit_code") != 0
+    assert sandbox.must("cat f ~/f /tmp/f runs ~/'a b'/keys/key; find ~ -name key").split() == [
+        "work", "home", "tmp", "once", "mounted"]
+    sandbox.pool.ctl("refresh")
+    sandbox.wait_status("running")
+    assert "exit code 137" in sandbox.info()["last_stop"]["message"]
+    assert sandbox.errors().count("exit code 137") == 1
+
+
+@on_cluster
+def test_a_new_pod_is_kept_from_autoscalers_and_has_its_disk(make_mount, backend):
+    keys = backend.pool_config()
+    pod = backend.pod(make_mount(backend).pool().create())
+    assert {"karpenter.sh/do-not-disrupt": "true",
+            "cluster-autoscaler.kubernetes.io/safe-to-evict": "false"
+            }.items() <= pod["metadata"]["annotations"].items()
+    roomy = make_mount(backend, pools={"roomy": {**keys, "disk": "200m"}}).pool("roomy").create()
+    resources = backend.pod(roomy)["spec"]["containers"][0]["resources"]
+    assert resources["limits"] == resources["requests"] == {"ephemeral-storage": "200Mi"}
+
+
+@on_cluster
+def test_no_pod_is_made_without_a_policy_that_closes_its_network(make_mount, backend, workdir):
+    (workdir / "Role").write_text(documented("Role").replace("[get, create]", "[get]"))
+    backend.kubectl("create", "--validate=false", f"--filename={workdir}/Role")
+    backend.kubectl("create", "rolebinding", "guest", "--role=differentlyfs", "--user=guest")
+    guest = {**backend.pool_config(), "kubeconfig": backend.cluster.kubeconfig("guest")}
+    mount = make_mount(backend, pools={"guest": guest, "open": {**guest, "allowEgress": "true"}})
+    refused = mount.pool("guest").ask("create box")
+    assert not refused["ok"] and backend.pods() == []
+    printed = json.loads(re.search(r"{.*}", refused["message"])[0])
+    selector = {"differentlyfs/network": "none"}
+    denies_all = {"podSelector": {"matchLabels": selector}, "policyTypes": ["Ingress", "Egress"]}
+    assert printed["spec"] == denies_all
+
+    def is_selected(pool):
+        labels = backend.pod(mount.pool(pool).create())["metadata"]["labels"]
+        return selector.items() <= labels.items()
+
+    assert not is_selected("open")
+    backend.cluster.create(printed)
+    assert is_selected("guest")
+    backend.kubectl("patch", "networkpolicy", POLICY, '--patch={"spec":{"egress":[{}]}}')
+    assert "was changed" in mount.pool().ask("create other")["message"]
+    backend.kubectl("delete", "networkpolicy", POLICY)
+    assert is_selected(None)
+    assert json.loads(backend.kubectl("get", "networkpolicy", POLICY, "--output=json")
+                      .stdout)["spec"] == denies_all
+
+
+@on_cluster
+@pytest.mark.parametrize("variant", [pytest.param(VARIANTS[name], id=name)
+                                     for name in sample(["gnu"], ["busybox"])])
+def test_a_live_check_fails_where_nothing_enforces_the_policy(rig, make_mount, backend, workdir):
+    service = subprocess.Popen([*backend.cluster.box.network_prefix, sys.executable, "-c", SERVICE],
+                               stdout=subprocess.PIPE, text=True)
+    rig.cleanups += [service.communicate, service.terminate]
+    address = {"HOST": NODE_FOR_PODS, "PORT": service.stdout.readline().strip()}
+    user = make_mount(backend, start=False, keys={"maxConcurrency": 1, "podTemplate": template(
+        workdir, "t", containers=[{"env": [{"name": f"KUBERNETES_SERVICE_{name}", "value": value}
+                                           for name, value in address.items()]}])})
+    done = user.cli("check", "kubernetes", "--live", "--json", check=False)
+    failed = [step for step in json.loads(done.stdout)["steps"] if step["result"] == "failed"]
+    assert done.returncode == 1 and [step["step"] for step in failed] == ["network"]
+    assert "reached the cluster's API server" in failed[0]["message"]
+
+
+@on_cluster
+def test_the_defaults_in_a_kuberc_break_nothing(make_mount, backend):
+    mount = make_mount(backend, start=False)
+    defaults = {"get": {"output": "wide"}, "create": {"output": "name"}, "exec": {"tty": "true"},
+                "delete": {"interactive": "true", "output": "name"}}
+    (mount.home / ".kube").mkdir()
+    (mount.home / ".kube/kuberc").write_text(json.dumps({
+        "apiVersion": "kubectl.config.k8s.io/v1beta1", "kind": "Preference",
+        "defaults": [{"command": command, "options": [{"name": name, "default": value}
+                                                      for name, value in options.items()]}
+                     for command, options in defaults.items()]}))
+    mount.options.append("retry_timeout=10")
+    sandbox = mount.start().pool().create()
+    assert sandbox.must("echo ran") == "ran\n"
+    sandbox.delete()
+    assert backend.pods() == []
+
+
+def test_a_pod_that_waits_for_room_past_its_ttl_is_deleted_by_a_list(make_mount, workdir):
+    pod = json.loads((MADE_BY_0_1 / "pod.json").read_text())
+    pod["metadata"].update(uid="u", creationTimestamp="2020-01-01T00:00:00Z")
+    pod["metadata"]["annotations"]["differentlyfs/ttl"] = "60"
+    (workdir / "list").write_text(json.dumps(
+        {"kind": "PodList", "items": [{**pod, "status": {"phase": "Pending"}}]}))
+    (workdir / "config").write_text(json.dumps({
+        "current-context": "c", "contexts": [{"name": "c", "context": {"cluster": "c"}}],
+        "clusters": [{"name": "c", "cluster": {"server": f"https://{CLOSED_PORT}"}}]}))
+    (workdir / "kubectl").write_text(f"""#!/bin/sh
+        case "$*" in "config view"*) cat {workdir}/config ;; *labelSelector*) cat {workdir}/list ;;
+        *" delete "*) echo "$*" >>{workdir}/deleted ;; *) cat ;; esac""")
+    (workdir / "kubectl").chmod(0o755)
+    user = make_mount(start=False, pools={"kubernetes": {
+        "adapter": "kubernetes", "trust": "private", "image": "x", "binary": workdir / "kubectl"}})
+    assert json.loads(user.cli("ls", "--json", "kubernetes").stdout) == []
+    assert f"/pods/{pod['metadata']['name']} " in (workdir / "deleted").read_text()
+
+
+@on_cluster
+def test_a_pool_stays_with_its_pods_when_kubectl_moves_on(make_mount, backend, workdir):
+    config = json.loads(backend.cluster.kubeconfig().read_text())
+    kubeconfig = workdir / "kubeconfig"
+
+    def use(current, **namespaces):
+        kubeconfig.write_text(json.dumps({**config, "current-context": current, "contexts": [
+            {"name": name, "context": {"cluster": "test", "user": "admin", "namespace": namespace}}
+            for name, namespace in namespaces.items()]}))
+
+    elsewhere = f"{backend.namespace}-other"
+    backend.cluster.add_namespace(elsewhere)
+    use("first", first=backend.namespace)
+    keys = {**backend.pool_config(), "kubeconfig": kubeconfig, "namespace": None}
+    mount = make_mount(backend, keys=keys)
+    mount.pool().create().must("echo kept >f")
+    use("second", first=elsewhere, second=elsewhere)
+    assert [row["name"] for row in json.loads(mount.cli("ls", "--json").stdout)] == ["box"]
+    assert mount.remount().pool().sandbox("box").must("cat f") == "kept\n"
+
+    use("second", second=elsewhere)
+    assert "where the pool's pods were made" in mount.cli("check", "kubernetes", check=False).stdout
+    assert mount.reload({"kubernetes": {**keys, "context": "second"}})
+    assert mount.pool().names() == []
+
+
+@on_cluster
+def test_a_pod_and_a_snapshot_of_release_0_1_still_open(make_mount, backend):
+    pod = json.loads((MADE_BY_0_1 / "pod.json").read_text())
+    pod["metadata"]["namespace"] = backend.namespace
+    start_pod(backend, pod)
+    mount = make_mount(backend, start=False)
+    shutil.copytree(MADE_BY_0_1 / "snapshots",
+                    mount.state_dir / "kubernetes/test/kubernetes/.snapshots")
+    pool = mount.start().pool()
+    old = pool.sandbox("box")
+    assert old.must("echo work >f; echo home >~/.f; echo $HOME") == "/home/user\n"
+    old.ctl("fork twin")
+    for copy in pool.sandbox("twin"), pool.create("copy", "from=snap"):
+        assert copy.must("cat f ~/.f") == "work\nhome\n"
+        assert backend.pod(copy)["metadata"]["labels"]["differentlyfs/network"] == "none"
+    assert mount.errors() == ""

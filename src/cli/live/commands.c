@@ -45,3 +45,11 @@ dfs_step_stdin (DfsTrial *trial, GError **error)
              output_ends_with (job, DFS_STDOUT, g_bytes_get_data (input, NULL), INPUT_BYTES),
              "The command's input came back changed", error);
 }
+
+gboolean
+dfs_step_network (DfsTrial *trial, GError **error)
+{
+  DfsProvider *provider = dfs_pool_get_provider (trial->pool);
+  g_autoptr (DfsSandboxInfo) info = dfs_sandbox_peek_info (trial->sandbox);
+  return provider->adapter->verify_no_network (provider, info->id, trial->interrupted, error);
+}

@@ -5,3 +5,4 @@
 
 gboolean dfs_step_exec (DfsTrial *trial, GError **error);
 gboolean dfs_step_stdin (DfsTrial *trial, GError **error);
+gboolean dfs_step_network (DfsTrial *trial, GError **error);

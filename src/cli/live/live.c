@@ -23,6 +23,7 @@ typedef struct
   const char *after; /* nullable: the step that must have passed */
   DfsCapability needs;
   gboolean makes_copy;
+  gboolean verifies_network; /* other pools do not list it */
 } Step;
 
 /* Pausing comes late, since a sandbox that does not wake would spoil every step after it. */
@@ -32,6 +33,7 @@ static const Step steps[] = {
   { .name = "list", .run = dfs_step_list, .after = "create" },
   { .name = "exec", .run = dfs_step_exec, .after = "create" },
   { .name = "stdin", .run = dfs_step_stdin, .after = "exec" },
+  { .name = "network", .run = dfs_step_network, .after = "exec", .verifies_network = TRUE },
   { .name = "write-tree", .run = dfs_step_write_tree, .after = "exec" },
   { .name = "read-tree", .run = dfs_step_read_tree, .after = "exec" },
   { .name = "write-5mb", .run = dfs_step_write_large_file, .after = "exec" },
@@ -138,11 +140,21 @@ find_reason_to_skip (const Check *self, const Step *step)
   return NULL;
 }
 
+static gboolean
+applies (const Check *self, const Step *step)
+{
+  DfsPool *pool = self->trial.pool;
+  return !step->verifies_network
+         || (pool != NULL && dfs_pool_get_provider (pool)->network_is_unverified);
+}
+
 static void
 run_steps (Check *self)
 {
   for (const Step *step = steps; step < steps + G_N_ELEMENTS (steps); step++)
     {
+      if (!applies (self, step))
+        continue;
       g_autofree char *reason = find_reason_to_skip (self, step);
       if (reason != NULL)
         record (self, step, "skipped", 0, reason, NULL);

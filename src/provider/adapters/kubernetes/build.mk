@@ -4,6 +4,7 @@ libdifferently_a_SOURCES += \
 	src/provider/adapters/kubernetes/kubectl.c src/provider/adapters/kubernetes/kubectl.h \
 	src/provider/adapters/kubernetes/kubernetes.c src/provider/adapters/kubernetes/kubernetes.h \
 	src/provider/adapters/kubernetes/manifest.c src/provider/adapters/kubernetes/manifest.h \
+	src/provider/adapters/kubernetes/network.c src/provider/adapters/kubernetes/network.h \
 	src/provider/adapters/kubernetes/pod.c src/provider/adapters/kubernetes/pod.h \
 	src/provider/adapters/kubernetes/pods.c src/provider/adapters/kubernetes/pods.h \
 	src/provider/adapters/kubernetes/snapshots.c src/provider/adapters/kubernetes/snapshots.h \
@@ -13,5 +14,7 @@ libdifferently_a_SOURCES += \
 embedded_scripts += \
 	src/provider/adapters/kubernetes/enter.sh \
 	src/provider/adapters/kubernetes/init.sh \
+	src/provider/adapters/kubernetes/keep-workdir.sh \
 	src/provider/adapters/kubernetes/pack.sh \
+	src/provider/adapters/kubernetes/reach.sh \
 	src/provider/adapters/kubernetes/unpack.sh

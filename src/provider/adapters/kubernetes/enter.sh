@@ -6,7 +6,9 @@ if [ -n "${DIFFERENTLY_WORKDIR-}" ]; then
   [ -d /differently/home ] || mkdir -p /differently/home
   [ -d "$DIFFERENTLY_WORKDIR" ] || mkdir -p "$DIFFERENTLY_WORKDIR"
   cd "$DIFFERENTLY_WORKDIR" || exit
-  if [ "${HOME:-/}" = / ] || [ ! -d "$HOME" ] || [ ! -w "$HOME" ]; then
+  if [ -n "${DIFFERENTLY_HOME-}" ]; then
+    export HOME="$DIFFERENTLY_HOME"
+  elif [ "${HOME:-/}" = / ] || [ ! -d "$HOME" ] || [ ! -w "$HOME" ]; then
     export HOME=/differently/home
   fi
 fi

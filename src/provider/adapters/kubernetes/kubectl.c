@@ -7,6 +7,7 @@
 #define LOG_IN "Log in to the cluster again, so that 'kubectl get pods' works"
 #define CHECK_CLUSTER "Check the cluster and the network with 'kubectl get pods'"
 #define CORRECT_POD "Correct the pool's keys or its podTemplate"
+#define CHECK_KUBECTL "Use kubectl 1.29 or later, and remove that default from ~/.kube/kuberc"
 
 /* The first pattern that matches decides. */
 static const struct
@@ -16,6 +17,7 @@ static const struct
   const char *remedy;
 } verdicts[] = {
   { "(NotFound): pods \"", DFS_ERROR_NOT_FOUND, NULL },
+  { "(NotFound): networkpolicies", DFS_ERROR_NOT_FOUND, NULL },
   { "(Conflict): *UID in the precondition", DFS_ERROR_NOT_FOUND, NULL },
   { "(NotFound): namespaces \"", DFS_ERROR_CONFIG, "Create it, or set the pool's namespace" },
   { "(AlreadyExists)", DFS_ERROR_EXISTS, NULL },
@@ -32,6 +34,8 @@ static const struct
   { "x509: ", DFS_ERROR_CONFIG, "Correct the cluster's certificate in the kubeconfig" },
   { "Error in configuration", DFS_ERROR_CONFIG, CHOOSE_CLUSTER },
   { "error loading config file", DFS_ERROR_CONFIG, CHOOSE_CLUSTER },
+  { "unknown flag", DFS_ERROR_CONFIG, CHECK_KUBECTL },
+  { "error: *--raw", DFS_ERROR_CONFIG, CHECK_KUBECTL },
   { "(TooManyRequests)", DFS_ERROR_THROTTLED, NULL },
   { "The connection to the server *was refused", DFS_ERROR_NOT_RUN, CHECK_CLUSTER },
   { "dial tcp", DFS_ERROR_NOT_RUN, CHECK_CLUSTER },
@@ -110,8 +114,38 @@ choose_cluster (DfsKube *self, const char *server, const char *context, const ch
     dfs_driver_add_option (&self->driver, "--context=%s", context);
   dfs_driver_add_option (&self->driver, "--namespace=%s", namespace);
   self->server = g_strdup (server);
+  self->context = g_strdup (context);
   self->namespace = g_strdup (namespace);
   return TRUE;
+}
+
+void
+dfs_kube_remember_cluster (DfsKube *self)
+{
+  DFS_LOCK (&self->lock);
+  if (self->is_remembered || self->context == NULL)
+    return;
+  const DfsProvider *provider = &self->driver.parent;
+  g_autoptr (json_object) note = json_object_new_object ();
+  dfs_json_set_string (note, "kubeconfig", dfs_pool_config_get (provider->config, "kubeconfig"));
+  dfs_json_set_string (note, "context", self->context);
+  dfs_json_set_string (note, "namespace", self->namespace);
+  self->is_remembered = dfs_notes_write (provider->notes, self->scope, note, NULL);
+}
+
+/* Returns: (transfer full) (nullable): where the pool's pods are, unless its keys have moved it */
+static json_object *
+recall_cluster (DfsKube *self)
+{
+  const DfsProvider *provider = &self->driver.parent;
+  g_autoptr (json_object) note = dfs_notes_read (provider->notes, self->scope);
+  const char *context = dfs_pool_config_get (provider->config, "context");
+  if (g_strcmp0 (dfs_json_get_string (note, "kubeconfig"),
+                 dfs_pool_config_get (provider->config, "kubeconfig"))
+          != 0
+      || (context != NULL && g_strcmp0 (dfs_json_get_string (note, "context"), context) != 0))
+    return NULL;
+  return g_steal_pointer (&note);
 }
 
 /* Where it finds no cluster, kubectl would try localhost:8080. It never gets that far. */
@@ -119,8 +153,9 @@ static gboolean
 read_kubeconfig (DfsKube *self, json_object *config, GError **error)
 {
   const DfsPoolConfig *pool = self->driver.parent.config;
-  const char *name =
-      dfs_pool_config_get (pool, "context") ?: dfs_json_get_string (config, "current-context");
+  g_autoptr (json_object) note = recall_cluster (self);
+  const char *name = dfs_pool_config_get (pool, "context") ?: dfs_json_get_string (note, "context")
+                     ?: dfs_json_get_string (config, "current-context");
   if (name == NULL || *name == '\0')
     {
       /* In a pod, kubectl uses that pod's service account. */
@@ -136,11 +171,15 @@ read_kubeconfig (DfsKube *self, json_object *config, GError **error)
   json_object *cluster =
       find_entry (config, "clusters", "cluster", dfs_json_get_string (context, "cluster"));
   const char *server = dfs_json_get_string (cluster, "server");
+  if (context == NULL && note != NULL)
+    return dfs_fail (error, DFS_ERROR_CONFIG, "Bring that context back, or set the pool's context",
+                     "kubectl has no context '%s', where the pool's pods were made", name);
   if (server == NULL || *server == '\0')
     return dfs_fail (error, DFS_ERROR_CONFIG, CHOOSE_CLUSTER, "kubectl has no %s '%s'",
                      context == NULL ? "context" : "server for the context", name);
-  return choose_cluster (self, server, name,
-                         dfs_json_get_string (context, "namespace") ?: "default", error);
+  const char *namespace =
+      dfs_json_get_string (note, "namespace") ?: dfs_json_get_string (context, "namespace");
+  return choose_cluster (self, server, name, namespace ?: "default", error);
 }
 
 gboolean
@@ -168,11 +207,21 @@ dfs_kube_send (DfsKube *self, const DfsKubeRequest *request, GCancellable *cance
   if (!dfs_kube_choose_cluster (self, cancellable, error))
     return NULL;
   g_autofree char *path = g_strdup_printf (
-      "--raw=/api/v1/namespaces/%s/pods%s%s%s%s", self->namespace, request->pod != NULL ? "/" : "",
-      request->pod ?: "", request->query != NULL ? "?" : "", request->query ?: "");
+      "--raw=/%s/namespaces/%s/%s%s%s%s%s",
+      request->of_policies ? "apis/networking.k8s.io/v1" : "api/v1", self->namespace,
+      request->of_policies ? "networkpolicies" : "pods", request->name != NULL ? "/" : "",
+      request->name ?: "", request->query != NULL ? "?" : "", request->query ?: "");
   gboolean has_body = request->body != NULL;
+  /* These override the defaults in the user's kuberc, which kubectl would refuse beside --raw. That
+   * file is not switched off, since it may also restrict credential plugins. */
+  const char *words[] = { request->verb,
+                          path,
+                          "--output=",
+                          has_body ? "--filename=-" : NULL,
+                          g_str_equal (request->verb, "delete") ? "--interactive=false" : NULL,
+                          NULL };
   DfsDriverCall call = {
-    .words = (const char *[]){ request->verb, path, has_body ? "--filename=-" : NULL, NULL },
+    .words = words,
     .input = has_body ? dfs_json_text (request->body) : NULL,
     .timeout = request->timeout,
     .repeatable = TRUE,

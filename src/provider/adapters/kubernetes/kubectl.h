@@ -14,16 +14,19 @@ gboolean dfs_kube_name_is_valid (const char *name, gboolean dots);
 /* Must come before any call. Reads the kubeconfig with no network, and from then on keeps to its
  * context and namespace, so that `kubectl config use-context` does not move a mounted pool. */
 gboolean dfs_kube_choose_cluster (DfsKube *self, GCancellable *cancellable, GError **error);
+/* For a pool that has pods: later processes choose the same, unless its keys say otherwise. */
+void dfs_kube_remember_cluster (DfsKube *self);
 
-/* A request about the namespace's pods. Each is harmless to repeat. */
+/* A request about the namespace's pods or network policies. Each is harmless to repeat. */
 typedef struct
 {
   const char *verb;  /* "get", "create" or "delete" */
-  const char *pod;   /* nullable */
+  const char *name;  /* nullable */
   const char *query; /* nullable; already escaped */
   json_object *body; /* nullable */
   gboolean once;     /* makes a single attempt */
-  guint timeout;     /* as in a #DfsDriverCall */
+  gboolean of_policies;
+  guint timeout; /* as in a #DfsDriverCall */
 } DfsKubeRequest;
 
 /* Returns: (transfer full): the reply's text */

@@ -2,12 +2,14 @@
 
 #include "provider/adapters/kubernetes/check.h"
 #include "provider/adapters/kubernetes/kubectl.h"
+#include "provider/adapters/kubernetes/network.h"
 #include "provider/adapters/kubernetes/pods.h"
 #include "provider/adapters/kubernetes/snapshots.h"
 #include "provider/adapters/kubernetes/start.h"
 #include "provider/adapters/kubernetes/stream.h"
 
 #define POSITIVE_NUMBER "(?=[0-9.]*[1-9])[0-9]+(\\.[0-9]+)?"
+#define SIZE "^" POSITIVE_NUMBER "([KMGT]i|[kmgMGT])?\\z"
 
 enum
 {
@@ -34,7 +36,7 @@ check_amount (const DfsPoolConfig *config, const char *key, const char *pattern,
 
 /* To Kubernetes, 512m is half a byte. Take it as Docker does. */
 static char *
-normalize_memory (const char *amount)
+normalize_size (const char *amount)
 {
   int digits = amount != NULL ? (int) strspn (amount, "0123456789.") : 0;
   if (amount == NULL || !g_ascii_islower (amount[digits]))
@@ -50,11 +52,18 @@ kube_init (DfsProvider *provider, GError **error)
   g_mutex_init (&self->lock);
   dfs_driver_init (&self->driver, &dfs_kubectl);
   provider->capabilities |= DFS_CAN_SNAPSHOT | DFS_CAN_FORK | DFS_CAN_TEMPLATE | DFS_CAN_ISOLATE
-                            | DFS_CAN_EXPIRE | DFS_CAN_ATTACH;
+                            | DFS_CAN_EXPIRE | DFS_CAN_ATTACH | DFS_CAN_LIMIT_EGRESS;
   provider->distant = TRUE;
   provider->snapshot_kind = "disk";
-  provider->isolation = "A pod with no service-account token; its runtime class and the cluster's "
-                        "network policies decide the rest.";
+  if (!dfs_pool_config_get_bool (config, "allowEgress", &self->allow_egress, error))
+    return FALSE;
+  provider->network_is_unverified = !self->allow_egress;
+  provider->isolation =
+      self->allow_egress
+          ? "A pod with no service-account token, on the cluster's network."
+          : "A pod with no service-account token, and a NetworkPolicy that denies it all traffic; "
+            "whether the cluster enforces that is unknown until 'differently check --live' tries "
+            "it.";
 
   g_autofree char *owner = g_strconcat (config->installation, " ", config->name, NULL);
   self->scope = g_compute_checksum_for_string (G_CHECKSUM_SHA256, owner, -1);
@@ -67,14 +76,15 @@ kube_init (DfsProvider *provider, GError **error)
   self->image = dfs_pool_config_get (config, "image") ?: dfs_pool_config_get (config, "template");
   self->runtime_class = dfs_pool_config_get (config, "runtimeClass");
   self->cpus = dfs_pool_config_get (config, "cpus");
-  self->memory = normalize_memory (dfs_pool_config_get (config, "memory"));
+  self->memory = normalize_size (dfs_pool_config_get (config, "memory"));
+  self->disk = normalize_size (dfs_pool_config_get (config, "disk"));
   self->pod_template = dfs_pool_config_dup_path (config, "podTemplate");
   return check_name (config, "namespace", FALSE, error)
          && check_name (config, "runtimeClass", TRUE, error)
          && check_amount (config, "cpus", "^" POSITIVE_NUMBER "m?\\z",
                           "Give a number of cores, such as 2, 0.5 or 500m", error)
-         && check_amount (config, "memory", "^" POSITIVE_NUMBER "([KMGT]i|[kmgMGT])?\\z",
-                          "Give a size, such as 512Mi or 2Gi", error);
+         && check_amount (config, "memory", SIZE, "Give a size, such as 512Mi or 2Gi", error)
+         && check_amount (config, "disk", SIZE, "Give a size, such as 10Gi", error);
 }
 
 static void
@@ -85,6 +95,8 @@ kube_finalize (DfsProvider *provider)
   dfs_store_clear (&self->snapshots);
   g_free (self->scope);
   g_free (self->memory);
+  g_free (self->disk);
+  g_free (self->context);
   g_free (self->pod_template);
   g_free (self->namespace);
   g_free (self->server);
@@ -92,8 +104,8 @@ kube_finalize (DfsProvider *provider)
 }
 
 static const char *const keys[] = {
-  "image", "template", "kubeconfig",  "context", "namespace", "runtimeClass",
-  "cpus",  "memory",   "podTemplate", "binary",  NULL,
+  "image",  "template",    "kubeconfig", "context", "namespace",   "runtimeClass", "cpus",
+  "memory", "podTemplate", "binary",     "disk",    "allowEgress", NULL,
 };
 
 const DfsAdapter dfs_adapter_kubernetes = {
@@ -112,6 +124,7 @@ const DfsAdapter dfs_adapter_kubernetes = {
   .snapshot = dfs_kube_snapshot,
   .list_snapshots = dfs_kube_list_snapshots,
   .delete_snapshot = dfs_kube_delete_snapshot,
+  .verify_no_network = dfs_kube_verify_no_network,
   .open = dfs_kube_open,
   .open_terminal = dfs_kube_open_terminal,
   .explain = dfs_kube_explain,

@@ -2,17 +2,20 @@
 
 #include "base/wait.h"
 #include "provider/adapters/kubernetes/init.sh.h"
+#include "provider/adapters/kubernetes/keep-workdir.sh.h"
 #include "provider/adapters/kubernetes/kubectl.h"
+#include "provider/adapters/kubernetes/network.h"
 #include "provider/adapters/kubernetes/pod.h"
 
 #define VOLUME "differently"
+#define TMP_VOLUME "differently-tmp"
+#define WORK_VOLUME "differently-work"
 #define FOLDER "/differently" /* as in the scripts */
 #define TOKEN_VOLUME_PREFIX "kube-api-access-"
 #define WRITE_A_POD "Write one Pod or PodTemplate in it, as YAML or JSON"
 
 enum
 {
-  MARGIN_SECONDS = 10, /* so that a mount ends it first, and says why */
   COPY_SECONDS = 24 * 3600,
   REQUEST_DIGITS = 16,
 };
@@ -89,6 +92,67 @@ set_limit (json_object *container, const char *resource, const char *amount)
   dfs_json_set_string (ensure_object (resources, "limits"), resource, amount);
 }
 
+static gboolean
+has_item (json_object *parent, const char *list, const char *key, const char *value)
+{
+  return dfs_pod_find_item (dfs_json_get (parent, list, json_type_array), key, value) != NULL;
+}
+
+static void
+add_volume (json_object *spec, json_object *container, const char *name, const char *path)
+{
+  dfs_json_add_object (append_named (spec, "volumes", name), "emptyDir");
+  dfs_json_set_string (append_named (container, "volumeMounts", name), "mountPath", path);
+}
+
+/* Only volumes outlive a restart. /tmp has the jobs' records, without which the command that caused
+ * the restart would be sent, and run, again. */
+static void
+add_volumes (json_object *spec, json_object *container)
+{
+  add_volume (spec, container, VOLUME, FOLDER);
+  if (!has_item (container, "volumeMounts", "mountPath", "/tmp"))
+    add_volume (spec, container, TMP_VOLUME, "/tmp");
+  if (!has_item (container, "env", "name", "HOME"))
+    dfs_json_set_string (append_named (container, "env", "DIFFERENTLY_HOME"), "value",
+                         FOLDER "/home");
+}
+
+static gboolean
+is_on_volume (json_object *container, const char *path)
+{
+  json_object *mounts = dfs_json_get (container, "volumeMounts", json_type_array);
+  g_autofree char *inner = g_build_filename (path, "/", NULL);
+  for (gsize i = 0; i < dfs_json_length (mounts); i++)
+    {
+      const char *point = dfs_json_get_string (json_object_array_get_idx (mounts, i), "mountPath");
+      g_autofree char *outer = g_build_filename ("/", point ?: "", "/", NULL);
+      if (g_str_has_prefix (inner, outer))
+        return TRUE;
+    }
+  return FALSE;
+}
+
+/* A template's workingDir gets a volume too, which starts with what the image has there. */
+static void
+keep_working_dir (json_object *spec, json_object *container)
+{
+  const char *path = dfs_json_get_string (container, "workingDir");
+  if (path == NULL || path[strspn (path, "/")] == '\0' || is_on_volume (container, path))
+    return;
+  add_volume (spec, container, WORK_VOLUME, path);
+  json_object *copier = append_named (spec, "initContainers", WORK_VOLUME);
+  static const char *const shared[] = { "image", "imagePullPolicy", "resources", "securityContext",
+                                        "workingDir" };
+  for (gsize i = 0; i < G_N_ELEMENTS (shared); i++)
+    json_object_object_add (copier, shared[i],
+                            json_object_get (json_object_object_get (container, shared[i])));
+  set_command (copier, (const char *[]){ "sh", "-c", keep_workdir_sh, NULL });
+  dfs_json_set_string (append_named (copier, "volumeMounts", VOLUME), "mountPath", FOLDER);
+  dfs_json_set_string (append_named (copier, "volumeMounts", WORK_VOLUME), "mountPath",
+                       "/" WORK_VOLUME);
+}
+
 static void
 fill_container (DfsKube *self, json_object *container, const DfsPodPlan *plan)
 {
@@ -101,16 +165,16 @@ fill_container (DfsKube *self, json_object *container, const DfsPodPlan *plan)
   dfs_json_set_string (container, "terminationMessagePolicy", "FallbackToLogsOnError");
   set_limit (container, "cpu", self->cpus);
   set_limit (container, "memory", self->memory);
+  set_limit (container, "ephemeral-storage", self->disk);
 
   /* The runtime would make a workingDir as root, so the pod's own user makes ours. */
-  dfs_json_set_string (append_named (container, "volumeMounts", VOLUME), "mountPath", FOLDER);
   dfs_json_set_string (append_named (container, "env", "DIFFERENTLY_WORKDIR"), "value",
                        dfs_json_get_string (container, "workingDir") ?: FOLDER "/work");
   json_object *uid = append_named (container, "env", "DIFFERENTLY_POD_UID");
   dfs_json_set_string (ensure_object (ensure_object (uid, "valueFrom"), "fieldRef"), "fieldPath",
                        "metadata.uid");
-  if (!plan->is_copy)
-    return;
+
+  /* It does not count as started until its files are there. */
   json_object *probe = dfs_json_add_object (container, "startupProbe");
   set_command (dfs_json_add_object (probe, "exec"),
                (const char *[]){ "sh", "-c", "test -e " FOLDER "/filled", NULL });
@@ -147,8 +211,8 @@ drop_token (json_object *spec)
 static void
 fill_spec (DfsKube *self, json_object *spec, const DfsPodPlan *plan)
 {
-  /* A restart would lose files and go unnoticed. */
-  dfs_json_set_string (spec, "restartPolicy", "Never");
+  /* On cgroup v2, one process that runs out of memory takes the whole container with it. */
+  dfs_json_set_string (spec, "restartPolicy", "OnFailure");
   drop_token (spec);
   if (!json_object_object_get_ex (spec, "enableServiceLinks", NULL))
     dfs_json_set_bool (spec, "enableServiceLinks", FALSE);
@@ -158,8 +222,14 @@ fill_spec (DfsKube *self, json_object *spec, const DfsPodPlan *plan)
     dfs_json_set_string (spec, "runtimeClassName", self->runtime_class);
   if (plan->ttl != 0)
     dfs_json_set_int (spec, "activeDeadlineSeconds",
-                      MIN ((gint64) plan->ttl + MARGIN_SECONDS, G_MAXINT32));
-  dfs_json_add_object (append_named (spec, "volumes", VOLUME), "emptyDir");
+                      MIN ((gint64) plan->ttl + DFS_POD_TTL_MARGIN_SECONDS, G_MAXINT32));
+}
+
+static void
+set_default (json_object *object, const char *key, const char *value)
+{
+  if (!json_object_object_get_ex (object, key, NULL))
+    dfs_json_set_string (object, key, value);
 }
 
 static void
@@ -172,8 +242,15 @@ fill_metadata (DfsKube *self, json_object *metadata, const DfsPodPlan *plan, con
   dfs_json_set_string (labels, "app.kubernetes.io/managed-by", "differentlyfs");
   dfs_json_set_string (labels, DFS_POD_FORMAT_LABEL, DFS_POD_FORMAT);
   dfs_json_set_string (labels, DFS_POD_SCOPE_LABEL, self->scope);
+  if (self->allow_egress)
+    json_object_object_del (labels, DFS_KUBE_NETWORK_LABEL);
+  else
+    dfs_json_set_string (labels, DFS_KUBE_NETWORK_LABEL, DFS_KUBE_NO_NETWORK);
 
   json_object *notes = ensure_object (metadata, "annotations");
+  /* An autoscaler would evict an idle sandbox, with its files, to free the node. */
+  set_default (notes, "karpenter.sh/do-not-disrupt", "true");
+  set_default (notes, "cluster-autoscaler.kubernetes.io/safe-to-evict", "false");
   g_autofree char *request = dfs_random_id (REQUEST_DIGITS);
   g_autofree char *ttl = g_strdup_printf ("%u", plan->ttl);
   dfs_json_set_string (notes, "differentlyfs/installation", config->installation);
@@ -235,7 +312,15 @@ dfs_kube_build_manifest (DfsKube *self, const DfsPodPlan *plan, GCancellable *ca
       dfs_pool_config_fail (config, "image", error, DFS_KUBE_SET_IMAGE, "it is not set");
       return NULL;
     }
+  if (!self->allow_egress && dfs_json_get_bool (spec, "hostNetwork"))
+    {
+      dfs_pool_config_fail (config, "podTemplate", error, "Remove that, or set allowEgress=true",
+                            "it has hostNetwork, which no NetworkPolicy closes");
+      return NULL;
+    }
+  add_volumes (spec, container);
   fill_container (self, container, plan);
+  keep_working_dir (spec, container);
   fill_spec (self, spec, plan);
   fill_metadata (self, ensure_object (pod, "metadata"), plan,
                  dfs_json_get_string (container, "name"));

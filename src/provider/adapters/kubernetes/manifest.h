@@ -10,7 +10,7 @@ typedef struct
   const char *name;
   const char *image; /* nullable: overrides the pool's */
   guint ttl;
-  gboolean is_copy; /* it does not count as started until its files are there */
+  gboolean is_copy; /* it waits for its files */
 } DfsPodPlan;
 
 /* Uses no network. Returns: (transfer full): the pool's podTemplate, with our parts added */

@@ -1,6 +1,12 @@
 #include "provider/adapters/kubernetes/pod.h"
 
+#include "base/clock.h"
 #include "provider/adapters/kubernetes/kubectl.h"
+
+enum
+{
+  EXIT_NOT_STARTED = 128, /* the runtime's; a signal or a lost node gives more, and init.sh less */
+};
 
 DfsPodId *
 dfs_pod_id_parse (const char *id, GError **error)
@@ -47,8 +53,8 @@ member_equals (json_object *object, const char *key, const char *value)
   return g_strcmp0 (dfs_json_get_string (object, key), value) == 0;
 }
 
-static json_object *
-find_item (json_object *items, const char *key, const char *value)
+json_object *
+dfs_pod_find_item (json_object *items, const char *key, const char *value)
 {
   for (gsize i = 0; value != NULL && i < dfs_json_length (items); i++)
     if (member_equals (json_object_array_get_idx (items, i), key, value))
@@ -89,7 +95,7 @@ dfs_pod_get_containers (json_object *pod)
 json_object *
 dfs_pod_find_container (json_object *pod, const char *name)
 {
-  return find_item (dfs_pod_get_containers (pod), "name", name);
+  return dfs_pod_find_item (dfs_pod_get_containers (pod), "name", name);
 }
 
 /* A mutating webhook may put a sidecar first, so ours is named. */
@@ -115,14 +121,14 @@ get_list (json_object *pod, const char *key)
 static json_object *
 find_condition (json_object *pod, const char *type, const char *status)
 {
-  json_object *condition = find_item (get_list (pod, "conditions"), "type", type);
+  json_object *condition = dfs_pod_find_item (get_list (pod, "conditions"), "type", type);
   return member_equals (condition, "status", status) ? condition : NULL;
 }
 
 static json_object *
 find_status (json_object *pod, const char *container)
 {
-  return find_item (get_list (pod, "containerStatuses"), "name", container);
+  return dfs_pod_find_item (get_list (pod, "containerStatuses"), "name", container);
 }
 
 gboolean
@@ -131,11 +137,25 @@ dfs_pod_is_being_deleted (json_object *pod)
   return dfs_json_get_string (get_member (pod, "metadata"), "deletionTimestamp") != NULL;
 }
 
+/* Returns: Unix seconds, or 0 for never */
+static gint64
+get_expiry (json_object *pod)
+{
+  json_object *metadata = get_member (pod, "metadata");
+  gint64 ttl = dfs_json_get_int (get_member (metadata, "annotations"), DFS_POD_TTL_NOTE, 0);
+  return ttl > 0 && ttl <= G_MAXUINT ? dfs_json_get_time (metadata, "creationTimestamp") + ttl : 0;
+}
+
 gboolean
 dfs_pod_has_expired (json_object *pod)
 {
-  return member_equals (get_member (pod, "status"), "reason", "DeadlineExceeded")
-         && dfs_pod_get_annotation (pod, DFS_POD_TTL_NOTE) != NULL;
+  json_object *status = get_member (pod, "status");
+  gint64 expiry = get_expiry (pod);
+  /* The cluster's deadline counts only from the start on a node. */
+  gboolean waits_too_long =
+      member_equals (status, "phase", "Pending")
+      && dfs_real_time () / G_USEC_PER_SEC > expiry + DFS_POD_TTL_MARGIN_SECONDS;
+  return expiry != 0 && (waits_too_long || member_equals (status, "reason", "DeadlineExceeded"));
 }
 
 gboolean
@@ -189,6 +209,20 @@ find_start_blocker (json_object *status)
   return format_reason (waiting, NULL);
 }
 
+/* For a sandbox's container, which the cluster starts again after its @end (nullable). One that was
+ * killed is on its way. One that ended by itself will do so each time. */
+static char *
+find_restart_blocker (json_object *status, json_object *end)
+{
+  if (end == NULL && dfs_json_get_bool (status, "started"))
+    return NULL;
+  json_object *last = end ?: get_member (get_member (status, "lastState"), "terminated");
+  if (last != NULL && dfs_json_get_int (last, "exitCode", 0) <= EXIT_NOT_STARTED)
+    return format_reason (last, "Error");
+  json_object *waiting = get_member (get_member (status, "state"), "waiting");
+  return member_equals (waiting, "reason", "CrashLoopBackOff") ? NULL : find_start_blocker (status);
+}
+
 /* Returns: (transfer full) (nullable): why @container does not run, and is not on its way */
 static char *
 find_failure (json_object *pod, const char *container)
@@ -220,9 +254,29 @@ find_failure (json_object *pod, const char *container)
     }
   json_object *own = find_status (pod, container);
   json_object *end = get_member (get_member (own, "state"), "terminated");
+  if (!has_ended && dfs_pod_get_label (pod, DFS_POD_FORMAT_LABEL) != NULL
+      && member_equals (get_member (pod, "spec"), "restartPolicy", "OnFailure"))
+    return find_restart_blocker (own, end);
   if (end != NULL || has_ended)
     return format_reason (end ?: status, "The pod has ended");
   return find_start_blocker (own);
+}
+
+static void
+read_last_stop (DfsSandboxInfo *info, json_object *status)
+{
+  json_object *state = get_member (status, "state");
+  json_object *end = get_member (state, "terminated")
+                         ?: get_member (get_member (status, "lastState"), "terminated");
+  if (end == NULL)
+    return;
+  /* After a node's reboot, the kubelet may not know when it ended. */
+  info->stopped = dfs_json_get_time (end, "finishedAt")
+                      ?: dfs_json_get_time (get_member (state, "running"), "startedAt");
+  /* The end's message is the container's own output. */
+  info->stop_cause = g_strdup_printf ("%s, exit code %" G_GINT64_FORMAT,
+                                      dfs_json_get_string (end, "reason") ?: "Error",
+                                      dfs_json_get_int (end, "exitCode", 0));
 }
 
 static void
@@ -237,13 +291,15 @@ read_state (DfsSandboxInfo *info, json_object *pod, const char *container)
   info->reason = format != NULL && !g_str_equal (format, DFS_POD_FORMAT)
                      ? g_strdup ("a newer release of differentlyfs made it")
                      : find_failure (pod, container);
-  /* A copy has not "started" until all its files are there. */
+  /* A sandbox has not "started" until all its files are there. */
   gboolean runs =
       dfs_pod_runs (pod, container)
       && (format == NULL || dfs_json_get_bool (find_status (pod, container), "started"));
   info->state = info->reason != NULL ? DFS_STATE_ERROR
                 : runs               ? DFS_STATE_RUNNING
                                      : DFS_STATE_PROVISIONING;
+  if (info->state != DFS_STATE_ERROR)
+    read_last_stop (info, find_status (pod, container));
 }
 
 DfsSandboxInfo *
@@ -266,8 +322,6 @@ dfs_pod_describe (json_object *pod, const char *container, const char *scope)
       return info;
     }
   info->name = g_strdup (name);
-  gint64 ttl = dfs_json_get_int (get_member (get_member (pod, "metadata"), "annotations"),
-                                 DFS_POD_TTL_NOTE, 0);
-  info->expires = ttl > 0 && ttl <= G_MAXUINT ? info->created + ttl : 0;
+  info->expires = get_expiry (pod);
   return info;
 }

@@ -11,6 +11,9 @@
 #define DFS_POD_TTL_NOTE "differentlyfs/ttl"
 #define DFS_POD_REQUEST_NOTE "differentlyfs/request"
 
+/* The cluster ends a pod this long after its TTL, so that a mount ends it first, and says why. */
+#define DFS_POD_TTL_MARGIN_SECONDS 10
+
 /* A sandbox's id is POD:CONTAINER:UID. */
 typedef struct
 {
@@ -28,6 +31,9 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC (DfsPodId, dfs_pod_id_free)
  *   cluster itself refuses a second sandbox of that name. */
 char *dfs_pod_name_for (const char *scope, const char *sandbox);
 
+/* Returns: (transfer none) (nullable): the object in the array @items whose @key is @value */
+json_object *dfs_pod_find_item (json_object *items, const char *key, const char *value);
+
 /* These give %NULL for what is absent. Results belong to @pod. */
 const char *dfs_pod_get_name (json_object *pod);
 const char *dfs_pod_get_uid (json_object *pod);
@@ -39,7 +45,8 @@ json_object *dfs_pod_find_container (json_object *pod, const char *name);
 const char *dfs_pod_get_main_container (json_object *pod);
 
 gboolean dfs_pod_is_being_deleted (json_object *pod);
-/* Whether the cluster has ended a sandbox at its TTL. It leaves the pod's record behind. */
+/* Whether the cluster has ended a sandbox at its TTL, which leaves the pod's record behind, or has
+ * not started it by then. */
 gboolean dfs_pod_has_expired (json_object *pod);
 /* Expired or being deleted. One that is being evicted is not gone yet, so that it can say why. */
 gboolean dfs_pod_is_gone (json_object *pod);

@@ -157,6 +157,8 @@ dfs_kube_list (DfsProvider *provider, GCancellable *cancellable, GError **error)
   g_autoptr (GPtrArray) expired = g_ptr_array_new_with_free_func (g_free);
   Listing listing = { (DfsKube *) provider, .expired = expired };
   GPtrArray *found = list_pods (&listing, "%3D", add_own, cancellable, error);
+  if (found != NULL && found->len > 0)
+    dfs_kube_remember_cluster (listing.kube);
   for (guint i = 0; found != NULL && i < MIN (expired->len, SWEEPS_PER_LIST); i++)
     {
       g_autoptr (DfsPodId) id = dfs_pod_id_parse (expired->pdata[i], NULL);
@@ -219,7 +221,7 @@ dfs_kube_find_foreign (DfsProvider *provider, const char *given, GCancellable *c
     }
   g_autoptr (GError) failure = NULL;
   g_autoptr (json_object) pod =
-      dfs_kube_ask (self, &(DfsKubeRequest){ "get", .pod = parts[0] }, cancellable, &failure);
+      dfs_kube_ask (self, &(DfsKubeRequest){ "get", .name = parts[0] }, cancellable, &failure);
   if (dfs_error_is (failure, DFS_ERROR_NOT_FOUND))
     dfs_fail (error, DFS_ERROR_NOT_FOUND, SEE_ALL, "The namespace %s has no pod %s",
               self->namespace, parts[0]);
@@ -228,7 +230,8 @@ dfs_kube_find_foreign (DfsProvider *provider, const char *given, GCancellable *c
   if (pod == NULL)
     return NULL;
   const char *container = parts[1] ?: dfs_pod_get_main_container (pod);
-  return check_foreign (self, pod, container, parts[1] != NULL ? parts[2] : NULL, error)
-             ? dfs_pod_describe (pod, container, self->scope)
-             : NULL;
+  if (!check_foreign (self, pod, container, parts[1] != NULL ? parts[2] : NULL, error))
+    return NULL;
+  dfs_kube_remember_cluster (self);
+  return dfs_pod_describe (pod, container, self->scope);
 }

@@ -4,6 +4,7 @@
 #include "provider/adapters/kubernetes/archive.h"
 #include "provider/adapters/kubernetes/kubectl.h"
 #include "provider/adapters/kubernetes/manifest.h"
+#include "provider/adapters/kubernetes/network.h"
 #include "provider/adapters/kubernetes/pod.h"
 #include "provider/adapters/kubernetes/pods.h"
 #include "provider/adapters/kubernetes/snapshots.h"
@@ -35,7 +36,7 @@ handle_name_conflict (DfsKube *self, json_object *manifest, json_object **out_po
   const char *name = dfs_pod_get_name (manifest);
   g_autoptr (GError) failure = NULL;
   g_autoptr (json_object) pod =
-      dfs_kube_ask (self, &(DfsKubeRequest){ "get", .pod = name }, cancellable, &failure);
+      dfs_kube_ask (self, &(DfsKubeRequest){ "get", .name = name }, cancellable, &failure);
   if (pod == NULL)
     return failed_with (&failure, DFS_ERROR_NOT_FOUND, error);
   if (g_strcmp0 (dfs_pod_get_annotation (pod, DFS_POD_REQUEST_NOTE),
@@ -115,10 +116,13 @@ start (DfsKube *self, const DfsCreateRequest *request, const DfsRecord *copy,
     return NULL;
   DfsPodPlan plan = { request->name, image, request->ttl, copy != NULL };
   g_autoptr (json_object) manifest = dfs_kube_build_manifest (self, &plan, cancellable, error);
-  g_autoptr (json_object) pod =
-      manifest != NULL ? submit (self, manifest, cancellable, error) : NULL;
+  if (manifest == NULL
+      || (!self->allow_egress && !dfs_kube_ensure_policy (self, cancellable, error)))
+    return NULL;
+  g_autoptr (json_object) pod = submit (self, manifest, cancellable, error);
   if (pod == NULL)
     return NULL;
+  dfs_kube_remember_cluster (self);
   g_autoptr (DfsSandboxInfo) made =
       dfs_pod_describe (pod, dfs_pod_get_main_container (pod), self->scope);
   if (request->accepted != NULL)

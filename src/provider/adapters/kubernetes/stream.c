@@ -54,12 +54,11 @@ open_script (DfsProvider *provider, const char *id, const char *script, gboolean
     return NULL;
   g_autofree char *mark = dfs_random_id (MARK_DIGITS);
   g_autofree char *container = g_strconcat ("--container=", parts->container, NULL);
-  const char *words[] = { "exec",    terminal ? "-it" : "--stdin",
-                          container, parts->pod,
-                          "--",      "sh",
-                          "-c",      enter_sh,
-                          "sh",      mark,
-                          script,    NULL };
+  const char *words[] = { "exec",    "--stdin",  terminal ? "--tty" : "--tty=false",
+                          container, parts->pod, "--",
+                          "sh",      "-c",       enter_sh,
+                          "sh",      mark,       script,
+                          NULL };
   g_autoptr (DfsPipes) pipes = dfs_driver_open (&self->driver, words, terminal, error);
   if (pipes == NULL)
     return NULL;
@@ -103,6 +102,8 @@ dfs_kube_explain (DfsProvider *provider, const char *id, const char *stderr_text
   DfsKube *self = (DfsKube *) provider;
   g_autoptr (GError) failure = NULL;
   g_autoptr (DfsSandboxInfo) info = dfs_kube_look (self, id, TRUE, cancellable, &failure);
+  if (info != NULL)
+    dfs_provider_note_stop (provider, info);
   if (info == NULL || !dfs_kube_check_running (info, &failure))
     {
       fail_not_run (error, &failure);

@@ -78,7 +78,8 @@ class Kubernetes(Backend):
 
     def remote(self, sandbox, command):
         pod, container, _ = sandbox.info()["id"].split(":")
-        enter = 'cd "$1" && exec "$(command -v bash || echo sh)" -c "$2"'
+        enter = ('HOME=${DIFFERENTLY_HOME:-$HOME}; '
+                 'cd "$1" && exec "$(command -v bash || echo sh)" -c "$2"')
         return self.kubectl("exec", pod, f"--container={container}", "--", "sh", "-c", enter, "sh",
                             self._inner_root(sandbox), command, check=False)
 
