@@ -179,6 +179,8 @@ class Oracle:
                 for member in archive:
                     (out / member.name).write_bytes(archive.extractfile(member).read())
         named = {name for name in names if name in done.stderr}
+        if program == "rsync" and done.returncode == 11:
+            named = set(names)  # it gives up on all when an fstat fails
         assert named or done.returncode == 0, done
         self.failed[program] += len(named)
         for name in set(names) - named:
