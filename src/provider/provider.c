@@ -20,6 +20,7 @@ dfs_provider_new_with_adapter (const DfsAdapter *adapter, DfsPoolConfig *config,
   self->retry_timeout = options->retry_timeout;
   g_autofree char *subject = g_build_filename (adapter->name, config->name, NULL);
   self->notes = dfs_notes_new (options->state_dir, subject);
+  self->tombstones = dfs_tombstones_new ();
   if (!adapter->init (self, error)
       || !dfs_pool_config_get_bool (config, "trustGit", &self->trusts_git, error))
     return NULL;
@@ -46,6 +47,7 @@ provider_clear (gpointer data)
   if (self->adapter->finalize != NULL)
     self->adapter->finalize (self);
   dfs_pool_config_unref (self->config);
+  dfs_tombstones_free (self->tombstones);
   dfs_notes_free (self->notes);
   g_free (self->state_dir);
   g_free (self->quota_key);

@@ -5,7 +5,7 @@
 #include "base/error.h"
 #include "base/stats.h"
 #include "base/watchdog.h"
-#include "provider/notes.h"
+#include "provider/tombstones.h"
 
 typedef enum
 {
@@ -74,6 +74,7 @@ typedef struct
   gboolean throw_away;         /* it serves one command, and need not survive a restart */
   DfsAcceptedFunc accepted;    /* nullable */
   gpointer accepted_data;
+  DfsSandboxInfo **out_holder; /* nullable: may get the sandbox that has the name already */
 } DfsCreateRequest;
 
 typedef struct
@@ -113,6 +114,7 @@ typedef struct
   gint64 retry_timeout;
   DfsStats stats;
   DfsNotes *notes; /* the adapter's own, for this pool, by a sandbox's id */
+  DfsTombstones *tombstones;
 
   /* Filled in by init. The pool's keys then override the limits. */
   DfsCapability capabilities;
@@ -121,6 +123,7 @@ typedef struct
   const char *isolation;     /* one sentence on what keeps a sandbox from the host */
   gboolean distant;          /* across a network, so compression and deltas are worthwhile */
   gboolean trusts_git;       /* git on the host may run what a sandbox's repositories say */
+  gboolean list_is_unsure;   /* it may be wrong about a sandbox that we have not changed */
   gsize command_bytes;       /* the longest script */
   gsize reply_bytes;         /* the most output, if it is base64 text */
   guint command_seconds;     /* the longest timeout */

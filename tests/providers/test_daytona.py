@@ -82,6 +82,15 @@ def test_a_name_that_the_list_does_not_show_yet_is_taken(sandbox, make_mount, em
     assert other.names() == ["box"] and len(emulator.sandboxes()) == 1
 
 
+@LAGGING
+def test_a_fork_that_the_list_does_not_show_yet_keeps_its_origin(sandbox, pool, emulator):
+    emulator.faults.add(lambda request: emulator.error(request, 400, "it is in use").response,
+                        "delete_snapshot", nth=1)
+    sandbox.ctl("fork child")
+    pool.ctl("refresh")
+    assert not list((pool.path / ".snapshots").iterdir()) and len(emulator.snapshots()) == 1
+
+
 @pytest.mark.emulator(change_time=0.7)
 def test_a_name_is_free_again_while_its_sandbox_is_being_deleted(sandbox, pool, emulator):
     first = emulator.find("box")

@@ -9,6 +9,7 @@ dfs_start_free (DfsStart *self)
   g_clear_pointer (&self->sandbox, dfs_sandbox_unref);
   g_clear_pointer (&self->from, dfs_snapshot_info_free);
   g_clear_pointer (&self->source_record, dfs_sandbox_record_free);
+  g_clear_pointer (&self->holder, dfs_sandbox_info_free);
   g_hash_table_unref (self->request.env);
   g_hash_table_unref (self->own_env);
   g_free (self->source_id);
@@ -104,6 +105,8 @@ dfs_start_end (DfsStart *self, const GError *failure)
     dfs_sandbox_store (self->sandbox, DFS_MEMBER_DELETING, json_object_new_boolean (TRUE), NULL);
   if (dfs_lifecycle_end (lifecycle, failure) == DFS_STATE_GONE)
     dfs_roster_retire (self->pool->roster, self->sandbox);
+  if (self->holder != NULL && g_str_equal (self->holder->name, self->request.name))
+    dfs_roster_adopt (self->pool->roster, self->holder);
 }
 
 gboolean
@@ -195,6 +198,7 @@ dfs_start_new (const DfsPoolParts *pool, const DfsCreateOptions *options, DfsSan
     .throw_away = options->throw_away,
     .accepted = note_accepted,
     .accepted_data = start,
+    .out_holder = &start->holder,
   };
   dfs_variables_add (start->request.env, config->env);
   dfs_variables_add (start->request.env, start->own_env);

@@ -13,7 +13,8 @@ typedef struct
   DfsSandboxRecord *source_record; /* likewise */
   char *template;
   DfsSnapshotInfo *from;
-  GHashTable *own_env; /* what the user gave; the pool's variables are set for each job anyway */
+  DfsSandboxInfo *holder; /* nullable: the sandbox that had the name already */
+  GHashTable *own_env;    /* what the user gave; the pool's variables are set for each job anyway */
 } DfsStart;
 
 /* Checks @options and reserves the name. @source: (nullable): the sandbox to fork */

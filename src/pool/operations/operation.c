@@ -33,7 +33,7 @@ delete_at_provider (const DfsPoolContext *context, const char *id, GCancellable 
 {
   if (!context->adapter->destroy (context->provider, id, cancellable, error))
     return FALSE;
-  dfs_roster_add_tombstone (context->parts->roster, id);
+  dfs_tombstones_add (context->provider->tombstones, DFS_KIND_SANDBOX, id);
   return TRUE;
 }
 

@@ -218,7 +218,7 @@ dfs_restore (DfsSandbox *sandbox, const char *snapshot, const DfsRestoreCalls *c
   if (info == NULL)
     return FALSE;
   if (!g_str_equal (info->id, old->id))
-    dfs_roster_add_tombstone (context->parts->roster, old->id);
+    dfs_tombstones_add (context->provider->tombstones, DFS_KIND_SANDBOX, old->id);
   record_end (&self, info);
   dfs_lifecycle_set_details (dfs_sandbox_get_lifecycle (sandbox), info);
   dfs_sandbox_follow_id (sandbox);

@@ -78,7 +78,10 @@ check_record (List *list, DfsSandboxRecord *record, GError **error)
     }
   g_autoptr (DfsSandbox) known = dfs_roster_find (list->roster, name);
   g_autofree char *known_id = known != NULL ? dfs_sandbox_dup_id (known) : NULL;
-  if (!restoring && (is_listed || g_strcmp0 (known_id, id) == 0))
+  gboolean is_outdated =
+      is_listed && !dfs_sandbox_record_agrees (record, listed)
+      && dfs_real_time () - dfs_sandbox_record_get_change_time (record) < DFS_LONGEST_LIST_LAG;
+  if (!restoring && ((is_listed && !is_outdated) || g_strcmp0 (known_id, id) == 0))
     return TRUE;
 
   g_autoptr (GError) failure = NULL;
@@ -98,7 +101,10 @@ check_record (List *list, DfsSandboxRecord *record, GError **error)
   if (!is_gone)
     override (list, name, g_steal_pointer (&info));
   else if (is_listed)
-    g_hash_table_remove (list->living, name);
+    {
+      g_hash_table_remove (list->living, name);
+      dfs_tombstones_add (list->provider->tombstones, DFS_KIND_SANDBOX, id);
+    }
   if (is_gone || restoring)
     {
       settle_record (list, name, id, is_gone);
@@ -129,17 +135,19 @@ check_sandbox (List *list, DfsSandbox *sandbox)
     return;
   g_autoptr (DfsSandboxInfo) known = dfs_lifecycle_dup_info (lifecycle);
   const DfsSandboxInfo *listed = g_hash_table_lookup (list->living, name);
-  gboolean changed_lately = standing.change_time != 0
-                            && dfs_monotonic_time () - standing.change_time < DFS_LONGEST_LIST_LAG;
+  gboolean doubts_list =
+      (list->provider->list_is_unsure && known->id != NULL)
+      || (standing.change_time != 0
+          && dfs_monotonic_time () - standing.change_time < DFS_LONGEST_LIST_LAG);
   gboolean missing = listed == NULL || g_strcmp0 (listed->id, known->id) != 0;
-  if (!missing && !(changed_lately && differ (listed, known)))
+  if (!missing && !(doubts_list && differ (listed, known)))
     {
       dfs_lifecycle_observe (lifecycle, listed, list->asked);
       return;
     }
 
   g_autoptr (DfsSandboxRecord) record = dfs_sandbox_record_read (list->provider, name);
-  if (!changed_lately && !dfs_sandbox_was_used (sandbox)
+  if (!doubts_list && !dfs_sandbox_was_used (sandbox)
       && dfs_sandbox_record_get (record, DFS_MEMBER_ID) == NULL)
     {
       dfs_roster_drop (list->roster, sandbox);
@@ -186,6 +194,30 @@ apply (List *list, GError **error)
   return TRUE;
 }
 
+static void
+mark_deleted (DfsProvider *provider, GPtrArray *infos)
+{
+  for (guint i = 0; i < infos->len; i++)
+    {
+      DfsSandboxInfo *info = infos->pdata[i];
+      if (dfs_tombstones_contain (provider->tombstones, DFS_KIND_SANDBOX, info->id))
+        info->state = DFS_STATE_GONE;
+    }
+}
+
+static GHashTable *
+index_living (GPtrArray *infos)
+{
+  GHashTable *living = g_hash_table_new (g_str_hash, g_str_equal);
+  for (guint i = 0; i < infos->len; i++)
+    {
+      DfsSandboxInfo *info = infos->pdata[i];
+      if (info->state != DFS_STATE_GONE && dfs_name_is_valid (info->name))
+        g_hash_table_insert (living, info->name, info);
+    }
+  return living;
+}
+
 gboolean
 dfs_list_fetch (gpointer roster, GCancellable *cancellable, GError **error)
 {
@@ -201,8 +233,9 @@ dfs_list_fetch (gpointer roster, GCancellable *cancellable, GError **error)
       return dfs_context_fail (context, NULL, &failure, error);
     }
 
+  mark_deleted (context->provider, infos);
   context->finish_restores (context, infos, cancellable);
-  g_autoptr (GHashTable) living = dfs_roster_index_living (roster, infos);
+  g_autoptr (GHashTable) living = index_living (infos);
   List list = { roster, context->provider, infos, living, asked, cancellable };
   if (!dfs_migrate_sandboxes (context->provider, infos, cancellable, &failure)
       || !apply (&list, &failure))

@@ -5,8 +5,6 @@
 
 #include "pool/roster/roster.h"
 
-#define DFS_LONGEST_LIST_LAG DFS_SECONDS (120)
-
 /* For a name that the roster lacks: makes the list stale if another process has recorded it. */
 void dfs_list_expect (const DfsPoolContext *context, const char *name);
 

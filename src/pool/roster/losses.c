@@ -1,7 +1,6 @@
 #include "pool/roster/losses.h"
 
 #include "base/report.h"
-#include "pool/roster/list.h"
 
 enum
 {

@@ -2,7 +2,6 @@
 
 #include "base/report.h"
 #include "pool/roster/losses.h"
-#include "provider/lib/tombstones.h"
 
 struct DfsRoster
 {
@@ -10,7 +9,6 @@ struct DfsRoster
 
   GMutex lock;           /* for all that follows */
   GHashTable *sandboxes; /* name to DfsSandbox; one that is gone stays until it is retired */
-  DfsTombstones *deleted;
   gboolean closed;
 };
 
@@ -21,7 +19,6 @@ dfs_roster_new (const DfsPoolContext *context)
   self->context = context;
   self->sandboxes =
       g_hash_table_new_full (g_str_hash, g_str_equal, g_free, (GDestroyNotify) dfs_sandbox_unref);
-  self->deleted = dfs_tombstones_new ();
   g_mutex_init (&self->lock);
   return self;
 }
@@ -31,7 +28,6 @@ dfs_roster_free (DfsRoster *self)
 {
   g_assert (g_hash_table_size (self->sandboxes) == 0);
   g_hash_table_unref (self->sandboxes);
-  dfs_tombstones_free (self->deleted);
   g_mutex_clear (&self->lock);
   g_free (self);
 }
@@ -103,9 +99,9 @@ take_out (DfsRoster *self, DfsSandbox *sandbox, const char *id)
 {
   const char *name = dfs_sandbox_get_name (sandbox);
   dfs_lifecycle_mark_gone (dfs_sandbox_get_lifecycle (sandbox));
-  g_mutex_lock (&self->lock);
   if (id != NULL)
-    dfs_tombstones_add (self->deleted, id);
+    dfs_tombstones_add (self->context->provider->tombstones, DFS_KIND_SANDBOX, id);
+  g_mutex_lock (&self->lock);
   if (g_hash_table_lookup (self->sandboxes, name) == sandbox)
     g_hash_table_remove (self->sandboxes, name);
   g_mutex_unlock (&self->lock);
@@ -128,13 +124,6 @@ dfs_roster_retire (DfsRoster *self, DfsSandbox *sandbox)
     return;
   dfs_sandbox_record_forget (self->context->provider, dfs_sandbox_get_name (sandbox), id);
   dfs_losses_report_gone (self->context, dfs_sandbox_get_name (sandbox));
-}
-
-void
-dfs_roster_add_tombstone (DfsRoster *self, const char *id)
-{
-  DFS_LOCK (&self->lock);
-  dfs_tombstones_add (self->deleted, id);
 }
 
 static void
@@ -268,21 +257,6 @@ dfs_roster_adopt (DfsRoster *self, const DfsSandboxInfo *info)
   dfs_roster_vacate (self, info->name);
   DFS_LOCK (&self->lock);
   if (!g_hash_table_contains (self->sandboxes, info->name)
-      && !dfs_tombstones_contain (self->deleted, info->id))
+      && !dfs_tombstones_contain (self->context->provider->tombstones, DFS_KIND_SANDBOX, info->id))
     add (self, info, NULL);
-}
-
-GHashTable *
-dfs_roster_index_living (DfsRoster *self, GPtrArray *infos)
-{
-  GHashTable *living = g_hash_table_new (g_str_hash, g_str_equal);
-  DFS_LOCK (&self->lock);
-  for (guint i = 0; i < infos->len; i++)
-    {
-      DfsSandboxInfo *info = infos->pdata[i];
-      if (info->state != DFS_STATE_GONE && dfs_name_is_valid (info->name)
-          && !dfs_tombstones_contain (self->deleted, info->id))
-        g_hash_table_insert (living, info->name, info);
-    }
-  return living;
 }

@@ -34,8 +34,6 @@ void dfs_roster_adopt (DfsRoster *self, const DfsSandboxInfo *info);
  * Returns: (transfer full): unless its name is taken */
 DfsSandbox *dfs_roster_attach (DfsRoster *self, const DfsAttachment *attachment,
                                const DfsSandboxInfo *info, GError **error);
-/* Returns: (transfer container): name to each DfsSandboxInfo of @infos that we can show */
-GHashTable *dfs_roster_index_living (DfsRoster *self, GPtrArray *infos);
 
 /* Takes a sandbox out and closes it. A later list may bring it back, as a new object. */
 void dfs_roster_drop (DfsRoster *self, DfsSandbox *sandbox);
@@ -43,5 +41,3 @@ void dfs_roster_drop (DfsRoster *self, DfsSandbox *sandbox);
 void dfs_roster_retire (DfsRoster *self, DfsSandbox *sandbox);
 /* Retires all that are gone, on another thread. */
 void dfs_roster_retire_later (DfsRoster *self);
-/* Keeps a sandbox that we have deleted out of later lists. */
-void dfs_roster_add_tombstone (DfsRoster *self, const char *id);

@@ -1,7 +1,6 @@
 #include "pool/roster/snapshots.h"
 
-#include "provider/lib/tombstones.h"
-
+/* Shorter than for sandboxes, since no provider can be asked about one snapshot. */
 #define LONGEST_LAG DFS_SECONDS (10)
 
 enum
@@ -22,7 +21,6 @@ struct DfsSnapshots
 
   GMutex lock;         /* for all that follows */
   GHashTable *entries; /* name to Entry */
-  DfsTombstones *deleted;
 };
 
 static void
@@ -81,7 +79,9 @@ fetch (gpointer data, GCancellable *cancellable, GError **error)
   for (guint i = 0; i < infos->len; i++)
     {
       const DfsSnapshotInfo *info = infos->pdata[i];
-      if (dfs_name_is_valid (info->name) && !dfs_tombstones_contain (self->deleted, info->id)
+      if (dfs_name_is_valid (info->name)
+          && !dfs_tombstones_contain (self->context->provider->tombstones, DFS_KIND_SNAPSHOT,
+                                      info->id)
           && g_hash_table_add (listed, info->name))
         take_listed (self, info);
     }
@@ -98,7 +98,6 @@ dfs_snapshots_new (const DfsPoolContext *context)
   self->context = context;
   self->fetcher = dfs_fetcher_new (context->tasks, fetch, self);
   self->entries = g_hash_table_new_full (g_str_hash, g_str_equal, g_free, entry_free);
-  self->deleted = dfs_tombstones_new ();
   g_mutex_init (&self->lock);
   return self;
 }
@@ -108,7 +107,6 @@ dfs_snapshots_free (DfsSnapshots *self)
 {
   dfs_fetcher_free (self->fetcher);
   g_hash_table_unref (self->entries);
-  dfs_tombstones_free (self->deleted);
   g_mutex_clear (&self->lock);
   g_free (self);
 }
@@ -170,13 +168,13 @@ dfs_snapshots_note_change (DfsSnapshots *self, const DfsSnapshotInfo *info, gboo
   Entry *entry = g_hash_table_lookup (self->entries, info->name);
   if (deleted)
     {
-      dfs_tombstones_add (self->deleted, info->id);
+      dfs_tombstones_add (self->context->provider->tombstones, DFS_KIND_SNAPSHOT, info->id);
       if (entry != NULL && entry->info != NULL && g_str_equal (entry->info->id, info->id))
         g_hash_table_remove (self->entries, info->name);
     }
   else if (entry == NULL || entry->info != NULL)
     {
-      dfs_tombstones_remove (self->deleted, info->id);
+      dfs_tombstones_remove_snapshot (self->context->provider->tombstones, info->id);
       entry = g_new (Entry, 1);
       *entry = (Entry){ .info = dfs_snapshot_info_copy (info), .made = dfs_monotonic_time () };
       g_hash_table_replace (self->entries, g_strdup (info->name), entry);
@@ -252,6 +250,5 @@ dfs_snapshots_complete (DfsSnapshots *self, const char *name, DfsSnapshotInfo *i
     }
   Entry *entry = g_hash_table_lookup (self->entries, name);
   *entry = (Entry){ .info = info, .made = dfs_monotonic_time () };
-  /* Unlike a sandbox's, a snapshot's id may be its name, and so come again. */
-  dfs_tombstones_remove (self->deleted, info->id);
+  dfs_tombstones_remove_snapshot (self->context->provider->tombstones, info->id);
 }

@@ -65,21 +65,11 @@ fail_refused (GError **refusal, GError **error)
                    (*refusal)->message);
 }
 
-static gboolean
-fail_taken (DfsHosted *self, const char *name, json_object *holder, GError **error)
-{
-  /* The list may not yet show the sandbox that has the name. */
-  g_autoptr (DfsSandboxInfo) rival = dfs_daytona_parse (self, holder, NULL);
-  if (rival != NULL)
-    dfs_sightings_add (self->sightings, rival);
-  return dfs_hosted_fail_taken ("sandbox", name, error);
-}
-
 /* Names are unique, so a create can be repeated. A refusal may come although the sandbox was made:
  * by our own earlier attempt, or by this one if it then failed to start. */
 static json_object *
-claim_name (DfsHosted *self, const char *name, json_object *body, GCancellable *cancellable,
-            GError **error)
+claim_name (DfsHosted *self, const DfsCreateRequest *request, json_object *body,
+            GCancellable *cancellable, GError **error)
 {
   DfsPoll poll = dfs_poll_begin (DFS_DAYTONA_CHANGE_TIME);
   do
@@ -114,7 +104,10 @@ claim_name (DfsHosted *self, const char *name, json_object *body, GCancellable *
         }
       if (holder != NULL && dfs_daytona_get_state (holder) != DFS_STATE_GONE)
         {
-          fail_taken (self, name, holder, error);
+          /* The list may not show it yet. */
+          if (request->out_holder != NULL)
+            *request->out_holder = dfs_daytona_parse (self, holder, NULL);
+          dfs_hosted_fail_taken ("sandbox", request->name, error);
           return NULL;
         }
     }
@@ -123,11 +116,11 @@ claim_name (DfsHosted *self, const char *name, json_object *body, GCancellable *
 }
 
 static json_object *
-make (DfsHosted *self, const char *name, json_object *body, GCancellable *cancellable,
-      GError **error)
+make (DfsHosted *self, const DfsCreateRequest *request, json_object *body,
+      GCancellable *cancellable, GError **error)
 {
   g_autoptr (GError) refusal = NULL;
-  json_object *made = claim_name (self, name, body, cancellable, &refusal);
+  json_object *made = claim_name (self, request, body, cancellable, &refusal);
   const char *snapshot = dfs_json_get_string (body, "snapshot");
   gboolean was_inactive = FALSE;
   if (snapshot != NULL && dfs_error_is (refusal, DFS_ERROR_INVALID_REQUEST)
@@ -136,7 +129,7 @@ make (DfsHosted *self, const char *name, json_object *body, GCancellable *cancel
   if (was_inactive)
     {
       g_clear_error (&refusal);
-      made = claim_name (self, name, body, cancellable, &refusal);
+      made = claim_name (self, request, body, cancellable, &refusal);
     }
   if (made == NULL)
     fail_refused (&refusal, error);
@@ -149,12 +142,11 @@ dfs_daytona_create (DfsProvider *provider, const DfsCreateRequest *request,
 {
   DfsHosted *self = (DfsHosted *) provider;
   g_autoptr (json_object) body = describe ((DfsDaytona *) provider, request);
-  g_autoptr (json_object) made = make (self, request->name, body, cancellable, error);
+  g_autoptr (json_object) made = make (self, request, body, cancellable, error);
   g_autoptr (DfsSandboxInfo) info = made != NULL ? dfs_daytona_parse (self, made, error) : NULL;
   if (info == NULL)
     return NULL;
 
-  dfs_sightings_add (self->sightings, info);
   if (request->accepted != NULL)
     request->accepted (info->id, request->accepted_data);
   gboolean lacks_ttl = request->ttl != 0 && !dfs_daytona_has_deadline (made);

@@ -56,7 +56,6 @@ static const DfsService service = {
   .key_variable = "DAYTONA_API_KEY",
   .key_issuer = "the Daytona dashboard",
   .sandbox_path = DFS_DAYTONA_SANDBOXES,
-  .list_is_late = TRUE,
   .classify = classify,
   .get_state = dfs_daytona_get_state,
   .find_route = dfs_toolbox_find_route,
@@ -91,6 +90,7 @@ daytona_init (DfsProvider *provider, GError **error)
   provider->snapshot_kind = "disk";
   provider->isolation = "Each sandbox is a container or a VM at Daytona, as its template says.";
   provider->requests_per_minute = CALLS_PER_MINUTE;
+  dfs_tombstones_share (provider->tombstones, provider->notes);
   if (!dfs_hosted_init (hosted, &service, error) || !read_origin (self, provider->config, error))
     return FALSE;
 

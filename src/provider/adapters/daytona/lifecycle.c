@@ -35,8 +35,6 @@ look (DfsHosted *self, const char *id, GCancellable *cancellable, GError **error
   if (info == NULL)
     return NULL;
 
-  if (dfs_daytona_is_at_rest (sandbox))
-    dfs_sightings_add (self->sightings, info);
   if (info->state != DFS_STATE_ERROR)
     return g_steal_pointer (&sandbox);
   dfs_fail (error, DFS_ERROR_SANDBOX_FAILED, NULL, "The sandbox has failed: %s", info->reason);
@@ -81,7 +79,6 @@ dfs_daytona_destroy (DfsProvider *provider, const char *id, GCancellable *cancel
       if (gone)
         {
           dfs_routes_forget (self->routes, id);
-          dfs_sightings_add_gone (self->sightings, id);
           dfs_hosted_drop_origin (self, dfs_daytona_get_tags (sandbox), cancellable);
           return TRUE;
         }

@@ -127,10 +127,6 @@ dfs_daytona_get (DfsProvider *provider, const char *id, GCancellable *cancellabl
   else if (sandbox != NULL)
     info = dfs_daytona_parse (self, sandbox, &failure);
 
-  if (info != NULL)
-    dfs_sightings_add (self->sightings, info);
-  else if (dfs_error_is (failure, DFS_ERROR_NOT_FOUND))
-    dfs_sightings_add_gone (self->sightings, id);
   if (info == NULL)
     dfs_propagate (error, &failure);
   return g_steal_pointer (&info);
@@ -185,10 +181,6 @@ dfs_daytona_list (DfsProvider *provider, GCancellable *cancellable, GError **err
       g_ptr_array_new_with_free_func ((GDestroyNotify) dfs_sandbox_info_free);
   if (!dfs_hosted_list ((DfsHosted *) provider, path->str, &paging, add_sandbox, infos, cancellable,
                         error))
-    return NULL;
-
-  if (!dfs_sightings_correct (((DfsHosted *) provider)->sightings, provider, infos, cancellable,
-                              error))
     return NULL;
   remove_deleted_duplicates (infos);
   return g_steal_pointer (&infos);

@@ -1,5 +1,4 @@
-/* Reading and listing Daytona's sandboxes. Its list lags behind, so each change that we make or
- * see leaves a sighting, against which the list is checked. */
+/* Reading and listing Daytona's sandboxes. */
 #pragma once
 
 #include "provider/adapters/daytona/daytona.h"

@@ -90,11 +90,6 @@ dfs_toolbox_exec (DfsProvider *provider, const char *id, const DfsExecRequest *r
       route != NULL ? dfs_guest_api_run (self, id, route, &call, cancellable, &failure) : NULL;
   if (reply != NULL)
     return read_result (self, reply, error);
-
-  /* The list may go on calling it started for a while. */
-  if (dfs_error_is (failure, DFS_ERROR_PAUSED))
-    dfs_sightings_add (self->sightings,
-                       &(DfsSandboxInfo){ .id = (char *) id, .state = DFS_STATE_PAUSED });
   dfs_propagate (error, &failure);
   return NULL;
 }

@@ -150,8 +150,6 @@ ask_to_resume (DfsE2b *self, const char *id, json_object *sandbox, gint64 expire
     return FALSE;
   if (granted < wanted && get_first_ttl (sandbox) > 0)
     warn_of_early_end (self, sandbox, granted);
-  const DfsSandboxInfo seen = { .id = (char *) id, .state = DFS_STATE_RUNNING, .expires = expires };
-  dfs_sightings_add (self->hosted.sightings, &seen);
   return TRUE;
 }
 

@@ -123,25 +123,20 @@ find_claims (DfsE2b *self, const char *name, GCancellable *cancellable, GError *
 GPtrArray *
 dfs_e2b_list (DfsProvider *provider, GCancellable *cancellable, GError **error)
 {
-  DfsSightings *sightings = ((DfsHosted *) provider)->sightings;
   g_autoptr (GPtrArray) claims = find_claims ((DfsE2b *) provider, NULL, cancellable, error);
   if (claims == NULL)
     return NULL;
   g_autoptr (GPtrArray) infos =
       g_ptr_array_new_with_free_func ((GDestroyNotify) dfs_sandbox_info_free);
+  g_autoptr (GHashTable) names = g_hash_table_new (g_str_hash, g_str_equal);
   for (guint i = 0; i < claims->len; i++)
-    g_ptr_array_add (infos, g_steal_pointer (&((Claim *) claims->pdata[i])->info));
-  if (!dfs_sightings_correct (sightings, provider, infos, cancellable, error))
-    return NULL;
-
-  g_autoptr (GHashTable) names = g_hash_table_new_full (g_str_hash, g_str_equal, g_free, NULL);
-  for (guint i = 0; i < infos->len;)
     {
-      const DfsSandboxInfo *info = infos->pdata[i];
-      if (g_hash_table_add (names, g_strdup (info->name)))
-        dfs_sightings_add (sightings, infos->pdata[i++]);
-      else
-        g_ptr_array_remove_index (infos, i);
+      Claim *claim = claims->pdata[i];
+      if (!g_hash_table_contains (names, claim->info->name))
+        {
+          g_hash_table_add (names, claim->info->name);
+          g_ptr_array_add (infos, g_steal_pointer (&claim->info));
+        }
     }
   return g_steal_pointer (&infos);
 }
@@ -255,7 +250,6 @@ dfs_e2b_create (DfsProvider *provider, const DfsCreateRequest *request, GCancell
   DfsSandboxInfo *info = claim_name ((DfsE2b *) provider, request, cancellable, error);
   if (info == NULL)
     return NULL;
-  dfs_sightings_add (((DfsHosted *) provider)->sightings, info);
   if (request->accepted != NULL)
     request->accepted (info->id, request->accepted_data);
   return info;
@@ -270,7 +264,6 @@ dfs_e2b_destroy (DfsProvider *provider, const char *id, GCancellable *cancellabl
   if (!dfs_hosted_delete (self, DFS_E2B_SANDBOXES, id, cancellable, error))
     return FALSE;
   dfs_routes_forget (self->routes, id);
-  dfs_sightings_add_gone (self->sightings, id);
   dfs_notes_remove (provider->notes, id);
   dfs_hosted_drop_origin (self, tags_of (sandbox), cancellable);
   return TRUE;

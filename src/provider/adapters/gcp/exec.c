@@ -165,7 +165,7 @@ dfs_gcp_exec (DfsProvider *provider, const char *id, const DfsExecRequest *reque
               GCancellable *cancellable, GError **error)
 {
   DfsGcp *self = (DfsGcp *) provider;
-  g_autofree char *name = dfs_gcp_resource_dup_path (self, DFS_GCP_SANDBOX, id, error);
+  g_autofree char *name = dfs_gcp_resource_dup_path (self, DFS_KIND_SANDBOX, id, error);
   if (name == NULL)
     return NULL;
   g_autofree char *path = g_strconcat (name, ":execute", NULL);

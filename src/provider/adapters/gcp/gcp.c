@@ -27,7 +27,6 @@ gcp_init (DfsProvider *provider, GError **error)
   self->writes = dfs_limiter_get (writes_key, WRITES_PER_MINUTE, DFS_QUOTA_WINDOW);
   self->http = dfs_http_new (provider);
   self->tokens = dfs_gcp_tokens_new (&self->credentials, self->http);
-  self->deleted = dfs_tombstones_new ();
   self->maybe_duplicated = g_hash_table_new_full (g_str_hash, g_str_equal, g_free, NULL);
 
   provider->capabilities = DFS_CAN_PAUSE | DFS_CAN_SNAPSHOT | DFS_CAN_FORK | DFS_CAN_TEMPLATE
@@ -50,7 +49,6 @@ gcp_finalize (DfsProvider *provider)
   g_clear_pointer (&self->tokens, dfs_gcp_tokens_free);
   g_clear_pointer (&self->http, dfs_http_free);
   g_clear_pointer (&self->writes, dfs_limiter_unref);
-  g_clear_pointer (&self->deleted, dfs_tombstones_free);
   g_clear_pointer (&self->maybe_duplicated, g_hash_table_unref);
   g_clear_pointer (&self->names, g_hash_table_unref);
   dfs_gcp_credentials_clear (&self->credentials);

@@ -3,7 +3,6 @@
 
 #include "provider/adapters/gcp/token.h"
 #include "provider/lib/limiter.h"
-#include "provider/lib/tombstones.h"
 
 typedef struct
 {
@@ -22,7 +21,6 @@ typedef struct
   DfsLimiter *writes;
 
   GMutex mutex;                 /* guards the rest */
-  DfsTombstones *deleted;       /* by kind and id */
   GHashTable *maybe_duplicated; /* IDs that may get a duplicate from an unanswered create */
   GHashTable *names;            /* nullable: ID to name, of the sandboxes in the latest list */
   gint64 listed;                /* when that list came */

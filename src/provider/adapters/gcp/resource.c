@@ -16,12 +16,12 @@ static const struct
   const char *collection;
   const char *noun;
 } kinds[] = {
-  [DFS_GCP_SANDBOX] = { "sandboxEnvironments", "sandbox" },
-  [DFS_GCP_SNAPSHOT] = { "sandboxEnvironmentSnapshots", "snapshot" },
+  [DFS_KIND_SANDBOX] = { "sandboxEnvironments", "sandbox" },
+  [DFS_KIND_SNAPSHOT] = { "sandboxEnvironmentSnapshots", "snapshot" },
 };
 
 char *
-dfs_gcp_resource_dup_path (DfsGcp *self, DfsGcpKind kind, const char *id, GError **error)
+dfs_gcp_resource_dup_path (DfsGcp *self, DfsResourceKind kind, const char *id, GError **error)
 {
   if (!dfs_gcp_require_keys (self, error))
     return NULL;
@@ -61,20 +61,17 @@ dfs_gcp_resource_get_state (json_object *item)
 }
 
 static void
-note_deleted (DfsGcp *self, DfsGcpKind kind, const char *id)
+note_deleted (DfsGcp *self, DfsResourceKind kind, const char *id)
 {
-  g_autofree char *key = g_strconcat (kinds[kind].noun, id, NULL);
+  dfs_tombstones_add (self->parent.tombstones, kind, id);
   DFS_LOCK (&self->mutex);
-  dfs_tombstones_add (self->deleted, key);
   g_hash_table_remove (self->maybe_duplicated, id);
 }
 
 static gboolean
-is_gone (DfsGcp *self, DfsGcpKind kind, json_object *item)
+is_gone (DfsGcp *self, DfsResourceKind kind, json_object *item)
 {
-  g_autofree char *key = g_strconcat (kinds[kind].noun, dfs_gcp_item_get_id (item), NULL);
-  DFS_LOCK (&self->mutex);
-  return dfs_tombstones_contain (self->deleted, key)
+  return dfs_tombstones_contain (self->parent.tombstones, kind, dfs_gcp_item_get_id (item))
          || dfs_gcp_resource_get_state (item) == DFS_STATE_GONE;
 }
 
@@ -114,7 +111,8 @@ name_was_just_free (DfsGcp *self, const char *name)
 
 /* Returns all that are not gone, or only those called @name, oldest first. */
 static GPtrArray *
-find (DfsGcp *self, DfsGcpKind kind, const char *name, GCancellable *cancellable, GError **error)
+find (DfsGcp *self, DfsResourceKind kind, const char *name, GCancellable *cancellable,
+      GError **error)
 {
   if (!dfs_gcp_require_keys (self, error))
     return NULL;
@@ -122,7 +120,7 @@ find (DfsGcp *self, DfsGcpKind kind, const char *name, GCancellable *cancellable
                                    cancellable, error);
   if (items == NULL)
     return NULL;
-  if (kind == DFS_GCP_SANDBOX)
+  if (kind == DFS_KIND_SANDBOX)
     remember_names (self, items);
   for (guint i = items->len; i-- > 0;)
     if ((name != NULL && !g_str_equal (dfs_gcp_resource_get_name (self, items->pdata[i]), name))
@@ -132,7 +130,7 @@ find (DfsGcp *self, DfsGcpKind kind, const char *name, GCancellable *cancellable
 }
 
 json_object *
-dfs_gcp_resource_get (DfsGcp *self, DfsGcpKind kind, const char *id, GCancellable *cancellable,
+dfs_gcp_resource_get (DfsGcp *self, DfsResourceKind kind, const char *id, GCancellable *cancellable,
                       GError **error)
 {
   g_autofree char *path = dfs_gcp_resource_dup_path (self, kind, id, error);
@@ -152,7 +150,7 @@ dfs_gcp_resource_get (DfsGcp *self, DfsGcpKind kind, const char *id, GCancellabl
 
 /* Returns FALSE with %DFS_ERROR_INVALID_STATE if it may work later. */
 static gboolean
-request_delete (DfsGcp *self, DfsGcpKind kind, const char *id, GCancellable *cancellable,
+request_delete (DfsGcp *self, DfsResourceKind kind, const char *id, GCancellable *cancellable,
                 GError **error)
 {
   g_autofree char *path = dfs_gcp_resource_dup_path (self, kind, id, error);
@@ -174,7 +172,7 @@ request_delete (DfsGcp *self, DfsGcpKind kind, const char *id, GCancellable *can
 }
 
 static gboolean
-delete_when_allowed (DfsGcp *self, DfsGcpKind kind, const char *id, GCancellable *cancellable,
+delete_when_allowed (DfsGcp *self, DfsResourceKind kind, const char *id, GCancellable *cancellable,
                      GError **error)
 {
   DfsPoll poll = dfs_poll_begin (DFS_GCP_OPERATION_TIMEOUT);
@@ -194,7 +192,7 @@ delete_when_allowed (DfsGcp *self, DfsGcpKind kind, const char *id, GCancellable
 }
 
 static void
-delete_duplicate (DfsGcp *self, DfsGcpKind kind, json_object *item, GCancellable *cancellable)
+delete_duplicate (DfsGcp *self, DfsResourceKind kind, json_object *item, GCancellable *cancellable)
 {
   g_autoptr (GError) failure = NULL;
   if (delete_when_allowed (self, kind, dfs_gcp_item_get_id (item), cancellable, &failure))
@@ -213,7 +211,8 @@ may_get_duplicate (DfsGcp *self, const char *id)
 }
 
 GPtrArray *
-dfs_gcp_resource_list (DfsGcp *self, DfsGcpKind kind, GCancellable *cancellable, GError **error)
+dfs_gcp_resource_list (DfsGcp *self, DfsResourceKind kind, GCancellable *cancellable,
+                       GError **error)
 {
   GPtrArray *items = find (self, kind, NULL, cancellable, error);
   g_autoptr (GHashTable) owners = g_hash_table_new (g_str_hash, g_str_equal);
@@ -234,8 +233,8 @@ dfs_gcp_resource_list (DfsGcp *self, DfsGcpKind kind, GCancellable *cancellable,
 }
 
 gboolean
-dfs_gcp_resource_delete (DfsGcp *self, DfsGcpKind kind, const char *id, GCancellable *cancellable,
-                         GError **error)
+dfs_gcp_resource_delete (DfsGcp *self, DfsResourceKind kind, const char *id,
+                         GCancellable *cancellable, GError **error)
 {
   /* Listing deletes its duplicate, which would otherwise inherit the name. */
   G_GNUC_UNUSED g_autoptr (GPtrArray) items =
@@ -244,17 +243,17 @@ dfs_gcp_resource_delete (DfsGcp *self, DfsGcpKind kind, const char *id, GCancell
 }
 
 static gboolean
-fail_taken (DfsGcpKind kind, const char *name, GError **error)
+fail_taken (DfsResourceKind kind, const char *name, GError **error)
 {
   return dfs_fail (error, DFS_ERROR_EXISTS, NULL, "There is already a %s called %s",
                    kinds[kind].noun, name);
 }
 
 gboolean
-dfs_gcp_resource_check_free (DfsGcp *self, DfsGcpKind kind, const char *name,
+dfs_gcp_resource_check_free (DfsGcp *self, DfsResourceKind kind, const char *name,
                              GCancellable *cancellable, GError **error)
 {
-  if (kind == DFS_GCP_SANDBOX && name_was_just_free (self, name))
+  if (kind == DFS_KIND_SANDBOX && name_was_just_free (self, name))
     return TRUE;
   g_autoptr (GPtrArray) holders = find (self, kind, name, cancellable, error);
   return holders != NULL && (holders->len == 0 || fail_taken (kind, name, error));
@@ -434,7 +433,7 @@ warn_if_cut_short (DfsGcp *self, const DfsGcpCreate *create, json_object *item)
             "Google will delete the %s %s after %" G_GINT64_FORMAT
             " s, sooner than it was asked to",
             kinds[create->kind].noun, create->name, life);
-  dfs_report (self->parent.config->name, create->kind == DFS_GCP_SANDBOX ? create->name : NULL,
+  dfs_report (self->parent.config->name, create->kind == DFS_KIND_SANDBOX ? create->name : NULL,
               warning);
 }
 

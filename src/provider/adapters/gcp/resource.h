@@ -5,15 +5,9 @@
 
 #include "provider/adapters/gcp/api.h"
 
-typedef enum
-{
-  DFS_GCP_SANDBOX,
-  DFS_GCP_SNAPSHOT,
-} DfsGcpKind;
-
 typedef struct
 {
-  DfsGcpKind kind;
+  DfsResourceKind kind;
   const char *name;
   const char *path;  /* to POST to */
   json_object *body; /* displayName, owner and ttl are added to it */
@@ -23,25 +17,26 @@ typedef struct
 } DfsGcpCreate;
 
 /* Returns: (transfer full): the resource name; or %NULL if a key is missing or @id is no ID */
-char *dfs_gcp_resource_dup_path (DfsGcp *self, DfsGcpKind kind, const char *id, GError **error);
+char *dfs_gcp_resource_dup_path (DfsGcp *self, DfsResourceKind kind, const char *id,
+                                 GError **error);
 
 /* An @item's display name without this installation's prefix. */
 const char *dfs_gcp_resource_get_name (DfsGcp *self, json_object *item);
 DfsState dfs_gcp_resource_get_state (json_object *item);
 
 /* Returns: (transfer full) (element-type json_object): the owner of each valid name */
-GPtrArray *dfs_gcp_resource_list (DfsGcp *self, DfsGcpKind kind, GCancellable *cancellable,
+GPtrArray *dfs_gcp_resource_list (DfsGcp *self, DfsResourceKind kind, GCancellable *cancellable,
                                   GError **error);
 /* Returns: (transfer full): the resource; one that is on its way out is %DFS_ERROR_NOT_FOUND */
-json_object *dfs_gcp_resource_get (DfsGcp *self, DfsGcpKind kind, const char *id,
+json_object *dfs_gcp_resource_get (DfsGcp *self, DfsResourceKind kind, const char *id,
                                    GCancellable *cancellable, GError **error);
 /* Fails with %DFS_ERROR_EXISTS if @name is taken. */
-gboolean dfs_gcp_resource_check_free (DfsGcp *self, DfsGcpKind kind, const char *name,
+gboolean dfs_gcp_resource_check_free (DfsGcp *self, DfsResourceKind kind, const char *name,
                                       GCancellable *cancellable, GError **error);
 /* Returns: (transfer full): the new resource, once it owns its name. It may still be starting. */
 json_object *dfs_gcp_resource_create (DfsGcp *self, const DfsGcpCreate *create,
                                       GCancellable *cancellable, GError **error);
-gboolean dfs_gcp_resource_delete (DfsGcp *self, DfsGcpKind kind, const char *id,
+gboolean dfs_gcp_resource_delete (DfsGcp *self, DfsResourceKind kind, const char *id,
                                   GCancellable *cancellable, GError **error);
 
 /* Returns: (transfer full) (nullable): the name that the latest list gave to sandbox @id */

@@ -48,7 +48,7 @@ GPtrArray *
 dfs_gcp_list_sandboxes (DfsProvider *provider, GCancellable *cancellable, GError **error)
 {
   DfsGcp *self = (DfsGcp *) provider;
-  g_autoptr (GPtrArray) items = dfs_gcp_resource_list (self, DFS_GCP_SANDBOX, cancellable, error);
+  g_autoptr (GPtrArray) items = dfs_gcp_resource_list (self, DFS_KIND_SANDBOX, cancellable, error);
   if (items == NULL)
     return NULL;
   GPtrArray *sandboxes = g_ptr_array_new_with_free_func ((GDestroyNotify) dfs_sandbox_info_free);
@@ -63,7 +63,7 @@ dfs_gcp_get_sandbox (DfsProvider *provider, const char *id, GCancellable *cancel
 {
   DfsGcp *self = (DfsGcp *) provider;
   g_autoptr (json_object) item =
-      dfs_gcp_resource_get (self, DFS_GCP_SANDBOX, id, cancellable, error);
+      dfs_gcp_resource_get (self, DFS_KIND_SANDBOX, id, cancellable, error);
   return item != NULL ? describe (self, item) : NULL;
 }
 
@@ -125,7 +125,7 @@ set_origin (DfsGcp *self, json_object *body, const DfsCreateRequest *request, GE
   if (request->from != NULL)
     {
       g_autofree char *snapshot =
-          dfs_gcp_resource_dup_path (self, DFS_GCP_SNAPSHOT, request->from->id, error);
+          dfs_gcp_resource_dup_path (self, DFS_KIND_SNAPSHOT, request->from->id, error);
       dfs_json_set_string (body, "sandboxEnvironmentSnapshot", snapshot);
       return snapshot != NULL;
     }
@@ -165,7 +165,7 @@ dfs_gcp_create_sandbox (DfsProvider *provider, const DfsCreateRequest *request,
     return NULL;
   g_autofree char *path = g_strconcat (self->engine_name, "/sandboxEnvironments", NULL);
   DfsGcpCreate create = {
-    .kind = DFS_GCP_SANDBOX,
+    .kind = DFS_KIND_SANDBOX,
     .name = request->name,
     .path = path,
     .body = body,
@@ -195,14 +195,14 @@ gboolean
 dfs_gcp_destroy_sandbox (DfsProvider *provider, const char *id, GCancellable *cancellable,
                          GError **error)
 {
-  return dfs_gcp_resource_delete ((DfsGcp *) provider, DFS_GCP_SANDBOX, id, cancellable, error);
+  return dfs_gcp_resource_delete ((DfsGcp *) provider, DFS_KIND_SANDBOX, id, cancellable, error);
 }
 
 static gboolean
 request_change (DfsGcp *self, const char *id, const char *verb, const char *what,
                 GCancellable *cancellable, GError **error)
 {
-  g_autofree char *name = dfs_gcp_resource_dup_path (self, DFS_GCP_SANDBOX, id, error);
+  g_autofree char *name = dfs_gcp_resource_dup_path (self, DFS_KIND_SANDBOX, id, error);
   if (name == NULL)
     return FALSE;
   g_autofree char *path = g_strconcat (name, ":", verb, NULL);

@@ -29,13 +29,13 @@ dfs_gcp_snapshot (DfsProvider *provider, const char *id, const char *name, guint
                   GCancellable *cancellable, GError **error)
 {
   DfsGcp *self = (DfsGcp *) provider;
-  g_autofree char *sandbox = dfs_gcp_resource_dup_path (self, DFS_GCP_SANDBOX, id, error);
+  g_autofree char *sandbox = dfs_gcp_resource_dup_path (self, DFS_KIND_SANDBOX, id, error);
   if (sandbox == NULL)
     return NULL;
   g_autofree char *path = g_strconcat (sandbox, ":snapshot", NULL);
   g_autoptr (json_object) body = json_object_new_object ();
   DfsGcpCreate create = {
-    .kind = DFS_GCP_SNAPSHOT, .name = name, .path = path, .body = body, .ttl = ttl
+    .kind = DFS_KIND_SNAPSHOT, .name = name, .path = path, .body = body, .ttl = ttl
   };
   g_autoptr (json_object) item = dfs_gcp_resource_create (self, &create, cancellable, error);
   return item != NULL ? describe (self, item) : NULL;
@@ -45,7 +45,7 @@ GPtrArray *
 dfs_gcp_list_snapshots (DfsProvider *provider, GCancellable *cancellable, GError **error)
 {
   DfsGcp *self = (DfsGcp *) provider;
-  g_autoptr (GPtrArray) items = dfs_gcp_resource_list (self, DFS_GCP_SNAPSHOT, cancellable, error);
+  g_autoptr (GPtrArray) items = dfs_gcp_resource_list (self, DFS_KIND_SNAPSHOT, cancellable, error);
   if (items == NULL)
     return NULL;
   GPtrArray *snapshots = g_ptr_array_new_with_free_func ((GDestroyNotify) dfs_snapshot_info_free);
@@ -58,7 +58,7 @@ gboolean
 dfs_gcp_delete_snapshot (DfsProvider *provider, const char *snapshot_id, GCancellable *cancellable,
                          GError **error)
 {
-  return dfs_gcp_resource_delete ((DfsGcp *) provider, DFS_GCP_SNAPSHOT, snapshot_id, cancellable,
+  return dfs_gcp_resource_delete ((DfsGcp *) provider, DFS_KIND_SNAPSHOT, snapshot_id, cancellable,
                                   error);
 }
 
@@ -66,7 +66,7 @@ DfsSandboxInfo *
 dfs_gcp_fork (DfsProvider *provider, const char *id, const DfsCreateRequest *request,
               GCancellable *cancellable, GError **error)
 {
-  if (!dfs_gcp_resource_check_free ((DfsGcp *) provider, DFS_GCP_SANDBOX, request->name,
+  if (!dfs_gcp_resource_check_free ((DfsGcp *) provider, DFS_KIND_SANDBOX, request->name,
                                     cancellable, error))
     return NULL;
   g_autofree char *unique = dfs_random_id (FORK_ID_LENGTH);

@@ -1,4 +1,3 @@
 libdifferently_a_SOURCES += \
 	src/provider/lib/cloud/foreign.c src/provider/lib/cloud/foreign.h \
-	src/provider/lib/cloud/fork.c src/provider/lib/cloud/fork.h \
-	src/provider/lib/cloud/sightings.c src/provider/lib/cloud/sightings.h
+	src/provider/lib/cloud/fork.c src/provider/lib/cloud/fork.h

@@ -30,7 +30,7 @@ dfs_hosted_init (DfsHosted *self, const DfsService *service, GError **error)
   self->service = service;
   self->http = dfs_http_new (base);
   self->routes = dfs_routes_new ();
-  self->sightings = dfs_sightings_new (service->list_is_late ? base->notes : NULL);
+  base->list_is_unsure = TRUE;
   g_mutex_init (&self->lock);
   self->used_origins = g_ptr_array_new_with_free_func ((GDestroyNotify) dfs_snapshot_info_free);
   dfs_api_key_load (&self->key, base->config, service->key_variable, service->key_issuer);
@@ -45,7 +45,6 @@ dfs_hosted_finalize (DfsHosted *self)
   dfs_api_key_clear (&self->key);
   g_free (self->api_url);
   dfs_routes_free (self->routes);
-  dfs_sightings_free (self->sightings);
   g_ptr_array_unref (self->used_origins);
   g_mutex_clear (&self->lock);
 }

@@ -3,7 +3,6 @@
 #pragma once
 
 #include "base/wait.h"
-#include "provider/lib/cloud/sightings.h"
 #include "provider/lib/hosted/route.h"
 #include "provider/lib/http/http.h"
 #include "provider/lib/http/key.h"
@@ -29,7 +28,6 @@ typedef struct
   const char *key_issuer;
   const char *key_header;   /* NULL: the key is a bearer token */
   const char *sandbox_path; /* followed by an id, it addresses a sandbox */
-  gboolean list_is_late;    /* so late that sightings must survive a remount */
 
   /* What a failed reply means; @message is never NULL. */
   DfsError (*classify) (const DfsHttpReply *reply, const char *message);
@@ -56,10 +54,10 @@ struct DfsHosted
   char *api_url; /* filled in by the adapter */
   gboolean allow_egress;
   DfsRoutes *routes;
-  DfsSightings *sightings;
 
   GMutex lock;
-  GPtrArray *used_origins; /* lock; DfsSnapshotInfo: the hidden snapshots of our recent forks */
+  /* lock; DfsSnapshotInfo: the hidden snapshots of our recent forks, whose ids are the sources */
+  GPtrArray *used_origins;
 };
 
 /* The common parts of DfsAdapter's functions of the same names. */

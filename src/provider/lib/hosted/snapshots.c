@@ -71,12 +71,14 @@ is_past_forking (const DfsSnapshotInfo *origin)
 }
 
 static void
-remember_used (DfsHosted *self, const DfsSnapshotInfo *origin)
+remember_used (DfsHosted *self, const DfsSnapshotInfo *origin, const char *fork_id)
 {
+  DfsSnapshotInfo used = *origin;
+  used.source = (char *) fork_id;
   DFS_LOCK (&self->lock);
   while (self->used_origins->len > 0 && is_past_forking (self->used_origins->pdata[0]))
     g_ptr_array_remove_index (self->used_origins, 0);
-  g_ptr_array_add (self->used_origins, dfs_snapshot_info_copy (origin));
+  g_ptr_array_add (self->used_origins, dfs_snapshot_info_copy (&used));
 }
 
 static gboolean
@@ -101,6 +103,22 @@ has_name (gconstpointer sandbox, gconstpointer name)
   return g_str_equal (((const DfsSandboxInfo *) sandbox)->name, name);
 }
 
+/* The list may not show a recent fork yet. */
+static gboolean
+may_have_fork (DfsHosted *self, const DfsSnapshotInfo *origin, GCancellable *cancellable)
+{
+  g_autofree char *id = NULL;
+  guint i = 0;
+  g_mutex_lock (&self->lock);
+  if (g_ptr_array_find_with_equal_func (self->used_origins, origin, has_same_id, &i))
+    id = g_strdup (((DfsSnapshotInfo *) self->used_origins->pdata[i])->source);
+  g_mutex_unlock (&self->lock);
+  if (id == NULL)
+    return FALSE;
+  g_autoptr (DfsSandboxInfo) info = dfs_provider_ask (&self->base, id, cancellable, NULL);
+  return info == NULL || info->state != DFS_STATE_GONE;
+}
+
 /* Deletes the origins among @snapshots whose fork has expired, or was never made. */
 static void
 delete_unused_origins (DfsHosted *self, GPtrArray *snapshots, GCancellable *cancellable)
@@ -114,7 +132,8 @@ delete_unused_origins (DfsHosted *self, GPtrArray *snapshots, GCancellable *canc
   for (guint i = 0; sandboxes != NULL && i < origins->len; i++)
     {
       const DfsSnapshotInfo *origin = origins->pdata[i];
-      if (!g_ptr_array_find_with_equal_func (sandboxes, origin->source, has_name, NULL))
+      if (!g_ptr_array_find_with_equal_func (sandboxes, origin->source, has_name, NULL)
+          && !may_have_fork (self, origin, cancellable))
         dfs_hosted_delete_snapshot (&self->base, origin->id, cancellable, NULL);
     }
 }
@@ -227,7 +246,7 @@ dfs_hosted_fork (DfsProvider *provider, const char *id, const DfsCreateRequest *
   /* E2B keeps the origin while the fork lives. It is deleted with the fork, or by a later clean-up.
    */
   DfsSandboxInfo *info = dfs_fork_from_snapshot (provider, origin, request, cancellable, error);
-  remember_used (self, origin);
+  remember_used (self, origin, info != NULL ? info->id : NULL);
   return info;
 }
 
