@@ -76,7 +76,7 @@ def test_damaged_transfers_are_made_again(sandbox, emulator):
     assert (dropped.hits, wrong.hits) == (1, 1)
 
 
-@pytest.mark.variant(scratch_mib=2)
+@pytest.mark.variant(disk_mib=4)
 @pytest.mark.options("sync")
 def test_an_upload_to_a_full_disk_is_enospc(sandbox):
     with fails_with(errno.ENOSPC):
