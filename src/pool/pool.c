@@ -30,6 +30,14 @@ wake_timer (DfsPool *self)
   dfs_expiry_wake (self->parts.expiry);
 }
 
+static void
+note_stop (const DfsSandboxInfo *info, gpointer roster)
+{
+  g_autoptr (DfsSandbox) sandbox = dfs_roster_find_by_id (roster, info->id);
+  if (sandbox != NULL)
+    dfs_losses_note_stop (sandbox, info);
+}
+
 /* A candidate only tests its access to the provider. It adopts no sandbox and tidies no state. */
 static gboolean
 fetch_list (gpointer data, GCancellable *cancellable, GError **error)
@@ -67,7 +75,7 @@ assemble (DfsProvider *provider)
   DfsPoolParts *parts = &self->parts;
   parts->context = context;
   parts->roster = dfs_roster_new (context);
-  provider->on_stop = dfs_losses_note_stop;
+  provider->on_stop = note_stop;
   provider->on_stop_data = parts->roster;
   parts->snapshots = dfs_snapshots_new (context);
   parts->expiry = dfs_expiry_new (parts->roster, parts->snapshots);

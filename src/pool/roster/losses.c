@@ -73,10 +73,9 @@ dfs_losses_watch (DfsSandbox *sandbox)
 }
 
 void
-dfs_losses_note_stop (const DfsSandboxInfo *info, gpointer roster)
+dfs_losses_note_stop (DfsSandbox *sandbox, const DfsSandboxInfo *info)
 {
-  g_autoptr (DfsSandbox) sandbox = dfs_roster_find_by_id (roster, info->id);
-  if (sandbox == NULL || !is_mount (dfs_roster_get_context (roster)))
+  if (!is_mount (dfs_sandbox_get_context (sandbox)))
     return;
   dfs_lifecycle_note_stop (dfs_sandbox_get_lifecycle (sandbox), info);
   g_autoptr (DfsSandboxInfo) known = dfs_sandbox_peek_info (sandbox);
