@@ -7,7 +7,6 @@
 enum
 {
   MAX_EARLIER_IDS = 16,
-  EXPIRY_SLACK_SECONDS = 2,
 };
 
 typedef enum
@@ -39,9 +38,6 @@ static const struct
   [DFS_MEMBER_REPORTED_STOP] = { "reported_stop", json_type_int, 0 },
   [DFS_MEMBER_TRUST_GIT] = { "trust_git", json_type_boolean, KEPT_BY_RESTORE },
   [DFS_MEMBER_GIT_SETTINGS] = { "git_settings", json_type_object, KEPT_BY_RESTORE | KEPT_BY_FORK },
-  [DFS_MEMBER_ALLOWED_HOSTS] = { "allowed_hosts", json_type_array, KEPT_BY_RESTORE | KEPT_BY_FORK },
-  [DFS_MEMBER_PUSHED] = { "pushed", json_type_object, KEPT_BY_FORK },
-  [DFS_MEMBER_PROBE] = { "probe", json_type_object, 0 },
 };
 
 struct DfsSandboxRecord
@@ -223,7 +219,8 @@ dfs_sandbox_record_end (DfsSandboxRecord *self)
       json_object *lost = json_object_new_object ();
       dfs_json_set_string (lost, "id", id);
       dfs_json_set_int (lost, "time", now);
-      dfs_json_set_bool (lost, "expired", ttl_end != 0 && ttl_end <= now + EXPIRY_SLACK_SECONDS);
+      dfs_json_set_bool (lost, "expired",
+                         ttl_end != 0 && ttl_end <= now + DFS_EXPIRY_SLACK_SECONDS);
       dfs_sandbox_record_set (self, DFS_MEMBER_LOST, lost);
     }
   dfs_sandbox_record_assign (self, NULL);
@@ -273,8 +270,8 @@ dfs_sandbox_record_agrees (DfsSandboxRecord *self, const DfsSandboxInfo *info)
   gint64 expires = dfs_json_get_int (change, "expires", 0);
   return dfs_sandbox_record_is_about (self, info->id)
          && g_strcmp0 (dfs_json_get_string (change, "state"), dfs_state_name (info->state)) == 0
-         && expires >= info->expires - EXPIRY_SLACK_SECONDS
-         && expires <= info->expires + EXPIRY_SLACK_SECONDS;
+         && expires >= info->expires - DFS_EXPIRY_SLACK_SECONDS
+         && expires <= info->expires + DFS_EXPIRY_SLACK_SECONDS;
 }
 
 static json_object *

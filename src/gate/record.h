@@ -7,6 +7,9 @@
 
 #include "provider/provider.h"
 
+/* How far two accounts of one expiry may be apart. */
+#define DFS_EXPIRY_SLACK_SECONDS 2
+
 typedef enum
 {
   DFS_MEMBER_ID,
@@ -24,9 +27,6 @@ typedef enum
   DFS_MEMBER_REPORTED_STOP, /* Unix seconds: the last stop that a mount has reported */
   DFS_MEMBER_TRUST_GIT,
   DFS_MEMBER_GIT_SETTINGS, /* see cache/git/approvals.h */
-  DFS_MEMBER_ALLOWED_HOSTS,
-  DFS_MEMBER_PUSHED,
-  DFS_MEMBER_PROBE,
 } DfsMember;
 
 /* A copy in memory, for one thread. */

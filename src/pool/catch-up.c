@@ -2,11 +2,6 @@
 
 #include "pool/parts.h"
 
-enum
-{
-  EXPIRY_SLACK_SECONDS = 2,
-};
-
 static gboolean
 sync_once (DfsPool *self, const char *name, GCancellable *cancellable, GError **error)
 {
@@ -46,7 +41,7 @@ static gboolean
 agrees (const DfsSandboxInfo *known, const DfsSandboxInfo *seen)
 {
   return g_strcmp0 (known->id, seen->id) == 0 && known->state == seen->state
-         && ABS (known->expires - seen->expires) <= EXPIRY_SLACK_SECONDS;
+         && ABS (known->expires - seen->expires) <= DFS_EXPIRY_SLACK_SECONDS;
 }
 
 void

@@ -78,19 +78,13 @@ dfs_lock_wait (int fd, const char *name, int kind, gint64 deadline, GCancellable
 }
 
 DfsFd
-dfs_lock_folder_until (const char *path, int kind, gint64 deadline, GCancellable *cancellable,
-                       GError **error)
+dfs_lock_folder (const char *path, GCancellable *cancellable, GError **error)
 {
+  gint64 deadline = dfs_monotonic_time () + LOCK_TIMEOUT;
   g_auto (DfsFd) fd = open (path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
   if (fd < 0)
     dfs_fail_errno (error, errno, "Cannot lock %s", path);
-  return fd >= 0 && dfs_lock_wait (fd, path, kind, deadline, cancellable, error) ? g_steal_fd (&fd)
-                                                                                 : -1;
-}
-
-DfsFd
-dfs_lock_folder (const char *path, GCancellable *cancellable, GError **error)
-{
-  return dfs_lock_folder_until (path, LOCK_EX, dfs_monotonic_time () + LOCK_TIMEOUT, cancellable,
-                                error);
+  return fd >= 0 && dfs_lock_wait (fd, path, LOCK_EX, deadline, cancellable, error)
+             ? g_steal_fd (&fd)
+             : -1;
 }

@@ -23,8 +23,5 @@ gboolean dfs_replace_file (const char *path, const void *data, gsize size, guint
 gboolean dfs_lock_wait (int fd, const char *name, int kind, gint64 deadline,
                         GCancellable *cancellable, GError **error);
 
-/* These hold a lock until the result is closed, and return -1 on failure. */
-DfsFd dfs_lock_folder_until (const char *path, int kind, gint64 deadline, GCancellable *cancellable,
-                             GError **error);
-/* Excludes other threads and processes. */
+/* Excludes other threads and processes until the result is closed. Returns -1 on failure. */
 DfsFd dfs_lock_folder (const char *path, GCancellable *cancellable, GError **error);

@@ -4,11 +4,6 @@
 #include "pool/roster/attach.h"
 #include "pool/roster/losses.h"
 
-enum
-{
-  EXPIRY_SLACK_SECONDS = 2,
-};
-
 /* One list, while it is corrected. */
 typedef struct
 {
@@ -117,7 +112,7 @@ static gboolean
 differ (const DfsSandboxInfo *listed, const DfsSandboxInfo *known)
 {
   return listed->state != known->state
-         || ABS (listed->expires - known->expires) > EXPIRY_SLACK_SECONDS;
+         || ABS (listed->expires - known->expires) > DFS_EXPIRY_SLACK_SECONDS;
 }
 
 /* Where the list contradicts a recent change, or omits a sandbox that matters, asks for that. */

@@ -21,9 +21,6 @@ typedef enum
   DFS_HTTP_TOO_MANY_REQUESTS = 429,
   DFS_HTTP_SERVER_ERROR = 500,
   DFS_HTTP_NOT_IMPLEMENTED = 501,
-  DFS_HTTP_BAD_GATEWAY = 502,
-  DFS_HTTP_UNAVAILABLE = 503,
-  DFS_HTTP_GATEWAY_TIMEOUT = 504,
 } DfsHttpStatus;
 
 /* Only method and url are required. */
@@ -85,9 +82,6 @@ const char *dfs_http_reply_get_header (const DfsHttpReply *self, const char *nam
 
 /* When the reply was sent, in Unix seconds: by the server's clock, or by ours if it has no Date. */
 gint64 dfs_http_reply_get_date (const DfsHttpReply *self);
-
-/* The wait that Retry-After asks for, as seconds or as a date, in microseconds; or 0. */
-gint64 dfs_http_reply_get_retry_after (const DfsHttpReply *self);
 
 /**
  * dfs_http_reply_get_json:

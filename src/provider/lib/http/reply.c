@@ -32,8 +32,9 @@ dfs_http_reply_get_date (const DfsHttpReply *self)
   return date > 0 ? date : dfs_real_time () / G_USEC_PER_SEC;
 }
 
-gint64
-dfs_http_reply_get_retry_after (const DfsHttpReply *self)
+/* Retry-After has seconds or a date. Returns microseconds, or 0. */
+static gint64
+get_retry_after (const DfsHttpReply *self)
 {
   const char *text = dfs_http_reply_get_header (self, "Retry-After");
   if (text == NULL)
@@ -109,6 +110,6 @@ dfs_http_reply_fail (const DfsHttpReply *self, DfsError code, const char *remedy
   g_autoptr (GError) failure = NULL;
   dfs_fail (&failure, code, remedy, "%s answered HTTP %d%s%s", service, self->status,
             *quoted != '\0' ? ": " : "", quoted);
-  dfs_error_set_retry_after (failure, dfs_http_reply_get_retry_after (self));
+  dfs_error_set_retry_after (failure, get_retry_after (self));
   return dfs_propagate (error, &failure);
 }
