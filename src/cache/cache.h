@@ -119,6 +119,7 @@ typedef enum
 {
   DFS_CALL_IS_RETRY = 1 << 0, /* ESTALE, at which the kernel looks up and tries once more */
   DFS_CALL_THROUGH_HOOK_LINK = 1 << 1, /* a readlink that set out_is_hook */
+  DFS_CALL_THROUGH_LINK = 1 << 2,      /* any readlink */
 } DfsCallFlags;
 
 /* The cache checks permissions itself, as the sandbox would: do not use default_permissions. */
@@ -169,6 +170,9 @@ DfsFile *dfs_node_open (DfsNode *self, int flags, DfsCallFlags call, DfsPages *o
                         GCancellable *cancellable, GError **error);
 DfsFile *dfs_node_create (DfsNode *dir, const char *name, mode_t mode, int flags,
                           struct stat *out_stat, GCancellable *cancellable, GError **error);
+/* Makes the git settings that @writer writes to it count as the user's own. Call it after an open,
+ * unless that came through a symlink, by which the sandbox could have chosen the file. */
+void dfs_file_watch_settings (DfsFile *self, pid_t writer);
 /* Returns: (transfer none) */
 DfsNode *dfs_file_get_node (DfsFile *self);
 /* Short only at the end of the file. */

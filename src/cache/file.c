@@ -41,8 +41,6 @@ file_new (DfsNode *node, int flags, DfsAccess access)
   node->mappable += (flags & O_ACCMODE) == O_RDWR;
   if (reads_old_bytes (flags))
     dfs_node_add_reader (node);
-  if ((flags & O_ACCMODE) != O_RDONLY)
-    dfs_guard_begin_writing (self);
   g_hash_table_add (node->tree->open, node);
   return self;
 }

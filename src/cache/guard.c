@@ -1,5 +1,6 @@
 #include "cache/guard.h"
 
+#include <fcntl.h>
 #include <limits.h>
 
 #include "base/json.h"
@@ -260,12 +261,29 @@ is_below (DfsNode *node, const char *folder)
   return dir != NULL;
 }
 
-void
-dfs_guard_begin_writing (DfsFile *file)
+/* git changes a configuration by renaming config.lock. Where it writes one directly, it is checking
+ * out a file of the sandbox's. */
+static gboolean
+is_checkout (DfsNode *node, pid_t writer)
 {
-  if (file->node->tree->git_dirs != NULL
-      && (is_below (file->node, ".git") || is_below (file->node, ".hg")))
-    file->written = g_string_new (NULL);
+  DfsGitName kind = dfs_git_classify (((DfsName *) node->names->data)->name);
+  if (kind != DFS_NAME_GIT_CONFIG && kind != DFS_NAME_HG_CONFIG)
+    return FALSE;
+  g_autofree char *path = g_strdup_printf ("/proc/%d/comm", (int) writer);
+  g_autofree char *program = NULL;
+  return !g_file_get_contents (path, &program, NULL, NULL) || g_str_equal (program, "git\n")
+         || g_str_equal (program, "hg\n");
+}
+
+void
+dfs_file_watch_settings (DfsFile *self, pid_t writer)
+{
+  DfsNode *node = self->node;
+  if (node->tree->git_dirs == NULL || (self->flags & O_ACCMODE) == O_RDONLY)
+    return;
+  DFS_LOCK (&node->tree->lock);
+  if ((is_below (node, ".git") || is_below (node, ".hg")) && !is_checkout (node, writer))
+    self->written = g_string_new (NULL);
 }
 
 /* Only a text that the user gave from its start to its end counts, never the sandbox's bytes around
@@ -287,7 +305,7 @@ void
 dfs_guard_approve_written (DfsFile *file)
 {
   DfsNode *node = file->node;
-  if (file->written == NULL || node->names == NULL)
+  if (file->written == NULL || node->names == NULL || node->names->next != NULL || node->links > 1)
     return;
   guint line;
   gboolean is_hg = !is_below (node, ".git");
@@ -300,6 +318,9 @@ dfs_guard_approve_written (DfsFile *file)
   for (guint i = unlisted->len; i-- > 0;)
     if (dfs_setting_is_include (unlisted->pdata[i]))
       g_ptr_array_remove_index_fast (unlisted, i);
+  /* While the guard is lifted, git copies the sandbox's own settings into what it writes. */
+  if (unlisted->len > 0 && is_trusted (node))
+    g_ptr_array_set_size (unlisted, 0);
   g_autofree char *path = dfs_node_path (node);
   dfs_approvals_add (dfs_cache_of (node)->approvals, path, unlisted);
 }

@@ -17,9 +17,7 @@ gboolean dfs_guard_check_read (DfsNode *node, GBytes **out_judged, GCancellable 
 /* @out_is_hook: (optional): as for dfs_node_readlink() */
 gboolean dfs_guard_check_link (DfsNode *node, gboolean *out_is_hook, GError **error);
 
-/* These find the settings that the user writes. Call the first at an open for writing, and the
- * last at each close. */
-void dfs_guard_begin_writing (DfsFile *file);
+/* These go on from dfs_file_watch_settings(). Call the second at each close. */
 void dfs_guard_note_write (DfsFile *file, off_t offset, const void *data, gsize size,
                            DfsWriteKind kind);
 void dfs_guard_approve_written (DfsFile *file);

@@ -21,15 +21,18 @@ set (gint *slots, pid_t thread, gboolean value)
 }
 
 void
-dfs_callers_note_hook_link (DfsCallers *self, pid_t thread)
+dfs_callers_note_link (DfsCallers *self, pid_t thread, gboolean is_hook)
 {
-  set (self->behind_hook_link, thread, TRUE);
+  set (self->behind_link, thread, TRUE);
+  if (is_hook)
+    set (self->behind_hook_link, thread, TRUE);
 }
 
 DfsCallFlags
 dfs_callers_get_flags (DfsCallers *self, pid_t thread)
 {
   return (has (self->retrying, thread) ? DFS_CALL_IS_RETRY : 0)
+         | (has (self->behind_link, thread) ? DFS_CALL_THROUGH_LINK : 0)
          | (has (self->behind_hook_link, thread) ? DFS_CALL_THROUGH_HOOK_LINK : 0);
 }
 
@@ -40,5 +43,6 @@ dfs_callers_note_outcome (DfsCallers *self, pid_t thread, const GError *failure)
     return;
   set (self->retrying, thread,
        g_error_matches (failure, DFS_ERRNO, ESTALE) && !has (self->retrying, thread));
+  set (self->behind_link, thread, FALSE);
   set (self->behind_hook_link, thread, FALSE);
 }

@@ -13,10 +13,11 @@ enum
 typedef struct
 {
   gint retrying[DFS_CALLER_SLOTS];
+  gint behind_link[DFS_CALLER_SLOTS];
   gint behind_hook_link[DFS_CALLER_SLOTS];
 } DfsCallers;
 
-void dfs_callers_note_hook_link (DfsCallers *self, pid_t thread);
+void dfs_callers_note_link (DfsCallers *self, pid_t thread, gboolean is_hook);
 DfsCallFlags dfs_callers_get_flags (DfsCallers *self, pid_t thread);
-/* For an open or an access. @failure: (nullable) */
+/* For an open, a create or an access. @failure: (nullable) */
 void dfs_callers_note_outcome (DfsCallers *self, pid_t thread, const GError *failure);

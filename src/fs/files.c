@@ -179,8 +179,7 @@ files_readlink (DfsRequest *request, GCancellable *cancellable G_GNUC_UNUSED, GE
   /* Callers in other process namespaces cannot be told apart. */
   if (is_hook && caller_of (request) == 0)
     return dfs_request_refuse (error, EACCES);
-  if (is_hook)
-    dfs_callers_note_hook_link (&request->fs->callers, caller_of (request));
+  dfs_callers_note_link (&request->fs->callers, caller_of (request), is_hook);
   fuse_reply_readlink (request->req, target);
   return TRUE;
 }
@@ -370,8 +369,10 @@ files_fsync (DfsRequest *request, GCancellable *cancellable, GError **error)
 }
 
 static void
-add_handle (DfsRequest *request, DfsFile *file)
+add_handle (DfsRequest *request, DfsFile *file, DfsCallFlags call)
 {
+  if ((call & DFS_CALL_THROUGH_LINK) == 0)
+    dfs_file_watch_settings (file, caller_of (request));
   OpenFile *self = g_new0 (OpenFile, 1);
   self->file = file;
   self->opener = caller_of (request);
@@ -387,13 +388,13 @@ files_open (DfsRequest *request, GCancellable *cancellable, GError **error)
   DfsCallers *callers = &request->fs->callers;
   DfsPages pages = DFS_PAGES_DROP;
   g_autoptr (GError) failure = NULL;
-  DfsFile *file = dfs_node_open (node_of (request), request->file.flags,
-                                 dfs_callers_get_flags (callers, caller_of (request)), &pages,
-                                 cancellable, &failure);
+  DfsCallFlags call = dfs_callers_get_flags (callers, caller_of (request));
+  DfsFile *file =
+      dfs_node_open (node_of (request), request->file.flags, call, &pages, cancellable, &failure);
   dfs_callers_note_outcome (callers, caller_of (request), failure);
   if (file == NULL)
     return dfs_propagate (error, &failure);
-  add_handle (request, file);
+  add_handle (request, file, call);
   request->file.keep_cache = pages == DFS_PAGES_KEEP;
   request->file.direct_io = pages == DFS_PAGES_BYPASS;
   fuse_reply_open (request->req, &request->file);
@@ -404,11 +405,15 @@ static gboolean
 files_create (DfsRequest *request, GCancellable *cancellable, GError **error)
 {
   struct fuse_entry_param entry = { 0 };
+  DfsCallers *callers = &request->fs->callers;
+  DfsCallFlags call = dfs_callers_get_flags (callers, caller_of (request));
+  g_autoptr (GError) failure = NULL;
   DfsFile *file = dfs_node_create (node_of (request), request->name, request->mode,
-                                   request->file.flags, &entry.attr, cancellable, error);
+                                   request->file.flags, &entry.attr, cancellable, &failure);
+  dfs_callers_note_outcome (callers, caller_of (request), failure);
   if (file == NULL)
-    return FALSE;
-  add_handle (request, file);
+    return dfs_propagate (error, &failure);
+  add_handle (request, file, call);
   count_lookup (request, dfs_file_get_node (file), &entry);
   entry.attr_timeout = NEW_FILE_SECONDS;
   fuse_reply_create (request->req, &entry, &request->file);

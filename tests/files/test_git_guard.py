@@ -262,6 +262,34 @@ def test_what_the_user_did_not_write_there_is_not_exempt(sandbox, theirs, ours, 
         (sandbox.files / path).read_text()
 
 
+@pytest.mark.parametrize("theirs,ours,path", [
+    (f'{GIT} commit -q --amend -F text; ln -sf config .git/COMMIT_EDITMSG',
+     f"{GIT} commit -q --amend --no-edit", ".git/config"),
+    ("ln -s config .git/notes", "cat text >.git/notes", ".git/config"),
+    ("ln .git/config .git/notes", "cat text >.git/config", ".git/config"),
+    (f"mv text config; git add config; {GIT} commit -qm 2; mkdir -p .git/w/refs; "
+     "git config core.worktree w", "git checkout -q HEAD config", ".git/w/config"),
+], ids=["message", "symlink", "hard_link", "checkout"])
+def test_a_program_that_is_led_to_write_the_sandboxs_text_exempts_nothing(sandbox, theirs, ours,
+                                                                          path):
+    sandbox.remote(f"{PRELUDE}\nrepo .; printf '[core]\\nfsmonitor=x\\n' >text; {theirs}")
+    sandbox.ctl("refresh")
+    sandbox.sh(ours, check=False)
+    sandbox.sync()
+    assert "fsmonitor" in (sandbox.root / path).read_text()
+    with fails_with(errno.EACCES):
+        (sandbox.files / path).read_text()
+
+
+def test_what_git_copied_while_the_sandbox_was_trusted_is_not_exempt(sandbox):
+    sandbox.must("git init -q; git config core.pager x")
+    sandbox.ctl("trust-git")
+    sandbox.sh("git config user.name A")
+    sandbox.ctl("trust-git off")
+    with fails_with(errno.EACCES):
+        (sandbox.files / ".git/config").read_text()
+
+
 def test_the_parser_reads_what_git_reads(workdir):
     rng = random.Random(1)
     pieces = ["[core]", "[A.b]", '[s "X y"]', '[s  "q\\"\\z"]', "\n", "\n", "\n", "\r\n", "\r",

@@ -161,3 +161,21 @@ def test_a_change_made_during_our_long_batch_is_seen_afterwards(sandbox):
     sandbox.remote('touch "$HOME/go"')
     sandbox.sync()
     wait_for(lambda: (sandbox.files / "f").read_text() == "newer\n", 10)
+
+
+@pytest.mark.backends("gcp")
+@pytest.mark.options(LONG_CACHE)
+def test_a_second_reader_gets_no_mix_from_a_change_before_its_open(sandbox):
+    old, new = text_of(1, 280000), text_of(2, 280000)
+    replace(sandbox.root / "f", old)
+    sandbox.ctl("refresh")
+    with open(sandbox.files / "f", "rb", 0) as first:
+        assert first.read() == old
+        sandbox.remote("sleep 0.1")  # so that the change has a time of its own
+        rewrite(sandbox.root / "f", new)
+        sandbox.remote("sleep 1")
+        with open(sandbox.files / "f", "rb", 0) as second:
+            start = second.read(100000)
+            sandbox.must("true")  # makes the listing stale
+            with contextlib.suppress(OSError):
+                assert start + second.read() in (old, new)

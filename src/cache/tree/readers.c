@@ -6,10 +6,14 @@
 void
 dfs_node_add_reader (DfsNode *self)
 {
+  gint64 now = dfs_sandbox_clock_floor (&self->tree->clock);
   if (self->readers != NULL)
-    return;
+    {
+      self->readers->opened_at = now;
+      return;
+    }
   self->readers = g_new0 (DfsReaders, 1);
-  self->readers->named_by = dfs_sandbox_clock_floor (&self->tree->clock);
+  self->readers->named_by = self->readers->opened_at = now;
   /* The kernel serves the pages that it keeps without telling us. */
   dfs_node_note_read (self, 0);
 }
@@ -48,7 +52,7 @@ dfs_node_note_unverified_change (DfsNode *self, const DfsAttrs *attrs)
     return;
   DfsUnverifiedChange *unverified = readers->unverified = g_new (DfsUnverifiedChange, 1);
   *unverified = (DfsUnverifiedChange){ g_array_new (FALSE, FALSE, sizeof (DfsSample)),
-                                       attrs->ctime < self->opened_at };
+                                       attrs->ctime < readers->opened_at };
   g_array_set_clear_func (unverified->samples, sample_clear);
 
   /* Only a file that is cached whole is opened with no request, so only then can it have been out

@@ -23,6 +23,7 @@ typedef struct
 struct DfsReaders
 {
   DfsSample last_read; /* its data is nullable */
+  gint64 opened_at;    /* the sandbox's time at the latest open */
   gint64 named_by;     /* the sandbox's time at which the name surely led to this file */
   DfsUnverifiedChange *unverified; /* nullable */
 };
