@@ -19,6 +19,7 @@ differently_SOURCES = \
 	src/cli/commands/run.c \
 	src/cli/commands/shell.c \
 	src/cli/commands/unmount.c \
+	src/cli/deleter.c src/cli/deleter.h \
 	src/cli/diff/folder.c src/cli/diff/folder.h \
 	src/cli/diff/git.c src/cli/diff/git.h \
 	src/cli/diff/ignore.c src/cli/diff/ignore.h \

@@ -3,6 +3,7 @@
 #include "base/single-flight.h"
 #include "base/thread.h"
 #include "cli/command.h"
+#include "cli/deleter.h"
 #include "cli/mount-link.h"
 
 enum
@@ -34,6 +35,7 @@ struct DfsWorkspace
   DfsSandbox *sandbox; /* set once */
   char *known_id;      /* its id when a restore was last reported, or at first */
   gint64 last_used;
+  char *made_name; /* of the throw-away sandbox, from before it is made */
   GThread *renewer;
 };
 
@@ -154,6 +156,10 @@ make_throw_away (DfsWorkspace *self, GCancellable *cancellable, GError **error)
   delete_expired (self, cancellable);
   g_autofree char *id = dfs_random_id (NAME_DIGITS);
   g_autofree char *name = g_strconcat (self->prefix, id, NULL);
+  g_mutex_lock (&self->lock);
+  g_free (self->made_name);
+  self->made_name = g_strdup (name);
+  g_mutex_unlock (&self->lock);
   const DfsCreateOptions options = {
     .name = name,
     .from = self->from,
@@ -309,6 +315,9 @@ dfs_workspace_close (DfsWorkspace *self, GError **error)
 {
   g_cancellable_cancel (self->closing);
   g_mutex_lock (&self->lock);
+  g_auto (DfsFd) deleter = self->made_name != NULL
+                               ? dfs_deleter_start (dfs_pool_get_name (self->pool), self->made_name)
+                               : -1;
   while (self->making.running)
     dfs_single_flight_wait (&self->making, DFS_FOREVER, NULL, NULL);
   g_mutex_unlock (&self->lock);
@@ -316,6 +325,7 @@ dfs_workspace_close (DfsWorkspace *self, GError **error)
 
   gboolean deleted = self->name != NULL || self->sandbox == NULL
                      || dfs_sandbox_delete (self->sandbox, NULL, error);
+  dfs_deleter_dismiss (&deleter);
   if (self->sandbox != NULL)
     dfs_mount_link_refresh (self->pool, self->sandbox, 0);
   if (!deleted)
@@ -334,6 +344,7 @@ dfs_workspace_free (DfsWorkspace *self)
   g_mutex_clear (&self->lock);
   dfs_single_flight_clear (&self->making);
   g_free (self->known_id);
+  g_free (self->made_name);
   g_free (self->name);
   g_free (self->prefix);
   g_free (self->from);

@@ -36,6 +36,7 @@ static const struct
   [DFS_MEMBER_DELETING] = { "deleting", json_type_boolean, 0 },
   [DFS_MEMBER_LOST] = { "lost", json_type_object, KEPT_WITH_NAME },
   [DFS_MEMBER_REPORTED_STOP] = { "reported_stop", json_type_int, 0 },
+  [DFS_MEMBER_INHERITED] = { "inherited", json_type_object, KEPT_WITH_NAME },
   [DFS_MEMBER_TRUST_GIT] = { "trust_git", json_type_boolean, KEPT_BY_RESTORE },
   [DFS_MEMBER_GIT_SETTINGS] = { "git_settings", json_type_object, KEPT_BY_RESTORE | KEPT_BY_FORK },
 };

@@ -25,6 +25,7 @@ typedef enum
   DFS_MEMBER_DELETING,      /* true once we have begun to delete it */
   DFS_MEMBER_LOST,          /* an earlier holder of the name; see pool/roster/losses.h */
   DFS_MEMBER_REPORTED_STOP, /* Unix seconds: the last stop that a mount has reported */
+  DFS_MEMBER_INHERITED,     /* see pool/operations/inheritance.h */
   DFS_MEMBER_TRUST_GIT,
   DFS_MEMBER_GIT_SETTINGS, /* see cache/git/approvals.h */
 } DfsMember;

@@ -1,6 +1,7 @@
 libdifferently_a_SOURCES += \
 	src/job/dispatch.c \
 	src/job/feeder.c src/job/feeder.h \
+	src/job/inherited.c src/job/inherited.h \
 	src/job/job.c src/job/job.h \
 	src/job/launch.c src/job/launch.h \
 	src/job/list.c src/job/list.h \
@@ -20,6 +21,7 @@ embedded_scripts += \
 	src/job/control.sh \
 	src/job/feed.sh \
 	src/job/hold.py \
+	src/job/inherited.sh \
 	src/job/inside.sh \
 	src/job/log.sh \
 	src/job/parts.sh \

@@ -31,7 +31,7 @@ dfs_job_list() {
   done
 }
 
-# Appends to the variables that came with a snapshot. The last assignment wins.
+# Appends to the stored variables. The last assignment wins.
 dfs_store_variables() {
   dfs_new=$dfs_variables.$$
   dfs_line=$dfs_format

@@ -68,6 +68,8 @@ GBytes *dfs_job_take_input (DfsJob *self, gsize most, gboolean *out_last);
  */
 gboolean dfs_job_wait_for_input (DfsJob *self, gint64 deadline);
 
+/* Returns: (transfer full): what the names of this sandbox's spools have in common */
+char *dfs_runner_dup_tag (DfsRunner *self);
 /* The name of a spool. Sandboxes may share a scratch directory, and a fork may copy one. */
 char *dfs_runner_spool_name (DfsRunner *self, DfsJobKind kind, const char *id);
 /* Likewise, of the link from a started job's name to its spool. */
@@ -92,6 +94,9 @@ gboolean dfs_runner_append_upload (DfsRunner *self, DfsProbe *probe, GString *bo
                                    gsize room, GCancellable *cancellable, GError **error);
 /* Turns a script's one-word refusal into an error. Returns %FALSE. */
 gboolean dfs_runner_fail (const char *word, GError **error);
+/* Appends the shell text @exports to the stored variables. */
+gboolean dfs_runner_store_exports (DfsRunner *self, GBytes *exports, GCancellable *cancellable,
+                                   GError **error);
 void dfs_append_exports (GString *text, GHashTable *env);
 /* Appends a line that sets the variable @name. */
 void dfs_append_assignment (GString *text, const char *name, const char *value);

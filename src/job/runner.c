@@ -42,12 +42,19 @@ dfs_runner_free (DfsRunner *self)
   g_free (self);
 }
 
+char *
+dfs_runner_dup_tag (DfsRunner *self)
+{
+  g_autofree char *sandbox = dfs_gate_dup_id (dfs_remote_get_gate (self->remote));
+  g_autofree char *hash = g_compute_checksum_for_string (G_CHECKSUM_SHA256, sandbox, -1);
+  return g_strndup (hash, TAG_DIGITS);
+}
+
 static char *
 tagged_name (DfsRunner *self, char prefix, const char *rest)
 {
-  g_autofree char *sandbox = dfs_gate_dup_id (dfs_remote_get_gate (self->remote));
-  g_autofree char *tag = g_compute_checksum_for_string (G_CHECKSUM_SHA256, sandbox, -1);
-  return g_strdup_printf ("%c.%.*s.%s", prefix, TAG_DIGITS, tag, rest);
+  g_autofree char *tag = dfs_runner_dup_tag (self);
+  return g_strdup_printf ("%c.%s.%s", prefix, tag, rest);
 }
 
 char *
@@ -212,15 +219,22 @@ gboolean
 dfs_runner_store_variables (DfsRunner *self, GHashTable *env, GCancellable *cancellable,
                             GError **error)
 {
-  g_autoptr (DfsProbe) probe = dfs_remote_probe (self->remote, cancellable, error);
-  if (probe == NULL)
-    return FALSE;
   g_autoptr (GString) exports = g_string_new (NULL);
   dfs_append_exports (exports, env);
   g_autoptr (GBytes) data = g_bytes_new (exports->str, exports->len);
+  return dfs_runner_store_exports (self, data, cancellable, error);
+}
+
+gboolean
+dfs_runner_store_exports (DfsRunner *self, GBytes *exports, GCancellable *cancellable,
+                          GError **error)
+{
+  g_autoptr (DfsProbe) probe = dfs_remote_probe (self->remote, cancellable, error);
+  if (probe == NULL)
+    return FALSE;
   g_autofree char *script = dup_control_script ();
-  g_autofree char *word = dfs_runner_ask_with_upload (self, probe, script, DFS_VARIABLES_FILE, data,
-                                                      "dfs_store_variables", cancellable, error);
+  g_autofree char *word = dfs_runner_ask_with_upload (
+      self, probe, script, DFS_VARIABLES_FILE, exports, "dfs_store_variables", cancellable, error);
   if (word == NULL)
     return FALSE;
   if (g_str_equal (word, "full"))

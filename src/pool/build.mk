@@ -16,6 +16,7 @@ libdifferently_a_SOURCES += \
 	src/pool/operations/create.c src/pool/operations/create.h \
 	src/pool/operations/expiry.c src/pool/operations/expiry.h \
 	src/pool/operations/idle.c src/pool/operations/idle.h \
+	src/pool/operations/inheritance.c src/pool/operations/inheritance.h \
 	src/pool/operations/operation.c src/pool/operations/operation.h \
 	src/pool/operations/restore.c src/pool/operations/restore.h \
 	src/pool/operations/stand-ins.c src/pool/operations/stand-ins.h \

@@ -29,8 +29,9 @@ struct DfsPoolContext
   void (*unref_pool) (DfsPool *pool);
   /* Makes the timer look again, after an expiry may have changed. Call it with no lock held. */
   void (*wake_timer) (DfsPool *pool);
-  /* The two operations that the parts below operations/ start. */
+  /* The operations that the parts below operations/ start. */
   gboolean (*resume_idle) (DfsSandbox *sandbox, GCancellable *cancellable, GError **error);
+  gboolean (*drop_inherited) (DfsSandbox *sandbox, GCancellable *cancellable, GError **error);
   void (*finish_restores) (const DfsPoolContext *self, GPtrArray *infos, GCancellable *cancellable);
 };
 

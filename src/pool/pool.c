@@ -71,6 +71,7 @@ assemble (DfsProvider *provider)
                                .unref_pool = dfs_pool_unref,
                                .wake_timer = wake_timer,
                                .resume_idle = dfs_idle_resume,
+                               .drop_inherited = dfs_drop_inherited,
                                .finish_restores = dfs_finish_restores };
   DfsPoolParts *parts = &self->parts;
   parts->context = context;

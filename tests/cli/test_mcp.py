@@ -255,6 +255,16 @@ def test_closing_while_the_sandbox_starts_leaves_none(agent, emulator):
     wait_for(lambda: not emulator.sandboxes())
 
 
+@gcp_only
+def test_a_client_that_kills_the_server_as_it_closes_leaves_none(agent, emulator):
+    agent.must("true")
+    rule = emulator.faults.add("stalled", "delete", nth=1)
+    agent.process.send_signal(signal.SIGTERM)
+    wait_for(lambda: rule.hits)
+    agent.process.kill()
+    wait_for(lambda: not emulator.sandboxes())
+
+
 def test_a_named_sandbox_is_shared_with_the_mount_and_stays(connect, user):
     box = user.start().pool().create("team")
     (box.files / "note").write_text("from a person\n")
@@ -304,6 +314,8 @@ def test_official_clients(user, kind):
         assert client.call("ReadFile", path="bin/job")["content"] == "     1\techo two; exit 3\n"
         result = client.call("Execute", command="sh bin/job")
         assert (result["stdout"], result["exit_code"]) == ("two\n", 3)
+        client.call("WriteFile", path="image", content="GIF89a")
+        assert client.call("ReadFile", path="image")["mime_type"] == "image/gif"
         assert client.call("ReadFile", path="none")["status"] == "error"
         assert client.close() == 0
     assert sandboxes(user) == []

@@ -14,9 +14,11 @@ def test_the_examples(make_mount):
     readme = (TOP / "README.md").read_text()
     script = "\n".join(re.findall(r"^```sh\n(.*?)^```", readme, re.M | re.S))
     promised = re.findall(r" # (.*)$", script, re.M)
+    [add_pool] = re.findall(r"^differently (admin pool add safe .*)$", readme, re.M)
+    assert add_pool in (TOP / "scripts/quickstart").read_text()
     try:
-        done = sh(f"set -e; mkdir ~/sbx; differentlyfs ~/sbx\n{script}\ndifferently unmount ~/sbx",
-                  home.home, home.env)
+        done = sh(f"set -e; differently {add_pool}; mkdir ~/sbx; differentlyfs ~/sbx\n{script}\n"
+                  "differently unmount ~/sbx", home.home, home.env)
     finally:
         subprocess.run(["fusermount3", "-uzq", home.home / "sbx"])
     lines = iter(done.stdout.splitlines())

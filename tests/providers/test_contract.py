@@ -130,7 +130,7 @@ def test_files_and_variables_survive_remount_fork_and_snapshot(pool):
     source.delete()
     assert pool.sandbox("twin").must(show) == "2 pool own a $b\n"
     restored = pool.create("restored", "from=snap", "env.C=new")
-    assert restored.must(show) == "1 pool own new\n"
+    assert restored.must(show) == "1 pool pool new\n"
     assert os.listdir(restored.files) == ["f"]
 
     snapshot = pool.path / ".snapshots/snap"

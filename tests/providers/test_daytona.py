@@ -26,7 +26,7 @@ def test_a_create_carries_the_pools_and_the_requests_settings(pool, emulator):
     pool.create("My.box", "ttl=601", "env.B=2")
     spec = emulator.find("My.box").spec
     assert spec.pop("labels")["dly.version"] == "1"
-    assert spec == {"name": "dly1-test-_my_1box", "target": "eu", "env": {"A": "1", "B": "2"},
+    assert spec == {"name": "dly1-test-_my_1box", "target": "eu", "env": {"A": "1"},
                     "buildInfo": {"dockerfileContent": "FROM python:3.12\n"}, "ttlMinutes": 11,
                     "networkBlockAll": True, "autoStopInterval": 0, "autoDeleteInterval": -1}
 

@@ -46,7 +46,7 @@ def test_a_create_carries_the_pools_and_the_requests_settings(pool, emulator):
     spec = emulator.find("box").spec
     assert (spec["templateID"], spec["timeout"], spec["autoPause"]) == (
         "code-interpreter-v1", 600, False)
-    assert (spec["envVars"], spec["allow_internet_access"]) == ({"A": "1", "B": "2"}, False)
+    assert (spec["envVars"], spec["allow_internet_access"]) == ({"A": "1"}, False)
     assert spec["metadata"].items() >= {"dly.version": "1", "dly.installation": "test",
                                         "dly.name": "box", "dly.ttl": "600"}.items()
 

@@ -52,9 +52,11 @@ class Peer:
 
 def outcome(result):
     """A tool's own result, which must be the same for those who read only the text."""
-    assert json.loads(result["content"][0]["text"]) == result["structuredContent"]
-    assert result["isError"] == (result["structuredContent"]["status"] == "error")
-    return result["structuredContent"]
+    told = json.loads(result["content"][0]["text"])
+    # Some clients drop an image that comes beside structuredContent.
+    assert result.get("structuredContent") == (told if len(result["content"]) == 1 else None)
+    assert result["isError"] == (told["status"] == "error")
+    return told
 
 
 class WireClient(Peer):

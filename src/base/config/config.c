@@ -1,6 +1,7 @@
 /* Finds the configuration file and turns its sections into pools. */
 #include "base/config/config.h"
 
+#include "base/config/installation.h"
 #include "base/config/keys.h"
 #include "base/config/yaml-syntax.h"
 #include "base/error.h"
@@ -11,33 +12,11 @@
 #define SYSTEM_DIR "/etc/differently"
 #define FORMAT_VERSION "1"
 
-enum
-{
-  MAX_INSTALLATION_LENGTH = 18,
-  INSTALLATION_HASH_LENGTH = 8,
-};
-
 static gboolean
 is_absent (const char *path)
 {
   struct stat status;
   return lstat (path, &status) != 0 && (errno == ENOENT || errno == ENOTDIR || errno == EACCES);
-}
-
-/* Names at the providers contain this, so the recipe must never change. */
-static char *
-default_installation (void)
-{
-  g_autofree char *both = g_strconcat (g_get_user_name (), "@", g_get_host_name (), NULL);
-  g_autofree char *hash = g_compute_checksum_for_string (G_CHECKSUM_SHA256, both, -1);
-  GString *name = g_string_new (NULL);
-  for (const char *at = g_get_user_name (); *at != '\0'; at++)
-    if (g_ascii_isalnum (*at) && name->len < MAX_INSTALLATION_LENGTH - INSTALLATION_HASH_LENGTH - 1)
-      g_string_append_c (name, g_ascii_tolower (*at));
-  if (name->len > 0)
-    g_string_append_c (name, '-');
-  g_string_append_len (name, hash, INSTALLATION_HASH_LENGTH);
-  return g_string_free (name, FALSE);
 }
 
 void
@@ -63,7 +42,7 @@ config_new (const char *file)
 {
   DfsConfig *self = g_new0 (DfsConfig, 1);
   self->file = g_strdup (file);
-  self->installation = default_installation ();
+  self->installation = dfs_installation_dup_default ();
   self->pools = g_ptr_array_new_with_free_func ((GDestroyNotify) dfs_pool_config_unref);
   return self;
 }
@@ -127,7 +106,7 @@ read_general (DfsConfig *self, const DfsConfigLine *line, GHashTable *seen, GErr
                      "This section takes installation and version; put a pool's keys under "
                      "[pool NAME]",
                      "%s: unknown key", where);
-  if (!dfs_name_is_valid (line->value) || strlen (line->value) > MAX_INSTALLATION_LENGTH)
+  if (!dfs_installation_is_valid (line->value))
     return dfs_fail (error, DFS_ERROR_CONFIG,
                      "Use 1 to 18 letters, digits, '.', '_' and '-', with a letter or digit first",
                      "%s: '%s' is not a valid name", where, line->value);
@@ -262,8 +241,8 @@ find_in (const char *folder)
   return g_steal_pointer (&ini);
 }
 
-DfsConfig *
-dfs_config_load (const char *file, GError **error)
+static DfsConfig *
+load (const char *file, GError **error)
 {
   g_autofree char *users = dfs_config_default_file ();
   g_autofree char *folder = g_path_get_dirname (users);
@@ -277,4 +256,14 @@ dfs_config_load (const char *file, GError **error)
   if (text == NULL)
     return NULL;
   return dfs_config_parse (absolute, g_bytes_get_data (text, NULL), g_bytes_get_size (text), error);
+}
+
+DfsConfig *
+dfs_config_load (const char *file, GError **error)
+{
+  DfsConfig *self = load (file, error);
+  g_autofree char *fallback = dfs_installation_dup_default ();
+  if (self != NULL && g_str_equal (self->installation, fallback))
+    dfs_installation_keep_default (fallback);
+  return self;
 }

@@ -105,7 +105,12 @@ tool_reply_take (const DfsMcpMessage *request, json_object *outcome)
     json_object_array_add (content, image);
   dfs_json_set_bool (result, "isError",
                      !g_str_equal (dfs_json_get_string (outcome, "status"), "ok"));
-  json_object_object_add (result, "structuredContent", outcome);
+  /* Some clients pass on only structuredContent where there is some, and so would drop the image.
+   */
+  if (image == NULL)
+    json_object_object_add (result, "structuredContent", outcome);
+  else
+    json_object_put (outcome);
   return dfs_mcp_reply_take (request, result);
 }
 

@@ -242,13 +242,7 @@ static const Tool tools[] = {
           { "end_line", "integer", "The last line to read", FALSE },
           { 0 },
       },
-      (const Field[]){
-          { "content", "string", "The numbered lines", FALSE },
-          { "total_lines", "integer", "How many lines the file has, for a partial range", FALSE },
-          { "mime_type", "string", "Of an image", FALSE },
-          { "size", "integer", "The bytes of a file that is not text", FALSE },
-          { 0 },
-      },
+      NULL, /* a schema would make clients demand structuredContent beside an image */
       read_file,
       1,
   },
@@ -353,7 +347,8 @@ dfs_tools_describe (DfsTools *self)
       dfs_json_set_string (object, "name", tool->name);
       dfs_json_set_string (object, "description", description);
       add_schema (object, "inputSchema", tool->arguments);
-      add_fields (add_schema (object, "outputSchema", status_fields), tool->results);
+      if (tool->results != NULL)
+        add_fields (add_schema (object, "outputSchema", status_fields), tool->results);
       json_object *hints = dfs_json_add_object (object, "annotations");
       dfs_json_set_bool (hints, "readOnlyHint", tool->call == read_file);
       dfs_json_set_bool (hints, "idempotentHint",

@@ -1,6 +1,7 @@
 #include "pool/operations/create.h"
 
 #include "base/report.h"
+#include "pool/operations/inheritance.h"
 #include "pool/operations/stand-ins.h"
 
 void
@@ -10,7 +11,6 @@ dfs_start_free (DfsStart *self)
   g_clear_pointer (&self->from, dfs_snapshot_info_free);
   g_clear_pointer (&self->source_record, dfs_sandbox_record_free);
   g_clear_pointer (&self->holder, dfs_sandbox_info_free);
-  g_hash_table_unref (self->request.env);
   g_hash_table_unref (self->own_env);
   g_free (self->source_id);
   g_free (self->template);
@@ -37,6 +37,8 @@ write_record (const DfsStart *start, const char *id)
         json_object_new_int64 (dfs_real_time () / G_USEC_PER_SEC + start->request.ttl));
   if (start->from != NULL)
     dfs_sandbox_record_set (record, DFS_MEMBER_ORIGIN, json_object_new_string (start->from->name));
+  dfs_sandbox_record_set (record, DFS_MEMBER_INHERITED,
+                          start->from != NULL ? dfs_inheritance_new_mark () : NULL);
   g_autoptr (GError) failure = NULL;
   if (!dfs_sandbox_record_save (record, &failure))
     dfs_report (context->name, start->request.name, failure);
@@ -63,6 +65,8 @@ prepare (DfsStart *start, GCancellable *cancellable, GError **error)
   if (!dfs_gate_ping (dfs_sandbox_get_gate (sandbox), dfs_linked_cancellable_get (stop), error))
     return FALSE;
   dfs_lifecycle_note_answering (dfs_sandbox_get_lifecycle (sandbox));
+  if (!dfs_inheritance_drop (sandbox, dfs_linked_cancellable_get (stop), error))
+    return FALSE;
   if (has_env)
     return dfs_runner_store_variables (dfs_jobs_get_runner (dfs_sandbox_get_jobs (sandbox)),
                                        start->own_env, cancellable, error);
@@ -194,14 +198,12 @@ dfs_start_new (const DfsPoolParts *pool, const DfsCreateOptions *options, DfsSan
   start->request = (DfsCreateRequest){
     .template = start->template,
     .ttl = options->ttl != 0 ? options->ttl : config->ttl,
-    .env = g_hash_table_new_full (g_str_hash, g_str_equal, g_free, g_free),
+    .env = config->env,
     .throw_away = options->throw_away,
     .accepted = note_accepted,
     .accepted_data = start,
     .out_holder = &start->holder,
   };
-  dfs_variables_add (start->request.env, config->env);
-  dfs_variables_add (start->request.env, start->own_env);
   if (source != NULL)
     {
       start->source_id = dfs_sandbox_dup_id (source);

@@ -14,7 +14,7 @@ typedef struct
   char *template;
   DfsSnapshotInfo *from;
   DfsSandboxInfo *holder; /* nullable: the sandbox that had the name already */
-  GHashTable *own_env;    /* what the user gave; the pool's variables are set for each job anyway */
+  GHashTable *own_env;    /* never sent to the provider, whose snapshots would pass them on */
 } DfsStart;
 
 /* Checks @options and reserves the name. @source: (nullable): the sandbox to fork */

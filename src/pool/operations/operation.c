@@ -1,6 +1,7 @@
 #include "pool/operations/operation.h"
 
 #include "base/report.h"
+#include "pool/operations/inheritance.h"
 #include "pool/operations/restore.h"
 
 /* One run of an operation. */
@@ -147,6 +148,12 @@ delete_on_record (Run *run, const char *id, GError **error)
 }
 
 static gboolean
+send_drop_inherited (Run *run, GError **error)
+{
+  return dfs_inheritance_drop (run->sandbox, run->cancellable, error);
+}
+
+static gboolean
 send_expire (Run *run, GError **error)
 {
   if (dfs_sandbox_peek_state (run->sandbox) != DFS_STATE_GONE)
@@ -156,6 +163,7 @@ send_expire (Run *run, GError **error)
       g_autofree char *id = dfs_sandbox_dup_id (run->sandbox);
       if (id != NULL && !delete_on_record (run, id, error))
         return FALSE;
+      dfs_inheritance_forget (run->sandbox);
     }
   dfs_roster_retire (run->context->parts->roster, run->sandbox);
   return TRUE;
@@ -176,11 +184,17 @@ static gboolean
 send_create (Run *run, GError **error)
 {
   DfsStart *start = run->op->start;
+  gboolean marked = FALSE;
+  if (start->from != NULL && !dfs_inheritance_expect (run->sandbox, &marked, error))
+    return FALSE;
   g_autoptr (DfsSandboxInfo) info =
       start->source_id != NULL
           ? run->provider->adapter->fork (run->provider, start->source_id, &start->request,
                                           run->cancellable, error)
           : create_at_provider (run->provider, NULL, &start->request, run->cancellable, error);
+  if (marked
+      && (dfs_error_is (*error, DFS_ERROR_EXISTS) || dfs_error_is (*error, DFS_ERROR_CAPACITY)))
+    dfs_inheritance_forget (run->sandbox);
   return info != NULL && dfs_start_finish (start, info, run->cancellable, error);
 }
 
@@ -238,6 +252,7 @@ static const Row rows[] = {
                        DFS_CAN_SNAPSHOT, "restore a snapshot", refresh_after_restore,
                        "A restore would delete this attached sandbox, which is not ours",
                        "Create a sandbox from the snapshot instead" },
+  [DFS_OP_DROP_INHERITED] = { send_drop_inherited, DFS_OPERATION_NONE, .flags = IS_USE },
   [DFS_OP_DELETE] = { send_delete, DFS_OPERATION_NONE, DELETES,
                       .if_attached = "An attached sandbox is not ours to delete" },
   [DFS_OP_EXPIRE] = { send_expire, DFS_OPERATION_NONE, DELETES,
@@ -302,6 +317,16 @@ pass_barrier (const Run *run, GError **error)
   return dfs_sandbox_land_changes (run->sandbox, is_stopped, run->cancellable, error);
 }
 
+/* A fork and a restore pass on the sandbox's own variables, and no others. */
+static gboolean
+prepare_variables (const Run *run, GError **error)
+{
+  if (run->op->kind == DFS_OP_FORK)
+    return dfs_inheritance_drop (run->sandbox, run->cancellable, error);
+  return run->op->kind != DFS_OP_RESTORE || dfs_restore_is_in_place (run->sandbox)
+         || dfs_inheritance_expect_restore (run->sandbox, run->op->name, run->cancellable, error);
+}
+
 /* A record that is about another id is left for the next list to sort out. */
 static void
 record_result (const Run *run, const Row *row)
@@ -332,7 +357,8 @@ run_locked (Run *run, const Row *row, GError **failure)
     dfs_cache_hold_changes (held, TRUE);
   g_auto (DfsFileLock) no_jobs = DFS_NO_LOCK;
   gboolean sends = ((row->flags & EXCLUDES_JOBS) == 0 || exclude_jobs (run, &no_jobs, failure))
-                   && ((row->flags & BARRIER) == 0 || pass_barrier (run, failure));
+                   && ((row->flags & BARRIER) == 0 || pass_barrier (run, failure))
+                   && prepare_variables (run, failure);
   if (sends && begins)
     dfs_lifecycle_note_requested (run->lifecycle);
   if (sends)
@@ -346,6 +372,29 @@ run_locked (Run *run, const Row *row, GError **failure)
   if (held != NULL)
     dfs_cache_hold_changes (held, FALSE);
   return sends;
+}
+
+static gboolean
+run_step (const Run *run, DfsOpKind kind)
+{
+  Run step = *run;
+  step.op = &(DfsOp){ .kind = kind };
+  g_autoptr (GError) failure = NULL;
+  run_locked (&step, &rows[kind], &failure);
+  return failure == NULL;
+}
+
+/* Only a sandbox that runs can be asked for its variables. */
+static gboolean
+run_restore (Run *run, const Row *row, GError **failure)
+{
+  gboolean resumed = dfs_sandbox_peek_state (run->sandbox) == DFS_STATE_PAUSED
+                     && dfs_context_can (run->context, DFS_CAN_PAUSE)
+                     && !dfs_restore_is_in_place (run->sandbox) && run_step (run, DFS_OP_RESUME);
+  gboolean sent = run_locked (run, row, failure);
+  if (*failure != NULL && resumed)
+    run_step (run, DFS_OP_PAUSE);
+  return sent;
 }
 
 gboolean
@@ -365,7 +414,8 @@ dfs_operate (DfsSandbox *sandbox, DfsOp *op, GCancellable *cancellable, GError *
           || dfs_gate_begin_use (dfs_sandbox_get_gate (sandbox), &use, cancellable, &failure))
       && lock_and_catch_up (&run, row, &lock, &failure);
   op->skipped = locked && op->is_needed != NULL && !op->is_needed (sandbox, cancellable);
-  gboolean sent = locked && !op->skipped && run_locked (&run, row, &failure);
+  gboolean sent = locked && !op->skipped
+                  && (op->kind == DFS_OP_RESTORE ? run_restore : run_locked) (&run, row, &failure);
   if (!locked && op->kind == DFS_OP_CREATE)
     dfs_start_end (op->start, failure);
   g_free (run.id);
@@ -384,6 +434,17 @@ dfs_operate (DfsSandbox *sandbox, DfsOp *op, GCancellable *cancellable, GError *
       dfs_file_locks_remove (run.provider, run.name);
     }
   return failure == NULL || dfs_propagate (error, &failure);
+}
+
+gboolean
+dfs_drop_inherited (DfsSandbox *sandbox, GCancellable *cancellable, GError **error)
+{
+  if (!dfs_inheritance_is_marked (sandbox))
+    return TRUE;
+  return dfs_sandbox_catch_up (sandbox, cancellable, error)
+         && (!dfs_inheritance_is_pending (sandbox)
+             || dfs_operate (sandbox, &(DfsOp){ .kind = DFS_OP_DROP_INHERITED }, cancellable,
+                             error));
 }
 
 /* A create goes on in the background once the provider has accepted it. */

@@ -15,6 +15,7 @@ typedef enum
   DFS_OP_SNAPSHOT,
   DFS_OP_FORK,
   DFS_OP_RESTORE,
+  DFS_OP_DROP_INHERITED, /* after a restore, or a create that was cut short */
   DFS_OP_DELETE,
   DFS_OP_EXPIRE, /* a delete that keeps pending changes as files */
 } DfsOpKind;
@@ -41,6 +42,9 @@ gboolean dfs_operate (DfsSandbox *sandbox, DfsOp *op, GCancellable *cancellable,
 /* As dfs_pool_create(), or a fork of @source if that is not %NULL. */
 DfsSandbox *dfs_create_sandbox (const DfsPoolParts *pool, const DfsCreateOptions *options,
                                 DfsSandbox *source, GCancellable *cancellable, GError **error);
+
+/* Before each job: drops what the sandbox still has from a snapshot's source. */
+gboolean dfs_drop_inherited (DfsSandbox *sandbox, GCancellable *cancellable, GError **error);
 
 /* As dfs_stand_ins_resolve(). */
 void dfs_finish_restores (const DfsPoolContext *context, GPtrArray *infos,

@@ -192,6 +192,16 @@ record_end (const Restore *self, const DfsSandboxInfo *info)
     dfs_report (self->context->name, self->old->name, failure);
 }
 
+/* An earlier release may have left a stand-in, which only a create gives its name back. */
+gboolean
+dfs_restore_is_in_place (DfsSandbox *sandbox)
+{
+  const DfsPoolContext *context = dfs_sandbox_get_context (sandbox);
+  g_autofree char *promoted =
+      dfs_stand_ins_find_promoted (context->provider, dfs_sandbox_get_name (sandbox));
+  return context->adapter->restore != NULL && promoted == NULL;
+}
+
 gboolean
 dfs_restore (DfsSandbox *sandbox, const char *snapshot, const DfsRestoreCalls *calls,
              GCancellable *cancellable, GError **error)
@@ -208,11 +218,9 @@ dfs_restore (DfsSandbox *sandbox, const char *snapshot, const DfsRestoreCalls *c
       || !record_begin (&self, error))
     return FALSE;
 
-  /* An earlier release may have left a stand-in, which only a create gives its name back. */
-  g_autofree char *promoted = dfs_stand_ins_find_promoted (context->provider, old->name);
   DfsCreateRequest request = request_for (&self, old->name);
   g_autoptr (DfsSandboxInfo) info =
-      context->adapter->restore != NULL && promoted == NULL
+      dfs_restore_is_in_place (sandbox)
           ? calls->create (context->provider, old->id, &request, cancellable, error)
           : replace (&self, cancellable, error);
   if (info == NULL)

@@ -14,6 +14,9 @@ typedef struct
   DfsDeleteFunc delete;
 } DfsRestoreCalls;
 
+/* Whether the adapter's own restore does it, which keeps the sandbox's variables. */
+gboolean dfs_restore_is_in_place (DfsSandbox *sandbox);
+
 /* The caller holds the operation lock, and has pinned the state. */
 gboolean dfs_restore (DfsSandbox *sandbox, const char *snapshot, const DfsRestoreCalls *calls,
                       GCancellable *cancellable, GError **error);

@@ -49,7 +49,11 @@ gboolean
 dfs_sandbox_restore (DfsSandbox *self, const char *snapshot, GCancellable *cancellable,
                      GError **error)
 {
-  return operate (self, &(DfsOp){ .kind = DFS_OP_RESTORE, .name = snapshot }, cancellable, error);
+  if (!operate (self, &(DfsOp){ .kind = DFS_OP_RESTORE, .name = snapshot }, cancellable, error))
+    return FALSE;
+  /* If this fails, the next job repeats it and tells why. */
+  dfs_drop_inherited (self, cancellable, NULL);
+  return TRUE;
 }
 
 gboolean

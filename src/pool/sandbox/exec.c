@@ -113,6 +113,7 @@ dfs_sandbox_run (DfsSandbox *self, DfsJob *job, GCancellable *cancellable, GErro
       && exclude_pauses (self, job, &no_pause, either, &failure)
       && dfs_sandbox_wait_ready (self, either, &failure)
       && (dfs_job_get_kind (job) == DFS_JOB_CONNECTION || dfs_sandbox_sync (self, either, &failure))
+      && context->drop_inherited (self, either, &failure)
       && run_in_time (self, job, either, &failure);
   dfs_fd_clear (&no_pause);
   dfs_job_close (job);

@@ -130,6 +130,8 @@ simulate (Guest *self, const char *script)
     g_string_append (reply, self->running_job == GUEST_EXEC ? JOB_ID "\n" : "");
   else if (strstr (body, "dfs_prepare ") != NULL)
     g_string_append (reply, "script\n");
+  else if (strstr (body, "dfs_print_variables") != NULL || strstr (body, "dfs_drop_") != NULL)
+    g_string_append (reply, "ok\n");
   else if (strstr (body, "dfs_job_kill ") == NULL)
     g_error ("The simulated guest does not know this script: %s", body);
 

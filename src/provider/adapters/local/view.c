@@ -8,9 +8,18 @@ static const char *const system_folders[] = { "/usr", "/etc",   "/opt",   "/bin"
                                               "/lib", "/lib32", "/lib64", "/libx32" };
 
 /* When root mounts, the sandbox's user owns these. */
-static const char *const system_secrets[] = { "/etc/differently", "/etc/shadow",   "/etc/shadow-",
-                                              "/etc/gshadow",     "/etc/gshadow-", "/etc/ssh",
-                                              "/etc/ssl/private" };
+static const char *const system_secrets[] = {
+  "/etc/differently", "/etc/shadow",      "/etc/shadow-", "/etc/gshadow",    "/etc/gshadow-",
+  "/etc/ssh",         "/etc/ssl/private", "/etc/docker",  "/etc/kubernetes", "/etc/rancher"
+};
+
+/* Each names files or folders that hold keys, with colons between them. */
+static const char *const secret_variables[] = { "GOOGLE_APPLICATION_CREDENTIALS",
+                                                "CLOUDSDK_CONFIG",
+                                                "DOCKER_CONFIG",
+                                                "DOCKER_CERT_PATH",
+                                                "REGISTRY_AUTH_FILE",
+                                                "KUBECONFIG" };
 
 static void add (DfsView *self, ...) G_GNUC_NULL_TERMINATED;
 
@@ -144,6 +153,23 @@ show_system (DfsView *self, const char *path)
 }
 
 static void
+add_pools_secrets (DfsView *self, const char *file)
+{
+  g_autoptr (DfsConfig) config = file != NULL && g_file_test (file, G_FILE_TEST_IS_REGULAR)
+                                     ? dfs_config_load (file, NULL)
+                                     : NULL;
+  for (guint i = 0; config != NULL && i < config->pools->len; i++)
+    {
+      const DfsPoolConfig *pool = config->pools->pdata[i];
+      g_autofree char *kubeconfig = dfs_pool_config_dup_path (pool, "kubeconfig");
+      g_autofree char *ssh_config = dfs_pool_config_dup_path (pool, "sshConfig");
+      add_secret (self, pool->credentials_file);
+      add_secret (self, kubeconfig);
+      add_secret (self, ssh_config);
+    }
+}
+
+static void
 find_secrets (DfsView *self, DfsProvider *provider)
 {
   g_autofree char *config = dfs_config_default_file ();
@@ -154,6 +180,13 @@ find_secrets (DfsView *self, DfsProvider *provider)
   add_secret (self, g_get_home_dir ());
   for (gsize i = 0; i < G_N_ELEMENTS (system_secrets); i++)
     add_secret (self, system_secrets[i]);
+  add_pools_secrets (self, provider->config->file);
+  for (gsize i = 0; i < G_N_ELEMENTS (secret_variables); i++)
+    {
+      g_auto (GStrv) paths = g_strsplit (g_getenv (secret_variables[i]) ?: "", ":", -1);
+      for (char **path = paths; *path != NULL; path++)
+        add_secret (self, *path);
+    }
 }
 
 DfsView *

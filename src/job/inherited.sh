@@ -1,0 +1,58 @@
+# shellcheck shell=sh disable=SC2154
+# What a sandbox brings along from a snapshot. Each function is safe to repeat.
+
+# Prints "ok" and the stored variables in base64, without their first line.
+dfs_print_variables() {
+  if [ ! -f "$dfs_variables" ]; then
+    echo ok
+  elif read -r dfs_line <"$dfs_variables" && [ "$dfs_line" != "$dfs_format" ]; then
+    echo newer
+  elif dfs_text=$({ read -r dfs_line; base64 -w0; } <"$dfs_variables"); then
+    echo "ok$dfs_text"
+  fi
+}
+
+# Earlier releases also gave the variables to the provider, whose snapshot then sets them for every
+# command. This prints an unset for each of those, except the names in $1.
+# shellcheck disable=SC2094 # both only read it
+dfs_print_unsets() {
+  dfs_seen=" $1 PATH HOME "
+  while IFS= read -r dfs_line; do
+    case $dfs_line in 'export '*=* | 'unset '*) ;; *) continue ;; esac
+    dfs_name=${dfs_line#* }
+    dfs_name=${dfs_name%%=*}
+    case $dfs_name in '' | [0-9]* | *[!A-Za-z0-9_]*) continue ;; esac
+    case $dfs_seen in *" $dfs_name "*) continue ;; esac
+    eval "dfs_value=\${$dfs_name-}"
+    [ -n "$dfs_value" ] || continue
+    # shellcheck disable=SC1090
+    [ "$dfs_line" = "unset $dfs_name" ] ||
+      (unset "$dfs_name" && . "$dfs_variables" && eval "[ \"\${$dfs_name-}\" = \"\$dfs_value\" ]") \
+        </dev/null >/dev/null || continue
+    dfs_seen="$dfs_seen$dfs_name "
+    echo "unset $dfs_name"
+  done <"$dfs_variables"
+}
+
+# dfs_drop_variables POOL_NAMES
+dfs_drop_variables() {
+  [ -f "$dfs_variables" ] || return 0
+  dfs_unsets=$(dfs_print_unsets "$1")
+  [ -z "$dfs_unsets" ] && rm -f "$dfs_variables" && return
+  dfs_new=$dfs_variables.$$
+  (umask 77 && printf '%s\n' "$dfs_format" "$dfs_unsets" >"$dfs_new") &&
+    mv -f "$dfs_new" "$dfs_variables" && return
+  rm -f "$dfs_new"
+  # The folder may be read-only.
+  printf '%s\n' "$dfs_format" "$dfs_unsets" >"$dfs_variables"
+}
+
+# dfs_drop_output TAG removes the jobs that have another tag, and stored replies.
+dfs_drop_output() {
+  for dfs_dir in "$dfs_scratch"/[jknt].*.* "$dfs_scratch"/r.*; do
+    dfs_tag=${dfs_dir##*/?.}
+    dfs_tag=${dfs_tag%%.*}
+    case $dfs_tag in "$1" | "$dfs_mark" | '*') continue ;; esac
+    rm -rf "$dfs_dir" "$dfs_fallback"?."$dfs_tag".* || return
+  done
+}
