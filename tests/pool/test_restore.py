@@ -145,6 +145,20 @@ def test_a_delete_that_lands_after_the_crash_leaves_one_too(changed, pool):
 
 
 @on_gcp
+def test_a_create_after_the_crash_finds_the_name_taken(changed):
+    rule = changed.faults.add("lost", "delete", nth=1)
+    changed.faults.add("refused", when=lambda _: rule.hits > 0)
+    with subprocess.Popen(["sh", "-c", "echo restore good >ctl"], cwd=changed.path,
+                          stderr=subprocess.DEVNULL):
+        wait_for(lambda: rule.hits)
+        changed.mount.kill()
+    changed.faults.clear()
+    assert changed.mount.cli("create", "gcp/box", check=False).returncode == 1
+    changed.mount.start()
+    assert changed.must("cat src/a") == "good\n"
+
+
+@on_gcp
 @pytest.mark.parametrize("lands", [False, True], ids=["before", "after"])
 @pytest.mark.parametrize("kind,nth", STEPS)
 def test_a_crash_leaves_exactly_one(changed, pool, kind, nth, lands):

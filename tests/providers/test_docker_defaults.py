@@ -1,12 +1,13 @@
 """With default settings, Docker and Podman leak nothing into a sandbox and lose nothing of it."""
 
 import json
+import os
 import socket
 import subprocess
 
 import pytest
 
-from harness import SOURCE_DIR
+from harness import SOURCE_DIR, wait_for
 from servers.docker import write_program
 
 pytestmark = pytest.mark.variant(busybox=True, as_root=True)
@@ -59,12 +60,33 @@ def test_a_change_of_context_hides_no_sandbox(make_mount, backend, engine, workd
     context("use", "first")
     pool = mount.start().pool()
     pool.create("box")
+    for note in (mount.state_dir / "notes/docker").rglob("*.json"):  # 0.1.0 wrote none of this
+        if "context" in note.read_text():
+            note.unlink()
+    pool.ctl("refresh")
     context("use", "second")
     pool.ctl("refresh")
     assert pool.names() == ["box"] and "box" in mount.cli("ls").stdout
     mount.remount()
     pool.sandbox("box").delete()
     assert engine.containers() == []
+
+
+@on_docker
+@pytest.mark.options("cache_timeout=3600", "retry_timeout=2")
+def test_a_detached_container_never_becomes_the_pools_own(mount, pool, backend, engine):
+    engine.run("run", "--detach", "--name=web", "--workdir=/work", "--stop-signal=KILL",
+               backend.image, "sleep", "600")
+    pool.ctl("attach web web")
+    web = pool.sandbox("web")
+    os.listdir(web.files)
+    engine.run("pause", "web")
+    (web.files / "note").write_text("pending")
+    assert "pending changes" in mount.cli("detach", "docker/web").stderr
+    web.ctl("trust-git")  # a late write to its record
+    engine.run("unpause", "web")
+    assert "web" not in mount.cli("ls", "docker").stdout
+    wait_for(lambda: pool.ctl("refresh") or pool.names() == [])
 
 
 @both

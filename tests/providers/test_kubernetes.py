@@ -458,6 +458,15 @@ def test_a_restart_keeps_the_files_and_is_reported(make_mount, backend, workdir)
 
 
 @on_cluster
+def test_a_home_on_the_templates_volume_stays_the_home(make_mount, backend, workdir):
+    sandbox = make_mount(backend, keys={"podTemplate": template(
+        workdir, "t", volumes=[{"name": "v", "emptyDir": {}}],
+        containers=[{"volumeMounts": [{"name": "v", "mountPath": "/home/user"}]}])
+    }).pool().create()
+    assert sandbox.must("echo kept >~/f; cat /home/user/f") == "kept\n"
+
+
+@on_cluster
 def test_a_new_pod_is_kept_from_autoscalers_and_has_its_disk(make_mount, backend):
     keys = backend.pool_config()
     pod = backend.pod(make_mount(backend).pool().create())

@@ -157,8 +157,9 @@ update_list (const DfsPoolParts *pool, const char *name, GCancellable *cancellab
     return FALSE;
   gboolean known = dfs_roster_vacate (pool->roster, name);
   /* The adapter does not know the names of attached sandboxes, or of stand-ins. */
-  g_autofree char *stand_in = dfs_stand_ins_find_promoted (pool->context->provider, name);
-  if (stand_in != NULL || dfs_attachments_have_name (pool->context->provider, name))
+  g_autoptr (DfsSandboxRecord) record = dfs_sandbox_record_read (pool->context->provider, name);
+  if (dfs_sandbox_record_get (record, DFS_MEMBER_STAND_INS) != NULL
+      || dfs_attachments_have_name (pool->context->provider, name))
     {
       dfs_fetcher_expire (pool->context->sandbox_list);
       return dfs_fetcher_ensure (pool->context->sandbox_list, DFS_FOREVER, cancellable, error)

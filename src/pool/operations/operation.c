@@ -333,7 +333,8 @@ record_result (const Run *run, const Row *row)
 {
   g_autoptr (DfsSandboxRecord) record = dfs_sandbox_record_edit (run->provider, run->name);
   g_autoptr (DfsSandboxInfo) info = dfs_sandbox_peek_info (run->sandbox);
-  if (dfs_sandbox_record_get (record, DFS_MEMBER_ID) == NULL)
+  if (dfs_sandbox_record_get (record, DFS_MEMBER_ID) == NULL
+      && !dfs_sandbox_is_attached (run->sandbox))
     dfs_sandbox_record_assign (record, info->id);
   if (info->state == DFS_STATE_GONE || !dfs_sandbox_record_is_about (record, info->id))
     return;

@@ -93,6 +93,11 @@ check_record (List *list, DfsSandboxRecord *record, GError **error)
       override (list, name, g_steal_pointer (&info));
       return TRUE;
     }
+  /* A late write to a detached sandbox's record names its id, which does not make it ours. */
+  gboolean is_ours = restoring || dfs_sandbox_record_get (record, DFS_MEMBER_LAST_CHANGE) != NULL
+                     || dfs_sandbox_record_get (record, DFS_MEMBER_TTL_END) != NULL;
+  if (!is_gone && !is_ours)
+    return TRUE;
   if (!is_gone)
     override (list, name, g_steal_pointer (&info));
   else if (is_listed)

@@ -1,6 +1,7 @@
 #include "provider/adapters/docker/containers.h"
 
 #include "base/clock.h"
+#include "provider/adapters/docker/context.h"
 
 char *
 dfs_container_name_for (DfsDocker *docker, const char *sandbox, gint64 moved_expiry)
@@ -231,7 +232,10 @@ list (DfsDocker *docker, gboolean ours, GCancellable *cancellable, GError **erro
 GPtrArray *
 dfs_docker_list (DfsProvider *provider, GCancellable *cancellable, GError **error)
 {
-  return list (DFS_DOCKER (provider), TRUE, cancellable, error);
+  GPtrArray *infos = list (DFS_DOCKER (provider), TRUE, cancellable, error);
+  if (infos != NULL && infos->len > 0)
+    dfs_docker_remember_context (DFS_DOCKER (provider));
+  return infos;
 }
 
 GPtrArray *

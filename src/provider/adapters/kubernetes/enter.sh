@@ -2,11 +2,18 @@
 # Says which pod this is, between the marks $1, and once it is told to go on, runs the script $2.
 printf '%s<%s>%s' "$1" "${DIFFERENTLY_POD_UID-}" "$1"
 read -r _ || exit
+
+home_is_on_a_volume() {
+  # shellcheck disable=SC2046
+  set -- $(stat -c %d / "${HOME:-/}" 2>/dev/null)
+  [ "${2:-$1}" != "$1" ]
+}
+
 if [ -n "${DIFFERENTLY_WORKDIR-}" ]; then
   [ -d /differently/home ] || mkdir -p /differently/home
   [ -d "$DIFFERENTLY_WORKDIR" ] || mkdir -p "$DIFFERENTLY_WORKDIR"
   cd "$DIFFERENTLY_WORKDIR" || exit
-  if [ -n "${DIFFERENTLY_HOME-}" ]; then
+  if [ -n "${DIFFERENTLY_HOME-}" ] && ! home_is_on_a_volume; then
     export HOME="$DIFFERENTLY_HOME"
   elif [ "${HOME:-/}" = / ] || [ ! -d "$HOME" ] || [ ! -w "$HOME" ]; then
     export HOME=/differently/home
