@@ -132,7 +132,7 @@ dfs_file_copy (DfsFile *self, guint64 offset, DfsFile *target, guint64 target_of
       || !wait_for_landing (target->node, cancellable, error))
     return FALSE;
   g_autoptr (DfsProbe) probe =
-      dfs_source_begin (&cache->source, NULL, DFS_DELIVERY_ACTIVE, cancellable, error);
+      dfs_source_begin (&cache->source, NULL, 0, DFS_DELIVERY_ACTIVE, cancellable, error);
   if (probe == NULL)
     return FALSE;
   gboolean ok =
@@ -156,7 +156,7 @@ learn_ranges (DfsFile *self, GCancellable *cancellable, GError **error)
   const DfsSource *source = &dfs_cache_of (node)->source;
   g_autoptr (DfsProbe) probe =
       wait_for_landing (node, cancellable, error)
-          ? dfs_source_begin (source, NULL, DFS_DELIVERY_ACTIVE, cancellable, error)
+          ? dfs_source_begin (source, NULL, 0, DFS_DELIVERY_ACTIVE, cancellable, error)
           : NULL;
   if (probe == NULL)
     return FALSE;

@@ -158,7 +158,7 @@ dfs_download_run (DfsDownload *self, GCancellable *cancellable, GError **error)
 {
   const DfsSource *source = self->all->source;
   g_autoptr (DfsProbe) probe =
-      dfs_source_begin (source, self->priority != DFS_PRIORITY_PREFETCH ? self->node : NULL,
+      dfs_source_begin (source, self->priority != DFS_PRIORITY_PREFETCH ? self->node : NULL, 0,
                         DFS_DELIVERY_ACTIVE, cancellable, error);
   gboolean ok = probe != NULL && transfer (self, probe, cancellable, error);
   if (probe != NULL)

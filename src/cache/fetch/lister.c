@@ -8,6 +8,8 @@
 #include "cache/tree/forest.h"
 #include "cache/tree/leases.h"
 
+#define GAP_TIMEOUT DFS_SECONDS (5)
+
 enum
 {
   MIN_BUDGET = 256 * 1024, /* bytes of records: about 2,500 entries */
@@ -237,14 +239,16 @@ check_state (DfsListing *listing, const char *path, DfsNode *dir, GError **error
   return TRUE;
 }
 
-/* A listing made while a batch ran may have reached directories that cannot use it. */
+/* A listing made while a batch ran may have reached directories that cannot use it. Those that only
+ * prefer a gap must use it if they are the @subject, which has waited for one in vain. */
 static void
-discard_unusable (DfsListing *listing, DfsNode *dir, const char *path)
+discard_unusable (DfsListing *listing, DfsNode *dir, const char *path, const DfsNode *subject)
 {
   DfsDirListing *found = g_hash_table_lookup (listing->dirs, path);
   if (found == NULL || found->state != DFS_DIR_WHOLE)
     return;
-  if (dfs_dir_needs_gap_between_batches (dir))
+  DfsGap gap = dfs_dir_gap_between_batches (dir);
+  if (gap == DFS_GAP_NEEDED || (gap == DFS_GAP_PREFERRED && dir != subject))
     {
       found->state = DFS_DIR_UNKNOWN;
       return;
@@ -257,7 +261,7 @@ discard_unusable (DfsListing *listing, DfsNode *dir, const char *path)
     {
       DfsNode *node = dfs_dir_find (dir, name);
       if (node != NULL && node->dir != NULL)
-        discard_unusable (listing, node, ((DfsEntry *) entry)->path);
+        discard_unusable (listing, node, ((DfsEntry *) entry)->path, subject);
     }
 }
 
@@ -309,7 +313,7 @@ request_listing (DfsLister *self, DfsNode *dir, gboolean ahead, DfsProbe *probe,
     return FALSE;
   dfs_sandbox_clock_sample (&dir->tree->clock, host_time, listing->clock);
   for (guint i = 0; asked.whole_trees && asked.beside_commit && i < dirs->len; i++)
-    discard_unusable (listing, dirs->pdata[i], paths->pdata[i]);
+    discard_unusable (listing, dirs->pdata[i], paths->pdata[i], ahead ? NULL : dir);
   dfs_merge_listing (source, listing, dirs, paths, asked);
   if (asked.whole_trees)
     note_listed (&self->walk, listing);
@@ -318,14 +322,17 @@ request_listing (DfsLister *self, DfsNode *dir, gboolean ahead, DfsProbe *probe,
 }
 
 /* A check for changes includes the directory's ancestors. */
-static gboolean
-must_list_between_batches (DfsNode *dir)
+static DfsGap
+gap_for_listing (DfsNode *dir)
 {
   gboolean with_ancestors = dir->dir->listed;
+  DfsGap gap = DFS_GAP_NONE;
   for (; dir != NULL; dir = with_ancestors ? dfs_node_parent (dir) : NULL)
-    if (dfs_dir_needs_gap_between_batches (dir))
-      return TRUE;
-  return FALSE;
+    {
+      DfsGap own = dfs_dir_gap_between_batches (dir);
+      gap = MAX (gap, own);
+    }
+  return gap;
 }
 
 /* The caller has set `busy`. */
@@ -335,8 +342,10 @@ run_listing (DfsLister *self, DfsNode *dir, gboolean ahead, DfsDeliveryMode mode
 {
   if (ahead || !dir->dir->listed)
     dfs_forest_prune (dir->tree);
-  DfsNode *subject = !ahead && must_list_between_batches (dir) ? NULL : dir;
-  g_autoptr (DfsProbe) probe = dfs_source_begin (self->source, subject, mode, cancellable, error);
+  DfsGap gap = ahead ? DFS_GAP_NONE : gap_for_listing (dir);
+  g_autoptr (DfsProbe) probe =
+      dfs_source_begin (self->source, gap == DFS_GAP_NEEDED ? NULL : dir,
+                        gap == DFS_GAP_PREFERRED ? GAP_TIMEOUT : 0, mode, cancellable, error);
   if (probe != NULL)
     {
       request_listing (self, dir, ahead, probe, mode, cancellable, error);

@@ -42,18 +42,18 @@ is_large (const DfsNode *dir)
   return g_hash_table_size (dir->dir->names) >= LARGE_DIR_ENTRIES;
 }
 
-gboolean
-dfs_dir_needs_gap_between_batches (DfsNode *dir)
+DfsGap
+dfs_dir_gap_between_batches (DfsNode *dir)
 {
   if (is_large (dir) && dfs_dir_is_losing_names (dir))
-    return TRUE;
+    return DFS_GAP_NEEDED;
   GHashTableIter iter;
   gpointer name;
   g_hash_table_iter_init (&iter, dir->dir->names);
   while (g_hash_table_iter_next (&iter, NULL, &name))
     if (dfs_layers_only_append (((DfsName *) name)->node))
-      return TRUE;
-  return FALSE;
+      return DFS_GAP_PREFERRED;
+  return DFS_GAP_NONE;
 }
 
 static gboolean
@@ -139,7 +139,7 @@ get_subdirs (const Selection *self, DfsNode *dir, const DfsNode *always)
       DfsNode *node = ((DfsName *) name)->node;
       if (node == always
           || (node->dir != NULL && node->dir->listed
-              && !(committing && dfs_dir_needs_gap_between_batches (node))))
+              && !(committing && dfs_dir_gap_between_batches (node) != DFS_GAP_NONE)))
         g_ptr_array_add (subdirs, name);
     }
   return subdirs;

@@ -7,10 +7,15 @@
 /* The monotonic time until which the directory's entries need no listing, or 0. */
 gint64 dfs_dir_fresh_until (const DfsNode *dir);
 
-/* Whether a listing of @dir would be of no use while a batch runs. It could not tell our pending
- * appends from another writer's, nor compare a count of names with the cache while we remove some.
- * With one batch after another, the directory would stay outdated for as long as we write. */
-gboolean dfs_dir_needs_gap_between_batches (DfsNode *dir);
+/* Whether a directory should be listed between two batches, and not beside one. */
+typedef enum
+{
+  DFS_GAP_NONE,
+  DFS_GAP_PREFERRED, /* beside our appends, a listing cannot show a job's */
+  DFS_GAP_NEEDED,    /* beside our removals, a count of its names would not add up */
+} DfsGap;
+
+DfsGap dfs_dir_gap_between_batches (DfsNode *dir);
 
 /**
  * dfs_revalidation_choose:

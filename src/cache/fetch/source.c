@@ -24,14 +24,15 @@ dfs_source_get_timeout (const DfsSource *self)
 }
 
 DfsProbe *
-dfs_source_begin (const DfsSource *self, DfsNode *subject, DfsDeliveryMode mode,
+dfs_source_begin (const DfsSource *self, DfsNode *subject, gint64 gap_timeout, DfsDeliveryMode mode,
                   GCancellable *cancellable, GError **error)
 {
   DfsTree *tree = self->tree;
   g_mutex_unlock (&tree->lock);
   g_autoptr (DfsProbe) probe = dfs_remote_probe_as (self->remote, mode, cancellable, error);
   g_mutex_lock (&tree->lock);
-  if (probe == NULL || !dfs_writeback_begin_fetch (self->writeback, subject, cancellable, error))
+  if (probe == NULL
+      || !dfs_writeback_begin_fetch (self->writeback, subject, gap_timeout, cancellable, error))
     return NULL;
   if (!dfs_source_check (self, error))
     {

@@ -22,9 +22,9 @@ gboolean dfs_source_check (const DfsSource *self, GError **error);
 gint64 dfs_source_get_timeout (const DfsSource *self);
 
 /* Returns a probe, and holds commits back until dfs_source_end().
- * @subject: (nullable): as for dfs_writeback_begin_fetch() */
-DfsProbe *dfs_source_begin (const DfsSource *self, DfsNode *subject, DfsDeliveryMode mode,
-                            GCancellable *cancellable, GError **error);
+ * @subject and @gap_timeout are as for dfs_writeback_begin_fetch() */
+DfsProbe *dfs_source_begin (const DfsSource *self, DfsNode *subject, gint64 gap_timeout,
+                            DfsDeliveryMode mode, GCancellable *cancellable, GError **error);
 void dfs_source_end (const DfsSource *self);
 /* Takes the @failure of a fetch. Returns %TRUE if another try is worth it: a pending chmod may have
  * been about to let us in. */

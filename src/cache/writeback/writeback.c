@@ -34,6 +34,7 @@ struct DfsWriteback
   GCond wakeup;
   guint64 urgent_seq; /* someone waits for the changes up to this */
   gint64 retry_at;
+  gint64 between_batches_at; /* when no batch was last running */
   guint failures;
   GError *failure; /* the sender's latest */
 };
@@ -79,6 +80,7 @@ run (gpointer data)
       gint64 overdue_at = dfs_dirty_commit_overdue (self->queue);
       gint64 step_at = next_step_time (self);
       GError *failure = NULL;
+      gboolean was_between_batches = !dfs_sender_excludes_fetches (self->sender);
       if (step_at > dfs_monotonic_time ())
         {
           if (self->queue->changes.length == 0)
@@ -89,6 +91,8 @@ run (gpointer data)
         in_a_row = 0;
       else
         note_failure (self, failure, ++in_a_row);
+      if (was_between_batches)
+        self->between_batches_at = dfs_monotonic_time ();
     }
   return NULL;
 }
@@ -392,14 +396,18 @@ must_wait (DfsWriteback *self, DfsNode *subject)
 }
 
 gboolean
-dfs_writeback_begin_fetch (DfsWriteback *self, DfsNode *subject, GCancellable *cancellable,
-                           GError **error)
+dfs_writeback_begin_fetch (DfsWriteback *self, DfsNode *subject, gint64 gap_timeout,
+                           GCancellable *cancellable, GError **error)
 {
   /* An earlier mount's changes have no nodes, so nothing can be shown before they land. */
   if (!dfs_writeback_wait_for (self, self->replayed_seq, cancellable, error))
     return FALSE;
   gboolean ok = TRUE;
   self->fetches.waiting++;
+  gint64 deadline = self->between_batches_at + gap_timeout;
+  while (ok && !self->tree->closed && dfs_sender_excludes_fetches (self->sender)
+         && dfs_monotonic_time () < deadline)
+    ok = dfs_cond_wait (&self->tree->changed, &self->tree->lock, deadline, cancellable, error);
   while (ok && must_wait (self, subject))
     ok = wait_for_news (self, cancellable, error);
   self->fetches.waiting--;

@@ -68,12 +68,13 @@ void dfs_writeback_discard (DfsWriteback *self);
 
 /**
  * dfs_writeback_begin_fetch:
+ * @gap_timeout: a batch that the fetch could run beside is waited for until it is this old
  * @subject: (nullable): what a caller waits for, if that should not wait for an unrelated batch
  *
  * Waits until no batch is being committed, and lets none start or end until the fetch has.
  */
-gboolean dfs_writeback_begin_fetch (DfsWriteback *self, DfsNode *subject, GCancellable *cancellable,
-                                    GError **error);
+gboolean dfs_writeback_begin_fetch (DfsWriteback *self, DfsNode *subject, gint64 gap_timeout,
+                                    GCancellable *cancellable, GError **error);
 void dfs_writeback_end_fetch (DfsWriteback *self);
 /* For a fetch that has just begun: whether its reply may show a part of a batch. */
 gboolean dfs_writeback_is_committing (DfsWriteback *self);

@@ -34,18 +34,29 @@ struct Task
   atomic_bool done;
 };
 
-/* The file starts with the number of the system call, or with "running". */
+/* Reads the start of one of the thread's files, or nothing. */
+static void
+read_start (const char *thread, const char *file, char *text, gsize size)
+{
+  g_autofree char *path = g_strconcat (THREADS "/", thread, "/", file, NULL);
+  int fd = open (path, O_RDONLY | O_CLOEXEC);
+  gssize length = fd >= 0 ? read (fd, text, size - 1) : 0;
+  text[MAX (length, 0)] = '\0';
+  if (fd >= 0)
+    close (fd);
+}
+
+/* "syscall" starts with the call's number, or with "running". It still shows the call while a
+ * wakeup is on its way to another CPU, but then the state in "stat" is no longer S. */
 static gboolean
 waits_on_futex (const char *thread)
 {
-  g_autofree char *path = g_strconcat (THREADS "/", thread, "/syscall", NULL);
-  int fd = open (path, O_RDONLY | O_CLOEXEC);
-  if (fd < 0)
+  char text[64];
+  read_start (thread, "syscall", text, sizeof text);
+  if (g_ascii_strtoll (text, NULL, 10) != SYS_futex)
     return FALSE;
-  char text[16] = "";
-  gboolean was_read = read (fd, text, sizeof text - 1) > 0;
-  close (fd);
-  return was_read && g_ascii_strtoll (text, NULL, 10) == SYS_futex;
+  read_start (thread, "stat", text, sizeof text);
+  return strstr (text, ") S ") != NULL;
 }
 
 static long
