@@ -28,7 +28,7 @@ dfs_watchdog_feed (DfsWatchdog *self, gsize bytes)
 }
 
 gint64
-dfs_watchdog_get_patience (DfsWatchdog *self)
+dfs_watchdog_get_time_left (DfsWatchdog *self)
 {
   gint64 left = MIN (self->silent_at, self->slow_at) - dfs_monotonic_time ();
   if (left > 0)

@@ -27,6 +27,6 @@ DfsWatchdog dfs_watchdog_start (gint64 silence, DfsLiveness liveness);
 void dfs_watchdog_feed (DfsWatchdog *self, gsize bytes);
 /* Returns how many microseconds to wait at most, or 0 to give up. At the timeout it first calls the
  * liveness check, and so may block. */
-gint64 dfs_watchdog_get_patience (DfsWatchdog *self);
+gint64 dfs_watchdog_get_time_left (DfsWatchdog *self);
 /* After giving up: whether bytes did come, but too few. */
 gboolean dfs_watchdog_saw_drip (const DfsWatchdog *self);

@@ -17,9 +17,9 @@ struct DfsPoolContext
   const char *name;
   DfsCacheOptions *cache_options; /* NULL for the companion command */
   DfsFetcher *sandbox_list;
-  DfsTaskGroup *tasks;       /* cancelled at once when the pool closes */
-  DfsTaskGroup *chores;      /* given a little time to finish */
-  GCancellable *detach_jobs; /* fires when jobs are to be left running */
+  DfsTaskGroup *tasks;          /* cancelled at once when the pool closes */
+  DfsTaskGroup *graceful_tasks; /* given a little time to finish */
+  GCancellable *detach_jobs;    /* fires when jobs are to be left running */
   GCancellable *closing;
   const DfsPoolParts *parts; /* for operations, which are given only a sandbox */
 

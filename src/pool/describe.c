@@ -3,7 +3,7 @@
 #include "pool/pool.h"
 #include "pool/roster/losses.h"
 
-#define INFO_PATIENCE DFS_SECONDS (3)
+#define INFO_TIMEOUT DFS_SECONDS (3)
 
 static void
 set_limit (json_object *limits, const char *key, guint64 value)
@@ -130,7 +130,7 @@ dfs_sandbox_describe (DfsSandbox *self, GCancellable *cancellable, GError **erro
   g_autoptr (GError) failure = NULL;
   gboolean fresh =
       dfs_lifecycle_get_standing (lifecycle).pinned
-      || dfs_fetcher_ensure (context->sandbox_list, INFO_PATIENCE, cancellable, &failure);
+      || dfs_fetcher_ensure (context->sandbox_list, INFO_TIMEOUT, cancellable, &failure);
   if (dfs_error_is (failure, DFS_ERROR_WOULD_BLOCK) || dfs_error_is_cancelled (failure))
     {
       dfs_propagate (error, &failure);

@@ -54,7 +54,7 @@ add_missing (json_object *missing, const char *what, const char *detail, const c
 }
 
 GPtrArray *
-dfs_needs_check (DfsNeeds *self, gint64 patience, GError **out_unreachable)
+dfs_needs_check (DfsNeeds *self, gint64 timeout, GError **out_unreachable)
 {
   GPtrArray *requirements = dfs_provider_check (self->context->provider);
   json_object *missing = json_object_new_array ();
@@ -72,7 +72,7 @@ dfs_needs_check (DfsNeeds *self, gint64 patience, GError **out_unreachable)
     return requirements;
 
   g_autoptr (GError) failure = NULL;
-  if (dfs_fetcher_ensure (self->context->sandbox_list, patience, self->context->closing, &failure))
+  if (dfs_fetcher_ensure (self->context->sandbox_list, timeout, self->context->closing, &failure))
     dfs_requirements_add (requirements, ACCESS, TRUE, "it lists the sandboxes", NULL);
   else if (is_verdict (failure))
     dfs_requirements_add (requirements, ACCESS, FALSE, failure->message,

@@ -10,7 +10,7 @@ DfsNeeds *dfs_needs_new (const DfsPoolContext *context);
 void dfs_needs_free (DfsNeeds *self);
 
 /* See dfs_pool_check(). */
-GPtrArray *dfs_needs_check (DfsNeeds *self, gint64 patience, GError **out_unreachable);
+GPtrArray *dfs_needs_check (DfsNeeds *self, gint64 timeout, GError **out_unreachable);
 
 /* These go by the last check and the last list, and never wait. */
 

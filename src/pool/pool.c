@@ -9,7 +9,7 @@
 #include "pool/roster/losses.h"
 
 #define DEFAULT_RETRY_TIMEOUT DFS_SECONDS (60)
-#define CHORE_GRACE DFS_SECONDS (10)
+#define GRACE_PERIOD DFS_SECONDS (10)
 
 struct DfsPool
 {
@@ -62,7 +62,7 @@ assemble (DfsProvider *provider)
                                .adapter = provider->adapter,
                                .name = provider->config->name,
                                .tasks = dfs_task_group_new (),
-                               .chores = dfs_task_group_new (),
+                               .graceful_tasks = dfs_task_group_new (),
                                .detach_jobs = g_cancellable_new (),
                                .closing = g_cancellable_new (),
                                .parts = &self->parts,
@@ -141,7 +141,7 @@ pool_clear (gpointer data)
 {
   DfsPool *self = data;
   dfs_task_group_free (self->context.tasks);
-  dfs_task_group_free (self->context.chores);
+  dfs_task_group_free (self->context.graceful_tasks);
   dfs_needs_free (self->parts.needs);
   dfs_leftovers_free (self->parts.leftovers);
   dfs_expiry_free (self->parts.expiry);
@@ -171,7 +171,8 @@ dfs_pool_close (DfsPool *self)
   g_cancellable_cancel (context->detach_jobs);
   g_cancellable_cancel (context->closing);
   dfs_task_group_finish (context->tasks, 0);
-  dfs_task_group_finish (context->chores, MIN (context->provider->retry_timeout, CHORE_GRACE));
+  dfs_task_group_finish (context->graceful_tasks,
+                         MIN (context->provider->retry_timeout, GRACE_PERIOD));
 
   g_autoptr (GPtrArray) unsent = dfs_roster_close (self->parts.roster);
   for (guint i = 0; i < unsent->len; i++)
@@ -207,9 +208,9 @@ dfs_pool_get_parts (DfsPool *self)
 }
 
 GPtrArray *
-dfs_pool_check (DfsPool *self, gint64 patience, GError **out_unreachable)
+dfs_pool_check (DfsPool *self, gint64 timeout, GError **out_unreachable)
 {
-  return dfs_needs_check (self->parts.needs, patience, out_unreachable);
+  return dfs_needs_check (self->parts.needs, timeout, out_unreachable);
 }
 
 DfsCacheStatus

@@ -35,12 +35,12 @@ const char *dfs_pool_get_isolation (DfsPool *self, const char *name);
 
 /**
  * dfs_pool_check:
- * @patience: how long to wait for the provider to list the sandboxes, which tries the credentials
+ * @timeout: how long to wait for the provider to list the sandboxes, which tries the credentials
  * @out_unreachable: (nullable): set if the provider gave no verdict; no requirement says that
  *
  * Returns: (transfer full) (element-type DfsRequirement): every requirement, met or not
  */
-GPtrArray *dfs_pool_check (DfsPool *self, gint64 patience, GError **out_unreachable);
+GPtrArray *dfs_pool_check (DfsPool *self, gint64 timeout, GError **out_unreachable);
 
 /* Returns: (transfer full): the .info file */
 json_object *dfs_pool_describe (DfsPool *self);

@@ -6,7 +6,7 @@
 
 #include <stdio.h>
 
-#define PATIENCE DFS_SECONDS (10)
+#define CHECK_TIMEOUT DFS_SECONDS (10)
 /* Requests time out before the check does, so that it has their error to show. */
 #define RETRY_TIME DFS_SECONDS (7)
 
@@ -69,7 +69,7 @@ check_subject (gpointer data)
 
   /* Nobody asked us to talk to a provider that is not configured. */
   g_autoptr (GPtrArray) requirements = self->configured
-                                           ? dfs_pool_check (pool, PATIENCE, &error)
+                                           ? dfs_pool_check (pool, CHECK_TIMEOUT, &error)
                                            : dfs_provider_check (dfs_pool_get_provider (pool));
   for (guint i = 0; i < requirements->len; i++)
     {

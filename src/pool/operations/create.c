@@ -108,7 +108,7 @@ dfs_start_end (DfsStart *self, const GError *failure)
   if (dfs_error_is (failure, DFS_ERROR_EXISTS))
     dfs_sandbox_store (self->sandbox, DFS_MEMBER_DELETING, json_object_new_boolean (TRUE), NULL);
   if (dfs_lifecycle_end (lifecycle, failure) == DFS_STATE_GONE)
-    dfs_roster_retire (self->pool->roster, self->sandbox);
+    dfs_roster_remove_gone (self->pool->roster, self->sandbox);
   if (self->holder != NULL && g_str_equal (self->holder->name, self->request.name))
     dfs_roster_adopt (self->pool->roster, self->holder);
 }
@@ -155,7 +155,7 @@ update_list (const DfsPoolParts *pool, const char *name, GCancellable *cancellab
   g_autoptr (DfsSandbox) holder = dfs_roster_find (pool->roster, name);
   if (holder != NULL && !dfs_sandbox_catch_up (holder, cancellable, error))
     return FALSE;
-  gboolean known = dfs_roster_vacate (pool->roster, name);
+  gboolean known = dfs_roster_remove_if_gone (pool->roster, name);
   /* The adapter does not know the names of attached sandboxes, or of stand-ins. */
   g_autoptr (DfsSandboxRecord) record = dfs_sandbox_record_read (pool->context->provider, name);
   if (dfs_sandbox_record_get (record, DFS_MEMBER_STAND_INS) != NULL

@@ -165,7 +165,7 @@ send_expire (Run *run, GError **error)
         return FALSE;
       dfs_inheritance_forget (run->sandbox);
     }
-  dfs_roster_retire (run->context->parts->roster, run->sandbox);
+  dfs_roster_remove_gone (run->context->parts->roster, run->sandbox);
   return TRUE;
 }
 
@@ -431,7 +431,7 @@ dfs_operate (DfsSandbox *sandbox, DfsOp *op, GCancellable *cancellable, GError *
   if (dfs_sandbox_peek_state (sandbox) == DFS_STATE_GONE)
     {
       dfs_use_end (&use);
-      dfs_roster_retire_later (context->parts->roster);
+      dfs_roster_remove_gone_later (context->parts->roster);
       dfs_file_locks_remove (run.provider, run.name);
     }
   return failure == NULL || dfs_propagate (error, &failure);
@@ -477,7 +477,7 @@ dfs_create_sandbox (const DfsPoolParts *pool, const DfsCreateOptions *options, D
 
   g_autoptr (DfsSandbox) sandbox = dfs_sandbox_ref (start->sandbox);
   /* With no thread it runs here. In a pool that has closed meanwhile, it ends at once. */
-  if (!dfs_task_group_spawn (pool->context->chores, run_create, start, NULL))
+  if (!dfs_task_group_spawn (pool->context->graceful_tasks, run_create, start, NULL))
     run_create (start, pool->context->closing);
   return dfs_lifecycle_wait_accepted (dfs_sandbox_get_lifecycle (sandbox), cancellable, error)
              ? g_steal_pointer (&sandbox)

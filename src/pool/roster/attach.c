@@ -46,7 +46,7 @@ record (DfsRoster *roster, const DfsAttachment *attachment, const DfsSandboxInfo
         GCancellable *cancellable, GError **error)
 {
   DfsProvider *provider = dfs_roster_get_context (roster)->provider;
-  dfs_roster_vacate (roster, attachment->name);
+  dfs_roster_remove_if_gone (roster, attachment->name);
   g_auto (DfsFd) lock = dfs_attachments_lock (provider, cancellable, error);
   if (lock < 0 || !check_unclaimed (roster, attachment, error))
     return NULL;
@@ -54,7 +54,7 @@ record (DfsRoster *roster, const DfsAttachment *attachment, const DfsSandboxInfo
   if (sandbox == NULL || dfs_attachments_add (provider, attachment, error))
     return g_steal_pointer (&sandbox);
   dfs_fd_clear (&lock);
-  dfs_roster_drop (roster, sandbox);
+  dfs_roster_remove (roster, sandbox);
   return NULL;
 }
 
@@ -139,7 +139,7 @@ drop_forgotten (DfsRoster *roster, GCancellable *cancellable, GError **error)
       gboolean forgotten = !dfs_attachments_contain (provider, attachment);
       dfs_fd_clear (&lock);
       if (forgotten)
-        dfs_roster_drop (roster, sandbox);
+        dfs_roster_remove (roster, sandbox);
     }
   return TRUE;
 }
@@ -182,7 +182,7 @@ forget_gone (DfsRoster *roster, const DfsAttachment *attachment, DfsSandbox *san
               "The attached sandbox %.200s has gone, and is forgotten", attachment->id);
   dfs_context_fail (context, attachment->name, &notice, NULL);
   if (sandbox != NULL)
-    dfs_roster_drop (roster, sandbox);
+    dfs_roster_remove (roster, sandbox);
 }
 
 static gboolean
@@ -202,7 +202,7 @@ follow (DfsRoster *roster, const DfsAttachment *attachment, GCancellable *cancel
     dfs_lifecycle_observe (dfs_sandbox_get_lifecycle (sandbox), info, asked);
   else
     {
-      dfs_roster_vacate (roster, attachment->name);
+      dfs_roster_remove_if_gone (roster, attachment->name);
       g_auto (DfsFd) lock = dfs_attachments_lock (context->provider, cancellable, error);
       if (lock < 0)
         return FALSE;
@@ -259,7 +259,7 @@ dfs_attach_forget (DfsRoster *roster, DfsSandbox *sandbox, GCancellable *cancell
        && !dfs_attachments_mark_detached (context->provider, attachment, &failure))
       || !dfs_attachments_remove (context->provider, attachment, cancellable, &failure))
     return dfs_sandbox_fail (sandbox, &failure, error);
-  dfs_roster_drop (roster, sandbox);
+  dfs_roster_remove (roster, sandbox);
   return TRUE;
 }
 

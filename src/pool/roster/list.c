@@ -150,7 +150,7 @@ check_sandbox (List *list, DfsSandbox *sandbox)
   if (!doubts_list && !dfs_sandbox_was_used (sandbox)
       && dfs_sandbox_record_get (record, DFS_MEMBER_ID) == NULL)
     {
-      dfs_roster_drop (list->roster, sandbox);
+      dfs_roster_remove (list->roster, sandbox);
       return;
     }
   gint64 asked = dfs_monotonic_time ();
@@ -159,7 +159,7 @@ check_sandbox (List *list, DfsSandbox *sandbox)
   if (info != NULL && info->state != DFS_STATE_GONE)
     dfs_lifecycle_observe (lifecycle, info, asked);
   else if (info != NULL && !dfs_sandbox_record_is_replaced (list->provider, name, info->id))
-    dfs_roster_retire (list->roster, sandbox);
+    dfs_roster_remove_gone (list->roster, sandbox);
 }
 
 static void

@@ -8,7 +8,7 @@ struct DfsRoster
   const DfsPoolContext *context;
 
   GMutex lock;           /* for all that follows */
-  GHashTable *sandboxes; /* name to DfsSandbox; one that is gone stays until it is retired */
+  GHashTable *sandboxes; /* name to DfsSandbox; one that is gone stays until it is removed */
   gboolean closed;
 };
 
@@ -109,13 +109,13 @@ take_out (DfsRoster *self, DfsSandbox *sandbox, const char *id)
 }
 
 void
-dfs_roster_drop (DfsRoster *self, DfsSandbox *sandbox)
+dfs_roster_remove (DfsRoster *self, DfsSandbox *sandbox)
 {
   take_out (self, sandbox, NULL);
 }
 
 void
-dfs_roster_retire (DfsRoster *self, DfsSandbox *sandbox)
+dfs_roster_remove_gone (DfsRoster *self, DfsSandbox *sandbox)
 {
   /* The next list decides whether an attached one is forgotten, and its id may come back. */
   g_autofree char *id = dfs_sandbox_is_attached (sandbox) ? NULL : dfs_sandbox_dup_id (sandbox);
@@ -127,29 +127,29 @@ dfs_roster_retire (DfsRoster *self, DfsSandbox *sandbox)
 }
 
 static void
-retire_gone (gpointer data, GCancellable *cancellable G_GNUC_UNUSED)
+remove_all_gone (gpointer data, GCancellable *cancellable G_GNUC_UNUSED)
 {
   DfsRoster *self = data;
   g_mutex_lock (&self->lock);
   g_autoptr (GPtrArray) gone = ref_all (self, TRUE);
   g_mutex_unlock (&self->lock);
   for (guint i = 0; i < gone->len; i++)
-    dfs_roster_retire (self, gone->pdata[i]);
+    dfs_roster_remove_gone (self, gone->pdata[i]);
 }
 
 /* Retiring waits for the cache's thread, which may be the caller. */
 void
-dfs_roster_retire_later (DfsRoster *self)
+dfs_roster_remove_gone_later (DfsRoster *self)
 {
   g_autoptr (GError) error = NULL;
-  if (!dfs_task_group_spawn (self->context->chores, retire_gone, self, &error))
+  if (!dfs_task_group_spawn (self->context->graceful_tasks, remove_all_gone, self, &error))
     dfs_report (self->context->name, NULL, error);
 }
 
 static void
 note_gone (gpointer self)
 {
-  dfs_roster_retire_later (self);
+  dfs_roster_remove_gone_later (self);
 }
 
 GPtrArray *
@@ -164,18 +164,18 @@ dfs_roster_close (DfsRoster *self)
   for (guint i = 0; i < living->len; i++)
     if (dfs_sandbox_close (living->pdata[i]))
       g_ptr_array_add (unsent, dfs_sandbox_ref (living->pdata[i]));
-  retire_gone (self, NULL);
+  remove_all_gone (self, NULL);
   DFS_LOCK (&self->lock);
   g_hash_table_remove_all (self->sandboxes);
   return unsent;
 }
 
 gboolean
-dfs_roster_vacate (DfsRoster *self, const char *name)
+dfs_roster_remove_if_gone (DfsRoster *self, const char *name)
 {
   g_autoptr (DfsSandbox) holder = ref_holder (self, name);
   if (holder != NULL && is_gone (holder))
-    dfs_roster_retire (self, holder);
+    dfs_roster_remove_gone (self, holder);
   return holder != NULL;
 }
 
@@ -254,7 +254,7 @@ dfs_roster_reserve (DfsRoster *self, const DfsSandboxInfo *info, GError **error)
 void
 dfs_roster_adopt (DfsRoster *self, const DfsSandboxInfo *info)
 {
-  dfs_roster_vacate (self, info->name);
+  dfs_roster_remove_if_gone (self, info->name);
   DFS_LOCK (&self->lock);
   if (!g_hash_table_contains (self->sandboxes, info->name)
       && !dfs_tombstones_contain (self->context->provider->tombstones, DFS_KIND_SANDBOX, info->id))

@@ -21,8 +21,8 @@ GPtrArray *dfs_roster_peek (DfsRoster *self);
 DfsSandbox *dfs_roster_find (DfsRoster *self, const char *name);
 DfsSandbox *dfs_roster_find_by_id (DfsRoster *self, const char *id);
 
-/* Retires the holder of @name if that is gone. Returns whether there was any holder. */
-gboolean dfs_roster_vacate (DfsRoster *self, const char *name);
+/* Removes the holder of @name if that is gone. Returns whether there was any holder. */
+gboolean dfs_roster_remove_if_gone (DfsRoster *self, const char *name);
 /* Fails with %DFS_ERROR_EXISTS if a sandbox has @name, or the record of attachments does. */
 gboolean dfs_roster_check_name_free (DfsRoster *self, const char *name, GError **error);
 /* Takes the name and a place under maxConcurrency.
@@ -36,8 +36,8 @@ DfsSandbox *dfs_roster_attach (DfsRoster *self, const DfsAttachment *attachment,
                                const DfsSandboxInfo *info, GError **error);
 
 /* Takes a sandbox out and closes it. A later list may bring it back, as a new object. */
-void dfs_roster_drop (DfsRoster *self, DfsSandbox *sandbox);
+void dfs_roster_remove (DfsRoster *self, DfsSandbox *sandbox);
 /* The same for good, for a sandbox that is known to be gone. */
-void dfs_roster_retire (DfsRoster *self, DfsSandbox *sandbox);
-/* Retires all that are gone, on another thread. */
-void dfs_roster_retire_later (DfsRoster *self);
+void dfs_roster_remove_gone (DfsRoster *self, DfsSandbox *sandbox);
+/* Removes all that are gone, on another thread. */
+void dfs_roster_remove_gone_later (DfsRoster *self);

@@ -2,7 +2,7 @@
 #include "job/terminal.h"
 #include "pool/sandbox/sandbox-private.h"
 
-#define ABORT_PATIENCE DFS_SECONDS (3)
+#define ABORT_TIMEOUT DFS_SECONDS (3)
 
 typedef struct
 {
@@ -39,9 +39,9 @@ abort_job (DfsSandbox *self, DfsJob *job)
   const DfsPoolContext *context = dfs_sandbox_get_context (self);
   Abort *task = g_new (Abort, 1);
   *task = (Abort){ dfs_sandbox_ref (self), dfs_job_ref (job) };
-  if (!dfs_task_group_spawn (context->chores, run_abort, task, NULL))
+  if (!dfs_task_group_spawn (context->graceful_tasks, run_abort, task, NULL))
     run_abort (task, context->closing);
-  dfs_jobs_wait_dismissed (dfs_sandbox_get_jobs (self), job, ABORT_PATIENCE);
+  dfs_jobs_wait_dismissed (dfs_sandbox_get_jobs (self), job, ABORT_TIMEOUT);
 }
 
 static void

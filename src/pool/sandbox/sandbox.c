@@ -61,7 +61,7 @@ changed_elsewhere (gpointer self, gboolean restored)
       return;
     }
   dfs_sandbox_follow_id (self);
-  if (!dfs_task_group_spawn (dfs_sandbox_get_context (self)->chores, refresh_after_restore,
+  if (!dfs_task_group_spawn (dfs_sandbox_get_context (self)->graceful_tasks, refresh_after_restore,
                              dfs_sandbox_ref (self), NULL))
     dfs_sandbox_unref (self);
 }

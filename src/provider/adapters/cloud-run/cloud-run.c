@@ -14,7 +14,7 @@
 #define GUEST_HOME "/differently/home"
 #define ARCHIVE "files.tar"
 
-#define START_PATIENCE DFS_SECONDS (10)
+#define START_TIMEOUT DFS_SECONDS (10)
 #define START_INTERVAL DFS_MILLISECONDS (100)
 
 enum
@@ -248,7 +248,7 @@ await_start (CloudRun *self, const DfsRecord *record, GCancellable *cancellable,
 {
   DfsSpawn spawn = { .input = "PATH=" DFS_SYSTEM_PATH "; mkdir -p " GUEST_WORK " " GUEST_HOME "\n",
                      .timeout = PROBE_SECONDS };
-  gint64 deadline = dfs_monotonic_time () + MIN (START_PATIENCE, self->base.parent.retry_timeout);
+  gint64 deadline = dfs_monotonic_time () + MIN (START_TIMEOUT, self->base.parent.retry_timeout);
   do
     {
       g_autoptr (DfsChild) child =

@@ -10,7 +10,7 @@
 #include "provider/adapters/kubernetes/snapshots.h"
 #include "provider/lib/retry.h"
 
-#define START_PATIENCE DFS_SECONDS (600)      /* an image may take that long to pull */
+#define START_TIMEOUT DFS_SECONDS (600)       /* an image may take that long to pull */
 #define QUICKEST_START DFS_MILLISECONDS (700) /* each poll before then would waste a kubectl */
 
 enum
@@ -77,7 +77,7 @@ await_pod (DfsKube *self, const char *id, gboolean whole, GCancellable *cancella
   if (parts == NULL)
     return NULL;
   gint64 retry_timeout = self->driver.parent.retry_timeout;
-  DfsPoll poll = dfs_poll_begin (MAX (START_PATIENCE, retry_timeout));
+  DfsPoll poll = dfs_poll_begin (MAX (START_TIMEOUT, retry_timeout));
   g_autofree char *what = g_strdup_printf (
       "the pod to start; 'kubectl describe pod %s' tells what it waits for", parts->pod);
   gint64 give_up = DFS_FOREVER;

@@ -9,9 +9,9 @@
 static gboolean
 answers (DfsProvider *provider, const char *id, GCancellable *cancellable)
 {
-  gint64 patience = MIN (provider->retry_timeout, DFS_SECONDS (PROBE_SECONDS));
-  DfsExecRequest probe = { .script = "true", .timeout = PROBE_SECONDS, .silence = patience };
-  DfsPoll poll = dfs_poll_begin (patience);
+  gint64 timeout = MIN (provider->retry_timeout, DFS_SECONDS (PROBE_SECONDS));
+  DfsExecRequest probe = { .script = "true", .timeout = PROBE_SECONDS, .silence = timeout };
+  DfsPoll poll = dfs_poll_begin (timeout);
   do
     {
       g_autoptr (GBytes) output = provider->adapter->exec (provider, id, &probe, cancellable, NULL);

@@ -345,7 +345,7 @@ drive (Connection *self, GCancellable *cancellable)
       if (done != NULL)
         return done->data.result;
 
-      gint64 left = dfs_watchdog_get_patience (&self->transfer.watchdog);
+      gint64 left = dfs_watchdog_get_time_left (&self->transfer.watchdog);
       self->transfer.gave_up = left == 0;
       if (self->transfer.gave_up)
         return CURLE_OPERATION_TIMEDOUT;

@@ -309,7 +309,7 @@ run_exchange (DfsPipes *self, const DfsExchange *exchange, gsize *out_size,
         return kill_at_deadline (self, error);
 
       DfsWatchdog *watchdog = exchange->watchdog;
-      gint64 timeout = watchdog != NULL ? dfs_watchdog_get_patience (watchdog) : DFS_FOREVER;
+      gint64 timeout = watchdog != NULL ? dfs_watchdog_get_time_left (watchdog) : DFS_FOREVER;
       if (g_cancellable_set_error_if_cancelled (cancellable, error))
         return FALSE;
       if (timeout == 0)
