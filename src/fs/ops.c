@@ -126,7 +126,7 @@ on_readlink (fuse_req_t req, fuse_ino_t ino)
 static void
 on_statfs (fuse_req_t req, fuse_ino_t ino)
 {
-  run (req, ops_of (req, ino)->statfs, &(DfsRequest){ .ino = ino });
+  run (req, listing_ops_of (req, ino)->statfs, &(DfsRequest){ .ino = ino });
 }
 
 static void

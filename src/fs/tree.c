@@ -243,4 +243,5 @@ const DfsNodeOps dfs_hidden_dir_ops = {
   .getattr = tree_getattr,
   .access = tree_access,
   .opendir = hidden_opendir,
+  .statfs = tree_statfs,
 };

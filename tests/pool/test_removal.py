@@ -77,6 +77,9 @@ def test_it_sends_no_command_and_takes_a_paused_sandbox(pool, sandbox):
     paused = pool.create("paused")
     paused.ctl("pause")
     commands = len(sandbox.backend.emulator.requests("exec"))
+    # Like rm from coreutils 9.7, this one asks for the file system of files/.
+    sh(f"""{sys.executable} -c 'import os; os.unlink("box/status"); os.statvfs("box/files")'""",
+       pool.path)
     sh("rm -rf box paused", pool.path)
     assert pool.names() == []
     assert len(sandbox.backend.emulator.requests("exec")) == commands
