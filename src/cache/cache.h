@@ -120,6 +120,8 @@ typedef enum
   DFS_CALL_IS_RETRY = 1 << 0, /* ESTALE, at which the kernel looks up and tries once more */
   DFS_CALL_THROUGH_HOOK_LINK = 1 << 1, /* a readlink that set out_is_hook */
   DFS_CALL_THROUGH_LINK = 1 << 2,      /* any readlink */
+  DFS_CALL_AFTER_UNREAD = 1 << 3,      /* a file that was not cached was opened and closed unread */
+  DFS_CALL_AFTER_TWO_UNREAD = 1 << 4,  /* and so was the one before it */
 } DfsCallFlags;
 
 /* The cache checks permissions itself, as the sandbox would: do not use default_permissions. */
@@ -173,6 +175,9 @@ DfsFile *dfs_node_create (DfsNode *dir, const char *name, mode_t mode, int flags
 /* Makes the git settings that @writer writes to it count as the user's own. Call it after an open,
  * unless that came through a symlink, by which the sandbox could have chosen the file. */
 void dfs_file_watch_settings (DfsFile *self, pid_t writer);
+/* Whether it was opened for reading, and the kernel can have none of its data to serve by itself.
+ */
+gboolean dfs_file_was_opened_cold (DfsFile *self);
 /* Returns: (transfer none) */
 DfsNode *dfs_file_get_node (DfsFile *self);
 /* Short only at the end of the file. */

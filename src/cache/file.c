@@ -75,18 +75,28 @@ open_existing (DfsNode *node, int flags, GError **error)
   return file_new (node, flags, access);
 }
 
+/* rsync opens each file that it is about to replace, and reads none. */
+static DfsSettle
+choose_settling (DfsCallFlags call)
+{
+  if ((call & DFS_CALL_AFTER_TWO_UNREAD) != 0)
+    return DFS_SETTLE_AT_READ;
+  return (call & DFS_CALL_AFTER_UNREAD) != 0 ? DFS_SETTLE_BY_CHECKING : DFS_SETTLE_BY_FETCHING;
+}
+
 /* An open's reply has no room for a size, and mmap, splice and copy_file_range never ask for one.
  * So where the size is news to the kernel, only a lookup can tell it before they use the old one.
  */
 static gboolean
-prepare_to_read (DfsNode *node, gboolean is_retry, DfsReadPattern *pattern,
+prepare_to_read (DfsNode *node, DfsCallFlags call, DfsReadPattern *pattern,
                  GCancellable *cancellable, GError **error)
 {
+  gboolean is_retry = (call & DFS_CALL_IS_RETRY) != 0;
   gboolean is_settled = is_retry && node->awaits_open_retry && node->was_fetched;
   if (!is_settled
       && !(dfs_node_permits (node, R_OK, error)
-           && dfs_version_settle (dfs_cache_of (node)->downloader, node, pattern, cancellable,
-                                  error)))
+           && dfs_version_settle (dfs_cache_of (node)->downloader, node, choose_settling (call),
+                                  pattern, cancellable, error)))
     return FALSE;
   node->awaits_open_retry = node->kernel_size_is_stale && !is_retry;
   if (node->awaits_open_retry)
@@ -102,15 +112,14 @@ dfs_node_open (DfsNode *self, int flags, DfsCallFlags call, DfsPages *out_pages,
   DfsCache *cache = dfs_cache_of (self);
   DFS_LOCK (&self->tree->lock);
   guint64 name_id = dfs_node_get_name_id (self);
-  gboolean is_retry = (call & DFS_CALL_IS_RETRY) != 0;
-  self->lost_git_name &= !is_retry;
+  self->lost_git_name &= (call & DFS_CALL_IS_RETRY) == 0;
   DfsReadPattern pattern = { 0 };
   g_autoptr (GBytes) judged = NULL;
   if (((flags & O_TRUNC) != 0
        && !dfs_writeback_wait_while_held (cache->writeback, cancellable, error))
       || !dfs_lister_refresh_node (cache->lister, self, cancellable, error)
       || (reads_old_bytes (flags) && S_ISREG (self->mode)
-          && !(prepare_to_read (self, is_retry, &pattern, cancellable, error)
+          && !(prepare_to_read (self, call, &pattern, cancellable, error)
                && dfs_guard_check_read (self, &judged, cancellable, error)))
       || ((flags & OPEN_TO_EXECUTE) != 0 && !dfs_guard_check_execute (self, TRUE, call, error)))
     return NULL;
@@ -123,6 +132,8 @@ dfs_node_open (DfsNode *self, int flags, DfsCallFlags call, DfsPages *out_pages,
   if (file == NULL)
     return NULL;
   file->pattern = pattern;
+  file->was_opened_cold =
+      reads_old_bytes (flags) && self->size > 0 && (!self->was_read || self->kernel_is_stale);
   if (judged != NULL && !may_write (flags))
     {
       file->judged = g_steal_pointer (&judged);
@@ -169,6 +180,12 @@ dfs_node_create (DfsNode *dir, const char *name, mode_t mode, int flags, struct 
   if (file != NULL)
     dfs_node_fill_stat (file->node, out_stat);
   return file;
+}
+
+gboolean
+dfs_file_was_opened_cold (DfsFile *self)
+{
+  return self->was_opened_cold;
 }
 
 DfsNode *

@@ -43,6 +43,7 @@ struct DfsFile
   int flags;
   DfsAccess access;
   DfsReadPattern pattern;
+  gboolean was_opened_cold;
   GBytes *judged;      /* nullable: what it serves; see guard.h, also for the next */
   GString *written;    /* nullable */
   GArray *data_ranges; /* nullable: of DfsRange, for the content and the last change that follow */

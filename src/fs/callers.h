@@ -15,9 +15,14 @@ typedef struct
   gint retrying[DFS_CALLER_SLOTS];
   gint behind_link[DFS_CALLER_SLOTS];
   gint behind_hook_link[DFS_CALLER_SLOTS];
+  gint closed_one_unread[DFS_CALLER_SLOTS];
+  gint closed_two_unread[DFS_CALLER_SLOTS];
+  gint closed_unread_at[DFS_CALLER_SLOTS]; /* monotonic seconds */
 } DfsCallers;
 
 void dfs_callers_note_link (DfsCallers *self, pid_t thread, gboolean is_hook);
+void dfs_callers_note_read (DfsCallers *self, pid_t opener);
+void dfs_callers_note_closed_unread (DfsCallers *self, pid_t opener);
 DfsCallFlags dfs_callers_get_flags (DfsCallers *self, pid_t thread);
 /* For an open, a create or an access. @failure: (nullable) */
 void dfs_callers_note_outcome (DfsCallers *self, pid_t thread, const GError *failure);

@@ -16,7 +16,9 @@ typedef struct
 {
   DfsHandle handle;
   DfsFile *file;
+  DfsCallers *callers;
   pid_t opener;
+  gint was_read;    /* atomic */
   gint interrupted; /* atomic: a signal ended its last write, fsync or flush */
 } OpenFile;
 
@@ -263,9 +265,18 @@ files_opendir (DfsRequest *request, GCancellable *cancellable, GError **error)
          && dfs_listing_open (request, list_node, lease_entry, node_of (request));
 }
 
+static void
+note_read (const DfsRequest *request)
+{
+  OpenFile *self = dfs_handle_of (&request->file);
+  g_atomic_int_set (&self->was_read, TRUE);
+  dfs_callers_note_read (self->callers, self->opener);
+}
+
 static gboolean
 file_read (DfsRequest *request, GCancellable *cancellable, GError **error)
 {
+  note_read (request);
   g_autoptr (GBytes) bytes =
       dfs_file_read (file_of (request), request->offset, request->size, cancellable, error);
   return bytes != NULL
@@ -311,6 +322,7 @@ file_copy (DfsRequest *request, GCancellable *cancellable, GError **error)
 {
   const OpenFile *target = GSIZE_TO_POINTER (request->target_fh);
   gsize size = request->size;
+  note_read (request);
   if (!dfs_file_copy (file_of (request), (guint64) request->offset, target->file,
                       (guint64) request->target_offset, &size, cancellable, error))
     return FALSE;
@@ -347,6 +359,8 @@ static void
 file_release (DfsHandle *handle)
 {
   g_autofree OpenFile *self = (OpenFile *) handle;
+  if (!g_atomic_int_get (&self->was_read) && dfs_file_was_opened_cold (self->file))
+    dfs_callers_note_closed_unread (self->callers, self->opener);
   dfs_file_release (self->file);
 }
 
@@ -375,6 +389,7 @@ add_handle (DfsRequest *request, DfsFile *file, DfsCallFlags call)
     dfs_file_watch_settings (file, caller_of (request));
   OpenFile *self = g_new0 (OpenFile, 1);
   self->file = file;
+  self->callers = &request->fs->callers;
   self->opener = caller_of (request);
   dfs_handle_add (request, &self->handle, &file_type);
 #if FUSE_VERSION >= FUSE_MAKE_VERSION(3, 11)

@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from harness import fails_with, wait_for
+from harness import fails_with, sh, wait_for
 from harness.setups import SEED, THOROUGH, VARIANTS
 from harness.versions import READERS, Oracle, describe, text_of
 
@@ -179,3 +179,35 @@ def test_a_second_reader_gets_no_mix_from_a_change_before_its_open(sandbox):
             sandbox.must("true")  # makes the listing stale
             with contextlib.suppress(OSError):
                 assert start + second.read() in (old, new)
+
+
+def make_files_in_folders(sandbox, count, command="echo old"):
+    sandbox.must(f"for n in $(seq {count}); do mkdir $n; {command} >$n/f; done")
+    sandbox.sh("ls -lR")
+
+
+@pytest.mark.backends("gcp")
+@pytest.mark.options(LONG_CACHE)
+def test_rsync_fetches_none_of_the_files_that_it_replaces(sandbox, workdir):
+    make_files_in_folders(sandbox, 40, "head -c 60000 /dev/urandom")
+    sh("for n in $(seq 40); do mkdir $n; echo newer >$n/f; done", workdir)
+    with sandbox.counting() as used:
+        sandbox.sh(f"rsync -r {workdir}/ .")
+        sandbox.sync()
+    # The kernel reports a close in the background, so the next open may overtake it.
+    assert used.received < 1_000_000 and used.requests <= 30
+    assert sandbox.must("cat */f") == "newer\n" * 40
+
+
+@pytest.mark.backends("gcp")
+@pytest.mark.options(LONG_CACHE)
+@pytest.mark.parametrize("change", [replace, rewrite])
+def test_a_program_that_read_nothing_so_far_gets_no_wrong_byte(sandbox, change):
+    make_files_in_folders(sandbox, 9)
+    change(sandbox.root / "9/f", b"much longer\n")
+    sandbox.remote("sleep 1")  # so that the change is clearly older than the open
+    for number in range(1, 9):
+        open(sandbox.files / f"{number}/f").close()
+    with contextlib.suppress(OSError), open(sandbox.files / "9/f", "rb", 0) as file:
+        assert file.read(os.fstat(file.fileno()).st_size) == b"much longer\n"
+    assert (sandbox.files / "9/f").read_bytes() == b"much longer\n"

@@ -19,8 +19,8 @@ fail_stale (GError **error)
 }
 
 gboolean
-dfs_version_settle (DfsDownloader *downloader, DfsNode *node, DfsReadPattern *pattern,
-                    GCancellable *cancellable, GError **error)
+dfs_version_settle (DfsDownloader *downloader, DfsNode *node, DfsSettle how,
+                    DfsReadPattern *pattern, GCancellable *cancellable, GError **error)
 {
   if (node->torn && !dfs_node_is_busy (node))
     {
@@ -41,7 +41,10 @@ dfs_version_settle (DfsDownloader *downloader, DfsNode *node, DfsReadPattern *pa
       dfs_fill_forget_if_evicted (node);
       /* The kernel may still have pages that we wrote, and that no request would make sure of. */
       node->kernel_is_stale |= !node->was_fetched;
-      if (!(node->was_fetched || node->base.size > MAX_FETCHED_AT_OPEN_BYTES
+      if (how == DFS_SETTLE_AT_READ)
+        return dfs_version_confirm (downloader, node, cancellable, error);
+      if (!(how == DFS_SETTLE_BY_CHECKING || node->was_fetched
+                    || node->base.size > MAX_FETCHED_AT_OPEN_BYTES
                 ? dfs_downloader_fetch_attrs (downloader, node, cancellable, error)
                 : dfs_downloader_fetch_start (downloader, node, pattern, cancellable, error)))
         return FALSE;
