@@ -194,6 +194,7 @@ def test_mount_and_fstab(machine, user, workdir):
 
 @pytest.mark.slow
 @pytest.mark.packaging
+@pytest.mark.deadline(600)
 def test_a_fresh_clone_installs_and_passes_distcheck(boot, user, tmp_path, workdir):
     # It builds as deep down as distcheck does, so that the two can share a ccache of their own.
     build(f"""export CCACHE_DIR=$PWD/cache CC='ccache gcc' CFLAGS=-O0
