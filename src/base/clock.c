@@ -2,6 +2,8 @@
 
 #include <stdatomic.h>
 
+#include "base/wait.h"
+
 /* A thread that waits on the frozen clock. */
 typedef struct
 {
@@ -62,7 +64,7 @@ dfs_clock_freeze (void)
 static gboolean
 try_wake_due_waiters (void)
 {
-  g_autoptr (GMutexLocker) locker = g_mutex_locker_new (&waiters_lock);
+  DFS_LOCK (&waiters_lock);
   for (GSList **link = &waiters; *link != NULL;)
     {
       Waiter *waiter = (*link)->data;
@@ -92,7 +94,7 @@ dfs_clock_advance (gint64 duration)
 gint64
 dfs_clock_get_next_deadline (void)
 {
-  g_autoptr (GMutexLocker) locker = g_mutex_locker_new (&waiters_lock);
+  DFS_LOCK (&waiters_lock);
   gint64 next = G_MAXINT64;
   for (const GSList *link = waiters; link != NULL; link = link->next)
     next = MIN (next, ((const Waiter *) link->data)->deadline);

@@ -85,6 +85,20 @@ skip_line (Cursor *self)
     continue;
 }
 
+/* @parse_next: takes one item, and returns %FALSE if it is not understood */
+static GArray *
+parse_all (gboolean (*parse_next) (Cursor *cursor, GString *section, GArray *settings),
+           const char *text, gsize size, guint *out_line)
+{
+  g_autoptr (GArray) settings = settings_new ();
+  g_autoptr (GString) section = g_string_new (NULL);
+  Cursor cursor;
+  gboolean ok = cursor_init (&cursor, text, size);
+  while (ok && !cursor.ended)
+    ok = parse_next (&cursor, section, settings);
+  return ok ? g_steal_pointer (&settings) : fail_at (&cursor, out_line);
+}
+
 /* git */
 
 static gboolean
@@ -178,26 +192,24 @@ parse_setting (Cursor *cursor, const char *section, char c, GArray *settings)
   return TRUE;
 }
 
+static gboolean
+parse_git_item (Cursor *cursor, GString *section, GArray *settings)
+{
+  char c = take (cursor);
+  if (c == '[')
+    return parse_section (cursor, section);
+  if (g_ascii_isalpha (c))
+    return parse_setting (cursor, section->str, c, settings);
+  if (c != '#' && c != ';')
+    return is_blank (c) || c == '\n';
+  skip_line (cursor);
+  return TRUE;
+}
+
 GArray *
 dfs_settings_parse_git (const char *text, gsize size, guint *out_line)
 {
-  g_autoptr (GArray) settings = settings_new ();
-  g_autoptr (GString) section = g_string_new (NULL);
-  Cursor cursor;
-  gboolean ok = cursor_init (&cursor, text, size);
-  while (ok && !cursor.ended)
-    {
-      char c = take (&cursor);
-      if (c == '#' || c == ';')
-        skip_line (&cursor);
-      else if (c == '[')
-        ok = parse_section (&cursor, section);
-      else if (g_ascii_isalpha (c))
-        ok = parse_setting (&cursor, section->str, c, settings);
-      else
-        ok = is_blank (c) || c == '\n';
-    }
-  return ok ? g_steal_pointer (&settings) : fail_at (&cursor, out_line);
+  return parse_all (parse_git_item, text, size, out_line);
 }
 
 /* Mercurial */
@@ -214,8 +226,9 @@ take_hg_line (Cursor *cursor)
 
 /* A line that continues a value is given as another value of the same key. */
 static gboolean
-parse_hg_line (char *line, GString *section, GArray *settings)
+parse_hg_line (Cursor *cursor, GString *section, GArray *settings)
 {
+  g_autofree char *line = take_hg_line (cursor);
   if (*line == '\0' || *line == '#' || *line == ';')
     return TRUE;
   if (*line == '[')
@@ -248,14 +261,5 @@ parse_hg_line (char *line, GString *section, GArray *settings)
 GArray *
 dfs_settings_parse_hg (const char *text, gsize size, guint *out_line)
 {
-  g_autoptr (GArray) settings = settings_new ();
-  g_autoptr (GString) section = g_string_new (NULL);
-  Cursor cursor;
-  gboolean ok = cursor_init (&cursor, text, size);
-  while (ok && !cursor.ended)
-    {
-      g_autofree char *line = take_hg_line (&cursor);
-      ok = parse_hg_line (line, section, settings);
-    }
-  return ok ? g_steal_pointer (&settings) : fail_at (&cursor, out_line);
+  return parse_all (parse_hg_line, text, size, out_line);
 }
