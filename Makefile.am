@@ -13,16 +13,25 @@ bin_PROGRAMS =
 check_PROGRAMS =
 TESTS = $(check_PROGRAMS)
 
-# Scripts for the sandbox: "shell/list.sh.h" holds shell/list.sh as the string list_sh.
+# Scripts for the sandbox: "shell/list.sh.h" holds shell/list.sh as the string list_sh, with the
+# parts that it sources in place.
 embedded_scripts =
+script_parts =
 BUILT_SOURCES = $(embedded_scripts:=.h)
 CLEANFILES = $(BUILT_SOURCES)
-EXTRA_DIST = NEWS.md README.md build-aux/embed $(embedded_scripts)
+EXTRA_DIST = NEWS.md README.md build-aux/assemble build-aux/embed $(embedded_scripts) $(script_parts)
 
-%.sh.h: %.sh $(srcdir)/build-aux/embed
-	$(AM_V_GEN) $(MKDIR_P) $(@D) && $(srcdir)/build-aux/embed $< >$@.tmp && mv $@.tmp $@
-%.py.h: %.py $(srcdir)/build-aux/embed
-	$(AM_V_GEN) $(MKDIR_P) $(@D) && $(srcdir)/build-aux/embed $< >$@.tmp && mv $@.tmp $@
+embed = $(AM_V_GEN) $(MKDIR_P) $(@D) && $(srcdir)/build-aux/embed $< >$@.tmp && mv $@.tmp $@
+embedder = $(srcdir)/build-aux/assemble $(srcdir)/build-aux/embed
+
+%.sh.h: %.sh $(embedder) $(script_parts)
+	$(embed)
+%.py.h: %.py $(embedder)
+	$(embed)
+%.pl.h: %.pl $(embedder)
+	$(embed)
+%.js.h: %.js $(embedder)
+	$(embed)
 
 include src/base/build.mk
 include src/base/config/build.mk
@@ -49,6 +58,7 @@ include src/shell/transport/build.mk
 include src/shell/write/build.mk
 include src/job/build.mk
 include src/cache/build.mk
+include src/network/build.mk
 include src/pool/build.mk
 include src/ctl/build.mk
 include src/fs/build.mk

@@ -11,8 +11,8 @@ import pytest
 from harness import BUILD_DIR
 
 SOURCE = Path(__file__).resolve().parents[2] / "src"
-HEIGHT = {"base": 0, "provider": 1, "gate": 2, "shell": 3, "job": 4, "cache": 5, "pool": 6,
-          "ctl": 7, "fs": 8, "cli": 8}
+HEIGHT = {"base": 0, "provider": 1, "gate": 2, "shell": 3, "job": 4, "cache": 5, "network": 6,
+          "pool": 7, "ctl": 8, "fs": 9, "cli": 9}
 
 
 def includes():

@@ -1,0 +1,1 @@
+libdifferently_a_SOURCES +=
