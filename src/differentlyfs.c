@@ -8,6 +8,7 @@
 #include "fs/daemon/process.h"
 #include "fs/daemon/run.h"
 #include "fs/notices.h"
+#include "pool/audit/log.h"
 
 enum
 {
@@ -64,6 +65,7 @@ int
 main (int argc, char **argv)
 {
   dfs_limit_footprint ();
+  dfs_audit_set_via ("mount");
   g_auto (DfsOptions) options = { 0 };
   g_autoptr (GError) error = NULL;
   gboolean parsed = dfs_options_parse (&options, argc, argv, &error);

@@ -75,6 +75,7 @@ dfs_job_new (const DfsJobSpec *spec, GError **error)
   self->size =
       (DfsTerminalSize){ spec->size.rows ?: USUAL_ROWS, spec->size.columns ?: USUAL_COLUMNS };
   self->port = spec->port;
+  self->internal = spec->internal;
   self->command = g_strdup (spec->command ?: "");
   self->cwd = g_strdup (spec->cwd);
   self->env = g_hash_table_new_full (g_str_hash, g_str_equal, g_free, g_free);
@@ -136,6 +137,21 @@ const char *
 dfs_job_get_id (DfsJob *self)
 {
   return self->id;
+}
+
+json_object *
+dfs_job_describe (DfsJob *self)
+{
+  if (self->internal)
+    return NULL;
+  json_object *members = json_object_new_object ();
+  dfs_json_set_string (members, "id", self->id);
+  if (self->name != NULL)
+    dfs_json_set_string (members, "name", self->name);
+  dfs_json_set_string (members, "command", self->command);
+  if (self->cwd != NULL)
+    dfs_json_set_string (members, "cwd", self->cwd);
+  return members;
 }
 
 DfsJobKind

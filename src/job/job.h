@@ -2,6 +2,7 @@
  * it runs at most once and can outlast a request. Everything is thread-safe. */
 #pragma once
 
+#include "base/json.h"
 #include "job/output.h"
 #include "shell/remote.h"
 
@@ -55,6 +56,7 @@ typedef struct
   const char *spill_dir; /* nullable: see dfs_output_new() */
   DfsOutputFunc output;  /* nullable */
   gpointer output_data;
+  gboolean internal; /* a script of ours: the audit log gets its caller's event, not its text */
 } DfsJobSpec;
 
 typedef struct
@@ -75,6 +77,8 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC (DfsJob, dfs_job_unref)
 
 const char *dfs_job_get_id (DfsJob *self);
 DfsJobKind dfs_job_get_kind (DfsJob *self);
+/* Returns: (transfer full) (nullable): what the user asked for, unless the job is internal */
+json_object *dfs_job_describe (DfsJob *self);
 gboolean dfs_job_is_tied (DfsJob *self);
 /* In seconds, or 0. The caller that runs a tied job enforces this, with dfs_job_time_out(). */
 double dfs_job_get_timeout (DfsJob *self);

@@ -32,6 +32,7 @@ struct DfsJob
   DfsOutputFunc output;
   gpointer output_data;
   gint64 started;
+  gboolean internal;
 
   GMutex lock; /* for all that follows */
   GCond changed;

@@ -13,6 +13,9 @@ libdifferently_a_SOURCES += \
 	src/pool/pools.c src/pool/pools.h \
 	src/pool/sandbox.h \
 	src/pool/started-jobs.h \
+	src/pool/audit/line.c src/pool/audit/line.h \
+	src/pool/audit/log.c src/pool/audit/log.h \
+	src/pool/audit/segments.c src/pool/audit/segments.h \
 	src/pool/operations/create.c src/pool/operations/create.h \
 	src/pool/operations/expiry.c src/pool/operations/expiry.h \
 	src/pool/operations/idle.c src/pool/operations/idle.h \

@@ -1,5 +1,7 @@
 /* Running a job in a sandbox: the barrier before it, and Ctrl-C. */
 #include "job/terminal.h"
+#include "pool/audit/line.h"
+#include "pool/audit/log.h"
 #include "pool/sandbox/sandbox-private.h"
 
 #define ABORT_TIMEOUT DFS_SECONDS (3)
@@ -96,6 +98,42 @@ exclude_pauses (DfsSandbox *self, DfsJob *job, DfsFileLock *out_lock, GCancellab
                                 DFS_OPERATION_TIMEOUT, cancellable, error);
 }
 
+static void
+audit_job (DfsSandbox *self, const char *event, json_object *members, const GError *failure)
+{
+  dfs_audit (dfs_sandbox_get_context (self)->provider, dfs_sandbox_get_name (self),
+             DFS_AUDIT_ACTIONS, event, members, failure);
+}
+
+/* The first event stands alone if this process is killed before the command ends. */
+static gboolean
+run_audited (DfsSandbox *self, DfsJob *job, GCancellable *cancellable, GError **failure)
+{
+  json_object *members = dfs_job_describe (job);
+  if (members == NULL)
+    return run_in_time (self, job, cancellable, failure);
+  audit_job (self, DFS_AUDIT_BEGIN, dfs_job_describe (job), NULL);
+  gint64 began = dfs_monotonic_time ();
+  gboolean ok = run_in_time (self, job, cancellable, failure);
+
+  DfsJobKind kind = dfs_job_get_kind (job);
+  DfsJobResult result;
+  if (kind != DFS_JOB_STARTED && dfs_job_get_result (job, &result))
+    {
+      dfs_json_set_int (members, "exit_code", result.exit_code);
+      if (result.timed_out)
+        dfs_json_set_bool (members, "timed_out", TRUE);
+    }
+  if (kind != DFS_JOB_STARTED)
+    dfs_json_set_int (members, "duration_ms", (dfs_monotonic_time () - began) / 1000);
+  audit_job (self,
+             kind == DFS_JOB_STARTED    ? "start"
+             : kind == DFS_JOB_TERMINAL ? "terminal"
+                                        : "exec",
+             members, *failure);
+  return ok;
+}
+
 gboolean
 dfs_sandbox_run (DfsSandbox *self, DfsJob *job, GCancellable *cancellable, GError **error)
 {
@@ -114,7 +152,7 @@ dfs_sandbox_run (DfsSandbox *self, DfsJob *job, GCancellable *cancellable, GErro
       && dfs_sandbox_wait_ready (self, either, &failure)
       && (dfs_job_get_kind (job) == DFS_JOB_CONNECTION || dfs_sandbox_sync (self, either, &failure))
       && context->drop_inherited (self, either, &failure)
-      && run_in_time (self, job, either, &failure);
+      && run_audited (self, job, either, &failure);
   dfs_fd_clear (&no_pause);
   dfs_job_close (job);
 

@@ -114,6 +114,7 @@ serve (gpointer data, GSocket *peer, guint port, GCancellable *cancellable)
   Connection self = { peer, NULL, dfs_linked_cancellable_get (stop), job_ended, FALSE };
   g_autoptr (GError) error = NULL;
   g_autoptr (DfsJob) job = self.job = dfs_job_new (&(DfsJobSpec){ .kind = DFS_JOB_CONNECTION,
+                                                                  .internal = TRUE,
                                                                   .port = port,
                                                                   .open_input = TRUE,
                                                                   .kept_bytes = 1,
