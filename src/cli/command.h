@@ -94,6 +94,17 @@ gboolean dfs_command_take_origin (const DfsCommand *self, DfsOrigin *origin);
 void dfs_origin_clear (DfsOrigin *self);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC (DfsOrigin, dfs_origin_clear)
 
+/* Likewise, for a #DfsNetworkOptions. */
+#define DFS_LIST_OPTION(name, list, help, value)                                                   \
+  {                                                                                                \
+    name, 0, 0, G_OPTION_ARG_FILENAME_ARRAY, list, help "; may be repeated", value                 \
+  }
+#define DFS_NETWORK_OPTIONS(network)                                                               \
+  DFS_LIST_OPTION ("allow-host", &(network)->allow_hosts,                                          \
+                   "Let it reach this host, and close the rest of its network", "HOST"),           \
+      DFS_LIST_OPTION ("gateway", &(network)->gateways,                                            \
+                       "Let it use this API, whose key stays on this machine", "NAME")
+
 /* Says what is wrong with the command line. Returns %DFS_EXIT_USAGE. */
 int dfs_command_misused (const DfsCommand *self, const char *format, ...) G_GNUC_PRINTF (2, 3);
 

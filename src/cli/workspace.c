@@ -26,6 +26,7 @@ struct DfsWorkspace
   char *prefix;
   char *from;
   char *template;
+  DfsNetworkOptions network;
   guint ttl;
   gboolean renews;
   GCancellable *closing;
@@ -46,6 +47,7 @@ dfs_workspace_new (DfsPool *pool, const DfsWorkspaceOptions *options)
   self->pool = dfs_pool_ref (pool);
   self->from = g_strdup (options->from);
   self->template = g_strdup (options->template);
+  self->network = dfs_network_options_copy (options->network);
   self->name = g_strdup (options->name);
   self->prefix = options->prefix != NULL ? g_strconcat (options->prefix, "-", NULL) : NULL;
   self->closing = g_cancellable_new ();
@@ -166,6 +168,7 @@ make_throw_away (DfsWorkspace *self, GCancellable *cancellable, GError **error)
     .template = self->template,
     .ttl = self->ttl,
     .throw_away = TRUE,
+    .network = &self->network,
   };
   return dfs_pool_create (self->pool, &options, cancellable, error);
 }
@@ -179,7 +182,11 @@ find_or_make (DfsWorkspace *self, GCancellable *cancellable, GError **error)
     {
       g_clear_error (&failure);
       const DfsCreateOptions options = {
-        .name = self->name, .from = self->from, .template = self->template, .ttl = self->ttl
+        .name = self->name,
+        .from = self->from,
+        .template = self->template,
+        .ttl = self->ttl,
+        .network = &self->network,
       };
       sandbox = dfs_pool_create (self->pool, &options, cancellable, &failure);
     }
@@ -349,5 +356,6 @@ dfs_workspace_free (DfsWorkspace *self)
   g_free (self->prefix);
   g_free (self->from);
   g_free (self->template);
+  dfs_network_options_clear (&self->network);
   g_free (self);
 }

@@ -12,6 +12,7 @@ typedef struct
   guint ttl;          /* 0 is the pool's */
   const char *from;   /* these two are nullable, and for a sandbox that is made */
   const char *template;
+  const DfsNetworkOptions *network; /* nullable */
 } DfsWorkspaceOptions;
 
 typedef struct DfsWorkspace DfsWorkspace;

@@ -515,6 +515,7 @@ dfs_ctl_line_free (DfsCtlLine *self)
   g_free (self->template);
   g_free (self->root);
   g_clear_pointer (&self->env, g_hash_table_unref);
+  dfs_network_options_clear (&self->network);
   g_bytes_unref (self->input);
   g_free (self);
 }

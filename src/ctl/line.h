@@ -1,7 +1,7 @@
 /* One line of a ctl or .ctl file, plain or JSON. Parsing has no side effect. */
 #pragma once
 
-#include <glib.h>
+#include "pool/network-options.h"
 
 enum
 {
@@ -56,6 +56,7 @@ typedef struct
   char *template;
   char *root;
   GHashTable *env;
+  DfsNetworkOptions network;
   GBytes *input; /* for DFS_CTL_INPUT, NULL ends the input */
   gboolean open_input;
   gboolean stream;

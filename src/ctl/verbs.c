@@ -193,7 +193,8 @@ create (DfsCtlCall *call, GError **error)
                                .from = call->line->from,
                                .template = call->line->template,
                                .ttl = call->line->ttl,
-                               .env = call->line->env };
+                               .env = call->line->env,
+                               .network = &call->line->network };
   call->added = dfs_pool_create (call->pool, &options, call->cancellable, error);
   if (call->added == NULL)
     return FALSE;

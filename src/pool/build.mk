@@ -8,6 +8,7 @@ libdifferently_a_SOURCES += \
 	src/pool/forward.h \
 	src/pool/migrate.c src/pool/migrate.h \
 	src/pool/needs.c src/pool/needs.h \
+	src/pool/network-options.c src/pool/network-options.h \
 	src/pool/parts.h \
 	src/pool/pool.c src/pool/pool.h \
 	src/pool/pools.c src/pool/pools.h \
@@ -30,6 +31,7 @@ libdifferently_a_SOURCES += \
 	src/pool/roster/losses.c src/pool/roster/losses.h \
 	src/pool/roster/roster.c src/pool/roster/roster.h \
 	src/pool/roster/snapshots.c src/pool/roster/snapshots.h \
+	src/pool/sandbox/egress.h \
 	src/pool/sandbox/exec.c \
 	src/pool/sandbox/forward.c \
 	src/pool/sandbox/jobs.c src/pool/sandbox/jobs.h \

@@ -1,6 +1,7 @@
 /* One pool: its sandboxes and snapshots by name. The rules of sandbox.h hold here too. */
 #pragma once
 
+#include "pool/network-options.h"
 #include "pool/sandbox.h"
 
 typedef struct
@@ -63,6 +64,8 @@ typedef struct
   guint ttl;            /* 0 is the pool's */
   GHashTable *env;      /* nullable: name to value */
   gboolean throw_away;  /* as in #DfsCreateRequest */
+
+  const DfsNetworkOptions *network; /* nullable */
 } DfsCreateOptions;
 
 /* Returns: (transfer full): once the provider has accepted; see dfs_sandbox_wait_ready().

@@ -33,6 +33,15 @@ typedef enum
   DFS_CAN_ATTACH = 1 << 10,  /* has find_foreign and list_foreign */
 } DfsCapability;
 
+/* What a sandbox can reach. */
+typedef enum
+{
+  DFS_NETWORK_UNKNOWN, /* the provider does not say */
+  DFS_NETWORK_NONE,
+  DFS_NETWORK_LISTED, /* none of its own, and allowed hosts through us; never from an adapter */
+  DFS_NETWORK_OPEN,
+} DfsNetwork;
+
 /* Times are Unix seconds, and 0 is unknown or never. */
 typedef struct
 {

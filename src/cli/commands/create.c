@@ -6,9 +6,10 @@ static int
 create_main (const DfsCommand *self, char **args)
 {
   g_auto (DfsOrigin) origin = { 0 };
+  g_auto (DfsNetworkOptions) network = { 0 };
   g_auto (GStrv) assignments = NULL;
-  const GOptionEntry entries[] = { DFS_ORIGIN_OPTIONS (&origin), dfs_env_option (&assignments),
-                                   G_OPTION_ENTRY_NULL };
+  const GOptionEntry entries[] = { DFS_ORIGIN_OPTIONS (&origin), DFS_NETWORK_OPTIONS (&network),
+                                   dfs_env_option (&assignments), G_OPTION_ENTRY_NULL };
   g_auto (GStrv) words = dfs_command_parse (self, args, entries, 1, 1);
   g_auto (DfsTarget) target = { 0 };
   if (words == NULL || !dfs_target_parse (&target, self, words[0], DFS_TARGET_SANDBOX)
@@ -23,7 +24,8 @@ create_main (const DfsCommand *self, char **args)
                             .from = origin.from,
                             .template = origin.template,
                             .ttl = origin.ttl,
-                            .env = env };
+                            .env = env,
+                            .network = network };
   g_autoptr (GError) error = NULL;
   g_auto (DfsCtlCall)
       call = { &line, .cancellable = dfs_interrupt_catch (&error), .result = dfs_result_new () };

@@ -31,6 +31,7 @@ mcp_main (const DfsCommand *self, char **args)
   g_autofree char *name = NULL;
   g_autofree char *timeout = NULL;
   g_auto (DfsOrigin) origin = { 0 };
+  g_auto (DfsNetworkOptions) network = { 0 };
   const GOptionEntry entries[] = {
     { "pool", 'p', 0, G_OPTION_ARG_FILENAME, &pool, "The pool of the sandbox", "P" },
     { "sandbox", 0, 0, G_OPTION_ARG_FILENAME, &name,
@@ -38,6 +39,7 @@ mcp_main (const DfsCommand *self, char **args)
     { "timeout", 0, 0, G_OPTION_ARG_FILENAME, &timeout,
       "End a command after this long (default: execTimeout, or 30 s)", "D" },
     DFS_ORIGIN_OPTIONS (&origin),
+    DFS_NETWORK_OPTIONS (&network),
     G_OPTION_ENTRY_NULL,
   };
   g_auto (GStrv) words = dfs_command_parse (self, args, entries, 0, 0);
@@ -51,7 +53,13 @@ mcp_main (const DfsCommand *self, char **args)
     return DFS_EXIT_USAGE;
 
   const DfsWorkspaceOptions options = {
-    pool, name, "mcp", origin.ttl, origin.from, origin.template
+    .pool = pool,
+    .name = name,
+    .prefix = "mcp",
+    .ttl = origin.ttl,
+    .from = origin.from,
+    .template = origin.template,
+    .network = &network,
   };
   g_autoptr (GError) error = NULL;
   g_autoptr (DfsWorkspace) workspace = dfs_workspace_open (&options, &error);

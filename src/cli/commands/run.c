@@ -6,9 +6,11 @@ run_main (const DfsCommand *self, char **args)
 {
   g_autofree char *pool = NULL;
   g_auto (DfsOrigin) origin = { 0 };
+  g_auto (DfsNetworkOptions) network = { 0 };
   const GOptionEntry entries[] = {
     { "pool", 'p', 0, G_OPTION_ARG_FILENAME, &pool, "The pool to make the sandbox in", "P" },
     DFS_ORIGIN_OPTIONS (&origin),
+    DFS_NETWORK_OPTIONS (&network),
     G_OPTION_ENTRY_NULL,
   };
   g_auto (DfsInvocation) invocation = { 0 };
@@ -19,7 +21,12 @@ run_main (const DfsCommand *self, char **args)
   if (!dfs_command_take_origin (self, &origin))
     return DFS_EXIT_USAGE;
   const DfsWorkspaceOptions options = {
-    pool, NULL, "run", origin.ttl, origin.from, origin.template
+    .pool = pool,
+    .prefix = "run",
+    .ttl = origin.ttl,
+    .from = origin.from,
+    .template = origin.template,
+    .network = &network,
   };
   return dfs_launch_in_workspace (&invocation, &options);
 }
