@@ -7,6 +7,7 @@ differently_SOURCES = \
 	src/cli/commands/admin-pool-remove.c \
 	src/cli/commands/admin-secret-put.c \
 	src/cli/commands/attach.c \
+	src/cli/commands/audit.c \
 	src/cli/commands/check.c \
 	src/cli/commands/create.c \
 	src/cli/commands/ctl.c \

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 
+#include "pool/audit/log.h"
 #include "pool/forward.h"
 #include "pool/started-jobs.h"
 
@@ -176,8 +177,14 @@ discard (DfsCtlCall *call, GError **error G_GNUC_UNUSED)
 static gboolean
 trust_git (DfsCtlCall *call, GError **error)
 {
-  return dfs_sandbox_store (call->sandbox, DFS_MEMBER_TRUST_GIT,
-                            call->line->off ? NULL : json_object_new_boolean (TRUE), error);
+  gboolean off = call->line->off;
+  if (!dfs_sandbox_store (call->sandbox, DFS_MEMBER_TRUST_GIT,
+                          off ? NULL : json_object_new_boolean (TRUE), error))
+    return FALSE;
+  dfs_audit (dfs_pool_get_provider (dfs_sandbox_get_pool (call->sandbox)),
+             dfs_sandbox_get_name (call->sandbox), DFS_AUDIT_ACTIONS,
+             off ? "distrust-git" : "trust-git", NULL, NULL);
+  return TRUE;
 }
 
 static gboolean

@@ -63,6 +63,8 @@ static const DfsKind kinds[] = {
   { IN (SNAPSHOTS), .mode = S_IFREG | 0644, TEXT (dfs_text_of_snapshot), .find = dfs_find_snapshot,
     .list = dfs_list_snapshots, .remove = dfs_remove_snapshot },
 
+  { IN (SANDBOX), "audit", .mode = S_IFREG | 0400, .text = dfs_text_of_audit, .private_inode = TRUE,
+    .open = dfs_view_open_log, .stat = dfs_view_stat_text },
   { IN (SANDBOX), "errors", LOG (dfs_text_of_errors), .stat = dfs_view_stat_log },
   { IN (SANDBOX), "exit_code", LOG (dfs_text_of_exit_code), .stat = dfs_view_stat_job_log },
   { IN (SANDBOX), "files", DIRECTORY, .kernel_keeps_name = TRUE, .find = dfs_find_files,

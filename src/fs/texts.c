@@ -3,6 +3,14 @@
 #include <errno.h>
 
 #include "base/report.h"
+#include "base/wait.h"
+#include "pool/audit/line.h"
+#include "pool/audit/reader.h"
+
+enum
+{
+  AUDIT_LINES = 10000, /* of each share, which keeps an ls -l quick */
+};
 
 /* Takes @value, which is %NULL after a failure. */
 static char *
@@ -47,6 +55,27 @@ dfs_text_of_errors (DfsFs *fs G_GNUC_UNUSED, const DfsTreeEntry *entry,
 {
   return dfs_report_dup_lines (entry->pool,
                                entry->sandbox ? dfs_sandbox_get_name (entry->sandbox) : NULL);
+}
+
+char *
+dfs_text_of_audit (DfsFs *fs, const DfsTreeEntry *entry, GCancellable *cancellable, GError **error)
+{
+  if (!dfs_may_wait (cancellable, error))
+    return NULL;
+  const DfsAuditQuery query = { entry->pool, dfs_sandbox_get_name (entry->sandbox),
+                                .newest = AUDIT_LINES };
+  g_autoptr (DfsAuditReader) reader = dfs_audit_reader_new (fs->state_dir, &query);
+  g_autoptr (GPtrArray) lines = dfs_audit_reader_next (reader, error);
+  if (lines == NULL)
+    return NULL;
+  GString *text = g_string_new (NULL);
+  for (guint i = 0; i < lines->len; i++)
+    {
+      g_autofree char *line = dfs_audit_line_render (lines->pdata[i], FALSE);
+      if (line != NULL)
+        g_string_append_printf (text, "%s\n", line);
+    }
+  return g_string_free (text, FALSE);
 }
 
 char *

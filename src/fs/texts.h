@@ -7,6 +7,8 @@ char *dfs_text_of_stats (DfsFs *fs, const DfsTreeEntry *entry, GCancellable *can
                          GError **error);
 char *dfs_text_of_errors (DfsFs *fs, const DfsTreeEntry *entry, GCancellable *cancellable,
                           GError **error);
+char *dfs_text_of_audit (DfsFs *fs, const DfsTreeEntry *entry, GCancellable *cancellable,
+                         GError **error);
 char *dfs_text_of_pool (DfsFs *fs, const DfsTreeEntry *entry, GCancellable *cancellable,
                         GError **error);
 char *dfs_text_of_snapshot (DfsFs *fs, const DfsTreeEntry *entry, GCancellable *cancellable,

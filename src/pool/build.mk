@@ -16,6 +16,7 @@ libdifferently_a_SOURCES += \
 	src/pool/started-jobs.h \
 	src/pool/audit/line.c src/pool/audit/line.h \
 	src/pool/audit/log.c src/pool/audit/log.h \
+	src/pool/audit/reader.c src/pool/audit/reader.h \
 	src/pool/audit/segments.c src/pool/audit/segments.h \
 	src/pool/operations/create.c src/pool/operations/create.h \
 	src/pool/operations/expiry.c src/pool/operations/expiry.h \
@@ -40,6 +41,9 @@ libdifferently_a_SOURCES += \
 	src/pool/sandbox/sandbox-private.h \
 	src/pool/sandbox/started-jobs.c \
 	src/pool/sandbox/started-jobs-cache.c src/pool/sandbox/started-jobs-cache.h
+
+check_PROGRAMS += tests/unit/test-audit
+tests_unit_test_audit_SOURCES = tests/unit/test-audit.c
 
 check_PROGRAMS += tests/unit/test-listeners
 tests_unit_test_listeners_SOURCES = tests/unit/test-listeners.c

@@ -1,6 +1,7 @@
 /* Puts a pool together from its parts, and takes it apart. */
 #include "pool/pool.h"
 
+#include "pool/audit/log.h"
 #include "pool/migrate.h"
 #include "pool/operations/idle.h"
 #include "pool/operations/operation.h"
@@ -319,13 +320,24 @@ dfs_pool_create (DfsPool *self, const DfsCreateOptions *options, GCancellable *c
   return dfs_create_sandbox (&self->parts, options, NULL, cancellable, error);
 }
 
+static void
+audit (DfsPool *self, const char *sandbox, const char *event, const char *key, const char *value)
+{
+  json_object *members = json_object_new_object ();
+  dfs_json_set_string (members, key, value);
+  dfs_audit (dfs_pool_get_provider (self), sandbox, DFS_AUDIT_ACTIONS, event, members, NULL);
+}
+
 DfsSandbox *
 dfs_pool_attach (DfsPool *self, const char *name, const char *given, const char *root,
                  GCancellable *cancellable, GError **error)
 {
   if (!dfs_pool_follow_handovers (&self, cancellable, error))
     return NULL;
-  return dfs_attach (self->parts.roster, name, given, root, cancellable, error);
+  DfsSandbox *sandbox = dfs_attach (self->parts.roster, name, given, root, cancellable, error);
+  if (sandbox != NULL)
+    audit (self, name, "attach", "to", given);
+  return sandbox;
 }
 
 GPtrArray *
@@ -344,5 +356,8 @@ gboolean
 dfs_pool_delete_snapshot (DfsPool *self, const char *name, GCancellable *cancellable,
                           GError **error)
 {
-  return dfs_snapshots_delete (self->parts.snapshots, name, cancellable, error);
+  if (!dfs_snapshots_delete (self->parts.snapshots, name, cancellable, error))
+    return FALSE;
+  audit (self, NULL, "delete-snapshot", "name", name);
+  return TRUE;
 }

@@ -17,8 +17,8 @@ local = pytest.mark.backends("local")
 gcp = pytest.mark.backends("gcp")
 
 LIBFUSE = tuple(map(int, sh("pkg-config --modversion fuse3").stdout.split(".")[:2]))
-SANDBOX_ENTRIES = ["ctl", "errors", "exit_code", "files", "info", "jobs", "status", "stderr",
-                   "stdout"]
+SANDBOX_ENTRIES = ["audit", "ctl", "errors", "exit_code", "files", "info", "jobs", "status",
+                   "stderr", "stdout"]
 
 
 def test_layout(mount, pool, sandbox):

@@ -19,8 +19,8 @@ format_time (gint64 time)
 }
 
 /* JSON itself escapes only the controls below the space. */
-char *
-dfs_audit_line_to_json (json_object *value)
+static char *
+to_json (json_object *value)
 {
   g_autofree char *text = g_utf8_make_valid (dfs_json_text (value), -1);
   GString *out = g_string_new (NULL);
@@ -70,19 +70,37 @@ dfs_audit_line_new (const DfsAuditEvent *event)
       if (!g_strv_contains (columns, member.key))
         add_member (line, member.key, member.val);
     }
-  g_autofree char *text = dfs_audit_line_to_json (line);
+  g_autofree char *text = to_json (line);
   return g_strconcat (text, "\n", NULL);
 }
 
-/* Within a string a quote is escaped, so no member's text can match. */
 char *
 dfs_audit_line_marker (const char *pool, const char *sandbox)
 {
   if (pool == NULL)
-    return g_strdup ("Z\",\"pool\":");
+    return g_strdup (",\"pool\":");
   if (sandbox == NULL)
-    return g_strdup_printf ("Z\",\"pool\":\"%s\",", pool);
-  return g_strdup_printf ("Z\",\"pool\":\"%s\",\"sandbox\":\"%s\",", pool, sandbox);
+    return g_strdup_printf (",\"pool\":\"%s\",", pool);
+  return g_strdup_printf (",\"pool\":\"%s\",\"sandbox\":\"%s\",", pool, sandbox);
+}
+
+gboolean
+dfs_audit_line_has_marker (const char *line, const char *marker)
+{
+  return g_str_has_prefix (strchrnul (line, ','), marker);
+}
+
+/* Within a string a quote is escaped, so no member's text can match. */
+char *
+dfs_audit_line_dup_job (const char *line, gboolean *out_begins)
+{
+  static const char key[] = ",\"id\":\"";
+  const char *id = strstr (line, key);
+  if (id == NULL || strstr (id, ",\"command\":\"") == NULL)
+    return NULL;
+  *out_begins = strstr (line, ",\"event\":\"" DFS_AUDIT_BEGIN "\",") != NULL;
+  id += strlen (key);
+  return g_strndup (id, strcspn (id, "\""));
 }
 
 char *
@@ -92,8 +110,8 @@ dfs_audit_line_sort_key (gint64 time)
   return g_strconcat ("{\"time\":\"", text, NULL);
 }
 
-char *
-dfs_audit_line_describe (json_object *line)
+static char *
+to_text (json_object *line)
 {
   const char *time = dfs_json_get_string (line, "time") ?: "";
   g_autofree char *seconds = g_strndup (time, strcspn (time, ".Z"));
@@ -116,9 +134,18 @@ dfs_audit_line_describe (json_object *line)
     if (g_strv_contains (columns, member.key))
       continue;
     g_autofree char *key = dfs_printable (member.key);
-    g_autofree char *value = dfs_audit_line_to_json (member.val);
+    g_autofree char *value = to_json (member.val);
     g_string_append_printf (out, "%c%s=%s", separator, key, value);
     separator = ' ';
   }
   return g_string_free (out, FALSE);
+}
+
+char *
+dfs_audit_line_render (const char *line, gboolean as_json)
+{
+  g_autoptr (json_object) object = dfs_json_parse (line, strlen (line));
+  if (!json_object_is_type (object, json_type_object))
+    return NULL;
+  return as_json ? to_json (object) : to_text (object);
 }

@@ -20,14 +20,17 @@ typedef struct
 /* Returns: (transfer full): its JSON, with a newline. Lines sort by time with strcmp(). */
 char *dfs_audit_line_new (const DfsAuditEvent *event);
 
-/* Returns: (transfer full): what the lines of @pool contain and no others do, or those of its
- * @sandbox. Both are nullable. */
-char *dfs_audit_line_marker (const char *pool, const char *sandbox);
-/* Returns: (transfer full): a text that sorts before the lines from @time on, and after the others
- */
-char *dfs_audit_line_sort_key (gint64 time);
+/* These find lines without parsing them. */
 
-/* Returns: (transfer full): the columns time, POOL/NAME, via, event and members, between tabs */
-char *dfs_audit_line_describe (json_object *line);
-/* Returns: (transfer full): @value on one line */
-char *dfs_audit_line_to_json (json_object *value);
+/* Returns: (transfer full): for the lines of @pool, or of its @sandbox. Both are nullable. */
+char *dfs_audit_line_marker (const char *pool, const char *sandbox);
+gboolean dfs_audit_line_has_marker (const char *line, const char *marker);
+/* Returns: (transfer full): sorts before the lines from @time on, and after the others */
+char *dfs_audit_line_sort_key (gint64 time);
+/* Returns: (transfer full) (nullable): the job's id, if @line is the first or the second event of a
+ * command */
+char *dfs_audit_line_dup_job (const char *line, gboolean *out_begins);
+
+/* Returns: (transfer full): JSON, or the columns time, POOL/NAME, via, event and members between
+ * tabs. It is %NULL for a line that is damaged. */
+char *dfs_audit_line_render (const char *line, gboolean as_json);

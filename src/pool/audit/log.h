@@ -18,6 +18,7 @@ void dfs_audit_set_via (const char *via);
 
 /**
  * dfs_audit:
+ * @sandbox: (nullable): %NULL for an event of the pool
  * @members: (transfer full) (nullable): the event's own. Strings may hold any bytes, and are cut at
  *   4 KiB. Never pass a variable's value, a key, input, output or a query string.
  * @failure: (nullable): why it did not succeed, which becomes the member "error"

@@ -35,11 +35,17 @@ compare_paths (gconstpointer a, gconstpointer b)
 }
 
 GPtrArray *
-dfs_audit_list_segments (const char *state_dir, DfsAuditShare share)
+dfs_audit_list_segments (const char *state_dir, DfsAuditShare share, GError **error)
 {
-  GPtrArray *paths = g_ptr_array_new_with_free_func (g_free);
   g_autofree char *folder = folder_of (state_dir, share);
-  g_autoptr (GDir) dir = g_dir_open (folder, 0, NULL);
+  g_autoptr (GError) failure = NULL;
+  g_autoptr (GDir) dir = g_dir_open (folder, 0, &failure);
+  if (dir == NULL && !g_error_matches (failure, G_FILE_ERROR, G_FILE_ERROR_NOENT))
+    {
+      dfs_propagate (error, &failure);
+      return NULL;
+    }
+  GPtrArray *paths = g_ptr_array_new_with_free_func (g_free);
   for (const char *name; dir != NULL && (name = g_dir_read_name (dir)) != NULL;)
     if (strspn (name, "0123456789") == NUMBER_DIGITS && g_str_equal (name + NUMBER_DIGITS, SUFFIX))
       g_ptr_array_add (paths, g_build_filename (folder, name, NULL));
@@ -56,7 +62,9 @@ number_of (const char *path)
 DfsFd
 dfs_audit_open_segment (const char *state_dir, DfsAuditShare share, gsize size, GError **error)
 {
-  g_autoptr (GPtrArray) paths = dfs_audit_list_segments (state_dir, share);
+  g_autoptr (GPtrArray) paths = dfs_audit_list_segments (state_dir, share, error);
+  if (paths == NULL)
+    return -1;
   g_autofree char *folder = folder_of (state_dir, share);
   const char *newest = paths->len > 0 ? paths->pdata[paths->len - 1] : NULL;
   if (newest == NULL && !dfs_make_folder (folder, error))

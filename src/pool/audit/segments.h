@@ -11,7 +11,7 @@ enum
 };
 
 /* Returns: (transfer full) (element-type filename): the paths that exist, oldest first */
-GPtrArray *dfs_audit_list_segments (const char *state_dir, DfsAuditShare share);
+GPtrArray *dfs_audit_list_segments (const char *state_dir, DfsAuditShare share, GError **error);
 
 /* Opens the newest segment for appending. If it has no room for @size more bytes, this begins
  * another and removes the oldest. Returns -1 on failure. */

@@ -1,6 +1,7 @@
 #include "pool/operations/operation.h"
 
 #include "base/report.h"
+#include "pool/audit/log.h"
 #include "pool/operations/inheritance.h"
 #include "pool/operations/restore.h"
 
@@ -220,6 +221,7 @@ typedef enum
 
 typedef struct
 {
+  const char *event; /* nullable: its name in the audit log */
   gboolean (*send) (Run *run, GError **error);
   DfsOperation transition; /* how it moves the state */
   Flag flags;
@@ -232,30 +234,33 @@ typedef struct
 } Row;
 
 static const Row rows[] = {
-  [DFS_OP_CREATE] = { send_create, .transition = DFS_OPERATION_CREATE },
-  [DFS_OP_PAUSE] = { send_pause, DFS_OPERATION_PAUSE, IS_USE | BARRIER | EXCLUDES_JOBS,
+  [DFS_OP_CREATE] = { "create", send_create, .transition = DFS_OPERATION_CREATE },
+  [DFS_OP_PAUSE] = { "pause", send_pause, DFS_OPERATION_PAUSE, IS_USE | BARRIER | EXCLUDES_JOBS,
                      DFS_CAN_PAUSE, "pause a sandbox", .update_cache = dfs_sandbox_end_leases },
-  [DFS_OP_IDLE_PAUSE] = { send_idle_pause, DFS_OPERATION_PAUSE, NEVER_WAITS | ENDS_IDLE,
-                          DFS_CAN_PAUSE, .verb = "pause a sandbox" },
-  [DFS_OP_RESUME] = { send_resume, DFS_OPERATION_RESUME, IS_USE | ENDS_IDLE, DFS_CAN_PAUSE,
-                      "pause or resume a sandbox", .update_cache = dfs_sandbox_expire_cache },
-  [DFS_OP_IDLE_RESUME] = { send_idle_resume, DFS_OPERATION_RESUME, ENDS_IDLE, DFS_CAN_PAUSE,
-                           .verb = "pause or resume a sandbox" },
-  [DFS_OP_TTL] = { send_ttl, DFS_OPERATION_NONE, 0, DFS_CAN_MOVE_TTL, "move a sandbox's expiry",
+  [DFS_OP_IDLE_PAUSE] = { "idle-pause", send_idle_pause, DFS_OPERATION_PAUSE,
+                          NEVER_WAITS | ENDS_IDLE, DFS_CAN_PAUSE, .verb = "pause a sandbox" },
+  [DFS_OP_RESUME] = { "resume", send_resume, DFS_OPERATION_RESUME, IS_USE | ENDS_IDLE,
+                      DFS_CAN_PAUSE, "pause or resume a sandbox",
+                      .update_cache = dfs_sandbox_expire_cache },
+  [DFS_OP_IDLE_RESUME] = { "idle-resume", send_idle_resume, DFS_OPERATION_RESUME, ENDS_IDLE,
+                           DFS_CAN_PAUSE, .verb = "pause or resume a sandbox" },
+  [DFS_OP_TTL] = { "ttl", send_ttl, DFS_OPERATION_NONE, 0, DFS_CAN_MOVE_TTL,
+                   "move a sandbox's expiry",
                    .if_attached = "The expiry of an attached sandbox is not ours to change",
                    .remedy = "Use the tool that made it, or fork it" },
-  [DFS_OP_SNAPSHOT] = { send_snapshot, DFS_OPERATION_COPY, IS_USE | BARRIER, DFS_CAN_SNAPSHOT,
-                        .verb = "make snapshots" },
-  [DFS_OP_FORK] = { send_fork, DFS_OPERATION_COPY, IS_USE | BARRIER, DFS_CAN_FORK,
+  [DFS_OP_SNAPSHOT] = { "snapshot", send_snapshot, DFS_OPERATION_COPY, IS_USE | BARRIER,
+                        DFS_CAN_SNAPSHOT, .verb = "make snapshots" },
+  [DFS_OP_FORK] = { "fork", send_fork, DFS_OPERATION_COPY, IS_USE | BARRIER, DFS_CAN_FORK,
                     .verb = "fork a sandbox" },
-  [DFS_OP_RESTORE] = { send_restore, DFS_OPERATION_RESTORE, IS_USE | BARRIER | HOLDS_CHANGES,
-                       DFS_CAN_SNAPSHOT, "restore a snapshot", refresh_after_restore,
+  [DFS_OP_RESTORE] = { "restore", send_restore, DFS_OPERATION_RESTORE,
+                       IS_USE | BARRIER | HOLDS_CHANGES, DFS_CAN_SNAPSHOT, "restore a snapshot",
+                       refresh_after_restore,
                        "A restore would delete this attached sandbox, which is not ours",
                        "Create a sandbox from the snapshot instead" },
-  [DFS_OP_DROP_INHERITED] = { send_drop_inherited, DFS_OPERATION_NONE, .flags = IS_USE },
-  [DFS_OP_DELETE] = { send_delete, DFS_OPERATION_NONE, DELETES,
+  [DFS_OP_DROP_INHERITED] = { NULL, send_drop_inherited, DFS_OPERATION_NONE, .flags = IS_USE },
+  [DFS_OP_DELETE] = { "delete", send_delete, DFS_OPERATION_NONE, DELETES,
                       .if_attached = "An attached sandbox is not ours to delete" },
-  [DFS_OP_EXPIRE] = { send_expire, DFS_OPERATION_NONE, DELETES,
+  [DFS_OP_EXPIRE] = { "expire", send_expire, DFS_OPERATION_NONE, DELETES,
                       .if_attached = "An attached sandbox is not ours to delete" },
 };
 
@@ -345,6 +350,23 @@ record_result (const Run *run, const Row *row)
     dfs_waker_note_own_change (dfs_gate_get_waker (dfs_sandbox_get_gate (run->sandbox)), record);
 }
 
+static void
+audit (const Run *run, const Row *row, const GError *failure)
+{
+  json_object *members = json_object_new_object ();
+  const DfsOp *op = run->op;
+  guint ttl = op->start != NULL ? op->start->request.ttl : op->ttl;
+  if (op->name != NULL || op->snapshot_name != NULL)
+    dfs_json_set_string (members, "name", op->snapshot_name ?: op->name);
+  if (op->start != NULL && op->start->from != NULL)
+    dfs_json_set_string (members, "from", op->start->from->name);
+  if (op->start != NULL && op->start->template != NULL)
+    dfs_json_set_string (members, "template", op->start->template);
+  if (ttl != 0)
+    dfs_json_set_int (members, "ttl", ttl);
+  dfs_audit (run->provider, run->name, DFS_AUDIT_ACTIONS, row->event, members, failure);
+}
+
 /* Returns whether the request was sent. A create counts as begun and requested from the start. */
 static gboolean
 run_locked (Run *run, const Row *row, GError **failure)
@@ -364,6 +386,8 @@ run_locked (Run *run, const Row *row, GError **failure)
     dfs_lifecycle_note_requested (run->lifecycle);
   if (sends)
     row->send (run, failure);
+  if (sends && row->event != NULL)
+    audit (run, row, *failure);
   if (run->op->kind == DFS_OP_CREATE)
     dfs_start_end (run->op->start, *failure);
   else if (begins)

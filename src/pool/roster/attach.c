@@ -1,5 +1,7 @@
 #include "pool/roster/attach.h"
 
+#include "pool/audit/log.h"
+
 enum
 {
   MAX_TEXT_BYTES = 4095,
@@ -259,6 +261,8 @@ dfs_attach_forget (DfsRoster *roster, DfsSandbox *sandbox, GCancellable *cancell
        && !dfs_attachments_mark_detached (context->provider, attachment, &failure))
       || !dfs_attachments_remove (context->provider, attachment, cancellable, &failure))
     return dfs_sandbox_fail (sandbox, &failure, error);
+  dfs_audit (context->provider, dfs_sandbox_get_name (sandbox), DFS_AUDIT_ACTIONS, "detach", NULL,
+             NULL);
   dfs_roster_remove (roster, sandbox);
   return TRUE;
 }
