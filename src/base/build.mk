@@ -7,6 +7,7 @@ libdifferently_a_SOURCES += \
 	src/base/json.c src/base/json.h \
 	src/base/linked-cancellable.c src/base/linked-cancellable.h \
 	src/base/loopback.c src/base/loopback.h \
+	src/base/remedy.c src/base/remedy.h \
 	src/base/report.c src/base/report.h \
 	src/base/single-flight.c src/base/single-flight.h \
 	src/base/spelling.c src/base/spelling.h \

@@ -1,5 +1,7 @@
 #include "base/error.h"
 
+#include "base/remedy.h"
+
 #include <errno.h>
 
 typedef struct
@@ -39,19 +41,20 @@ static const struct
   const char *remedy;
 } codes[] = {
   [DFS_ERROR_CAPACITY] = { "insufficient_capacity", EDQUOT, WAIT_FOR_QUOTA },
-  [DFS_ERROR_INVALID_STATE] = { "invalid_state", EBUSY, "Read the sandbox's status and try again" },
-  [DFS_ERROR_PAUSED] = { "invalid_state", EHOSTDOWN, "Write 'resume' to the sandbox's ctl" },
+  [DFS_ERROR_INVALID_STATE] = { "invalid_state", EBUSY,
+                                "See the sandbox's state in {info}, and try again" },
+  [DFS_ERROR_PAUSED] = { "invalid_state", EHOSTDOWN, "{ctl resume}" },
   [DFS_ERROR_INVALID_REQUEST] = { "invalid_request", EINVAL, "Correct the request" },
   [DFS_ERROR_DENIED] = { "provider_unavailable", EACCES, "Check the pool's credentials" },
   [DFS_ERROR_UNAVAILABLE] = { "provider_unavailable", EIO, CHECK_NETWORK },
   [DFS_ERROR_SANDBOX_FAILED] = { "sandbox_failed", EIO, "Try again, or make a new sandbox" },
   [DFS_ERROR_NOT_FOUND] = { "not_found", ENOENT, "Check the name, or make it again" },
-  [DFS_ERROR_UNSUPPORTED] = { "unsupported", ENOTSUP, "See the capabilities in the pool's .info" },
+  [DFS_ERROR_UNSUPPORTED] = { "unsupported", ENOTSUP, "See the capabilities in {pool-info}" },
   [DFS_ERROR_EXISTS] = { "invalid_request", EEXIST, "Choose another name" },
   [DFS_ERROR_CONFIG] = { "invalid_request", EINVAL, "Correct the configuration" },
   [DFS_ERROR_PROTOCOL] = { "sandbox_failed", EIO, "Check the sandbox's shell and its tools" },
   [DFS_ERROR_UNTRUSTED] = { "invalid_request", EACCES,
-                            "If you trust this sandbox, write 'trust-git' to its ctl" },
+                            "If you trust this sandbox, {ctl trust-git}" },
   [DFS_ERROR_THROTTLED] = { "insufficient_capacity", EDQUOT, WAIT_FOR_QUOTA },
   [DFS_ERROR_NOT_RUN] = { "provider_unavailable", EIO, CHECK_NETWORK },
   [DFS_ERROR_OUTCOME_UNKNOWN] = { "provider_unavailable", EIO,
@@ -68,7 +71,7 @@ dfs_fail (GError **error, DfsError code, const char *remedy, const char *format,
   va_start (args, format);
   GError *failure = g_error_new_valist (DFS_ERROR, (int) code, format, args);
   va_end (args);
-  dfs_error_get_private (failure)->remedy = g_strdup (remedy);
+  dfs_error_get_private (failure)->remedy = dfs_remedy_expand (remedy ?: codes[code].remedy);
   return dfs_propagate (error, &failure);
 }
 

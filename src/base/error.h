@@ -38,7 +38,8 @@ GQuark dfs_errno_quark (void);
 
 /**
  * dfs_fail:
- * @remedy: (nullable): what the user can do; %NULL takes the usual one for @code
+ * @remedy: (nullable): what the user can do, with the placeholders of base/remedy.h; %NULL takes
+ *   the usual one for @code
  * @format: the cause, with no final full stop
  *
  * Returns: %FALSE

@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "base/duration.h"
+#include "base/remedy.h"
 #include "base/thread.h"
 
 DfsCommonOptions dfs_common_options;
@@ -152,6 +153,52 @@ dfs_command_check_name (const DfsCommand *self, const char *name)
   return FALSE;
 }
 
+/* Removes POOL/ from the start of @word, which is nullable, and keeps that pool in @inout_pool. */
+static gboolean
+split_off_pool (const DfsCommand *self, char *word, char **inout_pool)
+{
+  const char *slash = word != NULL ? strchr (word, '/') : NULL;
+  if (slash == NULL)
+    return TRUE;
+  g_autofree char *pool = g_strndup (word, slash - word);
+  if (*inout_pool != NULL && !g_str_equal (*inout_pool, pool))
+    {
+      dfs_command_misused (
+          self, "'%s' is not in the pool %s; 'differently cp' copies files between pools", word,
+          *inout_pool);
+      return FALSE;
+    }
+  memmove (word, slash + 1, strlen (slash));
+  if (*inout_pool == NULL)
+    *inout_pool = g_steal_pointer (&pool);
+  return TRUE;
+}
+
+gboolean
+dfs_command_take_name (const DfsCommand *self, char *word, gboolean is_snapshot, char **inout_pool)
+{
+  if (!split_off_pool (self, word, inout_pool))
+    return FALSE;
+  if (is_snapshot && word != NULL && *word == '@')
+    memmove (word, word + 1, strlen (word));
+  return dfs_command_check_name (self, word);
+}
+
+gboolean
+dfs_command_take_pool (const DfsCommand *self, char **inout_pool, DfsOrigin *origin, char *name)
+{
+  if (!dfs_command_take_name (self, name, FALSE, inout_pool)
+      || !dfs_command_take_name (self, origin->from, TRUE, inout_pool))
+    return FALSE;
+  if (*inout_pool == NULL)
+    {
+      dfs_command_misused (self, "--pool is missing; 'differently check' lists the pools");
+      return FALSE;
+    }
+  dfs_remedy_note_subject (*inout_pool, name);
+  return TRUE;
+}
+
 gboolean
 dfs_command_take_origin (const DfsCommand *self, DfsOrigin *origin)
 {
@@ -161,10 +208,7 @@ dfs_command_take_origin (const DfsCommand *self, DfsOrigin *origin)
           self, "Give either --from or --template, since a snapshot brings its own template");
       return FALSE;
     }
-  if (origin->from != NULL && *origin->from == '@')
-    memmove (origin->from, origin->from + 1, strlen (origin->from));
-  return dfs_command_check_name (self, origin->from)
-         && dfs_command_take_seconds (self, "--ttl", origin->ttl_text, &origin->ttl);
+  return dfs_command_take_seconds (self, "--ttl", origin->ttl_text, &origin->ttl);
 }
 
 void

@@ -58,6 +58,9 @@ gboolean dfs_command_take_duration (const DfsCommand *self, const char *option, 
 gboolean dfs_command_take_seconds (const DfsCommand *self, const char *option, const char *text,
                                    guint *out_seconds);
 gboolean dfs_command_check_name (const DfsCommand *self, const char *name);
+/* Shortens POOL/NAME or POOL/@NAME in @word to NAME. POOL must be @inout_pool, or becomes it. */
+gboolean dfs_command_take_name (const DfsCommand *self, char *word, gboolean is_snapshot,
+                                char **inout_pool);
 /* Returns: (transfer full): name to value */
 GHashTable *dfs_command_take_env (const DfsCommand *self, char **assignments);
 GOptionEntry dfs_env_option (GStrv *assignments);
@@ -92,6 +95,10 @@ typedef struct
 
 /* Sets its ttl, or says what is wrong. */
 gboolean dfs_command_take_origin (const DfsCommand *self, DfsOrigin *origin);
+/* Applies dfs_command_take_name() to its snapshot and to the sandbox @name, which is nullable, and
+ * then requires a pool. */
+gboolean dfs_command_take_pool (const DfsCommand *self, char **inout_pool, DfsOrigin *origin,
+                                char *name);
 void dfs_origin_clear (DfsOrigin *self);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC (DfsOrigin, dfs_origin_clear)
 

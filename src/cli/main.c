@@ -1,5 +1,6 @@
 /* The companion command: finds the subcommand and runs it. */
 #include "base/footprint.h"
+#include "base/remedy.h"
 #include "base/spelling.h"
 #include "cli/command.h"
 #include "cli/interrupt.h"
@@ -164,6 +165,7 @@ int
 main (G_GNUC_UNUSED int argc, char **argv)
 {
   dfs_limit_footprint ();
+  dfs_remedy_name_commands ();
   fill_standard_streams ();
   setlocale (LC_CTYPE, "");
   g_log_set_handler (G_LOG_DOMAIN, G_LOG_LEVEL_MASK, log_line, NULL);

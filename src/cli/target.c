@@ -1,5 +1,6 @@
 #include "cli/target.h"
 
+#include "base/remedy.h"
 #include "cli/mount-link.h"
 
 void
@@ -15,6 +16,9 @@ dfs_target_parse (DfsTarget *self, const DfsCommand *command, const char *word,
                   DfsTargetKind allowed)
 {
   const char *slash = strchr (word, '/');
+  /* Completion leaves a slash after a pool's name. */
+  if (slash != NULL && slash[1] == '\0')
+    slash = NULL;
   self->kind = slash == NULL     ? DFS_TARGET_POOL
                : slash[1] == '@' ? DFS_TARGET_SNAPSHOT
                                  : DFS_TARGET_SANDBOX;
@@ -22,7 +26,11 @@ dfs_target_parse (DfsTarget *self, const DfsCommand *command, const char *word,
   self->name = slash != NULL ? slash + 1 + (self->kind == DFS_TARGET_SNAPSHOT) : NULL;
   if ((self->kind & allowed) != 0 && *self->pool_name != '\0'
       && (self->name == NULL || dfs_name_is_valid (self->name)))
-    return TRUE;
+    {
+      dfs_remedy_note_subject (self->pool_name,
+                               self->kind == DFS_TARGET_SANDBOX ? self->name : NULL);
+      return TRUE;
+    }
   dfs_command_misused (command,
                        "'%s' is not %sPOOL/NAME%s, where NAME is up to 40 letters, digits, '.', "
                        "'_' and '-', and starts with a letter or a digit",

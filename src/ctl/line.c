@@ -8,7 +8,7 @@
 #include "base/json.h"
 #include "ctl/verbs.h"
 
-#define SEE_USAGE "Read the file to see its commands"
+#define SEE_USAGE "{verbs} to see the commands"
 #define BLANKS " \t"
 
 enum
@@ -243,7 +243,7 @@ static gboolean
 check_combination (const DfsCtlLine *self, GError **error)
 {
   if (self->op == DFS_CTL_START && (self->stream || self->open_input))
-    return dfs_fail (error, DFS_ERROR_INVALID_REQUEST, "Read its output under jobs/",
+    return dfs_fail (error, DFS_ERROR_INVALID_REQUEST, "Read its output with {logs}",
                      "A started job cannot stream");
   if (self->open_input && !self->stream)
     return dfs_fail (error, DFS_ERROR_INVALID_REQUEST, "Add \"stream\":true",
@@ -474,7 +474,7 @@ dfs_ctl_line_check_length (gsize length, GError **error)
 {
   return length <= DFS_CTL_MAX_LINE_BYTES
          || dfs_fail (error, DFS_ERROR_INVALID_REQUEST,
-                      "Put large input in files/, or stream it in several lines",
+                      "Copy large input into the sandbox first, or stream it in several lines",
                       "The line is longer than %d MiB", DFS_CTL_MAX_LINE_BYTES >> 20);
 }
 

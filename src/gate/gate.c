@@ -320,7 +320,7 @@ command_resumed_sandbox (Call *call)
     return FALSE;
 
   g_autoptr (GError) notice = NULL;
-  dfs_fail (&notice, DFS_ERROR_INVALID_STATE, "Write 'pause' to its ctl if it should stay paused",
+  dfs_fail (&notice, DFS_ERROR_INVALID_STATE, "{ctl pause} if it should stay paused",
             "Someone else had paused the sandbox, and our command woke it");
   dfs_report (self->provider->config->name, dfs_gate_get_name (self), notice);
   dfs_lifecycle_observe (self->lifecycle, info, dfs_monotonic_time ());

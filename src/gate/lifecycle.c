@@ -151,7 +151,7 @@ check (DfsLifecycle *self, GError **error)
     return dfs_fail (error, DFS_ERROR_UNAVAILABLE, "Open the path again",
                      "Pool %s was unmounted or reloaded", self->pool);
   if (info->state == DFS_STATE_ERROR)
-    return dfs_fail (error, DFS_ERROR_SANDBOX_FAILED, "Remove it with rmdir and make a new one",
+    return dfs_fail (error, DFS_ERROR_SANDBOX_FAILED, "Remove it with {rm} and make a new one",
                      "Sandbox %s has failed: %s", info->name,
                      info->reason != NULL ? info->reason : "no reason was given");
   /* A pause of ours whose reply was lost also leaves it pausing, and may never have begun. */
@@ -411,9 +411,9 @@ dfs_lifecycle_begin (DfsLifecycle *self, DfsOperation operation, GCancellable *c
     return dfs_fail (error, DFS_ERROR_INVALID_STATE, "Try again when that has ended",
                      "Sandbox %s is busy with another operation", self->info->name);
   if (operation == DFS_OPERATION_PAUSE && self->job_ids->len > 0)
-    return dfs_fail (error, DFS_ERROR_INVALID_STATE, "Wait for it, or end it with 'kill ID'",
-                     "Cannot pause %s while job %s runs", self->info->name,
-                     (char *) self->job_ids->pdata[0]);
+    return dfs_fail (
+        error, DFS_ERROR_INVALID_STATE, "Wait for it, or take its id from {info} and {ctl kill ID}",
+        "Cannot pause %s while job %s runs", self->info->name, (char *) self->job_ids->pdata[0]);
   /* One that did not answer after its last resume may be tried again: it holds a user's files. */
   DfsState state = self->info->state;
   if (operation == DFS_OPERATION_RESUME

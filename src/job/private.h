@@ -98,7 +98,6 @@ gboolean dfs_runner_fail (const char *word, GError **error);
 /* Appends the shell text @exports to the stored variables. */
 gboolean dfs_runner_store_exports (DfsRunner *self, GBytes *exports, GCancellable *cancellable,
                                    GError **error);
-void dfs_append_exports (GString *text, GHashTable *env);
 /* Appends a line that sets the variable @name. */
 void dfs_append_assignment (GString *text, const char *name, const char *value);
 /* Returns: (transfer full): shell text that sets all of @job's variables */

@@ -1,6 +1,7 @@
 /* The runner, and its requests to list and kill jobs and to store variables. */
 #include <errno.h>
 
+#include "base/config/variables.h"
 #include "job/list.h"
 #include "job/private.h"
 #include "shell/write/upload.h"
@@ -179,7 +180,8 @@ dfs_job_fail_refused (DfsJob *self, DfsProbe *probe, const char *word, GError **
     return dfs_fail (error, DFS_ERROR_INVALID_REQUEST, "Make the directory, or give another",
                      "Cannot enter '%s' in the sandbox", self->cwd ?: probe->root);
   if (g_str_equal (word, "taken"))
-    return dfs_fail (error, DFS_ERROR_EXISTS, "Choose another name, or rmdir that job under jobs/",
+    return dfs_fail (error, DFS_ERROR_EXISTS,
+                     "Choose another name, or remove that job with {rm-job}",
                      "There is a job named %s already", self->name ?: "so");
   return dfs_runner_fail (word, error);
 }
@@ -189,20 +191,6 @@ dfs_append_assignment (GString *text, const char *name, const char *value)
 {
   g_autofree char *quoted = g_shell_quote (value);
   g_string_append_printf (text, "%s=%s\n", name, quoted);
-}
-
-static void
-append_export (gpointer name, gpointer value, gpointer text)
-{
-  g_autofree char *quoted = g_shell_quote (value);
-  g_string_append_printf (text, "export %s=%s\n", (const char *) name, quoted);
-}
-
-void
-dfs_append_exports (GString *text, GHashTable *env)
-{
-  if (env != NULL)
-    g_hash_table_foreach (env, append_export, text);
 }
 
 char *
@@ -279,7 +267,7 @@ dfs_runner_kill (DfsRunner *self, const char *id, GCancellable *cancellable, GEr
     return FALSE;
   if (g_str_equal (word, "gone"))
     return dfs_fail (error, DFS_ERROR_NOT_FOUND,
-                     "Take a name from jobs/, or an id from the jobs in info",
+                     "Take a name from {jobs}, or an id from the jobs in {info}",
                      "There is no job '%.100s'", id);
   return g_str_equal (word, "ok") || dfs_runner_fail (word, error);
 }

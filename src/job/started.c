@@ -149,8 +149,8 @@ dfs_started_read (DfsRunner *runner, const DfsStarted *job, DfsStream stream, gu
   if (text[start - 1] == '\n'
       && g_ascii_string_to_unsigned (header, 10, *inout_offset, G_MAXINT64, inout_offset, NULL))
     return g_bytes_new_from_bytes (reply, start, MIN (size, g_bytes_get_size (reply) - start));
-  dfs_fail (error, DFS_ERROR_NOT_FOUND, "Look under jobs/ for what is there",
-            "Job %s has been removed", job->name);
+  dfs_fail (error, DFS_ERROR_NOT_FOUND, "See {jobs} for what is there", "Job %s has been removed",
+            job->name);
   return NULL;
 }
 

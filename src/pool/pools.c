@@ -294,7 +294,7 @@ reload (DfsPools *self, GError **error)
     if (meets_requirements (stuck->pdata[i]))
       {
         close_all (added);
-        return dfs_fail (error, DFS_ERROR_INVALID_STATE, "Send SIGHUP again once they have landed",
+        return dfs_fail (error, DFS_ERROR_INVALID_STATE, "Reload again once they have landed",
                          "Pool %s has changes that cannot be sent now",
                          dfs_pool_get_name (stuck->pdata[i]));
       }

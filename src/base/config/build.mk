@@ -6,6 +6,7 @@ libdifferently_a_SOURCES += \
 	src/base/config/keys.c src/base/config/keys.h \
 	src/base/config/places.c \
 	src/base/config/syntax.c src/base/config/syntax.h \
+	src/base/config/variables.c src/base/config/variables.h \
 	src/base/config/yaml-syntax.c src/base/config/yaml-syntax.h
 
 check_PROGRAMS += tests/unit/test-config

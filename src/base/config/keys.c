@@ -158,8 +158,8 @@ set_duration (DfsPoolConfig *self, gsize row, const char *value, GError **error)
   return (dfs_duration_parse_whole (value, G_MAXINT32, seconds) && *seconds >= numbers[row].least)
          || dfs_pool_config_fail (
              self, numbers[row].key, error,
-             "Give a number of seconds, or a duration such as 15m, 2h or 7d, or remove the key",
-             "'%s' is not a whole number of seconds in range", value);
+             "Give a number of seconds, or a duration such as 15m, 1h30m or 7d, or remove the key",
+             "'%s' is not a duration of 1 or more whole seconds", value);
 }
 
 static gboolean

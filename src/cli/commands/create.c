@@ -13,7 +13,8 @@ create_main (const DfsCommand *self, char **args)
   g_auto (GStrv) words = dfs_command_parse (self, args, entries, 1, 1);
   g_auto (DfsTarget) target = { 0 };
   if (words == NULL || !dfs_target_parse (&target, self, words[0], DFS_TARGET_SANDBOX)
-      || !dfs_command_take_origin (self, &origin))
+      || !dfs_command_take_origin (self, &origin)
+      || !dfs_command_take_pool (self, &target.pool_name, &origin, NULL))
     return DFS_EXIT_USAGE;
   g_autoptr (GHashTable) env = dfs_command_take_env (self, assignments);
   if (env == NULL)

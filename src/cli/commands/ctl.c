@@ -20,6 +20,29 @@ check_complete (const DfsCtlLine *line, GError **error)
                       "ctl takes one whole command");
 }
 
+/* A line takes bare names, so this removes POOL/ and @ from those of sandboxes and snapshots. */
+static gboolean
+take_names (const DfsCommand *self, DfsCtlScope scope, char **words, char **inout_pool)
+{
+  const DfsCtlVerb *verb = dfs_ctl_find_verb (scope, words[0]);
+  DfsCtlOp op = verb != NULL ? verb->op : DFS_CTL_BLANK;
+  gboolean names_snapshot = op == DFS_CTL_SNAPSHOT || op == DFS_CTL_RESTORE;
+  if (!names_snapshot && op != DFS_CTL_FORK && op != DFS_CTL_CREATE && op != DFS_CTL_ATTACH)
+    return TRUE;
+  gboolean has_name = FALSE;
+  for (char **word = words + 1; *word != NULL; word++)
+    {
+      gboolean is_from = g_str_has_prefix (*word, "from=");
+      gboolean is_name = !has_name && strchr (*word, '=') == NULL;
+      char *name = *word + (is_from ? strlen ("from=") : 0);
+      has_name = has_name || is_name;
+      if ((is_from || is_name) && strpbrk (name, "/@") != NULL
+          && !dfs_command_take_name (self, name, is_from || names_snapshot, inout_pool))
+        return FALSE;
+    }
+  return TRUE;
+}
+
 static gboolean
 print_reply (const DfsCtlCall *call)
 {
@@ -53,6 +76,8 @@ ctl_main (const DfsCommand *self, char **args)
       fputs (usage, stdout);
       return EXIT_SUCCESS;
     }
+  if (!take_names (self, scope, words + 1, &target.pool_name))
+    return DFS_EXIT_USAGE;
 
   g_autoptr (GError) error = NULL;
   g_autofree char *text = dfs_ctl_line_join (scope, words + 1);

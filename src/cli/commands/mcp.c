@@ -45,10 +45,9 @@ mcp_main (const DfsCommand *self, char **args)
   g_auto (GStrv) words = dfs_command_parse (self, args, entries, 0, 0);
   if (words == NULL)
     return DFS_EXIT_USAGE;
-  if (pool == NULL)
-    return dfs_command_misused (self, "--pool is missing; 'differently check' lists the pools");
   guint seconds = 0;
-  if (!dfs_command_check_name (self, name) || !dfs_command_take_origin (self, &origin)
+  if (!dfs_command_take_origin (self, &origin)
+      || !dfs_command_take_pool (self, &pool, &origin, name)
       || !dfs_command_take_seconds (self, "--timeout", timeout, &seconds))
     return DFS_EXIT_USAGE;
 

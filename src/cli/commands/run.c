@@ -16,9 +16,8 @@ run_main (const DfsCommand *self, char **args)
   g_auto (DfsInvocation) invocation = { 0 };
   if (!dfs_invocation_parse (&invocation, self, args, entries))
     return DFS_EXIT_USAGE;
-  if (pool == NULL)
-    return dfs_command_misused (self, "--pool is missing; 'differently check' lists the pools");
-  if (!dfs_command_take_origin (self, &origin))
+  if (!dfs_command_take_origin (self, &origin)
+      || !dfs_command_take_pool (self, &pool, &origin, NULL))
     return DFS_EXIT_USAGE;
   const DfsWorkspaceOptions options = {
     .pool = pool,

@@ -205,8 +205,8 @@ refuse (const Model *self, const char *path, const char *repository, GError **er
   g_autofree char *file = dfs_printable (path);
   g_autofree char *folder = dfs_printable (repository);
   return dfs_fail (error, DFS_ERROR_INVALID_REQUEST,
-                   "Leave that out with --exclude, or, if you trust the sandbox, write 'trust-git' "
-                   "to its ctl or set trustGit=true for its pool",
+                   "Leave that out with --exclude, or, if you trust the sandbox, {ctl trust-git} "
+                   "or set trustGit=true for its pool",
                    "git would take the folder '%s' for a repository and run what it says, and the "
                    "patch would add to it or change it with '%s'",
                    folder, file);

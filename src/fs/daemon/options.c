@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "base/duration.h"
 #include "base/wait.h"
 #include "fs/fs.h"
 
@@ -88,11 +89,12 @@ parse_path (const char *key, const char *value, char **out_path, GError **error)
 static gboolean
 parse_seconds (const char *key, const char *value, gint64 least, gint64 *out_time, GError **error)
 {
-  char *end;
-  double seconds = g_ascii_strtod (value, &end);
-  if (end == value || *end != '\0' || !(seconds >= 0 && seconds <= MAX_SECONDS)
+  double seconds;
+  if (!dfs_duration_parse (value, &seconds) || seconds > MAX_SECONDS
       || DFS_SECONDS (seconds) < least)
-    return bad_value (error, key, value, least > 0 ? "seconds above 0" : "seconds");
+    return bad_value (error, key, value,
+                      least > 0 ? "seconds above 0, or a duration such as 1m30s"
+                                : "seconds, or a duration such as 500ms");
   *out_time = DFS_SECONDS (seconds);
   return TRUE;
 }

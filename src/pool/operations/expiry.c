@@ -180,7 +180,7 @@ how_to_keep (DfsExpiry *self, DfsSandbox *sandbox)
   if (dfs_sandbox_is_attached (sandbox))
     return "Extend it with the tool that made it, or copy its files out";
   return dfs_context_can (self->context, DFS_CAN_MOVE_TTL)
-             ? "Write 'ttl SECONDS' to its ctl to keep it"
+             ? "{ctl ttl DURATION} to keep it"
              : "Fork it, make a snapshot, or copy its files out";
 }
 

@@ -85,7 +85,7 @@ send_ttl (Run *run, GError **error)
 {
   guint ttl = run->op->ttl;
   if (ttl == 0)
-    return dfs_fail (error, DFS_ERROR_INVALID_REQUEST, "Give 1 or more seconds, or use rmdir",
+    return dfs_fail (error, DFS_ERROR_INVALID_REQUEST, "Give 1 or more seconds, or use {rm}",
                      "A TTL cannot be 0");
   if (!run->provider->adapter->set_ttl (run->provider, run->id, ttl, run->cancellable, error))
     return FALSE;
@@ -307,7 +307,8 @@ exclude_jobs (const Run *run, DfsFileLock *out_lock, GError **error)
 {
   return dfs_file_lock_take (out_lock, run->provider, run->name, DFS_LOCK_JOBS, LOCK_EX, 0, NULL,
                              NULL)
-         || dfs_fail (error, DFS_ERROR_INVALID_STATE, "Wait for it, or end it with 'kill ID'",
+         || dfs_fail (error, DFS_ERROR_INVALID_STATE,
+                      "Wait for it, or take its id from {info} and {ctl kill ID}",
                       "Cannot pause %s while a job runs", run->name);
 }
 

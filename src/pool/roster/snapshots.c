@@ -156,7 +156,7 @@ dfs_snapshots_find (DfsSnapshots *self, const char *name, GCancellable *cancella
   const Entry *entry = g_hash_table_lookup (self->entries, name);
   if (entry != NULL && entry->info != NULL)
     return dfs_snapshot_info_copy (entry->info);
-  dfs_fail (error, DFS_ERROR_NOT_FOUND, "Take a name from the pool's .snapshots",
+  dfs_fail (error, DFS_ERROR_NOT_FOUND, "Take a name from {snapshots}",
             "Pool %s has no snapshot '%.100s'", self->context->name, name);
   return NULL;
 }

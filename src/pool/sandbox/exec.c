@@ -170,7 +170,7 @@ dfs_sandbox_run (DfsSandbox *self, DfsJob *job, GCancellable *cancellable, GErro
   if (detached && dfs_job_is_tied (job))
     return dfs_context_fail_closed (context, error);
   if (detached)
-    return dfs_fail (error, DFS_ERROR_UNAVAILABLE, "Look for the job in info, or under jobs/",
+    return dfs_fail (error, DFS_ERROR_UNAVAILABLE, "Look for the job in {info}, or in {jobs}",
                      "Pool %s was unmounted or reloaded; job %s %s", context->name,
                      dfs_job_get_id (job), stray ? "may be running on" : "did not run");
   return dfs_context_fail (context, dfs_sandbox_get_name (self), &failure, error);

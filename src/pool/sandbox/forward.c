@@ -168,6 +168,6 @@ gboolean
 dfs_sandbox_unforward (DfsSandbox *self, guint port, GError **error)
 {
   return dfs_listeners_remove (dfs_sandbox_get_listeners (self), port)
-         || dfs_fail (error, DFS_ERROR_NOT_FOUND, "Take the port from the forwards in info",
+         || dfs_fail (error, DFS_ERROR_NOT_FOUND, "Take the port from the forwards in {info}",
                       "Port %u is not forwarded", port);
 }

@@ -20,6 +20,23 @@ dfs_sandbox_list_started (DfsSandbox *self, GCancellable *cancellable, GError **
                : NULL;
 }
 
+static char *
+suggest_jobs (GPtrArray *jobs)
+{
+  enum
+  {
+    MAX_NAMES = 20
+  };
+  if (jobs->len == 0)
+    return g_strdup ("The sandbox has no started jobs, so start one first");
+  GString *text = g_string_new ("Use one of:");
+  for (guint i = 0; i < MIN (jobs->len, MAX_NAMES); i++)
+    g_string_append_printf (text, "%s %s", i > 0 ? "," : "", ((DfsStarted *) jobs->pdata[i])->name);
+  if (jobs->len > MAX_NAMES)
+    g_string_append_printf (text, ", or the %u others in {jobs}", jobs->len - MAX_NAMES);
+  return g_string_free (text, FALSE);
+}
+
 static DfsStarted *
 find (DfsSandbox *self, const char *which, gboolean or_id, GCancellable *cancellable,
       GError **error)
@@ -33,8 +50,8 @@ find (DfsSandbox *self, const char *which, gboolean or_id, GCancellable *cancell
       if (g_str_equal (job->name, which) || (or_id && g_str_equal (job->id, which)))
         return dfs_started_ref (job);
     }
-  dfs_fail (error, DFS_ERROR_NOT_FOUND, "Take a name from jobs/, or an id from the jobs in info",
-            "There is no job '%.100s'", which);
+  g_autofree char *remedy = suggest_jobs (jobs);
+  dfs_fail (error, DFS_ERROR_NOT_FOUND, remedy, "There is no job '%.100s'", which);
   return NULL;
 }
 
@@ -75,7 +92,7 @@ dfs_sandbox_wait_started (DfsSandbox *self, const char *name, GCancellable *canc
         job = dfs_sandbox_look_at_started (self, name, cancellable, error);
       if (job != NULL && !g_str_equal (job->id, before->id))
         {
-          dfs_fail (error, DFS_ERROR_NOT_FOUND, "Look under jobs/ for what is there",
+          dfs_fail (error, DFS_ERROR_NOT_FOUND, "See {jobs} for what is there",
                     "Job %s has been removed", name);
           return NULL;
         }

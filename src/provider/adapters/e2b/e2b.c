@@ -60,7 +60,7 @@ explain_refused_snapshot (DfsHosted *self, const char *id, GError **failure,
   if (sandbox == NULL)
     dfs_propagate (error, failure);
   else if (dfs_e2b_get_state (sandbox) == DFS_STATE_PAUSED)
-    dfs_fail (error, DFS_ERROR_INVALID_STATE, "Write 'resume' to the sandbox's ctl first",
+    dfs_fail (error, DFS_ERROR_INVALID_STATE, "{ctl resume} first",
               "E2B cannot copy a sandbox while it is paused");
   else
     dfs_fail (error, DFS_ERROR_INVALID_STATE, NULL, "%s", (*failure)->message);

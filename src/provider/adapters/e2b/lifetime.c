@@ -128,7 +128,7 @@ static void
 warn_of_early_end (DfsE2b *self, json_object *sandbox, gint64 seconds)
 {
   g_autoptr (GError) warning = NULL;
-  dfs_fail (&warning, DFS_ERROR_CAPACITY, "Write 'ttl SECONDS' again before then, or fork it",
+  dfs_fail (&warning, DFS_ERROR_CAPACITY, "{ctl ttl DURATION} again before then, or fork it",
             "The plan lets the sandbox run for %" G_GINT64_FORMAT
             " s, so E2B will delete it before its ttl ends",
             seconds);

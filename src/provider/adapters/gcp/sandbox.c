@@ -13,7 +13,7 @@
 gboolean
 dfs_gcp_fail_terminated (GError **error)
 {
-  return dfs_fail (error, DFS_ERROR_SANDBOX_FAILED, "Delete it with rmdir and make a new one",
+  return dfs_fail (error, DFS_ERROR_SANDBOX_FAILED, "Delete it with {rm} and make a new one",
                    TERMINATED);
 }
 
@@ -120,7 +120,8 @@ static gboolean
 set_origin (DfsGcp *self, json_object *body, const DfsCreateRequest *request, GError **error)
 {
   if (request->from != NULL && request->template != NULL)
-    return dfs_fail (error, DFS_ERROR_INVALID_REQUEST, "Give from= or template=, not both",
+    return dfs_fail (error, DFS_ERROR_INVALID_REQUEST,
+                     "Give {option from} or {option template}, not both",
                      "A sandbox made from a snapshot keeps the template of its source");
   if (request->from != NULL)
     {

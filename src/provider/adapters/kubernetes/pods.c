@@ -74,7 +74,7 @@ dfs_kube_check_running (const DfsSandboxInfo *info, GError **error)
   if (info->state == DFS_STATE_PROVISIONING)
     return dfs_fail (error, DFS_ERROR_NOT_RUN, "Try again", "Sandbox %s is starting", info->name);
   return info->state == DFS_STATE_RUNNING
-         || dfs_fail (error, DFS_ERROR_SANDBOX_FAILED, "Remove it with rmdir and make a new one",
+         || dfs_fail (error, DFS_ERROR_SANDBOX_FAILED, "Remove it with {rm} and make a new one",
                       "Sandbox %s has failed: %s", info->name, info->reason);
 }
 

@@ -97,8 +97,8 @@ await_pod (DfsKube *self, const char *id, gboolean whole, GCancellable *cancella
       if (!dfs_pod_may_recover (pod, parts->container) || dfs_monotonic_time () >= give_up)
         {
           dfs_fail (error, DFS_ERROR_SANDBOX_FAILED,
-                    "Remove it with rmdir, and check the pool's image, limits and podTemplate",
-                    "%s", info->reason);
+                    "Remove it with {rm}, and check the pool's image, limits and podTemplate", "%s",
+                    info->reason);
           return NULL;
         }
     }

@@ -1,6 +1,7 @@
 #include "provider/adapters/local/local.h"
 
 #include "base/clock.h"
+#include "base/config/variables.h"
 #include "provider/adapters/local/bubblewrap.h"
 #include "provider/adapters/local/copy.sh.h"
 #include "provider/adapters/local/keep-variables.sh.h"
@@ -349,11 +350,13 @@ environment (const char *home, const char *tmp)
 }
 
 /* The pool's variables are the sandbox's environment, so env.PATH also picks the tools behind
- * files/. Our records stay in the sandbox's own $HOME and $TMPDIR. */
+ * files/. Our records stay in the sandbox's own $HOME and $TMPDIR. Each job expands the search
+ * paths for itself. */
 static void
 append_variable (gpointer name, gpointer value, gpointer script)
 {
-  if (g_str_equal (name, "HOME") || g_str_equal (name, "TMPDIR"))
+  if (g_str_equal (name, "HOME") || g_str_equal (name, "TMPDIR")
+      || dfs_variable_is_expanded (name, value))
     return;
   g_autofree char *quoted = g_shell_quote (value);
   g_string_append_printf (script, "command export %s=%s\n", (char *) name, quoted);

@@ -1,5 +1,6 @@
 #include "provider/lib/hosted/hosted.h"
 
+#include "base/config/variables.h"
 #include "provider/lib/http/url.h"
 #include "provider/lib/retry.h"
 
@@ -251,7 +252,8 @@ add_variables (json_object *object, GHashTable *variables)
   gpointer value;
   g_hash_table_iter_init (&iter, variables);
   while (g_hash_table_iter_next (&iter, &name, &value))
-    dfs_json_set_string (object, name, value);
+    if (!dfs_variable_is_expanded (name, value))
+      dfs_json_set_string (object, name, value);
 }
 
 json_object *

@@ -30,8 +30,9 @@ dfs_store_provider_check (DfsStoreProvider *self, GPtrArray *requirements)
   gboolean met = access (path, W_OK | X_OK) == 0;
   g_autofree char *detail = met ? g_strdup (self->parent.state_dir)
                                 : g_strdup_printf ("%s: %s", path, g_strerror (errno));
-  dfs_requirements_add (requirements, "writable state directory", met, detail,
-                        "Make it writable, or choose another with state_dir");
+  dfs_requirements_add (
+      requirements, "writable state directory", met, detail,
+      "Make it writable, or choose another with --state-dir, or a mount's state_dir");
 }
 
 gboolean

@@ -1,0 +1,14 @@
+/* Variables for a sandbox's commands. A value is literal, except in a search path such as PATH or
+ * PYTHONPATH: there $NAME, ${NAME} and a folder's leading ~ mean what they do in the sandbox. */
+#pragma once
+
+#include <glib.h>
+
+/* Whether only the sandbox's shell can tell the value, so that no provider's API can be given it.
+ */
+gboolean dfs_variable_is_expanded (const char *name, const char *value);
+/* Whether @value seems to refer to another variable, but is literal. */
+gboolean dfs_variable_has_literal_reference (const char *name, const char *value);
+
+/* Appends shell text that exports the variables of @env, which is nullable. */
+void dfs_append_exports (GString *text, GHashTable *env);
