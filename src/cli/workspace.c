@@ -64,17 +64,26 @@ dfs_workspace_new (DfsPool *pool, const DfsWorkspaceOptions *options)
   return self;
 }
 
+/* Reports a missing snapshot now, and not at an agent's first call. A sandbox that exists needs
+ * none. */
+static gboolean
+check_origin (DfsPool *pool, const DfsWorkspaceOptions *options, GError **error)
+{
+  if (options->from == NULL)
+    return TRUE;
+  g_autoptr (DfsSandbox) sandbox =
+      options->name != NULL ? dfs_pool_lookup (pool, options->name, NULL, NULL) : NULL;
+  g_autoptr (json_object) snapshot =
+      sandbox == NULL ? dfs_pool_describe_snapshot (pool, options->from, NULL, error) : NULL;
+  return sandbox != NULL || snapshot != NULL;
+}
+
 DfsWorkspace *
 dfs_workspace_open (const DfsWorkspaceOptions *options, GError **error)
 {
   g_autoptr (DfsPools) pools = dfs_command_open_pool (options->pool, error);
   g_autoptr (DfsPool) pool = pools != NULL ? dfs_pools_lookup (pools, options->pool, error) : NULL;
-  /* Report a missing snapshot now, and not at an agent's first call. */
-  g_autoptr (json_object) snapshot =
-      pool != NULL && options->from != NULL
-          ? dfs_pool_describe_snapshot (pool, options->from, NULL, error)
-          : NULL;
-  if (pool == NULL || (options->from != NULL && snapshot == NULL))
+  if (pool == NULL || !check_origin (pool, options, error))
     return NULL;
 
   DfsWorkspace *self = dfs_workspace_new (pool, options);
@@ -228,6 +237,13 @@ dfs_workspace_get_sandbox (DfsWorkspace *self, GCancellable *cancellable, GError
   return !self->renews || self->renewer != NULL ? self->sandbox : NULL;
 }
 
+DfsSandbox *
+dfs_workspace_peek_sandbox (DfsWorkspace *self)
+{
+  DFS_LOCK (&self->lock);
+  return self->sandbox;
+}
+
 static gboolean
 was_idle (DfsWorkspace *self)
 {
@@ -296,9 +312,7 @@ dfs_workspace_run (DfsWorkspace *self, DfsJob *job, GCancellable *cancellable, G
 gboolean
 dfs_workspace_check_not_restored (DfsWorkspace *self, GCancellable *cancellable, GError **error)
 {
-  g_mutex_lock (&self->lock);
-  DfsSandbox *sandbox = self->sandbox;
-  g_mutex_unlock (&self->lock);
+  DfsSandbox *sandbox = dfs_workspace_peek_sandbox (self);
   if (sandbox == NULL)
     return TRUE;
   if (!dfs_sandbox_catch_up (sandbox, cancellable, error))

@@ -34,6 +34,8 @@ const char *dfs_workspace_get_isolation (DfsWorkspace *self);
 /* Returns: (transfer none): the sandbox, made if need be */
 DfsSandbox *dfs_workspace_get_sandbox (DfsWorkspace *self, GCancellable *cancellable,
                                        GError **error);
+/* Returns: (transfer none) (nullable): the sandbox, if it has been found or made */
+DfsSandbox *dfs_workspace_peek_sandbox (DfsWorkspace *self);
 /* Fails once after each restore, so that an agent learns of it. It waits for one that is running.
  */
 gboolean dfs_workspace_check_not_restored (DfsWorkspace *self, GCancellable *cancellable,

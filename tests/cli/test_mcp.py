@@ -116,7 +116,13 @@ def test_bad_arguments_are_results_and_make_no_sandbox(agent, user):
     for tool, arguments, cause in [
         ("Execute", {}, "`command`"), ("Execute", {"command": "a\0b"}, "NUL"),
         ("ReadFile", {"path": ""}, "`path`"), ("ReadFile", {"path": "a" * 5000}, "4095"),
-        *[("ReadFile", {"path": "a", "end_line": bad}, "integer") for bad in ("1", 1.5, True)],
+        *[("ReadFile", {"path": "a", "end_line": bad}, "integer")
+          for bad in ("one", 1.5, True, "nan")],
+        ("Execute", {"command": "true", "workdir": "a"}, "takes `command`, `cwd`, `timeout`"),
+        ("WriteFile", {"path": "a", "contents": "b"}, "Did you mean `content`?"),
+        ("WriteFile", {"path": "a"}, "`content` is required"),
+        ("EditFile", {"path": "a", "old_string": "a", "new_string": None}, "`new_string` is req"),
+        ("Job", {"job": "a", "wait": True}, "no argument `wait`"),
         ("WriteFile", {"path": "a", "content": {}}, "`content`"),
         ("WriteFile", {"path": "a", "content": "\ud800"}, "surrogate"),
         ("EditFile", {"path": "a", "old_string": "", "new_string": "b"}, "`old_string`"),
@@ -124,7 +130,59 @@ def test_bad_arguments_are_results_and_make_no_sandbox(agent, user):
         result = agent.call(tool, **arguments)
         assert result["status"] == "error" and cause in result["error"]
         assert tool != "Execute" or {"stdout", "stderr", "exit_code", "timed_out"} < set(result)
+    result = outcome(agent.ask("tools/call", name="Job", arguments="a")["result"])
+    assert "JSON object" in result["error"]
     assert sandboxes(user) == []
+
+
+@local_only
+def test_arguments_as_models_write_them(agent):
+    agent.must(r"printf 'a\nb\na\n' >f; : >empty")
+    for first, last in [("2", "2"), (2.0, 2.0), (" 2.0", -2), (-2, "-2")]:
+        assert agent.call("ReadFile", path="f", start_line=first, end_line=last) == {
+            "status": "ok", "content": "     2\tb\n", "total_lines": 3}
+    for last in (-1, "", None, 1e30):
+        assert agent.call("ReadFile", path="f", start_line=3, end_line=last)["content"] == (
+            "     3\ta\n")
+    assert agent.call("ReadFile", path="empty", end_line=-1) == {"status": "ok", "content": ""}
+    for no in ("false", "False", 0, ""):
+        assert agent.call("Execute", command="echo now", background=no, timeout="",
+                          cwd="")["stdout"] == "now\n"
+    assert agent.call("EditFile", path="f", old_string="a", new_string="",
+                      replace_all="true")["replacements"] == 2
+    job = agent.call("Execute", command="exit 3", background="true")["job"]
+    assert agent.call("Job", job=job, action="Wait", timeout=" 60 ")["exit_code"] == 3
+
+
+@local_only
+def test_commands_get_cwd_and_the_variables_of_env(connect, user):
+    user.env["MINE"] = "passed on"
+    agent = connect("--env", "MINE", "--env", "GIVEN=a b")
+    root = agent.must("mkdir sub; pwd").strip()
+    command, wanted = 'echo "$PWD $MINE $GIVEN"', f"{root}/sub passed on a b\n"
+    assert agent.call("Execute", command=command, cwd="sub")["stdout"] == wanted
+    job = agent.call("Execute", command=command, cwd=f"{root}/sub", background=True)["job"]
+    assert agent.call("Job", job=job, action="wait")["stdout"] == wanted
+    result = agent.call("Execute", command="touch ran", cwd="nowhere")
+    assert (result["exit_code"], agent.must("ls")) == (-1, "sub\n")
+    assert "nowhere" in result["error"]
+
+
+@local_only
+def test_an_unknown_tool_or_job_gets_the_list(agent):
+    assert agent.ask("tools/call", name="Bash")["error"]["message"].endswith(
+        "Execute, ReadFile, EditFile, WriteFile, Job")
+    assert "Execute with `background`" in agent.call("Job", job="1")["error"]
+    job = agent.call("Execute", command="sleep 600", background=True)["job"]
+    assert agent.call("Job", job="1")["error"].endswith(f"The jobs are: {job} (running).")
+
+
+@local_only
+def test_a_sandbox_that_exists_does_not_need_its_snapshot(connect, user):
+    user.cli("create", "local/job1")
+    assert connect("--sandbox", "job1", "--from", "gone").must("echo here") == "here\n"
+    done = user.cli("mcp", "--pool", "local", "--sandbox", "job2", "--from", "gone", check=False)
+    assert done.returncode == 1 and "gone" in done.stderr
 
 
 @local_only
@@ -138,7 +196,7 @@ def test_read_ranges(agent):
     assert read() == read(start_line=-4, end_line=0) == read(start_line=None, end_line=9) == whole
     assert read(start_line=2, end_line=2) == {
         "status": "ok", "content": "     2\tb\n", "total_lines": 3}
-    for lines in ({"start_line": 4}, {"start_line": 3, "end_line": 2}, {"end_line": -1}):
+    for lines in ({"start_line": 4}, {"start_line": 3, "end_line": 2}, {"end_line": -4}):
         result = read(**lines)
         assert (result["status"], result["total_lines"]) == ("error", 3)
     assert read("empty") == {"status": "ok", "content": ""}

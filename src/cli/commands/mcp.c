@@ -2,9 +2,10 @@
 #include "cli/command.h"
 #include "cli/interrupt.h"
 #include "cli/mcp/server.h"
+#include "pool/audit/log.h"
 
 static int
-serve (DfsWorkspace *workspace, gboolean shared, guint timeout)
+serve (DfsWorkspace *workspace, gboolean shared, guint timeout, GHashTable *env)
 {
   g_autofree char *instructions = g_strjoin (
       " ", "These tools work in one sandbox, and relative paths mean the same to all of them.",
@@ -15,7 +16,7 @@ serve (DfsWorkspace *workspace, gboolean shared, guint timeout)
   GCancellable *interrupted = dfs_interrupt_catch (&error);
   if (interrupted == NULL || !dfs_pool_pause_idle (dfs_workspace_get_pool (workspace), &error))
     return dfs_complain (error);
-  g_autoptr (DfsTools) tools = dfs_tools_new (workspace, timeout);
+  g_autoptr (DfsTools) tools = dfs_tools_new (workspace, timeout, env);
   g_autoptr (DfsMcpServer) server = dfs_mcp_server_new (tools, instructions, interrupted);
   dfs_mcp_server_run (server);
 
@@ -32,6 +33,7 @@ mcp_main (const DfsCommand *self, char **args)
   g_autofree char *timeout = NULL;
   g_auto (DfsOrigin) origin = { 0 };
   g_auto (DfsNetworkOptions) network = { 0 };
+  g_auto (GStrv) assignments = NULL;
   const GOptionEntry entries[] = {
     { "pool", 'p', 0, G_OPTION_ARG_FILENAME, &pool, "The pool of the sandbox", "P" },
     { "sandbox", 0, 0, G_OPTION_ARG_FILENAME, &name,
@@ -40,6 +42,7 @@ mcp_main (const DfsCommand *self, char **args)
       "End a command after this long (default: execTimeout, or 30 s)", "D" },
     DFS_ORIGIN_OPTIONS (&origin),
     DFS_NETWORK_OPTIONS (&network),
+    dfs_env_option (&assignments),
     G_OPTION_ENTRY_NULL,
   };
   g_auto (GStrv) words = dfs_command_parse (self, args, entries, 0, 0);
@@ -50,6 +53,10 @@ mcp_main (const DfsCommand *self, char **args)
       || !dfs_command_take_pool (self, &pool, &origin, name)
       || !dfs_command_take_seconds (self, "--timeout", timeout, &seconds))
     return DFS_EXIT_USAGE;
+  g_autoptr (GHashTable) env = dfs_command_take_env (self, assignments);
+  if (env == NULL)
+    return DFS_EXIT_USAGE;
+  dfs_audit_set_via ("mcp");
 
   const DfsWorkspaceOptions options = {
     .pool = pool,
@@ -62,7 +69,7 @@ mcp_main (const DfsCommand *self, char **args)
   };
   g_autoptr (GError) error = NULL;
   g_autoptr (DfsWorkspace) workspace = dfs_workspace_open (&options, &error);
-  return workspace != NULL ? serve (workspace, name != NULL, seconds) : dfs_complain (error);
+  return workspace != NULL ? serve (workspace, name != NULL, seconds, env) : dfs_complain (error);
 }
 
 const DfsCommand dfs_command_mcp = {

@@ -10,6 +10,7 @@ enum
 {
   NAME_DIGITS = 8,
   MAX_CHAR_BYTES = 4,
+  MAX_LISTED_JOBS = 20,
 };
 
 struct DfsCommandTools
@@ -17,6 +18,7 @@ struct DfsCommandTools
   DfsWorkspace *workspace;
   guint timeout;
   guint max_chars;
+  GHashTable *env;
 
   GMutex lock;
   GHashTable
@@ -24,11 +26,11 @@ struct DfsCommandTools
 };
 
 DfsCommandTools *
-dfs_command_tools_new (DfsWorkspace *workspace, guint timeout, guint max_chars)
+dfs_command_tools_new (DfsWorkspace *workspace, guint timeout, guint max_chars, GHashTable *env)
 {
   DfsCommandTools *self = g_new (DfsCommandTools, 1);
   *self =
-      (DfsCommandTools){ workspace, timeout, max_chars,
+      (DfsCommandTools){ workspace, timeout, max_chars, g_hash_table_ref (env),
                          .shown = g_hash_table_new_full (g_str_hash, g_str_equal, g_free, g_free) };
   g_mutex_init (&self->lock);
   return self;
@@ -38,6 +40,7 @@ void
 dfs_command_tools_free (DfsCommandTools *self)
 {
   g_hash_table_unref (self->shown);
+  g_hash_table_unref (self->env);
   g_mutex_clear (&self->lock);
   g_free (self);
 }
@@ -60,19 +63,28 @@ clip_output (DfsStream stream, const void *bytes, gsize size, gpointer data)
   dfs_clip_append (clips[stream], bytes, size);
 }
 
+/* Completes @spec with the call's arguments. */
+static DfsJob *
+make_job (DfsCommandTools *self, const DfsToolCall *call, DfsJobSpec *spec, GError **error)
+{
+  spec->env = self->env;
+  if (!dfs_tool_get_string (call, "command", &spec->command, error)
+      || !dfs_tool_get_string (call, "cwd", &spec->cwd, error)
+      || !get_timeout (call, &spec->timeout, error))
+    return NULL;
+  return dfs_job_new (spec, error);
+}
+
 static gboolean
-run_to_end (DfsCommandTools *self, DfsToolCall *call, const char *command, GError **error)
+run_to_end (DfsCommandTools *self, DfsToolCall *call, GError **error)
 {
   g_autoptr (DfsClip) out = dfs_clip_new_with_end (self->max_chars);
   g_autoptr (DfsClip) err = dfs_clip_new_with_end (self->max_chars);
   DfsClip *clips[DFS_N_STREAMS] = { [DFS_STDOUT] = out, [DFS_STDERR] = err };
-  DfsJobSpec spec = { .command = command,
-                      .timeout = self->timeout,
-                      .kept_bytes = 1,
-                      .output = clip_output,
-                      .output_data = clips };
-  g_autoptr (DfsJob) job =
-      get_timeout (call, &spec.timeout, error) ? dfs_job_new (&spec, error) : NULL;
+  DfsJobSpec spec = {
+    .timeout = self->timeout, .kept_bytes = 1, .output = clip_output, .output_data = clips
+  };
+  g_autoptr (DfsJob) job = make_job (self, call, &spec, error);
   if (job == NULL)
     return FALSE;
 
@@ -90,13 +102,12 @@ run_to_end (DfsCommandTools *self, DfsToolCall *call, const char *command, GErro
 }
 
 static gboolean
-start (DfsCommandTools *self, DfsToolCall *call, const char *command, GError **error)
+start (DfsCommandTools *self, DfsToolCall *call, GError **error)
 {
   g_autofree char *digits = dfs_random_id (NAME_DIGITS);
   g_autofree char *name = g_strconcat ("job-", digits, NULL);
-  DfsJobSpec spec = { .kind = DFS_JOB_STARTED, .name = name, .command = command };
-  g_autoptr (DfsJob) job =
-      get_timeout (call, &spec.timeout, error) ? dfs_job_new (&spec, error) : NULL;
+  DfsJobSpec spec = { .kind = DFS_JOB_STARTED, .name = name };
+  g_autoptr (DfsJob) job = make_job (self, call, &spec, error);
   if (job == NULL || !dfs_workspace_run (self->workspace, job, call->cancellable, error))
     return FALSE;
   dfs_json_set_string (call->result, "job", name);
@@ -106,10 +117,8 @@ start (DfsCommandTools *self, DfsToolCall *call, const char *command, GError **e
 gboolean
 dfs_command_tools_execute (DfsCommandTools *self, DfsToolCall *call, GError **error)
 {
-  gboolean background;
-  const char *command = dfs_tool_get_required (call, "command", error);
-  return command != NULL && dfs_tool_get_flag (call, "background", &background, error)
-         && (background ? start : run_to_end) (self, call, command, error);
+  return dfs_json_get_bool (call->arguments, "background") ? start (self, call, error)
+                                                           : run_to_end (self, call, error);
 }
 
 typedef struct
@@ -205,28 +214,62 @@ wait_for (DfsSandbox *sandbox, const char *name, double seconds, GCancellable *c
          || dfs_propagate (error, &failure);
 }
 
+static gboolean
+refuse_unknown_job (GPtrArray *jobs, const char *name, GError **error)
+{
+  if (jobs->len == 0)
+    return dfs_tool_refuse (
+        error, "There is no job '%.100s', and no other. Execute with `background` starts one.",
+        name);
+  g_autoptr (GString) names = g_string_new (NULL);
+  for (guint i = 0; i < MIN (jobs->len, MAX_LISTED_JOBS); i++)
+    {
+      const DfsStarted *job = jobs->pdata[i];
+      g_string_append_printf (names, "%s%s (%s)", i > 0 ? ", " : "", job->name,
+                              dfs_started_status_name (job));
+    }
+  if (jobs->len > MAX_LISTED_JOBS)
+    g_string_append_printf (names, " and %u more", jobs->len - MAX_LISTED_JOBS);
+  return dfs_tool_refuse (error, "There is no job '%.100s'. The jobs are: %s.", name, names->str);
+}
+
+/* The usual remedy for an unknown job names things that a model cannot see. */
+static DfsStarted *
+find_job (DfsSandbox *sandbox, const char *name, GCancellable *cancellable, GError **error)
+{
+  g_autoptr (GError) failure = NULL;
+  DfsStarted *job = dfs_sandbox_look_at_started (sandbox, name, cancellable, &failure);
+  g_autoptr (GPtrArray) jobs = dfs_error_is (failure, DFS_ERROR_NOT_FOUND)
+                                   ? dfs_sandbox_list_started (sandbox, cancellable, NULL)
+                                   : NULL;
+  if (jobs != NULL)
+    refuse_unknown_job (jobs, name, error);
+  else if (job == NULL)
+    dfs_propagate (error, &failure);
+  return job;
+}
+
 gboolean
 dfs_command_tools_job (DfsCommandTools *self, DfsToolCall *call, GError **error)
 {
   static const char *const actions[] = { "read", "wait", "kill", NULL };
-  const char *action =
-      json_object_get_string (json_object_object_get (call->arguments, "action")) ?: "read";
-  const char *name = dfs_tool_get_required (call, "job", error);
+  g_autofree char *action =
+      g_ascii_strdown (dfs_json_get_string (call->arguments, "action") ?: "read", -1);
+  const char *name;
   double timeout = self->timeout;
-  if (name == NULL || !get_timeout (call, &timeout, error))
+  if (!dfs_tool_get_string (call, "job", &name, error) || !get_timeout (call, &timeout, error))
     return FALSE;
   if (!g_strv_contains (actions, action))
     return dfs_tool_refuse (error, "`action` must be read, wait or kill.");
   DfsSandbox *sandbox = dfs_workspace_get_sandbox (self->workspace, call->cancellable, error);
   g_autoptr (DfsStarted) job =
-      sandbox != NULL ? dfs_sandbox_look_at_started (sandbox, name, call->cancellable, error)
-                      : NULL;
+      sandbox != NULL ? find_job (sandbox, name, call->cancellable, error) : NULL;
   if (job != NULL && job->status == DFS_STARTED_RUNNING && !g_str_equal (action, "read"))
     {
       g_clear_pointer (&job, dfs_started_unref);
       if (g_str_equal (action, "wait") ? wait_for (sandbox, name, timeout, call->cancellable, error)
                                        : dfs_sandbox_kill (sandbox, name, call->cancellable, error))
-        job = dfs_sandbox_look_at_started (sandbox, name, call->cancellable, error);
+        job = find_job (sandbox, name, call->cancellable, error);
     }
   if (job != NULL)
     dfs_mount_link_refresh (dfs_sandbox_get_pool (sandbox), sandbox, DFS_VERB_CHANGES_FILES);

@@ -11,7 +11,8 @@ enum
 
 typedef struct DfsCommandTools DfsCommandTools;
 
-DfsCommandTools *dfs_command_tools_new (DfsWorkspace *workspace, guint timeout, guint max_chars);
+DfsCommandTools *dfs_command_tools_new (DfsWorkspace *workspace, guint timeout, guint max_chars,
+                                        GHashTable *env);
 void dfs_command_tools_free (DfsCommandTools *self);
 
 /* They may fail with no error, if the result says why. */

@@ -54,7 +54,8 @@ run_script (const DfsAgentFiles *self, const char *verb, const char *path, const
   const DfsJobSpec spec = { .command = command,
                             .input = input,
                             .timeout = TIMEOUT_SECONDS,
-                            .kept_bytes = DFS_AGENT_MAX_FILE_BYTES + MAX_NOISE_BYTES };
+                            .kept_bytes = DFS_AGENT_MAX_FILE_BYTES + MAX_NOISE_BYTES,
+                            .internal = TRUE };
   g_autoptr (DfsJob) job = dfs_job_new (&spec, error);
   if (job == NULL || !self->run (self->data, job, cancellable, error)
       || !check_result (job, verb, path, error))

@@ -132,7 +132,7 @@ run_call (gpointer data)
   json_object *params = call->request->params;
   g_autoptr (json_object) outcome =
       dfs_tools_call (self->tools, dfs_json_get_string (params, "name"),
-                      dfs_json_get (params, "arguments", json_type_object), call->cancellable);
+                      json_object_object_get (params, "arguments"), call->cancellable);
   if (!g_cancellable_is_cancelled (call->cancellable))
     exchange_add_take (call->exchange, tool_reply_take (call->request, g_steal_pointer (&outcome)));
 
@@ -167,9 +167,9 @@ start_call (Exchange *exchange, const DfsMcpMessage *request)
 {
   DfsMcpServer *self = exchange->server;
   const char *name = dfs_json_get_string (request->params, "name");
-  if (!dfs_tools_has (name))
-    return dfs_mcp_error (request->id, DFS_MCP_INVALID_PARAMS,
-                          "Unknown tool; use Execute, ReadFile, EditFile or WriteFile");
+  g_autoptr (GError) error = NULL;
+  if (!dfs_tools_check_name (name, &error))
+    return dfs_mcp_error (request->id, DFS_MCP_INVALID_PARAMS, error->message);
   if (exchange->line->lone_surrogate)
     return tool_reply_take (request, dfs_tools_refuse (name, "An argument holds a lone surrogate, "
                                                              "which UTF-8 cannot express."));
@@ -190,7 +190,6 @@ start_call (Exchange *exchange, const DfsMcpMessage *request)
   };
   DFS_LOCK (&self->lock);
   g_ptr_array_add (self->calls, call);
-  g_autoptr (GError) error = NULL;
   if (dfs_run_in_thread (run_call, call, &error))
     return NULL;
   g_ptr_array_remove (self->calls, call);

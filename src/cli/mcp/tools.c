@@ -5,6 +5,7 @@
 #include "cli/mcp/files.h"
 #include "cli/mcp/media.h"
 #include "cli/mcp/text.h"
+#include "pool/audit/log.h"
 
 #include <errno.h>
 
@@ -34,8 +35,10 @@ struct DfsTools
 static const char *
 get_path (const DfsToolCall *call, GError **error)
 {
-  const char *path = dfs_tool_get_required (call, "path", error);
-  if (path == NULL || strlen (path) <= MAX_PATH_BYTES)
+  const char *path;
+  if (!dfs_tool_get_string (call, "path", &path, error))
+    return NULL;
+  if (strlen (path) <= MAX_PATH_BYTES)
     return path;
   dfs_tool_refuse (error, "`path` must have at most %d bytes.", MAX_PATH_BYTES);
   return NULL;
@@ -53,14 +56,22 @@ job (DfsTools *self, DfsToolCall *call, GError **error)
   return dfs_command_tools_job (self->commands, call, error);
 }
 
+/* A negative line counts from the end of @text, and 0 is as good as none. */
+static gint64
+get_line (const DfsToolCall *call, const char *key, GBytes *text, gint64 fallback)
+{
+  gint64 line = dfs_json_get_int (call->arguments, key, 0);
+  if (line >= 0)
+    return line ?: fallback;
+  g_autoptr (DfsClip) unused = dfs_clip_new (1);
+  return dfs_text_number_lines (text, 1, 0, unused) + 1 + line;
+}
+
 static gboolean
 read_file (DfsTools *self, DfsToolCall *call, GError **error)
 {
-  gint64 first;
-  gint64 last;
   const char *path = get_path (call, error);
-  if (path == NULL || !dfs_tool_get_integer (call, "start_line", &first, error)
-      || !dfs_tool_get_integer (call, "end_line", &last, error))
+  if (path == NULL)
     return FALSE;
   g_autoptr (GBytes) text = dfs_agent_read (&self->files, path, call->cancellable, error);
   if (text == NULL)
@@ -68,8 +79,8 @@ read_file (DfsTools *self, DfsToolCall *call, GError **error)
   if (!dfs_media_is_text (text))
     return dfs_media_show (call, path, text, error);
 
-  first = MAX (first, 1);
-  last = last != 0 ? last : G_MAXINT64;
+  gint64 first = MAX (get_line (call, "start_line", text, 1), 1);
+  gint64 last = get_line (call, "end_line", text, G_MAXINT64);
   g_autoptr (DfsClip) clip = dfs_clip_new (self->max_chars);
   gint64 total = dfs_text_number_lines (text, first, last, clip);
   if (first > 1 || last < total)
@@ -78,7 +89,7 @@ read_file (DfsTools *self, DfsToolCall *call, GError **error)
     return dfs_tool_refuse (
         error, "`start_line` is past the end of the file, which has %" G_GINT64_FORMAT " lines.",
         total);
-  if (first > last)
+  if (total > 0 && first > last)
     return dfs_tool_refuse (error, "`start_line` is after `end_line`.");
   json_object_object_add (call->result, "content", dfs_clip_finish (clip));
   return TRUE;
@@ -96,8 +107,8 @@ static gboolean
 write_file (DfsTools *self, DfsToolCall *call, GError **error)
 {
   const char *path = get_path (call, error);
-  g_autoptr (GBytes) content = path != NULL ? dfs_tool_get_text (call, "content", error) : NULL;
-  return content != NULL
+  g_autoptr (GBytes) content = dfs_tool_get_text (call, "content");
+  return path != NULL
          && dfs_agent_write (&self->files, path, content, NULL, call->cancellable, error)
          && set_message (call, "Wrote", path);
 }
@@ -153,11 +164,9 @@ static gboolean
 edit_file (DfsTools *self, DfsToolCall *call, GError **error)
 {
   const char *path = get_path (call, error);
-  g_autoptr (GBytes) old_text = path != NULL ? dfs_tool_get_text (call, "old_string", error) : NULL;
-  g_autoptr (GBytes) new_text =
-      old_text != NULL ? dfs_tool_get_text (call, "new_string", error) : NULL;
-  gboolean all;
-  if (new_text == NULL || !dfs_tool_get_flag (call, "replace_all", &all, error))
+  g_autoptr (GBytes) old_text = dfs_tool_get_text (call, "old_string");
+  g_autoptr (GBytes) new_text = dfs_tool_get_text (call, "new_string");
+  if (path == NULL)
     return FALSE;
   if (g_bytes_get_size (old_text) == 0)
     return dfs_tool_refuse (error, "`old_string` must not be empty. WriteFile makes a new file.");
@@ -176,15 +185,6 @@ edit_file (DfsTools *self, DfsToolCall *call, GError **error)
   return failure == NULL ? set_message (call, "Edited", path) : dfs_propagate (error, &failure);
 }
 
-/* A member of a tool's arguments or of its result. Lists of them end with an empty one. */
-typedef struct
-{
-  const char *name;
-  const char *type;
-  const char *description;
-  gboolean required;
-} Field;
-
 #define PATH_FIELD                                                                                 \
   {                                                                                                \
     "path", "string", "Absolute, or relative to the working directory", TRUE                       \
@@ -194,33 +194,36 @@ typedef struct
 {
   const char *name;
   const char *description;
-  const Field *arguments;
-  const Field *results;
+  const DfsToolField *arguments;
+  const DfsToolField *results;
   /* May fail with no error, if the result says why. */
   gboolean (*call) (DfsTools *self, DfsToolCall *call, GError **error);
-  guint held_files; /* how many texts of a file in the sandbox it has in memory */
+  guint held_files;  /* how many texts of a file in the sandbox it has in memory */
+  const char *event; /* nullable: in the audit log. Commands are logged where they run */
 } Tool;
 
-static const Field status_fields[] = {
+static const DfsToolField status_fields[] = {
   { "status", "string", "ok or error", TRUE },
   { "error", "string", "What went wrong", FALSE },
   { 0 },
 };
 
-static const Field message_fields[] = { { "message", "string", "What was done", FALSE }, { 0 } };
+static const DfsToolField message_fields[] = { { "message", "string", "What was done", FALSE },
+                                               { 0 } };
 
 static const Tool tools[] = {
   {
       "Execute",
       "Runs a shell command in the sandbox. Each call is a new shell in the working directory, "
       "with no input. Files and background processes stay between calls.",
-      (const Field[]){
+      (const DfsToolField[]){
           { "command", "string", "A command line for bash, or else sh", TRUE },
+          { "cwd", "string", "The folder to run it in, if not the working directory", FALSE },
           { "timeout", "number", "Seconds after which it is ended", FALSE },
           { "background", "boolean", "Return at once, with a name for the Job tool", FALSE },
           { 0 },
       },
-      (const Field[]){
+      (const DfsToolField[]){
           { "stdout", "string", "Its standard output", FALSE },
           { "stderr", "string", "Its standard error", FALSE },
           { "exit_code", "integer", "124 after a timeout; -1 if it is not known", FALSE },
@@ -230,61 +233,67 @@ static const Tool tools[] = {
       },
       execute,
       0,
+      NULL,
   },
   {
       "ReadFile",
       "Reads a text file in the sandbox. Each line comes after its number and a tab, which are "
       "not part of the file. If the text is cut, ask for a range of lines. "
       "A PNG, JPEG, GIF or WebP file of up to 3 MiB comes as an image.",
-      (const Field[]){
+      (const DfsToolField[]){
           PATH_FIELD,
-          { "start_line", "integer", "The first line to read, counted from 1", FALSE },
-          { "end_line", "integer", "The last line to read", FALSE },
+          { "start_line", "integer", "The first line to read, from 1; -N is the Nth from the end",
+            FALSE },
+          { "end_line", "integer", "The last line to read; -1 is the end", FALSE },
           { 0 },
       },
       NULL, /* a schema would make clients demand structuredContent beside an image */
       read_file,
       1,
+      "read",
   },
   {
       "EditFile",
       "Replaces text in a file in the sandbox. The old text must be there exactly once, "
       "unless you set replace_all. The file "
       "keeps its line ends and its mode.",
-      (const Field[]){
+      (const DfsToolField[]){
           PATH_FIELD,
           { "old_string", "string", "The exact text to replace, without line numbers", TRUE },
           { "new_string", "string", "The text to put in its place", TRUE },
           { "replace_all", "boolean", "Replace every match", FALSE },
           { 0 },
       },
-      (const Field[]){
+      (const DfsToolField[]){
           { "message", "string", "What was done", FALSE },
           { "replacements", "integer", "How many there were, with replace_all", FALSE },
           { 0 },
       },
       edit_file,
       2,
+      "edit",
   },
   {
       "WriteFile",
       "Makes or overwrites a file in the sandbox, and makes its parent folders.",
-      (const Field[]){ PATH_FIELD, { "content", "string", "The whole new text", TRUE }, { 0 } },
+      (const DfsToolField[]){
+          PATH_FIELD, { "content", "string", "The whole new text", TRUE }, { 0 } },
       message_fields,
       write_file,
       0,
+      "write",
   },
   {
       "Job",
       "Gives the state of a background command, and what it has written since you last asked. It "
       "can first wait for it, or end it.",
-      (const Field[]){
+      (const DfsToolField[]){
           { "job", "string", "The name that Execute gave", TRUE },
           { "action", "string", "read (the default), wait or kill", FALSE },
           { "timeout", "number", "How many seconds to wait at most; the command runs on", FALSE },
           { 0 },
       },
-      (const Field[]){
+      (const DfsToolField[]){
           { "state", "string", "running, exited or killed", FALSE },
           { "stdout", "string", "Its new standard output", FALSE },
           { "stderr", "string", "Its new standard error", FALSE },
@@ -293,6 +302,7 @@ static const Tool tools[] = {
       },
       job,
       0,
+      NULL,
   },
 };
 
@@ -306,7 +316,7 @@ find_tool (const char *name)
 }
 
 static void
-add_fields (json_object *schema, const Field *fields)
+add_fields (json_object *schema, const DfsToolField *fields)
 {
   for (; fields->name != NULL; fields++)
     {
@@ -321,7 +331,7 @@ add_fields (json_object *schema, const Field *fields)
 }
 
 static json_object *
-add_schema (json_object *tool, const char *key, const Field *fields)
+add_schema (json_object *tool, const char *key, const DfsToolField *fields)
 {
   json_object *schema = dfs_json_add_object (tool, key);
   dfs_json_set_string (schema, "type", "object");
@@ -360,9 +370,14 @@ dfs_tools_describe (DfsTools *self)
 }
 
 gboolean
-dfs_tools_has (const char *name)
+dfs_tools_check_name (const char *name, GError **error)
 {
-  return find_tool (name) != NULL;
+  if (find_tool (name) != NULL)
+    return TRUE;
+  g_autoptr (GString) names = g_string_new (NULL);
+  for (gsize i = 0; i < G_N_ELEMENTS (tools); i++)
+    g_string_append_printf (names, "%s%s", i > 0 ? ", " : "", tools[i].name);
+  return dfs_tool_refuse (error, "Unknown tool; use one of %s", names->str);
 }
 
 json_object *
@@ -393,12 +408,25 @@ hold_files (DfsTools *self, guint count, GCancellable *cancellable, GError **err
   return TRUE;
 }
 
+static void
+audit (DfsTools *self, const DfsToolCall *call, const Tool *tool, const GError *failure)
+{
+  DfsSandbox *sandbox = dfs_workspace_peek_sandbox (self->workspace);
+  if (tool->event == NULL || sandbox == NULL)
+    return;
+  json_object *members = json_object_new_object ();
+  dfs_json_set_string (members, "path", dfs_json_get_string (call->arguments, "path"));
+  dfs_audit (dfs_workspace_get_provider (self->workspace), dfs_sandbox_get_name (sandbox),
+             DFS_AUDIT_ACTIONS, tool->event, members, failure);
+}
+
 static gboolean
 call_within_memory_limit (DfsTools *self, DfsToolCall *call, const Tool *tool, GError **error)
 {
   if (!hold_files (self, tool->held_files, call->cancellable, error))
     return FALSE;
   gboolean ok = tool->call (self, call, error);
+  audit (self, call, tool, *error);
   DFS_LOCK (&self->lock);
   self->held_files -= tool->held_files;
   g_cond_broadcast (&self->released);
@@ -406,12 +434,14 @@ call_within_memory_limit (DfsTools *self, DfsToolCall *call, const Tool *tool, G
 }
 
 json_object *
-dfs_tools_call (DfsTools *self, const char *name, json_object *arguments, GCancellable *cancellable)
+dfs_tools_call (DfsTools *self, const char *name, json_object *given, GCancellable *cancellable)
 {
-  DfsToolCall call = { arguments, dfs_tools_refuse (name, NULL), cancellable };
+  const Tool *tool = find_tool (name);
   g_autoptr (GError) error = NULL;
-  if (dfs_workspace_check_not_restored (self->workspace, cancellable, &error)
-      && call_within_memory_limit (self, &call, find_tool (name), &error))
+  g_autoptr (json_object) arguments = dfs_tool_parse_arguments (tool->arguments, given, &error);
+  DfsToolCall call = { arguments, dfs_tools_refuse (name, NULL), cancellable };
+  if (arguments != NULL && dfs_workspace_check_not_restored (self->workspace, cancellable, &error)
+      && call_within_memory_limit (self, &call, tool, &error))
     dfs_json_set_string (call.result, "status", "ok");
   else if (error != NULL)
     {
@@ -429,7 +459,7 @@ run_in_workspace (gpointer workspace, DfsJob *job, GCancellable *cancellable, GE
 }
 
 DfsTools *
-dfs_tools_new (DfsWorkspace *workspace, guint timeout)
+dfs_tools_new (DfsWorkspace *workspace, guint timeout, GHashTable *env)
 {
   const DfsProvider *provider = dfs_workspace_get_provider (workspace);
   const DfsPoolConfig *config = provider->config;
@@ -446,7 +476,7 @@ dfs_tools_new (DfsWorkspace *workspace, guint timeout)
     .max_chars = config->max_output_chars != 0 ? config->max_output_chars : DEFAULT_MAX_CHARS,
     .editing = g_hash_table_new_full (g_str_hash, g_str_equal, g_free, NULL),
   };
-  self->commands = dfs_command_tools_new (workspace, self->timeout, self->max_chars);
+  self->commands = dfs_command_tools_new (workspace, self->timeout, self->max_chars, env);
   g_mutex_init (&self->lock);
   g_cond_init (&self->released);
   return self;
