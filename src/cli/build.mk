@@ -14,8 +14,12 @@ differently_SOURCES = \
 	src/cli/commands/detach.c \
 	src/cli/commands/diff.c \
 	src/cli/commands/exec.c \
+	src/cli/commands/info.c \
+	src/cli/commands/jobs.c \
+	src/cli/commands/logs.c \
 	src/cli/commands/ls.c \
 	src/cli/commands/mcp.c \
+	src/cli/commands/reload.c \
 	src/cli/commands/rm.c \
 	src/cli/commands/run.c \
 	src/cli/commands/shell.c \

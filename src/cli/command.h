@@ -27,6 +27,8 @@ extern const DfsCommand dfs_command_check, dfs_command_ls, dfs_command_attach, d
     dfs_command_exec, dfs_command_shell, dfs_command_unmount, dfs_command_run, dfs_command_mcp,
     dfs_command_secret_put, dfs_command_pool_add, dfs_command_pool_list, dfs_command_pool_remove,
     dfs_command_gcp_setup, dfs_command_create, dfs_command_rm, dfs_command_ctl, dfs_command_diff;
+extern const DfsCommand dfs_command_info, dfs_command_jobs, dfs_command_logs, dfs_command_reload,
+    dfs_command_pool_set;
 
 /* The options that every command takes, before or after its name. */
 typedef struct

@@ -13,13 +13,26 @@
 /* Set while the mount does not answer, so that each refresh does not wait for it again. */
 static atomic_bool unresponsive;
 
+static const char *
+state_dir_of (DfsPool *pool)
+{
+  return dfs_pool_get_provider (pool)->state_dir;
+}
+
+static json_object *
+new_bare_request (const char *op)
+{
+  json_object *request = json_object_new_object ();
+  dfs_json_set_int (request, "version", DFS_MOUNT_SOCKET_VERSION);
+  dfs_json_set_string (request, "op", op);
+  return request;
+}
+
 static json_object *
 new_request (const char *op, DfsPool *pool, DfsSandbox *sandbox)
 {
   const DfsProvider *provider = dfs_pool_get_provider (pool);
-  json_object *request = json_object_new_object ();
-  dfs_json_set_int (request, "version", DFS_MOUNT_SOCKET_VERSION);
-  dfs_json_set_string (request, "op", op);
+  json_object *request = new_bare_request (op);
   dfs_json_set_string (request, "pool", dfs_pool_get_name (pool));
   dfs_json_set_string (request, "adapter", provider->adapter->name);
   dfs_json_set_string (request, "installation", provider->config->installation);
@@ -34,9 +47,9 @@ new_request (const char *op, DfsPool *pool, DfsSandbox *sandbox)
 }
 
 static DfsFd
-send_request (DfsPool *pool, json_object *request, GError **error)
+send_request (const char *state_dir, json_object *request, GError **error)
 {
-  DfsFd fd = dfs_mount_socket_connect (dfs_pool_get_provider (pool)->state_dir, error);
+  DfsFd fd = dfs_mount_socket_connect (state_dir, error);
   if (fd >= 0 && !dfs_mount_socket_send (fd, request, error))
     dfs_fd_clear (&fd);
   return fd;
@@ -44,11 +57,11 @@ send_request (DfsPool *pool, json_object *request, GError **error)
 
 /* A mount that has ended is not stopped: the connection that waits for it will tell. */
 static gboolean
-is_stopped (DfsPool *pool, GCancellable *cancellable)
+is_stopped (const char *state_dir, GCancellable *cancellable)
 {
-  g_autoptr (json_object) ping = new_request ("ping", pool, NULL);
+  g_autoptr (json_object) ping = new_bare_request ("ping");
   g_autoptr (GError) failure = NULL;
-  g_auto (DfsFd) fd = send_request (pool, ping, &failure);
+  g_auto (DfsFd) fd = send_request (state_dir, ping, &failure);
   if (fd >= 0)
     json_object_put (dfs_mount_socket_receive (fd, PING_TIMEOUT, cancellable, &failure));
   return dfs_error_is (failure, DFS_ERROR_TIMED_OUT)
@@ -57,9 +70,9 @@ is_stopped (DfsPool *pool, GCancellable *cancellable)
 
 /* A barrier lasts as long as changes keep landing, so the timeout is on a ping instead. */
 static gboolean
-await_reply (DfsPool *pool, int fd, GCancellable *cancellable, GError **error)
+await_reply (const char *state_dir, int fd, json_object **out_reply, GCancellable *cancellable,
+             GError **error)
 {
-  const char *state_dir = dfs_pool_get_provider (pool)->state_dir;
   g_autoptr (GError) failure = NULL;
   g_autoptr (json_object) reply = NULL;
   do
@@ -67,7 +80,7 @@ await_reply (DfsPool *pool, int fd, GCancellable *cancellable, GError **error)
       g_clear_error (&failure);
       reply = dfs_mount_socket_receive (fd, PING_INTERVAL, cancellable, &failure);
     }
-  while (dfs_error_is (failure, DFS_ERROR_TIMED_OUT) && !is_stopped (pool, cancellable));
+  while (dfs_error_is (failure, DFS_ERROR_TIMED_OUT) && !is_stopped (state_dir, cancellable));
 
   unresponsive = dfs_error_is (failure, DFS_ERROR_TIMED_OUT);
   if (dfs_error_is (failure, DFS_ERROR_TIMED_OUT))
@@ -76,6 +89,8 @@ await_reply (DfsPool *pool, int fd, GCancellable *cancellable, GError **error)
                      "The mount that uses %s does not answer", state_dir);
   if (reply == NULL)
     return dfs_propagate (error, &failure);
+  if (out_reply != NULL)
+    *out_reply = json_object_get (reply);
   /* The mount's message has its remedy in it. */
   return dfs_json_get_bool (reply, "ok")
          || dfs_fail (error, DFS_ERROR_SANDBOX_FAILED, "", "%s",
@@ -95,8 +110,8 @@ dfs_mount_link_sync (DfsSandbox *sandbox, GCancellable *cancellable, GError **er
   DfsPool *pool = dfs_sandbox_get_pool (sandbox);
   g_autoptr (json_object) request = new_request ("sync", pool, sandbox);
   g_autoptr (GError) failure = NULL;
-  g_auto (DfsFd) fd = send_request (pool, request, &failure);
-  if (fd >= 0 ? await_reply (pool, fd, cancellable, &failure)
+  g_auto (DfsFd) fd = send_request (state_dir_of (pool), request, &failure);
+  if (fd >= 0 ? await_reply (state_dir_of (pool), fd, NULL, cancellable, &failure)
               : dfs_error_is (failure, DFS_ERROR_NOT_FOUND))
     return TRUE;
   if (has_hung_up (failure))
@@ -114,9 +129,9 @@ send_refresh (DfsPool *pool, json_object *request)
 {
   g_autoptr (GError) failure = NULL;
   /* A stopped mount finds the request in its socket when it continues. */
-  g_auto (DfsFd) fd = send_request (pool, request, &failure);
+  g_auto (DfsFd) fd = send_request (state_dir_of (pool), request, &failure);
   if (fd >= 0 && !unresponsive)
-    await_reply (pool, fd, NULL, &failure);
+    await_reply (state_dir_of (pool), fd, NULL, NULL, &failure);
   if (failure == NULL || dfs_error_is (failure, DFS_ERROR_NOT_FOUND) || has_hung_up (failure))
     return;
   g_prefix_error (&failure, "The mount may show this change late: ");
@@ -139,4 +154,14 @@ dfs_mount_link_refresh_snapshot (DfsPool *pool, json_object *snapshot, gboolean 
   json_object_object_add (request, "snapshot", json_object_get (snapshot));
   dfs_json_set_bool (request, "deleted", deleted);
   send_refresh (pool, request);
+}
+
+json_object *
+dfs_mount_link_reload (const char *state_dir, GError **error)
+{
+  g_autoptr (json_object) request = new_bare_request ("reload");
+  g_autoptr (json_object) reply = NULL;
+  g_auto (DfsFd) fd = send_request (state_dir, request, error);
+  return fd >= 0 && await_reply (state_dir, fd, &reply, NULL, error) ? g_steal_pointer (&reply)
+                                                                     : NULL;
 }

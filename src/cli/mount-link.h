@@ -14,3 +14,7 @@ gboolean dfs_mount_link_sync (DfsSandbox *sandbox, GCancellable *cancellable, GE
 void dfs_mount_link_refresh (DfsPool *pool, DfsSandbox *sandbox, DfsVerbEffects effects);
 /* Likewise for a snapshot that was made or deleted. @snapshot: see dfs_pool_describe_snapshot() */
 void dfs_mount_link_refresh_snapshot (DfsPool *pool, json_object *snapshot, gboolean deleted);
+
+/* Unlike the others, this fails if no mount uses @state_dir.
+ * Returns: (transfer full): the reply of a mount that has taken up its new configuration */
+json_object *dfs_mount_link_reload (const char *state_dir, GError **error);

@@ -43,6 +43,21 @@ dfs_mount_find (const char *path)
   return found;
 }
 
+char *
+dfs_mount_resolve (const char *argument, GError **error)
+{
+  /* A mount whose daemon has died cannot be resolved, but must still be unmounted. */
+  g_autofree char *absolute = g_canonicalize_filename (argument, NULL);
+  g_autofree char *real = realpath (absolute, NULL);
+  const char *path = real != NULL ? real : absolute;
+  g_autofree char *mount = dfs_mount_find (path);
+  if (g_strcmp0 (mount, path) == 0)
+    return g_steal_pointer (&mount);
+  dfs_fail (error, DFS_ERROR_INVALID_REQUEST, "'findmnt -t fuse.differentlyfs' lists them",
+            "%s is not a mount point of differentlyfs", argument);
+  return NULL;
+}
+
 json_object *
 dfs_mount_read_json (const char *directory, const char *name, GError **error)
 {

@@ -7,6 +7,8 @@
 /* @path: absolute, with no symlinks. Returns: (transfer full) (nullable): the mount point of the
  * differentlyfs that holds it */
 char *dfs_mount_find (const char *path);
+/* Returns: (transfer full): the mount point that the user's @argument names */
+char *dfs_mount_resolve (const char *argument, GError **error);
 
 /* Returns: (transfer full): what the file @name of @directory holds, such as stats or info */
 json_object *dfs_mount_read_json (const char *directory, const char *name, GError **error);

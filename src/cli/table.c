@@ -61,3 +61,22 @@ dfs_table_print (DfsTable *self)
       puts (g_strchomp (line->str));
     }
 }
+
+void
+dfs_table_print_objects (json_object *array, const char *const *keys)
+{
+  guint count = g_strv_length ((char **) keys);
+  g_auto (GStrv) headings = g_new0 (char *, count + 1);
+  for (guint i = 0; i < count; i++)
+    headings[i] = g_ascii_strup (keys[i], -1);
+  g_autoptr (DfsTable) table = dfs_table_new ((const char *const *) headings);
+  g_autofree const char **cells = g_new0 (const char *, count + 1);
+  for (gsize row = 0; row < dfs_json_length (array); row++)
+    {
+      json_object *object = json_object_array_get_idx (array, row);
+      for (guint i = 0; i < count; i++)
+        cells[i] = json_object_get_string (json_object_object_get (object, keys[i])) ?: "-";
+      dfs_table_add (table, cells);
+    }
+  dfs_table_print (table);
+}

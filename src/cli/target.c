@@ -2,6 +2,9 @@
 
 #include "base/remedy.h"
 #include "cli/mount-link.h"
+#include "pool/started-jobs.h"
+
+#define JOBS_INFIX "/jobs/"
 
 void
 dfs_target_clear (DfsTarget *self)
@@ -9,6 +12,7 @@ dfs_target_clear (DfsTarget *self)
   g_clear_pointer (&self->pool, dfs_pool_unref);
   g_clear_pointer (&self->pools, dfs_pools_free);
   g_clear_pointer (&self->pool_name, g_free);
+  g_clear_pointer (&self->name, g_free);
 }
 
 gboolean
@@ -23,28 +27,46 @@ dfs_target_parse (DfsTarget *self, const DfsCommand *command, const char *word,
                : slash[1] == '@' ? DFS_TARGET_SNAPSHOT
                                  : DFS_TARGET_SANDBOX;
   self->pool_name = g_strndup (word, strcspn (word, "/"));
-  self->name = slash != NULL ? slash + 1 + (self->kind == DFS_TARGET_SNAPSHOT) : NULL;
+  self->name = slash != NULL ? g_strdup (slash + 1 + (self->kind == DFS_TARGET_SNAPSHOT)) : NULL;
+  const char *jobs = self->kind == DFS_TARGET_SANDBOX ? strstr (slash + 1, JOBS_INFIX) : NULL;
+  if (jobs != NULL && dfs_name_is_valid (jobs + strlen (JOBS_INFIX)))
+    {
+      self->kind = DFS_TARGET_JOB;
+      self->name[jobs - (slash + 1)] = '\0';
+      self->job = jobs + strlen (JOBS_INFIX);
+    }
   if ((self->kind & allowed) != 0 && *self->pool_name != '\0'
       && (self->name == NULL || dfs_name_is_valid (self->name)))
     {
       dfs_remedy_note_subject (self->pool_name,
-                               self->kind == DFS_TARGET_SANDBOX ? self->name : NULL);
+                               self->kind != DFS_TARGET_SNAPSHOT ? self->name : NULL);
       return TRUE;
     }
   dfs_command_misused (command,
-                       "'%s' is not %sPOOL/NAME%s, where NAME is up to 40 letters, digits, '.', "
+                       "'%s' is not %sPOOL/NAME%s%s, where NAME is up to 40 letters, digits, '.', "
                        "'_' and '-', and starts with a letter or a digit",
                        word, (allowed & DFS_TARGET_POOL) != 0 ? "POOL or " : "",
-                       (allowed & DFS_TARGET_SNAPSHOT) != 0 ? " or POOL/@NAME" : "");
+                       (allowed & DFS_TARGET_SNAPSHOT) != 0 ? " or POOL/@NAME" : "",
+                       (allowed & DFS_TARGET_JOB) != 0 ? " or POOL/NAME/jobs/JOB" : "");
   return FALSE;
 }
 
 gboolean
 dfs_target_open (DfsTarget *self, GError **error)
 {
+  if (self->pool != NULL)
+    return TRUE;
   self->pools = dfs_command_open_pool (self->pool_name, error);
   self->pool = self->pools != NULL ? dfs_pools_lookup (self->pools, self->pool_name, error) : NULL;
   return self->pool != NULL;
+}
+
+DfsSandbox *
+dfs_target_open_sandbox (DfsTarget *self, GCancellable *cancellable, GError **error)
+{
+  return dfs_target_open (self, error)
+             ? dfs_pool_lookup (self->pool, self->name, cancellable, error)
+             : NULL;
 }
 
 gboolean
@@ -88,6 +110,17 @@ remove_snapshot (const DfsTarget *self, GError **error)
   return TRUE;
 }
 
+static gboolean
+remove_job (const DfsTarget *self, DfsSandbox *sandbox, GError **error)
+{
+  g_autoptr (DfsStarted) job = dfs_sandbox_find_started (sandbox, self->job, NULL, error);
+  if (job == NULL)
+    return FALSE;
+  gboolean removed = dfs_sandbox_remove_started (sandbox, job, NULL, error);
+  dfs_mount_link_refresh (self->pool, sandbox, DFS_VERB_CHANGES_FILES);
+  return removed;
+}
+
 gboolean
 dfs_target_remove (const DfsTarget *self, GError **error)
 {
@@ -96,6 +129,8 @@ dfs_target_remove (const DfsTarget *self, GError **error)
   g_autoptr (DfsSandbox) sandbox = dfs_pool_lookup (self->pool, self->name, NULL, error);
   if (sandbox == NULL)
     return FALSE;
+  if (self->kind == DFS_TARGET_JOB)
+    return remove_job (self, sandbox, error);
   /* An attached sandbox lives on, so its changes should land. As with rmdir, it is forgotten even
    * if they cannot. */
   g_autoptr (GError) failure = NULL;

@@ -1,4 +1,4 @@
-/* What a word of the command line names: POOL, POOL/NAME or POOL/@SNAPSHOT. */
+/* What a word of the command line names: POOL, POOL/NAME, POOL/@SNAPSHOT or POOL/NAME/jobs/JOB. */
 #pragma once
 
 #include "cli/command.h"
@@ -9,14 +9,16 @@ typedef enum
   DFS_TARGET_POOL = 1 << 0,
   DFS_TARGET_SANDBOX = 1 << 1,
   DFS_TARGET_SNAPSHOT = 1 << 2,
+  DFS_TARGET_JOB = 1 << 3,
 } DfsTargetKind;
 
 typedef struct
 {
   DfsTargetKind kind;
   char *pool_name;
-  const char *name; /* within the word; %NULL for a pool */
-  DfsPools *pools;  /* these two are set when it is opened */
+  char *name;      /* %NULL for a pool */
+  const char *job; /* within the word; %NULL unless it is a job */
+  DfsPools *pools; /* these two are set when it is opened */
   DfsPool *pool;
 } DfsTarget;
 
@@ -26,9 +28,11 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC (DfsTarget, dfs_target_clear)
 /* Says what is wrong, unless @word is of one of the @allowed kinds. */
 gboolean dfs_target_parse (DfsTarget *self, const DfsCommand *command, const char *word,
                            DfsTargetKind allowed);
-/* Opens its pool. */
+/* Opens its pool, unless that is open. */
 gboolean dfs_target_open (DfsTarget *self, GError **error);
+/* Opens its pool. Returns: (transfer full): the sandbox that it names */
+DfsSandbox *dfs_target_open_sandbox (DfsTarget *self, GCancellable *cancellable, GError **error);
 /* Opens its pool, and runs the verb of @call's line on the pool or the sandbox. */
 gboolean dfs_target_run (DfsTarget *self, DfsCtlCall *call, GError **error);
-/* Deletes the snapshot or the sandbox, or forgets an attached one. Its pool must be open. */
+/* Deletes the job, snapshot or sandbox, or forgets an attached one. Its pool must be open. */
 gboolean dfs_target_remove (const DfsTarget *self, GError **error);

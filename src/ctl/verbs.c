@@ -82,12 +82,7 @@ wait_for_job (DfsCtlCall *call, GError **error)
       dfs_sandbox_wait_started (call->sandbox, call->line->name, call->cancellable, error);
   if (job == NULL)
     return FALSE;
-  dfs_json_set_string (call->result, "name", job->name);
-  dfs_json_set_string (call->result, "status", dfs_started_status_name (job));
-  dfs_json_set_int (call->result, "exit_code", job->exit_code);
-  dfs_json_set_bool (call->result, "timed_out", job->timed_out);
-  if (job->cut || job->first[DFS_STDOUT] > 0 || job->first[DFS_STDERR] > 0)
-    dfs_json_set_bool (call->result, "truncated", TRUE);
+  dfs_started_describe (job, call->result);
   return TRUE;
 }
 

@@ -2,6 +2,7 @@
 #include "pool/parts.h"
 #include "pool/pool.h"
 #include "pool/roster/losses.h"
+#include "pool/started-jobs.h"
 
 #define INFO_TIMEOUT DFS_SECONDS (3)
 
@@ -93,13 +94,8 @@ dfs_pool_describe_stats (DfsPool *self)
 }
 
 json_object *
-dfs_pool_describe_snapshot (DfsPool *self, const char *name, GCancellable *cancellable,
-                            GError **error)
+dfs_snapshot_describe (const DfsSnapshotInfo *info)
 {
-  g_autoptr (DfsSnapshotInfo) info =
-      dfs_snapshots_find (dfs_pool_get_parts (self)->snapshots, name, cancellable, error);
-  if (info == NULL)
-    return NULL;
   json_object *snapshot = json_object_new_object ();
   dfs_json_set_string (snapshot, "name", info->name);
   dfs_json_set_string (snapshot, "id", info->id);
@@ -108,6 +104,28 @@ dfs_pool_describe_snapshot (DfsPool *self, const char *name, GCancellable *cance
   dfs_json_set_time (snapshot, "created", info->created);
   dfs_json_set_time (snapshot, "expires", info->expires);
   return snapshot;
+}
+
+json_object *
+dfs_pool_describe_snapshot (DfsPool *self, const char *name, GCancellable *cancellable,
+                            GError **error)
+{
+  g_autoptr (DfsSnapshotInfo) info =
+      dfs_snapshots_find (dfs_pool_get_parts (self)->snapshots, name, cancellable, error);
+  return info != NULL ? dfs_snapshot_describe (info) : NULL;
+}
+
+void
+dfs_started_describe (const DfsStarted *job, json_object *object)
+{
+  dfs_json_set_string (object, "name", job->name);
+  dfs_json_set_string (object, "status", dfs_started_status_name (job));
+  json_object_object_add (object, "exit_code",
+                          job->status != DFS_STARTED_RUNNING ? json_object_new_int (job->exit_code)
+                                                             : NULL);
+  dfs_json_set_bool (object, "timed_out", job->timed_out);
+  if (job->cut || job->first[DFS_STDOUT] > 0 || job->first[DFS_STDERR] > 0)
+    dfs_json_set_bool (object, "truncated", TRUE);
 }
 
 static void

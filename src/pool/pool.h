@@ -87,7 +87,9 @@ GPtrArray *dfs_pool_list_foreign (DfsPool *self, GCancellable *cancellable, GErr
 
 /* Returns: (transfer full) (element-type DfsSnapshotInfo): empty if the adapter has none */
 GPtrArray *dfs_pool_list_snapshots (DfsPool *self, GCancellable *cancellable, GError **error);
-/* Returns: (transfer full): the snapshot's file, or %DFS_ERROR_NOT_FOUND */
+/* Returns: (transfer full): the snapshot's file */
+json_object *dfs_snapshot_describe (const DfsSnapshotInfo *info);
+/* Likewise, or %DFS_ERROR_NOT_FOUND. */
 json_object *dfs_pool_describe_snapshot (DfsPool *self, const char *name, GCancellable *cancellable,
                                          GError **error);
 gboolean dfs_pool_delete_snapshot (DfsPool *self, const char *name, GCancellable *cancellable,

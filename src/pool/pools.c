@@ -307,10 +307,16 @@ dfs_pools_reload (DfsPools *self, GError **error)
 {
   DFS_LOCK (&self->change_lock);
   g_autoptr (GError) failure = NULL;
-  if (self->shut_down || reload (self, &failure))
-    return TRUE;
+  if (self->shut_down)
+    return dfs_fail (error, DFS_ERROR_INVALID_STATE, "Mount again", "The mount is ending");
+  if (reload (self, &failure))
+    {
+      g_message ("Reloaded the configuration");
+      return TRUE;
+    }
   g_prefix_error (&failure, "The old configuration stays: ");
   dfs_report (NULL, NULL, failure);
+  g_message ("Keeping the old configuration");
   return dfs_propagate (error, &failure);
 }
 

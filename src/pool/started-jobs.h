@@ -22,6 +22,9 @@ DfsStarted *dfs_sandbox_wait_started (DfsSandbox *self, const char *name, GCance
 gboolean dfs_sandbox_remove_started (DfsSandbox *self, const DfsStarted *job,
                                      GCancellable *cancellable, GError **error);
 
+/* Adds its name and how it has ended to @object. */
+void dfs_started_describe (const DfsStarted *job, json_object *object);
+
 /* @which: a started job's name, or the id of any job */
 gboolean dfs_sandbox_kill (DfsSandbox *self, const char *which, GCancellable *cancellable,
                            GError **error);

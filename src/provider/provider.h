@@ -83,6 +83,7 @@ typedef struct
   gboolean throw_away;         /* it serves one command, and need not survive a restart */
   DfsAcceptedFunc accepted;    /* nullable */
   gpointer accepted_data;
+  GCancellable *closing; /* nullable: also cancels a step that makes nothing, such as a pull */
   DfsSandboxInfo **out_holder; /* nullable: may get the sandbox that has the name already */
 } DfsCreateRequest;
 

@@ -43,6 +43,7 @@ typedef struct
   DfsPoolConfig *config;
   gboolean all;
   GArray *rows;
+  json_object *snapshots; /* an array, if they are listed in place of sandboxes */
   GError *error;
 } Listing;
 
@@ -51,6 +52,7 @@ listing_free (gpointer data)
 {
   Listing *self = data;
   g_array_unref (self->rows);
+  json_object_put (self->snapshots);
   g_clear_error (&self->error);
   g_free (self);
 }
@@ -75,15 +77,9 @@ list_foreign (Listing *self, DfsPool *pool)
     }
 }
 
-static gpointer
-list_pool (gpointer data)
+static void
+list_sandboxes (Listing *self, DfsPool *pool)
 {
-  Listing *self = data;
-  const DfsPoolOptions options = { .state_dir = dfs_common_options.state_dir,
-                                   .retry_timeout = RETRY_TIMEOUT };
-  g_autoptr (DfsPool) pool = dfs_pool_new (self->config, &options, &self->error);
-  if (pool == NULL)
-    return NULL;
   g_autoptr (GPtrArray) sandboxes = dfs_pool_list (pool, NULL, &self->error);
   for (guint i = 0; sandboxes != NULL && i < sandboxes->len; i++)
     {
@@ -97,6 +93,30 @@ list_pool (gpointer data)
     }
   if (sandboxes != NULL && self->all)
     list_foreign (self, pool);
+}
+
+static void
+list_snapshots (Listing *self, DfsPool *pool)
+{
+  g_autoptr (GPtrArray) snapshots = dfs_pool_list_snapshots (pool, NULL, &self->error);
+  for (guint i = 0; snapshots != NULL && i < snapshots->len; i++)
+    {
+      json_object *object = dfs_snapshot_describe (snapshots->pdata[i]);
+      dfs_json_set_string (object, "pool", self->config->name);
+      json_object_array_add (self->snapshots, object);
+    }
+}
+
+static gpointer
+list_pool (gpointer data)
+{
+  Listing *self = data;
+  const DfsPoolOptions options = { .state_dir = dfs_common_options.state_dir,
+                                   .retry_timeout = RETRY_TIMEOUT };
+  g_autoptr (DfsPool) pool = dfs_pool_new (self->config, &options, &self->error);
+  if (pool == NULL)
+    return NULL;
+  (self->snapshots != NULL ? list_snapshots : list_sandboxes) (self, pool);
   g_prefix_error (&self->error, "Cannot list pool %s: ", self->config->name);
   dfs_pool_close (pool);
   return NULL;
@@ -205,19 +225,50 @@ print_listings (GPtrArray *listings, gboolean all, gboolean as_json)
 }
 
 static int
+print_snapshots (GPtrArray *listings, gboolean as_json)
+{
+  g_autoptr (json_object) array = json_object_new_array ();
+  int status = EXIT_SUCCESS;
+  for (guint i = 0; i < listings->len; i++)
+    {
+      const Listing *listing = listings->pdata[i];
+      if (listing->error != NULL)
+        status = dfs_complain (listing->error);
+      for (gsize j = 0; j < dfs_json_length (listing->snapshots); j++)
+        json_object_array_add (array,
+                               json_object_get (json_object_array_get_idx (listing->snapshots, j)));
+    }
+  if (as_json)
+    puts (dfs_json_text (array));
+  else
+    dfs_table_print_objects (
+        array, (const char *[]){ "pool", "name", "source", "kind", "created", "expires", NULL });
+  return status;
+}
+
+static int
 ls_main (const DfsCommand *self, char **args)
 {
   gboolean all = FALSE;
+  gboolean snapshots = FALSE;
   gboolean as_json = FALSE;
   const GOptionEntry entries[] = {
     { "all", 0, 0, G_OPTION_ARG_NONE, &all,
       "Also list sandboxes that something else made, with ids", NULL },
+    { "snapshots", 0, 0, G_OPTION_ARG_NONE, &snapshots, "List snapshots instead", NULL },
     { "json", 0, 0, G_OPTION_ARG_NONE, &as_json, "Print a JSON array", NULL },
     G_OPTION_ENTRY_NULL,
   };
   g_auto (GStrv) words = dfs_command_parse (self, args, entries, 0, 1);
   if (words == NULL)
     return DFS_EXIT_USAGE;
+  if (all && snapshots)
+    return dfs_command_misused (self, "Give either --all or --snapshots");
+  if (words[0] != NULL && g_str_has_suffix (words[0], "/"))
+    words[0][strlen (words[0]) - 1] = '\0';
+  if (words[0] != NULL && strchr (words[0], '/') != NULL)
+    return dfs_command_misused (self, "ls takes a pool; 'differently info %s' describes that one",
+                                words[0]);
   g_autoptr (GError) error = NULL;
   g_autoptr (DfsConfig) config = dfs_config_load (dfs_common_options.config_file, &error);
   if (config != NULL && words[0] != NULL && dfs_config_find_pool (config, words[0]) == NULL)
@@ -234,20 +285,22 @@ ls_main (const DfsCommand *self, char **args)
       Listing *listing = g_new0 (Listing, 1);
       listing->config = config->pools->pdata[i];
       listing->all = all;
+      listing->snapshots = snapshots ? json_object_new_array () : NULL;
       listing->rows = g_array_new (FALSE, FALSE, sizeof (Row));
       g_array_set_clear_func (listing->rows, row_clear);
       g_ptr_array_add (listings, listing);
     }
   dfs_for_each_at_once (listings, list_pool);
-  return print_listings (listings, all, as_json);
+  return snapshots ? print_snapshots (listings, as_json) : print_listings (listings, all, as_json);
 }
 
 const DfsCommand dfs_command_ls = {
   .name = "ls",
-  .synopsis = "[POOL] [--all] [--json]",
-  .summary = "List sandboxes, with their status, age, idle time and expiry",
+  .synopsis = "[POOL] [--all | --snapshots] [--json]",
+  .summary = "List sandboxes, with their status, age, idle time and expiry, or snapshots",
   .examples = "  differently ls\n"
               "  differently ls --all\n"
+              "  differently ls gcp --snapshots\n"
               "  differently ls --json | jq -r '.[] | select(.status == \"paused\") | .name'\n",
   .main = ls_main,
 };

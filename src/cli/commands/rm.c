@@ -37,6 +37,19 @@ open_pool (Removal *self, GPtrArray *all)
   return dfs_target_open (&self->target, &self->error);
 }
 
+static void
+remove_kind (GPtrArray *all, DfsTargetKind kind)
+{
+  g_autoptr (GPtrArray) chosen = g_ptr_array_new ();
+  for (guint i = 0; i < all->len; i++)
+    {
+      Removal *removal = all->pdata[i];
+      if (removal->target.kind == kind && removal->target.pool != NULL)
+        g_ptr_array_add (chosen, removal);
+    }
+  dfs_for_each_at_once (chosen, run_removal);
+}
+
 static int
 rm_main (const DfsCommand *self, char **args)
 {
@@ -49,20 +62,16 @@ rm_main (const DfsCommand *self, char **args)
       Removal *removal = g_new0 (Removal, 1);
       g_ptr_array_add (all, removal);
       if (!dfs_target_parse (&removal->target, self, *word,
-                             DFS_TARGET_SANDBOX | DFS_TARGET_SNAPSHOT))
+                             DFS_TARGET_SANDBOX | DFS_TARGET_SNAPSHOT | DFS_TARGET_JOB))
         return DFS_EXIT_USAGE;
     }
 
-  /* Some providers keep a snapshot while a sandbox from it lives. */
-  g_autoptr (GPtrArray) sandboxes = g_ptr_array_new ();
-  g_autoptr (GPtrArray) snapshots = g_ptr_array_new ();
   for (guint i = 0; i < all->len; i++)
-    if (open_pool (all->pdata[i], all))
-      g_ptr_array_add (((Removal *) all->pdata[i])->target.kind == DFS_TARGET_SNAPSHOT ? snapshots
-                                                                                       : sandboxes,
-                       all->pdata[i]);
-  dfs_for_each_at_once (sandboxes, run_removal);
-  dfs_for_each_at_once (snapshots, run_removal);
+    open_pool (all->pdata[i], all);
+  /* Some providers keep a snapshot while a sandbox from it lives. */
+  remove_kind (all, DFS_TARGET_JOB);
+  remove_kind (all, DFS_TARGET_SANDBOX);
+  remove_kind (all, DFS_TARGET_SNAPSHOT);
   int status = EXIT_SUCCESS;
   for (guint i = 0; i < all->len; i++)
     if (((Removal *) all->pdata[i])->error != NULL)
@@ -72,8 +81,9 @@ rm_main (const DfsCommand *self, char **args)
 
 const DfsCommand dfs_command_rm = {
   .name = "rm",
-  .synopsis = "POOL/NAME... POOL/@SNAPSHOT...",
-  .summary = "Delete sandboxes and snapshots",
-  .examples = "  differently rm gcp/job1 gcp/job2 gcp/@prepared\n",
+  .synopsis = "POOL/NAME... POOL/@SNAPSHOT... POOL/NAME/jobs/JOB...",
+  .summary = "Delete sandboxes, snapshots and started jobs",
+  .examples = "  differently rm gcp/job1 gcp/job2 gcp/@prepared\n"
+              "  differently rm gcp/job1/jobs/dev\n",
   .main = rm_main,
 };

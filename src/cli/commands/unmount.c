@@ -179,21 +179,6 @@ detach (const char *mount, GError **error)
              || dfs_fail (error, DFS_ERROR_INVALID_STATE, remedy, "Cannot unmount %s", mount));
 }
 
-static char *
-resolve_mount (const char *argument, GError **error)
-{
-  /* A mount whose daemon has died cannot be resolved, but must still be unmounted. */
-  g_autofree char *absolute = g_canonicalize_filename (argument, NULL);
-  g_autofree char *real = realpath (absolute, NULL);
-  const char *path = real != NULL ? real : absolute;
-  g_autofree char *mount = dfs_mount_find (path);
-  if (g_strcmp0 (mount, path) == 0)
-    return g_steal_pointer (&mount);
-  dfs_fail (error, DFS_ERROR_INVALID_REQUEST, "'findmnt -t fuse.differentlyfs' lists them",
-            "%s is not a mount point of differentlyfs", argument);
-  return NULL;
-}
-
 static gboolean
 has_open (pid_t pid, const char *path)
 {
@@ -231,7 +216,7 @@ unmount_main (const DfsCommand *self, char **args)
   if (words == NULL)
     return DFS_EXIT_USAGE;
   g_autoptr (GError) error = NULL;
-  g_autofree char *mount = resolve_mount (words[0], &error);
+  g_autofree char *mount = dfs_mount_resolve (words[0], &error);
   if (mount == NULL)
     return dfs_complain (error);
 

@@ -23,6 +23,7 @@ typedef struct
 {
   DfsPools *pools;
   DfsFd socket;
+  json_object *result;
 } Connection;
 
 /* The command has its own configuration, in which the name may mean another pool. */
@@ -80,16 +81,41 @@ refresh (DfsPool *pool, json_object *request, GCancellable *cancellable)
                        dfs_linked_cancellable_get (limit));
 }
 
+/* Adds "pools" to @result: the name of each that is not as before, and what happened to it. */
 static gboolean
-run_request (DfsPools *pools, json_object *request, GCancellable *cancellable, GError **error)
+reload (DfsPools *pools, json_object *result, GError **error)
 {
-  static const char *const ops[] = { "ping", "sync", "refresh", NULL };
+  g_autoptr (GPtrArray) before = dfs_pools_list (pools);
+  if (!dfs_pools_reload (pools, error))
+    return FALSE;
+  g_autoptr (GPtrArray) after = dfs_pools_list (pools);
+  json_object *changes = dfs_json_add_object (result, "pools");
+  for (guint i = 0; i < before->len; i++)
+    if (!g_ptr_array_find (after, before->pdata[i], NULL))
+      dfs_json_set_string (changes, dfs_pool_get_name (before->pdata[i]), "removed");
+  for (guint i = 0; i < after->len; i++)
+    {
+      const char *name = dfs_pool_get_name (after->pdata[i]);
+      if (!g_ptr_array_find (before, after->pdata[i], NULL))
+        dfs_json_set_string (changes, name,
+                             dfs_json_get_string (changes, name) != NULL ? "changed" : "added");
+    }
+  return TRUE;
+}
+
+static gboolean
+run_request (DfsPools *pools, json_object *request, json_object *result, GCancellable *cancellable,
+             GError **error)
+{
+  static const char *const ops[] = { "ping", "sync", "refresh", "reload", NULL };
   const char *op = dfs_json_get_string (request, "op") ?: "";
   if (dfs_json_get_int (request, "version", 0) != DFS_MOUNT_SOCKET_VERSION
       || !g_strv_contains (ops, op))
     return dfs_fail (error, DFS_ERROR_INVALID_REQUEST,
                      "Mount again, so that the mount and the command are of one release",
                      "The mount does not know this request");
+  if (g_str_equal (op, "reload"))
+    return reload (pools, result, error);
   g_autoptr (DfsPool) pool = find_pool (pools, request);
   if (pool != NULL && g_str_equal (op, "sync"))
     return dfs_pool_sync_sandbox (pool, dfs_json_get_string (request, "name") ?: "", cancellable,
@@ -103,7 +129,7 @@ run_request (DfsPools *pools, json_object *request, GCancellable *cancellable, G
 static void
 reply_and_close (Connection *connection, const GError *error)
 {
-  g_autoptr (json_object) result = dfs_result_new ();
+  g_autoptr (json_object) result = connection->result;
   if (error != NULL)
     dfs_result_set_error (result, error);
   if (!dfs_error_is_cancelled (error))
@@ -120,7 +146,7 @@ serve_connection (gpointer data, GCancellable *cancellable)
   g_autoptr (json_object) request =
       dfs_mount_socket_receive (connection->socket, REQUEST_TIMEOUT, cancellable, &error);
   if (request != NULL)
-    run_request (connection->pools, request, cancellable, &error);
+    run_request (connection->pools, request, connection->result, cancellable, &error);
   reply_and_close (connection, error);
 }
 
@@ -137,7 +163,7 @@ accept_connections (gpointer data, GCancellable *cancellable)
           continue;
         }
       Connection *connection = g_new (Connection, 1);
-      *connection = (Connection){ self->pools, socket };
+      *connection = (Connection){ self->pools, socket, dfs_result_new () };
       g_autoptr (GError) error = NULL;
       if (!dfs_task_group_spawn (self->tasks, serve_connection, connection, &error))
         reply_and_close (connection, error);

@@ -41,17 +41,6 @@ on_signal (int number)
   errno = saved;
 }
 
-/* Blocking here holds up only further signals. */
-static void
-reload (Daemon *self)
-{
-  g_autoptr (GError) error = NULL;
-  if (dfs_pools_reload (self->pools, &error))
-    g_message ("Reloaded the configuration");
-  else
-    g_message ("Keeping the old configuration");
-}
-
 static void
 on_wake (int number G_GNUC_UNUSED)
 {
@@ -76,7 +65,7 @@ serve_until_end (Daemon *self, GError **error)
   dfs_process_ready ();
   while (!must_end && !served)
     if (atomic_exchange (&must_reload, false))
-      reload (self);
+      dfs_pools_reload (self->pools, NULL); /* blocking here holds up only further signals */
     else
       sem_wait (&wakeup);
 

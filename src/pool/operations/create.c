@@ -203,6 +203,7 @@ dfs_start_new (const DfsPoolParts *pool, const DfsCreateOptions *options, DfsSan
     .throw_away = options->throw_away,
     .accepted = note_accepted,
     .accepted_data = start,
+    .closing = pool->context->closing,
     .out_holder = &start->holder,
   };
   if (source != NULL)

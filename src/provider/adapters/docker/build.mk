@@ -6,6 +6,7 @@ libdifferently_a_SOURCES += \
 	src/provider/adapters/docker/engine.c src/provider/adapters/docker/engine.h \
 	src/provider/adapters/docker/images.c src/provider/adapters/docker/images.h \
 	src/provider/adapters/docker/lifetime.c src/provider/adapters/docker/lifetime.h \
+	src/provider/adapters/docker/pull.c src/provider/adapters/docker/pull.h \
 	src/provider/adapters/docker/shell.c src/provider/adapters/docker/shell.h \
 	src/provider/adapters/docker/snapshots.c src/provider/adapters/docker/snapshots.h
 

@@ -1,9 +1,12 @@
 #include "provider/adapters/docker/create.h"
 
+#include "base/linked-cancellable.h"
 #include "base/wait.h"
 #include "provider/adapters/docker/context.h"
+#include "provider/adapters/docker/images.h"
 #include "provider/adapters/docker/init.sh.h"
 #include "provider/adapters/docker/lifetime.h"
+#include "provider/adapters/docker/pull.h"
 #include "provider/lib/retry.h"
 
 /* Podman has a default of its own, which it leaves out where it cannot set one. */
@@ -142,6 +145,28 @@ claim_name (DfsDocker *docker, const DfsCreateRequest *request, const char *imag
   return NULL;
 }
 
+/* The engine does not pull as part of the create, since the TTL would run during the download. */
+static char *
+claim_name_or_pull (DfsDocker *docker, const DfsCreateRequest *request, const char *image,
+                    GCancellable *cancellable, GError **error)
+{
+  g_autoptr (GError) failure = NULL;
+  char *id = claim_name (docker, request, image, cancellable, &failure);
+  if (id != NULL)
+    return id;
+  if (request->from != NULL || dfs_images_is_ours (docker, image)
+      || !dfs_docker_lacks_image (failure))
+    {
+      dfs_propagate (error, &failure);
+      return NULL;
+    }
+  g_autoptr (DfsLinkedCancellable) stop =
+      dfs_linked_cancellable_new (cancellable, request->closing, DFS_FOREVER);
+  return dfs_docker_pull (docker, image, dfs_linked_cancellable_get (stop), error)
+             ? claim_name (docker, request, image, cancellable, error)
+             : NULL;
+}
+
 /* An engine only warns when it discards a limit that its machine cannot enforce. */
 static gboolean
 check_limits (DfsDocker *docker, json_object *container, GError **error)
@@ -210,7 +235,7 @@ dfs_docker_create (DfsProvider *provider, const DfsCreateRequest *request,
   if (!dfs_docker_check_image_name (image, error))
     return NULL;
   dfs_docker_remember_context (docker);
-  g_autofree char *id = claim_name (docker, request, image, cancellable, error);
+  g_autofree char *id = claim_name_or_pull (docker, request, image, cancellable, error);
   g_autoptr (DfsSandboxInfo) info =
       id != NULL ? describe_if_sound (docker, request->name, id, cancellable, error) : NULL;
   if (info == NULL)

@@ -131,13 +131,11 @@ docker_check (DfsProvider *provider, GPtrArray *requirements)
                                 : dfs_error_remedy (failure));
       return;
     }
-  g_autofree char *name = g_path_get_basename (self->driver.binary);
   g_autofree char *what = g_strconcat ("image ", self->image, NULL);
-  g_autofree char *remedy = g_strdup_printf ("Build it, or run '%s pull %s'", name, self->image);
   g_autofree char *answer = g_strjoin (" in the context ", "it answers", self->context, NULL);
   dfs_requirements_add (requirements, "engine", TRUE, answer, NULL);
-  dfs_requirements_add (requirements, what, id != NULL,
-                        id != NULL ? g_strchomp (id) : "the engine does not have it", remedy);
+  dfs_requirements_add (requirements, what, TRUE,
+                        id != NULL ? g_strchomp (id) : "the first sandbox will pull it", NULL);
   if (self->runtime != NULL)
     check_runtime (self, requirements);
 }

@@ -1,7 +1,7 @@
 #include "provider/adapters/docker/engine.h"
 
 #define START_ENGINE "Start the engine, or correct the pool's host"
-#define GET_IMAGE "Pull or build the image, as with 'docker pull IMAGE': nothing is pulled for you"
+#define GET_IMAGE "Pull or build the image, as with 'docker pull IMAGE'"
 
 enum
 {
@@ -80,6 +80,12 @@ const DfsProgram dfs_docker_program = {
   .remedy = "Install Docker or Podman, or set the pool's binary to its path",
   .classify_failure = classify_failure,
 };
+
+gboolean
+dfs_docker_lacks_image (const GError *failure)
+{
+  return g_str_equal (dfs_error_remedy (failure), GET_IMAGE);
+}
 
 char *
 dfs_docker_ask (DfsDocker *self, const char *const *words, GCancellable *cancellable,

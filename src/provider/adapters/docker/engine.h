@@ -31,6 +31,9 @@ typedef struct
  * does not know. */
 extern const DfsProgram dfs_docker_program;
 
+/* Whether @failure, of that program, says that the engine does not have an image. */
+gboolean dfs_docker_lacks_image (const GError *failure);
+
 /* Each repeats the call through an outage. Returns: (transfer full): its stdout */
 char *dfs_docker_ask (DfsDocker *self, const char *const *words, GCancellable *cancellable,
                       GError **error);

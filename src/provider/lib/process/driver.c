@@ -4,6 +4,9 @@
 #include "provider/lib/process/child.h"
 #include "provider/lib/retry.h"
 
+#include <errno.h>
+#include <sys/wait.h>
+
 enum
 {
   MESSAGE_BYTES = 8 << 20,
@@ -144,6 +147,37 @@ dfs_driver_run (DfsDriver *self, const DfsDriverCall *call, GCancellable *cancel
       if (output != NULL || !dfs_retry_again (&retry, failure, cancellable, error))
         return output;
     }
+}
+
+gboolean
+dfs_driver_show (DfsDriver *self, const DfsDriverCall *call, GCancellable *cancellable,
+                 GError **error)
+{
+  g_auto (GStrv) argv = command_line (self, call->words, error);
+  if (argv == NULL)
+    return FALSE;
+  DfsSpawn spawn = { .argv = (const char *const *) argv, .envp = (const char *const *) self->envp };
+  GPid pid;
+  g_auto (DfsFd) ended =
+      dfs_spawn_process (&spawn, (int[]){ -1, STDERR_FILENO, STDERR_FILENO }, &pid);
+  if (ended < 0)
+    {
+      dfs_spawn_fail (&spawn, errno, error);
+      return FALSE;
+    }
+  self->parent.stats.requests++;
+  GPollFD fds[] = { { ended, G_IO_IN, 0 }, { g_cancellable_get_fd (cancellable), G_IO_IN, 0 } };
+  TEMP_FAILURE_RETRY (g_poll (fds, G_N_ELEMENTS (fds), (int) call->timeout * 1000));
+  g_cancellable_release_fd (cancellable);
+  if (fds[0].revents == 0)
+    kill (-pid, SIGKILL);
+  int status = -1;
+  TEMP_FAILURE_RETRY (waitpid (pid, &status, 0));
+  if (g_cancellable_set_error_if_cancelled (cancellable, error))
+    return FALSE;
+  return status == 0
+         || dfs_fail (error, DFS_ERROR_SANDBOX_FAILED, NULL, "%s %s", self->binary,
+                      fds[0].revents == 0 ? "took too long" : "failed, and has printed why");
 }
 
 DfsPipes *

@@ -50,6 +50,10 @@ char *dfs_driver_try (DfsDriver *self, const DfsDriverCall *call, GCancellable *
 char *dfs_driver_run (DfsDriver *self, const DfsDriverCall *call, GCancellable *cancellable,
                       GError **error);
 
+/* One attempt, with no input, whose stdout and stderr are our stderr, for a person to watch. */
+gboolean dfs_driver_show (DfsDriver *self, const DfsDriverCall *call, GCancellable *cancellable,
+                          GError **error);
+
 /* For an adapter's open. @words: as in a #DfsDriverCall */
 DfsPipes *dfs_driver_open (DfsDriver *self, const char *const *words, gboolean terminal,
                            GError **error);
