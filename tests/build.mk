@@ -1,4 +1,4 @@
-EXTRA_DIST += .ci/run .clang-format .clang-tidy .flake8 mypy.ini
+EXTRA_DIST += .ci/run .clang-format .clang-tidy .flake8 build-aux/check-scripts mypy.ini
 
 # These folders go in whole, but for what building and testing leave in them.
 whole_folders = bench doc scripts tests

@@ -64,7 +64,10 @@ differently_SOURCES = \
 embedded_scripts += \
 	src/cli/diff/survey.sh \
 	src/cli/diff/tree.sh \
-	src/cli/mcp/files.sh
+	src/cli/mcp/files.sh \
+	src/cli/mcp/write.sh
+
+script_parts += src/cli/mcp/files.sh
 
 check_PROGRAMS += tests/unit/test-mcp-text
 tests_unit_test_mcp_text_SOURCES = tests/unit/test-mcp-text.c src/cli/mcp/text.c

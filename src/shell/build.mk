@@ -6,5 +6,9 @@ libdifferently_a_SOURCES += \
 	src/shell/remote.c src/shell/remote.h
 
 embedded_scripts += \
-	src/shell/probe.sh \
-	src/shell/record.sh
+	src/shell/probe.sh
+
+script_parts += \
+	src/shell/context.sh \
+	src/shell/record.sh \
+	src/shell/tools.sh

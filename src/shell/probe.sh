@@ -1,4 +1,4 @@
-# shellcheck shell=sh disable=SC2154
+# shellcheck shell=dash
 # Learns what the sandbox has, and makes the scratch directory and a session in it.
 
 # BSD's programs have these names and other options. A format that is not known prints a letter or
@@ -19,15 +19,13 @@ dfs_require() {
   done
   [ -n "$dfs_missing" ] || dfs_missing=$(dfs_try_options 2>/dev/null)
   [ -z "$dfs_missing" ] && return
-  printf '\n%s missing%s\n' "$dfs_mark" "${dfs_missing#,}"
+  printf '\n%s missing%s\n' "${dfs_mark:?}" "${dfs_missing#,}"
   exit
 }
 
-# Scripts are run from the scratch directory, so no other user may be able to write there.
-dfs_is_ours() {
-  # shellcheck disable=SC3067 # dash and BusyBox have -O too
-  [ -O "$1" ] && [ ! -L "$1" ]
-}
+# Scripts are run from the scratch directory, so no other user may be able to write there. POSIX
+# has no -O, but dash and BusyBox do.
+dfs_is_ours() { [ -O "$1" ] && [ ! -L "$1" ]; }
 
 dfs_take_scratch() {
   if [ ! -e "$1" ]; then

@@ -3,8 +3,6 @@
 #include <limits.h>
 #include <sys/stat.h>
 
-#include "shell/record.sh.h"
-
 #define CLOCK_TICK (DFS_NANO / 50)
 
 enum
@@ -22,24 +20,22 @@ typedef struct
   gboolean bad;
 } Fields;
 
-char *
-dfs_records_script (const char *script)
-{
-  return g_strconcat (record_sh, script, NULL);
-}
-
 GString *
 dfs_records_body (DfsProbe *probe)
 {
-  return g_string_new ((probe->tools & DFS_TOOL_FIND_PRINTF) != 0 ? "dfs_printf=1\ndfs_enter\n"
-                                                                  : "dfs_printf=\ndfs_enter\n");
+  GString *body = g_string_new (NULL);
+  g_string_printf (body, "dfs_enter :%s%s%s\n",
+                   (probe->tools & DFS_TOOL_FIND_PRINTF) != 0 ? "printf:" : "",
+                   (probe->tools & DFS_TOOL_DD_BYTES) != 0 ? "bytes:" : "",
+                   (probe->tools & DFS_TOOL_TOUCH_NANO) != 0 ? "nano:" : "");
+  return body;
 }
 
 gsize
 dfs_records_path_room (DfsRemote *remote)
 {
   gsize room =
-      MAX (dfs_remote_body_room (remote, record_sh), DFS_PATH_SCRIPT_BYTES) - DFS_PATH_SCRIPT_BYTES;
+      MAX (dfs_remote_body_room (remote, ""), DFS_PATH_SCRIPT_BYTES) - DFS_PATH_SCRIPT_BYTES;
   return MIN (room / 10 * 9, MAX_PATH_BYTES);
 }
 

@@ -70,12 +70,11 @@ gint64 dfs_clock_tick (gint64 time);
 gboolean dfs_attrs_are_racy (const DfsAttrs *attrs, gint64 clock);
 gboolean dfs_attrs_equal (const DfsAttrs *a, const DfsAttrs *b);
 
-/* Returns: (transfer full): @script after the functions of record.sh */
-char *dfs_records_script (const char *script);
-/* Returns: (transfer full): the start of a body for such a script, which enters the root */
+/* Returns: (transfer full): the start of a body for a script that has record.sh; it enters the root
+ */
 GString *dfs_records_body (DfsProbe *probe);
 
-#define DFS_PATH_SCRIPT_BYTES 3072
+#define DFS_PATH_SCRIPT_BYTES 3840
 /* How many bytes of paths, counting 3 more for each, fit beside a script of at most that size. */
 gsize dfs_records_path_room (DfsRemote *remote);
 

@@ -1,9 +1,12 @@
-# shellcheck shell=sh disable=SC2154,SC2016
+# shellcheck shell=sh
 # Prints records of files; see record.h. Paths start with "./" or "/", so none reads as an option.
+. src/shell/context.sh
+. src/shell/tools.sh
+
 dfs_format='E %y %m %s %b %D %i %n %U %G %T@ %C@ %p\0%l\0'
 
 dfs_find() {
-  if [ -n "$dfs_printf" ]; then
+  if dfs_has printf; then
     find "$@" -printf "$dfs_format"
   else
     find "$@" -type l -exec sh -c \
@@ -17,7 +20,9 @@ dfs_clock() {
   dfs_need_scratch && true >"$1" && printf 'N\0' && dfs_find "$1" -maxdepth 0
 }
 
+# dfs_enter TOOLS
 dfs_enter() {
+  dfs_use_tools "$1"
   export TZ=UTC0
   cd "$dfs_root" || { mkdir -p "$dfs_root" && cd "$dfs_root"; } || exit
 }

@@ -19,7 +19,7 @@ def pack(variant, dd):
     try:
         guest.write_file(guest.workspace / "f", DATA)
         guest.replace_program("dd", dd)
-        parts = guest.run(f"mark=@MARK@\n{PACK.read_text()}").stdout.split(b"@MARK@")
+        parts = guest.run(f"set -- @MARK@\n{PACK.read_text()}").stdout.split(b"@MARK@")
     finally:
         guest.destroy()
     archive = parts[parts.index(b"") + 2:]

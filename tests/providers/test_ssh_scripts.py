@@ -22,8 +22,9 @@ CRASHING_MV = """mv() {
 class Host:
     def __init__(self, directory, shell):
         self.directory, self.shell = directory, shell
-        self.library = f"dfs_directory={directory} dfs_pool=pool\n" + "".join(
-            (SCRIPTS / name).read_text() for name in ("common.sh", "enter.sh", "store.sh"))
+        self.library = "".join((SCRIPTS / name).read_text()
+                               for name in ("common.sh", "enter.sh", "store.sh"))
+        self.library += f"dfs_use_store {directory} pool\n"
 
     def attempt(self, call):
         return subprocess.run([*self.shell, "-c", self.library + call], text=True,

@@ -2,8 +2,7 @@
 
 #include "base/wait.h"
 #include "cli/mcp/files.sh.h"
-#include "shell/write/checks.sh.h"
-#include "shell/write/steps.sh.h"
+#include "cli/mcp/write.sh.h"
 
 #include <errno.h>
 
@@ -48,9 +47,9 @@ run_script (const DfsAgentFiles *self, const char *verb, const char *path, const
             GBytes *input, GCancellable *cancellable, GError **error)
 {
   g_autofree char *quoted = g_shell_quote (path);
-  g_autofree char *command = g_strdup_printf (
-      "%s%s%sagent_resolve %s %d\nagent_%s %s", input != NULL ? checks_sh : "",
-      input != NULL ? steps_sh : "", files_sh, quoted, self->confined ? 1 : 0, verb, arguments);
+  g_autofree char *command =
+      g_strdup_printf ("%sagent_resolve %s %d\nagent_%s %s", input != NULL ? write_sh : files_sh,
+                       quoted, self->confined ? 1 : 0, verb, arguments);
   const DfsJobSpec spec = { .command = command,
                             .input = input,
                             .timeout = TIMEOUT_SECONDS,

@@ -32,11 +32,12 @@ GArray *
 dfs_ask_data_ranges (DfsRemote *remote, DfsProbe *probe, const char *path, DfsAttrs *out_attrs,
                      GCancellable *cancellable, GError **error)
 {
-  g_autofree char *script = dfs_records_script (holes_sh);
   g_autoptr (GString) body = dfs_records_body (probe);
   g_string_append_printf (body, "dfs_map %d", MAX_MAP_BYTES);
   dfs_shell_append (body, path);
-  DfsCall call = { .script = script, .body = body->str, .max_size = MAX_MAP_BYTES + RECORD_BYTES };
+  DfsCall call = { .script = holes_sh,
+                   .body = body->str,
+                   .max_size = MAX_MAP_BYTES + RECORD_BYTES };
   g_autoptr (GBytes) reply = dfs_remote_call (remote, probe, &call, cancellable, error);
   if (reply == NULL)
     return NULL;

@@ -1,4 +1,6 @@
 # shellcheck shell=sh
+. src/shell/record.sh
+
 # dfs_map BYTES FILE prints the note "M OFFSET,LENGTH,….", and then the file's record. Of the common
 # tools only GNU's tar asks for holes, and it says what it found before any data. The last stop
 # shows that the line was not cut.

@@ -262,8 +262,7 @@ static DfsListing *
 list (DfsRemote *remote, DfsProbe *probe, GPtrArray *paths, gboolean changes, const char *body,
       DfsDeliveryMode mode, GCancellable *cancellable, GError **error)
 {
-  g_autofree char *script = dfs_records_script (listing_sh);
-  DfsCall call = { .script = script,
+  DfsCall call = { .script = listing_sh,
                    .body = body,
                    .compress = TRUE,
                    .max_size = MAX_REPLY_BYTES,

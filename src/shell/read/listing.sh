@@ -1,4 +1,4 @@
-# shellcheck shell=sh disable=SC2154,SC2016
+# shellcheck shell=sh
 # Lists directories. The notes:
 #   I         records of the directories themselves follow
 #   G, A DIR  it is gone; access to it is denied
@@ -8,6 +8,7 @@
 #   U COUNT   a section of changed entries, in the next COUNT of the directories
 #   K N DIR   its names have changed, and N of its entries have not
 #   Z STATUS  ends a section, with find's exit status
+. src/shell/record.sh
 
 dfs_begin() {
   dfs_clock "$dfs_scratch/now"
@@ -98,7 +99,7 @@ dfs_count_large() {
 dfs_changes() {
   since=$1 large=$2
   shift 2
-  if [ -z "$dfs_printf" ]; then
+  if ! dfs_has printf; then
     dfs_whole "$@"
     printf 'U 0\0Z 0\0'
     return

@@ -245,7 +245,6 @@ dfs_read (DfsRemote *remote, DfsProbe *probe, const DfsReadRequest *request, dou
           GCancellable *cancellable, GError **error)
 {
   g_autofree char *mark = dfs_random_id (32);
-  g_autofree char *script = dfs_records_script (read_sh);
   g_autoptr (GString) body = dfs_records_body (probe);
   gsize neighbour_limit = request->expected_size + DFS_CHUNK_BYTES;
   /* Without fullblock, older versions of uutils' dd drop the rest of a partial write. */
@@ -259,7 +258,7 @@ dfs_read (DfsRemote *remote, DfsProbe *probe, const DfsReadRequest *request, dou
 
   gsize records = 4 * (body->len + PATH_MAX + (gsize) request->neighbours->len * RECORD_BYTES);
   DfsCall call = {
-    .script = script,
+    .script = read_sh,
     .body = body->str,
     .compress = request->compress,
     .expected_size = request->expected_size,

@@ -1,4 +1,6 @@
-# shellcheck shell=sh disable=SC2154
+# shellcheck shell=sh
+. src/shell/record.sh
+
 # dfs_read MARK DD_FLAG FILE FIRST COUNT BYTES [NEIGHBOUR...] prints five parts with MARK between
 # them: records; COUNT chunks of FILE; what went wrong with that; the neighbours; and then a note B
 # on FILE and its directory, and the neighbours' records, to show what changed meanwhile.

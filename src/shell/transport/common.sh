@@ -1,4 +1,4 @@
-# shellcheck shell=sh disable=SC2154
+# shellcheck shell=sh
 # What every call starts with.
 dfs_had_locale=${LC_ALL+1}
 dfs_locale=${LC_ALL-}
@@ -8,4 +8,4 @@ dfs_restore_locale() {
   if [ -n "$dfs_had_locale" ]; then LC_ALL=$dfs_locale; else unset LC_ALL; fi
 }
 
-dfs_need_scratch() { [ -d "$dfs_scratch" ] || (umask 77 && mkdir -p "$dfs_scratch"); }
+dfs_need_scratch() { [ -d "${dfs_scratch-}" ] || (umask 77 && mkdir -p "$dfs_scratch"); }

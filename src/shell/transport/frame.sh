@@ -1,12 +1,13 @@
-# shellcheck shell=sh disable=SC2154
+# shellcheck shell=sh
 # Wraps the output of dfs_main so that noise, loss and damage on the way are all noticed.
 # The reply is a line "MARK KIND LENGTH MD5 PID", and for "text" and "twice" a line of base64.
 # While a call runs, a process has its mark in DFS_CALL, by which we can tell that it is slow
 # and not lost. That process is base64, since a job would inherit the variable and outlive the call.
+. src/shell/transport/common.sh
 
 dfs_raw() {
   (dfs_main) </dev/null 2>/dev/null
-  printf %s "$dfs_mark"
+  printf %s "${dfs_mark:?}"
 }
 
 dfs_gzip() { dfs_raw | gzip -1; }

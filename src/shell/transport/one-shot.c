@@ -6,7 +6,6 @@
 #include "shell/codec.h"
 #include "shell/transport/frame.h"
 
-#include "shell/transport/common.sh.h"
 #include "shell/transport/frame.sh.h"
 
 enum
@@ -59,7 +58,7 @@ reply_room (DfsTransport *self)
 static gsize
 body_room (DfsTransport *self, const char *script)
 {
-  gsize fixed = sizeof common_sh + sizeof frame_sh + strlen (script) + COMMAND_MARGIN;
+  gsize fixed = sizeof frame_sh + strlen (script) + COMMAND_MARGIN;
   gsize room = (MAX (self->provider->command_bytes, fixed) - fixed) / 4 * 3;
   return room - room / 512;
 }
@@ -77,7 +76,7 @@ append_code (GString *command, const char *code)
 static void
 append_prelude (DfsTransport *self, const DfsAttempt *attempt, GString *command)
 {
-  g_string_append_printf (command, "%s%sdfs_mark=%s\n", common_sh, frame_sh, attempt->mark);
+  g_string_append_printf (command, "%sdfs_mark=%s\n", frame_sh, attempt->mark);
   if (attempt->probe == NULL)
     return;
   g_autofree char *code = dfs_transport_take_prelude (self, attempt->probe);

@@ -7,8 +7,8 @@
 #include "shell/codec.h"
 #include "shell/transport/shells.h"
 
-#include "shell/transport/common.sh.h"
 #include "shell/transport/put.sh.h"
+#include "shell/transport/reader.sh.h"
 #include "shell/transport/serve.sh.h"
 
 enum
@@ -218,13 +218,12 @@ static gboolean
 put (DfsTransport *self, DfsPiece *piece, GCancellable *cancellable, GError **error)
 {
   g_autofree char *prelude = dfs_transport_take_prelude (self, piece->probe);
-  g_autofree char *code =
-      g_strdup_printf ("%s\n%sdfs_dd=%s", prelude, put_sh,
-                       (piece->probe->tools & DFS_TOOL_DD_BYTES) != 0 ? "1" : "");
+  g_autofree char *code = g_strdup_printf ("%s\n%s", prelude, put_sh);
   g_autofree char *command =
       g_strdup_printf ("dfs_printed=$(dfs_put \"$dfs_scratch/%s.0\" %" G_GUINT64_FORMAT
-                       " %zu 2>&1) || ! printf 'failed: %%.2000s' \"$dfs_printed\"",
-                       piece->name, piece->offset, g_bytes_get_size (piece->data));
+                       " %zu %s 2>&1) || ! printf 'failed: %%.2000s' \"$dfs_printed\"",
+                       piece->name, piece->offset, g_bytes_get_size (piece->data),
+                       (piece->probe->tools & DFS_TOOL_DD_BYTES) != 0 ? "bytes" : "");
   Request request = { (Stream *) self,
                       &piece->delivery,
                       code,
@@ -328,10 +327,8 @@ dfs_stream_transport_new (DfsGate *gate)
   };
   Stream *self = dfs_transport_new (&kind, sizeof (Stream), gate);
   self->token = dfs_random_id (MARK_DIGITS);
-  g_autofree char *reader = g_strconcat (common_sh, "eval \"$(head -c \"$1\")\"; exit 1", NULL);
-  g_autofree char *quoted = g_shell_quote (reader);
-  g_autofree char *script =
-      g_strdup_printf ("dfs_token=%s dfs_reader=%s\n%s", self->token, quoted, serve_sh);
+  g_autofree char *reader = g_shell_quote (reader_sh);
+  g_autofree char *script = g_strdup_printf ("%sdfs_serve %s %s", serve_sh, self->token, reader);
   self->shells = dfs_shells_new (self->parent.provider, script);
   return &self->parent;
 }

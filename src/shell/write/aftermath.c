@@ -60,7 +60,6 @@ dfs_aftermath_judge (DfsRemote *remote, const DfsTurn *turn, guint64 reached,
   g_autoptr (DfsProbe) probe = dfs_remote_probe (remote, cancellable, error);
   if (probe == NULL)
     return FALSE;
-  g_autofree char *script = dfs_records_script (aftermath_sh);
   g_autoptr (GString) body = dfs_records_body (probe);
   g_string_append (body, "find_start");
   dfs_shell_append (body, turn->session);
@@ -68,7 +67,7 @@ dfs_aftermath_judge (DfsRemote *remote, const DfsTurn *turn, guint64 reached,
                           reached);
   add_question (body, probe, change);
 
-  DfsCall call = { .script = script, .body = body->str, .max_size = MAX_REPLY_BYTES };
+  DfsCall call = { .script = aftermath_sh, .body = body->str, .max_size = MAX_REPLY_BYTES };
   g_autoptr (GBytes) reply = dfs_remote_call (remote, probe, &call, cancellable, error);
   if (reply == NULL)
     return FALSE;

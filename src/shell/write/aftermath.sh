@@ -1,6 +1,7 @@
 # shellcheck shell=sh
 # Each judge_ function prints "landed" or "untouched" if the files show that of a killed step, and
 # otherwise nothing. Times are ctimes in whole seconds, which every file system keeps.
+. src/shell/record.sh
 
 exists() { [ -e "$1" ] || [ -L "$1" ]; }
 

@@ -1,11 +1,16 @@
-# shellcheck shell=sh disable=SC2154,SC2034
+# shellcheck shell=sh
 # A series of appends to files that the batch has found already. Each file, $p, is looked at only
 # before its first and after its last, and $id names the variables that follow it meanwhile.
+# Runs after src/shell/write/batch.sh.
+
+# append_to PATH SEQ ID
+append_to() { subject "$1" && seq=$2 id=$3; }
 
 begin_appends() { theirs= && find_file && eval "size_$id=$size theirs_$id=$theirs"; }
 
 # append_next LENGTH COMMAND...
 append_next() {
+  from=
   eval "from=\$size_$id"
   to=$((from + $1))
   shift

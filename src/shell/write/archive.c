@@ -457,9 +457,9 @@ add_dir_attrs (Archive *self, DfsPlan *plan)
         g_array_append_val (stamps, stamp);
     }
   dfs_step_add_chmods (plan, chmods);
-  dfs_plan_add_text (plan, "&&unstamped=");
+  dfs_plan_add_text (plan, "&&begin_stamps");
   dfs_stamps_add (plan, stamps, TRUE);
-  dfs_plan_add_text (plan, "&&[ -z \"$unstamped\" ]");
+  dfs_plan_add_text (plan, "&&all_stamped");
   for (GList *link = dirs; link != NULL; link = link->next)
     if (!keeps_dir_open (link->data))
       dfs_step_add_change (plan, link->data, FALSE);

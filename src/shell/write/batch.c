@@ -7,8 +7,6 @@
 #include "shell/write/staging.h"
 
 #include "shell/write/batch.sh.h"
-#include "shell/write/checks.sh.h"
-#include "shell/write/steps.sh.h"
 
 enum
 {
@@ -22,7 +20,6 @@ struct DfsBatch
 {
   DfsRemote *remote;
   DfsProbe *probe;
-  char *script;
   GString *steps;      /* defines dfs_steps */
   DfsStaging *staging; /* nullable */
   gboolean uncertain;
@@ -31,11 +28,9 @@ struct DfsBatch
 static DfsBatch *
 batch_new (DfsRemote *remote, DfsProbe *probe)
 {
-  g_autofree char *script = g_strconcat (batch_sh, checks_sh, steps_sh, NULL);
   DfsBatch *self = g_new0 (DfsBatch, 1);
   self->remote = dfs_remote_ref (remote);
   self->probe = dfs_probe_ref (probe);
-  self->script = dfs_records_script (script);
   self->steps = g_string_new (NULL);
   return self;
 }
@@ -55,7 +50,6 @@ dfs_batch_free (DfsBatch *self)
   g_clear_pointer (&self->staging, dfs_staging_free);
   dfs_remote_unref (self->remote);
   dfs_probe_unref (self->probe);
-  g_free (self->script);
   g_string_free (self->steps, TRUE);
   g_free (self);
 }
@@ -68,7 +62,7 @@ dfs_batch_stage (DfsRemote *remote, DfsProbe *probe, const DfsBatchSpec *spec,
     return inquiry_new (remote, probe);
   g_autoptr (DfsBatch) self = batch_new (remote, probe);
   g_autoptr (DfsPlan) plan = dfs_plan_batch (probe, spec);
-  gsize room = MAX (dfs_remote_body_room (remote, self->script), BODY_MARGIN) - BODY_MARGIN;
+  gsize room = MAX (dfs_remote_body_room (remote, batch_sh), BODY_MARGIN) - BODY_MARGIN;
 
   /* This needs no scratch space, so files can be removed from a full disk. */
   if (plan->data_size == 0 && plan->script->len <= room)
@@ -224,15 +218,12 @@ dfs_batch_commit (DfsBatch *self, const DfsTurn *turn, DfsBatchResult *out_resul
                   GCancellable *cancellable, GError **error)
 {
   g_autoptr (GString) body = dfs_records_body (self->probe);
-  g_string_append_printf (body, "dfs_dd=%s dfs_nano=%s\n%sdfs_batch",
-                          (self->probe->tools & DFS_TOOL_DD_BYTES) != 0 ? "1" : "",
-                          (self->probe->tools & DFS_TOOL_TOUCH_NANO) != 0 ? "1" : "",
-                          self->steps->str);
+  g_string_append_printf (body, "%sdfs_batch", self->steps->str);
   dfs_shell_append (body, turn->session);
   g_string_append_printf (body, " %" G_GUINT64_FORMAT "%s", turn->number,
                           turn->unrecorded ? " unrecorded" : "");
 
-  DfsCall call = { .script = self->script, .body = body->str, .max_size = MAX_REPLY_BYTES };
+  DfsCall call = { .script = batch_sh, .body = body->str, .max_size = MAX_REPLY_BYTES };
   g_autoptr (GBytes) reply = dfs_remote_call (self->remote, self->probe, &call, cancellable, error);
   gboolean ok = reply != NULL && dfs_batch_parse_result (reply, out_result, error);
   self->uncertain |= call.delivery.uncertain || (reply != NULL && !ok);

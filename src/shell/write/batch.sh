@@ -1,4 +1,4 @@
-# shellcheck shell=sh disable=SC2154
+# shellcheck shell=sh
 # Runs a batch at most once. Batch N takes its turn by renaming turn.N-1 to turn.N, so a repeat or
 # a straggler finds that done. Its records are empty files, which fit on a full disk. The notes:
 #   P SEQ       every change up to SEQ has landed, but for those with a K
@@ -11,6 +11,8 @@
 #   G           the session is gone though there is room for one, so someone removed it
 #   Q           the rest comes from the records of an earlier run, which keep only P and K
 #   R WORD      the outcome: finished, busy, interrupted or unrecorded
+. src/shell/record.sh
+. src/shell/write/steps.sh
 
 landed() {
   printf 'P %s\0' "$1"
@@ -25,6 +27,9 @@ go_past() {
   eval "left_$seq=1"
   printf 'K %s\0' "$seq"
 }
+
+# From here on, a step that fails holds up only those that depend on it.
+go_on_after_failures() { dfs_go_on=1; }
 
 # step SEQ [EARLIER_SEQ...] runs one change, unless one that it depends on has not landed. It fails
 # if the batch must end here.
@@ -75,8 +80,7 @@ dfs_from_blob() {
 dfs_name_runner() {
   runner=$record.pid.$1
   read -r facts <"/proc/$1/stat" || return 0
-  # shellcheck disable=SC2086
-  set -- "$1" ${facts##*) }
+  for fact in ${facts##*) }; do set -- "$@" "$fact"; done
   runner=$record.pid.${21}.$1
 }
 
@@ -117,7 +121,7 @@ dfs_batch() {
   true >"$runner"
   if mv "$1/turn.$(($2 - 1))" "$1/turn.$2" || [ -n "$unrecorded" ]; then
     # A variable of the sandbox's own must not pass for one of the steps'.
-    unset theirs found spared whole_blob folder_before dfs_go_on
+    theirs='' found='' spared='' folder_before='' dfs_go_on=''
     dfs_steps
     exec 5<&-
     rm -f "$blob_name" "$1/batch.$(($2 - 1))".*

@@ -20,11 +20,13 @@ embedded_scripts += \
 	src/shell/write/appends.sh \
 	src/shell/write/batch.sh \
 	src/shell/write/block-sums.sh \
-	src/shell/write/checks.sh \
 	src/shell/write/copy.sh \
 	src/shell/write/join-checked.sh \
 	src/shell/write/join-exact.sh \
 	src/shell/write/rebuild.sh \
-	src/shell/write/staging.sh \
+	src/shell/write/staging.sh
+
+script_parts += \
+	src/shell/write/checks.sh \
 	src/shell/write/steps.sh \
 	src/shell/write/upload.sh

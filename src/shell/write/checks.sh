@@ -1,6 +1,10 @@
-# shellcheck shell=sh disable=SC2154,SC2034
+# shellcheck shell=sh
 # Compares what a change assumed about the path $p with what is there now. Times are nanoseconds,
 # and change.h says what the assumptions mean.
+
+# subject PATH [MODE DATA_SIZE [NEW_SIZE [whole]]] names the file that checks and steps work on. The
+# last word says that the blob holds just this file.
+subject() { p=$1 mode=$2 data_size=$3 new_size=$4 whole_blob=$5; }
 
 fail() {
   printf '%s\n' "$1" >&2
@@ -46,10 +50,10 @@ is_file() { [ -f "$p" ] && [ ! -L "$p" ]; }
 
 # measure_room FILE sets $free_bytes. A file system that states no size is taken to have room.
 measure_room() {
-  # shellcheck disable=SC2046
-  set -- $(stat -f -c '%b %a %S' "$1")
+  facts=$(stat -f -c '%b %a %S' "$1")
+  for fact in $facts; do set -- "$@" "$fact"; done
   free_bytes=
-  [ "${1:-0}" = 0 ] || free_bytes=$(($2 * $3))
+  [ "${2:-0}" = 0 ] || free_bytes=$(($3 * $4))
 }
 
 fits() { [ "${free_bytes:-$1}" -ge "$1" ] || fail 'No space left on device'; }
@@ -68,8 +72,8 @@ to_nanoseconds() { nanoseconds=$((($1 - 1) * 1000000000 + 1${2#*.})); }
 # Only GNU's stat knows when a file was born, and only on some file systems.
 look() {
   facts=$(stat -c '%i %s %b %Y %y %Z %z %X %x %W %w' "$1") || return
-  # shellcheck disable=SC2086
-  set -- $facts
+  set --
+  for fact in $facts; do set -- "$@" "$fact"; done
   ino=$1 size=$2 blocks=$3 born=
   to_nanoseconds "$4" "$6" && mtime=$nanoseconds
   to_nanoseconds "$8" "${10}" && ctime=$nanoseconds

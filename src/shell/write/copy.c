@@ -5,9 +5,7 @@
 #include "base/wait.h"
 #include "shell/write/step.h"
 
-#include "shell/write/checks.sh.h"
 #include "shell/write/copy.sh.h"
-#include "shell/write/steps.sh.h"
 
 enum
 {
@@ -20,7 +18,7 @@ add_check (DfsPlan *plan, const DfsCopyEnd *end)
   g_autofree char *path = g_shell_quote (end->path);
   DfsAssumed assumed = end->assumed;
   assumed.opened_at = 0; /* only the very file will do */
-  dfs_plan_add_text (plan, "&&p=%s", path);
+  dfs_plan_add_text (plan, "&&subject %s", path);
   dfs_step_add_assumptions (plan, &assumed);
   dfs_plan_add_text (plan, "&&find_intact_file");
 }
@@ -32,14 +30,15 @@ build_body (DfsProbe *probe, const DfsCopyRequest *request, const char *claim)
   dfs_plan_add_text (plan, "check(){ :");
   add_check (plan, &request->from);
   add_check (plan, &request->to);
-  dfs_plan_add_text (plan, "&&has_room %" G_GUINT64_FORMAT " \"$p\";}\nempty=%s sparse=%s",
-                     request->room, request->empty ? "1" : "", request->sparse ? "1" : "");
+  dfs_plan_add_text (plan, "&&has_room %" G_GUINT64_FORMAT " \"$p\";}\n:", request->room);
   dfs_plan_add_command (plan, "dfs_copy", claim);
   dfs_shell_append (plan->script, request->from.path);
   dfs_shell_append (plan->script, request->to.path);
   dfs_plan_add_number (plan, request->from.offset);
   dfs_plan_add_number (plan, request->to.offset);
   dfs_plan_add_number (plan, request->length);
+  dfs_shell_append (plan->script, request->empty ? "empty" : "");
+  dfs_shell_append (plan->script, request->sparse ? "sparse" : "");
   return g_string_append (dfs_records_body (probe), plan->script->str);
 }
 
@@ -73,10 +72,8 @@ dfs_copy (DfsRemote *remote, DfsProbe *probe, const DfsCopyRequest *request,
 {
   g_autofree char *id = dfs_random_id (16);
   g_autofree char *claim = g_strconcat (probe->scratch, "/u.", id, NULL);
-  g_autofree char *functions = g_strconcat (checks_sh, steps_sh, copy_sh, NULL);
-  g_autofree char *script = dfs_records_script (functions);
   g_autoptr (GString) body = build_body (probe, request, claim);
-  DfsCall call = { .script = script, .body = body->str, .max_size = MAX_REPLY_BYTES };
+  DfsCall call = { .script = copy_sh, .body = body->str, .max_size = MAX_REPLY_BYTES };
   g_autoptr (GBytes) reply = dfs_remote_call (remote, probe, &call, cancellable, error);
   /* The claim must bar any attempt that is still on its way. */
   if (reply != NULL && !call.delivery.uncertain)

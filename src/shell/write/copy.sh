@@ -1,7 +1,9 @@
-# shellcheck shell=sh disable=SC2154,SC2034
+# shellcheck shell=sh
 # The notes:
 #   X         nothing was done
 #   P, F TEXT it was copied, or failed on the way; the target's record follows
+. src/shell/record.sh
+. src/shell/write/steps.sh
 
 copy_range() {
   dd of="$to" bs=1048576 iflag=skip_bytes,count_bytes,fullblock oflag=seek_bytes \
@@ -28,9 +30,10 @@ await_verdict() {
   while [ ! -e "$record.end" ] && kill -0 "$owner"; do sleep 0.1; done
 }
 
-# dfs_copy CLAIM FROM TO FROM_OFFSET TO_OFFSET LENGTH, if `check` succeeds.
+# dfs_copy CLAIM FROM TO FROM_OFFSET TO_OFFSET LENGTH EMPTY SPARSE, if `check` succeeds.
 dfs_copy() {
-  record=$1 from=$2 to=$3 from_offset=$4 to_offset=$5 length=$6
+  record=$1 from=$2 to=$3 from_offset=$4 to_offset=$5 length=$6 empty=$7 sparse=$8
+  theirs='' seq=0 blob='' blob_name=''
   set -f
   if (set -C && echo $$ >"$record"); then
     [ ! -f "$from" ] || [ ! -r "$from" ] || check_and_copy

@@ -25,14 +25,12 @@ ask_for_blocks (DfsRemote *remote, DfsProbe *probe, const char *path, guint64 st
   gsize block_size = ((end - start) / BLOCKS_PER_WINDOW / BLOCK_UNIT + 1) * BLOCK_UNIT;
   guint64 first = start / block_size;
   guint64 count = (end + block_size - 1) / block_size - first;
-  g_autofree char *script = dfs_records_script (block_sums_sh);
   g_autoptr (GString) body = dfs_records_body (probe);
-  g_string_append_printf (body, "dfs_dd=%s\ndfs_sum_blocks",
-                          (probe->tools & DFS_TOOL_DD_BYTES) != 0 ? "1" : "");
+  g_string_append (body, "dfs_sum_blocks");
   dfs_shell_append (body, path);
   g_string_append_printf (body, " %zu %" G_GUINT64_FORMAT " %" G_GUINT64_FORMAT, block_size, first,
                           count);
-  DfsCall call = { .script = script,
+  DfsCall call = { .script = block_sums_sh,
                    .body = body->str,
                    .max_size = count * REPLY_BYTES_PER_BLOCK,
                    .delivery.priority = DFS_PRIORITY_BULK };

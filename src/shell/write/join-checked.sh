@@ -1,8 +1,10 @@
-# shellcheck shell=sh disable=SC2154
-# dfs_join FILE for pieces that are a file each, and may have been damaged on the way.
+# shellcheck shell=sh
+# dfs_join FILE for pieces that are a file each, and may have been damaged on the way. The proof is
+# the MD5 of them all.
+. src/shell/write/upload.sh
 
 dfs_pieces() {
-  [ "$dfs_count" = 0 ] || printf '%s\0' "$dfs_scratch/$dfs_upload".* | xargs -0 cat || return
+  [ "$dfs_count" = 0 ] || printf '%s\0' "$dfs_upload".* | xargs -0 cat || return
   dfs_last_piece
 }
 
@@ -11,6 +13,6 @@ dfs_join() {
   if [ -n "$dfs_packed" ]; then
     dfs_pieces | gzip -d >"$1"
   else
-    dfs_pieces >"$1" && [ "$(md5sum <"$1")" = "$dfs_md5  -" ]
+    dfs_pieces >"$1" && [ "$(md5sum <"$1")" = "$dfs_proof  -" ]
   fi
 }

@@ -129,7 +129,7 @@ dfs_plan_batch (DfsProbe *probe, const DfsBatchSpec *spec)
   Order order = { at_path, on_file, below };
   g_autoptr (GHashTable) folder_times = add_folder_times (plan, spec);
   if (!spec->grouped)
-    dfs_plan_add_text (plan, "dfs_go_on=1\n");
+    dfs_plan_add_text (plan, "go_on_after_failures\n");
 
   g_autoptr (GHashTable) found = g_hash_table_new (g_int64_hash, g_int64_equal);
   for (guint i = 0; i < spec->count;)

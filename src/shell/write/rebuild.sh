@@ -1,9 +1,13 @@
-# shellcheck shell=sh disable=SC2154,SC2030,SC2031
+# shellcheck shell=sh
 # Turns a blob that holds only the new parts of some data into one that holds all of it.
+# Runs after src/shell/write/batch.sh.
 
-new_part() { blob=$sent && slice "$@"; }
+# take_part FILE POSITION LENGTH, in the subshell that prints the data.
+take_part() { blob=$1 && slice "$2" "$3"; }
 
-old_part() { blob=$basis && slice "$@"; }
+new_part() { take_part "$sent" "$@"; }
+
+old_part() { take_part "$basis" "$@"; }
 
 # rebuild BASIS MD5, with `parts` to print the data. The basis may have changed since it was summed.
 rebuild() {

@@ -137,7 +137,7 @@ static void
 add_subject (DfsPlan *plan, const DfsChange *change)
 {
   g_autofree char *path = g_shell_quote (change->path);
-  dfs_plan_add_text (plan, "&&p=%s seq=%" G_GUINT64_FORMAT " id=%" G_GUINT64_FORMAT, path,
+  dfs_plan_add_text (plan, "&&append_to %s %" G_GUINT64_FORMAT " %" G_GUINT64_FORMAT, path,
                      change->seq, change->file);
 }
 

@@ -184,7 +184,7 @@ add_patch (DfsPlan *plan, const DfsChange *change)
   if (cuts)
     add_resize (plan, change->kept);
   if (MIN (growth, data_size) > 0 && !cuts)
-    dfs_plan_add_text (plan, "&&data_size=%" G_GUINT64_FORMAT "&&write_in_place", data_size);
+    dfs_plan_add_text (plan, "&&write_in_place");
   else
     dfs_plan_add_text (plan, "&&copy \"$p\"");
   if (add_runs (plan, change) != change->size && change->kept != change->size
@@ -317,14 +317,14 @@ dfs_step_add_change (DfsPlan *plan, const DfsChange *change, gboolean alone)
 {
   g_autofree char *path = g_shell_quote (change->path);
   guint64 data_size = dfs_change_data_size (change);
-  dfs_plan_add_text (plan, "&&p=%s", path);
+  dfs_plan_add_text (plan, "&&subject %s", path);
   if (change->extents != NULL)
-    dfs_plan_add_text (plan, " mode=" MODE_FORMAT, change->mode & 07777);
+    dfs_plan_add_text (plan, " " MODE_FORMAT " %" G_GUINT64_FORMAT, change->mode & 07777,
+                       data_size);
   if (change->kind == DFS_CHANGE_PUT)
-    dfs_plan_add_text (
-        plan, " new_size=%" G_GUINT64_FORMAT " data_size=%" G_GUINT64_FORMAT "%s", change->size,
-        data_size,
-        alone && data_size > MOVED_FROM_BYTES && data_size == change->size ? " whole_blob=1" : "");
+    dfs_plan_add_text (plan, " %" G_GUINT64_FORMAT "%s", change->size,
+                       alone && data_size > MOVED_FROM_BYTES && data_size == change->size ? " whole"
+                                                                                          : "");
   add_checks (plan, change);
   if (change->keep_as != NULL)
     dfs_plan_add_command (plan, "keep", change->keep_as);

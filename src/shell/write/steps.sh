@@ -1,6 +1,8 @@
-# shellcheck shell=sh disable=SC2154
+# shellcheck shell=sh
 # The steps of a batch. Each runs in a subshell, works on the path $p, and reads its data from
 # $blob. checks.sh has what they make sure of first.
+. src/shell/tools.sh
+. src/shell/write/checks.sh
 
 short_copy='dd wrote fewer bytes than it was asked to'
 
@@ -21,7 +23,7 @@ read_blob() {
 
 # slice POSITION LENGTH
 slice() {
-  if [ -n "$dfs_dd" ]; then
+  if dfs_has bytes; then
     read_blob "$1" "$2"
   else
     tail -c +$(($1 + 1)) "$blob" | head -c "$2"
@@ -33,7 +35,7 @@ copy() {
   file=$1
   shift
   while [ $# != 0 ]; do
-    if [ -n "$dfs_dd" ]; then
+    if dfs_has bytes; then
       read_blob "$2" "$3" of="$file" oflag=seek_bytes seek="$1"
     else
       { dd bs=1 seek="$1" count=0 conv=notrunc && slice "$2" "$3"; } 1<>"$file"
@@ -48,13 +50,13 @@ stamp() { touch -c -h -d "@$2" "$1"; }
 
 # Gives a write the time that the mount showed for it, which keeps writes in their order. The
 # file keeps the present if someone else changed it later, or if whole seconds would date it back.
-stamp_write() { [ -z "$dfs_nano" ] || [ -n "$theirs" ] || stamp "$p" "$1" || true; }
+stamp_write() { ! dfs_has nano || [ -n "$theirs" ] || stamp "$p" "$1" || true; }
 
 # stamp_now SECONDS NANOSECONDS does the same for a touch.
 stamp_now() {
   exists "$p" || return 0
-  [ -n "$dfs_nano" ] && look "$p" && [ "$mtime" -le "$2" ] && stamp "$p" "$1" && return
-  [ -z "$dfs_nano" ] || [ ! -f "$p" ] || note C
+  dfs_has nano && look "$p" && [ "$mtime" -le "$2" ] && stamp "$p" "$1" && return
+  ! dfs_has nano || [ ! -f "$p" ] || note C
   touch -c -h "$p"
 }
 
@@ -201,8 +203,11 @@ unpack() {
   case $tar_said in *"$short_copy"*) false ;; esac
 }
 
-# shellcheck disable=SC2034
+begin_stamps() { unstamped=; }
+
 try_stamp() { stamp "$@" || unstamped=1; }
+
+all_stamped() { [ -z "$unstamped" ]; }
 
 # stamp_dirs POSITION LENGTH MODES TIMES DIR...: the archive holds just these, with those modes.
 stamp_dirs() {

@@ -9,7 +9,6 @@
 
 #include "shell/write/join-checked.sh.h"
 #include "shell/write/join-exact.sh.h"
-#include "shell/write/upload.sh.h"
 
 enum
 {
@@ -297,7 +296,7 @@ dfs_upload_finish (DfsUpload *self, gsize room, GError **error)
     return NULL;
   const DfsTransportKind *kind = self->transport->kind;
   const char *join = kind->exact ? join_exact_sh : join_checked_sh;
-  gsize fixed = strlen (join) + sizeof upload_sh + TEXT_MARGIN;
+  gsize fixed = strlen (join) + TEXT_MARGIN;
   g_autoptr (GString) last = g_string_new (NULL);
   if (self->piece->len > 0
       && !kind->append_data (last, self->piece->data, self->piece->len, room - MIN (room, fixed))
@@ -307,10 +306,11 @@ dfs_upload_finish (DfsUpload *self, gsize room, GError **error)
     return NULL;
 
   self->finished = TRUE;
-  return g_strdup_printf ("%s%sdfs_upload=%s dfs_count=%u dfs_sent=%" G_GUINT64_FORMAT
-                          " dfs_uncertain=%s dfs_packed=%s dfs_md5=%s\ndfs_last_piece() { %s;}\n",
-                          join, upload_sh, self->name, self->count, self->dispatched,
-                          self->uncertain ? "1" : "", self->compressed ? "1" : "",
-                          self->md5 != NULL ? g_checksum_get_string (self->md5) : "",
+  g_autofree char *proof =
+      kind->exact ? g_strdup_printf ("%" G_GUINT64_FORMAT "%s", self->dispatched,
+                                     self->uncertain ? "?" : "")
+                  : g_strdup (self->md5 != NULL ? g_checksum_get_string (self->md5) : "");
+  return g_strdup_printf ("%sdfs_expect %s %u '%s' '%s'\ndfs_last_piece() { %s;}\n", join,
+                          self->name, self->count, self->compressed ? "packed" : "", proof,
                           last->len > 0 ? last->str : ":");
 }

@@ -1,10 +1,13 @@
-# shellcheck shell=sh disable=SC2154
+# shellcheck shell=sh
 # Joins the pieces of an upload. The last one is not a file: dfs_last_piece prints it.
+
+# dfs_expect NAME COUNT PACKED PROOF, where dfs_join knows what PROOF is.
+dfs_expect() { dfs_upload=${dfs_scratch:?}/$1 dfs_count=$2 dfs_packed=$3 dfs_proof=$4; }
 
 dfs_unpack() {
   dfs_complaint=$(dfs_join "$1" 2>&1)
   dfs_status=$?
-  [ "$dfs_count" = 0 ] || printf '%s\0' "$dfs_scratch/$dfs_upload".* | xargs -0 rm -f
+  [ "$dfs_count" = 0 ] || printf '%s\0' "$dfs_upload".* | xargs -0 rm -f
   [ $dfs_status = 0 ] && return
   rm -f "$1"
   printf '%s\n' "$dfs_complaint" >&2

@@ -107,10 +107,10 @@ send_part (const Transfer *self, const char *path, GError **error)
 }
 
 static gboolean
-begin (Transfer *self, const char *id, const char *script, GError **error)
+begin (Transfer *self, const char *id, const char *script, const char *arguments, GError **error)
 {
   self->mark = dfs_random_id (MARK_DIGITS);
-  g_autofree char *whole = g_strdup_printf ("mark=%s\n%s", self->mark, script);
+  g_autofree char *whole = g_strdup_printf ("set -- %s%s\n%s", self->mark, arguments, script);
   DfsRetry retry = dfs_retry_begin (self->provider, FALSE);
   for (;;)
     {
@@ -142,7 +142,7 @@ dfs_kube_pack (DfsProvider *provider, const char *id, const DfsRecord *record,
                GCancellable *cancellable, GError **error)
 {
   g_auto (Transfer) transfer = { provider, .cancellable = cancellable };
-  return begin (&transfer, id, pack_sh, error)
+  return begin (&transfer, id, pack_sh, "", error)
          && move_parts (&transfer, record, receive_part, error);
 }
 
@@ -150,18 +150,17 @@ gboolean
 dfs_kube_unpack (DfsProvider *provider, const char *id, const DfsRecord *record,
                  GCancellable *cancellable, GError **error)
 {
-  g_autoptr (GString) script = g_string_new ("set --");
+  g_autoptr (GString) sizes = g_string_new (NULL);
   for (gsize i = 0; i < G_N_ELEMENTS (parts); i++)
     {
       g_autofree char *path = dfs_record_path (record, parts[i]);
       struct stat status;
       if (stat (path, &status) != 0)
         return dfs_fail_errno (error, errno, "Cannot read %s", path);
-      g_string_append_printf (script, " %jd", (intmax_t) status.st_size);
+      g_string_append_printf (sizes, " %jd", (intmax_t) status.st_size);
     }
-  g_string_append_printf (script, "\n%s", unpack_sh);
   g_auto (Transfer) transfer = { provider, .cancellable = cancellable };
-  return begin (&transfer, id, script->str, error)
+  return begin (&transfer, id, unpack_sh, sizes->str, error)
          && move_parts (&transfer, record, send_part, error)
          && read_part_result (&transfer, "\n", error);
 }

@@ -4,8 +4,8 @@ printf '%s<%s>%s' "$1" "${DIFFERENTLY_POD_UID-}" "$1"
 read -r _ || exit
 
 home_is_on_a_volume() {
-  # shellcheck disable=SC2046
-  set -- $(stat -c %d / "${HOME:-/}" 2>/dev/null)
+  devices=$(stat -c %d / "${HOME:-/}" 2>/dev/null)
+  for device in $devices; do set -- "$@" "$device"; done
   [ "${2:-$1}" != "$1" ]
 }
 

@@ -1,8 +1,9 @@
-# shellcheck shell=sh disable=SC2154
+# shellcheck shell=sh
 # Sends a list of modes and a tar for the working directory, and then for $HOME. Each comes as
 # pieces of at most 8 MiB, an empty piece, and an error text that is empty if all went well, each
-# ended by $mark.
+# ended by the mark, which is its argument.
 
+mark=$1
 newline='
 '
 
@@ -41,9 +42,8 @@ on_members() {
 
 # What tar may get wrong; see unpack.sh. tar reports the files that cannot be read.
 list_modes() {
-  # shellcheck disable=SC2016 # the inner shell expands it
-  printf '%s\0' "$@" | xargs -0 sh -c 'find "$@" ! -path "*$0*" \
-    "(" -type d -o -perm -4000 -o -perm -2000 ")" -exec stat -c "%A %a %n" {} +' "$newline" || :
+  printf '%s\0' "$@" | xargs -0 sh -c "find \"\$@\" ! -path '*$newline*' \
+    '(' -type d -o -perm -4000 -o -perm -2000 ')' -exec stat -c '%A %a %n' {} +" sh || :
 }
 
 archive() {

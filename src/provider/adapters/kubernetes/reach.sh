@@ -8,8 +8,7 @@ connect() {
     echo 'the pod has no address of its API server'
     return 2
   elif command -v bash >/dev/null; then
-    # shellcheck disable=SC2016 # bash expands it
-    LC_ALL=C timeout 5 bash -c ': <>"/dev/tcp/$0/$1"' "$host" "$port"
+    LC_ALL=C timeout 5 bash -c ": <>\"\$0\"" "/dev/tcp/$host/$port"
   elif command -v python3 >/dev/null; then
     python3 -c 'import socket, sys; socket.create_connection(sys.argv[1:], 5)' "$host" "$port"
   else

@@ -1,7 +1,9 @@
-# shellcheck shell=sh disable=SC2154
-# Takes the four parts that pack.sh sent, whose sizes are its arguments, and then a line that says
-# that all were whole. It answers each with any error message and $mark.
+# shellcheck shell=sh
+# Takes the four parts that pack.sh sent, and then a line that says that all were whole. Its
+# arguments are a mark and their sizes. It answers each with any error message and the mark.
 
+mark=$1
+shift
 modes=/differently/modes
 
 # Runs a command on the paths that have the type and the mode in the pattern $1.

@@ -6,7 +6,6 @@ echo ready
 exec >/dev/null 2>&1
 while read -r seconds stem; do
   # With & instead of setsid, the command would ignore SIGINT.
-  # shellcheck disable=SC2016
-  setsid -f sh -c 'exec 3>"$2.done" >"$2.out"; timeout -s KILL "$1" sh "$2.sh" 3>&-; exit' \
+  setsid -f sh -c "exec 3>\"\$2.done\" >\"\$2.out\"; timeout -s KILL \"\$1\" sh \"\$2.sh\" 3>&-; exit" \
     sh "$seconds" "/run/differently/$stem" </dev/null
 done

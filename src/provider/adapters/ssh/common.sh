@@ -1,10 +1,14 @@
-# shellcheck shell=sh disable=SC2154
-# Starts every script on the host, in the login's home. dfs_directory and dfs_pool are set.
+# shellcheck shell=dash
+# Starts every script on the host, in the login's home. POSIX has no -O, but dash and BusyBox do.
 # An entry is a sandbox or a snapshot: the folder KIND/NAME/SERIAL under dfs_store. An ENTRY
 # argument is that path, followed by .GENERATION once a restore has replaced the folder.
-case $dfs_directory in /*) ;; *) dfs_directory=$HOME/$dfs_directory ;; esac
-dfs_store=$dfs_directory/$dfs_pool
-dfs_staging=$dfs_store/limbo
+
+# dfs_use_store DIRECTORY POOL
+dfs_use_store() {
+  case $1 in /*) dfs_directory=$1 ;; *) dfs_directory=$HOME/$1 ;; esac
+  dfs_store=$dfs_directory/$2
+  dfs_staging=$dfs_store/limbo
+}
 
 # dfs_refuse WORD DETAIL ends the script. errors.c turns each WORD into an error.
 dfs_refuse() {
@@ -21,7 +25,6 @@ dfs_need_store() {
   for dfs_need in -d -r -w -x; do
     test $dfs_need "$dfs_near/" || dfs_refuse unwritable "${dfs_near:-/}"
   done
-  # shellcheck disable=SC3067 # dash and BusyBox have -O too
   [ ! -e "$dfs_store" ] || [ -O "$dfs_store" ] || dfs_refuse theirs "$dfs_store"
 }
 
@@ -46,11 +49,12 @@ dfs_end_processes() {
   dfs_rounds=0
   while [ $((dfs_rounds += 1)) -le 50 ]; do
     dfs_found=
-    # shellcheck disable=SC2013
-    for dfs_file in $(
+    dfs_files=$(
+      exec 2>/dev/null
       grep -ls "^Max file locks  *$((0x1$1)) " /proc/[0-9]*/limits
       grep -ls "DIFFERENTLY_SSH_SANDBOX=$1" /proc/[0-9]*/environ
-    ); do
+    )
+    for dfs_file in $dfs_files; do
       dfs_file=${dfs_file%/*}
       kill -KILL "${dfs_file##*/}" && [ -e "$dfs_file/exe" ] && dfs_found=1
     done 2>/dev/null

@@ -1,4 +1,6 @@
-# shellcheck shell=sh disable=SC2154
+# shellcheck shell=dash
+# Runs after src/provider/adapters/ssh/common.sh.
+
 # dfs_enter ENTRY makes this shell one of a sandbox's processes.
 dfs_enter() {
   # Before marking this shell, or finishing a restore of ENTRY would kill it.
@@ -7,8 +9,8 @@ dfs_enter() {
   # that clears its environment. Marking comes first: a delete or a restore is either seen
   # below or finds us.
   dfs_own_mark=${1##*[/.]}
-  # shellcheck disable=SC3045 # dash calls it -w
-  { ulimit -S -x $((0x1$dfs_own_mark)) || ulimit -S -w $((0x1$dfs_own_mark)); } 2>/dev/null
+  # dash calls the limit -w.
+  for dfs_limit in -x -w; do ulimit -S $dfs_limit $((0x1$dfs_own_mark)) && break; done 2>/dev/null
   dfs_need_entry "$1"
   dfs_refuse_if_newer "$dfs_entry"
   for dfs_part in work home tmp; do

@@ -1,5 +1,6 @@
-# shellcheck shell=sh disable=SC2154
+# shellcheck shell=sh
 # Folders that are not the pool's. Each is printed as its real path and a NUL.
+# Runs after src/provider/adapters/ssh/common.sh.
 
 dfs_print_folder() {
   case $PWD/ in "$dfs_real_store"/*) return 1 ;; esac

@@ -88,7 +88,7 @@ write_prelude (const DfsPoolConfig *config, GError **error)
   g_autofree char *quoted = g_shell_quote (directory);
   g_autofree char *pool = g_strjoin ("/", config->installation, config->name, NULL);
   g_autofree char *quoted_pool = g_shell_quote (pool);
-  return g_strdup_printf ("dfs_directory=%s dfs_pool=%s\n%s", quoted, quoted_pool, common_sh);
+  return g_strdup_printf ("%sdfs_use_store %s %s\n", common_sh, quoted, quoted_pool);
 }
 
 static gboolean

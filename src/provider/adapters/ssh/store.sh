@@ -1,6 +1,7 @@
-# shellcheck shell=sh disable=SC2154
+# shellcheck shell=sh
 # Makes, lists, restores and removes entries. Each step that others can see is one rename, so
 # there are no locks, and everything is safe to repeat.
+# Runs after src/provider/adapters/ssh/common.sh.
 export LC_ALL=C
 
 dfs_must() { dfs_error=$("$@" 2>&1) || dfs_refuse failed "$dfs_error"; }
