@@ -63,6 +63,7 @@ include src/pool/build.mk
 include src/ctl/build.mk
 include src/fs/build.mk
 include src/cli/build.mk
+include src/cli/transfer/build.mk
 include tests/build.mk
 include tests/fuzz/build.mk
 include tests/unit/testbench/build.mk

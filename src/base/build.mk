@@ -8,6 +8,7 @@ libdifferently_a_SOURCES += \
 	src/base/linked-cancellable.c src/base/linked-cancellable.h \
 	src/base/loopback.c src/base/loopback.h \
 	src/base/remedy.c src/base/remedy.h \
+	src/base/remove-tree.c src/base/remove-tree.h \
 	src/base/report.c src/base/report.h \
 	src/base/single-flight.c src/base/single-flight.h \
 	src/base/spelling.c src/base/spelling.h \

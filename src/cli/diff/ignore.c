@@ -1,16 +1,15 @@
 #include "cli/diff/ignore.h"
 
-#include <ftw.h>
 #include <glib/gstdio.h>
 
 #include "base/config/files.h"
+#include "base/remove-tree.h"
 #include "cli/diff/git.h"
 #include "shell/write/change.h"
 
 enum
 {
   SHA256_BYTES = 32,
-  MAX_OPEN_FOLDERS = 16,
 };
 
 /* Within this file, a path is "." or starts with "./", from the top of the outermost work tree. */
@@ -295,18 +294,10 @@ dfs_ignore_rules_new (GPtrArray *findings, const char *prefix, const char *exclu
   return load (self, findings, error) ? g_steal_pointer (&self) : NULL;
 }
 
-static int
-remove_one (const char *path, const struct stat *attr G_GNUC_UNUSED, int type G_GNUC_UNUSED,
-            struct FTW *place G_GNUC_UNUSED)
-{
-  g_remove (path);
-  return 0;
-}
-
 void
 dfs_ignore_rules_free (DfsIgnoreRules *self)
 {
-  nftw (self->scratch, remove_one, MAX_OPEN_FOLDERS, FTW_DEPTH | FTW_PHYS);
+  dfs_remove_tree (self->scratch);
   g_hash_table_unref (self->work_trees);
   g_hash_table_unref (self->tracked);
   g_free (self->scratch);

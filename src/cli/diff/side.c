@@ -1,9 +1,11 @@
 #include "cli/diff/side.h"
 
 #include "base/report.h"
+#include "cli/transfer/transfer.h"
+#include "shell/write/change.h"
 
 #include "cli/diff/tree.sh.h"
-#include "shell/write/change.h"
+#include "cli/transfer/carry.sh.h"
 
 enum
 {
@@ -201,53 +203,74 @@ dfs_diff_side_describe (DfsDiffSide *self, char **excludes, GPtrArray *needless,
   return reply != NULL && parse (self, reply, error);
 }
 
-static gboolean
-fetch_some (DfsDiffSide *self, GPtrArray *paths, GCancellable *cancellable, GError **error)
+/* Returns: (nullable): the file at @path, if it still lacks its content */
+static DfsDiffEntry *
+find_unfetched (DfsDiffSide *self, const char *path)
 {
-  g_autofree char *mark = dfs_random_id (SUM_DIGITS);
-  g_autoptr (GString) body = g_string_new ("dfs_read ");
-  g_string_append (body, mark);
+  DfsDiffEntry *entry = g_hash_table_lookup (self->entries, path);
+  return entry != NULL && entry->content == NULL ? entry : NULL;
+}
+
+static gboolean
+take_content (const DfsTreeEntry *sent, DfsTreeReader *reader, gpointer data, GError **error)
+{
+  DfsDiffSide *self = data;
+  DfsDiffEntry *entry = find_unfetched (self, sent->path);
+  if (entry != NULL && sent->kind == DFS_ENTRY_FILE)
+    return (entry->content = dfs_tree_reader_load (reader, MAX_REPLY_BYTES, error)) != NULL;
+  const DfsDiffEntry *same =
+      sent->kind == DFS_ENTRY_HARD_LINK ? g_hash_table_lookup (self->entries, sent->target) : NULL;
+  if (entry != NULL && same != NULL && same->content != NULL)
+    entry->content = g_bytes_ref (same->content);
+  return TRUE;
+}
+
+static gboolean
+fetch_from_sandbox (DfsDiffSide *self, GPtrArray *paths, GCancellable *cancellable, GError **error)
+{
+  GString *list = g_string_new (NULL);
   for (guint i = 0; i < paths->len; i++)
-    dfs_shell_append (body, paths->pdata[i]);
-  g_autoptr (GBytes) reply = dfs_diff_side_run (self, tree_sh, body->str, cancellable, error);
-  if (reply == NULL)
-    return FALSE;
+    if (find_unfetched (self, paths->pdata[i]) != NULL)
+      g_string_append_printf (list, "./%s%c", (char *) paths->pdata[i], '\0');
+  g_autoptr (GBytes) input = g_string_free_to_bytes (list);
+  g_auto (DfsTransfer) transfer = {
+    .script = carry_sh,
+    .argv = (const char *[]){ "dfs_tolerate_missing", "dfs_send_paths", NULL },
+    .input = input,
+    .receive = take_content,
+    .data = self,
+    .repeatable = TRUE,
+  };
+  return g_bytes_get_size (input) == 0
+         || dfs_transfer_run (&transfer, self->sandbox, cancellable, error);
+}
+
+static GBytes *
+load_from_folder (DfsDiffSide *self, const char *path)
+{
+  g_autofree char *file = g_build_filename (self->folder.path, path, NULL);
+  char *text;
   gsize size;
-  const char *data = g_bytes_get_data (reply, &size);
-  for (gsize i = 0, at = 0; i < paths->len; i++)
+  return g_file_get_contents (file, &text, &size, NULL) ? g_bytes_new_take (text, size) : NULL;
+}
+
+gboolean
+dfs_diff_side_fetch (DfsDiffSide *self, GPtrArray *paths, GCancellable *cancellable, GError **error)
+{
+  if (self->sandbox != NULL && !fetch_from_sandbox (self, paths, cancellable, error))
+    return FALSE;
+  for (guint i = 0; i < paths->len; i++)
     {
-      const char *end = at < size ? memmem (data + at, size - at, mark, SUM_DIGITS) : NULL;
-      if (end == NULL)
+      DfsDiffEntry *entry = find_unfetched (self, paths->pdata[i]);
+      if (entry != NULL && self->sandbox == NULL)
+        entry->content = load_from_folder (self, paths->pdata[i]);
+      if (entry != NULL && entry->content == NULL)
         {
           g_autofree char *path = dfs_printable (paths->pdata[i]);
           return dfs_fail (error, DFS_ERROR_SANDBOX_FAILED,
                            "Try again, or leave it out with --exclude",
                            "%s went from %s while it was compared", path, self->label);
         }
-      DfsDiffEntry *entry = g_hash_table_lookup (self->entries, paths->pdata[i]);
-      entry->content = g_bytes_new_from_bytes (reply, at, end - data - at);
-      at = end - data + SUM_DIGITS;
     }
-  return TRUE;
-}
-
-gboolean
-dfs_diff_side_fetch (DfsDiffSide *self, GPtrArray *paths, GCancellable *cancellable, GError **error)
-{
-  gsize room = room_for_names (self);
-  for (guint next = 0; next < paths->len;)
-    {
-      g_autoptr (GPtrArray) some = g_ptr_array_new ();
-      for (gsize bytes = 0; next < paths->len && bytes < room; next++)
-        {
-          const DfsDiffEntry *entry = g_hash_table_lookup (self->entries, paths->pdata[next]);
-          if (entry == NULL || entry->content != NULL)
-            continue;
-          g_ptr_array_add (some, paths->pdata[next]);
-          bytes += strlen (paths->pdata[next]) + strlen (" ''");
-        }
-      if (some->len > 0 && !fetch_some (self, some, cancellable, error))
-        return FALSE;
-    }
-  return TRUE;
+  return !g_cancellable_set_error_if_cancelled (cancellable, error);
 }

@@ -1,5 +1,5 @@
 # shellcheck shell=sh disable=SC2154,SC2016
-# Describes and reads the tree at $dfs_root.
+# Describes the tree at $dfs_root.
 
 # dfs_describe TEST... leaves out what passes find's TEST. Each record is a letter and text, and ends
 # with NUL: P has md5sum's lines for plain names, F one sum and a name, X an executable's name, and L a
@@ -21,14 +21,4 @@ dfs_describe() {
     } 2>&1 >&9)
   } 9>&1
   printf 'E%.300s\0' "$dfs_complaints"
-}
-
-# dfs_read MARK PATH... prints each file and then MARK, and stops at one that cannot be read.
-dfs_read() {
-  dfs_mark=$1
-  shift
-  for dfs_path; do
-    cat "$dfs_root/$dfs_path" || return 0
-    printf %s "$dfs_mark"
-  done
 }

@@ -1,15 +1,14 @@
 #include "cli/live/files.h"
 
+#include "base/remove-tree.h"
 #include "base/wait.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <ftw.h>
 #include <stdio.h>
 
 #define LARGE_BYTES 5000000
 #define PIECE_BYTES ((gsize) 128 * 1024) /* as the kernel asks a mount */
-#define OPEN_FOLDERS 8
 
 /* The tree: a folder "sub" with the program "run", a file of this name, and "link" to that. */
 #define ODD_NAME "caf\303\251 $1"
@@ -26,13 +25,6 @@ typedef struct
   GCancellable *cancellable;
 } View;
 
-static int
-remove_entry (const char *path, const struct stat *status G_GNUC_UNUSED, int kind G_GNUC_UNUSED,
-              struct FTW *place G_GNUC_UNUSED)
-{
-  return remove (path);
-}
-
 static void
 view_clear (View *self)
 {
@@ -41,7 +33,7 @@ view_clear (View *self)
     dfs_cache_close (self->cache, DFS_CLOSE_DISCARD);
   g_clear_pointer (&self->cache, dfs_cache_unref);
   if (self->state_dir != NULL)
-    nftw (self->state_dir, remove_entry, OPEN_FOLDERS, FTW_DEPTH | FTW_PHYS);
+    dfs_remove_tree (self->state_dir);
   g_free (self->state_dir);
 
   /* The pool's own root may be a folder that outlives the sandbox. */

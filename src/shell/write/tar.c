@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 
 #define MAX_OCTAL_ID 07777777U
+#define MAX_OCTAL_SIZE G_GUINT64_CONSTANT (077777777777)
 #define MAX_OCTAL_TIME G_GINT64_CONSTANT (077777777777)
 
 typedef struct
@@ -37,6 +38,20 @@ set_octal (char *field, gsize size, guint64 value)
   g_snprintf (field, size, "%0*" G_GINT64_MODIFIER "o", (int) size - 1, value);
 }
 
+/* From 8 GiB on, it is in GNU's binary form. */
+static void
+set_size (Header *header, guint64 size)
+{
+  if (size <= MAX_OCTAL_SIZE)
+    {
+      set_octal (header->size, sizeof header->size, size);
+      return;
+    }
+  guint64 binary = GUINT64_TO_BE (size);
+  header->size[0] = '\x80';
+  memcpy (header->size + sizeof header->size - sizeof binary, &binary, sizeof binary);
+}
+
 static void
 append_block (GByteArray *out, char type, const char *path, const char *target,
               const DfsAttrs *attrs, guint64 size)
@@ -47,7 +62,7 @@ append_block (GByteArray *out, char type, const char *path, const char *target,
   set_octal (header.mode, sizeof header.mode, attrs->mode & 07777);
   set_octal (header.uid, sizeof header.uid, MIN (attrs->uid, MAX_OCTAL_ID));
   set_octal (header.gid, sizeof header.gid, MIN (attrs->gid, MAX_OCTAL_ID));
-  set_octal (header.size, sizeof header.size, size);
+  set_size (&header, size);
   set_octal (header.mtime, sizeof header.mtime, CLAMP (attrs->mtime / DFS_NANO, 0, MAX_OCTAL_TIME));
 
   memset (header.checksum, ' ', sizeof header.checksum);
@@ -80,10 +95,12 @@ dfs_tar_append_header (GByteArray *out, const char *path, const DfsAttrs *attrs,
     append_extension (out, 'L', attrs, path, strlen (path) + 1);
   if (target != NULL && strlen (target) >= sizeof ((Header *) NULL)->link)
     append_extension (out, 'K', attrs, target, strlen (target) + 1);
-  if (S_ISREG (attrs->mode))
+  if (target != NULL)
+    append_block (out, S_ISREG (attrs->mode) ? '1' : '2', path, target, attrs, 0);
+  else if (S_ISREG (attrs->mode))
     append_block (out, '0', path, "", attrs, attrs->size);
   else
-    append_block (out, target != NULL ? '2' : '5', path, target ?: "", attrs, 0);
+    append_block (out, S_ISFIFO (attrs->mode) ? '6' : '5', path, "", attrs, 0);
 }
 
 void

@@ -8,8 +8,8 @@ enum
   DFS_TAR_BLOCK = 512,
 };
 
-/* Uses the mode, size, mtime, uid and gid of @attrs. @target is a symlink's, and %NULL for a file
- * or a directory. */
+/* Uses the mode, size, mtime, uid and gid of @attrs. @target is a symlink's; for a regular file it
+ * makes a hard link to that earlier path. Otherwise it is %NULL. */
 void dfs_tar_append_header (GByteArray *out, const char *path, const DfsAttrs *attrs,
                             const char *target);
 /* Fills the last block of @size bytes of data. */
