@@ -59,6 +59,7 @@ include src/shell/write/build.mk
 include src/job/build.mk
 include src/cache/build.mk
 include src/network/build.mk
+include src/network/proxy/build.mk
 include src/pool/build.mk
 include src/ctl/build.mk
 include src/fs/build.mk

@@ -5,6 +5,7 @@
 #include "cli/command.h"
 #include "cli/deleter.h"
 #include "cli/mount-link.h"
+#include "pool/sandbox/grants.h"
 
 enum
 {
@@ -187,6 +188,11 @@ find_or_make (DfsWorkspace *self, GCancellable *cancellable, GError **error)
 {
   g_autoptr (GError) failure = NULL;
   DfsSandbox *sandbox = dfs_pool_lookup (self->pool, self->name, cancellable, &failure);
+  if (sandbox != NULL && !dfs_grants_add (sandbox, &self->network, cancellable, error))
+    {
+      dfs_sandbox_unref (sandbox);
+      return NULL;
+    }
   if (self->prefix != NULL && dfs_error_is (failure, DFS_ERROR_NOT_FOUND))
     {
       g_clear_error (&failure);

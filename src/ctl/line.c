@@ -68,6 +68,18 @@ set_name (gpointer member, json_object *value)
 }
 
 static gboolean
+set_list (gpointer member, json_object *value)
+{
+  gboolean is_array = json_object_is_type (value, json_type_array);
+  gsize count = is_array ? dfs_json_length (value) : 1;
+  GStrv items = *(GStrv *) member = count > 0 ? g_new0 (char *, count + 1) : NULL;
+  for (gsize i = 0; i < count; i++)
+    if (!set_word (&items[i], is_array ? json_object_array_get_idx (value, i) : value))
+      return FALSE;
+  return TRUE;
+}
+
+static gboolean
 set_flag (gpointer member, json_object *value)
 {
   *(gboolean *) member = json_object_get_boolean (value);
@@ -202,6 +214,11 @@ static const Field fields[] = {
   { "rows", DFS_FIELD_ROWS, set_short, MEMBER (rows), "a number from 1 to 65535" },
   { "cols", DFS_FIELD_COLS, set_short, MEMBER (columns), "a number from 1 to 65535" },
   { "state", DFS_FIELD_STATE, set_off, MEMBER (off), "on or off" },
+  { "host", DFS_FIELD_HOST, set_word, MEMBER (host), "a host, such as example.com" },
+  { "allow_hosts", DFS_FIELD_ALLOW_HOSTS, set_list, MEMBER (network.allow_hosts),
+    "hosts between commas, or an array of them" },
+  { "gateways", DFS_FIELD_GATEWAYS, set_list, MEMBER (network.gateways),
+    "names between commas, or an array of them" },
 };
 
 /* Returns the first field of @set. */
@@ -514,6 +531,7 @@ dfs_ctl_line_free (DfsCtlLine *self)
   g_free (self->from);
   g_free (self->template);
   g_free (self->root);
+  g_free (self->host);
   g_clear_pointer (&self->env, g_hash_table_unref);
   dfs_network_options_clear (&self->network);
   g_bytes_unref (self->input);

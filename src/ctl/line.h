@@ -35,6 +35,8 @@ typedef enum
   DFS_CTL_REFRESH,
   DFS_CTL_DISCARD,
   DFS_CTL_TRUST_GIT,
+  DFS_CTL_ALLOW,
+  DFS_CTL_DISALLOW,
   DFS_CTL_TTL,
   DFS_CTL_CREATE,
   DFS_CTL_ATTACH,
@@ -55,6 +57,7 @@ typedef struct
   char *from;
   char *template;
   char *root;
+  char *host;
   GHashTable *env;
   DfsNetworkOptions network;
   GBytes *input; /* for DFS_CTL_INPUT, NULL ends the input */

@@ -4,6 +4,7 @@
 
 #include "pool/audit/log.h"
 #include "pool/forward.h"
+#include "pool/sandbox/grants.h"
 #include "pool/started-jobs.h"
 
 void
@@ -183,6 +184,19 @@ trust_git (DfsCtlCall *call, GError **error)
 }
 
 static gboolean
+allow (DfsCtlCall *call, GError **error)
+{
+  const DfsNetworkOptions options = { .allow_hosts = (char *[]){ call->line->host, NULL } };
+  return dfs_grants_add (call->sandbox, &options, call->cancellable, error);
+}
+
+static gboolean
+disallow (DfsCtlCall *call, GError **error)
+{
+  return dfs_grants_remove_host (call->sandbox, call->line->host, error);
+}
+
+static gboolean
 set_ttl (DfsCtlCall *call, GError **error)
 {
   return dfs_sandbox_set_ttl (call->sandbox, call->line->ttl, call->cancellable, error);
@@ -244,6 +258,10 @@ const DfsCtlVerb dfs_ctl_verbs[] = {
     forward, 0 },
   { "unforward", DFS_CTL_UNFORWARD, DFS_CTL_OF_SANDBOX, DFS_FIELD_PORT, 0, " PORT", "end that",
     unforward, 0 },
+  { "allow", DFS_CTL_ALLOW, DFS_CTL_OF_SANDBOX, DFS_FIELD_HOST, 0, " HOST",
+    "let later commands reach example.com, *.example.com or example.com:5432", allow, 0 },
+  { "disallow", DFS_CTL_DISALLOW, DFS_CTL_OF_SANDBOX, DFS_FIELD_HOST, 0, " HOST",
+    "undo that, and close its connections", disallow, 0 },
   { "pause", DFS_CTL_PAUSE, DFS_CTL_OF_SANDBOX, 0, 0, "", "pause the sandbox", pause_sandbox,
     DFS_VERB_NEEDS_SYNC | DFS_VERB_CHANGES_FILES | DFS_VERB_CHANGES_LISTS },
   { "resume", DFS_CTL_RESUME, DFS_CTL_OF_SANDBOX, 0, 0, "", "resume it", resume,
@@ -267,8 +285,10 @@ const DfsCtlVerb dfs_ctl_verbs[] = {
   { "ttl", DFS_CTL_TTL, DFS_CTL_OF_SANDBOX, DFS_FIELD_TTL, 0, " DURATION",
     "move the expiry, to such as 90, 15m, 2h or 7d from now", set_ttl, DFS_VERB_CHANGES_LISTS },
   { "create", DFS_CTL_CREATE, DFS_CTL_OF_POOL, DFS_FIELD_NAME,
-    DFS_FIELD_FROM | DFS_FIELD_TEMPLATE | DFS_FIELD_TTL | DFS_FIELD_ENV,
-    " NAME [from=SNAPSHOT] [template=T] [ttl=DURATION] [env.KEY=VALUE]",
+    DFS_FIELD_FROM | DFS_FIELD_TEMPLATE | DFS_FIELD_TTL | DFS_FIELD_ENV | DFS_FIELD_ALLOW_HOSTS
+        | DFS_FIELD_GATEWAYS,
+    " NAME [from=SNAPSHOT] [template=T] [ttl=DURATION] [env.KEY=VALUE] [allow_hosts=H,...] "
+    "[gateways=G,...]",
     "make a sandbox and wait until it runs", create, DFS_VERB_CHANGES_LISTS },
   { "attach", DFS_CTL_ATTACH, DFS_CTL_OF_POOL, DFS_FIELD_NAME | DFS_FIELD_ID, DFS_FIELD_ROOT,
     " NAME ID [root=DIR]", "show a sandbox that something else made; rmdir only forgets it", attach,

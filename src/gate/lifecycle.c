@@ -226,6 +226,8 @@ set_details (DfsLifecycle *self, const DfsSandboxInfo *info)
   DFS_ASSERT_LOCKED (&self->lock);
   if (g_strcmp0 (info->id, self->info->id) != 0 || info->stopped > self->info->stopped)
     set_stop (self, info);
+  if (g_strcmp0 (info->id, self->info->id) != 0 || info->network != DFS_NETWORK_UNKNOWN)
+    self->info->network = info->network;
   if (info->id != NULL)
     replace_string (&self->info->id, info->id);
   if (info->template != NULL)

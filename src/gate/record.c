@@ -39,6 +39,12 @@ static const struct
   [DFS_MEMBER_INHERITED] = { "inherited", json_type_object, KEPT_WITH_NAME },
   [DFS_MEMBER_TRUST_GIT] = { "trust_git", json_type_boolean, KEPT_BY_RESTORE },
   [DFS_MEMBER_GIT_SETTINGS] = { "git_settings", json_type_object, KEPT_BY_RESTORE | KEPT_BY_FORK },
+  [DFS_MEMBER_NETWORK] = { "network", json_type_string, 0 },
+  [DFS_MEMBER_ALLOWED_HOSTS] = { "allowed_hosts", json_type_array, KEPT_BY_RESTORE | KEPT_BY_FORK },
+  [DFS_MEMBER_DISALLOWED_HOSTS] = { "disallowed_hosts", json_type_array,
+                                    KEPT_BY_RESTORE | KEPT_BY_FORK },
+  [DFS_MEMBER_GATEWAYS] = { "gateways", json_type_array, KEPT_BY_RESTORE | KEPT_BY_FORK },
+  [DFS_MEMBER_PROXY_SEED] = { "proxy_seed", json_type_string, KEPT_BY_RESTORE },
 };
 
 struct DfsSandboxRecord

@@ -27,7 +27,12 @@ typedef enum
   DFS_MEMBER_REPORTED_STOP, /* Unix seconds: the last stop that a mount has reported */
   DFS_MEMBER_INHERITED,     /* see pool/operations/inheritance.h */
   DFS_MEMBER_TRUST_GIT,
-  DFS_MEMBER_GIT_SETTINGS, /* see cache/git/approvals.h */
+  DFS_MEMBER_GIT_SETTINGS,  /* see cache/git/approvals.h */
+  DFS_MEMBER_NETWORK,       /* see pool/sandbox/own-network.h */
+  DFS_MEMBER_ALLOWED_HOSTS, /* for this and the next three, see pool/sandbox/grants.h */
+  DFS_MEMBER_DISALLOWED_HOSTS,
+  DFS_MEMBER_GATEWAYS,
+  DFS_MEMBER_PROXY_SEED,
 } DfsMember;
 
 /* A copy in memory, for one thread. */

@@ -32,7 +32,9 @@ libdifferently_a_SOURCES += \
 	src/pool/roster/losses.c src/pool/roster/losses.h \
 	src/pool/roster/roster.c src/pool/roster/roster.h \
 	src/pool/roster/snapshots.c src/pool/roster/snapshots.h \
-	src/pool/sandbox/egress.h \
+	src/pool/sandbox/egress.c src/pool/sandbox/egress.h \
+	src/pool/sandbox/grants.c src/pool/sandbox/grants.h \
+	src/pool/sandbox/own-network.c src/pool/sandbox/own-network.h \
 	src/pool/sandbox/exec.c \
 	src/pool/sandbox/forward.c \
 	src/pool/sandbox/jobs.c src/pool/sandbox/jobs.h \

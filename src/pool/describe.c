@@ -1,7 +1,10 @@
 /* The JSON of info, .info, stats and snapshots. */
+#include "base/linked-cancellable.h"
 #include "pool/parts.h"
 #include "pool/pool.h"
 #include "pool/roster/losses.h"
+#include "pool/sandbox/egress.h"
+#include "pool/sandbox/own-network.h"
 #include "pool/started-jobs.h"
 
 #define INFO_TIMEOUT DFS_SECONDS (3)
@@ -139,6 +142,18 @@ add_job (gpointer data, gpointer array)
   json_object_array_add (array, job);
 }
 
+/* A provider that does not answer soon leaves the network unknown. */
+static gboolean
+learn_network (DfsSandbox *self, GCancellable *cancellable, GError **error)
+{
+  if (cancellable == DFS_NO_WAIT)
+    return dfs_own_network_learn (self, cancellable, error);
+  g_autoptr (DfsLinkedCancellable) stop =
+      dfs_linked_cancellable_new (cancellable, NULL, INFO_TIMEOUT);
+  dfs_own_network_learn (self, dfs_linked_cancellable_get (stop), NULL);
+  return !g_cancellable_set_error_if_cancelled (cancellable, error);
+}
+
 json_object *
 dfs_sandbox_describe (DfsSandbox *self, GCancellable *cancellable, GError **error)
 {
@@ -154,6 +169,8 @@ dfs_sandbox_describe (DfsSandbox *self, GCancellable *cancellable, GError **erro
       dfs_propagate (error, &failure);
       return NULL;
     }
+  if (fresh && !learn_network (self, cancellable, error))
+    return NULL;
   g_autoptr (GPtrArray) jobs =
       dfs_jobs_list (dfs_sandbox_get_jobs (self), fresh, cancellable, error);
   g_autoptr (DfsSandboxInfo) info = dfs_sandbox_peek_info (self);
@@ -182,6 +199,7 @@ dfs_sandbox_describe (DfsSandbox *self, GCancellable *cancellable, GError **erro
   dfs_json_set_string (object, "root", probe != NULL ? probe->root : root);
   dfs_json_set_string (object, "isolation", dfs_pool_get_isolation (context->pool, info->name));
   dfs_json_set_bool (object, "trust_git", dfs_sandbox_trusts_git (self));
+  dfs_egress_describe (self, object);
   DfsCacheStatus status = dfs_sandbox_get_cache_status (self);
   set_pending (object, &status);
   g_ptr_array_foreach (jobs, add_job, dfs_json_add_array (object, "jobs"));

@@ -8,6 +8,7 @@
 #include "pool/roster/attach.h"
 #include "pool/roster/list.h"
 #include "pool/roster/losses.h"
+#include "pool/sandbox/grants.h"
 
 #define DEFAULT_RETRY_TIMEOUT DFS_SECONDS (60)
 #define GRACE_PERIOD DFS_SECONDS (10)
@@ -98,11 +99,11 @@ dfs_pool_new (DfsPoolConfig *config, const DfsPoolOptions *options, GError **err
     state_dir,
     options->retry_timeout != 0 ? options->retry_timeout : DEFAULT_RETRY_TIMEOUT,
   };
-  DfsProvider *provider = dfs_provider_new (config, &provider_options, error);
-  if (provider == NULL)
+  g_autoptr (DfsProvider) provider = dfs_provider_new (config, &provider_options, error);
+  if (provider == NULL || !dfs_grants_check_pool (provider, error))
     return NULL;
 
-  g_autoptr (DfsPool) self = assemble (provider);
+  g_autoptr (DfsPool) self = assemble (dfs_provider_ref (provider));
   if (options->cache != NULL)
     {
       self->context.cache_options = g_memdup2 (options->cache, sizeof *options->cache);

@@ -56,6 +56,7 @@ typedef struct
    * same once the sandbox runs again. The pool shows it in info, and reports each new one. */
   gint64 stopped;
   char *stop_cause; /* nullable: a few words, such as "OOMKilled" */
+  DfsNetwork network;
 } DfsSandboxInfo;
 
 typedef void (*DfsStoppedFunc) (const DfsSandboxInfo *info, gpointer data);
@@ -81,7 +82,8 @@ typedef struct
   guint ttl;                   /* seconds; 0 is the adapter's default */
   GHashTable *env;             /* nullable; an adapter whose API has no variables ignores it */
   gboolean throw_away;         /* it serves one command, and need not survive a restart */
-  DfsAcceptedFunc accepted;    /* nullable */
+  gboolean no_network;      /* it has a list of hosts, so close a network that is open by default */
+  DfsAcceptedFunc accepted; /* nullable */
   gpointer accepted_data;
   GCancellable *closing; /* nullable: also cancels a step that makes nothing, such as a pull */
   DfsSandboxInfo **out_holder; /* nullable: may get the sandbox that has the name already */
@@ -140,6 +142,9 @@ typedef struct
   guint requests_per_minute; /* of exec, upload and download; 0 is no limit */
   char *quota_key;           /* nullable: pools with the same key share that quota */
 
+  /* Set by init where sandboxes' infos have no network: what the pool's keys give a new one. */
+  DfsNetwork network;
+  gboolean network_follows_keys; /* a change of the keys reaches existing sandboxes too */
   /* Set by init where it asks for no network, and the provider may not enforce that. */
   gboolean network_is_unverified;
 
@@ -196,6 +201,11 @@ struct DfsAdapter
   /* Optional, and never waits. The user has asked to try again: it drops any delay that it keeps
    * after a failure. */
   void (*refresh) (DfsProvider *self);
+  /* Optional, where it takes a request to learn a network. Sets that of @info, if the provider
+   * tells. Without DFS_CAN_LIMIT_EGRESS, @info may have no id, and stands for a new sandbox from
+   * its template or the pool's. */
+  gboolean (*find_network) (DfsProvider *self, DfsSandboxInfo *info, GCancellable *cancellable,
+                            GError **error);
   /* Only with network_is_unverified. Fails unless the sandbox @id is seen to have no network. */
   gboolean (*verify_no_network) (DfsProvider *self, const char *id, GCancellable *cancellable,
                                  GError **error);

@@ -1,6 +1,7 @@
 /* Finds the configuration file and turns its sections into pools. */
 #include "base/config/config.h"
 
+#include "base/config/gateways.h"
 #include "base/config/installation.h"
 #include "base/config/keys.h"
 #include "base/config/yaml-syntax.h"
@@ -24,6 +25,7 @@ dfs_config_free (DfsConfig *self)
 {
   g_free (self->file);
   g_free (self->installation);
+  g_ptr_array_unref (self->gateways);
   g_ptr_array_unref (self->pools);
   g_free (self);
 }
@@ -43,14 +45,25 @@ config_new (const char *file)
   DfsConfig *self = g_new0 (DfsConfig, 1);
   self->file = g_strdup (file);
   self->installation = dfs_installation_dup_default ();
+  self->gateways = dfs_gateways_new ();
   self->pools = g_ptr_array_new_with_free_func ((GDestroyNotify) dfs_pool_config_unref);
   return self;
+}
+
+static DfsPoolConfig *
+add_pool (DfsConfig *self, const char *name, const char *adapter)
+{
+  DfsPoolConfig *pool = dfs_pool_config_new (self->installation, name, adapter);
+  g_ptr_array_unref (pool->gateways);
+  pool->gateways = g_ptr_array_ref (self->gateways);
+  g_ptr_array_add (self->pools, pool);
+  return pool;
 }
 
 static void
 add_built_in (DfsConfig *self, const char *adapter)
 {
-  g_ptr_array_add (self->pools, dfs_pool_config_new (self->installation, adapter, adapter));
+  add_pool (self, adapter, adapter);
 }
 
 /* A heading and the settings under it. */
@@ -145,35 +158,42 @@ read_settings (DfsPoolConfig *pool, const Section *section, GError **error)
                                   "it is missing");
 }
 
+/* Reads a pool or a gateway. @seen has "pool NAME" or "gateway NAME" for each earlier one. */
 static gboolean
-read_pool (DfsConfig *self, const Section *section, GHashTable *seen, GError **error)
+read_named (DfsConfig *self, const Section *section, GHashTable *seen, GError **error)
 {
   const DfsConfigLine *heading = section->heading;
-  g_auto (GStrv) parts =
-      g_regex_split_simple ("^pool\\s+([\"']?)(.*)\\1$", heading->section, G_REGEX_CASELESS, 0);
-  if (g_strv_length (parts) < 3)
-    return dfs_fail (error, DFS_ERROR_CONFIG, "Write [pool NAME] or [differently]",
+  g_auto (GStrv) parts = g_regex_split_simple ("^(pool|gateway)\\s+([\"']?)(.*)\\2$",
+                                               heading->section, G_REGEX_CASELESS, 0);
+  if (g_strv_length (parts) < 4)
+    return dfs_fail (error, DFS_ERROR_CONFIG, "Write [pool NAME], [gateway NAME] or [differently]",
                      "%s, line %u: unknown section [%s]", self->file, heading->number,
                      heading->section);
-  const char *name = parts[2];
+  gboolean is_pool = g_ascii_strcasecmp (parts[1], "pool") == 0;
+  const char *kind = is_pool ? "pool" : "gateway";
+  const char *name = parts[3];
   if (!dfs_name_is_valid (name))
     return dfs_fail (error, DFS_ERROR_CONFIG,
                      "Use 1 to 40 letters, digits, '.', '_' and '-', with a letter or digit first",
-                     "%s, line %u: '%s' is not a valid name for a pool", self->file,
-                     heading->number, name);
-  guint earlier = note_name (seen, name, heading);
+                     "%s, line %u: '%s' is not a valid name for a %s", self->file, heading->number,
+                     name, kind);
+  g_autofree char *title = g_strjoin (" ", kind, name, NULL);
+  guint earlier = note_name (seen, title, heading);
   if (earlier != 0)
     return dfs_fail (error, DFS_ERROR_CONFIG,
-                     dfs_config_is_yaml (self->file)
+                     !is_pool ? "Give each gateway a name of its own"
+                     : dfs_config_is_yaml (self->file)
                          ? "Give each pool a name of its own"
                          : "Give each pool one [pool NAME] section with a name of its own",
-                     "%s: duplicate pool %s: it is defined twice, on lines %u and %u", self->file,
-                     name, earlier, heading->number);
+                     "%s: duplicate %s: it is defined twice, on lines %u and %u", self->file, title,
+                     earlier, heading->number);
+  if (!is_pool)
+    return dfs_gateways_define (self->gateways, self->file, name, heading, section->settings,
+                                section->count, error);
 
-  DfsPoolConfig *pool = dfs_pool_config_new (self->installation, name, NULL);
+  DfsPoolConfig *pool = add_pool (self, name, NULL);
   pool->file = g_strdup (self->file);
   pool->line = heading->number;
-  g_ptr_array_add (self->pools, pool);
   return read_settings (pool, section, error);
 }
 
@@ -195,9 +215,9 @@ read_sections (DfsConfig *self, GPtrArray *lines, GError **error)
 
   g_hash_table_remove_all (seen);
   for (guint index = 0; next_section (lines, &index, &section);)
-    if (!is_general (&section) && !read_pool (self, &section, seen, error))
+    if (!is_general (&section) && !read_named (self, &section, seen, error))
       return FALSE;
-  if (!g_hash_table_contains (seen, "local"))
+  if (!g_hash_table_contains (seen, "pool local"))
     add_built_in (self, "local");
   return TRUE;
 }

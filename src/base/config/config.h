@@ -30,13 +30,15 @@ typedef struct
   guint requests_per_minute;
   guint max_command_bytes;
   guint max_reply_bytes;
-  GHashTable *extra; /* every other key, in lower case, to its value: the adapter's */
+  GPtrArray *gateways; /* of DfsGateway: all that are defined, whether the pool names them or not */
+  GHashTable *extra;   /* every other key, in lower case, to its value: the adapter's */
 } DfsPoolConfig;
 
 typedef struct
 {
   char *file; /* NULL if none was found */
   char *installation;
+  GPtrArray *gateways;
   GPtrArray *pools; /* of DfsPoolConfig, in the file's order */
 } DfsConfig;
 
@@ -77,6 +79,8 @@ gboolean dfs_name_is_valid (const char *name);
 gboolean dfs_variable_name_is_valid (const char *name);
 
 /* Each returns a new string. */
+/* ~/ is the home, and a relative @path starts beside the configuration @file, which is nullable. */
+char *dfs_config_resolve_path (const char *file, const char *path);
 char *dfs_config_default_file (void);
 char *dfs_config_default_state_dir (void);
 char *dfs_config_secret_file (const char *name);

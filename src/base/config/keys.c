@@ -1,16 +1,15 @@
 /* The keys of one pool. */
 #include "base/config/keys.h"
 
+#include "base/config/gateways.h"
 #include "base/duration.h"
 #include "base/error.h"
 #include "base/spelling.h"
 
 #define ENV_PREFIX "env."
-#define ALPHANUMERIC G_CSET_A_2_Z G_CSET_a_2_z G_CSET_DIGITS
 
 enum
 {
-  MAX_NAME_LENGTH = 40,
   MIN_MESSAGE_BYTES = 4096,
 };
 
@@ -32,21 +31,9 @@ static const struct
 };
 
 static const char *const words[] = {
-  "adapter", "trust", "trustGit", "root", "credentials.file", "credentials.secret", "env.NAME"
+  "adapter",  "trust",      "trustGit", "root", "credentials.file", "credentials.secret",
+  "env.NAME", "allowHosts", "gateways"
 };
-
-gboolean
-dfs_name_is_valid (const char *name)
-{
-  gsize length = strspn (name, ALPHANUMERIC "._-");
-  return g_ascii_isalnum (*name) && name[length] == '\0' && length <= MAX_NAME_LENGTH;
-}
-
-gboolean
-dfs_variable_name_is_valid (const char *name)
-{
-  return *name != '\0' && !g_ascii_isdigit (*name) && name[strspn (name, ALPHANUMERIC "_")] == '\0';
-}
 
 DfsPoolConfig *
 dfs_pool_config_new (const char *installation, const char *name, const char *adapter)
@@ -57,6 +44,7 @@ dfs_pool_config_new (const char *installation, const char *name, const char *ada
   self->adapter = g_strdup (adapter);
   self->trust = g_strcmp0 (adapter, "local") == 0 ? DFS_TRUST_PRIVATE : DFS_TRUST_EXTERNAL;
   self->env = g_hash_table_new_full (g_str_hash, g_str_equal, g_free, g_free);
+  self->gateways = dfs_gateways_new ();
   self->lines = g_hash_table_new_full (g_str_hash, g_str_equal, g_free, NULL);
   self->extra = g_hash_table_new_full (g_str_hash, g_str_equal, g_free, g_free);
   return self;
@@ -79,6 +67,7 @@ pool_config_clear (gpointer data)
   g_free (self->root);
   g_free (self->credentials_file);
   g_hash_table_unref (self->env);
+  g_ptr_array_unref (self->gateways);
   g_hash_table_unref (self->extra);
   g_hash_table_unref (self->lines);
 }
@@ -112,7 +101,8 @@ dfs_pool_config_equal (const DfsPoolConfig *a, const DfsPoolConfig *b)
          && g_str_equal (a->adapter, b->adapter) && a->trust == b->trust
          && g_strcmp0 (a->root, b->root) == 0
          && g_strcmp0 (a->credentials_file, b->credentials_file) == 0
-         && tables_equal (a->env, b->env) && tables_equal (a->extra, b->extra);
+         && tables_equal (a->env, b->env) && tables_equal (a->extra, b->extra)
+         && dfs_gateways_equal (a->gateways, b->gateways);
 }
 
 gboolean
@@ -129,18 +119,6 @@ dfs_pool_config_fail (const DfsPoolConfig *self, const char *key, GError **error
   return dfs_fail (error, DFS_ERROR_CONFIG, remedy, "%s%s, pool %s%s%s: %s",
                    self->file ?: "Built-in configuration", line, self->name,
                    key != NULL ? ", key " : "", key ?: "", cause);
-}
-
-static char *
-resolve_path (const DfsPoolConfig *self, const char *path)
-{
-  if (g_str_equal (path, "~") || g_str_has_prefix (path, "~/"))
-    return g_build_filename (g_get_home_dir (), path + 1, NULL);
-  if (g_path_is_absolute (path))
-    return g_strdup (path);
-  g_autofree char *file = g_canonicalize_filename (self->file ?: "pools.conf", NULL);
-  g_autofree char *folder = g_path_get_dirname (file);
-  return g_build_filename (folder, path, NULL);
 }
 
 char *
@@ -202,7 +180,8 @@ set_credentials (DfsPoolConfig *self, const char *key, const char *value, GError
     return dfs_pool_config_fail (
         self, key, error, "Store the key with 'differently admin secret put NAME', and give NAME",
         "the value is not the name of a secret");
-  self->credentials_file = is_secret ? dfs_config_secret_file (value) : resolve_path (self, value);
+  self->credentials_file =
+      is_secret ? dfs_config_secret_file (value) : dfs_config_resolve_path (self->file, value);
   return TRUE;
 }
 
@@ -256,7 +235,7 @@ char *
 dfs_pool_config_dup_path (const DfsPoolConfig *self, const char *key)
 {
   const char *value = dfs_pool_config_get (self, key);
-  return value != NULL ? resolve_path (self, value) : NULL;
+  return value != NULL ? dfs_config_resolve_path (self->file, value) : NULL;
 }
 
 gboolean

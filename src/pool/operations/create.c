@@ -3,6 +3,8 @@
 #include "base/report.h"
 #include "pool/operations/inheritance.h"
 #include "pool/operations/stand-ins.h"
+#include "pool/sandbox/grants.h"
+#include "pool/sandbox/own-network.h"
 
 void
 dfs_start_free (DfsStart *self)
@@ -12,6 +14,7 @@ dfs_start_free (DfsStart *self)
   g_clear_pointer (&self->source_record, dfs_sandbox_record_free);
   g_clear_pointer (&self->holder, dfs_sandbox_info_free);
   g_hash_table_unref (self->own_env);
+  dfs_network_options_clear (&self->network);
   g_free (self->source_id);
   g_free (self->template);
   g_free (self);
@@ -31,6 +34,8 @@ write_record (const DfsStart *start, const char *id)
   if (start->source_record != NULL
       && dfs_sandbox_record_is_about (start->source_record, start->source_id))
     dfs_sandbox_record_fork (record, start->source_record);
+  dfs_own_network_write (record, context->provider, start->request.no_network);
+  dfs_grants_write (record, &start->network);
   if (start->request.ttl != 0)
     dfs_sandbox_record_set (
         record, DFS_MEMBER_TTL_END,
@@ -65,7 +70,8 @@ prepare (DfsStart *start, GCancellable *cancellable, GError **error)
   if (!dfs_gate_ping (dfs_sandbox_get_gate (sandbox), dfs_linked_cancellable_get (stop), error))
     return FALSE;
   dfs_lifecycle_note_answering (dfs_sandbox_get_lifecycle (sandbox));
-  if (!dfs_inheritance_drop (sandbox, dfs_linked_cancellable_get (stop), error))
+  if (!dfs_inheritance_drop (sandbox, dfs_linked_cancellable_get (stop), error)
+      || !dfs_grants_confirm (sandbox, dfs_linked_cancellable_get (stop), error))
     return FALSE;
   if (has_env)
     return dfs_runner_store_variables (dfs_jobs_get_runner (dfs_sandbox_get_jobs (sandbox)),
@@ -183,6 +189,22 @@ check_options (const DfsPoolContext *context, const DfsCreateOptions *options, G
              || dfs_context_require (context, DFS_CAN_SNAPSHOT, "start from a snapshot", error));
 }
 
+/* A fork has what its source has, which was checked when that got it. */
+static gboolean
+plan_network (DfsStart *start, const DfsNetworkOptions *options, GCancellable *cancellable,
+              GError **error)
+{
+  start->network = dfs_network_options_copy (options);
+  if (start->source_record != NULL)
+    {
+      start->request.no_network = dfs_grants_have_list (start->source_record);
+      return TRUE;
+    }
+  start->request.no_network = start->network.allow_hosts != NULL;
+  return dfs_grants_check_new (start->pool->context->provider, &start->network, &start->request,
+                               cancellable, error);
+}
+
 DfsStart *
 dfs_start_new (const DfsPoolParts *pool, const DfsCreateOptions *options, DfsSandbox *source,
                GCancellable *cancellable, GError **error)
@@ -218,10 +240,12 @@ dfs_start_new (const DfsPoolParts *pool, const DfsCreateOptions *options, DfsSan
       if (start->from == NULL)
         return NULL;
     }
+  start->request.from = start->from;
+  if (!plan_network (start, options->network, cancellable, error))
+    return NULL;
   start->sandbox = reserve (start, options->name, error);
   if (start->sandbox == NULL)
     return NULL;
   start->request.name = dfs_sandbox_get_name (start->sandbox);
-  start->request.from = start->from;
   return g_steal_pointer (&start);
 }

@@ -15,6 +15,7 @@ typedef struct
   DfsSnapshotInfo *from;
   DfsSandboxInfo *holder; /* nullable: the sandbox that had the name already */
   GHashTable *own_env;    /* never sent to the provider, whose snapshots would pass them on */
+  DfsNetworkOptions network;
 } DfsStart;
 
 /* Checks @options and reserves the name. @source: (nullable): the sandbox to fork */

@@ -4,6 +4,7 @@
 #include "pool/audit/log.h"
 #include "pool/operations/inheritance.h"
 #include "pool/operations/restore.h"
+#include "pool/sandbox/grants.h"
 
 /* One run of an operation. */
 typedef struct
@@ -365,6 +366,8 @@ audit (const Run *run, const Row *row, const GError *failure)
     dfs_json_set_string (members, "template", op->start->template);
   if (ttl != 0)
     dfs_json_set_int (members, "ttl", ttl);
+  if (op->start != NULL)
+    dfs_grants_describe_options (&op->start->network, members);
   dfs_audit (run->provider, run->name, DFS_AUDIT_ACTIONS, row->event, members, failure);
 }
 

@@ -1,6 +1,8 @@
 #include "pool/operations/restore.h"
 
 #include "base/report.h"
+#include "pool/sandbox/grants.h"
+#include "pool/sandbox/own-network.h"
 
 #define NAME_PAUSE DFS_SECONDS (1)
 
@@ -29,7 +31,10 @@ static DfsCreateRequest
 request_for (const Restore *self, const char *name)
 {
   gint64 left = self->ttl_end - dfs_real_time () / G_USEC_PER_SEC;
+  g_autoptr (DfsSandboxRecord) record =
+      dfs_sandbox_record_read (self->context->provider, self->old->name);
   return (DfsCreateRequest){ .name = name,
+                             .no_network = dfs_grants_have_list (record),
                              .from = self->from,
                              .ttl = self->ttl_end != 0 ? (guint) CLAMP (left, 1, G_MAXINT32) : 0,
                              .env = self->context->provider->config->env };
@@ -184,6 +189,7 @@ record_end (const Restore *self, const DfsSandboxInfo *info)
   g_autoptr (DfsSandboxRecord) record =
       dfs_sandbox_record_edit (self->context->provider, self->old->name);
   dfs_sandbox_record_restore (record, info->id);
+  dfs_own_network_write (record, self->context->provider, dfs_grants_have_list (record));
   dfs_sandbox_record_set (record, DFS_MEMBER_TTL_END,
                           self->ttl_end != 0 ? json_object_new_int64 (self->ttl_end) : NULL);
   dfs_sandbox_record_note_change (record, info);

@@ -7,6 +7,9 @@
 /* As last known, with no request. */
 DfsNetwork dfs_sandbox_get_network (DfsSandbox *self);
 
+/* Adds "network", "allowed_hosts" and "gateways" to @info. */
+void dfs_egress_describe (DfsSandbox *sandbox, json_object *info);
+
 /* Whether it has allowed hosts or gateways. */
 gboolean dfs_egress_is_wanted (DfsSandbox *sandbox);
 /* Serves one connection to that port, and blocks until it has ended. @fd is a stream socket, which

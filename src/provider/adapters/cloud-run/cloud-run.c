@@ -54,7 +54,10 @@ cloud_run_init (DfsProvider *provider, GError **error)
   provider->command_bytes = MESSAGE_BYTES;
   provider->reply_bytes = MESSAGE_BYTES;
   provider->command_seconds = COMMAND_SECONDS;
-  return dfs_pool_config_get_bool (provider->config, "allowEgress", &self->egress, error);
+  if (!dfs_pool_config_get_bool (provider->config, "allowEgress", &self->egress, error))
+    return FALSE;
+  provider->network = self->egress ? DFS_NETWORK_OPEN : DFS_NETWORK_NONE;
+  return TRUE;
 }
 
 static void
@@ -223,14 +226,16 @@ cloud_run_snapshot (DfsProvider *provider, const char *id, const char *name, gui
 
 /* The sandbox ends with its first command, so a sleep is its TTL even if we die. */
 static gboolean
-launch (CloudRun *self, const DfsRecord *record, guint ttl, const char *archive, GError **error)
+launch (CloudRun *self, const DfsRecord *record, const DfsCreateRequest *request,
+        const char *archive, GError **error)
 {
+  guint ttl = request->ttl;
   g_autofree char *sleep = g_strdup_printf (
       "PATH=" DFS_SYSTEM_PATH "; exec sleep %u",
       ttl != 0 && ttl < G_MAXINT32 - MARGIN_SECONDS ? ttl + MARGIN_SECONDS : (guint) G_MAXINT32);
   g_autoptr (GStrvBuilder) builder = g_strv_builder_new ();
   g_strv_builder_add_many (builder, "--detach", "--write", NULL);
-  if (self->egress)
+  if (self->egress && !request->no_network)
     g_strv_builder_add (builder, "--allow-egress");
   if (archive != NULL)
     g_strv_builder_add_many (builder, "--import-tar", archive, NULL);
@@ -302,7 +307,7 @@ create_from (CloudRun *self, const DfsRecord *snapshot, const DfsRecord *parent,
   const DfsRecord *holder = parent != NULL ? record : snapshot;
   g_autofree char *archive = holder != NULL ? dfs_record_path (holder, ARCHIVE) : NULL;
   g_autoptr (GError) failure = NULL;
-  if (launch (self, record, request->ttl, archive, &failure))
+  if (launch (self, record, request, archive, &failure))
     await_start (self, record, cancellable, &failure);
   if (parent != NULL)
     unlink (archive);

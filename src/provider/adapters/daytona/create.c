@@ -34,7 +34,7 @@ describe (DfsDaytona *self, const DfsCreateRequest *request)
   describe_origin (self, request, body);
   if (self->target != NULL)
     dfs_json_set_string (body, "target", self->target);
-  if (!self->hosted.allow_egress)
+  if (!self->hosted.allow_egress || request->no_network)
     dfs_json_set_bool (body, "networkBlockAll", TRUE);
   dfs_json_set_int (body, "autoDeleteInterval", -1);
 

@@ -106,6 +106,9 @@ dfs_daytona_parse (DfsHosted *self, json_object *sandbox, GError **error)
   info->id = g_strdup (id);
   info->state = dfs_daytona_get_state (sandbox);
   info->template = g_strdup (dfs_json_get_string (sandbox, "snapshot"));
+  if (dfs_json_get (sandbox, "networkBlockAll", json_type_boolean) != NULL)
+    info->network =
+        dfs_json_get_bool (sandbox, "networkBlockAll") ? DFS_NETWORK_NONE : DFS_NETWORK_OPEN;
   if (info->state == DFS_STATE_ERROR)
     info->reason = dfs_http_quote (reason != NULL ? reason : "Daytona gives no reason");
   info->created = dfs_json_get_time (sandbox, "createdAt");

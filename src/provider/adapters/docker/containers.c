@@ -122,6 +122,18 @@ find_last_stop (json_object *container)
   return MAX (time, 0);
 }
 
+/* A network of the user's own may be internal, and so may that of another container. */
+static DfsNetwork
+find_network (json_object *container)
+{
+  static const char *const open[] = { "default", "bridge", "host", "slirp4netns", "pasta", NULL };
+  json_object *host = dfs_json_get (container, "HostConfig", json_type_object);
+  const char *mode = dfs_json_get_string (host, "NetworkMode") ?: "";
+  if (g_str_equal (mode, "none"))
+    return DFS_NETWORK_NONE;
+  return g_strv_contains (open, mode) ? DFS_NETWORK_OPEN : DFS_NETWORK_UNKNOWN;
+}
+
 DfsSandboxInfo *
 dfs_container_describe (DfsDocker *docker, json_object *container)
 {
@@ -139,6 +151,7 @@ dfs_container_describe (DfsDocker *docker, json_object *container)
     .created = dfs_json_get_time (container, "Created"),
     .expires = dfs_container_get_expiry (docker, container),
     .stopped = find_last_stop (container),
+    .network = find_network (container),
   };
   if (info->reason != NULL)
     info->state = DFS_STATE_ERROR;

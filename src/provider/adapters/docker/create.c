@@ -79,7 +79,7 @@ create_command (DfsDocker *docker, const DfsCreateRequest *request, const char *
       add_option (words, "--env=" DFS_DOCKER_WORKDIR_VARIABLE, DFS_DOCKER_WORKDIR);
     }
   withhold_proxies (words, docker);
-  add_option (words, "--network", docker->allow_egress ? NULL : "none");
+  add_option (words, "--network", docker->allow_egress && !request->no_network ? NULL : "none");
   add_option (words, "--runtime", docker->runtime);
   add_option (words, "--user", docker->user);
   add_option (words, "--cpus", docker->cpus);

@@ -184,6 +184,7 @@ const DfsAdapter dfs_adapter_e2b = {
   .pause = dfs_e2b_pause,
   .resume = dfs_e2b_resume,
   .set_ttl = dfs_e2b_set_ttl,
+  .find_network = dfs_e2b_find_network,
   .fork = dfs_hosted_fork,
   .delete_fork_origin = dfs_hosted_delete_fork_origin,
   .snapshot = dfs_hosted_snapshot,

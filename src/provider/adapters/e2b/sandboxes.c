@@ -40,6 +40,22 @@ tags_of (json_object *sandbox)
   return dfs_json_get (sandbox, "metadata", json_type_object);
 }
 
+/* Only the answer about one sandbox has these members. E2B's own rules can say anything. */
+static DfsNetwork
+get_network (json_object *sandbox)
+{
+  json_object *rules = dfs_json_get (sandbox, "network", json_type_object);
+  json_object *access;
+  if (!json_object_object_get_ex (sandbox, "allowInternetAccess", &access)
+      || dfs_json_length (dfs_json_get (rules, "allowOut", json_type_array)) > 0)
+    return DFS_NETWORK_UNKNOWN;
+  if (access != NULL && !json_object_get_boolean (access))
+    return DFS_NETWORK_NONE;
+  return dfs_json_length (dfs_json_get (rules, "denyOut", json_type_array)) > 0
+             ? DFS_NETWORK_UNKNOWN
+             : DFS_NETWORK_OPEN;
+}
+
 DfsSandboxInfo *
 dfs_e2b_parse (DfsE2b *self, json_object *sandbox)
 {
@@ -57,6 +73,7 @@ dfs_e2b_parse (DfsE2b *self, json_object *sandbox)
   info->template = g_strdup (alias != NULL ? alias : dfs_json_get_string (sandbox, "templateID"));
   info->created = dfs_json_get_int (tags, TAG_CREATED, dfs_json_get_time (sandbox, "startedAt"));
   info->expires = dfs_e2b_get_expiry (self, id, sandbox);
+  info->network = get_network (sandbox);
   if (name != NULL)
     dfs_hosted_check_tags (tags, info);
   return info;
@@ -156,6 +173,16 @@ dfs_e2b_get (DfsProvider *provider, const char *id, GCancellable *cancellable, G
   return info;
 }
 
+gboolean
+dfs_e2b_find_network (DfsProvider *provider, DfsSandboxInfo *info, GCancellable *cancellable,
+                      GError **error)
+{
+  g_autoptr (json_object) sandbox =
+      dfs_hosted_get_sandbox ((DfsHosted *) provider, info->id, cancellable, error);
+  info->network = sandbox != NULL ? get_network (sandbox) : DFS_NETWORK_UNKNOWN;
+  return sandbox != NULL;
+}
+
 static json_object *
 describe (DfsE2b *self, const DfsCreateRequest *request)
 {
@@ -163,7 +190,8 @@ describe (DfsE2b *self, const DfsCreateRequest *request)
   json_object *body = json_object_new_object ();
   dfs_json_set_string (body, "templateID", request->from != NULL ? request->from->id : template);
   dfs_json_set_bool (body, "autoPause", request->ttl == 0);
-  dfs_json_set_bool (body, "allow_internet_access", self->hosted.allow_egress);
+  dfs_json_set_bool (body, "allow_internet_access",
+                     self->hosted.allow_egress && !request->no_network);
   /* Otherwise anyone who has the id reaches every server in it, even one on its localhost. */
   dfs_json_set_bool (dfs_json_add_object (body, "network"), "allowPublicTraffic",
                      self->public_ports);

@@ -16,3 +16,5 @@ gboolean dfs_e2b_destroy (DfsProvider *provider, const char *id, GCancellable *c
 
 /* Returns %NULL if @sandbox is malformed. One that is not ours has an empty name. */
 DfsSandboxInfo *dfs_e2b_parse (DfsE2b *self, json_object *sandbox);
+gboolean dfs_e2b_find_network (DfsProvider *provider, DfsSandboxInfo *info,
+                               GCancellable *cancellable, GError **error);

@@ -82,6 +82,7 @@ const DfsAdapter dfs_adapter_gcp = {
   .check = gcp_check,
   .list = dfs_gcp_list_sandboxes,
   .get = dfs_gcp_get_sandbox,
+  .find_network = dfs_gcp_find_network,
   .create = dfs_gcp_create_sandbox,
   .destroy = dfs_gcp_destroy_sandbox,
   .exec = dfs_gcp_exec,

@@ -67,6 +67,30 @@ dfs_gcp_get_sandbox (DfsProvider *provider, const char *id, GCancellable *cancel
   return item != NULL ? describe (self, item) : NULL;
 }
 
+/* The template decides. One that we may not read, or that was deleted, tells nothing. */
+gboolean
+dfs_gcp_find_network (DfsProvider *provider, DfsSandboxInfo *info, GCancellable *cancellable,
+                      GError **error)
+{
+  DfsGcp *self = (DfsGcp *) provider;
+  if (!dfs_gcp_require_keys (self, error))
+    return FALSE;
+  g_autofree char *name = info->template != NULL ? dfs_gcp_resolve_template (self, info->template)
+                          : info->id == NULL     ? g_strdup (self->template_name)
+                                                 : NULL;
+  if (name == NULL)
+    return TRUE;
+  g_autoptr (GError) failure = NULL;
+  g_autoptr (json_object) template = dfs_gcp_call (self, "GET", name, NULL, cancellable, &failure);
+  if (template == NULL)
+    return dfs_error_is (failure, DFS_ERROR_DENIED) || dfs_error_is (failure, DFS_ERROR_NOT_FOUND)
+           || dfs_propagate (error, &failure);
+  json_object *egress = dfs_json_get (template, "egressControlConfig", json_type_object);
+  info->network =
+      dfs_json_get_bool (egress, "internetAccess") ? DFS_NETWORK_OPEN : DFS_NETWORK_NONE;
+  return TRUE;
+}
+
 /* The SDKs print a sandbox's full name, which spells the project as a number. */
 static const char *
 get_given_id (DfsGcp *self, const char *given, GError **error)

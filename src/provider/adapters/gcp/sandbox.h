@@ -21,3 +21,5 @@ GPtrArray *dfs_gcp_list_foreign (DfsProvider *provider, GCancellable *cancellabl
 
 /* Sets the failure for a sandbox in STATE_TERMINATED, and returns %FALSE. */
 gboolean dfs_gcp_fail_terminated (GError **error);
+gboolean dfs_gcp_find_network (DfsProvider *provider, DfsSandboxInfo *info,
+                               GCancellable *cancellable, GError **error);

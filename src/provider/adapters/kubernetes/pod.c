@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "provider/adapters/kubernetes/kubectl.h"
+#include "provider/adapters/kubernetes/network.h"
 
 enum
 {
@@ -323,5 +324,9 @@ dfs_pod_describe (json_object *pod, const char *container, const char *scope)
     }
   info->name = g_strdup (name);
   info->expires = get_expiry (pod);
+  info->network =
+      g_strcmp0 (dfs_pod_get_label (pod, DFS_KUBE_NETWORK_LABEL), DFS_KUBE_NO_NETWORK) == 0
+          ? DFS_NETWORK_NONE
+          : DFS_NETWORK_OPEN;
   return info;
 }

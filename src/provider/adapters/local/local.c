@@ -73,6 +73,8 @@ local_init (DfsProvider *provider, GError **error)
       provider->isolation = "Namespaces made by bubblewrap, on this machine's kernel, with the "
                             "system read-only and your files out of sight.";
     }
+  provider->network = self->network ? DFS_NETWORK_OPEN : DFS_NETWORK_NONE;
+  provider->network_follows_keys = TRUE;
   provider->trusts_git = !self->isolated;
   provider->pause_keeps = "memory";
   provider->command_bytes = MESSAGE_BYTES;

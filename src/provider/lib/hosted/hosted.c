@@ -35,8 +35,11 @@ dfs_hosted_init (DfsHosted *self, const DfsService *service, GError **error)
   g_mutex_init (&self->lock);
   self->used_origins = g_ptr_array_new_with_free_func ((GDestroyNotify) dfs_snapshot_info_free);
   dfs_api_key_load (&self->key, base->config, service->key_variable, service->key_issuer);
-  self->allow_egress = TRUE;
-  return dfs_pool_config_get_bool (base->config, "allowEgress", &self->allow_egress, error);
+  self->allow_egress = dfs_pool_config_get (base->config, "allowHosts") == NULL;
+  if (!dfs_pool_config_get_bool (base->config, "allowEgress", &self->allow_egress, error))
+    return FALSE;
+  base->network = self->allow_egress ? DFS_NETWORK_OPEN : DFS_NETWORK_NONE;
+  return TRUE;
 }
 
 void

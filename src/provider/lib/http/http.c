@@ -73,8 +73,8 @@ connection_free (gpointer data)
   g_free (self);
 }
 
-DfsHttp *
-dfs_http_new (DfsProvider *provider)
+void
+dfs_http_init (void)
 {
   static gsize once;
   if (g_once_init_enter (&once))
@@ -82,6 +82,12 @@ dfs_http_new (DfsProvider *provider)
       curl_global_init (CURL_GLOBAL_DEFAULT);
       g_once_init_leave (&once, 1);
     }
+}
+
+DfsHttp *
+dfs_http_new (DfsProvider *provider)
+{
+  dfs_http_init ();
   DfsHttp *self = g_new0 (DfsHttp, 1);
   self->provider = provider;
   self->ca_file = g_strdup (g_getenv ("SSL_CERT_FILE"));
@@ -436,14 +442,6 @@ record_stats (DfsHttp *self, Connection *connection, const DfsHttpRequest *reque
            (long) ((dfs_monotonic_time () - start) / G_TIME_SPAN_MILLISECOND));
 }
 
-static char *
-dup_origin (const char *url)
-{
-  const char *slashes = strstr (url, "//");
-  const char *host = slashes != NULL ? slashes + 2 : url;
-  return g_strndup (url, host - url + strcspn (host, "/?"));
-}
-
 DfsHttpReply *
 dfs_http_send (DfsHttp *self, const DfsHttpRequest *request, GCancellable *cancellable,
                GError **error)
@@ -451,7 +449,7 @@ dfs_http_send (DfsHttp *self, const DfsHttpRequest *request, GCancellable *cance
   if (g_cancellable_set_error_if_cancelled (cancellable, error) || !check_request (request, error))
     return NULL;
   gint64 start = dfs_monotonic_time ();
-  g_autofree char *origin = dup_origin (request->url);
+  g_autofree char *origin = dfs_url_dup_origin (request->url);
   Connection *connection = borrow_connection (self, origin);
   prepare (self, connection, request);
   self->provider->stats.requests++;

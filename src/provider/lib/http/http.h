@@ -48,6 +48,9 @@ typedef struct
 
 typedef struct DfsHttp DfsHttp;
 
+/* For others that use libcurl. */
+void dfs_http_init (void);
+
 /* @provider counts the requests and bytes, and must outlive the client. */
 DfsHttp *dfs_http_new (DfsProvider *provider);
 /* Takes %NULL too. */

@@ -44,8 +44,8 @@ dfs_credentials_read_file (const char *path, const char *remedy, GError **error)
   return g_strstrip (g_strdup (text + (g_str_has_prefix (text, BOM) ? strlen (BOM) : 0)));
 }
 
-static gboolean
-is_one_word (const char *text)
+gboolean
+dfs_api_key_is_valid (const char *text)
 {
   for (const char *p = text; *p != '\0'; p++)
     if (!g_ascii_isgraph (*p))
@@ -70,7 +70,7 @@ dfs_api_key_load (DfsApiKey *self, const DfsPoolConfig *config, const char *vari
   if (value == NULL)
     dfs_fail (&self->problem, DFS_ERROR_CONFIG, remedy,
               "Pool %s names no credentials, and %s is not set", config->name, variable);
-  else if (!is_one_word (g_strstrip (value)))
+  else if (!dfs_api_key_is_valid (g_strstrip (value)))
     dfs_fail (&self->problem, DFS_ERROR_CONFIG, remedy,
               "The %s must hold one API key and nothing else", self->source);
   else

@@ -21,6 +21,9 @@ void dfs_api_key_load (DfsApiKey *self, const DfsPoolConfig *config, const char 
                        const char *issuer);
 void dfs_api_key_clear (DfsApiKey *self);
 
+/* Whether @text is one word of printable ASCII. */
+gboolean dfs_api_key_is_valid (const char *text);
+
 /* Returns: (transfer none): the key, or %NULL with the reason that there is none */
 const char *dfs_api_key_get (const DfsApiKey *self, GError **error);
 /* Adds the requirement "credentials". */

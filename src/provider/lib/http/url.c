@@ -33,6 +33,14 @@ dfs_url_is_loopback (const char *url)
   return uri != NULL && host_is_loopback (g_uri_get_host (uri));
 }
 
+char *
+dfs_url_dup_origin (const char *url)
+{
+  const char *slashes = strstr (url, "//");
+  const char *host = slashes != NULL ? slashes + 2 : url;
+  return g_strndup (url, host - url + strcspn (host, "/?"));
+}
+
 gboolean
 dfs_url_check (const char *url, GError **error)
 {

@@ -12,6 +12,8 @@ char *dfs_url_dup_base (const DfsPoolConfig *config, const char *key, const char
                         GError **error);
 
 gboolean dfs_url_is_loopback (const char *url);
+/* Returns: (transfer full): the scheme, host and port of a valid @url */
+char *dfs_url_dup_origin (const char *url);
 
 /* Returns: (transfer full): @text as data: one path segment, or one value of a query */
 char *dfs_url_escape (const char *text);
