@@ -9,3 +9,9 @@ libdifferently_a_SOURCES += \
 	src/network/proxy/redactor.c src/network/proxy/redactor.h \
 	src/network/proxy/request.c src/network/proxy/request.h \
 	src/network/proxy/upstream.c src/network/proxy/upstream.h
+
+check_PROGRAMS += tests/unit/test-proxy-rules
+tests_unit_test_proxy_rules_SOURCES = tests/unit/test-proxy-rules.c
+
+noinst_PROGRAMS += tests/unit/serve-proxy
+tests_unit_serve_proxy_SOURCES = tests/unit/serve-proxy.c
