@@ -5,6 +5,7 @@ differently_SOURCES = \
 	src/cli/commands/admin-pool-add.c \
 	src/cli/commands/admin-pool-list.c \
 	src/cli/commands/admin-pool-remove.c \
+	src/cli/commands/admin-pool-set.c \
 	src/cli/commands/admin-secret-put.c \
 	src/cli/commands/attach.c \
 	src/cli/commands/audit.c \

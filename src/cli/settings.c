@@ -4,6 +4,7 @@
 #include "cli/command.h"
 
 #define RETRY_TIMEOUT DFS_SECONDS (60)
+#define KEY_PREFIX "key "
 
 void
 dfs_settings_add (GStrvBuilder *settings, const char *key, const char *value)
@@ -14,15 +15,55 @@ dfs_settings_add (GStrvBuilder *settings, const char *key, const char *value)
 }
 
 DfsProvider *
+dfs_settings_try_pool (DfsPoolConfig *pool, GError **error)
+{
+  g_autofree char *default_state_dir = dfs_config_default_state_dir ();
+  const DfsProviderOptions options = { dfs_common_options.state_dir ?: default_state_dir, RETRY_TIMEOUT };
+  return dfs_provider_new (pool, &options, error);
+}
+
+DfsProvider *
 dfs_settings_make_provider (const char *name, char **settings, GError **error)
 {
   g_autofree char *text = dfs_config_format_pool (name, (const char *const *) settings, error);
   g_autoptr (DfsConfig) config =
       text != NULL ? dfs_config_parse ("the command line", text, strlen (text), error) : NULL;
-  g_autofree char *default_state_dir = dfs_config_default_state_dir ();
-  const char *state_dir = dfs_common_options.state_dir;
-  const DfsProviderOptions options = { state_dir != NULL ? state_dir : default_state_dir,
-                                       RETRY_TIMEOUT };
-  return config != NULL ? dfs_provider_new (dfs_config_find_pool (config, name), &options, error)
-                        : NULL;
+  return config != NULL ? dfs_settings_try_pool (dfs_config_find_pool (config, name), error) : NULL;
+}
+
+static gboolean
+changes_key (char **changes, const char *key)
+{
+  for (; *changes != NULL; changes++)
+    if (strcspn (*changes, "=") == strlen (key) && g_ascii_strncasecmp (*changes, key, strlen (key)) == 0)
+      return TRUE;
+  return FALSE;
+}
+
+gboolean
+dfs_settings_require_keys (GPtrArray *requirements, char **changes, GError **error)
+{
+  for (guint i = 0; i < requirements->len; i++)
+    {
+      const DfsRequirement *need = requirements->pdata[i];
+      if (need->met || !g_str_has_prefix (need->what, KEY_PREFIX))
+        continue;
+      const char *key = need->what + strlen (KEY_PREFIX);
+      if (changes != NULL && !changes_key (changes, key))
+        continue;
+      g_autofree char *remedy = changes != NULL ? g_strdup (need->remedy) : g_strdup_printf ("Add --config %s=VALUE. %s", key, need->remedy);
+      return dfs_fail (error, DFS_ERROR_CONFIG, remedy, "The pool needs the key %s", key);
+    }
+  return TRUE;
+}
+
+void
+dfs_settings_warn_unmet (GPtrArray *requirements)
+{
+  for (guint i = 0; i < requirements->len; i++)
+    {
+      const DfsRequirement *need = requirements->pdata[i];
+      if (!need->met)
+        dfs_say ("The pool still lacks: %s. %s.", need->what, need->remedy);
+    }
 }

@@ -1,4 +1,5 @@
 libdifferently_a_SOURCES += \
+	src/base/config/change.c src/base/config/change.h \
 	src/base/config/config.c src/base/config/config.h \
 	src/base/config/edit.c src/base/config/edit.h \
 	src/base/config/files.c src/base/config/files.h \
@@ -9,6 +10,8 @@ libdifferently_a_SOURCES += \
 	src/base/config/places.c \
 	src/base/config/syntax.c src/base/config/syntax.h \
 	src/base/config/variables.c src/base/config/variables.h \
+	src/base/config/yaml-edit.c src/base/config/yaml-edit.h \
+	src/base/config/yaml-mistakes.c src/base/config/yaml-mistakes.h \
 	src/base/config/yaml-syntax.c src/base/config/yaml-syntax.h
 
 check_PROGRAMS += tests/unit/test-config

@@ -5,6 +5,7 @@
 #include "base/config/installation.h"
 #include "base/config/keys.h"
 #include "base/config/yaml-syntax.h"
+#include "base/config/yaml-mistakes.h"
 #include "base/error.h"
 
 #include <errno.h>
@@ -106,7 +107,7 @@ read_general (DfsConfig *self, const DfsConfigLine *line, GHashTable *seen, GErr
 {
   g_autofree char *key = dfs_config_fold_key (line->key);
   g_autofree char *where =
-      g_strdup_printf ("%s, line %u, [differently], key %s", self->file, line->number, line->key);
+      g_strdup_printf ("%s, line %u, %skey %s", self->file, line->number, dfs_config_is_yaml (self->file) ? "" : "[differently], ", line->key);
   if (note_name (seen, key, line) != 0)
     return dfs_fail (error, DFS_ERROR_CONFIG, "Keep one of them", "%s: it is set twice", where);
   if (g_str_equal (key, "version"))
@@ -229,9 +230,12 @@ dfs_config_parse (const char *file, const char *text, gsize length, GError **err
   g_autoptr (GPtrArray) lines =
       (dfs_config_is_yaml (self->file) ? dfs_config_split_yaml
                                        : dfs_config_split) (self->file, text, length, error);
-  if (lines == NULL || !read_sections (self, lines, error))
-    return NULL;
-  return g_steal_pointer (&self);
+  if (lines != NULL && read_sections (self, lines, error))
+    return g_steal_pointer (&self);
+  g_autofree char *yaml = dfs_config_is_yaml (self->file) ? dfs_config_decode (self->file, text, length, NULL) : NULL;
+  if (yaml != NULL)
+    dfs_yaml_blame_line (self->file, yaml, error);
+  return NULL;
 }
 
 static DfsConfig *
@@ -261,12 +265,18 @@ find_in (const char *folder)
   return g_steal_pointer (&ini);
 }
 
-static DfsConfig *
-load (const char *file, GError **error)
+char *
+dfs_config_find_file (void)
 {
   g_autofree char *users = dfs_config_default_file ();
   g_autofree char *folder = g_path_get_dirname (users);
-  g_autofree char *found = file == NULL ? find_in (folder) ?: find_in (SYSTEM_DIR) : NULL;
+  return find_in (folder) ?: find_in (SYSTEM_DIR);
+}
+
+static DfsConfig *
+load (const char *file, GError **error)
+{
+  g_autofree char *found = file == NULL ? dfs_config_find_file () : NULL;
   file = file ?: found;
   if (file == NULL)
     return config_from_environment ();

@@ -42,6 +42,8 @@ typedef struct
   GPtrArray *pools; /* of DfsPoolConfig, in the file's order */
 } DfsConfig;
 
+/* Returns: (transfer full) (nullable): the file in the default places */
+char *dfs_config_find_file (void);
 /* @file: (nullable): %NULL searches the default places, where having no file is fine */
 DfsConfig *dfs_config_load (const char *file, GError **error);
 /* As dfs_config_load(), from memory; @file only names the text in messages. */

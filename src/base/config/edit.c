@@ -2,6 +2,7 @@
 
 #include "base/config/files.h"
 #include "base/config/yaml-syntax.h"
+#include "base/config/change.h"
 #include "base/error.h"
 
 #include <errno.h>
@@ -36,7 +37,7 @@ dfs_config_put_secret (const char *name, GBytes *value, GError **error)
 }
 
 static gboolean
-append_setting (GString *text, const char *setting, GError **error)
+check_setting (const char *setting, GError **error)
 {
   int length = (int) strspn (setting, KEY_CHARACTERS);
   if (length == 0 || setting[length] != '=')
@@ -46,7 +47,16 @@ append_setting (GString *text, const char *setting, GError **error)
   if (strpbrk (value, "\r\n") != NULL || !g_utf8_validate (value, -1, NULL))
     return dfs_fail (error, DFS_ERROR_INVALID_REQUEST, "Give one line of UTF-8 text",
                      "The value of %.*s has a line break or is not UTF-8", length, setting);
-  g_autofree char *quoted = dfs_config_quote (value);
+  return TRUE;
+}
+
+static gboolean
+append_setting (GString *text, const char *setting, GError **error)
+{
+  if (!check_setting (setting, error))
+    return FALSE;
+  int length = (int) strcspn (setting, "=");
+  g_autofree char *quoted = dfs_config_quote (setting + length + 1);
   g_string_append_printf (text, "%.*s=%s\n", length, setting, quoted);
   return TRUE;
 }
@@ -78,7 +88,7 @@ dfs_config_check_pool_is_new (const DfsConfig *config, const char *name, GError 
 {
   const DfsPoolConfig *pool = dfs_config_find_pool (config, name);
   return pool == NULL || pool->file == NULL
-         || dfs_fail (error, DFS_ERROR_EXISTS, "Choose another name, or edit the file",
+         || dfs_fail (error, DFS_ERROR_EXISTS, "Change it with 'differently admin pool set', or choose another name",
                       "%s already has a pool %s", config->file, name);
 }
 
@@ -125,9 +135,7 @@ without_pool (const char *text, const DfsPoolConfig *pool)
   GString *rest = g_string_new (NULL);
   for (guint number = 1; *text != '\0'; number++)
     {
-      gsize size = strcspn (text, "\r\n");
-      size += text[size] == '\r';
-      size += text[size] == '\n';
+      gsize size = dfs_config_line_size (text);
       if (g_list_find (numbers, GUINT_TO_POINTER (number)) == NULL)
         g_string_append_len (rest, text, (gssize) size);
       text += size;
@@ -152,10 +160,43 @@ dfs_config_remove_pool (const char *file, const char *name, GError **error)
                      "%s has no pool %s", file, name);
   if (dfs_config_is_yaml (file))
     return dfs_fail (error, DFS_ERROR_UNSUPPORTED, "Delete that item with an editor",
-                     "YAML is never rewritten; pool %s starts on line %u of %s", name, pool->line,
-                     file);
+                     "A pool is not removed from YAML; pool %s starts on line %u of %s", name, pool->line, file);
   struct stat status = { .st_mode = 0600 };
   stat (target, &status);
   g_autofree char *after = without_pool (before, pool);
   return dfs_replace_file (target, after, strlen (after), status.st_mode & 0777, error);
+}
+
+static char *
+apply_change (const char *file, const char *text, const char *name, const char *change, GError **error)
+{
+  const char *equals = strchr (change, '=');
+  if (equals != NULL && !check_setting (change, error))
+    return NULL;
+  g_autofree char *key = g_strndup (change, strcspn (change, "="));
+  return dfs_config_change_text (file, text, name, key, equals != NULL ? equals + 1 : NULL, error);
+}
+
+gboolean
+dfs_config_change_pool (const char *file, const char *name, const char *const *changes,
+                        DfsPoolCheckFunc check, gpointer data, GError **error)
+{
+  g_autofree char *target = realpath (file, NULL) ?: g_strdup (file);
+  g_autofree char *folder = g_path_get_dirname (target);
+  g_auto (DfsFd) lock = check_name ("pool", name, error) ? dfs_lock_folder (folder, NULL, error) : -1;
+  g_autofree char *text = lock >= 0 ? read_text (target, error) : NULL;
+  for (; text != NULL && *changes != NULL; changes++)
+    {
+      g_autofree char *before = text;
+      text = apply_change (file, before, name, *changes, error);
+    }
+  g_autoptr (DfsConfig) config = text != NULL ? dfs_config_parse (file, text, strlen (text), error) : NULL;
+  if (config == NULL || !check (dfs_config_find_pool (config, name), data, error))
+    {
+      g_prefix_error (error, "Nothing was changed: ");
+      return FALSE;
+    }
+  struct stat status = { .st_mode = 0600 };
+  stat (target, &status);
+  return dfs_replace_file (target, text, strlen (text), status.st_mode & 0777, error);
 }

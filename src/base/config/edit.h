@@ -32,3 +32,15 @@ gboolean dfs_config_add_pool (const char *file, const char *name, const char *co
 /* Atomically takes the pool's heading and keys out of @file. Comments on lines of their own stay.
  */
 gboolean dfs_config_remove_pool (const char *file, const char *name, GError **error);
+
+typedef gboolean (*DfsPoolCheckFunc) (DfsPoolConfig *pool, gpointer data, GError **error);
+
+/**
+ * dfs_config_change_pool:
+ * @changes: %NULL-ended: "KEY=VALUE" sets a key, and "KEY" removes it
+ *
+ * Atomically changes those keys in @file, whose other text and mode stay. Changes nothing unless the
+ * result parses and @check takes the new pool.
+ */
+gboolean dfs_config_change_pool (const char *file, const char *name, const char *const *changes,
+                                 DfsPoolCheckFunc check, gpointer data, GError **error);

@@ -4,6 +4,7 @@
 #include "base/config/gateways.h"
 #include "base/duration.h"
 #include "base/error.h"
+#include "base/config/yaml-syntax.h"
 #include "base/spelling.h"
 
 #define ENV_PREFIX "env."
@@ -105,6 +106,16 @@ dfs_pool_config_equal (const DfsPoolConfig *a, const DfsPoolConfig *b)
          && dfs_gateways_equal (a->gateways, b->gateways);
 }
 
+/* Remedies give a setting as INI has it. */
+static char *
+word_remedy (const DfsPoolConfig *self, const char *remedy)
+{
+  if (remedy == NULL || self->file == NULL || !dfs_config_is_yaml (self->file))
+    return g_strdup (remedy);
+  g_autoptr (GRegex) setting = g_regex_new ("(?<= )([a-z][A-Za-z.]*)=([\\w:/-]+)", G_REGEX_RAW, 0, NULL);
+  return g_regex_replace (setting, remedy, -1, 0, "'\\1: \\2'", 0, NULL);
+}
+
 gboolean
 dfs_pool_config_fail (const DfsPoolConfig *self, const char *key, GError **error,
                       const char *remedy, const char *format, ...)
@@ -116,7 +127,8 @@ dfs_pool_config_fail (const DfsPoolConfig *self, const char *key, GError **error
   g_autofree char *folded = dfs_config_fold_key (key ?: "");
   guint number = GPOINTER_TO_UINT (g_hash_table_lookup (self->lines, folded)) ?: self->line;
   g_autofree char *line = number != 0 ? g_strdup_printf (", line %u", number) : g_strdup ("");
-  return dfs_fail (error, DFS_ERROR_CONFIG, remedy, "%s%s, pool %s%s%s: %s",
+  g_autofree char *worded = word_remedy (self, remedy);
+  return dfs_fail (error, DFS_ERROR_CONFIG, worded, "%s%s, pool %s%s%s: %s",
                    self->file ?: "Built-in configuration", line, self->name,
                    key != NULL ? ", key " : "", key ?: "", cause);
 }
@@ -210,6 +222,8 @@ dfs_pool_config_set (DfsPoolConfig *self, const char *key, const char *value, GE
     if (g_str_equal (folded, words[i]) && *value == '\0')
       return dfs_pool_config_fail (self, folded, error, "Give it a value", "it is empty");
 
+  if (g_str_equal (folded, "env") || g_str_has_prefix (folded, "environment"))
+    return dfs_pool_config_fail (self, key, error, "Set each variable with a key such as env.NAME=VALUE", "unknown key");
   if (g_str_equal (folded, "trust"))
     return set_trust (self, value, error);
   if (g_str_equal (folded, "credentials.file") || g_str_equal (folded, "credentials.secret"))

@@ -81,12 +81,14 @@ is_blank (const char *text)
 }
 
 static char *
-read_bare (const char *text)
+read_bare (const char *text, const char **out_end)
 {
   const char *end = text;
   while (*end != '\0' && !(is_space (end) && *g_utf8_next_char (end) == '#'))
     end++;
-  return dup_trimmed (text, end);
+  char *value = dup_trimmed (text, end);
+  *out_end = *value != '\0' ? skip_spaces (text) + strlen (value) : text;
+  return value;
 }
 
 /* Returns: (transfer none) (nullable): what closes the quote that @text starts with */
@@ -104,25 +106,73 @@ closing_quote (const char *text)
 
 /* Returns %NULL if a quote is left open or more text follows it. */
 static char *
-read_value (const char *text)
+read_value_to (const char *text, const char **out_end)
 {
   const char *start = skip_spaces (text);
   const char *quote = closing_quote (start);
   if (quote == NULL)
-    return read_bare (text);
+    return read_bare (text, out_end);
 
   g_autoptr (GString) value = g_string_new (NULL);
   for (const char *at = g_utf8_next_char (start); *at != '\0'; at++)
     {
       if (g_str_has_prefix (at, quote))
         {
-          at += strlen (quote);
+          *out_end = at += strlen (quote);
           if (!g_str_has_prefix (at, quote))
             return is_blank (at) ? g_strdup (value->str) : NULL;
         }
       g_string_append_c (value, *at);
     }
   return NULL;
+}
+
+static char *
+read_value (const char *text)
+{
+  const char *end;
+  return read_value_to (text, &end);
+}
+
+char *
+dfs_config_replace_value (const char *line, const char *quoted)
+{
+  const char *start = line + strcspn (line, "=");
+  start += *start == '=';
+  const char *end = start;
+  g_free (read_value_to (start, &end));
+  return g_strdup_printf ("%.*s%s%s", (int) (MIN (skip_spaces (start), end) - line), line, quoted, end);
+}
+
+char *
+dfs_config_unwrap (const char *text)
+{
+  g_autofree char *trimmed = dup_trimmed (text, text + strlen (text));
+  char *inner = closing_quote (trimmed) != NULL && (guchar) *trimmed >= 0x80 ? read_value (trimmed) : NULL;
+  return inner != NULL ? inner : g_steal_pointer (&trimmed);
+}
+
+gboolean
+dfs_config_has_odd_space (const char *text)
+{
+  for (; *text != '\0'; text++)
+    if (*text != ' ' && is_space (text))
+      return TRUE;
+  return FALSE;
+}
+
+gsize
+dfs_config_line_size (const char *text)
+{
+  gsize size = strcspn (text, "\r\n");
+  size += text[size] == '\r';
+  return size + (text[size] == '\n');
+}
+
+const char *
+dfs_config_newline_of (const char *text)
+{
+  return strstr (text, "\r\n") != NULL ? "\r\n" : "\n";
 }
 
 char *
@@ -142,6 +192,8 @@ static gboolean
 read_line (const char *where, const char *text, DfsConfigLine *line, GError **error)
 {
   const char *end = text + strcspn (text, *text == '[' ? "]" : "=:");
+  if (g_str_has_prefix (text, "```") || g_str_has_prefix (text, "~~~"))
+    return dfs_fail (error, DFS_ERROR_CONFIG, DFS_CONFIG_FENCE_REMEDY, "%s: " DFS_CONFIG_FENCE_CAUSE, where);
   if (*text == '{' || *end == ':' || g_str_has_prefix (text, "---") || g_str_has_prefix (text, "- ")
       || g_str_has_prefix (text, "%YAML"))
     return dfs_fail (error, DFS_ERROR_CONFIG,
@@ -193,11 +245,8 @@ dfs_config_split (const char *file, const char *text, gsize length, GError **err
   const char *at = decoded;
   for (guint number = 1; *at != '\0'; number++)
     {
-      gsize size = strcspn (at, "\r\n");
-      g_autofree char *raw = g_strndup (at, size);
-      at += size;
-      at += *at == '\r';
-      at += *at == '\n';
+      g_autofree char *raw = g_strndup (at, strcspn (at, "\r\n"));
+      at += dfs_config_line_size (at);
       if (is_blank (raw))
         continue;
       DfsConfigLine *line = g_new0 (DfsConfigLine, 1);

@@ -7,6 +7,9 @@
   "Write a line such as '[pool NAME]', and under it one 'KEY=VALUE' to a line, such as "           \
   "'adapter=local'"
 
+#define DFS_CONFIG_FENCE_CAUSE "this is a Markdown fence, which was copied with the text"
+#define DFS_CONFIG_FENCE_REMEDY "Remove the lines that start with ``` or ~~~"
+
 enum
 {
   DFS_CONFIG_MAX_BYTES = 1 << 20,
@@ -34,3 +37,16 @@ GPtrArray *dfs_config_split (const char *file, const char *text, gsize length, G
 
 /* Returns: (transfer full): @value as a line must spell it */
 char *dfs_config_quote (const char *value);
+
+/* Returns: (transfer full): the KEY=VALUE @line with @quoted as its value, and with its comment */
+char *dfs_config_replace_value (const char *line, const char *quoted);
+
+/* Returns: (transfer full): @text without the odd spaces and typographic quotes that a word
+ * processor puts around a value */
+char *dfs_config_unwrap (const char *text);
+gboolean dfs_config_has_odd_space (const char *text);
+
+/* The size of @text's first line, with its line break. */
+gsize dfs_config_line_size (const char *text);
+/* The line break that @text uses. */
+const char *dfs_config_newline_of (const char *text);

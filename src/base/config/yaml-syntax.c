@@ -3,7 +3,9 @@
 #include <yaml.h>
 
 #include "base/error.h"
+#include "base/config/yaml-mistakes.h"
 #include "base/json.h"
+#include "base/spelling.h"
 
 #define SHAPE                                                                                      \
   "Write 'pools:', and under it for each pool '- name: NAME' and its keys, such as 'adapter: "     \
@@ -44,21 +46,6 @@ fail_at (const char *file, yaml_mark_t mark, const char *key, const char *remedy
                    key != NULL ? ", key " : "", key ?: "", cause);
 }
 
-static gboolean
-fail_to_parse (const char *file, const char *text, const yaml_parser_t *parser, GError **error)
-{
-  yaml_mark_t mark = parser->problem_mark;
-  gboolean is_encoding = parser->error == YAML_READER_ERROR;
-  for (gsize i = 0; is_encoding && i < parser->problem_offset && text[i] != '\0'; i++)
-    mark.line += text[i] == '\n';
-  return fail_at (
-      file, mark, NULL,
-      is_encoding
-          ? "Save the file as UTF-8"
-          : "Use plain spaces, and put quotes around a value that has ': ' or starts with a sign",
-      parser->problem ?: "this is not YAML", error);
-}
-
 static void
 start_parser (yaml_parser_t *parser, const char *text)
 {
@@ -85,7 +72,7 @@ check_bounds (const char *file, const char *text, GError **error)
     {
       g_auto (yaml_event_t) event = { 0 };
       if (!yaml_parser_parse (&parser, &event))
-        return fail_to_parse (file, text, &parser, error);
+        return dfs_yaml_fail_to_parse (file, text, &parser, error);
       if (event.type == YAML_STREAM_END_EVENT)
         return TRUE;
       gboolean opens =
@@ -146,15 +133,23 @@ typedef struct
 } Pair;
 
 static gboolean
+count_size (Reader *self, const yaml_node_t *node, const char *key, gsize bytes, GError **error)
+{
+  self->bytes += bytes;
+  return (++self->keys <= MAX_KEYS && self->bytes <= DFS_CONFIG_MAX_BYTES)
+         || fail_at (self->file, node->start_mark, key, "Use fewer aliases",
+                     "with its aliases followed, the file has more than 20,000 keys or 1 MiB",
+                     error);
+}
+
+static gboolean
 count_key (Reader *self, const Pair *pair, GError **error)
 {
   if (text_of (pair->key) == NULL)
     return fail_at (self->file, pair->key->start_mark, NULL, SHAPE, "a key must be a word", error);
-  self->bytes += strlen (text_of (pair->key)) + strlen (text_of (pair->value) ?: "");
-  return (++self->keys <= MAX_KEYS && self->bytes <= DFS_CONFIG_MAX_BYTES)
-         || fail_at (self->file, pair->key->start_mark, text_of (pair->key), "Use fewer aliases",
-                     "with its aliases followed, the file has more than 20,000 keys or 1 MiB",
-                     error);
+  if (dfs_config_has_odd_space (text_of (pair->key)))
+    return fail_at (self->file, pair->key->start_mark, NULL, "Type the line again with plain spaces", "a key has a tab or a no-break space in it", error);
+  return count_size (self, pair->key, text_of (pair->key), strlen (text_of (pair->key)) + strlen (text_of (pair->value) ?: ""), error);
 }
 
 /* Returns: (transfer full) (element-type Pair): @node's own, and then what '<<' adds to them */
@@ -172,7 +167,7 @@ pairs_of (Reader *self, const yaml_node_t *node, const char *key, GError **error
         continue;
       if (map->type != YAML_MAPPING_NODE || maps->len > MAX_ALIASES)
         {
-          fail_at (self->file, map->start_mark, key, SHAPE,
+          fail_at (self->file, map->start_mark, key, key == NULL || g_str_equal (key, "pools") ? SHAPE : "Indent them under that key",
                    maps->len > MAX_ALIASES ? "this merges without end"
                                            : "this must hold lines of the form 'KEY: VALUE'",
                    error);
@@ -209,16 +204,68 @@ add_line (Reader *self, const yaml_node_t *node)
   return line;
 }
 
+static char *
+dup_value (const yaml_node_t *node)
+{
+  return text_of (node) != NULL && node->data.scalar.style == YAML_PLAIN_SCALAR_STYLE
+             ? dfs_config_unwrap (text_of (node)) : g_strdup (text_of (node));
+}
+
+/* For a key that holds a list or keys, where it was probably meant to be one that takes them. */
+static gboolean
+fail_not_text (Reader *self, const Pair *pair, const char *key, GError **error)
+{
+  static const char *const groups[] = { "env", "config", "credentials", NULL };
+  gboolean is_env = strchr (key, '.') == NULL && g_regex_match_simple ("^(env|var)", key, G_REGEX_CASELESS, 0);
+  const char *meant = is_env ? "env" : dfs_spelling_guess (key, groups);
+  g_autofree char *remedy = meant != NULL ? g_strdup_printf ("Write '%s' if you meant that", meant) : NULL;
+  return fail_at (self->file, pair->key->start_mark, key, remedy ?: "Give one value, in quotes if it has brackets",
+                  meant != NULL ? "unknown key" : "this takes text, not a list or keys", error);
+}
+
 static gboolean
 add_setting (Reader *self, const char *prefix, const Pair *pair, GError **error)
 {
   DfsConfigLine *line = add_line (self, pair->key);
   line->key = g_strjoin (prefix != NULL ? "." : "", prefix ?: "", text_of (pair->key), NULL);
-  line->value = g_strdup (text_of (pair->value));
+  line->value = dup_value (pair->value);
   return line->value != NULL
-         || fail_at (self->file, pair->key->start_mark, line->key,
-                     "Give one value, in quotes if it has brackets",
-                     "this takes text, not a list or keys", error);
+         || fail_not_text (self, pair, line->key, error);
+}
+
+/* An item of env is NAME=VALUE as in Compose, {name: NAME, value: VALUE} as in Kubernetes, or
+ * {NAME: VALUE}. */
+static gboolean
+add_variable_item (Reader *self, const yaml_node_t *item, GError **error)
+{
+  if (item->type == YAML_MAPPING_NODE)
+    {
+      g_autoptr (GArray) array = pairs_of (self, item, "env", error);
+      if (array == NULL)
+        return FALSE;
+      const Pair *pairs = (const Pair *) (void *) array->data;
+      if (array->len == 1 && !is_word (pairs[0].key, "name"))
+        return add_setting (self, "env", pairs, error);
+      if (array->len == 2 && is_word (pairs[0].key, "name") && is_word (pairs[1].key, "value") && text_of (pairs[0].value) != NULL)
+        return add_setting (self, "env", &(Pair){ pairs[0].value, pairs[1].value }, error);
+    }
+  g_autofree char *text = dup_value (item);
+  const char *equals = text != NULL ? strchr (text, '=') : NULL;
+  if (equals == NULL)
+    return fail_at (self->file, item->start_mark, "env", "Write '- NAME=VALUE'; no variable of this machine is passed on", "this item is not NAME=VALUE", error);
+  DfsConfigLine *line = add_line (self, item);
+  line->key = g_strdup_printf ("env.%.*s", (int) (equals - text), text);
+  line->value = g_strdup (equals + 1);
+  return count_size (self, item, "env", strlen (text), error);
+}
+
+static gboolean
+add_variable_list (Reader *self, const yaml_node_t *list, GError **error)
+{
+  for (const int *item = list->data.sequence.items.start; item < list->data.sequence.items.top; item++)
+    if (!add_variable_item (self, node_at (self, *item), error))
+      return FALSE;
+  return TRUE;
 }
 
 /* credentials: {secret: S} is credentials.secret, and likewise for env. */
@@ -227,6 +274,8 @@ add_settings (Reader *self, const Pair *pair, GError **error)
 {
   if (!is_word (pair->key, "credentials") && !is_word (pair->key, "env"))
     return add_setting (self, NULL, pair, error);
+  if (is_word (pair->key, "env") && pair->value->type == YAML_SEQUENCE_NODE)
+    return add_variable_list (self, pair->value, error);
   g_autoptr (GArray) inner = pairs_of (self, pair->value, text_of (pair->key), error);
   for (guint i = 0; inner != NULL && i < inner->len; i++)
     if (!add_setting (self, text_of (pair->key), &g_array_index (inner, Pair, i), error))
@@ -264,7 +313,10 @@ add_pool (Reader *self, const yaml_node_t *pool, GError **error)
         return fail_at (self->file, pair->key->start_mark, "name", "Start each pool with '- '",
                         "it is set twice", error);
       else
-        heading->section = g_strconcat ("pool \"", text_of (pair->value) ?: "", "\"", NULL);
+        {
+          g_autofree char *name = dup_value (pair->value);
+          heading->section = g_strconcat ("pool \"", name ?: "", "\"", NULL);
+        }
     }
   return heading->section != NULL
          || fail_at (self->file, pool->start_mark, "name", SHAPE, "it is missing", error);
@@ -305,7 +357,7 @@ dfs_config_split_yaml (const char *file, const char *text, gsize length, GError 
   start_parser (&parser, decoded);
   if (!yaml_parser_load (&parser, &document))
     {
-      fail_to_parse (file, decoded, &parser, error);
+      dfs_yaml_fail_to_parse (file, decoded, &parser, error);
       return NULL;
     }
   g_autoptr (GPtrArray) lines = g_ptr_array_new_with_free_func (dfs_config_line_free);

@@ -31,7 +31,7 @@ print_yaml (const char *file, const char *name, char **settings, GError **error)
   if (config != NULL && !dfs_config_check_pool_is_new (config, name, error))
     return FALSE;
   g_autofree char *item = dfs_config_format_yaml (name, (const char *const *) settings);
-  dfs_say ("YAML is never rewritten. Add these lines to %s, under 'pools:'.", file);
+  dfs_say ("A pool is not added to YAML for you. Add these lines to %s, under 'pools:'.", file);
   fputs (item, stdout);
   return TRUE;
 }
@@ -40,23 +40,17 @@ static gboolean
 add_pool (const char *name, char **settings, GError **error)
 {
   g_autoptr (DfsProvider) provider = dfs_settings_make_provider (name, settings, error);
-  g_autofree char *file = provider != NULL ? choose_file (error) : NULL;
+  g_autoptr (GPtrArray) requirements = provider != NULL ? dfs_provider_check (provider) : NULL;
+  if (requirements == NULL || !dfs_settings_require_keys (requirements, NULL, error))
+    return FALSE;
+  g_autofree char *file = choose_file (error);
   if (file != NULL && dfs_config_is_yaml (file))
     return print_yaml (file, name, settings, error);
   if (file == NULL || !dfs_config_add_pool (file, name, (const char *const *) settings, error))
     return FALSE;
 
-  printf (
-      "Added the pool %s to %s\n'differently check %s' tries it; a running mount takes it up on "
-      "SIGHUP.\n",
-      name, file, name);
-  g_autoptr (GPtrArray) requirements = dfs_provider_check (provider);
-  for (guint i = 0; i < requirements->len; i++)
-    {
-      const DfsRequirement *one = requirements->pdata[i];
-      if (!one->met)
-        dfs_say ("The pool still lacks: %s. %s.", one->what, one->remedy);
-    }
+  printf ("Added the pool %s to %s\n'differently check %s' tries it; a running mount takes it up at 'differently reload MOUNTPOINT'.\n", name, file, name);
+  dfs_settings_warn_unmet (requirements);
   return TRUE;
 }
 

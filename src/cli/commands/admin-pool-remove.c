@@ -19,14 +19,14 @@ pool_remove_main (const DfsCommand *self, char **args)
       || !dfs_config_remove_pool (config->file, words[0], &error))
     return dfs_complain (error);
   printf ("Removed the pool %s from %s\nIts sandboxes and its secret stay; a running mount drops "
-          "it on SIGHUP.\n",
+          "it at 'differently reload MOUNTPOINT'.\n",
           words[0], config->file);
   return EXIT_SUCCESS;
 }
 
 const DfsCommand dfs_command_pool_remove = {
   .name = "admin pool remove",
-  .synopsis = "NAME",
+  .synopsis = "POOL",
   .summary = "Take a pool out of the configuration file, and delete no sandbox",
   .examples = "  differently admin pool remove e2b\n",
   .main = pool_remove_main,

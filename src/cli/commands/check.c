@@ -2,8 +2,12 @@
 #include "base/wait.h"
 #include "cli/command.h"
 #include "cli/live/live.h"
+#include "base/config/variables.h"
+#include "base/config/files.h"
 #include "cli/table.h"
 
+#include <errno.h>
+#include <fcntl.h>
 #include <stdio.h>
 
 #define CHECK_TIMEOUT DFS_SECONDS (10)
@@ -53,6 +57,20 @@ add_requirement (Subject *self, const char *what, gboolean met, const char *deta
   self->all_met = self->all_met && met;
 }
 
+/* A literal '$' is right in a password, so this only tells. It shows no value. */
+static void
+note_literal_variables (Subject *self)
+{
+  GHashTableIter iter;
+  g_hash_table_iter_init (&iter, self->config->env);
+  for (gpointer name, value; g_hash_table_iter_next (&iter, &name, &value);)
+    if (dfs_variable_has_literal_reference (name, value))
+      {
+        g_autofree char *what = g_strconcat ("key env.", name, NULL);
+        add_requirement (self, what, TRUE, "its '$' is passed as written; only names that end in PATH are expanded", NULL);
+      }
+}
+
 static gpointer
 check_subject (gpointer data)
 {
@@ -76,6 +94,7 @@ check_subject (gpointer data)
       const DfsRequirement *one = requirements->pdata[i];
       add_requirement (self, one->what, one->met, one->detail, one->remedy);
     }
+  note_literal_variables (self);
   self->unreachable = error != NULL;
   if (error != NULL)
     add_requirement (self, "connection", FALSE, error->message, dfs_error_remedy (error));
@@ -219,6 +238,21 @@ choose_subjects (char **names, GError **error)
   return g_steal_pointer (&subjects);
 }
 
+/* A pool is ready without FUSE, since most commands need no mount. */
+static void
+warn_unless_can_mount (void)
+{
+  g_auto (DfsFd) device = open ("/dev/fuse", O_RDWR | O_CLOEXEC);
+  int number = errno;
+  g_autofree char *helper = g_find_program_in_path ("fusermount3");
+  if (device < 0)
+    dfs_say ("You cannot mount, since you cannot open /dev/fuse: %s. %s. Most commands need no mount.", g_strerror (number),
+             number == EACCES ? "Have root run 'chmod 666 /dev/fuse', or join its group"
+                              : "Run 'modprobe fuse', or give this container --device /dev/fuse");
+  else if (helper == NULL && geteuid () != 0)
+    dfs_say ("You cannot mount, since fusermount3 is not in PATH. Install the package fuse3. Most commands need no mount.");
+}
+
 static int
 check_main (const DfsCommand *self, char **args)
 {
@@ -249,6 +283,8 @@ check_main (const DfsCommand *self, char **args)
     print_json (subjects);
   else
     print_table (subjects, names[0] == NULL);
+  fflush (stdout);
+  warn_unless_can_mount ();
   for (guint i = 0; i < subjects->len; i++)
     {
       const Subject *subject = subjects->pdata[i];

@@ -106,6 +106,7 @@ local_check (DfsProvider *provider, GPtrArray *requirements)
       dfs_requirements_add (requirements, "folder workingDir", met, detail,
                             "Make the folder, or correct the key workingDir");
     }
+  check_search_path (provider->config, requirements);
   if (self->isolated)
     dfs_bubblewrap_check (provider, self->network, requirements);
 }
