@@ -55,6 +55,7 @@ static const struct
   [DFS_ERROR_PROTOCOL] = { "sandbox_failed", EIO, "Check the sandbox's shell and its tools" },
   [DFS_ERROR_UNTRUSTED] = { "invalid_request", EACCES,
                             "If you trust this sandbox, {ctl trust-git}" },
+  [DFS_ERROR_COMMAND_FAILED] = { "sandbox_failed", EREMOTEIO, "See its stderr" },
   [DFS_ERROR_THROTTLED] = { "insufficient_capacity", EDQUOT, WAIT_FOR_QUOTA },
   [DFS_ERROR_NOT_RUN] = { "provider_unavailable", EIO, CHECK_NETWORK },
   [DFS_ERROR_OUTCOME_UNKNOWN] = { "provider_unavailable", EIO,

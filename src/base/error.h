@@ -22,6 +22,7 @@ typedef enum
   DFS_ERROR_CONFIG,          /* the configuration is wrong or incomplete */
   DFS_ERROR_PROTOCOL,        /* a reply is malformed or past a limit */
   DFS_ERROR_UNTRUSTED,       /* a sandbox's file could make a program on the host do harm */
+  DFS_ERROR_COMMAND_FAILED,  /* a command that had to exit with 0 did not */
 
   /* How a single attempt ended; whoever retries turns these into the codes above. */
   DFS_ERROR_THROTTLED,       /* 429: had no effect; back off and resend */

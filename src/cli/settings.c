@@ -18,7 +18,8 @@ DfsProvider *
 dfs_settings_try_pool (DfsPoolConfig *pool, GError **error)
 {
   g_autofree char *default_state_dir = dfs_config_default_state_dir ();
-  const DfsProviderOptions options = { dfs_common_options.state_dir ?: default_state_dir, RETRY_TIMEOUT };
+  const DfsProviderOptions options = { dfs_common_options.state_dir ?: default_state_dir,
+                                       RETRY_TIMEOUT };
   return dfs_provider_new (pool, &options, error);
 }
 
@@ -35,7 +36,8 @@ static gboolean
 changes_key (char **changes, const char *key)
 {
   for (; *changes != NULL; changes++)
-    if (strcspn (*changes, "=") == strlen (key) && g_ascii_strncasecmp (*changes, key, strlen (key)) == 0)
+    if (strcspn (*changes, "=") == strlen (key)
+        && g_ascii_strncasecmp (*changes, key, strlen (key)) == 0)
       return TRUE;
   return FALSE;
 }
@@ -51,7 +53,9 @@ dfs_settings_require_keys (GPtrArray *requirements, char **changes, GError **err
       const char *key = need->what + strlen (KEY_PREFIX);
       if (changes != NULL && !changes_key (changes, key))
         continue;
-      g_autofree char *remedy = changes != NULL ? g_strdup (need->remedy) : g_strdup_printf ("Add --config %s=VALUE. %s", key, need->remedy);
+      g_autofree char *remedy =
+          changes != NULL ? g_strdup (need->remedy)
+                          : g_strdup_printf ("Add --config %s=VALUE. %s", key, need->remedy);
       return dfs_fail (error, DFS_ERROR_CONFIG, remedy, "The pool needs the key %s", key);
     }
   return TRUE;

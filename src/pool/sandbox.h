@@ -66,6 +66,8 @@ gboolean dfs_sandbox_resize (DfsSandbox *self, DfsJob *job, DfsTerminalSize size
 
 /* Waits until a sandbox that is starting or resuming answers; fails unless it then runs. */
 gboolean dfs_sandbox_wait_ready (DfsSandbox *self, GCancellable *cancellable, GError **error);
+/* Waits until no process runs an operation on it, such as its create, and takes in the result. */
+gboolean dfs_sandbox_wait_operations (DfsSandbox *self, GCancellable *cancellable, GError **error);
 gboolean dfs_sandbox_pause (DfsSandbox *self, GCancellable *cancellable, GError **error);
 gboolean dfs_sandbox_resume (DfsSandbox *self, GCancellable *cancellable, GError **error);
 gboolean dfs_sandbox_set_ttl (DfsSandbox *self, guint ttl, GCancellable *cancellable,

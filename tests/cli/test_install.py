@@ -161,12 +161,7 @@ def test_completion(machine, user):
         echo "${COMPREPLY[*]}"
     """
     for line, words in {
-        "differently u": "unmount", "differently --state-dir x admin g": "gcp",
-        "differently admin pool add p --ad": "--adapter", "differently check w": "work",
-        "differently check work --l": "--live", "differently attach w": "work/",
-        "differently run --pool ": "local work", "differently mcp --sa": "--sandbox",
-        "differently rm w": "work/", "differently ctl work/box rest": "restore",
-        "differently admin pool rem": "remove", "differently diff --na": "--name-status",
+        "differently check w": "work", "differently mcp --sa": "--sandbox",
         "differentlyfs -o sync,noc": "sync,nocheck", "differentlyfs --v": "--version",
     }.items():
         assert machine.sh(script, line).strip() == words

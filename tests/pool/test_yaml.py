@@ -21,6 +21,7 @@ pools:
       isolation: none
       execTimeout: 1m
 """
+ENV = 'env: {GREETING: "no: #1"}'
 BOMB = "x-0: &a0 {k: v}\n" + "".join(
     f"x-{n + 1}: &a{n + 1} {{<<: [{', '.join([f'*a{n}'] * 9)}]}}\n" for n in range(30))
 
@@ -34,7 +35,10 @@ def user(make_mount):
 
 @pytest.mark.parametrize("encode", [
     str.encode, lambda text: text.replace("\n", "\r\n").encode("utf-8-sig"),
-    lambda text: text.encode("utf-16"), lambda text: f"---\n{text}...\n".encode()])
+    lambda text: text.encode("utf-16"), lambda text: f"---\n{text}...\n".encode(),
+    lambda text: text.replace(ENV, 'env:\n      - "GREETING=no: #1"\n      - B=').encode(),
+    lambda text: text.replace(ENV, 'env: [{name: GREETING, value: "no: #1"}, B: 1]').encode(),
+    lambda text: text.replace("2h", "“1h 60m”").replace("local", "local\xa0").encode()])
 def test_it_gives_the_same_pools(user, encode):
     user.yaml.write_bytes(encode(POOLS))
     pool = user.start().pool("one")
@@ -52,10 +56,25 @@ def test_it_gives_the_same_pools(user, encode):
     (POOLS.replace("name: one", "trust: private"), ["line 7", "key name"]),
     (POOLS + "    maxconcurrency: 3\n", ["lines 9 and 14"]),
     (POOLS + "  - {name: one, adapter: local}\n", ["duplicate pool one"]),
-    (POOLS + "  - {name: two, adapter: e2b}\n", ["line 14", "key trust"]),
-    (POOLS.replace("    env", "\tenv"), ["line 10", "spaces"]),
+    (POOLS + "  - {name: two, adapter: e2b}\n", ["line 14", "key trust", "'trust: external'"]),
+    (POOLS.replace("    env", "\tenv"), ["line 10", "a tab"]),
+    (POOLS.replace("      exec", "    \texec"), ["line 13", "a tab"]),
+    (POOLS.replace("      isol", "    \xa0\xa0isol"), ["line 12", "no-break"]),
+    (POOLS.replace("ttl: ", "ttl:\xa0"), ["line 4", "no-break"]),
+    (f"```yaml\n{POOLS}```\n", ["line 1", "fence"]), (POOLS + "```\n", ["line 14", "fence"]),
+    (POOLS.replace("env:", "environment:"), ["line 10", "key environment", "Write 'env'"]),
+    (POOLS.replace("config:", "confg:"), ["line 11", "Write 'config'"]),
+    (POOLS.replace(ENV, "env: [HOME]"), ["line 10", "NAME=VALUE"]),
+    (POOLS.replace(": test", ": my laptop"), ["line 1, key installation", "not a valid name"]),
+    (POOLS.replace("ttl: ", "ttl:"), ["line 4", "no space after"]),
+    (POOLS.replace("ttl: ", "ttl="), ["line 4", "'='"]),
+    (POOLS.replace("  - name", "  – name"), ["line 7", "dash"]),
+    (POOLS.replace("none", "'none"), ["line 12", "quote is not closed"]),
+    (POOLS.replace("none", "a: b"), ["line 12", "': '"]),
+    (POOLS.replace("none", "*.example.org"), ["line 12", "in quotes"]),
     (POOLS + "---\npools: []\n", ["second document"]),
-    ("pools: {name: one}", ["line 1", "list"]), ("[pool one]\nadapter=local\n", ["line"]),
+    ("pools: {name: one}", ["line 1", "list"]),
+    ("[pool one]\nadapter=local\n", ["line 1", "INI"]),
     ("pools: " + "[" * 100000, ["nested"]), ("x-a: &a {<<: *a}\npools: [*a]", ["without end"]),
     (BOMB + "pools: [*a30]", ["without end"]),
     ("x-a: &a b\nx-b: [" + "*a, " * 2000 + "]", ["aliases"]),
@@ -77,7 +96,7 @@ def test_with_both_files_it_says_which_was_read(user):
     assert "one" in user.cli("--config", named, "admin", "pool", "list").stdout
 
 
-def test_it_is_never_rewritten(user):
+def test_add_and_remove_leave_it_alone(user):
     user.yaml.write_text(POOLS)
     lines = user.cli("admin", "pool", "add", "no", "--adapter", "local", "--config",
                      'env.A=x: "y" \\ #z').stdout

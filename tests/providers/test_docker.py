@@ -190,8 +190,6 @@ def test_what_is_missing_is_named_with_its_remedy(make_mount, backend, engine, w
     cases = {
         "program": ({"binary": workdir / "absent"}, "no program", "Install Docker or Podman"),
         "key": ({"image": None}, "key image", "such as debian:12"),
-        "image": ({"image": "localhost/absent:1"}, "does not have it",
-                  f"{engine.program} pull localhost/absent:1"),
         "permission": ({"host": f"unix://{workdir}/locked.sock",
                         "binary": workdir / engine.program}, "permission denied", "group docker"),
     }

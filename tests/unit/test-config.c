@@ -1,5 +1,6 @@
 #include "base/config/config.h"
 #include "base/config/edit.h"
+#include "base/duration.h"
 #include "base/error.h"
 
 #include <glib/gstdio.h>
@@ -81,6 +82,8 @@ test_refusals (void)
     { CLEAN "TTL=5\n", "*pool one, key TTL*twice*" },
     { "pools:\n  - name: one\n", "*line 1*YAML*[pool NAME]*" },
     { "{\"pools\": []}", "*JSON*" },
+    { "```ini\n" CLEAN, "*line 1*fence*" },
+    { CLEAN "environment=A=1\n", "*line 9*env.NAME=VALUE*" },
     { "adapter=local\n", "*before any section*" },
     { "[gcp]\n", "*unknown section [gcp]*" },
     { "[pool a/b]\n", "*not a valid name*" },
@@ -188,6 +191,33 @@ test_secret (void)
   g_assert_false (dfs_config_put_secret ("../k", key, NULL));
 }
 
+static void
+test_durations (void)
+{
+  static const char *const same[] = { "5400",
+                                      "5400s",
+                                      "90m",
+                                      "1.5h",
+                                      "1h30m",
+                                      "1h 30m",
+                                      "1H30m",
+                                      "90 min",
+                                      " 90 minutes ",
+                                      "1 hour 29 mins 60 secs",
+                                      "0w0d1h1799s1000ms",
+                                      "5.4e3" };
+  static const char *const wrong[] = { "",     " ",    "h",   "1h30",   "30m1h",  "1h1h",
+                                       "1:30", "1,5h", "-1",  "2h-30m", "1M",     "1y",
+                                       "0x1d", "inf",  "nan", "1e999d", "1h30m!", "1 2" };
+  double seconds;
+  for (gsize i = 0; i < G_N_ELEMENTS (same); i++)
+    if (!dfs_duration_parse (same[i], &seconds) || seconds != 5400)
+      g_test_fail_printf ("'%s' is not 90 minutes", same[i]);
+  for (gsize i = 0; i < G_N_ELEMENTS (wrong); i++)
+    if (dfs_duration_parse (wrong[i], &seconds))
+      g_test_fail_printf ("'%s' was taken", wrong[i]);
+}
+
 int
 main (int argc, char **argv)
 {
@@ -200,5 +230,6 @@ main (int argc, char **argv)
   g_test_add_func ("/config/values-read-back", test_values_read_back);
   g_test_add_func ("/config/add-pool", test_add_pool);
   g_test_add_func ("/config/secret", test_secret);
+  g_test_add_func ("/config/durations", test_durations);
   return g_test_run ();
 }

@@ -23,9 +23,11 @@ place_clear (Place *self)
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC (Place, place_clear)
 
 static gboolean
-locate (Place *self, const char *file, const char *text, const char *pool, const char *key, GError **error)
+locate (Place *self, const char *file, const char *text, const char *pool, const char *key,
+        GError **error)
 {
-  self->lines = (dfs_config_is_yaml (file) ? dfs_config_split_yaml : dfs_config_split) (file, text, strlen (text), error);
+  self->lines = (dfs_config_is_yaml (file) ? dfs_config_split_yaml
+                                           : dfs_config_split) (file, text, strlen (text), error);
   if (self->lines == NULL)
     return FALSE;
   g_autofree char *name = g_regex_escape_string (pool, -1);
@@ -98,22 +100,26 @@ dfs_config_change_text (const char *file, const char *text, const char *pool, co
     return NULL;
   if (before.heading == NULL)
     {
-      dfs_fail (error, DFS_ERROR_NOT_FOUND, "'differently admin pool add' defines one, also in place of a built-in pool",
+      dfs_fail (error, DFS_ERROR_NOT_FOUND,
+                "'differently admin pool add' defines one, also in place of a built-in pool",
                 "%s has no pool %s", file, pool);
       return NULL;
     }
   if (value == NULL && before.setting == NULL)
     {
-      dfs_fail (error, DFS_ERROR_NOT_FOUND, "Check its spelling", "%s has no key %s in pool %s", file, key, pool);
+      dfs_fail (error, DFS_ERROR_NOT_FOUND, "Check its spelling", "%s has no key %s in pool %s",
+                file, key, pool);
       return NULL;
     }
   g_autofree char *changed = dfs_config_is_yaml (file) ? dfs_yaml_set_key (text, pool, key, value)
                                                        : change_ini (text, &before, key, value);
   g_auto (Place) after = { 0 };
-  if (locate (&after, file, changed, pool, key, NULL) && differs_only_in_setting (&before, &after, value))
+  if (locate (&after, file, changed, pool, key, NULL)
+      && differs_only_in_setting (&before, &after, value))
     return g_steal_pointer (&changed);
   dfs_fail (error, DFS_ERROR_UNSUPPORTED, "Change it with an editor",
-            "%s, line %u: the key %s of pool %s cannot be changed on its own, as when an anchor shares it",
+            "%s, line %u: the key %s of pool %s cannot be changed on its own, as when an anchor "
+            "shares it",
             file, (before.setting ?: before.heading)->number, key, pool);
   return NULL;
 }

@@ -4,8 +4,8 @@
 #include "base/config/gateways.h"
 #include "base/config/installation.h"
 #include "base/config/keys.h"
-#include "base/config/yaml-syntax.h"
 #include "base/config/yaml-mistakes.h"
+#include "base/config/yaml-syntax.h"
 #include "base/error.h"
 
 #include <errno.h>
@@ -107,7 +107,8 @@ read_general (DfsConfig *self, const DfsConfigLine *line, GHashTable *seen, GErr
 {
   g_autofree char *key = dfs_config_fold_key (line->key);
   g_autofree char *where =
-      g_strdup_printf ("%s, line %u, %skey %s", self->file, line->number, dfs_config_is_yaml (self->file) ? "" : "[differently], ", line->key);
+      g_strdup_printf ("%s, line %u, %skey %s", self->file, line->number,
+                       dfs_config_is_yaml (self->file) ? "" : "[differently], ", line->key);
   if (note_name (seen, key, line) != 0)
     return dfs_fail (error, DFS_ERROR_CONFIG, "Keep one of them", "%s: it is set twice", where);
   if (g_str_equal (key, "version"))
@@ -232,7 +233,8 @@ dfs_config_parse (const char *file, const char *text, gsize length, GError **err
                                        : dfs_config_split) (self->file, text, length, error);
   if (lines != NULL && read_sections (self, lines, error))
     return g_steal_pointer (&self);
-  g_autofree char *yaml = dfs_config_is_yaml (self->file) ? dfs_config_decode (self->file, text, length, NULL) : NULL;
+  g_autofree char *yaml =
+      dfs_config_is_yaml (self->file) ? dfs_config_decode (self->file, text, length, NULL) : NULL;
   if (yaml != NULL)
     dfs_yaml_blame_line (self->file, yaml, error);
   return NULL;

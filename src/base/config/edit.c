@@ -1,8 +1,8 @@
 #include "base/config/edit.h"
 
+#include "base/config/change.h"
 #include "base/config/files.h"
 #include "base/config/yaml-syntax.h"
-#include "base/config/change.h"
 #include "base/error.h"
 
 #include <errno.h>
@@ -88,7 +88,8 @@ dfs_config_check_pool_is_new (const DfsConfig *config, const char *name, GError 
 {
   const DfsPoolConfig *pool = dfs_config_find_pool (config, name);
   return pool == NULL || pool->file == NULL
-         || dfs_fail (error, DFS_ERROR_EXISTS, "Change it with 'differently admin pool set', or choose another name",
+         || dfs_fail (error, DFS_ERROR_EXISTS,
+                      "Change it with 'differently admin pool set', or choose another name",
                       "%s already has a pool %s", config->file, name);
 }
 
@@ -160,7 +161,8 @@ dfs_config_remove_pool (const char *file, const char *name, GError **error)
                      "%s has no pool %s", file, name);
   if (dfs_config_is_yaml (file))
     return dfs_fail (error, DFS_ERROR_UNSUPPORTED, "Delete that item with an editor",
-                     "A pool is not removed from YAML; pool %s starts on line %u of %s", name, pool->line, file);
+                     "A pool is not removed from YAML; pool %s starts on line %u of %s", name,
+                     pool->line, file);
   struct stat status = { .st_mode = 0600 };
   stat (target, &status);
   g_autofree char *after = without_pool (before, pool);
@@ -168,7 +170,8 @@ dfs_config_remove_pool (const char *file, const char *name, GError **error)
 }
 
 static char *
-apply_change (const char *file, const char *text, const char *name, const char *change, GError **error)
+apply_change (const char *file, const char *text, const char *name, const char *change,
+              GError **error)
 {
   const char *equals = strchr (change, '=');
   if (equals != NULL && !check_setting (change, error))
@@ -183,14 +186,16 @@ dfs_config_change_pool (const char *file, const char *name, const char *const *c
 {
   g_autofree char *target = realpath (file, NULL) ?: g_strdup (file);
   g_autofree char *folder = g_path_get_dirname (target);
-  g_auto (DfsFd) lock = check_name ("pool", name, error) ? dfs_lock_folder (folder, NULL, error) : -1;
+  g_auto (DfsFd) lock =
+      check_name ("pool", name, error) ? dfs_lock_folder (folder, NULL, error) : -1;
   g_autofree char *text = lock >= 0 ? read_text (target, error) : NULL;
   for (; text != NULL && *changes != NULL; changes++)
     {
       g_autofree char *before = text;
       text = apply_change (file, before, name, *changes, error);
     }
-  g_autoptr (DfsConfig) config = text != NULL ? dfs_config_parse (file, text, strlen (text), error) : NULL;
+  g_autoptr (DfsConfig) config =
+      text != NULL ? dfs_config_parse (file, text, strlen (text), error) : NULL;
   if (config == NULL || !check (dfs_config_find_pool (config, name), data, error))
     {
       g_prefix_error (error, "Nothing was changed: ");

@@ -39,8 +39,8 @@ typedef gboolean (*DfsPoolCheckFunc) (DfsPoolConfig *pool, gpointer data, GError
  * dfs_config_change_pool:
  * @changes: %NULL-ended: "KEY=VALUE" sets a key, and "KEY" removes it
  *
- * Atomically changes those keys in @file, whose other text and mode stay. Changes nothing unless the
- * result parses and @check takes the new pool.
+ * Atomically changes those keys in @file, whose other text and mode stay. Changes nothing unless
+ * the result parses and @check takes the new pool.
  */
 gboolean dfs_config_change_pool (const char *file, const char *name, const char *const *changes,
                                  DfsPoolCheckFunc check, gpointer data, GError **error);

@@ -2,9 +2,9 @@
 #include "base/config/keys.h"
 
 #include "base/config/gateways.h"
+#include "base/config/yaml-syntax.h"
 #include "base/duration.h"
 #include "base/error.h"
-#include "base/config/yaml-syntax.h"
 #include "base/spelling.h"
 
 #define ENV_PREFIX "env."
@@ -112,7 +112,8 @@ word_remedy (const DfsPoolConfig *self, const char *remedy)
 {
   if (remedy == NULL || self->file == NULL || !dfs_config_is_yaml (self->file))
     return g_strdup (remedy);
-  g_autoptr (GRegex) setting = g_regex_new ("(?<= )([a-z][A-Za-z.]*)=([\\w:/-]+)", G_REGEX_RAW, 0, NULL);
+  g_autoptr (GRegex) setting =
+      g_regex_new ("(?<= )([a-z][A-Za-z.]*)=([\\w:/-]+)", G_REGEX_RAW, 0, NULL);
   return g_regex_replace (setting, remedy, -1, 0, "'\\1: \\2'", 0, NULL);
 }
 
@@ -223,7 +224,8 @@ dfs_pool_config_set (DfsPoolConfig *self, const char *key, const char *value, GE
       return dfs_pool_config_fail (self, folded, error, "Give it a value", "it is empty");
 
   if (g_str_equal (folded, "env") || g_str_has_prefix (folded, "environment"))
-    return dfs_pool_config_fail (self, key, error, "Set each variable with a key such as env.NAME=VALUE", "unknown key");
+    return dfs_pool_config_fail (
+        self, key, error, "Set each variable with a key such as env.NAME=VALUE", "unknown key");
   if (g_str_equal (folded, "trust"))
     return set_trust (self, value, error);
   if (g_str_equal (folded, "credentials.file") || g_str_equal (folded, "credentials.secret"))

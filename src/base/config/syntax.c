@@ -141,14 +141,16 @@ dfs_config_replace_value (const char *line, const char *quoted)
   start += *start == '=';
   const char *end = start;
   g_free (read_value_to (start, &end));
-  return g_strdup_printf ("%.*s%s%s", (int) (MIN (skip_spaces (start), end) - line), line, quoted, end);
+  return g_strdup_printf ("%.*s%s%s", (int) (MIN (skip_spaces (start), end) - line), line, quoted,
+                          end);
 }
 
 char *
 dfs_config_unwrap (const char *text)
 {
   g_autofree char *trimmed = dup_trimmed (text, text + strlen (text));
-  char *inner = closing_quote (trimmed) != NULL && (guchar) *trimmed >= 0x80 ? read_value (trimmed) : NULL;
+  char *inner =
+      closing_quote (trimmed) != NULL && (guchar) *trimmed >= 0x80 ? read_value (trimmed) : NULL;
   return inner != NULL ? inner : g_steal_pointer (&trimmed);
 }
 
@@ -193,7 +195,8 @@ read_line (const char *where, const char *text, DfsConfigLine *line, GError **er
 {
   const char *end = text + strcspn (text, *text == '[' ? "]" : "=:");
   if (g_str_has_prefix (text, "```") || g_str_has_prefix (text, "~~~"))
-    return dfs_fail (error, DFS_ERROR_CONFIG, DFS_CONFIG_FENCE_REMEDY, "%s: " DFS_CONFIG_FENCE_CAUSE, where);
+    return dfs_fail (error, DFS_ERROR_CONFIG, DFS_CONFIG_FENCE_REMEDY,
+                     "%s: " DFS_CONFIG_FENCE_CAUSE, where);
   if (*text == '{' || *end == ':' || g_str_has_prefix (text, "---") || g_str_has_prefix (text, "- ")
       || g_str_has_prefix (text, "%YAML"))
     return dfs_fail (error, DFS_ERROR_CONFIG,

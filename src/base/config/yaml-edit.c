@@ -39,7 +39,8 @@ node_at (const Edit *self, int index)
 static const char *
 text_of (const yaml_node_t *node)
 {
-  return node != NULL && node->type == YAML_SCALAR_NODE ? (const char *) node->data.scalar.value : "";
+  return node != NULL && node->type == YAML_SCALAR_NODE ? (const char *) node->data.scalar.value
+                                                        : "";
 }
 
 static gboolean
@@ -61,7 +62,8 @@ find_pair (const Edit *self, const yaml_node_t *map, const char *prefix, const c
   if (!is_map (map))
     return NULL;
   g_autofree char *wanted = dfs_config_fold_key (key);
-  for (const yaml_node_pair_t *at = map->data.mapping.pairs.start; at < map->data.mapping.pairs.top; at++)
+  for (const yaml_node_pair_t *at = map->data.mapping.pairs.start; at < map->data.mapping.pairs.top;
+       at++)
     {
       g_autofree char *whole = g_strconcat (prefix, text_of (node_at (self, at->key)), NULL);
       g_autofree char *folded = dfs_config_fold_key (whole);
@@ -176,7 +178,8 @@ change_in (Edit *self, const yaml_node_t *map)
   g_autofree char *group = g_strndup (self->key, length);
   g_autofree char *prefix = g_strconcat (group, ".", NULL);
   const yaml_node_t *inner = self->key[length] == '.' ? find_value (self, map, group) : NULL;
-  const yaml_node_pair_t *pair = find_pair (self, map, "", self->key) ?: find_pair (self, inner, prefix, self->key);
+  const yaml_node_pair_t *pair =
+      find_pair (self, map, "", self->key) ?: find_pair (self, inner, prefix, self->key);
   if (pair != NULL)
     change_pair (self, pair);
   return pair != NULL || (inner != NULL && change_item (self, inner, self->key + length + 1));
@@ -203,7 +206,8 @@ add_after_name (Edit *self, const yaml_node_t *pool)
 static const yaml_node_t *
 find_pool (const Edit *self, const char *name)
 {
-  const yaml_node_t *pools = find_value (self, yaml_document_get_root_node (self->document), "pools");
+  const yaml_node_t *pools =
+      find_value (self, yaml_document_get_root_node (self->document), "pools");
   if (!is_list (pools))
     return NULL;
   for (const int *at = pools->data.sequence.items.start; at < pools->data.sequence.items.top; at++)
@@ -221,8 +225,10 @@ dfs_yaml_set_key (const char *text, const char *pool_name, const char *key, cons
     g_error ("Out of memory");
   yaml_parser_set_input_string (&parser, (const guchar *) text, strlen (text));
   Edit self = { &document, g_string_new (text), dfs_config_newline_of (text), key, value };
-  const yaml_node_t *pool = yaml_parser_load (&parser, &document) ? find_pool (&self, pool_name) : NULL;
-  if (pool != NULL && !change_in (&self, pool) && !change_in (&self, find_value (&self, pool, "config")) && value != NULL)
+  const yaml_node_t *pool =
+      yaml_parser_load (&parser, &document) ? find_pool (&self, pool_name) : NULL;
+  if (pool != NULL && !change_in (&self, pool)
+      && !change_in (&self, find_value (&self, pool, "config")) && value != NULL)
     add_after_name (&self, pool);
   return g_string_free (self.text, FALSE);
 }

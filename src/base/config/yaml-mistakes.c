@@ -19,7 +19,8 @@ static const struct
     "Put such a value in quotes, and start the keys of one pool in the same column" },
   { "could not find expected ':'", TRUE, "this line is not of the form 'KEY: VALUE'",
     "Write a colon and a space after the key" },
-  { "did not find expected key", FALSE, "this is out of line with the keys above it, or follows a closing quote", ALIGN_IT },
+  { "did not find expected key", FALSE,
+    "this is out of line with the keys above it, or follows a closing quote", ALIGN_IT },
   { "did not find expected '-'", FALSE, "this is out of line with the list above it", ALIGN_IT },
   { "sequence entries are not allowed", FALSE, "a value starts with '- '", QUOTE_IT },
   { "did not find expected ','", TRUE, "a bracket is not closed, or a comma is missing",
@@ -28,7 +29,8 @@ static const struct
   { "escape", FALSE, "a backslash in double quotes starts an escape", "Use single quotes" },
   { "hexdecimal", FALSE, "a backslash in double quotes starts an escape", "Use single quotes" },
   { "cannot start any token", FALSE, "a value starts with a sign that YAML reserves", QUOTE_IT },
-  { "alphabetic or numeric", FALSE, "a value that starts with '*' or '&' is an alias or an anchor", QUOTE_IT },
+  { "alphabetic or numeric", FALSE, "a value that starts with '*' or '&' is an alias or an anchor",
+    QUOTE_IT },
   { "undefined alias", FALSE, "no anchor above has this alias's name",
     "Define the anchor first, or put a value that starts with '*' in quotes" },
 };
@@ -42,13 +44,17 @@ static const struct
 } mistakes[] = {
   { "^\\s*(```|~~~)", DFS_CONFIG_FENCE_CAUSE, DFS_CONFIG_FENCE_REMEDY },
   { "^[ -]*\\t\\s*[^\\s#]", "a tab indents this line", "Indent with spaces" },
-  { "^[ -]*([\\w.]+:?)?" ODD_SPACE, "this line has a no-break space or a similar character, as text from a web page often does",
+  { "^[ -]*([\\w.]+:?)?" ODD_SPACE,
+    "this line has a no-break space or a similar character, as text from a web page often does",
     "Type the line again with plain spaces" },
-  { "^\\s*\\[\\s*(pool|gateway|differently)\\b.*\\]", "this looks like INI, but the file's format is YAML",
+  { "^\\s*\\[\\s*(pool|gateway|differently)\\b.*\\]",
+    "this looks like INI, but the file's format is YAML",
     "Name the file pools.conf, or write 'pools:' and under it '- name: NAME'" },
-  { "^ *(- +)?[A-Za-z][\\w.]*:[^\\s:/][^:]*$", "there is no space after the key's colon", "Write 'KEY: VALUE'" },
+  { "^ *(- +)?[A-Za-z][\\w.]*:[^\\s:/][^:]*$", "there is no space after the key's colon",
+    "Write 'KEY: VALUE'" },
   { "^ *[A-Za-z][\\w.]* *=[^:]*$", "this line has '=' after its key", "Write 'KEY: VALUE'" },
-  { "^ *[\\x{2010}-\\x{2015}\\x{2022}] ", "this item starts with a typographic dash or a bullet", "Start it with a plain '- '" },
+  { "^ *[\\x{2010}-\\x{2015}\\x{2022}] ", "this item starts with a typographic dash or a bullet",
+    "Start it with a plain '- '" },
 };
 
 static gboolean
@@ -72,9 +78,9 @@ dfs_yaml_fail_to_parse (const char *file, const char *text, const yaml_parser_t 
   const char *problem = parser->problem ?: "this is not YAML";
   for (gsize i = 0; i < G_N_ELEMENTS (problems); i++)
     if (strstr (problem, problems[i].problem) != NULL)
-      return fail_on_line (file,
-                           (problems[i].at_context ? parser->context_mark : parser->problem_mark).line + 1,
-                           problems[i].cause, problems[i].remedy, error);
+      return fail_on_line (
+          file, (problems[i].at_context ? parser->context_mark : parser->problem_mark).line + 1,
+          problems[i].cause, problems[i].remedy, error);
   return fail_on_line (file, parser->problem_mark.line + 1, problem,
                        "Put quotes around a value that has ': ' or starts with a sign", error);
 }

@@ -2,8 +2,8 @@
 
 #include <yaml.h>
 
-#include "base/error.h"
 #include "base/config/yaml-mistakes.h"
+#include "base/error.h"
 #include "base/json.h"
 #include "base/spelling.h"
 
@@ -148,8 +148,11 @@ count_key (Reader *self, const Pair *pair, GError **error)
   if (text_of (pair->key) == NULL)
     return fail_at (self->file, pair->key->start_mark, NULL, SHAPE, "a key must be a word", error);
   if (dfs_config_has_odd_space (text_of (pair->key)))
-    return fail_at (self->file, pair->key->start_mark, NULL, "Type the line again with plain spaces", "a key has a tab or a no-break space in it", error);
-  return count_size (self, pair->key, text_of (pair->key), strlen (text_of (pair->key)) + strlen (text_of (pair->value) ?: ""), error);
+    return fail_at (self->file, pair->key->start_mark, NULL,
+                    "Type the line again with plain spaces",
+                    "a key has a tab or a no-break space in it", error);
+  return count_size (self, pair->key, text_of (pair->key),
+                     strlen (text_of (pair->key)) + strlen (text_of (pair->value) ?: ""), error);
 }
 
 /* Returns: (transfer full) (element-type Pair): @node's own, and then what '<<' adds to them */
@@ -167,7 +170,8 @@ pairs_of (Reader *self, const yaml_node_t *node, const char *key, GError **error
         continue;
       if (map->type != YAML_MAPPING_NODE || maps->len > MAX_ALIASES)
         {
-          fail_at (self->file, map->start_mark, key, key == NULL || g_str_equal (key, "pools") ? SHAPE : "Indent them under that key",
+          fail_at (self->file, map->start_mark, key,
+                   key == NULL || g_str_equal (key, "pools") ? SHAPE : "Indent them under that key",
                    maps->len > MAX_ALIASES ? "this merges without end"
                                            : "this must hold lines of the form 'KEY: VALUE'",
                    error);
@@ -208,7 +212,8 @@ static char *
 dup_value (const yaml_node_t *node)
 {
   return text_of (node) != NULL && node->data.scalar.style == YAML_PLAIN_SCALAR_STYLE
-             ? dfs_config_unwrap (text_of (node)) : g_strdup (text_of (node));
+             ? dfs_config_unwrap (text_of (node))
+             : g_strdup (text_of (node));
 }
 
 /* For a key that holds a list or keys, where it was probably meant to be one that takes them. */
@@ -216,10 +221,13 @@ static gboolean
 fail_not_text (Reader *self, const Pair *pair, const char *key, GError **error)
 {
   static const char *const groups[] = { "env", "config", "credentials", NULL };
-  gboolean is_env = strchr (key, '.') == NULL && g_regex_match_simple ("^(env|var)", key, G_REGEX_CASELESS, 0);
+  gboolean is_env =
+      strchr (key, '.') == NULL && g_regex_match_simple ("^(env|var)", key, G_REGEX_CASELESS, 0);
   const char *meant = is_env ? "env" : dfs_spelling_guess (key, groups);
-  g_autofree char *remedy = meant != NULL ? g_strdup_printf ("Write '%s' if you meant that", meant) : NULL;
-  return fail_at (self->file, pair->key->start_mark, key, remedy ?: "Give one value, in quotes if it has brackets",
+  g_autofree char *remedy =
+      meant != NULL ? g_strdup_printf ("Write '%s' if you meant that", meant) : NULL;
+  return fail_at (self->file, pair->key->start_mark, key,
+                  remedy ?: "Give one value, in quotes if it has brackets",
                   meant != NULL ? "unknown key" : "this takes text, not a list or keys", error);
 }
 
@@ -229,8 +237,7 @@ add_setting (Reader *self, const char *prefix, const Pair *pair, GError **error)
   DfsConfigLine *line = add_line (self, pair->key);
   line->key = g_strjoin (prefix != NULL ? "." : "", prefix ?: "", text_of (pair->key), NULL);
   line->value = dup_value (pair->value);
-  return line->value != NULL
-         || fail_not_text (self, pair, line->key, error);
+  return line->value != NULL || fail_not_text (self, pair, line->key, error);
 }
 
 /* An item of env is NAME=VALUE as in Compose, {name: NAME, value: VALUE} as in Kubernetes, or
@@ -246,13 +253,16 @@ add_variable_item (Reader *self, const yaml_node_t *item, GError **error)
       const Pair *pairs = (const Pair *) (void *) array->data;
       if (array->len == 1 && !is_word (pairs[0].key, "name"))
         return add_setting (self, "env", pairs, error);
-      if (array->len == 2 && is_word (pairs[0].key, "name") && is_word (pairs[1].key, "value") && text_of (pairs[0].value) != NULL)
+      if (array->len == 2 && is_word (pairs[0].key, "name") && is_word (pairs[1].key, "value")
+          && text_of (pairs[0].value) != NULL)
         return add_setting (self, "env", &(Pair){ pairs[0].value, pairs[1].value }, error);
     }
   g_autofree char *text = dup_value (item);
   const char *equals = text != NULL ? strchr (text, '=') : NULL;
   if (equals == NULL)
-    return fail_at (self->file, item->start_mark, "env", "Write '- NAME=VALUE'; no variable of this machine is passed on", "this item is not NAME=VALUE", error);
+    return fail_at (self->file, item->start_mark, "env",
+                    "Write '- NAME=VALUE'; no variable of this machine is passed on",
+                    "this item is not NAME=VALUE", error);
   DfsConfigLine *line = add_line (self, item);
   line->key = g_strdup_printf ("env.%.*s", (int) (equals - text), text);
   line->value = g_strdup (equals + 1);
@@ -262,7 +272,8 @@ add_variable_item (Reader *self, const yaml_node_t *item, GError **error)
 static gboolean
 add_variable_list (Reader *self, const yaml_node_t *list, GError **error)
 {
-  for (const int *item = list->data.sequence.items.start; item < list->data.sequence.items.top; item++)
+  for (const int *item = list->data.sequence.items.start; item < list->data.sequence.items.top;
+       item++)
     if (!add_variable_item (self, node_at (self, *item), error))
       return FALSE;
   return TRUE;

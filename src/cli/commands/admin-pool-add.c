@@ -49,7 +49,9 @@ add_pool (const char *name, char **settings, GError **error)
   if (file == NULL || !dfs_config_add_pool (file, name, (const char *const *) settings, error))
     return FALSE;
 
-  printf ("Added the pool %s to %s\n'differently check %s' tries it; a running mount takes it up at 'differently reload MOUNTPOINT'.\n", name, file, name);
+  printf ("Added the pool %s to %s\n'differently check %s' tries it; a running mount takes it up "
+          "at 'differently reload MOUNTPOINT'.\n",
+          name, file, name);
   dfs_settings_warn_unmet (requirements);
   return TRUE;
 }
@@ -98,7 +100,7 @@ pool_add_main (const DfsCommand *self, char **args)
   g_autofree char *adapters = list_adapters ();
   const GOptionEntry entries[] = {
     { "adapter", 0, 0, G_OPTION_ARG_FILENAME, &adapter, adapters, "A" },
-    { "trust", 0, 0, G_OPTION_ARG_FILENAME, &trust, "external or private", "T" },
+    { "trust", 0, 0, G_OPTION_ARG_FILENAME, &trust, "One of: external private", "T" },
     { "config", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &values,
       "A key of the pool, or else the file to add it to; may be repeated", "K=V" },
     { "max-concurrency", 0, 0, G_OPTION_ARG_FILENAME, &most, "The most sandboxes at a time", "N" },

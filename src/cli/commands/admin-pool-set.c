@@ -31,7 +31,8 @@ pool_set_main (const DfsCommand *self, char **args)
 {
   g_auto (GStrv) removed = NULL;
   const GOptionEntry entries[] = {
-    { "unset", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &removed, "Remove this key; may be repeated", "KEY" },
+    { "unset", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &removed, "Remove this key; may be repeated",
+      "KEY" },
     G_OPTION_ENTRY_NULL,
   };
   g_auto (GStrv) words = dfs_command_parse (self, args, entries, 1, G_MAXUINT);
@@ -56,9 +57,13 @@ pool_set_main (const DfsCommand *self, char **args)
 
   g_autoptr (GError) error = NULL;
   g_autofree char *file = find_file (words[0], &error);
-  if (file == NULL || !dfs_config_change_pool (file, words[0], (const char *const *) changes, check_pool, changes, &error))
+  if (file == NULL
+      || !dfs_config_change_pool (file, words[0], (const char *const *) changes, check_pool,
+                                  changes, &error))
     return dfs_complain (error);
-  printf ("Changed the pool %s in %s\nA running mount takes that up at 'differently reload MOUNTPOINT'.\n", words[0], file);
+  printf ("Changed the pool %s in %s\nA running mount takes that up at 'differently reload "
+          "MOUNTPOINT'.\n",
+          words[0], file);
   return EXIT_SUCCESS;
 }
 

@@ -1,9 +1,9 @@
 /* differently check. */
+#include "base/config/files.h"
+#include "base/config/variables.h"
 #include "base/wait.h"
 #include "cli/command.h"
 #include "cli/live/live.h"
-#include "base/config/variables.h"
-#include "base/config/files.h"
 #include "cli/table.h"
 
 #include <errno.h>
@@ -67,7 +67,9 @@ note_literal_variables (Subject *self)
     if (dfs_variable_has_literal_reference (name, value))
       {
         g_autofree char *what = g_strconcat ("key env.", name, NULL);
-        add_requirement (self, what, TRUE, "its '$' is passed as written; only names that end in PATH are expanded", NULL);
+        add_requirement (self, what, TRUE,
+                         "its '$' is passed as written; only names that end in PATH are expanded",
+                         NULL);
       }
 }
 
@@ -246,11 +248,14 @@ warn_unless_can_mount (void)
   int number = errno;
   g_autofree char *helper = g_find_program_in_path ("fusermount3");
   if (device < 0)
-    dfs_say ("You cannot mount, since you cannot open /dev/fuse: %s. %s. Most commands need no mount.", g_strerror (number),
-             number == EACCES ? "Have root run 'chmod 666 /dev/fuse', or join its group"
-                              : "Run 'modprobe fuse', or give this container --device /dev/fuse");
+    dfs_say (
+        "You cannot mount, since you cannot open /dev/fuse: %s. %s. Most commands need no mount.",
+        g_strerror (number),
+        number == EACCES ? "Have root run 'chmod 666 /dev/fuse', or join its group"
+                         : "Run 'modprobe fuse', or give this container --device /dev/fuse");
   else if (helper == NULL && geteuid () != 0)
-    dfs_say ("You cannot mount, since fusermount3 is not in PATH. Install the package fuse3. Most commands need no mount.");
+    dfs_say ("You cannot mount, since fusermount3 is not in PATH. Install the package fuse3. Most "
+             "commands need no mount.");
 }
 
 static int

@@ -2,14 +2,55 @@
 #include "cli/interrupt.h"
 #include "cli/target.h"
 
+/* Returns: (transfer full): the sandbox, once whoever is making it has finished. A paused one stays
+ * so. */
+static DfsSandbox *
+find_finished (DfsTarget *target, GCancellable *cancellable, GError **error)
+{
+  g_autoptr (DfsSandbox) sandbox = dfs_target_open_sandbox (target, cancellable, error);
+  if (sandbox == NULL || !dfs_sandbox_wait_operations (sandbox, cancellable, error))
+    return NULL;
+  return dfs_sandbox_peek_state (sandbox) == DFS_STATE_PAUSED
+                 || dfs_sandbox_wait_ready (sandbox, cancellable, error)
+             ? g_steal_pointer (&sandbox)
+             : NULL;
+}
+
+/* Sets @call->added only if it makes the sandbox. */
+static gboolean
+create_if_missing (DfsTarget *target, DfsCtlCall *call, GError **error)
+{
+  if (!dfs_target_open (target, error))
+    return FALSE;
+  g_autoptr (GError) failure = NULL;
+  g_autoptr (DfsSandbox) sandbox = find_finished (target, call->cancellable, &failure);
+  if (dfs_error_is (failure, DFS_ERROR_NOT_FOUND))
+    {
+      g_clear_error (&failure);
+      if (dfs_target_run (target, call, &failure))
+        return TRUE;
+      g_clear_pointer (&call->added, dfs_sandbox_unref);
+      /* Another process was faster, and may have taken the pool's last place. */
+      if ((dfs_error_is (failure, DFS_ERROR_EXISTS) || dfs_error_is (failure, DFS_ERROR_CAPACITY))
+          && dfs_pool_refresh (target->pool, call->cancellable, NULL))
+        sandbox = find_finished (target, call->cancellable, NULL);
+    }
+  return sandbox != NULL || dfs_propagate (error, &failure);
+}
+
 static int
 create_main (const DfsCommand *self, char **args)
 {
   g_auto (DfsOrigin) origin = { 0 };
   g_auto (DfsNetworkOptions) network = { 0 };
   g_auto (GStrv) assignments = NULL;
-  const GOptionEntry entries[] = { DFS_ORIGIN_OPTIONS (&origin), DFS_NETWORK_OPTIONS (&network),
-                                   dfs_env_option (&assignments), G_OPTION_ENTRY_NULL };
+  gboolean if_missing = FALSE;
+  const GOptionEntry entries[] = { DFS_ORIGIN_OPTIONS (&origin),
+                                   DFS_NETWORK_OPTIONS (&network),
+                                   dfs_env_option (&assignments),
+                                   { "if-missing", 0, 0, G_OPTION_ARG_NONE, &if_missing,
+                                     "Succeed if it exists, and leave it as it is", NULL },
+                                   G_OPTION_ENTRY_NULL };
   g_auto (GStrv) words = dfs_command_parse (self, args, entries, 1, 1);
   g_auto (DfsTarget) target = { 0 };
   if (words == NULL || !dfs_target_parse (&target, self, words[0], DFS_TARGET_SANDBOX)
@@ -21,7 +62,7 @@ create_main (const DfsCommand *self, char **args)
     return DFS_EXIT_USAGE;
 
   const DfsCtlLine line = { .verb = dfs_ctl_find_verb (DFS_CTL_OF_POOL, "create"),
-                            .name = (char *) target.name,
+                            .name = target.name,
                             .from = origin.from,
                             .template = origin.template,
                             .ttl = origin.ttl,
@@ -30,13 +71,15 @@ create_main (const DfsCommand *self, char **args)
   g_autoptr (GError) error = NULL;
   g_auto (DfsCtlCall)
       call = { &line, .cancellable = dfs_interrupt_catch (&error), .result = dfs_result_new () };
-  return call.cancellable != NULL && dfs_target_run (&target, &call, &error) ? EXIT_SUCCESS
-                                                                             : dfs_complain (error);
+  return call.cancellable != NULL
+                 && (if_missing ? create_if_missing : dfs_target_run) (&target, &call, &error)
+             ? EXIT_SUCCESS
+             : dfs_complain (error);
 }
 
 const DfsCommand dfs_command_create = {
   .name = "create",
-  .synopsis = "POOL/NAME [--from SNAPSHOT] [--template T] [--ttl D] [--env K=V]...",
+  .synopsis = "POOL/NAME [--if-missing] [--from SNAPSHOT] [--template T] [--ttl D] [--env K=V]...",
   .summary = "Make a sandbox, and wait until it runs",
   .examples = "  differently create gcp/base --ttl 2h\n"
               "  differently create gcp/job1 --from prepared --env API_TOKEN\n",

@@ -98,6 +98,10 @@ list_sandboxes (Listing *self, DfsPool *pool)
 static void
 list_snapshots (Listing *self, DfsPool *pool)
 {
+  /* Some providers give a snapshot's source by its id, which this list turns into a name. */
+  g_autoptr (GPtrArray) sandboxes = dfs_pool_list (pool, NULL, &self->error);
+  if (sandboxes == NULL)
+    return;
   g_autoptr (GPtrArray) snapshots = dfs_pool_list_snapshots (pool, NULL, &self->error);
   for (guint i = 0; snapshots != NULL && i < snapshots->len; i++)
     {

@@ -1,6 +1,6 @@
 """A real Podman, both as a service and with none."""
 
-from . import LIBRARIES, PATH, PROGRAMS
+from . import LIBRARIES, PATH, PROGRAMS, registry
 from .docker import Engine, write_program
 
 
@@ -19,7 +19,12 @@ class Podman(Engine):
         write_program(self.serverless_binary, *self.box.prefix, "podman")
         files = {
             "policy.json": '{"default": [{"type": "insecureAcceptAnything"}]}',
-            "registries.conf": "unqualified-search-registries = []",
+            "registries.conf": f"""
+                unqualified-search-registries = []
+                [[registry]]
+                location = "{registry.ADDRESS}"
+                insecure = true
+            """,
             "storage.conf": f"""
                 [storage]
                 driver = "overlay"

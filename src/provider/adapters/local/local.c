@@ -91,6 +91,25 @@ local_finalize (DfsProvider *provider)
   g_free (self->working_dir);
 }
 
+/* A literal env.PATH replaces the system's, also for the tools behind files/. */
+static void
+check_search_path (const DfsPoolConfig *config, GPtrArray *requirements)
+{
+  const char *path = g_hash_table_lookup (config->env, "PATH");
+  if (path == NULL || dfs_variable_is_expanded ("PATH", path))
+    return;
+  g_auto (GStrv) folders = g_strsplit (path, ":", -1);
+  for (char **folder = folders; *folder != NULL; folder++)
+    {
+      g_autofree char *program = g_build_filename (*folder, "head", NULL);
+      if (access (program, X_OK) == 0)
+        return;
+    }
+  dfs_requirements_add (requirements, "common tools in env.PATH", FALSE,
+                        "none of its folders has head",
+                        "End its value with :$PATH, which keeps the sandbox's own folders");
+}
+
 static void
 local_check (DfsProvider *provider, GPtrArray *requirements)
 {
