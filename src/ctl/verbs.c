@@ -4,6 +4,7 @@
 
 #include "pool/audit/log.h"
 #include "pool/forward.h"
+#include "pool/sandbox/egress.h"
 #include "pool/sandbox/grants.h"
 #include "pool/started-jobs.h"
 
@@ -53,16 +54,49 @@ exec (DfsCtlCall *call, GError **error)
   return TRUE;
 }
 
+/* A missing network is the cause that a command's own message explains worst. */
+static const char *
+suggest_network (DfsSandbox *sandbox)
+{
+  switch (dfs_sandbox_get_network (sandbox))
+    {
+    case DFS_NETWORK_NONE:
+      return "See its stderr. The sandbox has no network, so if the command needs a host, {ctl "
+             "allow HOST}";
+    case DFS_NETWORK_LISTED:
+      return "See its stderr. The sandbox reaches only its allowed hosts, so if the command needs "
+             "another, {ctl allow HOST}";
+    default:
+      return NULL;
+    }
+}
+
+/* Only its first plain words, since errors are logged, and a variable, an option or a URL may hold
+ * a secret. */
+static char *
+name_command (const char *command)
+{
+  g_autofree char *start = g_strndup (command, 1024);
+  g_auto (GStrv) parts = g_regex_split_simple (
+      "^\\s*(?:\\w+=[\\w./:-]*\\s+)*((?:[\\w./&|;][\\w./&|;+-]{0,60}(?:\\s+|$)){0,8})", start,
+      G_REGEX_RAW, 0);
+  if (g_strv_length (parts) < 3)
+    return g_strdup ("...");
+  return g_strchomp (g_strconcat (parts[1], *parts[2] != '\0' ? "..." : "", NULL));
+}
+
 static gboolean
 must (DfsCtlCall *call, GError **error)
 {
   if (!exec (call, error))
     return FALSE;
   int exit_code = (int) dfs_json_get_int (call->result, "exit_code", 0);
-  if (exit_code != 0)
-    g_set_error (error, DFS_ERRNO, EREMOTEIO, "Job %s ended with exit code %d; see stderr",
-                 dfs_job_get_id (call->job), exit_code);
-  return exit_code == 0;
+  if (exit_code == 0)
+    return TRUE;
+  g_autofree char *name = name_command (dfs_job_get_command (call->job));
+  return dfs_fail (error, DFS_ERROR_COMMAND_FAILED, suggest_network (call->sandbox),
+                   "'%s' ended with exit code %d, as job %s", name, exit_code,
+                   dfs_job_get_id (call->job));
 }
 
 static gboolean

@@ -134,6 +134,12 @@ dfs_job_unref (DfsJob *self)
 }
 
 const char *
+dfs_job_get_command (DfsJob *self)
+{
+  return self->command;
+}
+
+const char *
 dfs_job_get_id (DfsJob *self)
 {
   return self->id;

@@ -76,6 +76,7 @@ void dfs_job_unref (DfsJob *self);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC (DfsJob, dfs_job_unref)
 
 const char *dfs_job_get_id (DfsJob *self);
+const char *dfs_job_get_command (DfsJob *self);
 DfsJobKind dfs_job_get_kind (DfsJob *self);
 /* Returns: (transfer full) (nullable): what the user asked for, unless the job is internal */
 json_object *dfs_job_describe (DfsJob *self);

@@ -1,12 +1,13 @@
 """What the command does with no mount: info, jobs, logs, snapshots, and its remedies."""
 
+import errno
 import json
 import os
 import select
 import subprocess
 
 import pytest
-from harness import sh, wait_for
+from harness import fails_with, sh, wait_for
 from harness.mount import program
 
 local_only = pytest.mark.backends("local")
@@ -183,3 +184,16 @@ def test_reload_tells_its_outcome(make_mount):
     assert "old configuration stays" in (text := refusal(user, "reload", user.path))
     assert "line 3" in text and sorted(os.listdir(user.path / "pools")) == ["a", "c", "local"]
     assert "not a mount point" in refusal(user, "reload", user.home)
+
+
+@pytest.mark.backends("local", "bubblewrap", "docker")
+def test_a_failed_must_names_its_command_and_a_missing_network(mount, backend, sandbox):
+    closed = backend.name != "local"
+    with fails_with(errno.EREMOTEIO):
+        sandbox.ctl("must KEY=secret ./absent install --token secret")
+    line = mount.errors()
+    assert "'./absent install ...' ended with exit code 127" in line and "secret" not in line
+    assert ("has no network" in line, "write 'allow HOST'" in line) == (closed, closed)
+    text = refusal(mount, "ctl", f"{backend.name}/box", "must", "false")
+    assert "'false' ended" in text
+    assert (f"'differently ctl {backend.name}/box allow HOST'" in text) == closed

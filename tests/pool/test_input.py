@@ -72,7 +72,8 @@ def test_a_duration_is_read_alike_everywhere(make_mount):
                       options=["cache_timeout=1s500ms", "retry_timeout=1m30s"])
     pool = user.pool("p")
     limits = pool.info()["limits"]
-    assert (limits["ttl"], limits["exec_timeout"], pool.stats()["cache_timeout"]) == (5400, 150, 1.5)
+    assert (limits["ttl"], limits["exec_timeout"]) == (5400, 150)
+    assert pool.stats()["cache_timeout"] == 1.5
     user.cli("create", "p/box", "--ttl", "1d12h30m")
     assert "(in 1d12h)" in user.cli("ls").stdout
     pool.sandbox("box").ctl("ttl 1w2d1h30m")

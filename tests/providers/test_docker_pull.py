@@ -49,7 +49,7 @@ def on_terminal(user, *args):
 
 
 def test_the_first_sandbox_pulls_the_image(user, backend, registry):
-    run = ["run", "--pool", backend.name, "printenv", "PULLED"]
+    run = ["run", "--pool", backend.name, "sh", "-c", "echo $PULLED"]
     before = registry.requests()
     assert "will pull it" in user.cli("check", backend.name).stdout
     assert registry.requests() == before
@@ -62,7 +62,7 @@ def test_the_first_sandbox_pulls_the_image(user, backend, registry):
     assert user.cli(*run).stdout == "yes\n" and registry.requests() == before
 
     backend.engine.run("rmi", registry.image("busybox"))
-    assert user.start().pool().create().must("printenv PULLED") == "yes\n"
+    assert user.start().pool().create().must("echo $PULLED") == "yes\n"
 
 
 def test_a_pull_that_fails_or_is_interrupted_leaves_nothing(user, backend, registry):

@@ -1,6 +1,7 @@
 /* differently create. */
 #include "cli/interrupt.h"
 #include "cli/target.h"
+#include "pool/sandbox/grants.h"
 
 /* Returns: (transfer full): the sandbox, once whoever is making it has finished. A paused one stays
  * so. */
@@ -35,7 +36,8 @@ create_if_missing (DfsTarget *target, DfsCtlCall *call, GError **error)
           && dfs_pool_refresh (target->pool, call->cancellable, NULL))
         sandbox = find_finished (target, call->cancellable, NULL);
     }
-  return sandbox != NULL || dfs_propagate (error, &failure);
+  return sandbox != NULL ? dfs_grants_add (sandbox, &call->line->network, call->cancellable, error)
+                         : dfs_propagate (error, &failure);
 }
 
 static int
@@ -49,7 +51,8 @@ create_main (const DfsCommand *self, char **args)
                                    DFS_NETWORK_OPTIONS (&network),
                                    dfs_env_option (&assignments),
                                    { "if-missing", 0, 0, G_OPTION_ARG_NONE, &if_missing,
-                                     "Succeed if it exists, and leave it as it is", NULL },
+                                     "If it exists, succeed and only add the hosts and gateways",
+                                     NULL },
                                    G_OPTION_ENTRY_NULL };
   g_auto (GStrv) words = dfs_command_parse (self, args, entries, 1, 1);
   g_auto (DfsTarget) target = { 0 };
