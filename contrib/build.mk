@@ -10,6 +10,14 @@ systemunit_DATA = contrib/systemd/mnt-sbx.mount contrib/systemd/differentlyfs-dr
 userunit_DATA = contrib/systemd/differentlyfs.service
 dist_doc_DATA = README.md
 
+# Users copy these into their own programs.
+agentsdir = $(pkgdatadir)/agents
+dist_agents_DATA = \
+	contrib/agents/adk-environment.mjs \
+	contrib/agents/adk_environment.py \
+	contrib/agents/deepagents-sandbox.mjs \
+	contrib/agents/differently.mjs
+
 filled_in = $(man_MANS) $(systemunit_DATA) $(userunit_DATA)
 CLEANFILES += $(filled_in)
 EXTRA_DIST += $(filled_in:=.in) \

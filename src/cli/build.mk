@@ -46,10 +46,12 @@ differently_SOURCES = \
 	src/cli/live/trial.c src/cli/live/trial.h \
 	src/cli/main.c \
 	src/cli/mcp/call.c src/cli/mcp/call.h \
+	src/cli/mcp/clients.c src/cli/mcp/clients.h \
 	src/cli/mcp/commands.c src/cli/mcp/commands.h \
 	src/cli/mcp/files.c src/cli/mcp/files.h \
 	src/cli/mcp/media.c src/cli/mcp/media.h \
 	src/cli/mcp/message.c src/cli/mcp/message.h \
+	src/cli/mcp/server-command.c src/cli/mcp/server-command.h \
 	src/cli/mcp/server.c src/cli/mcp/server.h \
 	src/cli/mcp/text.c src/cli/mcp/text.h \
 	src/cli/mcp/tools.c src/cli/mcp/tools.h \

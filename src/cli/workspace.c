@@ -196,6 +196,7 @@ find_or_make (DfsWorkspace *self, GCancellable *cancellable, GError **error)
   if (self->prefix != NULL && dfs_error_is (failure, DFS_ERROR_NOT_FOUND))
     {
       g_clear_error (&failure);
+      delete_expired (self, cancellable);
       const DfsCreateOptions options = {
         .name = self->name,
         .from = self->from,

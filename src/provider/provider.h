@@ -170,6 +170,9 @@ struct DfsAdapter
   const char *alias;       /* nullable */
   const char *const *keys; /* its own configuration keys, NULL-ended */
   gsize size;              /* of its struct */
+  /* Nullable, NULL-ended: glob patterns for the environment variables that it, or a program that
+   * it drives, reads. An MCP client must be told to pass these on. */
+  const char *const *variables;
 
   /* Uses no network. Fails for a bad value; something that is only missing is reported by check,
    * and makes the other functions fail with the same cause. */

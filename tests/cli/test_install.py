@@ -24,6 +24,8 @@ INSTALLED = {
     "share/man/man5/differently-pools.conf.5",
     "share/bash-completion/completions/differently",
     "share/bash-completion/completions/differentlyfs",
+    *(f"share/differentlyfs/agents/{name}" for name in (
+        "adk-environment.mjs", "adk_environment.py", "deepagents-sandbox.mjs", "differently.mjs")),
     "lib/systemd/user/differentlyfs.service", "lib/systemd/system/mnt-sbx.mount",
     "lib/systemd/system/differentlyfs-drain@.service",
 }

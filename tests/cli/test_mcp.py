@@ -186,6 +186,26 @@ def test_a_sandbox_that_exists_does_not_need_its_snapshot(connect, user):
 
 
 @local_only
+def test_the_audit_log_has_commands_and_paths_but_no_content(connect, user):
+    agent = connect("--env", "TOKEN=private")
+    agent.call("WriteFile", path="f", content="private one")
+    agent.call("EditFile", path="./f", old_string="private one", new_string="private two")
+    agent.call("ReadFile", path="f")
+    agent.call("ReadFile", path="none")
+    agent.call("Execute", command="cat 'f'; exit 3", cwd=".")
+    agent.call("Execute", command="echo $TOKEN", background=True)
+    assert agent.close() == 0
+    log = user.cli("audit", "--json").stdout
+    events = [json.loads(line) for line in log.splitlines()]
+    assert [(event["event"], event.get("path") or event.get("command"), "error" in event)
+            for event in events] == [
+        ("create", None, False), ("write", "f", False), ("edit", "./f", False),
+        ("read", "f", False), ("read", "none", True), ("exec", "cat 'f'; exit 3", False),
+        ("start", "echo $TOKEN", False), ("delete", None, False)]
+    assert {event["via"] for event in events} == {"mcp"} and "private" not in log
+
+
+@local_only
 def test_read_ranges(agent):
     agent.must(r"printf 'a\r\nb\nc' > f; : > empty; mkfifo pipe; truncate -s 1G huge")
 

@@ -1,8 +1,11 @@
 /* differently mcp. */
 #include "cli/command.h"
 #include "cli/interrupt.h"
+#include "cli/mcp/clients.h"
 #include "cli/mcp/server.h"
 #include "pool/audit/log.h"
+
+#include <stdio.h>
 
 static int
 serve (DfsWorkspace *workspace, gboolean shared, guint timeout, GHashTable *env)
@@ -26,11 +29,36 @@ serve (DfsWorkspace *workspace, gboolean shared, guint timeout, GHashTable *env)
 }
 
 static int
+print_config (const DfsMcpClient *client, const GOptionEntry *entries, const char *pool_name)
+{
+  g_autoptr (GError) error = NULL;
+  g_autoptr (DfsPools) pools = dfs_command_open_pool (pool_name, &error);
+  g_autoptr (DfsPool) pool = pools != NULL ? dfs_pools_lookup (pools, pool_name, &error) : NULL;
+  g_auto (DfsServerCommand) server = { 0 };
+  if (pool == NULL
+      || !dfs_server_command_init (&server, entries, dfs_pool_get_provider (pool), &error))
+    return dfs_complain (error);
+  g_autofree char *text = dfs_mcp_client_format (client, &server, &error);
+  if (text == NULL)
+    return dfs_complain (error);
+
+  if ((dfs_pool_get_provider (pool)->capabilities & DFS_CAN_ISOLATE) == 0)
+    dfs_say ("The pool %s isolates nothing, so the agent's commands can read all of your files. "
+             "'differently check' lists the other pools.",
+             pool_name);
+  if (isatty (STDOUT_FILENO))
+    dfs_say ("%s", dfs_mcp_client_get_usage (client));
+  fputs (text, stdout);
+  return EXIT_SUCCESS;
+}
+
+static int
 mcp_main (const DfsCommand *self, char **args)
 {
   g_autofree char *pool = NULL;
   g_autofree char *name = NULL;
   g_autofree char *timeout = NULL;
+  g_autofree char *client_name = NULL;
   g_auto (DfsOrigin) origin = { 0 };
   g_auto (DfsNetworkOptions) network = { 0 };
   g_auto (GStrv) assignments = NULL;
@@ -43,6 +71,8 @@ mcp_main (const DfsCommand *self, char **args)
     DFS_ORIGIN_OPTIONS (&origin),
     DFS_NETWORK_OPTIONS (&network),
     dfs_env_option (&assignments),
+    { "print-config", 0, 0, G_OPTION_ARG_FILENAME, &client_name,
+      "Print the set-up for " DFS_MCP_CLIENTS, "CLIENT" },
     G_OPTION_ENTRY_NULL,
   };
   g_auto (GStrv) words = dfs_command_parse (self, args, entries, 0, 0);
@@ -56,8 +86,14 @@ mcp_main (const DfsCommand *self, char **args)
   g_autoptr (GHashTable) env = dfs_command_take_env (self, assignments);
   if (env == NULL)
     return DFS_EXIT_USAGE;
-  dfs_audit_set_via ("mcp");
+  if (client_name != NULL)
+    {
+      const DfsMcpClient *client = dfs_mcp_client_find (client_name);
+      return client != NULL ? print_config (client, entries, pool)
+                            : dfs_command_misused (self, "--print-config takes " DFS_MCP_CLIENTS);
+    }
 
+  dfs_audit_set_via ("mcp");
   const DfsWorkspaceOptions options = {
     .pool = pool,
     .name = name,
@@ -74,9 +110,10 @@ mcp_main (const DfsCommand *self, char **args)
 
 const DfsCommand dfs_command_mcp = {
   .name = "mcp",
-  .synopsis = "--pool P [--sandbox NAME] [--from SNAPSHOT]",
+  .synopsis = "--pool P [--sandbox NAME] [--from SNAPSHOT] [--print-config CLIENT]",
   .summary = "Give an agent a sandbox, as an MCP server on stdin and stdout",
-  .examples = "  claude mcp add --transport stdio sandbox -- differently mcp --pool gcp\n"
-              "  gemini mcp add sandbox differently mcp --pool gcp --sandbox team\n",
+  .examples = "  differently mcp --pool gcp --print-config claude >agent.sh && sh agent.sh\n"
+              "  differently mcp --pool gcp --sandbox team --print-config gemini\n"
+              "  differently mcp --pool docker --env API_TOKEN --print-config adk >sandbox.mjs\n",
   .main = mcp_main,
 };

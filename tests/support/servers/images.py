@@ -12,6 +12,7 @@ from pathlib import Path
 
 from .box import PROGRAMS
 
+AGENT_MODULES = PROGRAMS / "agents/node_modules"
 GNU_PACKAGES = ["bash", "coreutils", "dash", "diffutils", "findutils", "grep", "gzip", "hostname",
                 "mawk", "procps", "sed", "tar", "util-linux"]
 FILES = {
@@ -23,16 +24,26 @@ FOLDERS = {"dev": 0o755, "etc": 0o755, "home": 0o755, "proc": 0o755, "root": 0o7
            "var/tmp": 0o1777, "work": 0o777}
 
 
+def claude_program():
+    """The package's install script, which we do not run, would only link to this."""
+    [program] = [path for path in AGENT_MODULES.glob("@anthropic-ai/claude-code-linux-*/claude")
+                 if not path.parent.name.endswith("-musl")]
+    return program
+
+
 def root_archive(kind):
-    """A tar file of "busybox", "gnu" or "node". Every program is in both /bin and /usr/bin."""
+    """A tar file of a kind below. Every program is in both /bin and /usr/bin."""
     recipe = Path(__file__).read_bytes() + (PROGRAMS / "engines.list").read_bytes()
+    if kind == "claude":
+        recipe += (AGENT_MODULES / "@anthropic-ai/claude-code/package.json").read_bytes()
     path = PROGRAMS / "images" / f"{kind}-{hashlib.sha256(recipe).hexdigest()[:12]}.tar"
     if not path.exists():
         path.parent.mkdir(exist_ok=True)
         with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as file:
             with tarfile.open(fileobj=file, mode="w") as archive:
                 _add_skeleton(archive)
-                {"busybox": _add_busybox, "gnu": _add_gnu, "node": _add_node}[kind](archive)
+                {"busybox": _add_busybox, "gnu": _add_gnu, "node": _add_node,
+                 "claude": _add_claude}[kind](archive)
         os.chmod(file.name, 0o644)
         os.replace(file.name, path)
     return path
@@ -74,11 +85,20 @@ def _add_busybox(archive):
         _link(archive, f"usr/bin/{applet}", "busybox")
 
 
-def _add_node(archive):
+def _add_node(archive, **more_programs):
     """Like Node's own images: GNU's tools, util-linux's script and no Python."""
     libc = Path(re.search(r"/\S+/libc\.so\S*", _output("ldd", "/bin/sh"))[0])
     for_addons = [str(libc.with_name(name)) for name in ("librt.so.1", "libutil.so.1")]
-    _add_gnu(archive, {name: shutil.which(name) for name in ("node", "script")}, for_addons)
+    programs = {name: shutil.which(name) for name in ("node", "script")}
+    _add_gnu(archive, {**programs, **more_programs}, for_addons)
+
+
+def _add_claude(archive):
+    """Node's, with npm and Claude Code."""
+    _add_node(archive, claude=claude_program())
+    archive.dereference = True  # Debian's npm links to the packages that it uses
+    archive.add(Path(shutil.which("npm")).resolve().parents[1], "opt/npm")
+    _link(archive, "usr/bin/npm", "/opt/npm/bin/npm-cli.js")
 
 
 def _add_gnu(archive, more_programs=None, more_libraries=()):

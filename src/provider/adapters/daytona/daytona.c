@@ -116,6 +116,7 @@ const DfsAdapter dfs_adapter_daytona = {
   .name = "daytona",
   .keys = keys,
   .size = sizeof (DfsDaytona),
+  .variables = (const char *const[]){ "DAYTONA_*", NULL },
   .init = daytona_init,
   .finalize = daytona_finalize,
   .check = dfs_hosted_check,

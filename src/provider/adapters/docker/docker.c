@@ -161,6 +161,9 @@ const DfsAdapter dfs_adapter_docker = {
   .keys = DFS_DOCKER_WORDS ("image", "template", "binary", "host", "runtime", "user", "cpus",
                             "memory", "pids", "allowEgress"),
   .size = sizeof (DfsDocker),
+  .variables =
+      (const char *const[]){ "DOCKER_*", "CONTAINER_*", "CONTAINERS_*", "REGISTRY_AUTH_FILE",
+                             "SSH_AUTH_SOCK", "DBUS_SESSION_BUS_ADDRESS", NULL },
   .init = docker_init,
   .finalize = docker_finalize,
   .check = docker_check,

@@ -173,6 +173,7 @@ const DfsAdapter dfs_adapter_e2b = {
   .name = "e2b",
   .keys = keys,
   .size = sizeof (DfsE2b),
+  .variables = (const char *const[]){ "E2B_*", NULL },
   .init = e2b_init,
   .finalize = e2b_finalize,
   .check = dfs_hosted_check,

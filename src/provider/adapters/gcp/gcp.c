@@ -77,6 +77,9 @@ const DfsAdapter dfs_adapter_gcp = {
   .name = "gcp-sandboxes",
   .keys = keys,
   .size = sizeof (DfsGcp),
+  .variables =
+      (const char *const[]){ "GOOGLE_APPLICATION_CREDENTIALS", "GOOGLE_CLOUD_QUOTA_PROJECT",
+                             "CLOUDSDK_CONFIG", "GCE_METADATA_*", NULL },
   .init = gcp_init,
   .finalize = gcp_finalize,
   .check = gcp_check,

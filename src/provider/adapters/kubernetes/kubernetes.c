@@ -112,6 +112,9 @@ const DfsAdapter dfs_adapter_kubernetes = {
   .name = "kubernetes",
   .keys = keys,
   .size = sizeof (DfsKube),
+  /* The cloud vendors' are for kubectl's credential plugins. */
+  .variables = (const char *const[]){ "KUBECONFIG", "KUBERNETES_*", "AWS_*", "AZURE_*",
+                                      "CLOUDSDK_*", "GOOGLE_APPLICATION_CREDENTIALS", NULL },
   .init = kube_init,
   .finalize = kube_finalize,
   .check = dfs_kube_check,

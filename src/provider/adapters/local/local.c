@@ -497,6 +497,7 @@ const DfsAdapter dfs_adapter_local = {
   .name = "local",
   .keys = (const char *const[]){ "workingDir", "isolation", "allowEgress", NULL },
   .size = sizeof (Local),
+  .variables = dfs_view_secret_variables,
   .init = local_init,
   .finalize = local_finalize,
   .check = local_check,

@@ -14,12 +14,13 @@ static const char *const system_secrets[] = {
 };
 
 /* Each names files or folders that hold keys, with colons between them. */
-static const char *const secret_variables[] = { "GOOGLE_APPLICATION_CREDENTIALS",
-                                                "CLOUDSDK_CONFIG",
-                                                "DOCKER_CONFIG",
-                                                "DOCKER_CERT_PATH",
-                                                "REGISTRY_AUTH_FILE",
-                                                "KUBECONFIG" };
+const char *const dfs_view_secret_variables[] = { "GOOGLE_APPLICATION_CREDENTIALS",
+                                                  "CLOUDSDK_CONFIG",
+                                                  "DOCKER_CONFIG",
+                                                  "DOCKER_CERT_PATH",
+                                                  "REGISTRY_AUTH_FILE",
+                                                  "KUBECONFIG",
+                                                  NULL };
 
 static void add (DfsView *self, ...) G_GNUC_NULL_TERMINATED;
 
@@ -181,9 +182,9 @@ find_secrets (DfsView *self, DfsProvider *provider)
   for (gsize i = 0; i < G_N_ELEMENTS (system_secrets); i++)
     add_secret (self, system_secrets[i]);
   add_pools_secrets (self, provider->config->file);
-  for (gsize i = 0; i < G_N_ELEMENTS (secret_variables); i++)
+  for (gsize i = 0; dfs_view_secret_variables[i] != NULL; i++)
     {
-      g_auto (GStrv) paths = g_strsplit (g_getenv (secret_variables[i]) ?: "", ":", -1);
+      g_auto (GStrv) paths = g_strsplit (g_getenv (dfs_view_secret_variables[i]) ?: "", ":", -1);
       for (char **path = paths; *path != NULL; path++)
         add_secret (self, *path);
     }

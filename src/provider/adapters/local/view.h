@@ -24,3 +24,6 @@ const char *const *dfs_view_finish (DfsView *self, const char *const *command);
 /* Returns: (transfer full): the mounts of differentlyfs that a view, with @working_dir (nullable)
  * in it, has to leave out */
 GPtrArray *dfs_view_find_mounts (const char *working_dir);
+
+/* The variables that name files with credentials, which a view hides. NULL-ended. */
+extern const char *const dfs_view_secret_variables[];

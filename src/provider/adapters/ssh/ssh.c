@@ -203,6 +203,7 @@ const DfsAdapter dfs_adapter_ssh = {
   .name = "ssh",
   .keys = (const char *const[]){ "host", "sshConfig", "directory", "forwardAgent", "binary", NULL },
   .size = sizeof (DfsSsh),
+  .variables = (const char *const[]){ "SSH_AUTH_SOCK", "KRB5*", NULL },
   .init = ssh_init,
   .finalize = ssh_finalize,
   .check = ssh_check,
