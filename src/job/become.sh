@@ -1,8 +1,5 @@
-# shellcheck shell=sh disable=SC2154
-# Replaces this shell with the user's command, with its variables and in its directory.
-
-# shellcheck disable=SC1090
-dfs_stored_variables() { [ ! -f "$dfs_variables" ] || . "$dfs_variables"; }
+# shellcheck shell=sh
+. src/job/variables.sh
 
 # What `command -v` prints, without the process that capturing it would take.
 dfs_locate() {
@@ -14,12 +11,14 @@ dfs_locate() {
   return 1
 }
 
-dfs_exec_command() {
+# dfs_become COMMAND SETUP CWD replaces this shell with the user's command. SETUP is shell text that
+# sets its variables.
+dfs_become() {
   dfs_locate bash || dfs_locate sh || dfs_program='sh'
-  set -- "$dfs_program" "$dfs_command" "$dfs_setup" "$dfs_cwd"
+  dfs_find_variables
   unset dfs_command dfs_setup dfs_supervisor
-  eval "$3"
-  cd "$4" || exit 126
+  eval "$2"
+  cd "$3" || exit 126
   unset OLDPWD
-  exec "$1" -c "$2" "${1##*/}"
+  exec "$dfs_program" -c "$1" "${dfs_program##*/}"
 }

@@ -1,12 +1,12 @@
 libdifferently_a_SOURCES += \
 	src/job/dispatch.c \
 	src/job/feeder.c src/job/feeder.h \
-	src/job/inherited.c src/job/inherited.h \
 	src/job/job.c src/job/job.h \
+	src/job/kinds.c \
 	src/job/launch.c src/job/launch.h \
-	src/job/list.c src/job/list.h \
 	src/job/marks.c src/job/marks.h \
 	src/job/output.c src/job/output.h \
+	src/job/pace.c src/job/pace.h \
 	src/job/poll-reply.c src/job/poll-reply.h \
 	src/job/port.c src/job/port.h \
 	src/job/private.h \
@@ -14,24 +14,24 @@ libdifferently_a_SOURCES += \
 	src/job/runner.c src/job/runner.h \
 	src/job/started.c src/job/started.h \
 	src/job/terminal.c src/job/terminal.h \
-	src/job/tied.c src/job/tied.h
+	src/job/tied.c src/job/tied.h \
+	src/job/variables.c src/job/variables.h
 
 embedded_scripts += \
-	src/job/become.sh \
 	src/job/control.sh \
 	src/job/feed.sh \
 	src/job/hold.py \
-	src/job/inherited.sh \
 	src/job/inside.sh \
-	src/job/log.sh \
-	src/job/parts.sh \
+	src/job/plain-job.sh \
 	src/job/poll.sh \
 	src/job/prepare.sh \
 	src/job/relay.py src/job/relay.sh \
-	src/job/signal.sh \
-	src/job/spool.sh \
 	src/job/start.sh \
-	src/job/started.sh \
-	src/job/supervise.sh \
+	src/job/store.sh \
 	src/job/tap.sh \
 	src/job/terminal.sh
+
+script_parts += \
+	src/job/become.sh src/job/feed.sh src/job/log.sh src/job/parts.sh src/job/poll.sh \
+	src/job/processes.sh src/job/sleep.sh src/job/spool.sh src/job/supervise.sh src/job/tied.sh \
+	src/job/variables.sh

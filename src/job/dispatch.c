@@ -1,4 +1,3 @@
-/* Which way each kind of job runs. */
 #include "job/port.h"
 #include "job/run.h"
 #include "job/terminal.h"
@@ -7,9 +6,13 @@ gboolean
 dfs_runner_run (DfsRunner *self, DfsJob *job, DfsProgressFunc progress, gpointer data,
                 GCancellable *cancellable, GError **error)
 {
-  if (job->kind == DFS_JOB_TERMINAL)
-    return dfs_terminal_run (self, job, cancellable, error);
-  if (job->kind == DFS_JOB_CONNECTION)
-    return dfs_port_connect (self, job, cancellable, error);
-  return dfs_job_run_spooled (self, job, progress, data, cancellable, error);
+  switch (job->traits->driver)
+    {
+    case DFS_DRIVER_TERMINAL:
+      return dfs_terminal_run (self, job, cancellable, error);
+    case DFS_DRIVER_PORT:
+      return dfs_port_connect (self, job, cancellable, error);
+    default:
+      return dfs_job_run_spooled (self, job, progress, data, cancellable, error);
+    }
 }

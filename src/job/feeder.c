@@ -4,7 +4,6 @@
 #include "base/thread.h"
 
 #include "job/feed.sh.h"
-#include "job/spool.sh.h"
 
 #define FIRST_DELAY DFS_MILLISECONDS (50)
 #define LONGEST_DELAY DFS_SECONDS (2)
@@ -44,30 +43,26 @@ struct DfsJobFeeder
 gsize
 dfs_job_input_room (DfsJob *job)
 {
-  return job->kind == DFS_JOB_CONNECTION ? CONNECTION_PIECE_BYTES : G_MAXSIZE;
+  return job->traits->carries_traffic ? CONNECTION_PIECE_BYTES : G_MAXSIZE;
 }
 
 static void
 append_small_piece (GString *body, GBytes *data)
 {
-  g_string_append (body, "dfs_job_unpack() { ");
+  g_string_append (body, "dfs_unpack() { ");
   dfs_text_append_escaped (body, g_bytes_get_data (data, NULL), g_bytes_get_size (data));
-  g_string_append (body, " >\"$1/in.$2.new\";}\n");
+  g_string_append (body, " >\"$1\";}\n");
 }
 
-/* Sends @code and a heartbeat. @code must leave the shell in the spool, if there is one.
- * @upload: (nullable): what dfs_job_unpack writes */
+/* Sends @code and a heartbeat. @upload: (nullable): what dfs_unpack writes */
 static char *
 ask (DfsJobFeeder *self, GBytes *upload, const char *code, GError **error)
 {
-  g_autofree char *script = g_strconcat (spool_sh, feed_sh, NULL);
-  g_autofree char *after = g_strdup_printf (
-      "%s%s\n[ \"$PWD\" != \"$dfs_dir\" ] || echo %" G_GINT64_FORMAT " 1<>beat",
-      upload != NULL ? "dfs_unpack \"$1/in.$2.new\"\n}\n" : "", code, dfs_monotonic_time ());
+  g_autofree char *after = g_strdup_printf ("%s\ndfs_job_beat %s %" G_GINT64_FORMAT, code,
+                                            self->spool, dfs_monotonic_time ());
   if (!dfs_runner_take_quota (self->runner, self->job, self->stop, error))
     return NULL;
-  return dfs_runner_ask_with_upload (self->runner, self->probe, script,
-                                     upload != NULL ? "dfs_job_unpack() {\n" : "", upload, after,
+  return dfs_runner_ask_with_upload (self->runner, self->probe, feed_sh, "", upload, after,
                                      self->stop, error);
 }
 
@@ -78,7 +73,7 @@ try_piece (DfsJobFeeder *self, GBytes *data, guint number, gboolean last, GError
   g_autoptr (GString) code = g_string_new (NULL);
   gboolean large = data != NULL && g_bytes_get_size (data) > SMALL_PIECE_BYTES;
   if (data == NULL)
-    g_string_append (code, "dfs_job_unpack() { return 2;}\n");
+    g_string_append (code, "dfs_unpack() { return 2;}\n");
   else if (!large)
     append_small_piece (code, data);
   g_string_append_printf (code, "dfs_job_feed %s %u %d", self->spool, number, last);
@@ -89,7 +84,7 @@ try_piece (DfsJobFeeder *self, GBytes *data, guint number, gboolean last, GError
 static gboolean
 send_piece (DfsJobFeeder *self, GBytes *data, guint number, gboolean *inout_last, GError **error)
 {
-  gint64 first_delay = dfs_job_is_tied (self->job) ? REQUEST_INTERVAL : FIRST_DELAY;
+  gint64 first_delay = self->job->traits->tied ? REQUEST_INTERVAL : FIRST_DELAY;
   for (guint polls = 1;; polls++)
     {
       g_autofree char *word =
@@ -108,7 +103,7 @@ send_piece (DfsJobFeeder *self, GBytes *data, guint number, gboolean *inout_last
 static void
 take_rate_slot (DfsJobFeeder *self)
 {
-  if (dfs_job_is_tied (self->job))
+  if (self->job->traits->tied)
     self->next_slot = MAX (self->next_slot, dfs_monotonic_time ()) + REQUEST_INTERVAL;
 }
 
@@ -116,7 +111,7 @@ static gboolean
 input_fits_in_poll (DfsJobFeeder *self)
 {
   const DfsJob *job = self->job;
-  return dfs_job_is_tied (self->job) && !self->sending && job->input_open && job->input_bytes > 0
+  return self->job->traits->tied && !self->sending && job->input_open && job->input_bytes > 0
          && job->input_bytes <= SMALL_PIECE_BYTES;
 }
 
@@ -148,8 +143,7 @@ static void
 send_heartbeat (DfsJobFeeder *self)
 {
   g_mutex_unlock (&self->job->lock);
-  g_autofree char *code = g_strconcat ("dfs_job_enter ", self->spool, NULL);
-  g_free (ask (self, NULL, code, NULL));
+  g_free (ask (self, NULL, "", NULL));
   g_mutex_lock (&self->job->lock);
 }
 
@@ -241,7 +235,6 @@ dfs_job_feeder_begin_poll (DfsJobFeeder *self, gboolean urgent, GString *body,
 
   gboolean last;
   g_autoptr (GBytes) piece = dfs_job_take_input (job, SMALL_PIECE_BYTES, &last);
-  g_string_append (body, feed_sh);
   append_small_piece (body, piece);
   g_string_append_printf (body, "dfs_job_feed_first %s %u 0 || return\n", self->spool,
                           ++self->last_piece);

@@ -1,5 +1,6 @@
 # shellcheck shell=sh disable=SC2154
 # The start of the script that a new terminal runs. $0 is the script's own file.
+. src/job/become.sh
 
 dfs_has_terminfo() {
   for dfs_folder in /etc /lib /usr/lib /usr/share; do

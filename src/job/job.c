@@ -71,6 +71,7 @@ dfs_job_new (const DfsJobSpec *spec, GError **error)
   DfsJob *self = g_atomic_rc_box_new0 (DfsJob);
   self->id = dfs_random_id (DFS_JOB_ID_DIGITS);
   self->kind = spec->kind;
+  self->traits = dfs_job_kind_get_traits (spec->kind);
   self->name = g_strdup (spec->name);
   self->size =
       (DfsTerminalSize){ spec->size.rows ?: USUAL_ROWS, spec->size.columns ?: USUAL_COLUMNS };
@@ -160,16 +161,10 @@ dfs_job_describe (DfsJob *self)
   return members;
 }
 
-DfsJobKind
-dfs_job_get_kind (DfsJob *self)
+const DfsJobTraits *
+dfs_job_get_traits (DfsJob *self)
 {
-  return self->kind;
-}
-
-gboolean
-dfs_job_is_tied (DfsJob *self)
-{
-  return self->kind == DFS_JOB_TERMINAL || self->kind == DFS_JOB_CONNECTION;
+  return self->traits;
 }
 
 void
@@ -186,23 +181,11 @@ dfs_job_dup_cwd (DfsJob *self, DfsProbe *probe)
   return g_path_is_absolute (cwd) ? g_strdup (cwd) : g_build_filename (probe->root, cwd, NULL);
 }
 
-DfsJobInfo *
-dfs_job_dup_info (DfsJob *self)
+char *
+dfs_job_dup_command_start (DfsJob *self)
 {
-  DfsJobInfo *info = g_new (DfsJobInfo, 1);
-  *info = (DfsJobInfo){ g_strdup (self->id),
-                        g_strndup (self->command, self->name != NULL ? STARTED_COMMAND_BYTES
-                                                                     : SHOWN_COMMAND_BYTES),
-                        self->started };
-  return info;
-}
-
-void
-dfs_job_info_free (DfsJobInfo *self)
-{
-  g_free (self->id);
-  g_free (self->command);
-  g_free (self);
+  return g_strndup (self->command,
+                    self->name != NULL ? STARTED_COMMAND_BYTES : SHOWN_COMMAND_BYTES);
 }
 
 gboolean
@@ -217,7 +200,7 @@ dfs_job_feed (DfsJob *self, GBytes *bytes, GCancellable *cancellable, GError **e
 
   if (bytes != NULL)
     queue_input (self, bytes);
-  else if (self->kind == DFS_JOB_TERMINAL)
+  else if (self->traits->on_pty)
     {
       /* Closing a terminal's input would hang it up, so send Ctrl-D. */
       g_autoptr (GBytes) control_d = g_bytes_new_static ("\4", 1);

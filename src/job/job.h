@@ -11,9 +11,10 @@ enum
   DFS_JOB_KEPT_BYTES = 64 << 20, /* of stdout, and of stderr; a DfsOutputFunc gets all */
   DFS_JOB_LOG_BYTES = 1 << 30,   /* the tail of a started job's stdout or stderr that is kept */
   DFS_EXIT_TIMED_OUT = 124,
+  DFS_KILL_GRACE_SECONDS = 10, /* from SIGTERM to SIGKILL, as in processes.sh */
 };
 
-/* The last two are "tied" jobs: they end when their client disconnects, and leave no spool. */
+/* Each has a row in kinds.c. */
 typedef enum
 {
   DFS_JOB_EXEC,
@@ -22,6 +23,39 @@ typedef enum
   DFS_JOB_TERMINAL,   /* runs its command on a pty or, if it has a name, enters that shell */
   DFS_JOB_CONNECTION, /* has a port in place of a command */
 } DfsJobKind;
+
+/* The parameters of the pump, which log.sh explains. */
+typedef struct
+{
+  guint window;
+  guint part_bytes;
+  guint keep;
+  guint most_reads;
+} DfsPump;
+
+typedef struct
+{
+  enum
+  {
+    DFS_DRIVER_SPOOL,
+    DFS_DRIVER_TERMINAL,
+    DFS_DRIVER_PORT,
+  } driver;               /* what dispatch.c passes it to */
+  const char *event;      /* nullable: its name in the audit log */
+  char prefix;            /* of its spool's name */
+  const char *supervisor; /* an embedded script that includes supervise.sh */
+  const char *fifo;       /* nullable: one more in its spool */
+  DfsPump pump;
+  gboolean is_exec;         /* info lists it, and files follow its output */
+  gboolean is_command;      /* pending changes land before it, and the cache expires after it */
+  gboolean detached;        /* it has a name, and is not polled */
+  gboolean tied;            /* it ends when its client disconnects, and leaves no spool */
+  gboolean on_pty;          /* its input ends with Ctrl-D, and the pool's timeout does not apply */
+  gboolean bars_pause;      /* while it runs */
+  gboolean carries_traffic; /* it has half of the quota, and fails if output is lost */
+} DfsJobTraits;
+
+const DfsJobTraits *dfs_job_kind_get_traits (DfsJobKind kind);
 
 typedef struct
 {
@@ -77,10 +111,9 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC (DfsJob, dfs_job_unref)
 
 const char *dfs_job_get_id (DfsJob *self);
 const char *dfs_job_get_command (DfsJob *self);
-DfsJobKind dfs_job_get_kind (DfsJob *self);
+const DfsJobTraits *dfs_job_get_traits (DfsJob *self);
 /* Returns: (transfer full) (nullable): what the user asked for, unless the job is internal */
 json_object *dfs_job_describe (DfsJob *self);
-gboolean dfs_job_is_tied (DfsJob *self);
 /* In seconds, or 0. The caller that runs a tied job enforces this, with dfs_job_time_out(). */
 double dfs_job_get_timeout (DfsJob *self);
 void dfs_job_time_out (DfsJob *self);

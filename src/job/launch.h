@@ -10,8 +10,9 @@ typedef struct
   DfsJob *job;
   GBytes *input;
   gboolean whole_input;
-  double timeout;       /* seconds, or 0 */
-  guint reader_timeout; /* seconds with no heartbeat until the reader is gone; 0 on a stream */
+  double timeout; /* seconds, or 0 */
+  gboolean check_session;
+  const char *parent; /* see dfs_job_start in start.sh */
   GCancellable *cancellable;
 } DfsLaunch;
 

@@ -1,11 +1,12 @@
-# shellcheck shell=sh disable=SC2154
-# A pump copies a job's stdout or stderr from a pipe to the spool. This one is for unbounded output.
+# shellcheck shell=sh
+# The pump for unbounded output, a part of supervise.sh.
 # It writes STREAM in parts (see parts.sh), and deletes those that the reader has received or that
 # lie more than $dfs_keep bytes back.
 #
 # If $dfs_window is not 0, there is a reader, and the command blocks once it is that many bytes
 # ahead. Each poll writes its shell's pid and the bytes received to the file "reader", and writes to
 # "listening" before it sleeps, to ask for a wake-up.
+dfs_part_bias=1000000000000000
 
 dfs_has_exited() {
   set -- exit.*
@@ -19,11 +20,13 @@ dfs_is_ahead() {
   [ "$dfs_window" != 0 ] && [ $((dfs_size - dfs_at)) -gt "$dfs_window" ]
 }
 
-# Backpressure ends when the reader has gone. On a stream, its shell has then exited. Otherwise the
-# heartbeat file "beat" has not changed for $dfs_reader_timeout seconds.
+# Backpressure ends when the reader has gone. On a stream, the shell of its last poll has then
+# exited, and so has the one that serves beside the job. Otherwise the heartbeat file "beat" has not
+# changed for $dfs_reader_timeout seconds.
 dfs_has_reader() {
   if [ "$dfs_reader_timeout" = 0 ]; then
-    [ -z "$dfs_reader" ] || [ -e "/proc/$dfs_reader/cwd" ]
+    [ -z "$dfs_reader" ] || [ -e "/proc/$dfs_reader/cwd" ] ||
+      { read -r dfs_reader <server && [ -e "/proc/$dfs_reader/cwd" ]; }
     return
   fi
   read -r dfs_heartbeat <beat
@@ -64,15 +67,6 @@ dfs_rotate() {
   dfs_drop "$1" $((dfs_at > dfs_size - dfs_keep ? dfs_at : dfs_size - dfs_keep))
 }
 
-# dd writes what each read gives at once. Its report goes to stdout.
-dfs_pass() {
-  LC_ALL=C dd bs=65536 count="$dfs_reads" <&8 2>&1 >&9 &
-  echo $! 1<>"live.$1"
-  wait $!
-}
-
-dfs_before_pass() { :; }
-
 # Runs when the disk is full. A reader cannot accept a gap, so its output ends here. With no reader,
 # the oldest parts are deleted and the log goes on.
 dfs_make_room() {
@@ -82,17 +76,18 @@ dfs_make_room() {
   return 0
 }
 
-# A pass is one run of dd. It makes $dfs_least reads, or $dfs_most after a pass with a full read.
+# The entry script defines dfs_before_pass and dfs_pass, which is one run of dd. That makes $dfs_least
+# reads, or $dfs_most after a pass with a full read.
 dfs_log_pump() {
-  trap '' HUP INT TERM XFSZ PIPE
-  exec 8<&0 9>&1
+  trap '' PIPE
+  exec 9>&1
   dfs_reads=$dfs_least dfs_unchecked=0 dfs_part=$1 dfs_base=0 dfs_size=0
   dfs_reader='' dfs_last_heartbeat='' dfs_silent_sleeps=0
   until [ "$dfs_window" != 0 ] && dfs_has_exited; do
     dfs_before_pass "$1"
     dfs_printed=$(dfs_pass "$1") || dfs_make_room "$1" || {
       true >"pump.$1.0"
-      cat >/dev/null
+      cat <&8 >/dev/null
       return
     }
     dfs_unchecked=$((dfs_unchecked + dfs_reads))
@@ -102,7 +97,7 @@ dfs_log_pump() {
     *) dfs_reads=$dfs_most ;;
     esac
     [ ! -s listening ] || { true >listening && echo >&5; }
-    [ $dfs_unchecked -lt "$dfs_most" ] || { dfs_unchecked=0 && dfs_rotate "$1"; }
+    [ "$dfs_unchecked" -lt "$dfs_most" ] || { dfs_unchecked=0 && dfs_rotate "$1"; }
   done
   dfs_pump "$1" >&9
 }

@@ -1,10 +1,22 @@
-# shellcheck shell=sh disable=SC2154
+# shellcheck shell=sh
 # Waits for a job's output or its end, and prints "STATE CODE FLAGS OUT_SIZE ERR_SIZE OUT_BYTES
 # ERR_BYTES" and the bytes. The job's processes keep the FIFO "bell" open, so their exit wakes the
 # poll at once.
+. src/job/feed.sh
+. src/job/parts.sh
+. src/job/sleep.sh
 
-# shellcheck disable=SC2094
-dfs_job_open() { exec 4<>bell 3<bell 4>&- 6<out 7<err; }
+dfs_job_open() {
+  exec 4<>bell
+  exec 3<bell 4>&- 6<out 7<err
+}
+
+# It rings until it is stopped, since another poll may take its line.
+dfs_job_ring_after() {
+  while dfs_sleep "$1" || dfs_sleep 1 && kill -0 $$; do
+    if [ -p bell ]; then echo 1<>bell; else echo 1<>/proc/self/fd/3; fi
+  done
+}
 
 # dfs_job_sleep HUNDREDTHS sleeps until the FIFO wakes it, and fails if that has no writers left.
 dfs_job_sleep() {
@@ -12,61 +24,46 @@ dfs_job_sleep() {
   case ${BASH_VERSION-} in
   [4-9].*)
     # bash's read has a timeout of its own. If that cuts a line short, exit.N has the same code.
-    # shellcheck disable=SC3045
-    read -r -t "$1" dfs_line <&3 || { [ $? -gt 128 ] && dfs_line=; }
-    set -- $?
+    eval 'read -r -t "$1" dfs_line' <&3 || { [ $? -gt 128 ] && dfs_line=; }
+    dfs_hung_up=$?
     ;;
   *)
-    {
-      trap 'kill $!; exit' TERM
-      sleep "$1" &
-      wait $! || sleep 1
-      if [ -p bell ]; then echo 1<>bell; else echo 1<>/proc/self/fd/3; fi
-    } >/dev/null &
+    dfs_job_ring_after "$1" >/dev/null &
     read -r dfs_line <&3
-    set -- $?
-    kill $!
+    dfs_hung_up=$?
+    kill -USR1 $!
+    wait $!
     ;;
   esac
   dfs_code=${dfs_code:-$dfs_line}
-  return "$1"
+  return "$dfs_hung_up"
 }
 
 dfs_job_measure() {
-  dfs_last_part out
-  dfs_out=$dfs_base dfs_out_part=$dfs_part
-  dfs_last_part err
+  dfs_find_part out
+  dfs_out=$dfs_base dfs_out_part=$dfs_part dfs_sizes='0 0'
+  dfs_find_part err
   if [ ! -e out ] || [ ! -e err ]; then
     dfs_sizes=$(stat -Lc %s /proc/self/fd/6 /proc/self/fd/7)
   elif [ -s "$dfs_out_part" ] || [ -s "$dfs_part" ]; then
     dfs_sizes=$(stat -c %s "$dfs_out_part" "$dfs_part")
-  else
-    dfs_sizes='0 0'
   fi
-  # shellcheck disable=SC2086
-  set -- $dfs_sizes 0 0
+  set --
+  for dfs_size in $dfs_sizes 0 0; do set -- "$@" "$dfs_size"; done
   dfs_out=$((dfs_out + $1)) dfs_err=$((dfs_base + $2))
   dfs_new_out=$(((dfs_out < dfs_limit ? dfs_out : dfs_limit) - dfs_out_at))
   dfs_new_err=$(((dfs_err < dfs_limit ? dfs_err : dfs_limit) - dfs_err_at))
 }
 
-# A pump that is blocked has emptied its pipe. The pump of log.sh runs one dd after another, so a dd
-# that has exited does not show that the pipe is empty.
-dfs_job_pump_idle() {
-  dfs_if_dead=0
-  dfs_job_recorded "pump.$1" || { dfs_if_dead=1 && read -r dfs_recorded <"live.$1"; } || return
-  read -r _ _ dfs_run_state _ <"/proc/$dfs_recorded/stat" || return $dfs_if_dead
-  [ "$dfs_run_state" != R ] && [ "$dfs_run_state" != D ] && [ "$dfs_if_dead$dfs_run_state" != 1Z ]
-}
-
 # What the command left in the background may keep the pipes open for ever.
 dfs_job_drain() {
   dfs_tries=0
-  while dfs_job_sleep 5 && [ $((dfs_tries += 1)) -lt $((dfs_live ? 100 : 20)) ]; do
-    [ $dfs_tries -ge 2 ] && dfs_job_pump_idle out && dfs_job_pump_idle err && break
+  while dfs_job_sleep 5 && [ $((dfs_tries += 1)) -lt $((dfs_heartbeat ? 100 : 20)) ]; do
+    [ $dfs_tries -ge 2 ] && dfs_pump_is_idle out && dfs_pump_is_idle err && break
   done
 }
 
+# dfs_job_wait LINGER MAX_WAIT WAITER
 dfs_job_wait() {
   dfs_waited=0 dfs_delay=$1 dfs_state=ended dfs_code=
   while :; do
@@ -76,9 +73,11 @@ dfs_job_wait() {
       return
     fi
     if [ "$dfs_waited" -ge "$1" ]; then
-      [ "$dfs_live" = 0 ] || echo >listening
-      dfs_job_measure
-      if [ $((dfs_new_out + dfs_new_err)) -gt 0 ] || [ "$dfs_waited" -ge "$2" ]; then
+      [ "$dfs_heartbeat" = 0 ] || echo >listening
+      dfs_new_out=0 dfs_new_err=0
+      [ -n "$3" ] || dfs_job_measure
+      if [ $((dfs_new_out + dfs_new_err)) -gt 0 ] || [ "$dfs_waited" -ge "$2" ] ||
+        { [ -e "left.$3" ] && rm "left.$3"; }; then
         dfs_state=running dfs_code=0
         return
       fi
@@ -94,12 +93,6 @@ dfs_job_wait() {
   done
 }
 
-dfs_job_copy_part() {
-  [ "$2" -gt 0 ] || return 0
-  [ "$1" = 0 ] || dd bs=1 skip="$1" count=0
-  head -c "$2"
-}
-
 # dfs_job_copy STREAM OFFSET COUNT, with the first part as stdin
 dfs_job_copy() {
   dfs_at=$2 dfs_end=$(($2 + $3)) dfs_part='' dfs_base=0
@@ -108,22 +101,22 @@ dfs_job_copy() {
     ! dfs_is_part "$dfs_next" || dfs_stop=$((${dfs_next#*.} - dfs_part_bias))
     set -- $((dfs_at - dfs_base)) $(((dfs_stop < dfs_end ? dfs_stop : dfs_end) - dfs_at))
     if [ "$2" -gt 0 ]; then
-      if [ -z "$dfs_part" ]; then dfs_job_copy_part "$@"; else dfs_job_copy_part "$@" <"$dfs_part"; fi
+      if [ -z "$dfs_part" ]; then dfs_copy_part "$@"; else dfs_copy_part "$@" <"$dfs_part"; fi
       dfs_at=$((dfs_at + $2))
     fi
     dfs_part=$dfs_next dfs_base=$dfs_stop
   done
 }
 
-# dfs_job_report LINGER MAX_WAIT OUT_AT ERR_AT LIMIT ROOM. New output ends the wait only after
-# LINGER, and MAX_WAIT ends it anyway; both are hundredths of a second. Bytes past LIMIT are not
-# sent. $dfs_live is 1 for a job that has the pump of log.sh and a reader, and $dfs_heartbeat is the
-# heartbeat, which differs in each poll.
+# dfs_job_report LINGER MAX_WAIT OUT_AT ERR_AT LIMIT ROOM HEARTBEAT [WAITER]. New output ends the
+# wait only after LINGER, and MAX_WAIT ends it anyway; both are hundredths of a second. Bytes past
+# LIMIT are not sent. HEARTBEAT differs in each poll, or is 0 if the job has no reader. A WAITER
+# wants only the job's end, and can be dismissed.
 dfs_job_report() {
-  dfs_out_at=$3 dfs_err_at=$4 dfs_limit=$5 dfs_flags=-
-  [ "$dfs_live" = 0 ] || { echo "$PPID $3 $4" 1<>reader && echo "$dfs_heartbeat" 1<>beat; }
-  dfs_job_wait "$1" "$2"
-  [ $dfs_state = running ] || dfs_job_measure
+  dfs_out_at=$3 dfs_err_at=$4 dfs_limit=$5 dfs_heartbeat=$7 dfs_flags=-
+  [ "$7" = 0 ] || { echo "${dfs_server:-$PPID} $3 $4" 1<>reader && echo "$7" 1<>beat; }
+  dfs_job_wait "$1" "$2" "$8"
+  [ "$dfs_state$8" = running ] || dfs_job_measure
   [ -e timed_out ] && dfs_flags=${dfs_flags}t
   [ -e cut.out ] && dfs_flags=${dfs_flags}o
   [ -e cut.err ] && dfs_flags=${dfs_flags}e

@@ -33,8 +33,8 @@ dfs_port_connect (DfsRunner *runner, DfsJob *job, GCancellable *cancellable, GEr
   g_autoptr (DfsProbe) probe = dfs_remote_probe (runner->remote, cancellable, error);
   if (probe == NULL)
     return FALSE;
-  g_autoptr (GString) script = dfs_tied_begin_script (job, probe);
+  g_autoptr (GString) script = dfs_tied_begin_script (job, probe, relay_sh);
   dfs_append_assignment (script, "dfs_python", relay_py);
-  g_string_append_printf (script, "%sdfs_relay %u %04X", relay_sh, job->port, job->port);
+  g_string_append_printf (script, "dfs_relay %u %04X", job->port, job->port);
   return dfs_tied_run (runner, job, script->str, cancellable, error);
 }

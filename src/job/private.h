@@ -12,14 +12,14 @@ enum
 
 #define DFS_DAMAGED_UPLOAD "An upload keeps arriving damaged"
 
-/* Shell text that names the file of stored variables, and its first line. */
-#define DFS_VARIABLES_FILE                                                                         \
-  "dfs_variables=${HOME:-$dfs_scratch}/.differently~env dfs_format='# variables 1'\n"
+/* A call that may wait for a job to end. */
+#define DFS_KILL_CALL ((DfsCall){ .delivery.duration = DFS_KILL_GRACE_SECONDS })
 
 struct DfsJob
 {
   char *id;
   DfsJobKind kind;
+  const DfsJobTraits *traits;
   char *name;
   guint port;
   char *command;
@@ -54,8 +54,7 @@ struct DfsRunner
   DfsProvider *provider;
   DfsLimiter *port_limiter; /* leaves files a share of the quota */
 
-  GMutex lock;       /* for all that follows */
-  GString *garbage;  /* shell text that removes finished spools, sent with a later request */
+  GMutex lock;       /* for next_sweep */
   gint64 next_sweep; /* when to look for abandoned spools */
 };
 
@@ -87,22 +86,23 @@ char *dfs_runner_call (DfsRunner *self, DfsProbe *probe, const char *script, con
 char *dfs_runner_ask_with_upload (DfsRunner *self, DfsProbe *probe, const char *script,
                                   const char *before, GBytes *data, const char *after,
                                   GCancellable *cancellable, GError **error);
-/* As dfs_runner_call(), with control.sh. */
-char *dfs_runner_control (DfsRunner *self, DfsProbe *probe, const char *body,
-                          GCancellable *cancellable, GError **error);
+/* Sends @body as @call, whose script is control.sh unless it has another. */
+GBytes *dfs_runner_control (DfsRunner *self, const char *body, DfsCall call,
+                            GCancellable *cancellable, GError **error);
 /* Appends text that defines dfs_unpack for @data and keeps @body within @room. */
 gboolean dfs_runner_append_upload (DfsRunner *self, DfsProbe *probe, GString *body, GBytes *data,
                                    gsize room, GCancellable *cancellable, GError **error);
 /* Turns a script's one-word refusal into an error. Returns %FALSE. */
 gboolean dfs_runner_fail (const char *word, GError **error);
-/* Appends the shell text @exports to the stored variables. */
-gboolean dfs_runner_store_exports (DfsRunner *self, GBytes *exports, GCancellable *cancellable,
-                                   GError **error);
+/* Appends a line that calls @function with the strings that follow, quoted. */
+void dfs_append_call (GString *text, const char *function, ...) G_GNUC_NULL_TERMINATED;
 /* Appends a line that sets the variable @name. */
 void dfs_append_assignment (GString *text, const char *name, const char *value);
 /* Returns: (transfer full): shell text that sets all of @job's variables */
 char *dfs_runner_write_setup (DfsRunner *self, DfsJob *job);
 /* Returns: (transfer full): the absolute path that @job starts in */
 char *dfs_job_dup_cwd (DfsJob *self, DfsProbe *probe);
+/* Returns: (transfer full): as much of the command as lists show */
+char *dfs_job_dup_command_start (DfsJob *self);
 /* For a one-word refusal to start @job. Returns %FALSE. */
 gboolean dfs_job_fail_refused (DfsJob *self, DfsProbe *probe, const char *word, GError **error);

@@ -2,6 +2,7 @@
 # Joins stdin and stdout to a port on the sandbox's loopback. It fails if the port refuses the
 # connection. The end of stdin may mean that the mount has died, so a relay gives the server only
 # ten minutes from then on.
+. src/job/tied.sh
 
 dfs_find_relay() {
   for dfs_relay in python3 perl socat nc bash; do

@@ -5,42 +5,24 @@
 #include "job/feeder.h"
 #include "job/launch.h"
 #include "job/marks.h"
+#include "job/pace.h"
 #include "job/poll-reply.h"
 
-#include "job/parts.sh.h"
 #include "job/poll.sh.h"
-#include "job/spool.sh.h"
 #include "job/start.sh.h"
 
-#define TIMEOUT_GRACE DFS_SECONDS (10)
+#define TIMEOUT_GRACE DFS_SECONDS (DFS_KILL_GRACE_SECONDS + 10)
 #define QUICK_POLL DFS_SECONDS (2)
-#define FIRST_DELAY DFS_MILLISECONDS (2)
-#define POLL_DELAY DFS_MILLISECONDS (200)
+#define FIRST_CLAIM_DELAY DFS_MILLISECONDS (2)
+#define CLAIM_DELAY DFS_MILLISECONDS (200)
 #define FIRST_INPUT_WAIT DFS_MILLISECONDS (30) /* most clients speak first */
 #define ENDLESS_BYTES (G_GUINT64_CONSTANT (1) << 49)
-
-/* How long a request waits in the sandbox, in hundredths of a second. */
-enum
-{
-  TICKS = 100,
-  FIRST_LINGER = 300, /* so that a short job takes one request, although it prints early */
-  FIRST_STREAMED_LINGER = 20,
-  LINGER_STEP = 2,
-  LONGEST_LINGER = 100,
-  LONGEST_STREAM_LINGER = 10, /* where a request costs next to nothing */
-  SHORT_QUOTA_LINGER = 300,
-  FIRST_TIED_WAIT = 50,
-  SHORTEST_WAIT = 500,
-  LONGEST_WAIT = 2000,
-};
 
 enum
 {
   HEADER_BYTES = 256,
   BACKLOG_REPLY_BYTES = 4 << 20, /* where the provider can download a file */
-  MAX_GARBAGE_BYTES = 1024,
   SMALL_SPOOL_BYTES = 256 << 10, /* a larger one is worth a request of its own to remove */
-  READER_MARGIN_SECONDS = 10,
   CHECKED_STARTS = 2,
 };
 
@@ -55,16 +37,18 @@ typedef struct
   DfsProbe *probe;
   char *name;
   GBytes *input;
-  gboolean whole_input;
   double timeout;
-  gboolean on_stream;
+  DfsPaceFacts facts;
   DfsJobFeeder *feeder; /* nullable */
   DfsMarks marks;       /* for a tied job */
-  gboolean uncertain;   /* a request that starts the job may still be on its way */
+  DfsRetry retry;       /* of the start */
+  guint starts;
+  gboolean uncertain; /* a request that starts the job may still be on its way */
+  gint64 claim_ends;  /* when a job that is claimed must have begun */
+  gboolean running;   /* the sandbox has reported on it */
 
   guint64 at[DFS_N_STREAMS]; /* the bytes received */
   guint64 backlog;           /* the bytes in the spool that are still to be fetched */
-  guint busy_polls;          /* consecutive polls that returned quickly */
   gboolean ended;
   gboolean cut[DFS_N_STREAMS];
   DfsJobResult result;
@@ -82,95 +66,88 @@ run_clear (Run *run)
 
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC (Run, run_clear)
 
-/* Whether a callback consumes the output as it arrives, and so can apply backpressure. */
-static gboolean
-has_reader (const Run *run)
-{
-  return run->job->output != NULL;
-}
-
-/* Whether output is sent as it is written. */
-static gboolean
-is_live (const Run *run)
-{
-  return has_reader (run) && (run->on_stream || dfs_job_is_tied (run->job));
-}
-
-static gboolean
-is_detached (const Run *run)
-{
-  return run->job->kind == DFS_JOB_STARTED || run->job->kind == DFS_JOB_SHELL;
-}
-
 static guint64
 wanted_bytes (const Run *run)
 {
-  return is_detached (run) ? 0 : has_reader (run) ? ENDLESS_BYTES : run->job->kept_bytes;
+  return run->job->traits->detached ? 0
+         : run->facts.has_reader    ? ENDLESS_BYTES
+                                    : run->job->kept_bytes;
 }
 
-/* Ends @body with a call of @function, and sends it. @retry: (nullable) */
+/* Ends @body with a call of @function, and sends it as @call. */
 static GBytes *
-ask (Run *run, const char *script, GString *body, const char *function, guint linger,
-     guint max_wait, DfsRetry *retry, GError **error)
+ask (Run *run, DfsCall call, GString *body, const char *function, DfsPace pace, GError **error)
 {
-  DfsProvider *provider = run->runner->provider;
   gsize room = dfs_remote_reply_room (run->runner->remote) - HEADER_BYTES;
-  if ((provider->capabilities & DFS_CAN_TRANSFER) != 0)
+  if ((run->runner->provider->capabilities & DFS_CAN_TRANSFER) != 0)
     room = MAX (room, MIN (run->backlog, BACKLOG_REPLY_BYTES));
-  max_wait = MIN (max_wait, provider->command_seconds * TICKS / 2);
-  g_string_append_printf (body, "dfs_live=%d dfs_heartbeat=%" G_GINT64_FORMAT "\n",
-                          has_reader (run), dfs_monotonic_time ());
-  g_string_append_printf (
-      body, "%s %s %u %u %" G_GUINT64_FORMAT " %" G_GUINT64_FORMAT " %" G_GUINT64_FORMAT " %zu\n",
-      function, run->name, MIN (linger, max_wait), max_wait, run->at[DFS_STDOUT],
-      run->at[DFS_STDERR], wanted_bytes (run), room);
-
-  DfsCall call = {
-    .script = script,
-    .body = body->str,
-    .compress = run->backlog > 0,
-    .expected_size = MIN (run->backlog, room),
-    .max_size = room + HEADER_BYTES,
-    .delivery.priority = run->backlog > room ? DFS_PRIORITY_BULK : DFS_PRIORITY_INTERACTIVE,
-    .delivery.duration = run->backlog > 0 ? 0 : max_wait / TICKS + 1,
-    .delivery.retry = retry,
-  };
+  g_string_append_printf (body,
+                          "%s %s %u %u %" G_GUINT64_FORMAT " %" G_GUINT64_FORMAT
+                          " %" G_GUINT64_FORMAT " %zu %" G_GINT64_FORMAT "\n",
+                          function, run->name, pace.linger, pace.max_wait, run->at[DFS_STDOUT],
+                          run->at[DFS_STDERR], wanted_bytes (run), room,
+                          run->facts.has_reader ? dfs_monotonic_time () : 0);
+  call.body = body->str;
+  call.compress = run->backlog > 0;
+  call.expected_size = MIN (run->backlog, room);
+  call.max_size = room + HEADER_BYTES;
+  call.delivery.priority = run->backlog > room ? DFS_PRIORITY_BULK : DFS_PRIORITY_INTERACTIVE;
+  call.delivery.duration = run->backlog > 0 ? 0 : pace.max_wait / DFS_TICKS + 1;
   if (!dfs_runner_take_quota (run->runner, run->job, run->cancellable, error))
     return NULL;
   GBytes *reply = dfs_remote_call (run->runner->remote, run->probe, &call, run->cancellable, error);
-  run->uncertain |= call.delivery.uncertain;
+  run->uncertain |= run->facts.starting && call.delivery.uncertain;
   return reply;
 }
 
 static GBytes *
-send_start (Run *run, gboolean check_session, DfsRetry *retry, GError **error)
+send_start (Run *run, DfsPace pace, GError **error)
 {
   DfsRunner *runner = run->runner;
-  /* Long enough for a poll and all its retries. */
-  guint reader_timeout = LONGEST_WAIT / TICKS + runner->provider->retry_timeout / G_USEC_PER_SEC
-                         + READER_MARGIN_SECONDS;
+  g_clear_pointer (&run->probe, dfs_probe_unref);
+  run->probe = dfs_remote_probe (runner->remote, run->cancellable, error);
+  if (run->probe == NULL)
+    return NULL;
+  if (run->name == NULL)
+    run->name = dfs_runner_spool_name (runner, run->job->kind, run->job->id);
+
+  /* A one-shot request can be the parent only of a job that is likely to end within it. */
+  gboolean is_parent = run->facts.on_stream ? !run->job->traits->detached
+                                            : run->job->traits->is_exec && pace.max_wait > 0;
+  /* Later attempts skip the check that the session is still there, since a full disk may have had
+   * no room to make one. */
   DfsLaunch launch = { runner,
                        run->probe,
                        run->job,
                        run->input,
-                       run->whole_input,
+                       run->facts.whole_input,
                        run->timeout,
-                       run->on_stream ? 0 : reader_timeout,
+                       ++run->starts <= CHECKED_STARTS,
+                       is_parent ? (run->facts.on_stream ? "stream" : "request") : "",
                        run->cancellable };
-  g_autofree char *script = g_strconcat (spool_sh, parts_sh, poll_sh, start_sh, NULL);
-  g_autoptr (GString) body =
-      g_string_new (check_session ? "dfs_check_session=1\n" : "dfs_check_session=\n");
-  if (!dfs_launch_append (&launch, body, dfs_remote_body_room (runner->remote, script), error))
+  g_autoptr (GString) body = g_string_new (NULL);
+  if (!dfs_launch_append (&launch, body, dfs_remote_body_room (runner->remote, start_sh), error))
     return NULL;
-
   dfs_job_note_sent (run->job);
-  /* More input can follow only once this request has returned. */
-  guint max_wait = dfs_job_is_tied (run->job)               ? FIRST_TIED_WAIT
-                   : run->whole_input && !is_detached (run) ? SHORTEST_WAIT
-                                                            : 0;
-  guint linger = has_reader (run) ? FIRST_STREAMED_LINGER : FIRST_LINGER;
-  return ask (run, script, body, "dfs_job_start", is_live (run) ? 0 : linger, max_wait, retry,
-              error);
+  DfsCall call = { .script = start_sh, .leaves_child = is_parent, .delivery.retry = &run->retry };
+  return ask (run, call, body, "dfs_job_start", pace, error);
+}
+
+static GBytes *
+send_poll (Run *run, DfsPace pace, GError **error)
+{
+  g_autoptr (GString) body = g_string_new (NULL);
+  gboolean urgent = run->backlog > 0 && run->job->traits->carries_traffic;
+  if (run->feeder != NULL
+      && !dfs_job_feeder_begin_poll (run->feeder, urgent, body, run->cancellable, error))
+    return NULL;
+  gint64 start = dfs_monotonic_time ();
+  GBytes *reply = ask (run, (DfsCall){ .script = poll_sh }, body, "dfs_job_poll", pace, error);
+  if (run->feeder != NULL)
+    dfs_job_feeder_end_poll (run->feeder);
+  gboolean quick = dfs_monotonic_time () - start < QUICK_POLL;
+  run->facts.quick_polls = quick ? run->facts.quick_polls + 1 : 0;
+  return reply;
 }
 
 static gboolean
@@ -181,55 +158,36 @@ fail_unknown (Run *run, GError **error)
                    run->job->id);
 }
 
-/* Decides whether to send the start again. */
+/* The supervisor has not begun yet, or an earlier try of the start is still at work. */
 static gboolean
-handle_refusal (Run *run, const char *word, DfsRetry *retry, GError **error)
+await_claim (Run *run, GError **error)
 {
-  gboolean wiped = g_str_equal (word, "wiped");
-  if (wiped)
-    {
-      dfs_remote_expire_probe (run->runner->remote, run->probe);
-      if (run->uncertain)
-        return fail_unknown (run, error);
-    }
-  else if (g_str_equal (word, "gone") || g_str_equal (word, "spent"))
+  run->facts.starting = FALSE;
+  run->claim_ends = run->claim_ends ?: dfs_monotonic_time () + run->facts.retry_timeout;
+  if (dfs_monotonic_time () > run->claim_ends)
     return fail_unknown (run, error);
-  else if (!g_str_equal (word, "damaged"))
-    return dfs_job_fail_refused (run->job, run->probe, word, error);
-  return dfs_retry_after_bad_reply (
-      retry, wiped ? "The sandbox's scratch directory keeps being deleted" : DFS_DAMAGED_UPLOAD,
-      run->cancellable, error);
+  gint64 first = run->facts.on_stream ? FIRST_CLAIM_DELAY : CLAIM_DELAY;
+  return dfs_sleep (dfs_backoff (run->facts.quick_polls + 1, first, CLAIM_DELAY), run->cancellable,
+                    error);
 }
 
-static GBytes *
-send_poll (Run *run, GError **error)
+/* Returns whether to make another request. */
+static gboolean
+handle_refusal (Run *run, const char *word, GError **error)
 {
-  DfsProvider *provider = run->runner->provider;
-  /* A job that prints all the time must not use up the quota. */
-  guint linger =
-      MIN (run->busy_polls * LINGER_STEP, run->on_stream ? LONGEST_STREAM_LINGER : LONGEST_LINGER);
-  if (is_live (run))
-    linger = 0;
-  gboolean tied = dfs_job_is_tied (run->job);
-  if (!tied && dfs_gate_quota_is_short (dfs_remote_get_gate (run->runner->remote)))
-    linger = SHORT_QUOTA_LINGER;
-  gint64 third = provider->retry_timeout / 3 / (G_USEC_PER_SEC / TICKS);
-  guint max_wait = tied ? LONGEST_WAIT : CLAMP (third, SHORTEST_WAIT, LONGEST_WAIT);
-  if (run->backlog > 0 || is_detached (run))
-    max_wait = 0;
-
-  g_autofree char *script = g_strconcat (spool_sh, parts_sh, poll_sh, NULL);
-  g_autoptr (GString) body = g_string_new (NULL);
-  gboolean urgent = run->backlog > 0 && run->job->kind == DFS_JOB_CONNECTION;
-  if (run->feeder != NULL
-      && !dfs_job_feeder_begin_poll (run->feeder, urgent, body, run->cancellable, error))
-    return NULL;
-  gint64 start = dfs_monotonic_time ();
-  GBytes *reply = ask (run, script, body, "dfs_job_poll", linger, max_wait, NULL, error);
-  if (run->feeder != NULL)
-    dfs_job_feeder_end_poll (run->feeder);
-  run->busy_polls = dfs_monotonic_time () - start < QUICK_POLL ? run->busy_polls + 1 : 0;
-  return reply;
+  if (g_str_equal (word, "claimed"))
+    return await_claim (run, error);
+  gboolean wiped = g_str_equal (word, "wiped");
+  if (wiped)
+    dfs_remote_expire_probe (run->runner->remote, run->probe);
+  if (g_str_equal (word, "gone") || g_str_equal (word, "spent") || (wiped && run->uncertain))
+    return fail_unknown (run, error);
+  if (!run->facts.starting || (!wiped && !g_str_equal (word, "damaged")))
+    return dfs_job_fail_refused (run->job, run->probe, word, error);
+  return dfs_retry_after_bad_reply (&run->retry,
+                                    wiped ? "The sandbox's scratch directory keeps being deleted"
+                                          : DFS_DAMAGED_UPLOAD,
+                                    run->cancellable, error);
 }
 
 /* Returns how many bytes came. */
@@ -261,7 +219,7 @@ apply_reply (Run *run, const DfsPollReply *parsed)
       run->result.timed_out |= parsed->timed_out;
       run->result.exit_code = run->result.timed_out ? DFS_EXIT_TIMED_OUT : parsed->exit_code;
     }
-  if (dfs_job_is_tied (run->job))
+  if (run->job->traits->tied)
     {
       dfs_marks_scan (&run->marks, parsed->streams[DFS_STDOUT].bytes, sizes[DFS_STDOUT]);
       if (run->backlog == 0)
@@ -273,112 +231,78 @@ apply_reply (Run *run, const DfsPollReply *parsed)
   return size;
 }
 
+/* Makes one request: the start until that is accepted, and then a poll. */
 static gboolean
-start (Run *run, GError **error)
+step (Run *run, GError **error)
 {
-  gint64 deadline = 0; /* for an earlier try of this request, which claimed the job, to start it */
-  DfsRetry retry = dfs_retry_begin_command (run->runner->provider);
-  for (int attempt = 1;; attempt++)
-    {
-      g_clear_pointer (&run->probe, dfs_probe_unref);
-      run->probe = dfs_remote_probe (run->runner->remote, run->cancellable, error);
-      if (run->probe == NULL)
-        return FALSE;
-      if (run->name == NULL)
-        run->name = dfs_runner_spool_name (run->runner, run->job->kind, run->job->id);
-
-      /* Later attempts skip the check that the session is still there, since a full disk may
-       * have had no room to make one. */
-      g_autoptr (GBytes) reply = send_start (run, attempt <= CHECKED_STARTS, &retry, error);
-      DfsPollReply parsed;
-      if (reply == NULL || !dfs_poll_reply_parse (reply, &parsed, error))
-        return FALSE;
-      while (g_str_equal (parsed.word, "claimed"))
-        {
-          if (deadline == 0)
-            deadline = dfs_monotonic_time () + run->runner->provider->retry_timeout;
-          if (dfs_monotonic_time () > deadline)
-            return fail_unknown (run, error);
-          g_clear_pointer (&reply, g_bytes_unref);
-          if (!dfs_sleep (POLL_DELAY, run->cancellable, error))
-            return FALSE;
-          reply = send_poll (run, error);
-          if (reply == NULL || !dfs_poll_reply_parse (reply, &parsed, error))
-            return FALSE;
-        }
-      if (!dfs_poll_reply_is_refusal (&parsed))
-        {
-          apply_reply (run, &parsed);
-          return TRUE;
-        }
-      if (!handle_refusal (run, parsed.word, &retry, error))
-        return FALSE;
-    }
-}
-
-static gboolean
-poll_once (Run *run, GError **error)
-{
-  gboolean expected = run->backlog > 0;
-  g_autoptr (GBytes) reply = send_poll (run, error);
+  DfsPaceFacts *facts = &run->facts;
+  facts->has_backlog = run->backlog > 0;
+  facts->quota_is_short = dfs_gate_quota_is_short (dfs_remote_get_gate (run->runner->remote));
+  DfsPace pace = dfs_pace_choose (facts);
+  if (pace.pause > 0 && !dfs_sleep (pace.pause, run->cancellable, error))
+    return FALSE;
+  g_autoptr (GBytes) reply = (facts->starting ? send_start : send_poll) (run, pace, error);
   DfsPollReply parsed;
   if (reply == NULL || !dfs_poll_reply_parse (reply, &parsed, error))
     return FALSE;
-  /* The supervisor may not have begun when the first request returned. */
-  if (g_str_equal (parsed.word, "claimed") && run->busy_polls < LONGEST_LINGER)
-    return dfs_sleep (run->on_stream ? dfs_backoff (run->busy_polls + 1, FIRST_DELAY, POLL_DELAY)
-                                     : POLL_DELAY,
-                      run->cancellable, error);
   if (dfs_poll_reply_is_refusal (&parsed))
-    return fail_unknown (run, error);
-  if (apply_reply (run, &parsed) > 0)
+    return handle_refusal (run, parsed.word, error);
+
+  facts->starting = FALSE;
+  run->running = TRUE;
+  facts->was_empty = apply_reply (run, &parsed) == 0;
+  return !facts->was_empty || !facts->has_backlog
+         || dfs_fail (error, DFS_ERROR_PROTOCOL, NULL, "The output of job %s is missing",
+                      run->job->id);
+}
+
+static gboolean
+start (Run *run, GError **error)
+{
+  while (!run->running)
+    if (!step (run, error))
+      return FALSE;
+  return TRUE;
+}
+
+/* Starts the feeder if the job needs one. A job that has lost input is ended. */
+static gboolean
+keep_feeding (Run *run, GError **error)
+{
+  gboolean heartbeats = run->facts.has_reader && !run->facts.on_stream;
+  if (run->facts.whole_input && !heartbeats)
     return TRUE;
-  if (expected)
-    return dfs_fail (error, DFS_ERROR_PROTOCOL, NULL, "The output of job %s is missing",
-                     run->job->id);
-  return run->ended || run->busy_polls == 0 || dfs_job_is_tied (run->job)
-         || dfs_sleep (POLL_DELAY, run->cancellable, error);
+  if (run->feeder == NULL)
+    run->feeder = dfs_job_feeder_start (run->runner, run->probe, run->job, run->facts.whole_input,
+                                        heartbeats, error);
+  if (run->feeder != NULL && dfs_job_feeder_check (run->feeder, error))
+    return TRUE;
+  dfs_runner_abort (run->runner, run->job, run->cancellable, NULL);
+  return FALSE;
+}
+
+/* The sandbox enforces the timeout. This is the fallback if its sleep or its watcher fails. */
+static gboolean
+enforce_timeout (Run *run, gint64 *inout_overdue, GError **error)
+{
+  if (run->timeout == 0 || dfs_monotonic_time () <= *inout_overdue)
+    return TRUE;
+  if (run->result.timed_out)
+    return dfs_fail (error, DFS_ERROR_SANDBOX_FAILED, NULL,
+                     "Job %s is past its timeout and cannot be ended", run->job->id);
+  run->result.timed_out = TRUE;
+  *inout_overdue = dfs_monotonic_time () + TIMEOUT_GRACE;
+  return dfs_runner_signal (run->runner, run->job->id, 0, run->cancellable, error);
 }
 
 static gboolean
 follow (Run *run, GError **error)
 {
-  /* The sandbox enforces the timeout. This is the fallback if its sleep or its watcher fails. */
-  gint64 overdue = run->timeout > 0
-                       ? dfs_monotonic_time () + DFS_SECONDS (run->timeout) + TIMEOUT_GRACE
-                       : DFS_FOREVER;
-  gboolean heartbeats = has_reader (run) && !run->on_stream;
-  if ((!run->whole_input || heartbeats) && !run->ended)
-    {
-      run->feeder = dfs_job_feeder_start (run->runner, run->probe, run->job, run->whole_input,
-                                          heartbeats, error);
-      if (run->feeder == NULL)
-        {
-          dfs_runner_abort (run->runner, run->job, run->cancellable, NULL);
-          return FALSE;
-        }
-    }
-
+  gint64 overdue = dfs_monotonic_time () + DFS_SECONDS (run->timeout) + TIMEOUT_GRACE;
   while (!run->ended || run->backlog > 0)
-    {
-      if (!run->ended && run->feeder != NULL && !dfs_job_feeder_check (run->feeder, error))
-        {
-          dfs_runner_abort (run->runner, run->job, run->cancellable, NULL);
-          return FALSE;
-        }
-      if (!run->ended && dfs_monotonic_time () > overdue)
-        {
-          if (run->result.timed_out)
-            return dfs_fail (error, DFS_ERROR_SANDBOX_FAILED, NULL,
-                             "Job %s is past its timeout and cannot be ended", run->job->id);
-          run->result.timed_out = TRUE;
-          overdue = dfs_monotonic_time () + TIMEOUT_GRACE;
-          if (!dfs_runner_kill (run->runner, run->job->id, run->cancellable, error))
-            return FALSE;
-        }
-      if (!poll_once (run, error))
-        return FALSE;
-    }
+    if ((!run->ended && (!keep_feeding (run, error) || !enforce_timeout (run, &overdue, error)))
+        || !step (run, error))
+      return FALSE;
   g_clear_pointer (&run->feeder, dfs_job_feeder_free);
   return TRUE;
 }
@@ -396,7 +320,7 @@ note_lost_output (Run *run)
       }
   if (!lost)
     return;
-  if (run->job->kind == DFS_JOB_CONNECTION)
+  if (run->job->traits->carries_traffic)
     {
       run->result.exit_code = EXIT_FAILURE;
       return;
@@ -409,31 +333,30 @@ note_lost_output (Run *run)
 static void
 remove_spool (Run *run)
 {
-  DfsRunner *runner = run->runner;
-  guint64 size =
-      run->result.total[DFS_STDOUT] + run->result.total[DFS_STDERR] + g_bytes_get_size (run->input);
-  g_autofree char *garbage = NULL;
-  g_mutex_lock (&runner->lock);
+  guint64 size = run->result.total[DFS_STDOUT] + run->result.total[DFS_STDERR];
+  g_autoptr (GString) body = g_string_new (NULL);
   if (run->uncertain)
-    g_string_append_printf (runner->garbage, "true >\"$dfs_session/%s\"\n", run->name);
-  g_string_append_printf (runner->garbage, "dfs_job_remove %s\n", run->name);
-  if (size > SMALL_SPOOL_BYTES || runner->garbage->len > MAX_GARBAGE_BYTES)
-    {
-      garbage = g_strdup (runner->garbage->str);
-      g_string_truncate (runner->garbage, 0);
-    }
-  g_mutex_unlock (&runner->lock);
-  if (garbage != NULL)
-    g_free (dfs_runner_control (runner, run->probe, garbage, run->cancellable, NULL));
+    dfs_append_call (body, "dfs_job_spend", run->name, NULL);
+  dfs_append_call (body, "dfs_job_remove", run->name, NULL);
+  g_autoptr (GBytes) reply =
+      run->uncertain || size > SMALL_SPOOL_BYTES
+          ? dfs_runner_control (run->runner, body->str, (DfsCall){ 0 }, run->cancellable, NULL)
+          : NULL;
+  if (reply != NULL)
+    return;
+  g_autofree char *path = g_build_filename (run->probe->spools, run->name, NULL);
+  g_autofree char *fallback = g_strconcat ("/dev/shm/.differently~", run->name, NULL);
+  dfs_remote_remove_later (run->runner->remote, path);
+  dfs_remote_remove_later (run->runner->remote, fallback);
 }
 
 /* The client of a tied job enforces its timeout, and a shell has no timeout. */
 static double
 timeout_of (DfsRunner *runner, DfsJob *job)
 {
-  if (dfs_job_is_tied (job) || job->kind == DFS_JOB_SHELL)
+  if (job->traits->tied || job->traits->on_pty)
     return 0;
-  return job->timeout > 0 ? MAX (job->timeout, 1.0 / TICKS)
+  return job->timeout > 0 ? MAX (job->timeout, 1.0 / DFS_TICKS)
                           : runner->provider->config->exec_timeout;
 }
 
@@ -447,19 +370,23 @@ dfs_job_run_spooled (DfsRunner *runner, DfsJob *job, DfsProgressFunc progress, g
                        data,
                        cancellable,
                        .timeout = timeout_of (runner, job),
-                       .on_stream = dfs_runner_has_streams (runner),
-                       .marks = dfs_marks_start (job) };
-  if (job->kind == DFS_JOB_CONNECTION)
+                       .facts = { job->traits, .starting = TRUE, .has_reader = job->output != NULL,
+                                  .on_stream = dfs_runner_has_streams (runner),
+                                  .retry_timeout = runner->provider->retry_timeout,
+                                  .command_seconds = runner->provider->command_seconds },
+                       .marks = dfs_marks_start (job),
+                       .retry = dfs_retry_begin_command (runner->provider) };
+  if (job->traits->carries_traffic)
     dfs_job_wait_for_input (job, dfs_monotonic_time () + FIRST_INPUT_WAIT);
   g_mutex_lock (&job->lock);
-  run.input = dfs_job_take_input (job, dfs_job_input_room (job), &run.whole_input);
+  run.input = dfs_job_take_input (job, dfs_job_input_room (job), &run.facts.whole_input);
   g_mutex_unlock (&job->lock);
-  if (is_detached (&run))
+  if (job->traits->detached)
     return start (&run, error);
 
   /* On a stream, backpressure lasts only while the shell that ran the last poll is open. */
   DfsTransport *transport = dfs_remote_get_transport (runner->remote);
-  gboolean keeps_shells = run.on_stream && has_reader (&run);
+  gboolean keeps_shells = run.facts.on_stream && run.facts.has_reader;
   if (keeps_shells)
     transport->kind->keep_open (transport, TRUE);
   gboolean ended = start (&run, error) && follow (&run, error);

@@ -1,14 +1,12 @@
-/* The runner, and its requests to list and kill jobs and to store variables. */
+/* The runner, and its requests to signal and end jobs. */
 #include <errno.h>
+#include <signal.h>
 
 #include "base/config/variables.h"
-#include "job/list.h"
 #include "job/private.h"
 #include "shell/write/upload.h"
 
 #include "job/control.sh.h"
-#include "job/signal.sh.h"
-#include "job/spool.sh.h"
 
 enum
 {
@@ -28,7 +26,6 @@ dfs_runner_new (DfsRemote *remote)
       g_strconcat ("ports of ", provider->quota_key ?: provider->config->name, NULL);
   self->port_limiter =
       dfs_limiter_get (key, (provider->requests_per_minute + 1) / 2, DFS_QUOTA_WINDOW);
-  self->garbage = g_string_new (NULL);
   g_mutex_init (&self->lock);
   return self;
 }
@@ -38,7 +35,6 @@ dfs_runner_free (DfsRunner *self)
 {
   dfs_remote_unref (self->remote);
   dfs_limiter_unref (self->port_limiter);
-  g_string_free (self->garbage, TRUE);
   g_mutex_clear (&self->lock);
   g_free (self);
 }
@@ -61,12 +57,7 @@ tagged_name (DfsRunner *self, char prefix, const char *rest)
 char *
 dfs_runner_spool_name (DfsRunner *self, DfsJobKind kind, const char *id)
 {
-  static const char prefixes[] = { [DFS_JOB_EXEC] = 'j',
-                                   [DFS_JOB_STARTED] = 'k',
-                                   [DFS_JOB_SHELL] = 'k',
-                                   [DFS_JOB_TERMINAL] = 't',
-                                   [DFS_JOB_CONNECTION] = 't' };
-  return tagged_name (self, prefixes[kind], id);
+  return tagged_name (self, dfs_job_kind_get_traits (kind)->prefix, id);
 }
 
 char *
@@ -84,15 +75,9 @@ dfs_runner_has_streams (DfsRunner *self)
 gboolean
 dfs_runner_take_quota (DfsRunner *self, DfsJob *job, GCancellable *cancellable, GError **error)
 {
-  return job->kind != DFS_JOB_CONNECTION
+  return !job->traits->carries_traffic
          || dfs_limiter_acquire (self->port_limiter, DFS_PRIORITY_INTERACTIVE, job, cancellable,
                                  error);
-}
-
-static char *
-dup_control_script (void)
-{
-  return g_strconcat (spool_sh, signal_sh, control_sh, NULL);
 }
 
 char *
@@ -133,12 +118,16 @@ dfs_runner_call (DfsRunner *self, DfsProbe *probe, const char *script, const cha
   return dfs_runner_ask_with_upload (self, probe, script, body, NULL, "", cancellable, error);
 }
 
-char *
-dfs_runner_control (DfsRunner *self, DfsProbe *probe, const char *body, GCancellable *cancellable,
+GBytes *
+dfs_runner_control (DfsRunner *self, const char *body, DfsCall call, GCancellable *cancellable,
                     GError **error)
 {
-  g_autofree char *script = dup_control_script ();
-  return dfs_runner_call (self, probe, script, body, cancellable, error);
+  g_autoptr (DfsProbe) probe =
+      dfs_remote_probe_as (self->remote, call.delivery.mode, cancellable, error);
+  call.script = call.script ?: control_sh;
+  call.body = body;
+  call.max_size = call.max_size ?: MAX_CONTROL_REPLY;
+  return probe != NULL ? dfs_remote_call (self->remote, probe, &call, cancellable, error) : NULL;
 }
 
 gboolean
@@ -187,6 +176,18 @@ dfs_job_fail_refused (DfsJob *self, DfsProbe *probe, const char *word, GError **
 }
 
 void
+dfs_append_call (GString *text, const char *function, ...)
+{
+  g_string_append (text, function);
+  va_list arguments;
+  va_start (arguments, function);
+  for (const char *word; (word = va_arg (arguments, const char *)) != NULL;)
+    dfs_shell_append (text, word);
+  va_end (arguments);
+  g_string_append_c (text, '\n');
+}
+
+void
 dfs_append_assignment (GString *text, const char *name, const char *value)
 {
   g_autofree char *quoted = g_shell_quote (value);
@@ -204,88 +205,56 @@ dfs_runner_write_setup (DfsRunner *self, DfsJob *job)
 }
 
 gboolean
-dfs_runner_store_variables (DfsRunner *self, GHashTable *env, GCancellable *cancellable,
-                            GError **error)
+dfs_job_id_is_valid (const char *text)
 {
-  g_autoptr (GString) exports = g_string_new (NULL);
-  dfs_append_exports (exports, env);
-  g_autoptr (GBytes) data = g_bytes_new (exports->str, exports->len);
-  return dfs_runner_store_exports (self, data, cancellable, error);
-}
-
-gboolean
-dfs_runner_store_exports (DfsRunner *self, GBytes *exports, GCancellable *cancellable,
-                          GError **error)
-{
-  g_autoptr (DfsProbe) probe = dfs_remote_probe (self->remote, cancellable, error);
-  if (probe == NULL)
-    return FALSE;
-  g_autofree char *script = dup_control_script ();
-  g_autofree char *word = dfs_runner_ask_with_upload (
-      self, probe, script, DFS_VARIABLES_FILE, exports, "dfs_store_variables", cancellable, error);
-  if (word == NULL)
-    return FALSE;
-  if (g_str_equal (word, "full"))
-    return dfs_fail (error, DFS_ERROR_SANDBOX_FAILED,
-                     "Use a template whose home directory is writable, or the pool's env keys",
-                     "Cannot keep variables in the sandbox's home directory");
-  return g_str_equal (word, "ok") || dfs_runner_fail (word, error);
-}
-
-/* Runs @code with the spool's name as $1. */
-static char *
-control_spool (DfsRunner *self, DfsJobKind kind, const char *id, const char *code,
-               GCancellable *cancellable, GError **error)
-{
-  g_autoptr (DfsProbe) probe = dfs_remote_probe (self->remote, cancellable, error);
-  if (probe == NULL)
-    return NULL;
-  g_autofree char *name = dfs_runner_spool_name (self, kind, id);
-  g_autofree char *body = g_strdup_printf ("set -- %s\n%s", name, code);
-  return dfs_runner_control (self, probe, body, cancellable, error);
+  return strlen (text) == DFS_JOB_ID_DIGITS
+         && strspn (text, "0123456789abcdef") == DFS_JOB_ID_DIGITS;
 }
 
 gboolean
 dfs_runner_abort (DfsRunner *self, DfsJob *job, GCancellable *cancellable, GError **error)
 {
-  /* A tied job on a stream has no spool. Its processes are found by $DIFFERENTLY_JOB. */
-  const char *code = dfs_job_is_tied (job) && dfs_runner_has_streams (self)
-                         ? "dfs_job_signal TERM '' ${1##*.}"
-                         : "true >\"$dfs_session/$1\"; dfs_job_kill $1; dfs_job_remove $1";
-  g_autofree char *word = control_spool (self, job->kind, job->id, code, cancellable, error);
-  return word != NULL;
+  g_autofree char *spool = dfs_runner_spool_name (self, job->kind, job->id);
+  g_autoptr (GString) body = g_string_new (NULL);
+  /* A tied job on a stream has no spool. */
+  if (job->traits->tied && dfs_runner_has_streams (self))
+    dfs_append_call (body, "dfs_signal_marked", "TERM", job->id, NULL);
+  else
+    g_string_printf (body, "dfs_job_spend %s; dfs_job_discard %s", spool, spool);
+  g_autoptr (GBytes) reply =
+      dfs_runner_control (self, body->str, DFS_KILL_CALL, cancellable, error);
+  return reply != NULL;
 }
 
 gboolean
-dfs_runner_kill (DfsRunner *self, const char *id, GCancellable *cancellable, GError **error)
+dfs_runner_signal (DfsRunner *self, const char *which, int number, GCancellable *cancellable,
+                   GError **error)
 {
-  g_autofree char *word =
-      dfs_job_id_is_valid (id)
-          ? control_spool (self, DFS_JOB_EXEC, id, "dfs_job_kill $1", cancellable, error)
-          : g_strdup ("gone");
-  if (word == NULL)
-    return FALSE;
-  if (g_str_equal (word, "gone"))
+  static const char *const names[NSIG] = { "END",
+                                           [SIGHUP] = "HUP",
+                                           [SIGINT] = "INT",
+                                           [SIGQUIT] = "QUIT",
+                                           [SIGKILL] = "KILL",
+                                           [SIGTERM] = "TERM" };
+  if (number < 0 || number >= NSIG || names[number] == NULL)
+    return dfs_fail (error, DFS_ERROR_INVALID_REQUEST, "Use INT, TERM, HUP, QUIT or KILL",
+                     "Signal %d cannot be sent to a job", number);
+  g_autoptr (GBytes) reply = NULL;
+  if (dfs_name_is_valid (which))
+    {
+      g_autofree char *exec = dfs_runner_spool_name (self, DFS_JOB_EXEC, which);
+      g_autofree char *link = dfs_runner_link_name (self, which);
+      g_autofree char *started = dfs_runner_spool_name (self, DFS_JOB_STARTED, which);
+      g_autoptr (GString) body = g_string_new (NULL);
+      dfs_append_call (body, "dfs_job_signal", names[number], exec, link, started, NULL);
+      reply = dfs_runner_control (self, body->str, DFS_KILL_CALL, cancellable, error);
+      if (reply == NULL)
+        return FALSE;
+    }
+  const char *word = reply != NULL ? g_bytes_get_data (reply, NULL) ?: "" : "gone\n";
+  if (g_str_equal (word, "gone\n"))
     return dfs_fail (error, DFS_ERROR_NOT_FOUND,
                      "Take a name from {jobs}, or an id from the jobs in {info}",
-                     "There is no job '%.100s'", id);
-  return g_str_equal (word, "ok") || dfs_runner_fail (word, error);
-}
-
-GPtrArray *
-dfs_runner_list (DfsRunner *self, GCancellable *cancellable, GError **error)
-{
-  g_autoptr (DfsProbe) probe =
-      dfs_remote_probe_as (self->remote, DFS_DELIVERY_PASSIVE, cancellable, error);
-  if (probe == NULL)
-    return NULL;
-  g_autofree char *script = dup_control_script ();
-  g_autofree char *prefix = dfs_runner_spool_name (self, DFS_JOB_EXEC, "");
-  g_autofree char *body = g_strconcat ("dfs_job_list ", prefix, NULL);
-  DfsCall call = { .script = script,
-                   .body = body,
-                   .max_size = MAX_CONTROL_REPLY,
-                   .delivery.mode = DFS_DELIVERY_PASSIVE };
-  g_autoptr (GBytes) reply = dfs_remote_call (self->remote, probe, &call, cancellable, error);
-  return reply != NULL ? dfs_job_list_parse (g_bytes_get_data (reply, NULL) ?: "") : NULL;
+                     "There is no job '%.100s'", which);
+  return g_str_equal (word, "ok\n") || dfs_runner_fail (word, error);
 }

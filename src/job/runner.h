@@ -17,26 +17,17 @@ gboolean dfs_runner_run (DfsRunner *self, DfsJob *job, DfsProgressFunc progress,
                          GCancellable *cancellable, GError **error);
 /* Ends a job whose run failed, or keeps it from starting, and removes its spool. */
 gboolean dfs_runner_abort (DfsRunner *self, DfsJob *job, GCancellable *cancellable, GError **error);
-/* Ends a job's process group, whichever mount started it. */
-gboolean dfs_runner_kill (DfsRunner *self, const char *id, GCancellable *cancellable,
-                          GError **error);
+/**
+ * dfs_runner_signal:
+ * @which: a started job's name or the id of any job, whichever process started it
+ * @number: 0 is SIGTERM, and SIGKILL for what is left after the grace period. That and SIGKILL
+ * reach all the job's descendants, and return when those have ended. SIGINT, SIGTERM, SIGHUP and
+ * SIGQUIT go to the job's session.
+ */
+gboolean dfs_runner_signal (DfsRunner *self, const char *which, int number,
+                            GCancellable *cancellable, GError **error);
 
-typedef struct
-{
-  char *id;
-  char *command; /* truncated if it is long */
-  gint64 started;
-} DfsJobInfo;
-
-void dfs_job_info_free (DfsJobInfo *self);
-DfsJobInfo *dfs_job_dup_info (DfsJob *self);
-/* Its delivery is passive.
- * Returns: (transfer full) (element-type DfsJobInfo): what runs, whichever mount started it */
-GPtrArray *dfs_runner_list (DfsRunner *self, GCancellable *cancellable, GError **error);
-
-/* Keeps @env in the sandbox's home directory, for all later jobs there and in its forks. */
-gboolean dfs_runner_store_variables (DfsRunner *self, GHashTable *env, GCancellable *cancellable,
-                                     GError **error);
+gboolean dfs_job_id_is_valid (const char *text);
 /* @env may be %NULL. */
 gboolean dfs_variables_check (GHashTable *env, GError **error);
 /* Adds copies of the entries of @source, which may be %NULL, to a table that frees them. */

@@ -3,12 +3,9 @@
 #include "job/run.h"
 #include "job/tied.h"
 
-#include "job/become.sh.h"
 #include "job/hold.py.h"
 #include "job/inside.sh.h"
 #include "job/prepare.sh.h"
-#include "job/signal.sh.h"
-#include "job/spool.sh.h"
 #include "job/terminal.sh.h"
 
 typedef struct
@@ -48,16 +45,10 @@ append_paths (const Terminal *self, GString *text)
 {
   g_autofree char *script = script_name (self->job);
   g_autofree char *record = record_name (self->runner, self->job);
-  g_string_append_printf (text, "dfs_file=$dfs_scratch/%s dfs_record=$dfs_scratch/%s\n", script,
-                          record);
-}
-
-static void
-append_cwd_and_variables (const Terminal *self, GString *text)
-{
-  g_autofree char *cwd = dfs_job_dup_cwd (self->job, self->probe);
-  dfs_append_assignment (text, "dfs_cwd", cwd);
-  g_string_append (text, DFS_VARIABLES_FILE);
+  g_string_append_printf (text,
+                          "dfs_file=$dfs_scratch/%s dfs_record=$dfs_spools/%s\n"
+                          "[ ! -e \"$dfs_scratch/%s\" ] || dfs_record=$dfs_scratch/%s\n",
+                          script, record, record, record);
 }
 
 /* This script is uploaded as a file, since it holds the user's variables and a stream's script
@@ -68,15 +59,13 @@ write_inner_script (const Terminal *self)
   DfsTerminalSize size = size_of (self->job);
   g_autofree char *variables = dfs_runner_write_setup (self->runner, self->job);
   g_autofree char *setup = g_strconcat (variables, "dfs_set_term_variables\n", NULL);
-  GString *text = g_string_new (NULL);
-  g_string_printf (text, "%s%s", become_sh, inside_sh);
+  g_autofree char *cwd = dfs_job_dup_cwd (self->job, self->probe);
+  GString *text = g_string_new (inside_sh);
   dfs_append_assignment (text, "dfs_scratch", self->probe->scratch);
+  dfs_append_assignment (text, "dfs_spools", self->probe->spools);
   append_paths (self, text);
-  append_cwd_and_variables (self, text);
-  dfs_append_assignment (text, "dfs_setup", setup);
-  dfs_append_assignment (text, "dfs_command", self->job->command);
-  g_string_append_printf (text, "dfs_init_terminal %u %u; dfs_exec_command\n", size.rows,
-                          size.columns);
+  g_string_append_printf (text, "dfs_init_terminal %u %u\n", size.rows, size.columns);
+  dfs_append_call (text, "dfs_become", self->job->command, setup, cwd, NULL);
   return g_string_free_to_bytes (text);
 }
 
@@ -87,16 +76,14 @@ prepare (const Terminal *self, GError **error)
 {
   static const char *const answers[] = { "python3", "script", "none", "running", NULL };
   DfsJob *job = self->job;
-  g_autofree char *script = g_strconcat (spool_sh, prepare_sh, NULL);
   g_autoptr (GBytes) inner = write_inner_script (self);
   g_autofree char *file = script_name (job);
   g_autofree char *link = job->name != NULL ? dfs_runner_link_name (self->runner, job->name) : NULL;
-  g_autoptr (GString) before = g_string_new (NULL);
-  append_cwd_and_variables (self, before);
-  g_autofree char *after =
-      g_strdup_printf ("dfs_restore_locale; dfs_prepare %s %s", file, link ?: "");
-  g_autofree char *word = dfs_runner_ask_with_upload (
-      self->runner, self->probe, script, before->str, inner, after, self->cancellable, error);
+  g_autofree char *cwd = dfs_job_dup_cwd (job, self->probe);
+  g_autoptr (GString) after = g_string_new ("dfs_restore_locale\n");
+  dfs_append_call (after, "dfs_prepare", file, cwd, link ?: "", NULL);
+  g_autofree char *word = dfs_runner_ask_with_upload (self->runner, self->probe, prepare_sh, "",
+                                                      inner, after->str, self->cancellable, error);
   if (word == NULL || g_strv_contains (answers, word))
     return g_steal_pointer (&word);
   dfs_job_fail_refused (job, self->probe, word, error);
@@ -107,11 +94,11 @@ prepare (const Terminal *self, GError **error)
 static char *
 write_script (const Terminal *self, DfsJob *owner, const char *holder, const char *ending)
 {
-  GString *script = dfs_tied_begin_script (owner, self->probe);
+  GString *script = dfs_tied_begin_script (owner, self->probe, terminal_sh);
   append_paths (self, script);
   if (g_str_equal (holder, "python3"))
     dfs_append_assignment (script, "dfs_python", hold_py);
-  g_string_append_printf (script, "%s%s", terminal_sh, ending);
+  g_string_append (script, ending);
   return g_string_free (script, FALSE);
 }
 
@@ -136,9 +123,8 @@ static gboolean
 enter_shell (const Terminal *self, GError **error)
 {
   DfsTerminalSize size = size_of (self->job);
-  g_autofree char *ending =
-      g_strdup_printf ("%s%scd \"${dfs_record%%/*}\" && dfs_enter_shell %u %u", spool_sh, signal_sh,
-                       size.rows, size.columns);
+  g_autofree char *ending = g_strdup_printf ("cd \"${dfs_record%%/*}\" && dfs_enter_shell %u %u",
+                                             size.rows, size.columns);
   g_autofree char *script = write_script (self, self->job, "", ending);
   return dfs_tied_run (self->runner, self->job, script, self->cancellable, error);
 }

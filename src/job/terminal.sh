@@ -1,6 +1,9 @@
 # shellcheck shell=sh disable=SC2154
 # The pty holder: the program that opens a pty and relays it to our stdin and stdout. The terminal
 # runs the script $dfs_file.
+. src/job/tied.sh
+. src/job/spool.sh
+. src/job/processes.sh
 
 dfs_hold_with_python3() { python3 -ISc "$dfs_python" "$dfs_file"; }
 
@@ -78,7 +81,8 @@ dfs_end_pass() (
 
 # dfs_enter_shell ROWS COLUMNS, in the spool of a named shell, takes it over from any other user.
 dfs_enter_shell() {
-  ! read -r dfs_other <guest || dfs_job_signal HUP '' "$dfs_other"
+  trap : HUP
+  ! read -r dfs_other <guest || dfs_signal_marked HUP "$dfs_other"
   echo "$dfs_id" >guest
   mkfifo "tap.$dfs_id" || return
   # shellcheck disable=SC2094

@@ -21,12 +21,10 @@ typedef struct
 } Relay;
 
 GString *
-dfs_tied_begin_script (DfsJob *job, DfsProbe *probe)
+dfs_tied_begin_script (DfsJob *job, DfsProbe *probe, const char *entry)
 {
-  GString *script = g_string_new (NULL);
-  g_string_printf (script, "exec 2>/dev/null\nexport DIFFERENTLY_JOB=%s\ndfs_id=%s ", job->id,
-                   job->id);
-  dfs_append_assignment (script, "dfs_scratch", probe->scratch);
+  GString *script = g_string_new (entry);
+  dfs_append_call (script, "dfs_tied_begin", job->id, probe->scratch, probe->spools, NULL);
   return script;
 }
 

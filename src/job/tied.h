@@ -4,8 +4,9 @@
 
 #include "job/private.h"
 
-/* Returns: (transfer full): the start of @job's script, which sets $dfs_id and $dfs_scratch */
-GString *dfs_tied_begin_script (DfsJob *job, DfsProbe *probe);
+/* @entry: an embedded script that includes tied.sh
+ * Returns: (transfer full): that script and a call of dfs_tied_begin, to which to append a call */
+GString *dfs_tied_begin_script (DfsJob *job, DfsProbe *probe, const char *entry);
 
 /* Runs @script to its end. After a failure it may be running on. */
 gboolean dfs_tied_run (DfsRunner *runner, DfsJob *job, const char *script,

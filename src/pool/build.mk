@@ -41,8 +41,7 @@ libdifferently_a_SOURCES += \
 	src/pool/sandbox/listeners.c src/pool/sandbox/listeners.h \
 	src/pool/sandbox/sandbox.c \
 	src/pool/sandbox/sandbox-private.h \
-	src/pool/sandbox/started-jobs.c \
-	src/pool/sandbox/started-jobs-cache.c src/pool/sandbox/started-jobs-cache.h
+	src/pool/sandbox/started-jobs.c
 
 check_PROGRAMS += tests/unit/test-audit
 tests_unit_test_audit_SOURCES = tests/unit/test-audit.c

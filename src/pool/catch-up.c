@@ -67,8 +67,7 @@ dfs_pool_catch_up (DfsPool *self, const DfsSandboxInfo *seen, gboolean files_cha
     dfs_pool_refresh (self, cancellable, NULL);
   if (!files_changed)
     return;
-  dfs_jobs_forget_others (dfs_sandbox_get_jobs (sandbox));
-  dfs_started_jobs_cache_expire (dfs_sandbox_get_started_jobs_cache (sandbox));
+  dfs_jobs_expire (dfs_sandbox_get_jobs (sandbox), TRUE);
   dfs_sandbox_expire_cache (sandbox);
 }
 

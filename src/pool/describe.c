@@ -134,7 +134,7 @@ dfs_started_describe (const DfsStarted *job, json_object *object)
 static void
 add_job (gpointer data, gpointer array)
 {
-  const DfsJobInfo *info = data;
+  const DfsStarted *info = data;
   json_object *job = json_object_new_object ();
   dfs_json_set_string (job, "id", info->id);
   dfs_json_set_string (job, "command", info->command);
@@ -172,7 +172,7 @@ dfs_sandbox_describe (DfsSandbox *self, GCancellable *cancellable, GError **erro
   if (fresh && !learn_network (self, cancellable, error))
     return NULL;
   g_autoptr (GPtrArray) jobs =
-      dfs_jobs_list (dfs_sandbox_get_jobs (self), fresh, cancellable, error);
+      dfs_jobs_list_execs (dfs_sandbox_get_jobs (self), fresh, cancellable, error);
   g_autoptr (DfsSandboxInfo) info = dfs_sandbox_peek_info (self);
   if (jobs == NULL || (info->state == DFS_STATE_GONE && !dfs_lifecycle_check (lifecycle, error)))
     return NULL;

@@ -11,6 +11,7 @@
 #include "pool/sandbox/grants.h"
 
 #define DEFAULT_RETRY_TIMEOUT DFS_SECONDS (60)
+#define GARBAGE_TIMEOUT DFS_SECONDS (3)
 #define GRACE_PERIOD DFS_SECONDS (10)
 
 struct DfsPool
@@ -166,6 +167,31 @@ dfs_pool_unref (DfsPool *self)
   g_atomic_rc_box_release_full (self, pool_clear);
 }
 
+/* The output of the last commands waits in each sandbox for a later request to remove it. */
+static void
+collect_garbage (gpointer data, GCancellable *cancellable)
+{
+  g_autoptr (DfsSandbox) sandbox = data;
+  g_autoptr (DfsLinkedCancellable) stop =
+      dfs_linked_cancellable_new (cancellable, NULL, GARBAGE_TIMEOUT);
+  dfs_remote_collect_garbage (dfs_sandbox_get_remote (sandbox), dfs_linked_cancellable_get (stop));
+}
+
+static void
+collect_all_garbage (DfsPool *self)
+{
+  g_autoptr (GPtrArray) sandboxes = dfs_roster_peek (self->parts.roster);
+  for (guint i = 0; i < sandboxes->len; i++)
+    {
+      DfsSandbox *sandbox = sandboxes->pdata[i];
+      if (dfs_transport_has_garbage (dfs_remote_get_transport (dfs_sandbox_get_remote (sandbox)))
+          && dfs_sandbox_peek_state (sandbox) == DFS_STATE_RUNNING
+          && !dfs_task_group_spawn (self->context.graceful_tasks, collect_garbage,
+                                    dfs_sandbox_ref (sandbox), NULL))
+        dfs_sandbox_unref (sandbox);
+    }
+}
+
 void
 dfs_pool_close (DfsPool *self)
 {
@@ -173,6 +199,7 @@ dfs_pool_close (DfsPool *self)
   g_cancellable_cancel (context->detach_jobs);
   g_cancellable_cancel (context->closing);
   dfs_task_group_finish (context->tasks, 0);
+  collect_all_garbage (self);
   dfs_task_group_finish (context->graceful_tasks,
                          MIN (context->provider->retry_timeout, GRACE_PERIOD));
 

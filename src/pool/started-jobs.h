@@ -25,6 +25,10 @@ gboolean dfs_sandbox_remove_started (DfsSandbox *self, const DfsStarted *job,
 /* Adds its name and how it has ended to @object. */
 void dfs_started_describe (const DfsStarted *job, json_object *object);
 
-/* @which: a started job's name, or the id of any job */
+/* As dfs_runner_signal(). An exec's dfs_sandbox_run() goes on, and gets its output and exit code.
+ * A signal for an exec of this process that has not been sent yet fails at once. */
+gboolean dfs_sandbox_signal (DfsSandbox *self, const char *which, int number,
+                             GCancellable *cancellable, GError **error);
+/* Likewise, with the number 0. */
 gboolean dfs_sandbox_kill (DfsSandbox *self, const char *which, GCancellable *cancellable,
                            GError **error);

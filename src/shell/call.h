@@ -19,6 +19,7 @@ typedef struct
 {
   char *root;    /* absolute: the directory that files/ shows */
   char *scratch; /* absolute: ours, shared by all mounts, and never shown */
+  char *spools;  /* absolute: where jobs are kept; scratch, or a place that /tmp's cleaners spare */
   char *session; /* a directory in scratch that the probe made; if it is gone, so are all records */
   guint32 uid;
   guint32 gid;
@@ -35,16 +36,18 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC (DfsProbe, dfs_probe_unref)
  * @body: shell text that calls them, of any bytes but NUL; see dfs_shell_append()
  *
  * Both run in a subshell with an empty stdin, and whatever they print is the reply. A process that
- * outlives them must not keep their stdout. They see $dfs_root, $dfs_scratch and $dfs_session.
+ * outlives them must not keep their stdout. They see $dfs_root, $dfs_scratch, $dfs_spools and
+ * $dfs_session.
  * The locale is C, and `dfs_restore_locale` undoes that for a user's command.
  */
 typedef struct
 {
   const char *script;
   const char *body;
-  gboolean compress;   /* the reply is likely to shrink */
-  gsize expected_size; /* a hint: the call only reads, and a large reply takes a faster way */
-  gsize max_size;      /* a longer reply is a protocol error */
+  gboolean compress;     /* the reply is likely to shrink */
+  gsize expected_size;   /* a hint: the call only reads, and a large reply takes a faster way */
+  gsize max_size;        /* a longer reply is a protocol error */
+  gboolean leaves_child; /* on a stream, the body may end with dfs_serve_beside; see beside.sh */
   DfsDelivery delivery;
   gsize packed_size; /* set if the reply came compressed */
 } DfsCall;

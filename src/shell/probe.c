@@ -9,6 +9,7 @@ enum
   FIELD_UID,
   FIELD_GID,
   FIELD_TOOLS,
+  FIELD_SPOOLS,
   FIELD_COUNT,
 };
 
@@ -24,6 +25,7 @@ probe_clear (gpointer data)
   DfsProbe *self = data;
   g_free (self->root);
   g_free (self->scratch);
+  g_free (self->spools);
   g_free (self->session);
 }
 
@@ -68,7 +70,7 @@ dfs_probe_parse (GBytes *reply, const char *session, GError **error)
   guint64 uid;
   guint64 gid;
   if (count != FIELD_COUNT || !is_absolute_path (fields[FIELD_ROOT])
-      || !is_absolute_path (fields[FIELD_SCRATCH])
+      || !is_absolute_path (fields[FIELD_SCRATCH]) || !is_absolute_path (fields[FIELD_SPOOLS])
       || !g_ascii_string_to_unsigned (fields[FIELD_UID], 10, 0, G_MAXUINT32, &uid, NULL)
       || !g_ascii_string_to_unsigned (fields[FIELD_GID], 10, 0, G_MAXUINT32, &gid, NULL))
     {
@@ -79,6 +81,7 @@ dfs_probe_parse (GBytes *reply, const char *session, GError **error)
   DfsProbe *self = g_atomic_rc_box_new0 (DfsProbe);
   self->root = g_strdup (fields[FIELD_ROOT]);
   self->scratch = g_strdup (fields[FIELD_SCRATCH]);
+  self->spools = g_strdup (fields[FIELD_SPOOLS]);
   self->session = g_strconcat (self->scratch, "/", session, NULL);
   self->uid = uid;
   self->gid = gid;

@@ -36,9 +36,21 @@ dfs_take_scratch() {
   dfs_is_ours "$1" && [ -d "$1" ] && [ -w "$1" ]
 }
 
-# dfs_probe ROOT SESSION [distant] prints root, scratch, uid, gid and tools, each with a NUL. If the
-# root is no use it prints only a complaint, and if the scratch directory is another's, only root
-# and scratch.
+# Jobs must outlast a cleaner that empties /tmp, so they go in the var/tmp beside it or else at home.
+dfs_find_spools() {
+  spools=${base%/tmp}/var/tmp/${scratch##*/}
+  [ -d "${spools%/*}" ] && dfs_take_scratch "$spools" && ! [ "$spools" -ef "$scratch" ] && return
+  spools=${HOME%/}/${scratch##*/}
+  case ${base%/}:${HOME:-/tmp}/ in
+  /tmp:/tmp/*) ;;
+  /tmp:/*) [ -d "$HOME" ] && dfs_take_scratch "$spools" && return ;;
+  esac
+  spools=$scratch
+}
+
+# dfs_probe ROOT SESSION [distant] prints root, scratch, uid, gid, tools and spools, each with a NUL.
+# If the root is no use it prints only a complaint, and if the scratch directory is another's, only
+# root and scratch.
 dfs_probe() {
   if ! complaint=$(mkdir -p -- "$1" 2>&1) || ! CDPATH='' cd -P -- "$1" >/dev/null; then
     printf '%s\0' "$complaint"
@@ -56,7 +68,9 @@ dfs_probe() {
   printf '%s\0' "$uid" "$(id -g)"
 
   session=$scratch/$2
-  mkdir "$session" && true >"$session/turn.0"
+  dfs_find_spools
+  mkdir -p "$spools/$2" "$session"
+  true >"$session/turn.0"
   command -v gzip >/dev/null && printf z
   command -v tar >/dev/null && printf t
   # The format of record.sh. toybox has -printf, but not all of these.
@@ -69,13 +83,13 @@ dfs_probe() {
   touch -c -d @1.5 "$scratch/none" && printf n
   [ -n "$3" ] && command -v split >/dev/null && command -v cksum >/dev/null && printf s
   [ -n "$3" ] && [ "$(printf ab | { head -c 1 >/dev/null && cat; })" = b ] && printf h
-  printf '\0'
+  printf '\0%s\0' "$spools"
 
   # What mounts that crashed have left. Each v.ID links to a folder where an upload was staged.
   for link in "$scratch"/v.*; do
     [ ! -L "$link" ] || [ -z "$(find "$link" -maxdepth 0 -mtime +1)" ] ||
       rm -f "$link/.differently~${link##*/}"* "$link"
   done
-  find "$scratch" -mindepth 1 -maxdepth 1 \( -name 's.*' -mtime +30 -o -name '[ru].*' -mtime +1 \) \
-    -exec rm -rf {} +
+  find "$scratch" "$spools" -mindepth 1 -maxdepth 1 \
+    \( -name 's.*' -mtime +30 -o -name '[ru].*' -mtime +1 \) -exec rm -rf {} +
 }

@@ -148,6 +148,21 @@ dfs_remote_call (DfsRemote *self, DfsProbe *probe, DfsCall *call, GCancellable *
     }
 }
 
+void
+dfs_remote_collect_garbage (DfsRemote *self, GCancellable *cancellable)
+{
+  g_autoptr (DfsProbe) probe = dfs_remote_peek_probe (self);
+  while (probe != NULL && dfs_transport_has_garbage (self->transport))
+    {
+      DfsCall call = { .body = "",
+                       .max_size = MAX_PROBE_BYTES,
+                       .delivery.mode = DFS_DELIVERY_PASSIVE };
+      g_autoptr (GBytes) reply = dfs_remote_call (self, probe, &call, cancellable, NULL);
+      if (reply == NULL)
+        return;
+    }
+}
+
 static DfsProbe *
 run_probe (DfsRemote *self, DfsDeliveryMode mode, GCancellable *cancellable, GError **error)
 {

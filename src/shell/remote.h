@@ -46,3 +46,5 @@ gsize dfs_remote_body_room (DfsRemote *self, const char *script);
 gboolean dfs_remote_compresses (DfsRemote *self, DfsProbe *probe);
 /* Has a later call remove the scratch files whose names start with @prefix. */
 void dfs_remote_remove_later (DfsRemote *self, const char *prefix);
+/* Removes those files now, with passive requests. */
+void dfs_remote_collect_garbage (DfsRemote *self, GCancellable *cancellable);

@@ -26,9 +26,9 @@ WITHOUT_SETSID = {
     "bash-no-setsid": Variant(missing=("setsid",)),
     "busybox-no-setsid": Variant(busybox=True, missing=("setsid",)),
 }
-# Leaves a child, an orphan and one that ignores SIGTERM, and says when all three run.
+# Leaves a child, an orphan and one with no environment, and says when all three run.
 FAMILY = ("sleep 600 & echo $! >>pids; (sleep 600 & echo $! >>pids); "
-          "(trap '' TERM; exec sleep 600) & echo $! >>pids; touch ready; wait")
+          "env -i $(command -v sleep) 600 & echo $! >>pids; touch ready; wait")
 
 on_gcp = pytest.mark.backends("gcp")
 

@@ -54,7 +54,7 @@ def test_life_of_a_job(sandbox):
 
 @pytest.mark.parametrize("ending", ["kill", "rmdir"])
 def test_ending_a_job_ends_all_its_processes(sandbox, ending):
-    job = sandbox.start("server", "sleep 600 & (trap '' TERM; exec sleep 601) & echo up; wait")
+    job = sandbox.start("server", "sleep 600 & setsid sleep 601 & echo up; wait")
     wait_for(lambda: read(job, "stdout"))
     if ending == "kill":
         sandbox.ctl("kill server")

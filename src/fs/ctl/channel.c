@@ -106,7 +106,7 @@ static void
 on_output (DfsStream which, const void *bytes, gsize size, gpointer data)
 {
   Stream *stream = data;
-  gsize window = dfs_job_is_tied (stream->job) ? TERMINAL_WINDOW_BYTES : WINDOW_BYTES;
+  gsize window = dfs_job_get_traits (stream->job)->tied ? TERMINAL_WINDOW_BYTES : WINDOW_BYTES;
   dfs_outbox_push_output (stream->channel->outbox, which, bytes, size, window, stream->cancellable);
 }
 
@@ -199,7 +199,7 @@ resize (DfsChannel *self, const DfsCtlLine *command, GCancellable *cancellable, 
   g_mutex_lock (&self->lock);
   g_autoptr (DfsJob) job = self->stream != NULL ? dfs_job_ref (self->stream->job) : NULL;
   g_mutex_unlock (&self->lock);
-  if (job != NULL && dfs_job_get_kind (job) != DFS_JOB_TERMINAL)
+  if (job != NULL && !dfs_job_get_traits (job)->on_pty)
     return dfs_fail (error, DFS_ERROR_INVALID_REQUEST, "Give the exec \"tty\":true",
                      "The job has no terminal to resize");
   return job == NULL

@@ -1,6 +1,7 @@
 #include "pool/operations/create.h"
 
 #include "base/report.h"
+#include "job/variables.h"
 #include "pool/operations/inheritance.h"
 #include "pool/operations/stand-ins.h"
 #include "pool/sandbox/grants.h"

@@ -24,14 +24,11 @@ static gboolean
 has_jobs (DfsSandbox *sandbox, GCancellable *cancellable)
 {
   DfsRunner *runner = dfs_jobs_get_runner (dfs_sandbox_get_jobs (sandbox));
-  g_autoptr (GPtrArray) started =
-      dfs_started_list (runner, DFS_DELIVERY_PASSIVE, cancellable, NULL);
-  for (guint i = 0; started != NULL && i < started->len; i++)
-    if (((DfsStarted *) started->pdata[i])->status == DFS_STARTED_RUNNING)
+  g_autoptr (GPtrArray) jobs = dfs_runner_list (runner, DFS_DELIVERY_PASSIVE, cancellable, NULL);
+  for (guint i = 0; jobs != NULL && i < jobs->len; i++)
+    if (((DfsStarted *) jobs->pdata[i])->status == DFS_STARTED_RUNNING)
       return TRUE;
-  g_autoptr (GPtrArray) execs =
-      started != NULL ? dfs_runner_list (runner, cancellable, NULL) : NULL;
-  return execs == NULL || execs->len > 0;
+  return jobs == NULL;
 }
 
 static gboolean

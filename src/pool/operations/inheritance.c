@@ -1,7 +1,7 @@
 #include "pool/operations/inheritance.h"
 
 #include "base/report.h"
-#include "job/inherited.h"
+#include "job/variables.h"
 
 enum
 {

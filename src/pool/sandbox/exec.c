@@ -16,9 +16,9 @@ typedef struct
 static void
 note_effects (DfsSandbox *self, DfsJob *job)
 {
-  if (dfs_job_get_kind (job) == DFS_JOB_CONNECTION)
+  if (!dfs_job_get_traits (job)->is_command)
     return;
-  dfs_started_jobs_cache_expire (dfs_sandbox_get_started_jobs_cache (self));
+  dfs_jobs_expire (dfs_sandbox_get_jobs (self), FALSE);
   dfs_sandbox_expire_cache (self);
 }
 
@@ -55,7 +55,7 @@ note_progress (gpointer sandbox)
 static gboolean
 run_job (DfsSandbox *self, DfsJob *job, GCancellable *cancellable, GError **error)
 {
-  gboolean is_exec = dfs_job_get_kind (job) == DFS_JOB_EXEC;
+  gboolean is_exec = dfs_job_get_traits (job)->is_exec;
   gboolean mounted = dfs_sandbox_get_context (self)->cache_options != NULL;
   g_autoptr (DfsCache) cache = mounted && is_exec ? dfs_sandbox_ref_cache (self, NULL) : NULL;
   if (cache != NULL)
@@ -72,7 +72,7 @@ run_job (DfsSandbox *self, DfsJob *job, GCancellable *cancellable, GError **erro
 static gboolean
 run_in_time (DfsSandbox *self, DfsJob *job, GCancellable *cancellable, GError **error)
 {
-  if (!dfs_job_is_tied (job) || dfs_job_get_timeout (job) == 0)
+  if (!dfs_job_get_traits (job)->tied || dfs_job_get_timeout (job) == 0)
     return run_job (self, job, cancellable, error);
   g_autoptr (DfsLinkedCancellable) stop =
       dfs_linked_cancellable_new (cancellable, NULL, DFS_SECONDS (dfs_job_get_timeout (job)));
@@ -91,8 +91,7 @@ static gboolean
 exclude_pauses (DfsSandbox *self, DfsJob *job, DfsFileLock *out_lock, GCancellable *cancellable,
                 GError **error)
 {
-  DfsJobKind kind = dfs_job_get_kind (job);
-  return kind == DFS_JOB_STARTED || kind == DFS_JOB_CONNECTION
+  return !dfs_job_get_traits (job)->bars_pause
          || dfs_file_lock_take (out_lock, dfs_sandbox_get_context (self)->provider,
                                 dfs_sandbox_get_name (self), DFS_LOCK_JOBS, LOCK_SH,
                                 DFS_OPERATION_TIMEOUT, cancellable, error);
@@ -109,28 +108,24 @@ audit_job (DfsSandbox *self, const char *event, json_object *members, const GErr
 static gboolean
 run_audited (DfsSandbox *self, DfsJob *job, GCancellable *cancellable, GError **failure)
 {
-  json_object *members = dfs_job_describe (job);
+  const DfsJobTraits *traits = dfs_job_get_traits (job);
+  json_object *members = traits->event != NULL ? dfs_job_describe (job) : NULL;
   if (members == NULL)
     return run_in_time (self, job, cancellable, failure);
   audit_job (self, DFS_AUDIT_BEGIN, dfs_job_describe (job), NULL);
   gint64 began = dfs_monotonic_time ();
   gboolean ok = run_in_time (self, job, cancellable, failure);
 
-  DfsJobKind kind = dfs_job_get_kind (job);
   DfsJobResult result;
-  if (kind != DFS_JOB_STARTED && dfs_job_get_result (job, &result))
+  if (!traits->detached && dfs_job_get_result (job, &result))
     {
       dfs_json_set_int (members, "exit_code", result.exit_code);
       if (result.timed_out)
         dfs_json_set_bool (members, "timed_out", TRUE);
     }
-  if (kind != DFS_JOB_STARTED)
+  if (!traits->detached)
     dfs_json_set_int (members, "duration_ms", (dfs_monotonic_time () - began) / 1000);
-  audit_job (self,
-             kind == DFS_JOB_STARTED    ? "start"
-             : kind == DFS_JOB_TERMINAL ? "terminal"
-                                        : "exec",
-             members, *failure);
+  audit_job (self, traits->event, members, *failure);
   return ok;
 }
 
@@ -150,7 +145,7 @@ dfs_sandbox_run (DfsSandbox *self, DfsJob *job, GCancellable *cancellable, GErro
       && dfs_jobs_admit (jobs, job, &failure)
       && exclude_pauses (self, job, &no_pause, either, &failure)
       && dfs_sandbox_wait_ready (self, either, &failure)
-      && (dfs_job_get_kind (job) == DFS_JOB_CONNECTION || dfs_sandbox_sync (self, either, &failure))
+      && (!dfs_job_get_traits (job)->is_command || dfs_sandbox_sync (self, either, &failure))
       && context->drop_inherited (self, either, &failure)
       && run_audited (self, job, either, &failure);
   dfs_fd_clear (&no_pause);
@@ -160,14 +155,14 @@ dfs_sandbox_run (DfsSandbox *self, DfsJob *job, GCancellable *cancellable, GErro
   gboolean detached = g_cancellable_is_cancelled (context->detach_jobs);
   if (stray)
     note_effects (self, job);
-  if (stray && (dfs_job_is_tied (job) || (!detached && dfs_error_is_cancelled (failure))))
+  if (stray && (dfs_job_get_traits (job)->tied || (!detached && dfs_error_is_cancelled (failure))))
     abort_job (self, job);
   else
     dfs_jobs_dismiss (jobs, job, stray);
 
   if (ok)
     return TRUE;
-  if (detached && dfs_job_is_tied (job))
+  if (detached && dfs_job_get_traits (job)->tied)
     return dfs_context_fail_closed (context, error);
   if (detached)
     return dfs_fail (error, DFS_ERROR_UNAVAILABLE, "Look for the job in {info}, or in {jobs}",

@@ -1,12 +1,16 @@
-/* The jobs of one sandbox: those under way through this mount, the last of them, and those that an
- * earlier mount left running. Thread-safe. */
+/* The jobs of one sandbox: those under way through this process, the last of them, and the cached
+ * list of what the sandbox has. Thread-safe. */
 #pragma once
 
-#include "job/runner.h"
+#include "job/started.h"
 
 typedef struct DfsJobs DfsJobs;
 
-DfsJobs *dfs_jobs_new (DfsRemote *remote);
+/* Called, with no lock held, before anyone is told that a started job has ended. @watched: this
+ * process started it or waits for it */
+typedef void (*DfsJobEndFunc) (const DfsStarted *job, gboolean watched, gpointer data);
+
+DfsJobs *dfs_jobs_new (DfsRemote *remote, DfsJobEndFunc on_end, gpointer data);
 void dfs_jobs_free (DfsJobs *self);
 
 DfsRunner *dfs_jobs_get_runner (DfsJobs *self);
@@ -20,14 +24,22 @@ void dfs_jobs_dismiss (DfsJobs *self, DfsJob *job, gboolean stray);
 void dfs_jobs_wait_dismissed (DfsJobs *self, DfsJob *job, gint64 timeout);
 /* Returns: (transfer full) (nullable) */
 DfsJob *dfs_jobs_ref_last (DfsJobs *self);
+void dfs_jobs_watch (DfsJobs *self, const char *id);
 
-/* Ends a job, whichever mount started it. */
-gboolean dfs_jobs_kill (DfsJobs *self, const char *id, GCancellable *cancellable, GError **error);
-
-/* Returns: (transfer full) (element-type DfsJobInfo). Fails only as @cancellable makes it. */
-GPtrArray *dfs_jobs_list (DfsJobs *self, gboolean may_ask, GCancellable *cancellable,
+/* As dfs_runner_signal(), but it waits for an exec of ours whose start is on its way. */
+gboolean dfs_jobs_signal (DfsJobs *self, const char *which, int number, GCancellable *cancellable,
                           GError **error);
-/* For a sandbox that we are making: there are no others to ask for. */
+
+/* The list is at most 1 s old, or 5 s if the quota is low. Takes %DFS_NO_WAIT.
+ * Returns: (transfer full) (element-type DfsStarted): not to be changed */
+GPtrArray *dfs_jobs_list_started (DfsJobs *self, GCancellable *cancellable, GError **error);
+/* The execs that run. Its request is passive, and it fails only as @cancellable makes it.
+ * Returns: (transfer full) (element-type DfsStarted) */
+GPtrArray *dfs_jobs_list_execs (DfsJobs *self, gboolean may_ask, GCancellable *cancellable,
+                                GError **error);
+/* Makes the next list of started jobs ask the sandbox; with @execs_too, also that of execs. */
+void dfs_jobs_expire (DfsJobs *self, gboolean execs_too);
+/* Takes a job that has been removed off the list, which saves a request for a new list. */
+void dfs_jobs_forget (DfsJobs *self, const DfsStarted *job);
+/* For a sandbox that we are making: there are no other execs to ask for. */
 void dfs_jobs_assume_no_others (DfsJobs *self);
-/* Makes the next list ask the sandbox. */
-void dfs_jobs_forget_others (DfsJobs *self);

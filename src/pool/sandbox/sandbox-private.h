@@ -5,7 +5,6 @@
 #include "pool/sandbox.h"
 #include "pool/sandbox/jobs.h"
 #include "pool/sandbox/listeners.h"
-#include "pool/sandbox/started-jobs-cache.h"
 
 /* @attachment: %NULL for one of the pool's own */
 DfsSandbox *dfs_sandbox_new (const DfsPoolContext *context, const DfsSandboxInfo *info,
@@ -18,7 +17,6 @@ const DfsPoolContext *dfs_sandbox_get_context (DfsSandbox *self);
 DfsGate *dfs_sandbox_get_gate (DfsSandbox *self);
 DfsLifecycle *dfs_sandbox_get_lifecycle (DfsSandbox *self);
 DfsJobs *dfs_sandbox_get_jobs (DfsSandbox *self);
-DfsStartedJobsCache *dfs_sandbox_get_started_jobs_cache (DfsSandbox *self);
 DfsListeners *dfs_sandbox_get_listeners (DfsSandbox *self);
 /* Returns %NULL for one of the pool's own. */
 const DfsAttachment *dfs_sandbox_get_attachment (DfsSandbox *self);

@@ -1,3 +1,4 @@
+#include "pool/audit/log.h"
 #include "pool/sandbox/sandbox-private.h"
 
 struct DfsSandbox
@@ -7,7 +8,6 @@ struct DfsSandbox
   DfsLifecycle *lifecycle; /* the gate's */
   DfsRemote *remote;
   DfsJobs *jobs;
-  DfsStartedJobsCache *started_jobs;
   DfsListeners *listeners;
   guint64 serial;
   DfsAttachment *attachment; /* nullable */
@@ -19,9 +19,17 @@ struct DfsSandbox
 };
 
 static void
-note_job_ended (gpointer self)
+note_job_ended (const DfsStarted *job, gboolean watched, gpointer self)
 {
   dfs_sandbox_expire_cache (self);
+  if (!watched)
+    return;
+  json_object *members = json_object_new_object ();
+  dfs_json_set_string (members, "id", job->id);
+  dfs_json_set_string (members, "name", job->name);
+  dfs_json_set_int (members, "exit_code", job->exit_code);
+  dfs_audit (dfs_sandbox_get_context (self)->provider, dfs_sandbox_get_name (self),
+             DFS_AUDIT_ACTIONS, "exit", members, NULL);
 }
 
 /* What the waker asks of us. */
@@ -86,9 +94,7 @@ dfs_sandbox_new (const DfsPoolContext *context, const DfsSandboxInfo *info,
   self->gate = dfs_gate_new (context->provider, info, gone, data);
   self->lifecycle = dfs_gate_get_lifecycle (self->gate);
   self->remote = dfs_remote_new (self->gate, attachment != NULL ? attachment->root : NULL);
-  self->jobs = dfs_jobs_new (self->remote);
-  self->started_jobs = dfs_started_jobs_cache_new (dfs_jobs_get_runner (self->jobs), self->gate,
-                                                   note_job_ended, self);
+  self->jobs = dfs_jobs_new (self->remote, note_job_ended, self);
   self->listeners =
       dfs_listeners_new (context->tasks, context->name, dfs_gate_get_name (self->gate));
   self->serial = ++last_serial;
@@ -109,7 +115,6 @@ sandbox_clear (gpointer data)
 {
   DfsSandbox *self = data;
   dfs_listeners_free (self->listeners);
-  dfs_started_jobs_cache_free (self->started_jobs);
   dfs_jobs_free (self->jobs);
   dfs_remote_unref (self->remote);
   dfs_gate_unref (self->gate);
@@ -176,12 +181,6 @@ DfsJobs *
 dfs_sandbox_get_jobs (DfsSandbox *self)
 {
   return self->jobs;
-}
-
-DfsStartedJobsCache *
-dfs_sandbox_get_started_jobs_cache (DfsSandbox *self)
-{
-  return self->started_jobs;
 }
 
 DfsListeners *
@@ -389,8 +388,7 @@ dfs_sandbox_refresh (DfsSandbox *self)
 {
   dfs_fetcher_expire (self->context->sandbox_list);
   tell_cache (self, dfs_cache_refresh);
-  dfs_jobs_forget_others (self->jobs);
-  dfs_started_jobs_cache_expire (self->started_jobs);
+  dfs_jobs_expire (self->jobs, TRUE);
 }
 
 gboolean

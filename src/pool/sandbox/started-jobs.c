@@ -1,7 +1,19 @@
 #include "pool/started-jobs.h"
 
-#include "job/list.h"
+#include "pool/audit/log.h"
 #include "pool/sandbox/sandbox-private.h"
+
+enum
+{
+  WAITER_DIGITS = 16,
+};
+
+typedef struct
+{
+  DfsSandbox *sandbox;
+  DfsStarted *job;
+  char *waiter;
+} Dismissal;
 
 static DfsRunner *
 runner_of (DfsSandbox *self)
@@ -15,9 +27,7 @@ dfs_sandbox_list_started (DfsSandbox *self, GCancellable *cancellable, GError **
   gboolean ready =
       dfs_sandbox_peek_state (self) == DFS_STATE_RUNNING
       || (dfs_may_wait (cancellable, error) && dfs_sandbox_wait_ready (self, cancellable, error));
-  return ready ? dfs_started_jobs_cache_list (dfs_sandbox_get_started_jobs_cache (self),
-                                              cancellable, error)
-               : NULL;
+  return ready ? dfs_jobs_list_started (dfs_sandbox_get_jobs (self), cancellable, error) : NULL;
 }
 
 static char *
@@ -37,9 +47,9 @@ suggest_jobs (GPtrArray *jobs)
   return g_string_free (text, FALSE);
 }
 
-static DfsStarted *
-find (DfsSandbox *self, const char *which, gboolean or_id, GCancellable *cancellable,
-      GError **error)
+DfsStarted *
+dfs_sandbox_find_started (DfsSandbox *self, const char *name, GCancellable *cancellable,
+                          GError **error)
 {
   g_autoptr (GPtrArray) jobs = dfs_sandbox_list_started (self, cancellable, error);
   if (jobs == NULL)
@@ -47,26 +57,19 @@ find (DfsSandbox *self, const char *which, gboolean or_id, GCancellable *cancell
   for (guint i = 0; i < jobs->len; i++)
     {
       DfsStarted *job = jobs->pdata[i];
-      if (g_str_equal (job->name, which) || (or_id && g_str_equal (job->id, which)))
+      if (g_str_equal (job->name, name))
         return dfs_started_ref (job);
     }
   g_autofree char *remedy = suggest_jobs (jobs);
-  dfs_fail (error, DFS_ERROR_NOT_FOUND, remedy, "There is no job '%.100s'", which);
+  dfs_fail (error, DFS_ERROR_NOT_FOUND, remedy, "There is no job '%.100s'", name);
   return NULL;
-}
-
-DfsStarted *
-dfs_sandbox_find_started (DfsSandbox *self, const char *name, GCancellable *cancellable,
-                          GError **error)
-{
-  return find (self, name, FALSE, cancellable, error);
 }
 
 DfsStarted *
 dfs_sandbox_look_at_started (DfsSandbox *self, const char *name, GCancellable *cancellable,
                              GError **error)
 {
-  dfs_started_jobs_cache_expire (dfs_sandbox_get_started_jobs_cache (self));
+  dfs_jobs_expire (dfs_sandbox_get_jobs (self), FALSE);
   return dfs_sandbox_find_started (self, name, cancellable, error);
 }
 
@@ -80,6 +83,35 @@ dfs_sandbox_read_started (DfsSandbox *self, const DfsStarted *job, DfsStream str
                                            : NULL;
 }
 
+static void
+dismiss_waiter (gpointer data, GCancellable *cancellable)
+{
+  g_autofree Dismissal *task = data;
+  g_autoptr (DfsSandbox) self = task->sandbox;
+  g_autoptr (DfsStarted) job = task->job;
+  g_autofree char *waiter = task->waiter;
+  if (!g_cancellable_is_cancelled (cancellable))
+    dfs_started_dismiss_waiter (runner_of (self), job, waiter, cancellable);
+}
+
+/* If this is cancelled, a request in the background ends the wait in the sandbox. */
+static gboolean
+wait_for (DfsSandbox *self, DfsStarted *job, GCancellable *cancellable, GError **error)
+{
+  g_autofree char *waiter = dfs_random_id (WAITER_DIGITS);
+  dfs_jobs_watch (dfs_sandbox_get_jobs (self), job->id);
+  if (dfs_started_wait (runner_of (self), job, waiter, cancellable, error))
+    return TRUE;
+  if (!g_cancellable_is_cancelled (cancellable))
+    return FALSE;
+  Dismissal *task = g_new (Dismissal, 1);
+  *task = (Dismissal){ dfs_sandbox_ref (self), dfs_started_ref (job), g_steal_pointer (&waiter) };
+  if (!dfs_task_group_spawn (dfs_sandbox_get_context (self)->graceful_tasks, dismiss_waiter, task,
+                             NULL))
+    dismiss_waiter (task, cancellable);
+  return FALSE;
+}
+
 DfsStarted *
 dfs_sandbox_wait_started (DfsSandbox *self, const char *name, GCancellable *cancellable,
                           GError **error)
@@ -88,7 +120,7 @@ dfs_sandbox_wait_started (DfsSandbox *self, const char *name, GCancellable *canc
   while (job != NULL && job->status == DFS_STARTED_RUNNING)
     {
       g_autoptr (DfsStarted) before = g_steal_pointer (&job);
-      if (dfs_started_wait (runner_of (self), before, cancellable, error))
+      if (wait_for (self, before, cancellable, error))
         job = dfs_sandbox_look_at_started (self, name, cancellable, error);
       if (job != NULL && !g_str_equal (job->id, before->id))
         {
@@ -100,46 +132,57 @@ dfs_sandbox_wait_started (DfsSandbox *self, const char *name, GCancellable *canc
   return g_steal_pointer (&job);
 }
 
-/* Returns @ok. */
-static gboolean
-note_ended (DfsSandbox *self, gboolean ok)
+static void
+audit_kill (DfsSandbox *self, const char *which, int number)
 {
-  dfs_started_jobs_cache_expire (dfs_sandbox_get_started_jobs_cache (self));
-  dfs_sandbox_expire_cache (self);
-  return ok;
+  json_object *members = json_object_new_object ();
+  dfs_json_set_string (members, dfs_job_id_is_valid (which) ? "id" : "name", which);
+  if (number != 0)
+    dfs_json_set_int (members, "signal", number);
+  dfs_audit (dfs_sandbox_get_context (self)->provider, dfs_sandbox_get_name (self),
+             DFS_AUDIT_ACTIONS, "kill", members, NULL);
 }
 
 gboolean
 dfs_sandbox_remove_started (DfsSandbox *self, const DfsStarted *job, GCancellable *cancellable,
                             GError **error)
 {
-  return note_ended (self, dfs_started_remove (runner_of (self), job, cancellable, error));
+  gboolean removed = dfs_started_remove (runner_of (self), job, cancellable, error);
+  if (removed)
+    dfs_jobs_forget (dfs_sandbox_get_jobs (self), job);
+  else
+    dfs_jobs_expire (dfs_sandbox_get_jobs (self), FALSE);
+  if (removed && job->status == DFS_STARTED_RUNNING)
+    audit_kill (self, job->name, 0);
+  dfs_sandbox_expire_cache (self);
+  return removed;
 }
 
-static gboolean
-kill_job (DfsSandbox *self, const char *which, GCancellable *cancellable, GError **error)
+gboolean
+dfs_sandbox_signal (DfsSandbox *self, const char *which, int number, GCancellable *cancellable,
+                    GError **error)
 {
-  if (!dfs_sandbox_wait_ready (self, cancellable, error))
-    return FALSE;
-  if (dfs_job_id_is_valid (which))
+  g_autoptr (GError) failure = NULL;
+  /* A job that has not been sent must be refused at once, so only its request waits. */
+  if ((number != 0 || dfs_sandbox_wait_ready (self, cancellable, &failure))
+      && dfs_jobs_signal (dfs_sandbox_get_jobs (self), which, number, cancellable, &failure))
     {
-      g_autoptr (GError) failure = NULL;
-      if (dfs_jobs_kill (dfs_sandbox_get_jobs (self), which, cancellable, &failure))
-        return TRUE;
-      if (!dfs_error_is (failure, DFS_ERROR_NOT_FOUND))
-        return dfs_propagate (error, &failure);
+      audit_kill (self, which, number);
+      dfs_sandbox_expire_cache (self);
+      return TRUE;
     }
-  dfs_started_jobs_cache_expire (dfs_sandbox_get_started_jobs_cache (self));
-  g_autoptr (DfsStarted) job = find (self, which, TRUE, cancellable, error);
-  return job != NULL && dfs_started_kill (runner_of (self), job, cancellable, error);
+  /* This error names the jobs that there are. */
+  g_autoptr (GError) unknown = NULL;
+  g_autoptr (DfsStarted) job =
+      dfs_error_is (failure, DFS_ERROR_NOT_FOUND)
+          ? dfs_sandbox_look_at_started (self, which, cancellable, &unknown)
+          : NULL;
+  return dfs_context_fail (dfs_sandbox_get_context (self), dfs_sandbox_get_name (self),
+                           unknown != NULL ? &unknown : &failure, error);
 }
 
 gboolean
 dfs_sandbox_kill (DfsSandbox *self, const char *which, GCancellable *cancellable, GError **error)
 {
-  g_autoptr (GError) failure = NULL;
-  if (kill_job (self, which, cancellable, &failure))
-    return note_ended (self, TRUE);
-  return dfs_context_fail (dfs_sandbox_get_context (self), dfs_sandbox_get_name (self), &failure,
-                           error);
+  return dfs_sandbox_signal (self, which, 0, cancellable, error);
 }

@@ -6,9 +6,10 @@ libdifferently_a_SOURCES += \
 	src/shell/transport/transport.c src/shell/transport/transport.h
 
 embedded_scripts += \
+	src/shell/transport/beside.sh \
 	src/shell/transport/frame.sh \
 	src/shell/transport/put.sh \
 	src/shell/transport/reader.sh \
 	src/shell/transport/serve.sh
 
-script_parts += src/shell/transport/common.sh
+script_parts += src/shell/transport/common.sh src/shell/transport/serve.sh

@@ -3,6 +3,14 @@
 # reader.sh runs that in a shell of its own, so that $$ is the call's and nothing is carried over.
 # Anything but the token where a call should start ends the loop, so that data never runs.
 
+# dfs_serve_call TOKEN READER exits if no call comes, or if it breaks off.
+dfs_serve_call() {
+  dfs_shell=/bin/sh
+  [ -x $dfs_shell ] || dfs_shell='sh'
+  read -r dfs_word dfs_size || exit 0
+  [ "$dfs_word" = "$1" ] && $dfs_shell -c "$2" sh "$dfs_size" "$dfs_workdir" || exit
+}
+
 # dfs_serve TOKEN READER
 dfs_serve() {
   if ! command -v head >/dev/null; then
@@ -10,10 +18,7 @@ dfs_serve() {
     exit
   fi
   echo
-  dfs_shell=/bin/sh dfs_workdir=$PWD
-  [ -x $dfs_shell ] || dfs_shell='sh'
+  dfs_workdir=$PWD
   cd / || exit
-  while read -r dfs_word dfs_size && [ "$dfs_word" = "$1" ]; do
-    $dfs_shell -c "$2" sh "$dfs_size" "$dfs_workdir" || exit
-  done
+  while :; do dfs_serve_call "$@"; done
 }

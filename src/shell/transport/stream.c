@@ -7,6 +7,7 @@
 #include "shell/codec.h"
 #include "shell/transport/shells.h"
 
+#include "shell/transport/beside.sh.h"
 #include "shell/transport/put.sh.h"
 #include "shell/transport/reader.sh.h"
 #include "shell/transport/serve.sh.h"
@@ -46,8 +47,9 @@ frame_request (const Request *request, const char *begin, const char *end)
   /* A command that failed has left some input unread. */
   const char *ending = request->input != NULL ? "[ $dfs_status = 0 ] || cat >/dev/null" : ":";
   g_autofree char *text = g_strdup_printf (
-      "{\nprintf %%s %s\nexec 2>/dev/null\n%s\n%s\ndfs_status=$?\nprintf %%s %s\n%s\nexit 0\n}",
-      begin, request->code, request->command, end, ending);
+      "{\nprintf %%s %s\nexec 2>/dev/null\ndfs_end_mark=%s\n%s\n%s\ndfs_status=$?\n"
+      "printf %%s $dfs_end_mark\n%s\nexit 0\n}",
+      begin, end, request->code, request->command, ending);
   return g_strdup_printf ("%s %zu\n%s", request->stream->token, strlen (text), text);
 }
 
@@ -155,6 +157,14 @@ unpack_reply (GBytes *reply, gsize max_size, GError **error)
       g_byte_array_free (g_byte_array_append (data, (const guint8 *) "", 1), FALSE), size);
 }
 
+static char *
+write_parent_command (Stream *self)
+{
+  g_autofree char *reader = g_shell_quote (reader_sh);
+  return g_strdup_printf ("%sdfs_prepare_to_serve %s %s \"$2\"; dfs_main", beside_sh, self->token,
+                          reader);
+}
+
 static GBytes *
 attempt_call (DfsTransport *self, const DfsAttempt *attempt, GError **error)
 {
@@ -175,8 +185,9 @@ attempt_call (DfsTransport *self, const DfsAttempt *attempt, GError **error)
     command = "(dfs_main) </dev/null | { DFS_CALL=$dfs_mark gzip -1 || cat >/dev/null; }";
   if (attempt->probe == NULL)
     command = "(dfs_require; dfs_main) </dev/null";
+  g_autofree char *parent = call->leaves_child ? write_parent_command ((Stream *) self) : NULL;
 
-  Request request = { (Stream *) self,     &call->delivery, code, command, NULL,
+  Request request = { (Stream *) self,     &call->delivery, code, parent ?: command, NULL,
                       call->expected_size, call->max_size,  FALSE };
   /* gzip adds a little to what it cannot shrink. */
   if (attempt->gzip)

@@ -5,7 +5,7 @@
 
 enum
 {
-  GARBAGE_BYTES = 1024,
+  GARBAGE_BYTES = 768,
   MAX_NAMES_BYTES = 200,
 };
 
@@ -38,20 +38,29 @@ dfs_transport_remove_later (DfsTransport *self, const char *prefix)
   g_queue_push_tail (&self->garbage, g_strdup (prefix));
 }
 
+gboolean
+dfs_transport_has_garbage (DfsTransport *self)
+{
+  DFS_LOCK (&self->lock);
+  return self->garbage.length > 0;
+}
+
 /* If the request is lost, a probe removes the files a day later. */
 char *
 dfs_transport_take_prelude (DfsTransport *self, DfsProbe *probe)
 {
   g_autofree char *root = g_shell_quote (probe->root);
   g_autofree char *scratch = g_shell_quote (probe->scratch);
+  g_autofree char *spools = g_shell_quote (probe->spools);
   g_autofree char *session = g_shell_quote (probe->session);
   GString *code = g_string_new (NULL);
-  g_string_printf (code, "dfs_root=%s dfs_scratch=%s dfs_session=%s", root, scratch, session);
+  g_string_printf (code, "dfs_root=%s dfs_scratch=%s dfs_spools=%s dfs_session=%s", root, scratch,
+                   spools, session);
 
   DFS_LOCK (&self->lock);
   if (self->garbage.length > 0)
-    g_string_append (code, "\nrm -f");
-  while (self->garbage.length > 0 && code->len < GARBAGE_BYTES)
+    g_string_append (code, "\nrm -rf");
+  for (gsize start = code->len; self->garbage.length > 0 && code->len < start + GARBAGE_BYTES;)
     {
       g_autofree char *prefix = g_queue_pop_head (&self->garbage);
       dfs_shell_append (code, prefix);

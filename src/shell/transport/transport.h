@@ -71,6 +71,7 @@ void dfs_transport_free (DfsTransport *self);
 
 /* Has a later call remove the scratch files whose names start with @prefix. */
 void dfs_transport_remove_later (DfsTransport *self, const char *prefix);
+gboolean dfs_transport_has_garbage (DfsTransport *self);
 
 /* The rest is for the implementations of #DfsTransportKind. */
 

@@ -84,11 +84,11 @@ answer_probe (Guest *self, const char *body, GString *reply)
 {
   static const char fields[] = "/work\0/scratch\0"
                                "1000\0"
-                               "1000\0";
+                               "1000\0"
+                               "\0/scratch";
   char *session = word_after (body, "'s.") ?: word_after (body, " s.");
   g_hash_table_add (self->scratch, session);
   g_string_append_len (reply, fields, sizeof fields);
-  g_string_append_c (reply, '\0');
 }
 
 /* As job/start.sh: a job runs once, and only in the session that it was sent for. */
@@ -96,9 +96,8 @@ static void
 answer_job (Guest *self, const char *script, const char *body, GString *reply)
 {
   g_autofree char *session = word_after (script, "dfs_session='/scratch/s.");
-  g_autofree char *word = word_after (body, "dfs_command='append ");
-  if (strstr (body, "dfs_check_session=1") != NULL
-      && !g_hash_table_contains (self->scratch, session))
+  g_autofree char *word = word_after (body, "' 'append ");
+  if (strstr (body, " 'check' ") != NULL && !g_hash_table_contains (self->scratch, session))
     {
       g_string_append (reply, "wiped\n");
       return;
@@ -122,17 +121,16 @@ simulate (Guest *self, const char *script)
     answer_job (self, script, body, reply);
   else if (strstr (body, GUEST_READ_DISK) != NULL)
     g_string_append (reply, self->disk->str);
-  else if (strstr (body, "dfs_started_list ") != NULL)
-    g_string_append (reply, self->running_job == GUEST_STARTED_JOB ? "server " JOB_ID
-                                                                     " running 0 0 0 0 0 0\n"
-                                                                   : "");
   else if (strstr (body, "dfs_job_list ") != NULL)
-    g_string_append (reply, self->running_job == GUEST_EXEC ? JOB_ID "\n" : "");
+    g_string_append_printf (reply, "%s " JOB_ID " running 0 0 0 0 0 0\n",
+                            self->running_job == GUEST_STARTED_JOB ? "server"
+                            : self->running_job == GUEST_EXEC      ? "-"
+                                                                   : "");
   else if (strstr (body, "dfs_prepare ") != NULL)
     g_string_append (reply, "script\n");
   else if (strstr (body, "dfs_print_variables") != NULL || strstr (body, "dfs_drop_") != NULL)
     g_string_append (reply, "ok\n");
-  else if (strstr (body, "dfs_job_kill ") == NULL)
+  else if (strstr (body, "dfs_job_") == NULL && strstr (body, "{\n:\n\n}") == NULL)
     g_error ("The simulated guest does not know this script: %s", body);
 
   /* The frame of shell/transport/frame.sh. */

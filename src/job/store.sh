@@ -1,20 +1,30 @@
-# shellcheck shell=sh disable=SC2154
-# What a sandbox brings along from a snapshot. Each function is safe to repeat.
+# shellcheck shell=sh
+# Stores a sandbox's variables, and drops what it has brought along from a snapshot. Each function is
+# safe to repeat.
+. src/job/variables.sh
+dfs_find_variables
+
+# Appends what dfs_unpack writes to the stored variables. The last assignment wins.
+dfs_store_variables() {
+  dfs_variables_are_newer && return
+  dfs_new=$dfs_variables.$$
+  umask 77
+  dfs_unpack "$dfs_new.in" &&
+    { cat "$dfs_variables" || echo "$dfs_format" && cat "$dfs_new.in"; } >"$dfs_new" &&
+    mv -f "$dfs_new" "$dfs_variables"
+  case $? in 0) echo ok ;; 1) echo full ;; *) echo damaged ;; esac
+  rm -f "$dfs_new" "$dfs_new.in"
+}
 
 # Prints "ok" and the stored variables in base64, without their first line.
 dfs_print_variables() {
-  if [ ! -f "$dfs_variables" ]; then
-    echo ok
-  elif read -r dfs_line <"$dfs_variables" && [ "$dfs_line" != "$dfs_format" ]; then
-    echo newer
-  elif dfs_text=$({ read -r dfs_line; base64 -w0; } <"$dfs_variables"); then
-    echo "ok$dfs_text"
-  fi
+  dfs_variables_are_newer && return
+  [ -f "$dfs_variables" ] || { echo ok && return; }
+  dfs_text=$({ read -r _; base64 -w0; } <"$dfs_variables") && echo "ok$dfs_text"
 }
 
 # Earlier releases also gave the variables to the provider, whose snapshot then sets them for every
 # command. This prints an unset for each of those, except the names in $1.
-# shellcheck disable=SC2094 # both only read it
 dfs_print_unsets() {
   dfs_seen=" $1 PATH HOME "
   while IFS= read -r dfs_line; do
@@ -23,11 +33,11 @@ dfs_print_unsets() {
     dfs_name=${dfs_name%%=*}
     case $dfs_name in '' | [0-9]* | *[!A-Za-z0-9_]*) continue ;; esac
     case $dfs_seen in *" $dfs_name "*) continue ;; esac
+    dfs_value=
     eval "dfs_value=\${$dfs_name-}"
     [ -n "$dfs_value" ] || continue
-    # shellcheck disable=SC1090
     [ "$dfs_line" = "unset $dfs_name" ] ||
-      (unset "$dfs_name" && . "$dfs_variables" && eval "[ \"\${$dfs_name-}\" = \"\$dfs_value\" ]") \
+      (unset "$dfs_name" && dfs_stored_variables && eval "[ \"\${$dfs_name-}\" = \"\$dfs_value\" ]") \
         </dev/null >/dev/null || continue
     dfs_seen="$dfs_seen$dfs_name "
     echo "unset $dfs_name"
@@ -49,10 +59,10 @@ dfs_drop_variables() {
 
 # dfs_drop_output TAG removes the jobs that have another tag, and stored replies.
 dfs_drop_output() {
-  for dfs_dir in "$dfs_scratch"/[jknt].*.* "$dfs_scratch"/r.*; do
+  for dfs_dir in "${dfs_spools:?}"/[jknt].*.* "$dfs_scratch"/[jknt].*.* "$dfs_scratch"/r.*; do
     dfs_tag=${dfs_dir##*/?.}
     dfs_tag=${dfs_tag%%.*}
-    case $dfs_tag in "$1" | "$dfs_mark" | '*') continue ;; esac
-    rm -rf "$dfs_dir" "$dfs_fallback"?."$dfs_tag".* || return
+    case $dfs_tag in "$1" | "${dfs_mark:?}" | '*') continue ;; esac
+    rm -rf "$dfs_dir" /dev/shm/.differently~?."$dfs_tag".* || return
   done
 }

@@ -1,24 +1,48 @@
-#include "job/inherited.h"
+#include "job/variables.h"
 
+#include "base/config/variables.h"
 #include "job/private.h"
 
-#include "job/inherited.sh.h"
-#include "job/spool.sh.h"
+#include "job/store.sh.h"
 
 enum
 {
   MAX_VARIABLES_REPLY = 32 << 20,
 };
 
+static gboolean
+store_exports (DfsRunner *self, GBytes *exports, GCancellable *cancellable, GError **error)
+{
+  g_autoptr (DfsProbe) probe = dfs_remote_probe (self->remote, cancellable, error);
+  if (probe == NULL)
+    return FALSE;
+  g_autofree char *word = dfs_runner_ask_with_upload (self, probe, store_sh, "", exports,
+                                                      "dfs_store_variables", cancellable, error);
+  if (word == NULL)
+    return FALSE;
+  if (g_str_equal (word, "full"))
+    return dfs_fail (error, DFS_ERROR_SANDBOX_FAILED,
+                     "Use a template whose home directory is writable, or the pool's env keys",
+                     "Cannot keep variables in the sandbox's home directory");
+  return g_str_equal (word, "ok") || dfs_runner_fail (word, error);
+}
+
+gboolean
+dfs_runner_store_variables (DfsRunner *self, GHashTable *env, GCancellable *cancellable,
+                            GError **error)
+{
+  g_autoptr (GString) exports = g_string_new (NULL);
+  dfs_append_exports (exports, env);
+  g_autoptr (GBytes) data = g_bytes_new (exports->str, exports->len);
+  return store_exports (self, data, cancellable, error);
+}
+
 char *
 dfs_runner_fetch_variables (DfsRunner *self, GCancellable *cancellable, GError **error)
 {
-  g_autoptr (DfsProbe) probe = dfs_remote_probe (self->remote, cancellable, error);
-  DfsCall call = { .script = inherited_sh,
-                   .body = DFS_VARIABLES_FILE "dfs_print_variables",
-                   .max_size = MAX_VARIABLES_REPLY };
+  DfsCall call = { .script = store_sh, .max_size = MAX_VARIABLES_REPLY };
   g_autoptr (GBytes) reply =
-      probe != NULL ? dfs_remote_call (self->remote, probe, &call, cancellable, error) : NULL;
+      dfs_runner_control (self, "dfs_print_variables", call, cancellable, error);
   if (reply == NULL)
     return NULL;
   g_autofree char *text = g_strchomp (g_strdup (g_bytes_get_data (reply, NULL) ?: ""));
@@ -35,7 +59,7 @@ dfs_runner_put_back_variables (DfsRunner *self, const char *fetched, GCancellabl
   gsize size = 0;
   guchar *bytes = g_base64_decode (fetched, &size);
   g_autoptr (GBytes) exports = g_bytes_new_take (bytes, size);
-  return size == 0 || dfs_runner_store_exports (self, exports, cancellable, error);
+  return size == 0 || store_exports (self, exports, cancellable, error);
 }
 
 gboolean
@@ -45,7 +69,7 @@ dfs_runner_drop_inherited (DfsRunner *self, gboolean keep_variables, GCancellabl
   g_autoptr (DfsProbe) probe = dfs_remote_probe (self->remote, cancellable, error);
   if (probe == NULL)
     return FALSE;
-  g_autoptr (GString) body = g_string_new (DFS_VARIABLES_FILE);
+  g_autoptr (GString) body = g_string_new (NULL);
   if (!keep_variables)
     {
       g_autofree char **names =
@@ -60,8 +84,7 @@ dfs_runner_drop_inherited (DfsRunner *self, gboolean keep_variables, GCancellabl
       g_string_append_printf (body, "dfs_drop_output %s && ", tag);
     }
   g_string_append (body, "echo ok");
-  g_autofree char *script = g_strconcat (spool_sh, inherited_sh, NULL);
-  g_autofree char *word = dfs_runner_call (self, probe, script, body->str, cancellable, error);
+  g_autofree char *word = dfs_runner_call (self, probe, store_sh, body->str, cancellable, error);
   return word != NULL
          && (g_str_equal (word, "ok")
              || dfs_fail (
