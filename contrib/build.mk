@@ -1,4 +1,5 @@
-man_MANS = contrib/man/differentlyfs.1 contrib/man/differently.1 contrib/man/differently-pools.conf.5
+man_MANS = contrib/man/differentlyfs.1 contrib/man/differently.1 \
+	contrib/man/git-remote-differently.1 contrib/man/differently-pools.conf.5
 
 # Under the prefix, so that an install into a home directory needs no root.
 completiondir = $(datadir)/bash-completion/completions

@@ -1,7 +1,6 @@
 #include "cache/guard.h"
 
 #include <fcntl.h>
-#include <limits.h>
 
 #include "base/json.h"
 #include "base/report.h"
@@ -10,12 +9,6 @@
 #include "gate/record.h"
 
 #define REMEDY "Run git in the sandbox, or, if you trust the sandbox, write 'trust-git' to its ctl"
-#define GITDIR_PREFIX "gitdir:"
-
-enum
-{
-  MAX_JUDGED_BYTES = 256 * 1024,
-};
 
 static gboolean
 is_trusted (DfsNode *node)
@@ -149,36 +142,15 @@ judge_settings (const DfsName *name, const DfsGitPlace *place, gboolean is_hg, c
                        : NULL;
 }
 
-static guint
-depth_of (const char *path)
-{
-  guint depth = 0;
-  for (; *path != '\0'; path++)
-    depth += *path == '/';
-  return depth;
-}
-
-/* A common directory's core.worktree can be taken from the folder that points to it, so that
- * folder must be at least as deep. */
 static char *
 judge_pointer (DfsTree *tree, const DfsGitPlace *place, DfsGitName kind, const char *text,
                gsize size)
 {
-  while (size > 0 && (text[size - 1] == '\n' || text[size - 1] == '\r'))
-    size--;
-  g_autofree char *line = g_strndup (size > 0 ? text : "", size);
-  const char *target = line;
-  if (kind == DFS_NAME_DOT_GIT)
-    {
-      if (!g_str_has_prefix (line, GITDIR_PREFIX))
-        return NULL;
-      target += strlen (GITDIR_PREFIX) + (line[strlen (GITDIR_PREFIX)] == ' ');
-    }
-  g_autofree char *path = strlen (line) == size && size < PATH_MAX && !g_ascii_isspace (*target)
-                              ? dfs_git_resolve (place, target)
-                              : NULL;
-  if (path == NULL || (kind == DFS_NAME_COMMONDIR && depth_of (path) > depth_of (place->folder)))
+  g_autofree char *path = NULL;
+  if (!dfs_git_follow_pointer (place, kind, text, size, &path))
     return g_strdup ("it can lead git out of files/");
+  if (path == NULL)
+    return NULL;
   gsize shared = 0;
   while (path[shared] != '\0' && path[shared] == place->folder[shared])
     shared++;
@@ -194,8 +166,8 @@ judge (const DfsName *name, DfsGitName kind, GBytes *content)
   const char *text = g_bytes_get_data (content, &size);
   g_autofree char *folder = dfs_node_path (name->dir);
   DfsGitPlace place = { folder, dfs_cache_of (name->dir)->host_path };
-  if (size > MAX_JUDGED_BYTES)
-    return g_strdup_printf ("it is larger than %d KiB", MAX_JUDGED_BYTES / 1024);
+  if (size > DFS_GIT_MAX_JUDGED_BYTES)
+    return g_strdup_printf ("it is larger than %d KiB", DFS_GIT_MAX_JUDGED_BYTES / 1024);
   if (folder == NULL || kind == DFS_NAME_HG_SHAREDPATH)
     return g_strdup ("it can lead to a configuration that is not checked");
   if (kind == DFS_NAME_DOT_GIT || kind == DFS_NAME_COMMONDIR)
@@ -215,7 +187,7 @@ dfs_guard_check_read (DfsNode *node, GBytes **out_judged, GCancellable *cancella
   DfsReadPattern pattern = { 0 };
   g_autoptr (GBytes) content =
       is_judged ? dfs_downloader_read (dfs_cache_of (node)->downloader, node, &pattern, 0,
-                                       MAX_JUDGED_BYTES + 1, cancellable, error)
+                                       DFS_GIT_MAX_JUDGED_BYTES + 1, cancellable, error)
                 : NULL;
   if ((is_judged && content == NULL) || !check_names_unchanged (node, error))
     return FALSE;
@@ -295,7 +267,7 @@ dfs_guard_note_write (DfsFile *file, off_t offset, const void *data, gsize size,
   if (text == NULL)
     return;
   if ((kind == DFS_WRITE_AT_END || (kind == DFS_WRITE_AT_OFFSET && (gsize) offset == text->len))
-      && text->len + size <= MAX_JUDGED_BYTES && memchr (data, '\0', size) == NULL)
+      && text->len + size <= DFS_GIT_MAX_JUDGED_BYTES && memchr (data, '\0', size) == NULL)
     g_string_append_len (text, data, (gssize) size);
   else
     g_string_free (g_steal_pointer (&file->written), TRUE);

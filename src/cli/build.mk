@@ -10,6 +10,7 @@ differently_SOURCES = \
 	src/cli/commands/attach.c \
 	src/cli/commands/audit.c \
 	src/cli/commands/check.c \
+	src/cli/commands/cp.c \
 	src/cli/commands/create.c \
 	src/cli/commands/ctl.c \
 	src/cli/commands/detach.c \
@@ -33,6 +34,7 @@ differently_SOURCES = \
 	src/cli/diff/repositories.c src/cli/diff/repositories.h \
 	src/cli/diff/side.c src/cli/diff/side.h \
 	src/cli/diff/survey.c src/cli/diff/survey.h \
+	src/cli/git-remote.c src/cli/git-remote.h \
 	src/cli/interrupt.c src/cli/interrupt.h \
 	src/cli/invocation.c src/cli/invocation.h \
 	src/cli/launch/backend.h \
@@ -63,6 +65,17 @@ differently_SOURCES = \
 	src/cli/target.c src/cli/target.h \
 	src/cli/tty.c src/cli/tty.h \
 	src/cli/workspace.c src/cli/workspace.h
+
+# git's remote helper is the same program under another name.
+all-local: git-remote-differently
+git-remote-differently:
+	$(AM_V_GEN) ln -sf differently $@
+CLEANFILES += git-remote-differently
+
+install-exec-hook:
+	ln -sf differently "$(DESTDIR)$(bindir)/git-remote-differently"
+uninstall-hook:
+	rm -f "$(DESTDIR)$(bindir)/git-remote-differently"
 
 embedded_scripts += \
 	src/cli/diff/survey.sh \

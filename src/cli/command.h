@@ -22,6 +22,7 @@ struct DfsCommand
   int (*main) (const DfsCommand *self, char **args);
 };
 
+extern const DfsCommand dfs_command_cp;
 extern const DfsCommand dfs_command_audit;
 extern const DfsCommand dfs_command_check, dfs_command_ls, dfs_command_attach, dfs_command_detach,
     dfs_command_exec, dfs_command_shell, dfs_command_unmount, dfs_command_run, dfs_command_mcp,

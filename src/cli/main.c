@@ -3,6 +3,7 @@
 #include "base/remedy.h"
 #include "base/spelling.h"
 #include "cli/command.h"
+#include "cli/git-remote.h"
 #include "cli/interrupt.h"
 
 #include <errno.h>
@@ -16,12 +17,13 @@ enum
 };
 
 static const DfsCommand *const commands[] = {
-  &dfs_command_check,    &dfs_command_ls,        &dfs_command_info,        &dfs_command_create,
-  &dfs_command_rm,       &dfs_command_ctl,       &dfs_command_diff,        &dfs_command_attach,
-  &dfs_command_detach,   &dfs_command_exec,      &dfs_command_shell,       &dfs_command_jobs,
-  &dfs_command_logs,     &dfs_command_reload,    &dfs_command_unmount,     &dfs_command_run,
-  &dfs_command_mcp,      &dfs_command_audit,     &dfs_command_secret_put,  &dfs_command_pool_add,
-  &dfs_command_pool_set, &dfs_command_pool_list, &dfs_command_pool_remove, &dfs_command_gcp_setup,
+  &dfs_command_check,     &dfs_command_ls,       &dfs_command_info,      &dfs_command_create,
+  &dfs_command_rm,        &dfs_command_ctl,      &dfs_command_cp,        &dfs_command_diff,
+  &dfs_command_attach,    &dfs_command_detach,   &dfs_command_exec,      &dfs_command_shell,
+  &dfs_command_jobs,      &dfs_command_logs,     &dfs_command_reload,    &dfs_command_unmount,
+  &dfs_command_run,       &dfs_command_mcp,      &dfs_command_audit,     &dfs_command_secret_put,
+  &dfs_command_pool_add,  &dfs_command_pool_set, &dfs_command_pool_list, &dfs_command_pool_remove,
+  &dfs_command_gcp_setup,
 };
 
 static void
@@ -171,7 +173,8 @@ main (G_GNUC_UNUSED int argc, char **argv)
   setlocale (LC_CTYPE, "");
   g_log_set_handler (G_LOG_DOMAIN, G_LOG_LEVEL_MASK, log_line, NULL);
 
-  int status = parse_and_dispatch (argv);
+  int status = g_str_has_suffix (argv[0], DFS_GIT_REMOTE_PROGRAM) ? dfs_git_remote_main (argv)
+                                                                  : parse_and_dispatch (argv);
   if (fflush (stdout) != 0 || ferror (stdout))
     {
       dfs_say ("Cannot write to stdout: %s.", g_strerror (errno));

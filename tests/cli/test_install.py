@@ -21,6 +21,7 @@ PATH = f"{SYSTEM_PATH}:/usr/sbin:/sbin"
 INSTALLED = {
     "bin/differently", "bin/differentlyfs", "share/doc/differentlyfs/README.md",
     "share/man/man1/differently.1", "share/man/man1/differentlyfs.1",
+    "bin/git-remote-differently", "share/man/man1/git-remote-differently.1",
     "share/man/man5/differently-pools.conf.5",
     "share/bash-completion/completions/differently",
     "share/bash-completion/completions/differentlyfs",

@@ -1,6 +1,10 @@
 #include "cache/git/allow-list.h"
 
+#include <limits.h>
+
 #include "shell/write/change.h"
+
+#define GITDIR_PREFIX "gitdir:"
 
 typedef enum
 {
@@ -185,4 +189,39 @@ dfs_setting_is_include (const DfsSetting *setting)
 {
   return g_str_has_prefix (setting->key, "include.")
          || g_str_has_prefix (setting->key, "includeif.");
+}
+
+static guint
+depth_of (const char *path)
+{
+  guint depth = 0;
+  for (; *path != '\0'; path++)
+    depth += *path == '/';
+  return depth;
+}
+
+/* A common directory's core.worktree can be taken from the folder that points to it, so that
+ * folder must be at least as deep. */
+gboolean
+dfs_git_follow_pointer (const DfsGitPlace *place, DfsGitName kind, const char *text, gsize size,
+                        char **out_path)
+{
+  *out_path = NULL;
+  while (size > 0 && (text[size - 1] == '\n' || text[size - 1] == '\r'))
+    size--;
+  g_autofree char *line = g_strndup (size > 0 ? text : "", size);
+  const char *target = line;
+  if (kind == DFS_NAME_DOT_GIT)
+    {
+      if (!g_str_has_prefix (line, GITDIR_PREFIX))
+        return TRUE;
+      target += strlen (GITDIR_PREFIX) + (line[strlen (GITDIR_PREFIX)] == ' ');
+    }
+  g_autofree char *path = strlen (line) == size && size < PATH_MAX && !g_ascii_isspace (*target)
+                              ? dfs_git_resolve (place, target)
+                              : NULL;
+  if (path == NULL || (kind == DFS_NAME_COMMONDIR && depth_of (path) > depth_of (place->folder)))
+    return FALSE;
+  *out_path = g_steal_pointer (&path);
+  return TRUE;
 }

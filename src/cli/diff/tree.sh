@@ -1,4 +1,4 @@
-# shellcheck shell=sh disable=SC2154,SC2016
+# shellcheck shell=sh
 # Describes the tree at $dfs_root.
 
 # dfs_describe TEST... leaves out what passes find's TEST. Each record is a letter and text, and ends
@@ -9,7 +9,7 @@ dfs_describe() {
   dfs_odd=$(printf '*[\\\\\r\n]*')
   {
     dfs_complaints=$({
-      cd "$dfs_root" || exit
+      cd "${dfs_root:?}" || exit
       printf P
       find "$@" -type f ! -path "$dfs_odd" -exec md5sum {} +
       printf '\0'

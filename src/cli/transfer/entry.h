@@ -21,3 +21,10 @@ typedef struct
   gint64 mtime;       /* nanoseconds */
   guint64 size;       /* of a file */
 } DfsTreeEntry;
+
+/* What has been carried so far. Any thread may read it. */
+typedef struct
+{
+  _Atomic guint64 files; /* all entries but folders */
+  _Atomic guint64 bytes;
+} DfsTally;

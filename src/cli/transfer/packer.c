@@ -27,7 +27,8 @@ struct DfsPacker
   DfsWriteFunc write;
   gpointer data;
   GByteArray *buffer;
-  guint64 size; /* of the present file */
+  DfsTally *tally; /* nullable */
+  guint64 size;    /* of the present file */
   guint64 left;
   GString *made;     /* the last folder that the archive has made, with a final '/' */
   GArray *folders;   /* of Folder; they get their modes and times once they are filled */
@@ -62,6 +63,12 @@ dfs_packer_free (DfsPacker *self)
   g_array_unref (self->folders);
   g_hash_table_unref (self->links);
   g_free (self);
+}
+
+void
+dfs_packer_set_tally (DfsPacker *self, DfsTally *tally)
+{
+  self->tally = tally;
 }
 
 static gboolean
@@ -102,13 +109,16 @@ dfs_packer_add (DfsPacker *self, const DfsTreeEntry *entry, GError **error)
   g_assert (self->left == 0);
   guint mode = entry->mode & KEPT_MODE_BITS;
   self->size = self->left = entry->kind == DFS_ENTRY_FILE ? entry->size : 0;
+  /* The destination itself keeps its mode. */
+  if (g_str_equal (entry->path, "."))
+    return TRUE;
+  if (self->tally != NULL && entry->kind != DFS_ENTRY_FOLDER)
+    self->tally->files++;
   append_parents (self, entry->path);
   if (entry->kind == DFS_ENTRY_FOLDER)
     {
       Folder folder = { g_strdup (entry->path), mode, entry->mtime };
       g_array_append_val (self->folders, folder);
-      if (g_str_equal (entry->path, "."))
-        return TRUE;
       g_string_printf (self->made, "%s/", entry->path);
       mode |= S_IRWXU;
     }
@@ -131,6 +141,8 @@ static gboolean
 end_content (DfsPacker *self, gsize size, GError **error)
 {
   self->left -= size;
+  if (self->tally != NULL)
+    self->tally->bytes += size;
   if (self->left == 0)
     dfs_tar_append_padding (self->buffer, self->size);
   return flush (self, BUFFER_BYTES, error);
@@ -250,6 +262,7 @@ write_folder_header (DfsPacker *self, guint index, GByteArray *out)
 gboolean
 dfs_packer_finish (DfsPacker *self, GError **error)
 {
+  self->tally = NULL;
   g_autoptr (GByteArray) header = g_byte_array_new ();
   DfsTreeEntry end = { DFS_ENTRY_FILE, END_NAME, .mode = 0600 };
   for (guint i = 0; i <= self->folders->len; i++)

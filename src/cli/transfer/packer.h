@@ -10,6 +10,8 @@ DfsPacker *dfs_packer_new (DfsWriteFunc write, gpointer data);
 void dfs_packer_free (DfsPacker *self);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC (DfsPacker, dfs_packer_free)
 
+void dfs_packer_set_tally (DfsPacker *self, DfsTally *tally);
+
 /* A file's content must follow, in calls of dfs_packer_write() that add up to its size. */
 gboolean dfs_packer_add (DfsPacker *self, const DfsTreeEntry *entry, GError **error);
 /* @bytes: (nullable): %NULL stands for zeros */

@@ -6,6 +6,7 @@
 
 #include "base/report.h"
 #include "shell/record.h"
+#include "shell/write/change.h"
 
 enum
 {
@@ -23,6 +24,7 @@ struct DfsTreeReader
   gsize final_zeros;
   GError *failure; /* of @read */
   const DfsTreeEntry *entry;
+  GHashTable *symlinks; /* the set of their paths */
 };
 
 static la_ssize_t
@@ -106,6 +108,21 @@ classify (struct archive_entry *header, DfsTreeEntry *entry, GError **error)
 }
 
 static gboolean
+check_symlinks (DfsTreeReader *self, const DfsTreeEntry *entry, GError **error)
+{
+  gboolean is_hard = entry->kind == DFS_ENTRY_HARD_LINK;
+  gboolean is_symlink = entry->kind == DFS_ENTRY_SYMLINK
+                        || (is_hard && g_hash_table_contains (self->symlinks, entry->target));
+  if (dfs_path_lookup_above (self->symlinks, entry->path) != NULL
+      || (is_hard && dfs_path_lookup_above (self->symlinks, entry->target) != NULL)
+      || (!is_symlink && g_hash_table_contains (self->symlinks, entry->path)))
+    return refuse (entry->path, "leads through a symlink", error);
+  if (is_symlink)
+    g_hash_table_add (self->symlinks, g_strdup (entry->path));
+  return TRUE;
+}
+
+static gboolean
 deliver (DfsTreeReader *self, struct archive_entry *header, DfsEntryFunc func, gpointer data,
          GError **error)
 {
@@ -122,7 +139,8 @@ deliver (DfsTreeReader *self, struct archive_entry *header, DfsEntryFunc func, g
   if (g_strcmp0 (path, earlier) == 0)
     return TRUE;
   self->entry = &entry;
-  gboolean ok = classify (header, &entry, error) && func (&entry, self, data, error);
+  gboolean ok = classify (header, &entry, error) && check_symlinks (self, &entry, error)
+                && func (&entry, self, data, error);
   self->entry = NULL;
   return ok;
 }
@@ -168,7 +186,8 @@ gboolean
 dfs_tree_read (DfsReadFunc read, gpointer read_data, DfsEntryFunc func, gpointer data,
                GError **error)
 {
-  DfsTreeReader self = { archive_read_new (), read, .read_data = read_data };
+  g_autoptr (GHashTable) symlinks = g_hash_table_new_full (g_str_hash, g_str_equal, g_free, NULL);
+  DfsTreeReader self = { archive_read_new (), read, .read_data = read_data, .symlinks = symlinks };
   archive_read_support_format_empty (self.archive);
   archive_read_support_format_cpio (self.archive);
   archive_read_support_format_tar (self.archive);

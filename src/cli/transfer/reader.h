@@ -7,8 +7,8 @@ typedef struct DfsTreeReader DfsTreeReader;
 
 /* Returns: (transfer full): the next bytes, which are none only at the end; or %NULL */
 typedef GBytes *(*DfsReadFunc) (gpointer data, GError **error);
-/* Content that it does not read from @reader is skipped. A path may come twice, or lie below a
- * symlink that came earlier. */
+/* Content that it does not read from @reader is skipped. A path may come twice, but never leads
+ * through a symlink that came earlier. */
 typedef gboolean (*DfsEntryFunc) (const DfsTreeEntry *entry, DfsTreeReader *reader, gpointer data,
                                   GError **error);
 /* @bytes: (nullable): %NULL for a hole */

@@ -36,6 +36,7 @@ struct DfsUnpacker
   DfsFd staging;
   char *parent_path; /* nullable: the folder of the last entry, which is kept open */
   DfsFd parent;
+  DfsTally *tally; /* nullable */
   GArray *folders; /* of Folder; they get their modes and times once they are in place */
 };
 
@@ -123,6 +124,12 @@ dfs_unpacker_free (DfsUnpacker *self)
   g_free (self);
 }
 
+void
+dfs_unpacker_set_tally (DfsUnpacker *self, DfsTally *tally)
+{
+  self->tally = tally;
+}
+
 const char *
 dfs_unpacker_get_staging_path (DfsUnpacker *self)
 {
@@ -195,6 +202,8 @@ write_content (gpointer data, const void *bytes, gsize size, GError **error)
   Output *output = data;
   off_t start = output->offset;
   output->offset += (off_t) size;
+  if (output->unpacker->tally != NULL)
+    output->unpacker->tally->bytes += size;
   if (bytes == NULL)
     return ftruncate (output->fd, output->offset) == 0
            || fail_at (output->unpacker, errno, output->path, error);
@@ -275,8 +284,12 @@ dfs_unpacker_add (const DfsTreeEntry *entry, DfsTreeReader *reader, gpointer dat
   /* The sandbox has no say in who may use the destination itself. */
   if (g_str_equal (entry->path, "."))
     return TRUE;
+  if (strlen (self->staging_path) + strlen (entry->path) + 1 >= PATH_MAX)
+    return fail_at (self, ENAMETOOLONG, entry->path, error);
   if (!enter_parent (self, entry->path, error))
     return FALSE;
+  if (self->tally != NULL && entry->kind != DFS_ENTRY_FOLDER)
+    self->tally->files++;
   if (entry->kind == DFS_ENTRY_FILE)
     return add_file (self, entry, reader, error);
   if (entry->kind == DFS_ENTRY_HARD_LINK)

@@ -12,6 +12,8 @@ DfsUnpacker *dfs_unpacker_new (const char *folder, GError **error);
 void dfs_unpacker_free (DfsUnpacker *self);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC (DfsUnpacker, dfs_unpacker_free)
 
+void dfs_unpacker_set_tally (DfsUnpacker *self, DfsTally *tally);
+
 /* A #DfsEntryFunc, whose data is the unpacker. */
 gboolean dfs_unpacker_add (const DfsTreeEntry *entry, DfsTreeReader *reader, gpointer self,
                            GError **error);
