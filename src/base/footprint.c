@@ -4,6 +4,7 @@
 #include <pthread.h>
 #include <stdint.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 
 enum
 {
@@ -45,4 +46,15 @@ dfs_prefer_huge_pages (char *buffer, size_t size)
   if (size >= skip + HUGE_PAGE_BYTES)
     (void) madvise (buffer + skip, (size - skip) / HUGE_PAGE_BYTES * HUGE_PAGE_BYTES,
                     MADV_HUGEPAGE);
+}
+
+void
+dfs_raise_file_limit (void)
+{
+  struct rlimit limit;
+  if (getrlimit (RLIMIT_NOFILE, &limit) == 0)
+    {
+      limit.rlim_cur = MAX (limit.rlim_cur, MIN (limit.rlim_max, (rlim_t) G_MAXUINT16));
+      setrlimit (RLIMIT_NOFILE, &limit);
+    }
 }

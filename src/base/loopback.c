@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <stdio.h>
 
 #include "base/error.h"
@@ -12,6 +13,7 @@ enum
   MAX_LOOKS = 3,
   FIELD_UID = 4,
   FIELD_INODE = 6,
+  KEEPALIVE_SECONDS = 15,
 };
 
 DfsListeningSocket *
@@ -38,6 +40,31 @@ dfs_loopback_stop_listening (DfsListeningSocket *self)
   /* Closing is not enough: a child that another thread is starting holds a copy for a moment. */
   shutdown (g_socket_get_fd (self), SHUT_RDWR);
   g_object_unref (self);
+}
+
+void
+dfs_loopback_tune (GSocket *connection)
+{
+  g_socket_set_option (connection, IPPROTO_TCP, TCP_NODELAY, 1, NULL);
+  g_socket_set_option (connection, IPPROTO_TCP, TCP_KEEPIDLE, KEEPALIVE_SECONDS, NULL);
+  g_socket_set_keepalive (connection, TRUE);
+}
+
+GSocket *
+dfs_loopback_connect (guint port, GCancellable *cancellable, GError **error)
+{
+  g_autoptr (GSocket) self = g_socket_new (G_SOCKET_FAMILY_IPV4, G_SOCKET_TYPE_STREAM, 0, error);
+  if (self == NULL)
+    return NULL;
+  g_autoptr (GSocketAddress) address = g_inet_socket_address_new_from_string ("127.0.0.1", port);
+  g_autoptr (GError) failure = NULL;
+  dfs_loopback_tune (self);
+  if (g_socket_connect (self, address, cancellable, &failure))
+    return g_steal_pointer (&self);
+  if (!g_cancellable_set_error_if_cancelled (cancellable, error))
+    dfs_fail (error, DFS_ERROR_UNAVAILABLE, "Start the server, on 127.0.0.1 or all addresses",
+              "Nothing on this machine takes a connection to port %u: %s", port, failure->message);
+  return NULL;
 }
 
 guint

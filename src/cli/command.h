@@ -114,7 +114,9 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC (DfsOrigin, dfs_origin_clear)
   DFS_LIST_OPTION ("allow-host", &(network)->allow_hosts,                                          \
                    "Let it reach this host, and close the rest of its network", "HOST"),           \
       DFS_LIST_OPTION ("gateway", &(network)->gateways,                                            \
-                       "Let it use this API, whose key stays on this machine", "NAME")
+                       "Let it use this API, whose key stays on this machine", "NAME"),            \
+      DFS_LIST_OPTION ("reverse", &(network)->reverses,                                            \
+                       "Let its PORT lead to this machine's port LOCAL", "PORT[:LOCAL]")
 
 /* Says what is wrong with the command line. Returns %DFS_EXIT_USAGE. */
 int dfs_command_misused (const DfsCommand *self, const char *format, ...) G_GNUC_PRINTF (2, 3);

@@ -5,6 +5,7 @@
 #include "cli/command.h"
 #include "cli/deleter.h"
 #include "cli/mount-link.h"
+#include "pool/network.h"
 #include "pool/sandbox/grants.h"
 
 enum
@@ -31,6 +32,7 @@ struct DfsWorkspace
   guint ttl;
   gboolean renews;
   GCancellable *closing;
+  _Atomic gboolean connected; /* the sandbox has the reverses of @network */
 
   GMutex lock; /* guards the rest */
   DfsSingleFlight making;
@@ -281,6 +283,14 @@ prepare (DfsWorkspace *self, DfsSandbox *sandbox, GCancellable *cancellable, GEr
   return resumed;
 }
 
+static gboolean
+connect_once (DfsWorkspace *self, DfsSandbox *sandbox, GCancellable *cancellable, GError **error)
+{
+  if (!self->connected)
+    self->connected = dfs_sandbox_connect (sandbox, &self->network, cancellable, error);
+  return self->connected;
+}
+
 /* The provider may give the id only once the sandbox has started. */
 static void
 remember_first_id (DfsWorkspace *self, DfsSandbox *sandbox)
@@ -300,6 +310,7 @@ dfs_workspace_run (DfsWorkspace *self, DfsJob *job, GCancellable *cancellable, G
   g_autoptr (GError) failure = NULL;
   remember_first_id (self, sandbox);
   if (prepare (self, sandbox, cancellable, &failure)
+      && connect_once (self, sandbox, cancellable, &failure)
       && dfs_mount_link_sync (sandbox, cancellable, &failure))
     {
       gboolean ran = dfs_sandbox_run (sandbox, job, cancellable, &failure);

@@ -219,6 +219,8 @@ static const Field fields[] = {
     "hosts between commas, or an array of them" },
   { "gateways", DFS_FIELD_GATEWAYS, set_list, MEMBER (network.gateways),
     "names between commas, or an array of them" },
+  { "reverses", DFS_FIELD_REVERSES, set_list, MEMBER (network.reverses),
+    "each PORT or PORT:LOCAL, between commas or as an array of strings" },
 };
 
 /* Returns the first field of @set. */

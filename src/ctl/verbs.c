@@ -4,6 +4,7 @@
 
 #include "pool/audit/log.h"
 #include "pool/forward.h"
+#include "pool/network.h"
 #include "pool/sandbox/egress.h"
 #include "pool/sandbox/grants.h"
 #include "pool/started-jobs.h"
@@ -146,6 +147,26 @@ unforward (DfsCtlCall *call, GError **error)
 }
 
 static gboolean
+reverse (DfsCtlCall *call, GError **error)
+{
+  if (call->line->local == 0)
+    return dfs_fail (error, DFS_ERROR_INVALID_REQUEST,
+                     "Give the port that the server here listens on", "LOCAL cannot be 0");
+  guint local = call->line->local == DFS_SAME_PORT ? call->line->port : (guint) call->line->local;
+  if (!dfs_sandbox_reverse (call->sandbox, call->line->port, local, call->cancellable, error))
+    return FALSE;
+  dfs_json_set_int (call->result, "port", call->line->port);
+  dfs_json_set_int (call->result, "local", local);
+  return TRUE;
+}
+
+static gboolean
+unreverse (DfsCtlCall *call, GError **error)
+{
+  return dfs_sandbox_unreverse (call->sandbox, call->line->port, call->cancellable, error);
+}
+
+static gboolean
 pause_sandbox (DfsCtlCall *call, GError **error)
 {
   return dfs_sandbox_pause (call->sandbox, call->cancellable, error);
@@ -221,7 +242,15 @@ static gboolean
 allow (DfsCtlCall *call, GError **error)
 {
   const DfsNetworkOptions options = { .allow_hosts = (char *[]){ call->line->host, NULL } };
-  return dfs_grants_add (call->sandbox, &options, call->cancellable, error);
+  if (!dfs_grants_add (call->sandbox, &options, call->cancellable, error))
+    return FALSE;
+  g_autoptr (GError) failure = NULL;
+  if (dfs_sandbox_update_network (call->sandbox, call->cancellable, &failure)
+      || !dfs_error_is (failure, DFS_ERROR_UNSUPPORTED))
+    return TRUE;
+  /* With the host in its list, every command would fail likewise. */
+  dfs_grants_remove_host (call->sandbox, call->line->host, NULL);
+  return dfs_propagate (error, &failure);
 }
 
 static gboolean
@@ -249,7 +278,13 @@ create (DfsCtlCall *call, GError **error)
   if (call->added == NULL)
     return FALSE;
   dfs_json_set_string (call->result, "name", call->line->name);
-  return dfs_sandbox_wait_ready (call->added, call->cancellable, error);
+  if (!dfs_sandbox_wait_ready (call->added, call->cancellable, error))
+    return FALSE;
+  if (dfs_sandbox_connect (call->added, &call->line->network, call->cancellable, error))
+    return TRUE;
+  /* It is of no use without the network that was asked for. */
+  dfs_sandbox_delete (call->added, call->cancellable, NULL);
+  return FALSE;
 }
 
 static gboolean
@@ -292,6 +327,11 @@ const DfsCtlVerb dfs_ctl_verbs[] = {
     forward, 0 },
   { "unforward", DFS_CTL_UNFORWARD, DFS_CTL_OF_SANDBOX, DFS_FIELD_PORT, 0, " PORT", "end that",
     unforward, 0 },
+  { "reverse", DFS_CTL_REVERSE, DFS_CTL_OF_SANDBOX, DFS_FIELD_PORT, DFS_FIELD_LOCAL,
+    " PORT [LOCAL]", "carry the sandbox's 127.0.0.1:PORT to 127.0.0.1:LOCAL here", reverse,
+    DFS_VERB_CHANGES_FILES },
+  { "unreverse", DFS_CTL_UNREVERSE, DFS_CTL_OF_SANDBOX, DFS_FIELD_PORT, 0, " PORT", "end that",
+    unreverse, DFS_VERB_CHANGES_FILES },
   { "allow", DFS_CTL_ALLOW, DFS_CTL_OF_SANDBOX, DFS_FIELD_HOST, 0, " HOST",
     "let later commands reach example.com, *.example.com or example.com:5432", allow, 0 },
   { "disallow", DFS_CTL_DISALLOW, DFS_CTL_OF_SANDBOX, DFS_FIELD_HOST, 0, " HOST",
@@ -320,9 +360,9 @@ const DfsCtlVerb dfs_ctl_verbs[] = {
     "move the expiry, to such as 90, 15m, 2h or 7d from now", set_ttl, DFS_VERB_CHANGES_LISTS },
   { "create", DFS_CTL_CREATE, DFS_CTL_OF_POOL, DFS_FIELD_NAME,
     DFS_FIELD_FROM | DFS_FIELD_TEMPLATE | DFS_FIELD_TTL | DFS_FIELD_ENV | DFS_FIELD_ALLOW_HOSTS
-        | DFS_FIELD_GATEWAYS,
+        | DFS_FIELD_GATEWAYS | DFS_FIELD_REVERSES,
     " NAME [from=SNAPSHOT] [template=T] [ttl=DURATION] [env.KEY=VALUE] [allow_hosts=H,...] "
-    "[gateways=G,...]",
+    "[gateways=G,...] [reverses=PORT[:LOCAL],...]",
     "make a sandbox and wait until it runs", create, DFS_VERB_CHANGES_LISTS },
   { "attach", DFS_CTL_ATTACH, DFS_CTL_OF_POOL, DFS_FIELD_NAME | DFS_FIELD_ID, DFS_FIELD_ROOT,
     " NAME ID [root=DIR]", "show a sandbox that something else made; rmdir only forgets it", attach,

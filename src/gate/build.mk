@@ -4,6 +4,7 @@ libdifferently_a_SOURCES += \
 	src/gate/lifecycle.c src/gate/lifecycle.h \
 	src/gate/locks.c src/gate/locks.h \
 	src/gate/record.c src/gate/record.h \
+	src/gate/shared-quota.c src/gate/shared-quota.h \
 	src/gate/slots.c src/gate/slots.h \
 	src/gate/transition.c src/gate/transition.h \
 	src/gate/waker.c src/gate/waker.h

@@ -17,6 +17,9 @@ typedef enum
   DFS_LOCK_JOBS, /* shared by each exec and terminal, exclusive for a pause */
   DFS_LOCK_OPERATION, /* exclusive for each operation */
   DFS_LOCK_RESTORE,   /* exclusive while a restore replaces the sandbox; commands wait for it */
+  DFS_LOCK_PAUSE,     /* exclusive from before a pause to its end; tunnels look at it */
+  DFS_LOCK_TUNNEL,    /* shared while a tunnel may send a request, exclusive for a pause */
+  DFS_LOCK_RELAY,     /* exclusive while a process starts the relay or changes its ports */
   DFS_LOCK_RECORD,    /* exclusive for a change to the record */
 } DfsLockKind;
 

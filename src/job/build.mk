@@ -8,7 +8,6 @@ libdifferently_a_SOURCES += \
 	src/job/output.c src/job/output.h \
 	src/job/pace.c src/job/pace.h \
 	src/job/poll-reply.c src/job/poll-reply.h \
-	src/job/port.c src/job/port.h \
 	src/job/private.h \
 	src/job/run.c src/job/run.h \
 	src/job/runner.c src/job/runner.h \
@@ -25,7 +24,6 @@ embedded_scripts += \
 	src/job/plain-job.sh \
 	src/job/poll.sh \
 	src/job/prepare.sh \
-	src/job/relay.py src/job/relay.sh \
 	src/job/start.sh \
 	src/job/store.sh \
 	src/job/tap.sh \

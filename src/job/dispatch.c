@@ -1,4 +1,4 @@
-#include "job/port.h"
+#include "job/relay/port.h"
 #include "job/run.h"
 #include "job/terminal.h"
 

@@ -146,6 +146,25 @@ dfs_job_get_id (DfsJob *self)
   return self->id;
 }
 
+gboolean
+dfs_job_is_internal (DfsJob *self)
+{
+  return self->internal;
+}
+
+static void
+add_default (gpointer name, gpointer value, gpointer env)
+{
+  if (!g_hash_table_contains (env, name))
+    g_hash_table_insert (env, g_strdup (name), g_strdup (value));
+}
+
+void
+dfs_job_add_default_variables (DfsJob *self, GHashTable *env)
+{
+  g_hash_table_foreach (env, add_default, self->env);
+}
+
 json_object *
 dfs_job_describe (DfsJob *self)
 {

@@ -114,6 +114,9 @@ const char *dfs_job_get_command (DfsJob *self);
 const DfsJobTraits *dfs_job_get_traits (DfsJob *self);
 /* Returns: (transfer full) (nullable): what the user asked for, unless the job is internal */
 json_object *dfs_job_describe (DfsJob *self);
+gboolean dfs_job_is_internal (DfsJob *self);
+/* Before it runs: adds the variables of @env that it does not set itself. */
+void dfs_job_add_default_variables (DfsJob *self, GHashTable *env);
 /* In seconds, or 0. The caller that runs a tied job enforces this, with dfs_job_time_out(). */
 double dfs_job_get_timeout (DfsJob *self);
 void dfs_job_time_out (DfsJob *self);

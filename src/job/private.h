@@ -52,7 +52,6 @@ struct DfsRunner
 {
   DfsRemote *remote;
   DfsProvider *provider;
-  DfsLimiter *port_limiter; /* leaves files a share of the quota */
 
   GMutex lock;       /* for next_sweep */
   gint64 next_sweep; /* when to look for abandoned spools */

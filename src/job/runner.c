@@ -3,6 +3,7 @@
 #include <signal.h>
 
 #include "base/config/variables.h"
+#include "gate/shared-quota.h"
 #include "job/private.h"
 #include "shell/write/upload.h"
 
@@ -21,11 +22,6 @@ dfs_runner_new (DfsRemote *remote)
   DfsRunner *self = g_new0 (DfsRunner, 1);
   self->remote = dfs_remote_ref (remote);
   self->provider = dfs_gate_get_provider (dfs_remote_get_gate (remote));
-  const DfsProvider *provider = self->provider;
-  g_autofree char *key =
-      g_strconcat ("ports of ", provider->quota_key ?: provider->config->name, NULL);
-  self->port_limiter =
-      dfs_limiter_get (key, (provider->requests_per_minute + 1) / 2, DFS_QUOTA_WINDOW);
   g_mutex_init (&self->lock);
   return self;
 }
@@ -34,7 +30,6 @@ void
 dfs_runner_free (DfsRunner *self)
 {
   dfs_remote_unref (self->remote);
-  dfs_limiter_unref (self->port_limiter);
   g_mutex_clear (&self->lock);
   g_free (self);
 }
@@ -76,8 +71,7 @@ gboolean
 dfs_runner_take_quota (DfsRunner *self, DfsJob *job, GCancellable *cancellable, GError **error)
 {
   return !job->traits->carries_traffic
-         || dfs_limiter_acquire (self->port_limiter, DFS_PRIORITY_INTERACTIVE, job, cancellable,
-                                 error);
+         || dfs_shared_quota_take (self->provider, cancellable, error);
 }
 
 char *

@@ -85,7 +85,8 @@ open_stream (DfsRunner *runner, const char *before, const char *script, const ch
     dfs_text_append_packed (whole, script, FALSE);
   g_string_append (whole, after);
   DfsTransport *transport = dfs_remote_get_transport (runner->remote);
-  return transport->kind->open (transport, whole->str, terminal, cancellable, error);
+  return transport->kind->open (transport, whole->str,
+                                terminal ? DFS_OPEN_TERMINAL : DFS_OPEN_PLAIN, cancellable, error);
 }
 
 static gboolean

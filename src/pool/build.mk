@@ -39,6 +39,8 @@ libdifferently_a_SOURCES += \
 	src/pool/sandbox/forward.c \
 	src/pool/sandbox/jobs.c src/pool/sandbox/jobs.h \
 	src/pool/sandbox/listeners.c src/pool/sandbox/listeners.h \
+	src/pool/sandbox/network.c src/pool/sandbox/network.h src/pool/network.h \
+	src/pool/sandbox/reverses.c src/pool/sandbox/reverses.h \
 	src/pool/sandbox/sandbox.c \
 	src/pool/sandbox/sandbox-private.h \
 	src/pool/sandbox/started-jobs.c

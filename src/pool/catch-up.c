@@ -1,6 +1,7 @@
 #include "pool/catch-up.h"
 
 #include "pool/parts.h"
+#include "pool/sandbox/network.h"
 
 static gboolean
 sync_once (DfsPool *self, const char *name, GCancellable *cancellable, GError **error)
@@ -55,6 +56,10 @@ dfs_pool_catch_up (DfsPool *self, const DfsSandboxInfo *seen, gboolean files_cha
   if (sandbox == NULL)
     {
       dfs_fetcher_expire (parts->context->sandbox_list);
+      g_autoptr (DfsSandboxRecord) record =
+          dfs_sandbox_record_read (parts->context->provider, seen->name);
+      if (dfs_record_has_tunnel (record))
+        dfs_pool_refresh (self, cancellable, NULL);
       return;
     }
   /* The sandbox's record tells of an operation. Only a list confirms a delete or a detach. */
@@ -65,6 +70,7 @@ dfs_pool_catch_up (DfsPool *self, const DfsSandboxInfo *seen, gboolean files_cha
     dfs_sandbox_refresh (sandbox);
   if (!agrees (known, seen))
     dfs_pool_refresh (self, cancellable, NULL);
+  dfs_sandbox_wake_network (sandbox, files_changed);
   if (!files_changed)
     return;
   dfs_jobs_expire (dfs_sandbox_get_jobs (sandbox), TRUE);

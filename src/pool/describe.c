@@ -5,6 +5,7 @@
 #include "pool/roster/losses.h"
 #include "pool/sandbox/egress.h"
 #include "pool/sandbox/own-network.h"
+#include "pool/sandbox/reverses.h"
 #include "pool/started-jobs.h"
 
 #define INFO_TIMEOUT DFS_SECONDS (3)
@@ -205,5 +206,6 @@ dfs_sandbox_describe (DfsSandbox *self, GCancellable *cancellable, GError **erro
   g_ptr_array_foreach (jobs, add_job, dfs_json_add_array (object, "jobs"));
   dfs_listeners_describe (dfs_sandbox_get_listeners (self),
                           dfs_json_add_array (object, "forwards"));
+  json_object_object_add (object, "reverses", dfs_reverses_load (self));
   return object;
 }

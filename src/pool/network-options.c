@@ -8,6 +8,7 @@ dfs_network_options_copy (const DfsNetworkOptions *self)
   return (DfsNetworkOptions){
     .allow_hosts = g_strdupv (self->allow_hosts),
     .gateways = g_strdupv (self->gateways),
+    .reverses = g_strdupv (self->reverses),
   };
 }
 
@@ -16,4 +17,5 @@ dfs_network_options_clear (DfsNetworkOptions *self)
 {
   g_clear_pointer (&self->allow_hosts, g_strfreev);
   g_clear_pointer (&self->gateways, g_strfreev);
+  g_clear_pointer (&self->reverses, g_strfreev);
 }

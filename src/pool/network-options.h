@@ -8,6 +8,7 @@ typedef struct
 {
   GStrv allow_hosts;
   GStrv gateways;
+  GStrv reverses; /* each PORT or PORT:LOCAL */
 } DfsNetworkOptions;
 
 /* @self is nullable. */

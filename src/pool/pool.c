@@ -1,6 +1,7 @@
 /* Puts a pool together from its parts, and takes it apart. */
 #include "pool/pool.h"
 
+#include "base/backoff.h"
 #include "pool/audit/log.h"
 #include "pool/migrate.h"
 #include "pool/operations/idle.h"
@@ -9,9 +10,11 @@
 #include "pool/roster/list.h"
 #include "pool/roster/losses.h"
 #include "pool/sandbox/grants.h"
+#include "pool/sandbox/network.h"
 
 #define DEFAULT_RETRY_TIMEOUT DFS_SECONDS (60)
 #define GARBAGE_TIMEOUT DFS_SECONDS (3)
+#define LONGEST_LIST_DELAY DFS_SECONDS (300)
 #define GRACE_PERIOD DFS_SECONDS (10)
 
 struct DfsPool
@@ -116,6 +119,27 @@ dfs_pool_new (DfsPoolConfig *config, const DfsPoolOptions *options, GError **err
   return NULL;
 }
 
+/* A list has the mount serve the tunnels of the sandboxes that it finds. */
+static void
+list_for_tunnels (gpointer data, GCancellable *cancellable)
+{
+  const DfsPoolContext *context = data;
+  for (guint failures = 1;
+       !dfs_fetcher_ensure (context->sandbox_list, DFS_FOREVER, cancellable, NULL); failures++)
+    if (!dfs_sleep (dfs_backoff (failures, DFS_SECONDS (1), LONGEST_LIST_DELAY), cancellable, NULL))
+      return;
+}
+
+static gboolean
+serve_tunnels (DfsPoolContext *context, GError **error)
+{
+  g_autoptr (GPtrArray) records = dfs_sandbox_records_read (context->provider);
+  for (guint i = 0; i < records->len; i++)
+    if (dfs_record_has_tunnel (records->pdata[i]))
+      return dfs_task_group_spawn (context->tasks, list_for_tunnels, context, error);
+  return TRUE;
+}
+
 gboolean
 dfs_pool_activate (DfsPool *self, GError **error)
 {
@@ -124,7 +148,8 @@ dfs_pool_activate (DfsPool *self, GError **error)
   self->active = TRUE;
   dfs_fetcher_expire (self->context.sandbox_list);
   return self->context.cache_options == NULL
-         || (dfs_expiry_start (self->parts.expiry, error) && dfs_pool_pause_idle (self, error));
+         || (dfs_expiry_start (self->parts.expiry, error) && dfs_pool_pause_idle (self, error)
+             && serve_tunnels (&self->context, error));
 }
 
 gboolean

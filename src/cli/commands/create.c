@@ -1,6 +1,8 @@
 /* differently create. */
 #include "cli/interrupt.h"
+#include "cli/mount-link.h"
 #include "cli/target.h"
+#include "pool/network.h"
 #include "pool/sandbox/grants.h"
 
 /* Returns: (transfer full): the sandbox, once whoever is making it has finished. A paused one stays
@@ -36,8 +38,13 @@ create_if_missing (DfsTarget *target, DfsCtlCall *call, GError **error)
           && dfs_pool_refresh (target->pool, call->cancellable, NULL))
         sandbox = find_finished (target, call->cancellable, NULL);
     }
-  return sandbox != NULL ? dfs_grants_add (sandbox, &call->line->network, call->cancellable, error)
-                         : dfs_propagate (error, &failure);
+  if (sandbox == NULL)
+    return dfs_propagate (error, &failure);
+  gboolean connected =
+      dfs_grants_add (sandbox, &call->line->network, call->cancellable, error)
+      && dfs_sandbox_connect (sandbox, &call->line->network, call->cancellable, error);
+  dfs_mount_link_refresh (target->pool, sandbox, 0);
+  return connected;
 }
 
 static int

@@ -171,7 +171,7 @@ start (StreamLink *self, DfsRemote *remote, const char *script, GCancellable *ca
   DfsTransport *transport = dfs_remote_get_transport (remote);
   if (!dfs_gate_begin_use (dfs_remote_get_gate (remote), &self->use, cancellable, error))
     return FALSE;
-  self->pipes = transport->kind->open (transport, LOADER, FALSE, cancellable, error);
+  self->pipes = transport->kind->open (transport, LOADER, DFS_OPEN_PLAIN, cancellable, error);
   if (self->pipes == NULL)
     return FALSE;
   g_autofree char *encoded = g_base64_encode ((const guchar *) script, strlen (script));

@@ -5,13 +5,13 @@
 #include <fuse_log.h>
 #include <signal.h>
 #include <stdio.h>
-#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 #include <sys/wait.h>
 #include <syslog.h>
 
 #include "base/error.h"
+#include "base/footprint.h"
 
 static gboolean log_debug;
 static gint log_to_syslog; /* atomic */
@@ -71,13 +71,7 @@ tidy_descriptors (void)
         fcntl (fd, F_SETFD, FD_CLOEXEC);
     }
 
-  /* Each exec and each connection costs a few. */
-  struct rlimit limit;
-  if (getrlimit (RLIMIT_NOFILE, &limit) == 0)
-    {
-      limit.rlim_cur = MAX (limit.rlim_cur, MIN (limit.rlim_max, (rlim_t) G_MAXUINT16));
-      setrlimit (RLIMIT_NOFILE, &limit);
-    }
+  dfs_raise_file_limit ();
 }
 
 G_GNUC_NORETURN static void

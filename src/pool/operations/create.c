@@ -6,6 +6,7 @@
 #include "pool/operations/stand-ins.h"
 #include "pool/sandbox/grants.h"
 #include "pool/sandbox/own-network.h"
+#include "pool/sandbox/reverses.h"
 
 void
 dfs_start_free (DfsStart *self)
@@ -202,8 +203,10 @@ plan_network (DfsStart *start, const DfsNetworkOptions *options, GCancellable *c
       return TRUE;
     }
   start->request.no_network = start->network.allow_hosts != NULL;
-  return dfs_grants_check_new (start->pool->context->provider, &start->network, &start->request,
-                               cancellable, error);
+  g_autoptr (GArray) reverses = dfs_reverses_parse (start->network.reverses, error);
+  return reverses != NULL
+         && dfs_grants_check_new (start->pool->context->provider, &start->network, &start->request,
+                                  cancellable, error);
 }
 
 DfsStart *

@@ -383,9 +383,14 @@ run_locked (Run *run, const Row *row, GError **failure)
   if (held != NULL)
     dfs_cache_hold_changes (held, TRUE);
   g_auto (DfsFileLock) no_jobs = DFS_NO_LOCK;
+  g_auto (DfsFileLock) pausing = DFS_NO_LOCK;
+  g_auto (DfsFileLock) no_polls = DFS_NO_LOCK;
   gboolean sends = ((row->flags & EXCLUDES_JOBS) == 0 || exclude_jobs (run, &no_jobs, failure))
                    && ((row->flags & BARRIER) == 0 || pass_barrier (run, failure))
-                   && prepare_variables (run, failure);
+                   && prepare_variables (run, failure)
+                   && (row->transition != DFS_OPERATION_PAUSE
+                       || dfs_sessions_stop (run->provider, run->name, &pausing, &no_polls,
+                                             run->cancellable, failure));
   if (sends && begins)
     dfs_lifecycle_note_requested (run->lifecycle);
   if (sends)

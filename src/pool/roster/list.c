@@ -3,6 +3,7 @@
 #include "pool/migrate.h"
 #include "pool/roster/attach.h"
 #include "pool/roster/losses.h"
+#include "pool/sandbox/network.h"
 
 /* One list, while it is corrected. */
 typedef struct
@@ -168,6 +169,17 @@ adopt (gpointer name G_GNUC_UNUSED, gpointer info, gpointer roster)
   dfs_roster_adopt (roster, info);
 }
 
+static void
+serve_tunnel (gpointer record, gpointer roster)
+{
+  g_autoptr (DfsSandbox) sandbox =
+      dfs_record_has_tunnel (record)
+          ? dfs_roster_find (roster, dfs_sandbox_record_get_name (record))
+          : NULL;
+  if (sandbox != NULL)
+    dfs_sandbox_wake_network (sandbox, FALSE);
+}
+
 static gboolean
 apply (List *list, GError **error)
 {
@@ -191,6 +203,7 @@ apply (List *list, GError **error)
       g_hash_table_add (names, (char *) dfs_sandbox_get_name (shown->pdata[i]));
     }
   dfs_file_locks_tidy (list->provider, names);
+  g_ptr_array_foreach (records, serve_tunnel, list->roster);
   return TRUE;
 }
 

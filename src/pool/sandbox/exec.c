@@ -2,6 +2,7 @@
 #include "job/terminal.h"
 #include "pool/audit/line.h"
 #include "pool/audit/log.h"
+#include "pool/sandbox/network.h"
 #include "pool/sandbox/sandbox-private.h"
 
 #define ABORT_TIMEOUT DFS_SECONDS (3)
@@ -129,6 +130,17 @@ run_audited (DfsSandbox *self, DfsJob *job, GCancellable *cancellable, GError **
   return ok;
 }
 
+static gboolean
+run_with_network (DfsSandbox *self, DfsJob *job, GCancellable *cancellable, GError **failure)
+{
+  DfsKeeper *held = NULL;
+  gboolean ok = dfs_sandbox_begin_network (self, job, &held, cancellable, failure)
+                && run_audited (self, job, cancellable, failure);
+  if (held != NULL)
+    dfs_keeper_release (held, !ok || !dfs_job_get_traits (job)->is_exec);
+  return ok;
+}
+
 gboolean
 dfs_sandbox_run (DfsSandbox *self, DfsJob *job, GCancellable *cancellable, GError **error)
 {
@@ -147,7 +159,7 @@ dfs_sandbox_run (DfsSandbox *self, DfsJob *job, GCancellable *cancellable, GErro
       && dfs_sandbox_wait_ready (self, either, &failure)
       && (!dfs_job_get_traits (job)->is_command || dfs_sandbox_sync (self, either, &failure))
       && context->drop_inherited (self, either, &failure)
-      && run_audited (self, job, either, &failure);
+      && run_with_network (self, job, either, &failure);
   dfs_fd_clear (&no_pause);
   dfs_job_close (job);
 

@@ -1,13 +1,12 @@
 #include "pool/forward.h"
 
-#include <netinet/in.h>
-#include <netinet/tcp.h>
 #include <stdio.h>
 
 #include "base/loopback.h"
 #include "base/report.h"
 #include "base/thread.h"
-#include "job/port.h"
+#include "job/relay/port.h"
+#include "pool/sandbox/network.h"
 #include "pool/sandbox/sandbox-private.h"
 
 /* A client that has closed for good looks like one that only sends no more, and not every relay can
@@ -103,11 +102,12 @@ carry (DfsSandbox *sandbox, Connection *self, guint port, GError **error)
   return ended && result.exit_code == 0;
 }
 
+/* For a sandbox that cannot run the tunnel's relay: each connection is a job. */
 static void
-serve (gpointer data, GSocket *peer, guint port, GCancellable *cancellable)
+serve_by_job (gpointer data, GSocket *peer, guint port, GCancellable *cancellable)
 {
   DfsSandbox *sandbox = data;
-  g_socket_set_option (peer, IPPROTO_TCP, TCP_NODELAY, 1, NULL);
+  dfs_loopback_tune (peer);
   g_autoptr (DfsLinkedCancellable) stop =
       dfs_linked_cancellable_new (cancellable, NULL, DFS_FOREVER);
   g_autoptr (GCancellable) job_ended = g_cancellable_new ();
@@ -129,6 +129,31 @@ serve (gpointer data, GSocket *peer, guint port, GCancellable *cancellable)
   if (error != NULL)
     dfs_report (dfs_sandbox_get_context (sandbox)->name, dfs_sandbox_get_name (sandbox), error);
   dfs_loopback_reset (peer);
+}
+
+static void
+serve_by_tunnel (gpointer data, GSocket *peer, guint port, GCancellable *cancellable)
+{
+  DfsSandbox *sandbox = data;
+  dfs_loopback_tune (peer);
+  g_autoptr (GError) error = NULL;
+  g_auto (DfsUse) use = DFS_NO_USE;
+  g_autoptr (DfsChannel) channel =
+      dfs_gate_begin_use (dfs_sandbox_get_gate (sandbox), &use, cancellable, &error)
+              && dfs_sandbox_wait_ready (sandbox, cancellable, &error)
+          ? dfs_keeper_connect (dfs_sandbox_use_keeper (sandbox), port, cancellable, &error)
+          : NULL;
+  if (dfs_error_is (error, DFS_ERROR_UNSUPPORTED))
+    serve_by_job (sandbox, peer, port, cancellable);
+  else if (channel != NULL
+           && dfs_channel_carry (channel, g_socket_get_fd (peer), cancellable, &error))
+    close_gently (peer, cancellable);
+  else
+    {
+      if (error != NULL)
+        dfs_report (dfs_sandbox_get_context (sandbox)->name, dfs_sandbox_get_name (sandbox), error);
+      dfs_loopback_reset (peer);
+    }
 }
 
 guint
@@ -155,9 +180,11 @@ dfs_sandbox_forward (DfsSandbox *self, guint port, int local, GCancellable *canc
   struct stat status = { 0 };
   fstat (g_socket_get_fd (socket), &status);
   guint chosen = dfs_loopback_get_port (socket);
+  gboolean has_relay;
   return dfs_port_check (dfs_jobs_get_runner (dfs_sandbox_get_jobs (self)), port, status.st_ino,
-                         cancellable, error)
-                 && dfs_listeners_add (listeners, port, g_steal_pointer (&socket), serve,
+                         &has_relay, cancellable, error)
+                 && dfs_listeners_add (listeners, port, g_steal_pointer (&socket),
+                                       has_relay ? serve_by_tunnel : serve_by_job,
                                        dfs_sandbox_ref (self), (GDestroyNotify) dfs_sandbox_unref,
                                        error)
              ? chosen

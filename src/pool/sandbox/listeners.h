@@ -14,7 +14,7 @@ typedef void (*DfsServeFunc) (gpointer data, GSocket *peer, guint port, GCancell
 DfsListeners *dfs_listeners_new (DfsTaskGroup *tasks, const char *pool, const char *sandbox);
 void dfs_listeners_free (DfsListeners *self);
 
-/* Returns the local port that leads to @port, or 0. */
+/* Returns the local port that leads to @port, or 0. A @port of 0 finds any. */
 guint dfs_listeners_find (DfsListeners *self, guint port);
 /* Takes @socket, and @data, which must keep @self alive. */
 gboolean dfs_listeners_add (DfsListeners *self, guint port, DfsListeningSocket *socket,

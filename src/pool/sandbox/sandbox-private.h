@@ -1,6 +1,7 @@
 /* A sandbox as its pool sees it: a gate, a remote, jobs and a cache. Others use sandbox.h. */
 #pragma once
 
+#include "network/keeper.h"
 #include "pool/context.h"
 #include "pool/sandbox.h"
 #include "pool/sandbox/jobs.h"
@@ -18,6 +19,7 @@ DfsGate *dfs_sandbox_get_gate (DfsSandbox *self);
 DfsLifecycle *dfs_sandbox_get_lifecycle (DfsSandbox *self);
 DfsJobs *dfs_sandbox_get_jobs (DfsSandbox *self);
 DfsListeners *dfs_sandbox_get_listeners (DfsSandbox *self);
+DfsKeeper *dfs_sandbox_get_keeper (DfsSandbox *self);
 /* Returns %NULL for one of the pool's own. */
 const DfsAttachment *dfs_sandbox_get_attachment (DfsSandbox *self);
 /* Returns %NULL until the provider has given one. */

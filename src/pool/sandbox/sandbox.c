@@ -9,6 +9,7 @@ struct DfsSandbox
   DfsRemote *remote;
   DfsJobs *jobs;
   DfsListeners *listeners;
+  DfsKeeper *keeper;
   guint64 serial;
   DfsAttachment *attachment; /* nullable */
   atomic_bool recorded;
@@ -97,6 +98,8 @@ dfs_sandbox_new (const DfsPoolContext *context, const DfsSandboxInfo *info,
   self->jobs = dfs_jobs_new (self->remote, note_job_ended, self);
   self->listeners =
       dfs_listeners_new (context->tasks, context->name, dfs_gate_get_name (self->gate));
+  self->keeper = dfs_keeper_new (self->gate, dfs_jobs_get_runner (self->jobs), context->tasks,
+                                 context->cache_options != NULL);
   self->serial = ++last_serial;
   self->attachment = attachment != NULL ? dfs_attachment_copy (attachment) : NULL;
   g_mutex_init (&self->lock);
@@ -115,6 +118,7 @@ sandbox_clear (gpointer data)
 {
   DfsSandbox *self = data;
   dfs_listeners_free (self->listeners);
+  dfs_keeper_free (self->keeper);
   dfs_jobs_free (self->jobs);
   dfs_remote_unref (self->remote);
   dfs_gate_unref (self->gate);
@@ -138,6 +142,7 @@ dfs_sandbox_close (DfsSandbox *self)
   g_mutex_unlock (&self->lock);
 
   dfs_listeners_close (self->listeners);
+  dfs_keeper_close (self->keeper);
   DfsStanding standing = dfs_lifecycle_get_standing (self->lifecycle);
   DfsCloseMode mode = DFS_CLOSE_KEEP;
   if (standing.state == DFS_STATE_GONE)
@@ -187,6 +192,12 @@ DfsListeners *
 dfs_sandbox_get_listeners (DfsSandbox *self)
 {
   return self->listeners;
+}
+
+DfsKeeper *
+dfs_sandbox_get_keeper (DfsSandbox *self)
+{
+  return self->keeper;
 }
 
 DfsRemote *

@@ -303,11 +303,13 @@ carry_opening (const char *id, const DfsExecRequest *limits, gpointer data,
 }
 
 static DfsPipes *
-open_stream (DfsTransport *self, const char *script, gboolean terminal, GCancellable *cancellable,
+open_stream (DfsTransport *self, const char *script, DfsOpenFlags flags, GCancellable *cancellable,
              GError **error)
 {
-  Opening opening = { self->provider, script, terminal, NULL };
-  DfsDelivery delivery = { .priority = DFS_PRIORITY_INTERACTIVE };
+  Opening opening = { self->provider, script, (flags & DFS_OPEN_TERMINAL) != 0, NULL };
+  DfsDelivery delivery = { .mode = (flags & DFS_OPEN_PASSIVE) != 0 ? DFS_DELIVERY_PASSIVE
+                                                                   : DFS_DELIVERY_ACTIVE,
+                           .priority = DFS_PRIORITY_INTERACTIVE };
   g_bytes_unref (
       dfs_gate_carry (self->gate, carry_opening, &opening, &delivery, cancellable, error));
   return opening.pipes;

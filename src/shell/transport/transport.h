@@ -28,6 +28,13 @@ typedef struct
   DfsDelivery delivery;
 } DfsPiece;
 
+typedef enum
+{
+  DFS_OPEN_PLAIN = 0,
+  DFS_OPEN_TERMINAL = 1 << 0,
+  DFS_OPEN_PASSIVE = 1 << 1, /* see %DFS_DELIVERY_PASSIVE */
+} DfsOpenFlags;
+
 typedef struct DfsTransport DfsTransport;
 
 typedef struct
@@ -50,7 +57,7 @@ typedef struct
   void (*keep_open) (DfsTransport *self, gboolean keep);
   /* Optional. Starts @script, of plain text, on a stream of its own. It may be opened more than
    * once, so it must do nothing until it has read a line. */
-  DfsPipes *(*open) (DfsTransport *self, const char *script, gboolean terminal,
+  DfsPipes *(*open) (DfsTransport *self, const char *script, DfsOpenFlags flags,
                      GCancellable *cancellable, GError **error);
   /* Optional. */
   void (*finalize) (DfsTransport *self);

@@ -1,0 +1,385 @@
+"""reverse, and the tunnel that carries it and forward."""
+
+import concurrent.futures
+import contextlib
+import errno
+import hashlib
+import json
+import os
+import random
+import signal
+import socket
+import socketserver
+import subprocess
+import threading
+import time
+from pathlib import Path
+
+import pytest
+
+from emulators.faults import Fault
+from emulators.variant import Variant
+from harness import fails_with, program, wait_for
+from harness.backends import processes_in
+from harness.setups import run_on
+from harness.tools import command_line, free_port
+
+LANGUAGES = {"python3": "py", "perl": "pl", "node": "cjs"}
+on_gcp = pytest.mark.backends("gcp")
+on_both_transports = run_on([("local", "writeback", "gnu"), ("gcp", "writeback", "gnu")])
+
+
+class Service(socketserver.BaseRequestHandler):
+    """The first byte of a connection says what the client wants."""
+
+    def handle(self):
+        with contextlib.suppress(OSError):
+            getattr(self, self.request.recv(1).decode(), lambda: None)()
+
+    def pieces(self):
+        return iter(lambda: self.request.recv(1 << 16), b"")
+
+    def E(self):
+        """Echoes."""
+        for piece in self.pieces():
+            self.request.sendall(piece)
+
+    def H(self):
+        """Answers only when the client has closed its side."""
+        self.request.sendall(hashlib.sha1(b"".join(self.pieces())).hexdigest().encode())
+
+    def K(self):
+        """Closes its own side first, and then keeps what the client sends."""
+        self.request.sendall(b"bye")
+        self.request.shutdown(socket.SHUT_WR)
+        self.server.kept.append(b"".join(self.pieces()))
+
+    def F(self):
+        """Floods."""
+        while True:
+            self.server.flooded += self.request.send(bytes(1 << 16))
+
+    def S(self):
+        """Streams events."""
+        while not self.server.closing.wait(0.02):
+            self.request.sendall(b"event\n")
+
+
+class Server(socketserver.ThreadingTCPServer):
+    daemon_threads, request_queue_size = True, 512
+
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), Service)
+        self.port, self.kept, self.flooded = self.server_address[1], [], 0
+        self.closing = threading.Event()
+
+
+@pytest.fixture
+def server():
+    with Server() as server:
+        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+        yield server
+        server.closing.set()
+        server.shutdown()
+
+
+def reverse(sandbox, server):
+    port = free_port()
+    assert sandbox.ask(f"reverse {port} {server.port}") == {
+        "ok": True, "port": port, "local": server.port}
+    return port
+
+
+# Local and emulated sandboxes share this machine's loopback, so a test can be their client.
+
+def connect(port, service=b""):
+    connection = socket.create_connection(("127.0.0.1", port), 60)
+    connection.sendall(service)
+    return connection
+
+
+def receive(connection, size=None):
+    with connection.makefile("rb", 0 if size == 1 else -1) as file:
+        return file.read(size)
+
+
+def echoes(port, data=b"hello"):
+    with contextlib.suppress(ConnectionError), connect(port, b"E") as connection:
+        with concurrent.futures.ThreadPoolExecutor(1) as threads:
+            threads.submit(connection.sendall, data)
+            return receive(connection, len(data)) == data
+    return False
+
+
+def echo_command(port):
+    return f"echo Ehello | socat -t 30 - TCP:127.0.0.1:{port}"
+
+
+def processes(sandbox):
+    if sandbox.backend.emulator:
+        return sandbox.guest.processes()
+    return processes_in(sandbox.mount.directory) - {sandbox.mount.process and sandbox.mount.pid}
+
+
+def relays(sandbox):
+    """The relay, and the processes that join a stream or a request to it."""
+    found = set()
+    for pid in processes(sandbox):
+        with contextlib.suppress(OSError):
+            if Path(f"/proc/{pid}/cwd").resolve().name == "relay1":
+                found.add(pid)
+    return found
+
+
+def exec_requests(sandbox):
+    return sandbox.backend.emulator.count("exec")
+
+
+def stays_quiet(sandbox):
+    """Whether a connection that waits in the sandbox, which ends a poll, causes no request."""
+    before = exec_requests(sandbox)
+    with connect(sandbox.info()["reverses"][0]["port"], b"?"):
+        time.sleep(1)
+    return exec_requests(sandbox) == before
+
+
+@pytest.mark.slow
+@pytest.mark.no_quota
+@on_both_transports
+@pytest.mark.parametrize("language", LANGUAGES)
+def test_each_relay_carries_both_ways(make_backend, make_mount, backend_name, server, language):
+    variant = Variant(missing=tuple(name for name in LANGUAGES if name != language))
+    sandbox = make_mount(make_backend(backend_name, variant)).pool().create()
+    port = reverse(sandbox, server)
+    sandbox.start("active", "sleep 600")
+    assert any(f".{LANGUAGES[language]}" in command_line(pid) for pid in relays(sandbox))
+    size = 300_000 if sandbox.backend.emulator else 5_000_000
+    data = bytes(range(256)) + random.Random(1).randbytes(size)
+
+    for end in (port, sandbox.forward(server.port)):
+        assert echoes(end, data)
+        with connect(end, b"H" + data[:1000]) as connection:
+            connection.shutdown(socket.SHUT_WR)
+            assert receive(connection).decode() == hashlib.sha1(data[:1000]).hexdigest()
+        with connect(end, b"K") as connection:
+            assert receive(connection) == b"bye"
+            connection.sendall(b"last words")
+        assert wait_for(lambda: server.kept).pop() == b"last words"
+
+    closed = free_port()
+    assert not echoes(sandbox.forward(closed))
+    assert f"in the sandbox takes a connection to port {closed}" in sandbox.errors()
+    with socket.create_server(("127.0.0.1", 0)) as taken, fails_with(errno.EADDRINUSE):
+        sandbox.ctl(f"reverse {taken.getsockname()[1]} {server.port}")
+
+    with connect(port, b"Ehi") as connection:
+        assert receive(connection, 2) == b"hi"
+        sandbox.ctl(f"unreverse {port}")
+        with fails_with(errno.ECONNRESET):
+            receive(connection)
+    with fails_with(errno.ECONNREFUSED):
+        connect(port)
+    sandbox.ctl(f"unforward {closed}")
+    sandbox.ctl(f"unforward {server.port}")
+    wait_for(lambda: not relays(sandbox))
+
+
+@pytest.mark.backends("local")
+@pytest.mark.parametrize("language", LANGUAGES)
+def test_many_connections_and_a_stalled_one(make_backend, make_mount, server, language):
+    variant = Variant(missing=tuple(name for name in LANGUAGES if name != language))
+    sandbox = make_mount(make_backend("local", variant)).pool().create()
+    port, local = reverse(sandbox, server), sandbox.forward(server.port)
+    with contextlib.ExitStack() as stack:
+        stalled = [stack.enter_context(connect(end, b"F")) for end in (port, local)]
+        connections = [stack.enter_context(connect(end, b"E%03d" % number))
+                       for number, end in enumerate([port, local] * 100)]
+        assert [int(receive(connection, 3)) for connection in connections] == list(range(200))
+        assert len(processes(sandbox)) < 10 and len(relays(sandbox)) == 2
+        assert echoes(port, bytes(3 << 20)) and 0 < server.flooded < 64 << 20
+        assert all(receive(connection, 1 << 20) for connection in stalled)
+
+    # Those beyond the limit wait for their turn.
+    with contextlib.ExitStack() as stack:
+        connections = [stack.enter_context(connect(port, b"Ehi")) for _ in range(260)]
+        for connection in connections:
+            assert receive(connection, 2) == b"hi"
+            connection.close()
+
+
+@on_both_transports
+def test_the_verbs_and_their_errors(sandbox, server):
+    port = reverse(sandbox, server)
+    assert sandbox.must(echo_command(port)) == "hello\n"
+    sandbox.ctl(f"reverse {port} {server.port}")
+    with fails_with(errno.EEXIST):
+        sandbox.ctl(f"reverse {port} {free_port()}")
+    with fails_with(errno.ENOENT):
+        sandbox.ctl("unreverse 1")
+    for line in ("reverse", "reverse 0", "reverse 65536", "reverse db", "reverse 8000 0"):
+        with fails_with(errno.EINVAL):
+            sandbox.ctl(line)
+    assert "shares this machine's network" in sandbox.ask(f"reverse {free_port()}")["message"]
+    assert sandbox.info()["reverses"] == [{"port": port, "local": server.port}]
+
+    dead, closed = free_port(), free_port()
+    sandbox.ctl(f"reverse {dead} {closed}")
+    assert sandbox.exec(echo_command(dead))["stdout"] == ""
+    assert f"on this machine takes a connection to port {closed}" in sandbox.errors()
+    lines = sandbox.mount.cli("audit", "--json").stdout.splitlines()
+    assert [(event["port"], event["local"], "error" in event) for event in map(json.loads, lines)
+            if event["event"] == "reverse-connection"] == [
+                (port, server.port, False), (dead, closed, True)]
+
+
+@on_gcp
+@pytest.mark.variant(missing=tuple(LANGUAGES))
+def test_missing_languages_are_named(sandbox, server):
+    for line in (f"reverse {free_port()} {server.port}", f"allow 127.0.0.1:{server.port}"):
+        reply = sandbox.ask(line)
+        assert reply["error"] == "unsupported"
+        assert all(name in reply["message"] for name in LANGUAGES)
+    assert sandbox.must("echo commands go on")
+    line = f"create other reverses={free_port()}:{server.port}"
+    assert sandbox.pool.ask(line)["error"] == "unsupported"
+    assert sandbox.pool.names() == ["box"]
+
+
+@pytest.mark.slow
+@on_both_transports
+def test_it_comes_back_by_itself(sandbox, server):
+    sandbox.ctl("snapshot before")
+    port = reverse(sandbox, server)
+    sandbox.start("active", "sleep 600")
+    with connect(port, b"Ehi") as connection:
+        assert receive(connection, 2) == b"hi"
+        for pid in relays(sandbox):
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGKILL)
+    wait_for(lambda: echoes(port), 60, sandbox.errors)
+
+    assert sandbox.mount.unmount() == 0
+    with connect(port, b"Ehi") as connection:
+        sandbox.mount.start()
+        assert receive(connection, 2) == b"hi"
+
+    sandbox.ctl("pause")
+    sandbox.ctl("resume")
+    assert sandbox.must(echo_command(port)) == "hello\n"
+    sandbox.ctl("restore before")
+    assert sandbox.must(echo_command(port)) == "hello\n"
+    sandbox.ctl("fork copy")
+    assert sandbox.pool.sandbox("copy").info()["reverses"] == []
+
+
+@pytest.mark.slow
+@on_both_transports
+def test_each_command_serves_its_own_connections(sandbox, server):
+    """So one that ends takes no other's connection with it."""
+    port = reverse(sandbox, server)
+    mount, target = sandbox.mount, f"{sandbox.pool.name}/box"
+    assert mount.unmount() == 0
+
+    def start():
+        return subprocess.Popen(
+            [program("differently"), "exec", "--sandbox", target, "--", "sh", "-c",
+             f"echo ready; read go; exec socat - TCP:127.0.0.1:{port}"],
+            env=mount.env, text=True, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+
+    def say(process, text):
+        process.stdin.write(text)
+        process.stdin.flush()
+        return process.stdout.readline()
+
+    with start() as first, start() as second:
+        assert [process.stdout.readline() for process in (first, second)] == ["ready\n"] * 2
+        assert [say(process, "go\nEone\n") for process in (first, second)] == ["one\n"] * 2
+        with start() as third:
+            assert third.stdout.readline() == "ready\n"
+            first.stdin.close()
+            assert first.wait() == 0
+            assert say(second, "two\n") == "two\n"
+            assert say(third, "go\nEthree\n") == "three\n"
+            second.stdin.close()
+            assert second.wait() == 0
+            assert say(third, "four\n") == "four\n"
+
+
+@run_on([("bubblewrap", "writeback", "gnu"), ("docker", "writeback", "node")])
+def test_the_flag_gives_a_closed_sandbox_one_port(mount, pool, server):
+    script = ("const s = require('net').connect(5432, '127.0.0.1'); s.end('Ehello');"
+              "s.pipe(process.stdout)")
+    flag = ("--reverse", f"5432:{server.port}")
+    assert mount.cli("run", "--pool", pool.name, *flag, "--", "node", "-e",
+                     script).stdout == "hello"
+    mount.cli("create", f"{pool.name}/box", *flag)
+    # The mount takes over from the command that starts a job.
+    mount.cli("ctl", f"{pool.name}/box", json.dumps(
+        {"op": "start", "name": "late", "command": f'sleep 1; node -e "{script}"'}))
+    wait_for(lambda: (pool.path / "box/jobs/late/stdout").read_text() == "hello")
+    assert pool.ask("create other reverses=5432:db")["error"] == "invalid_request"
+    assert pool.names() == ["box"]
+
+
+@pytest.mark.backends("local")
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can be another user")
+@pytest.mark.parametrize("language", LANGUAGES)
+def test_other_users_are_kept_out(make_backend, make_mount, server, language):
+    variant = Variant(missing=tuple(name for name in LANGUAGES if name != language))
+    sandbox = make_mount(make_backend("local", variant)).pool().create()
+    command = echo_command(reverse(sandbox, server))
+    assert [subprocess.run(command, shell=True, user=user, cwd="/", capture_output=True,
+                           timeout=60).stdout for user in (0, 65534)] == [b"hello\n", b""]
+    wait_for(lambda: "another user" in sandbox.errors())
+
+
+@pytest.mark.slow
+@on_both_transports
+@pytest.mark.pool(idlePause=1)
+def test_only_a_connection_counts_as_use(sandbox, server):
+    port = reverse(sandbox, server)
+    sandbox.start("brief", "until [ -e done ]; do sleep 0.1; done")
+    with connect(port, b"Ehi") as connection:
+        assert receive(connection, 2) == b"hi"
+        sandbox.must("touch done")
+        time.sleep(3)
+        assert sandbox.status() == "running"
+    sandbox.wait_status("paused")
+    time.sleep(2)
+    assert sandbox.status() == "paused"
+    assert sandbox.must(echo_command(port)) == "hello\n"
+
+
+@pytest.mark.slow
+@on_gcp
+def test_polls_only_while_active_and_never_after_a_pause(sandbox, server):
+    port = reverse(sandbox, server)
+    assert sandbox.must(echo_command(port)) == "hello\n"
+    wait_for(lambda: stays_quiet(sandbox))
+
+    sandbox.start("active", "sleep 600")
+    with connect(port, b"S") as connection:
+        assert receive(connection, 6) == b"event\n"
+        began, before = time.monotonic(), exec_requests(sandbox)
+        assert receive(connection, 6 * 150)
+        assert exec_requests(sandbox) - before <= 2 * (time.monotonic() - began) + 1
+
+        sandbox.mount.cli("ctl", f"{sandbox.pool.name}/box", "pause")
+        before = exec_requests(sandbox)
+        time.sleep(2)
+        assert (exec_requests(sandbox), sandbox.status()) == (before, "paused")
+
+
+@pytest.mark.slow
+@on_gcp
+@pytest.mark.options("retry_timeout=2")
+def test_a_429_resets_no_connection(sandbox, server):
+    port = reverse(sandbox, server)
+    sandbox.start("active", "sleep 600")
+    with connect(port, b"Ehi") as connection:
+        assert receive(connection, 2) == b"hi"
+        sandbox.faults.add(Fault.THROTTLED, "exec")
+        connection.sendall(b"ho")
+        wait_for(lambda: "capacity" in sandbox.errors())
+        sandbox.faults.clear()
+        assert receive(connection, 2) == b"ho"
