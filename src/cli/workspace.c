@@ -88,6 +88,9 @@ dfs_workspace_open (const DfsWorkspaceOptions *options, GError **error)
   g_autoptr (DfsPool) pool = pools != NULL ? dfs_pools_lookup (pools, options->pool, error) : NULL;
   if (pool == NULL || !check_origin (pool, options, error))
     return NULL;
+  if (options->network != NULL
+      && !dfs_grants_check_options (dfs_pool_get_provider (pool), options->network, error))
+    return NULL;
 
   DfsWorkspace *self = dfs_workspace_new (pool, options);
   self->pools = g_steal_pointer (&pools);

@@ -91,7 +91,9 @@ const DfsCommand dfs_command_create = {
   .name = "create",
   .synopsis = "POOL/NAME [--if-missing] [--from SNAPSHOT] [--template T] [--ttl D] [--env K=V]...",
   .summary = "Make a sandbox, and wait until it runs",
-  .examples = "  differently create gcp/base --ttl 2h\n"
-              "  differently create gcp/job1 --from prepared --env API_TOKEN\n",
+  .examples =
+      "  differently create gcp/base --ttl 2h\n"
+      "  differently create docker/web --allow-host registry.example.com --gateway anthropic\n"
+      "  differently create gcp/job1 --from prepared --env API_TOKEN\n",
   .main = create_main,
 };

@@ -1,5 +1,7 @@
 #include "cli/live/commands.h"
 
+#include "pool/sandbox/own-network.h"
+
 enum
 {
   EXIT_CODE = 7,
@@ -51,5 +53,9 @@ dfs_step_network (DfsTrial *trial, GError **error)
 {
   DfsProvider *provider = dfs_pool_get_provider (trial->pool);
   g_autoptr (DfsSandboxInfo) info = dfs_sandbox_peek_info (trial->sandbox);
-  return provider->adapter->verify_no_network (provider, info->id, trial->interrupted, error);
+  gboolean is_closed =
+      provider->adapter->verify_no_network (provider, info->id, trial->interrupted, error);
+  if (!g_cancellable_is_cancelled (trial->interrupted))
+    dfs_own_network_note_verdict (provider, is_closed);
+  return is_closed;
 }

@@ -156,18 +156,23 @@ check_template (DfsProvider *provider, const DfsCreateRequest *request, GCancell
 }
 
 gboolean
+dfs_grants_check_options (DfsProvider *provider, const DfsNetworkOptions *options, GError **error)
+{
+  g_auto (GStrv) hosts = normalize_hosts (options->allow_hosts, error);
+  return hosts != NULL && (is_empty (hosts) || check_pool_can_close (provider, error))
+         && check_gateways (provider, options->gateways, TRUE, error);
+}
+
+gboolean
 dfs_grants_check_new (DfsProvider *provider, const DfsNetworkOptions *options,
                       const DfsCreateRequest *request, GCancellable *cancellable, GError **error)
 {
-  g_auto (GStrv) hosts = normalize_hosts (options->allow_hosts, error);
   g_auto (GStrv) pool_hosts = dup_pool_items (provider, "allowHosts");
   g_auto (GStrv) pool_gateways = dup_pool_items (provider, "gateways");
-  if (hosts == NULL || !check_gateways (provider, pool_gateways, TRUE, error)
-      || !check_gateways (provider, options->gateways, TRUE, error))
-    return FALSE;
-  return (is_empty (hosts) && is_empty (pool_hosts))
-         || (check_pool_can_close (provider, error)
-             && check_template (provider, request, cancellable, error));
+  return dfs_grants_check_options (provider, options, error)
+         && check_gateways (provider, pool_gateways, TRUE, error)
+         && ((is_empty (options->allow_hosts) && is_empty (pool_hosts))
+             || check_template (provider, request, cancellable, error));
 }
 
 gboolean

@@ -9,6 +9,10 @@
 /* For the keys allowHosts and gateways, and for the gateways' URLs. */
 gboolean dfs_grants_check_pool (DfsProvider *provider, GError **error);
 
+/* Sends nothing. */
+gboolean dfs_grants_check_options (DfsProvider *provider, const DfsNetworkOptions *options,
+                                   GError **error);
+
 /* The steps of a create, in their order. */
 
 /* @request: only its origin is read */
