@@ -138,3 +138,19 @@ def test_mistakes_are_named_before_anything_is_made(make_mount):
         user.config_file.write_text(f"[pool jail]\nadapter=local\nisolation=bubblewrap\n{text}\n")
         message = refusal(user, "ls", "jail")
         assert wanted in message and "sk-real" not in message
+
+
+@pytest.mark.parametrize("gateways", ["[{name: models, url: 'https://a.test'}]",
+                                      "{models: {url: 'https://a.test'}}"], ids=["list", "map"])
+def test_yaml_has_gateways_and_lists(make_mount, gateways):
+    user = make_mount(config=False, start=False)
+    user.config_file.with_suffix(".yaml").write_text(f"""
+        pools:
+          - {{name: jail, adapter: local, isolation: bubblewrap, gateways: [models],
+              allowHosts: [a.test, "*.b.test:81"]}}
+          - {{name: bare, adapter: local, allowHosts: []}}
+        gateways: {gateways}
+        """)
+    put_secret(user, "models")
+    assert standing(user.start().pool("jail").create()) == (
+        "listed", ["a.test", "*.b.test:81"], ["models"])

@@ -279,10 +279,38 @@ add_variable_list (Reader *self, const yaml_node_t *list, GError **error)
   return TRUE;
 }
 
+/* A list of words is the one value that has them between commas. */
+static gboolean
+add_word_list (Reader *self, const Pair *pair, GError **error)
+{
+  const char *key = text_of (pair->key);
+  g_autoptr (GString) words = g_string_new (NULL);
+  for (const int *item = pair->value->data.sequence.items.start;
+       item < pair->value->data.sequence.items.top; item++)
+    {
+      const yaml_node_t *node = node_at (self, *item);
+      g_autofree char *word = dup_value (node);
+      if (word == NULL)
+        return fail_at (self->file, node->start_mark, key,
+                        "Give one name in each item, in quotes if it has brackets",
+                        "this item is not text", error);
+      if (!count_size (self, node, key, strlen (word), error))
+        return FALSE;
+      g_string_append_printf (words, "%s%s", words->len > 0 ? "," : "", word);
+    }
+  DfsConfigLine *line = add_line (self, pair->key);
+  line->key = g_strdup (key);
+  line->value = g_strdup (words->str);
+  return TRUE;
+}
+
 /* credentials: {secret: S} is credentials.secret, and likewise for env. */
 static gboolean
 add_settings (Reader *self, const Pair *pair, GError **error)
 {
+  if ((is_word (pair->key, "allowHosts") || is_word (pair->key, "gateways"))
+      && pair->value->type == YAML_SEQUENCE_NODE)
+    return add_word_list (self, pair, error);
   if (!is_word (pair->key, "credentials") && !is_word (pair->key, "env"))
     return add_setting (self, NULL, pair, error);
   if (is_word (pair->key, "env") && pair->value->type == YAML_SEQUENCE_NODE)
@@ -304,13 +332,16 @@ add_adapters_keys (Reader *self, const yaml_node_t *config, GError **error)
   return pairs != NULL;
 }
 
+/* @kind: "pool" or "gateway". @title: (nullable): its name, unless it has the key "name" */
 static gboolean
-add_pool (Reader *self, const yaml_node_t *pool, GError **error)
+add_section (Reader *self, const char *kind, const yaml_node_t *title, const yaml_node_t *node,
+             GError **error)
 {
-  g_autoptr (GArray) pairs = pairs_of (self, pool, "pools", error);
+  gboolean is_pool = g_str_equal (kind, "pool");
+  g_autoptr (GArray) pairs = pairs_of (self, node, is_pool ? "pools" : "gateways", error);
   if (pairs == NULL)
     return FALSE;
-  DfsConfigLine *heading = add_line (self, pool);
+  DfsConfigLine *heading = add_line (self, title ?: node);
   for (guint i = 0; i < pairs->len; i++)
     {
       const Pair *pair = &g_array_index (pairs, Pair, i);
@@ -320,17 +351,46 @@ add_pool (Reader *self, const yaml_node_t *pool, GError **error)
                                               : add_settings (self, pair, error)))
             return FALSE;
         }
-      else if (heading->section != NULL)
-        return fail_at (self->file, pair->key->start_mark, "name", "Start each pool with '- '",
+      else if (title != NULL)
+        return fail_at (self->file, pair->key->start_mark, "name",
+                        is_pool ? "Start each pool with '- '" : "Give each gateway one name",
                         "it is set twice", error);
       else
-        {
-          g_autofree char *name = dup_value (pair->value);
-          heading->section = g_strconcat ("pool \"", name ?: "", "\"", NULL);
-        }
+        title = pair->value;
     }
-  return heading->section != NULL
-         || fail_at (self->file, pool->start_mark, "name", SHAPE, "it is missing", error);
+  if (title == NULL)
+    return fail_at (self->file, node->start_mark, "name",
+                    is_pool ? SHAPE : "Start each gateway with '- name: NAME'", "it is missing",
+                    error);
+  g_autofree char *name = dup_value (title);
+  heading->section = g_strconcat (kind, " \"", name ?: "", "\"", NULL);
+  return TRUE;
+}
+
+static gboolean
+add_sections (Reader *self, const char *kind, const yaml_node_t *list, GError **error)
+{
+  for (const int *item = list->data.sequence.items.start; item < list->data.sequence.items.top;
+       item++)
+    if (!add_section (self, kind, NULL, node_at (self, *item), error))
+      return FALSE;
+  return TRUE;
+}
+
+/* They are a list like the pools, or a map from their names. */
+static gboolean
+add_gateways (Reader *self, const yaml_node_t *node, GError **error)
+{
+  if (node->type == YAML_SEQUENCE_NODE)
+    return add_sections (self, "gateway", node, error);
+  g_autoptr (GArray) pairs = pairs_of (self, node, "gateways", error);
+  for (guint i = 0; pairs != NULL && i < pairs->len; i++)
+    {
+      const Pair *pair = &g_array_index (pairs, Pair, i);
+      if (!add_section (self, "gateway", pair->key, pair->value, error))
+        return FALSE;
+    }
+  return pairs != NULL;
 }
 
 static gboolean
@@ -342,19 +402,18 @@ add_top (Reader *self, const Pair *pair, GError **error)
       add_line (self, pair->key)->section = g_strdup ("differently");
       return add_setting (self, NULL, pair, error);
     }
+  if (is_word (pair->key, "gateways"))
+    return add_gateways (self, pair->value, error);
   if (!is_word (pair->key, "pools"))
     return g_str_has_prefix (key, "x-")
-           || fail_at (self->file, pair->key->start_mark, key,
-                       "The top takes pools, installation, version and keys that start with x-",
-                       "unknown key", error);
+           || fail_at (
+               self->file, pair->key->start_mark, key,
+               "The top takes pools, gateways, installation, version and keys that start with x-",
+               "unknown key", error);
   if (pair->value->type != YAML_SEQUENCE_NODE)
     return is_empty (pair->value)
            || fail_at (self->file, pair->key->start_mark, key, SHAPE, "this must be a list", error);
-  for (const int *item = pair->value->data.sequence.items.start;
-       item < pair->value->data.sequence.items.top; item++)
-    if (!add_pool (self, node_at (self, *item), error))
-      return FALSE;
-  return TRUE;
+  return add_sections (self, "pool", pair->value, error);
 }
 
 GPtrArray *
