@@ -168,7 +168,7 @@ split_off_pool (const DfsCommand *self, char *word, char **inout_pool)
           *inout_pool);
       return FALSE;
     }
-  memmove (word, slash + 1, strlen (slash));
+  memmove (word, slash + 1, strlen (slash + 1) + 1);
   if (*inout_pool == NULL)
     *inout_pool = g_steal_pointer (&pool);
   return TRUE;

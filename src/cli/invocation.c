@@ -99,7 +99,7 @@ dfs_invocation_parse_shell (DfsInvocation *self, const DfsCommand *command, char
 {
   const GOptionEntry shared[] = {
     { "name", 0, 0, G_OPTION_ARG_FILENAME, &self->name,
-      "Keep the shell under jobs/ when you leave, or enter it again", "NAME" },
+      "Keep the shell as a job when you leave, or enter it again", "NAME" },
     G_OPTION_ENTRY_NULL,
   };
   g_auto (GStrv) words = parse_options (self, command, args, entries, shared, 0, 0);
