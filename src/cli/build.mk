@@ -38,6 +38,7 @@ differently_SOURCES = \
 	src/cli/interrupt.c src/cli/interrupt.h \
 	src/cli/invocation.c src/cli/invocation.h \
 	src/cli/launch/backend.h \
+	src/cli/launch/capture.c src/cli/launch/capture.h \
 	src/cli/launch/launch.c src/cli/launch/launch.h \
 	src/cli/launch/via-mount.c \
 	src/cli/launch/via-provider.c \

@@ -22,6 +22,7 @@ void
 dfs_invocation_clear (DfsInvocation *self)
 {
   g_clear_pointer (&self->command, g_free);
+  g_clear_pointer (&self->cwd, g_free);
   g_clear_pointer (&self->name, g_free);
   g_clear_pointer (&self->env, g_hash_table_unref);
   g_clear_pointer (&self->input, g_bytes_unref);
@@ -33,7 +34,10 @@ parse_options (DfsInvocation *self, const DfsCommand *command, char **args, cons
                const GOptionEntry *shared, guint least, guint most)
 {
   g_auto (GStrv) assignments = NULL;
-  const GOptionEntry env[] = { dfs_env_option (&assignments), G_OPTION_ENTRY_NULL };
+  const GOptionEntry env[] = { { "cwd", 0, 0, G_OPTION_ARG_FILENAME, &self->cwd,
+                                 "Start in this folder of the sandbox", "DIR" },
+                               dfs_env_option (&assignments),
+                               G_OPTION_ENTRY_NULL };
   const GOptionEntry *lists[] = { own, shared, env };
   g_autoptr (GArray) all = g_array_new (TRUE, TRUE, sizeof (GOptionEntry));
   for (gsize i = 0; i < G_N_ELEMENTS (lists); i++)
@@ -69,6 +73,8 @@ dfs_invocation_parse (DfsInvocation *self, const DfsCommand *command, char **arg
   g_autofree char *timeout = NULL;
   const GOptionEntry shared[] = {
     { "tty", 't', 0, G_OPTION_ARG_NONE, &self->terminal, "Give the command a terminal", NULL },
+    { "json", 0, 0, G_OPTION_ARG_NONE, &self->as_json,
+      "Print the output and the exit code at the end, as a JSON object", NULL },
     { "timeout", 0, 0, G_OPTION_ARG_FILENAME, &timeout,
       "End the command after this long, with exit code 124", "D" },
     G_OPTION_ENTRY_NULL,
@@ -76,6 +82,11 @@ dfs_invocation_parse (DfsInvocation *self, const DfsCommand *command, char **arg
   g_auto (GStrv) words = parse_options (self, command, args, entries, shared, 1, G_MAXUINT);
   if (words == NULL || !dfs_command_take_duration (command, "--timeout", timeout, &self->timeout))
     return FALSE;
+  if (self->as_json && self->terminal)
+    {
+      dfs_command_misused (command, "Give either --json or -t");
+      return FALSE;
+    }
 
   GString *text = g_string_new (NULL);
   for (guint i = 0; words[i] != NULL; i++)
@@ -85,7 +96,7 @@ dfs_invocation_parse (DfsInvocation *self, const DfsCommand *command, char **arg
       g_string_append_printf (text, "%s%s", i > 0 ? " " : "", quoted);
     }
   /* Merge stderr into stdout in the sandbox, so that their lines keep their order. */
-  if (!self->terminal && outputs_are_one_file ())
+  if (!self->terminal && !self->as_json && outputs_are_one_file ())
     g_string_append (text, " 2>&1");
   self->command = g_string_free (text, FALSE);
   if (self->terminal)

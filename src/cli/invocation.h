@@ -7,9 +7,11 @@
 typedef struct
 {
   char *command; /* the words, quoted */
+  char *cwd;     /* nullable */
   GHashTable *env;
   double timeout;
   gboolean terminal;
+  gboolean as_json;
   char *name;          /* nullable: of a shell that outlives us */
   GBytes *input;       /* what stdin had ready */
   gboolean open_input; /* more may follow */
@@ -18,10 +20,10 @@ typedef struct
 void dfs_invocation_clear (DfsInvocation *self);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC (DfsInvocation, dfs_invocation_clear)
 
-/* As dfs_command_parse(), with --env, --timeout and --tty beside @entries. */
+/* As dfs_command_parse(), with --cwd, --env, --json, --timeout and --tty beside @entries. */
 gboolean dfs_invocation_parse (DfsInvocation *self, const DfsCommand *command, char **args,
                                const GOptionEntry *entries);
-/* Likewise, for a login shell: with no command, and with --name in place of --timeout and --tty. */
+/* Likewise, for a login shell: with no command, and with --name in place of the last three. */
 gboolean dfs_invocation_parse_shell (DfsInvocation *self, const DfsCommand *command, char **args,
                                      const GOptionEntry *entries);
 

@@ -15,6 +15,7 @@ struct DfsControl
 {
   char *path;
   int fd;
+  json_object *result; /* nullable; only the receiving thread uses it */
 };
 
 static gboolean
@@ -87,7 +88,7 @@ dfs_control_open (const char *sandbox_directory, GError **error)
       return NULL;
     }
   DfsControl *self = g_new (DfsControl, 1);
-  *self = (DfsControl){ g_steal_pointer (&path), fd };
+  *self = (DfsControl){ g_steal_pointer (&path), fd, NULL };
   return self;
 }
 
@@ -95,6 +96,7 @@ void
 dfs_control_free (DfsControl *self)
 {
   close (self->fd);
+  json_object_put (self->result);
   g_free (self->path);
   g_free (self);
 }
@@ -137,12 +139,23 @@ json_object *
 dfs_control_receive (DfsControl *self, GError **error)
 {
   g_autoptr (json_object) line = read_line (self, error);
+  if (dfs_json_get (line, "ok", json_type_boolean) != NULL)
+    {
+      json_object_put (self->result);
+      self->result = json_object_get (line);
+    }
   const char *message = dfs_json_get_string (line, "message");
   if (message == NULL || dfs_json_get_bool (line, "ok"))
     return g_steal_pointer (&line);
   /* The mount's message has its remedy in it. */
   dfs_fail (error, DFS_ERROR_SANDBOX_FAILED, "", "%s", message);
   return NULL;
+}
+
+json_object *
+dfs_control_ref_result (DfsControl *self)
+{
+  return json_object_get (self->result);
 }
 
 gboolean

@@ -25,3 +25,5 @@ gboolean dfs_control_send (DfsControl *self, json_object *line, GError **error);
 gboolean dfs_control_request (DfsControl *self, json_object *line, GError **error);
 /* Returns: (transfer full): the next line; one that says "ok":false becomes the error */
 json_object *dfs_control_receive (DfsControl *self, GError **error);
+/* Returns: (transfer full) (nullable): the last line received that had "ok", true or false */
+json_object *dfs_control_ref_result (DfsControl *self);

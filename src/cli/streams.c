@@ -1,6 +1,7 @@
 #include "cli/streams.h"
 
 #include "base/error.h"
+#include "cli/command.h"
 
 #include <errno.h>
 #include <limits.h>
@@ -58,4 +59,25 @@ dfs_stream_write (int fd, const void *data, gsize size, GCancellable *cancellabl
       done += MAX (count, 0);
     }
   return TRUE;
+}
+
+gboolean
+dfs_stdout_print_reply (DfsReply *reply)
+{
+  enum
+  {
+    PRINT_BYTES = 64 << 10
+  };
+  g_autoptr (GError) error = NULL;
+  while (error == NULL && !dfs_reply_is_read (reply))
+    {
+      g_autoptr (GBytes) part = dfs_reply_read (reply, PRINT_BYTES, &error);
+      if (part != NULL)
+        dfs_stream_write (STDOUT_FILENO, g_bytes_get_data (part, NULL), g_bytes_get_size (part),
+                          NULL, &error);
+    }
+  dfs_reply_free (reply);
+  if (error != NULL)
+    dfs_complain (error);
+  return error == NULL;
 }

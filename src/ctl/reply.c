@@ -171,6 +171,17 @@ dfs_result_set_error (json_object *result, const GError *error)
   dfs_json_set_string (result, "message", interrupted ? "A signal ended the command." : message);
 }
 
+gboolean
+dfs_result_set_end (json_object *result, DfsJob *job)
+{
+  DfsJobResult end = { 0 };
+  gboolean ended = dfs_job_get_result (job, &end);
+  dfs_json_set_string (result, "id", dfs_job_get_id (job));
+  dfs_json_set_int (result, "exit_code", end.exit_code);
+  dfs_json_set_bool (result, "timed_out", end.timed_out);
+  return ended;
+}
+
 DfsReply *
 dfs_result_to_reply (json_object *result, DfsJob *job)
 {

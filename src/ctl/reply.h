@@ -21,5 +21,7 @@ gboolean dfs_reply_is_read (const DfsReply *self);
 /* Returns: (transfer full): {"ok":true} */
 json_object *dfs_result_new (void);
 void dfs_result_set_error (json_object *result, const GError *error);
+/* Adds @job's id and how it has ended. Returns whether it has. */
+gboolean dfs_result_set_end (json_object *result, DfsJob *job);
 /* @job: (nullable): adds its output, if it has ended */
 DfsReply *dfs_result_to_reply (json_object *result, DfsJob *job);

@@ -47,11 +47,7 @@ exec (DfsCtlCall *call, GError **error)
     call->job = dfs_ctl_new_job (call->line, call->spill_dir, NULL, NULL, error);
   if (call->job == NULL || !dfs_sandbox_run (call->sandbox, call->job, call->cancellable, error))
     return FALSE;
-  DfsJobResult end = { 0 };
-  dfs_job_get_result (call->job, &end);
-  dfs_json_set_string (call->result, "id", dfs_job_get_id (call->job));
-  dfs_json_set_int (call->result, "exit_code", end.exit_code);
-  dfs_json_set_bool (call->result, "timed_out", end.timed_out);
+  dfs_result_set_end (call->result, call->job);
   return TRUE;
 }
 

@@ -70,6 +70,30 @@ def test_it_shows_what_the_tree_does(user, backend, box):
 
 
 @pytest.mark.backends("local", "gcp")
+def test_exec_takes_a_folder_and_prints_the_result_of_ctl(user, box):
+    sandbox = user.start().pool().sandbox("box")
+    sandbox.must("mkdir -p a/b")
+    script = r"basename $PWD; cat; printf '\377' >&2; exit 124"
+    wanted = sandbox.ask(json.dumps({"op": "exec", "command": script, "cwd": "a/b", "stdin": "in"}))
+    for place, folder in ((["--sandbox", box], "a/b"), (["-C", sandbox.files / "a"], "b")):
+        def run(*words):
+            done = user.cli("exec", *place, "--json", *words, input="in", check=False)
+            return done.returncode, json.loads(done.stdout)
+
+        code, result = run("--cwd", folder, "sh", "-c", script)
+        assert (code, result) == (124, {**wanted, "id": result["id"]})
+        assert (result["timed_out"], result["stdout"]) == (False, "b\nin")
+        code, result = run("--timeout", "200ms", "sleep", "600")
+        assert (code, result["timed_out"]) == (124, True)
+        code, result = run("--cwd", "absent", "true")
+        assert (code, result) == (125, sandbox.ask(json.dumps(
+            {"op": "exec", "command": "true", "cwd": "a/absent" if folder == "b" else "absent"})))
+        assert user.cli("exec", *place, "--cwd", "/", "pwd").stdout == "/\n"
+    done = user.cli("exec", "--json", "--sandbox", f"{box}x", "true", check=False)
+    assert (done.returncode, json.loads(done.stdout)["error"]) == (125, "not_found")
+
+
+@pytest.mark.backends("local", "gcp")
 def test_logs_follows_a_job_to_its_end(user, box):
     user.cli("ctl", box, "start", "j",
              "echo first; until [ -e go ]; do sleep 0.1; done; seq 100000; echo last >&2")

@@ -6,11 +6,6 @@
 
 #include <stdio.h>
 
-enum
-{
-  PRINT_BYTES = 64 << 10,
-};
-
 static gboolean
 check_complete (const DfsCtlLine *line, GError **error)
 {
@@ -46,19 +41,7 @@ take_names (const DfsCommand *self, DfsCtlScope scope, char **words, char **inou
 static gboolean
 print_reply (const DfsCtlCall *call)
 {
-  DfsReply *reply = dfs_result_to_reply (call->result, call->job);
-  g_autoptr (GError) error = NULL;
-  while (error == NULL && !dfs_reply_is_read (reply))
-    {
-      g_autoptr (GBytes) part = dfs_reply_read (reply, PRINT_BYTES, &error);
-      if (part != NULL)
-        dfs_stream_write (STDOUT_FILENO, g_bytes_get_data (part, NULL), g_bytes_get_size (part),
-                          NULL, &error);
-    }
-  dfs_reply_free (reply);
-  if (error != NULL)
-    dfs_complain (error);
-  return error == NULL;
+  return dfs_stdout_print_reply (dfs_result_to_reply (call->result, call->job));
 }
 
 static int

@@ -9,7 +9,8 @@ exec_main (const DfsCommand *self, char **args)
 
 const DfsCommand dfs_command_exec = {
   .name = "exec",
-  .synopsis = "[-C DIR | --sandbox POOL/NAME] [-t] [--env K=V] [--timeout D] -- COMMAND...",
+  .synopsis = "[-C DIR | --sandbox POOL/NAME] [--cwd DIR] [-t | --json] [--env K=V] [--timeout D] "
+              "-- COMMAND...",
   .summary = "Run a command in the sandbox that a directory shows, or in a named one",
   .examples = "  cd ~/sbx/pools/local/job1/files && differently exec -- make test\n"
               "  tar -c src | differently exec -C ~/sbx/pools/local/job1 -- tar -x\n"

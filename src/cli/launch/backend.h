@@ -19,6 +19,9 @@ struct DfsLaunchBackend
   DfsResizeFunc resize;
   /* Passes the output to the spec's callback until the job ends. */
   gboolean (*wait) (DfsLaunchBackend *self, DfsJobResult *out_result, GError **error);
+  /* Returns: (transfer full) (nullable): the result as ctl gives it, without the output, if the job
+   * has one */
+  json_object *(*describe) (DfsLaunchBackend *self);
   void (*free) (DfsLaunchBackend *self);
 };
 

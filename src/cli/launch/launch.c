@@ -2,6 +2,7 @@
 
 #include "cli/interrupt.h"
 #include "cli/launch/backend.h"
+#include "cli/launch/capture.h"
 #include "cli/streams.h"
 #include "cli/target.h"
 
@@ -23,7 +24,7 @@ print_output (DfsStream stream, const void *bytes, gsize size, gpointer interrup
 }
 
 static gboolean
-start (DfsLaunchBackend *backend, DfsInvocation *invocation, GError **error)
+start (DfsLaunchBackend *backend, DfsInvocation *invocation, DfsCapture *capture, GError **error)
 {
   if (!dfs_invocation_take_input (invocation, error))
     return FALSE;
@@ -32,23 +33,39 @@ start (DfsLaunchBackend *backend, DfsInvocation *invocation, GError **error)
     .name = invocation->name,
     .size = invocation->terminal ? dfs_tty_get_size () : (DfsTerminalSize){ 0 },
     .command = invocation->command,
+    .cwd = invocation->cwd,
     .env = invocation->env,
     .input = invocation->input,
     .open_input = invocation->open_input,
     .timeout = invocation->timeout,
     .kept_bytes = 1,
-    .output = print_output,
-    .output_data = backend->interrupted,
+    .output = capture != NULL ? dfs_capture_append : print_output,
+    .output_data = capture != NULL ? (gpointer) capture : backend->interrupted,
   };
   return backend->start (backend, &spec, error)
          && (!invocation->terminal || dfs_tty_begin (backend->resize, backend, error));
+}
+
+/* @backend and @error are nullable. */
+static gboolean
+print_result (DfsCapture *capture, DfsLaunchBackend *backend, const GError *error)
+{
+  g_autoptr (json_object) result = backend != NULL ? backend->describe (backend) : NULL;
+  if (error != NULL && (result == NULL || dfs_json_get_bool (result, "ok")))
+    {
+      json_object_put (result);
+      result = dfs_result_new ();
+      dfs_result_set_error (result, error);
+    }
+  return dfs_capture_print (capture, result);
 }
 
 /* Frees @backend. If that is %NULL, @error says why. */
 static int
 launch (DfsInvocation *invocation, DfsLaunchBackend *backend, GError **error)
 {
-  gboolean started = backend != NULL && start (backend, invocation, error);
+  g_autoptr (DfsCapture) capture = invocation->as_json ? dfs_capture_new () : NULL;
+  gboolean started = backend != NULL && start (backend, invocation, capture, error);
   DfsInputPump *pump = started && invocation->open_input
                            ? dfs_input_pump_new (invocation, backend->feed, backend, error)
                            : NULL;
@@ -57,6 +74,8 @@ launch (DfsInvocation *invocation, DfsLaunchBackend *backend, GError **error)
   dfs_tty_end (!ended || result.timed_out);
   if (!ended)
     dfs_complain (*error);
+  if (capture != NULL && !print_result (capture, backend, *error))
+    result.exit_code = DFS_EXIT_NOT_RUN;
   if (!ended && pump != NULL && backend->feed_can_hang)
     {
       /* The job may still run, and then only our exit ends the pump's write. */

@@ -87,8 +87,10 @@ start (DfsLaunchBackend *backend, const DfsJobSpec *spec, GError **error)
   dfs_json_set_bool (request, "stream", TRUE);
   dfs_json_set_bool (request, "stdin", spec->open_input);
   set_input (request, spec->input);
-  if (self->cwd != NULL)
-    set_raw (request, "cwd", self->cwd);
+  g_autofree char *cwd = g_path_is_absolute (spec->cwd ?: "")
+                             ? g_strdup (spec->cwd)
+                             : g_build_filename (self->cwd ?: "", spec->cwd, NULL);
+  set_raw (request, "cwd", cwd);
   if (spec->timeout > 0)
     json_object_object_add (request, "timeout", json_object_new_double (spec->timeout));
   if (spec->kind == DFS_JOB_TERMINAL)
@@ -163,6 +165,12 @@ wait_for_end (DfsLaunchBackend *backend, DfsJobResult *out_result, GError **erro
   return FALSE;
 }
 
+static json_object *
+describe (DfsLaunchBackend *backend)
+{
+  return dfs_control_ref_result (((ViaMount *) backend)->control);
+}
+
 static void
 via_mount_free (DfsLaunchBackend *backend)
 {
@@ -182,9 +190,9 @@ dfs_launch_backend_via_mount (const char *directory, GError **error)
   if (control == NULL)
     return NULL;
   ViaMount *self = g_new (ViaMount, 1);
-  *self =
-      (ViaMount){ { g_cancellable_new (), TRUE, start, feed, resize, wait_for_end, via_mount_free },
-                  .control = control,
-                  .cwd = g_steal_pointer (&cwd) };
+  *self = (ViaMount){ { g_cancellable_new (), TRUE, start, feed, resize, wait_for_end, describe,
+                        via_mount_free },
+                      .control = control,
+                      .cwd = g_steal_pointer (&cwd) };
   return &self->backend;
 }

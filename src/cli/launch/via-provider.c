@@ -1,6 +1,7 @@
 /* Runs a job directly at the provider, with no mount. */
 #include "cli/interrupt.h"
 #include "cli/launch/backend.h"
+#include "ctl/reply.h"
 
 typedef struct
 {
@@ -45,6 +46,15 @@ wait_for_end (DfsLaunchBackend *backend, DfsJobResult *out_result, GError **erro
          && dfs_job_get_result (self->job, out_result);
 }
 
+static json_object *
+describe (DfsLaunchBackend *backend)
+{
+  ViaProvider *self = (ViaProvider *) backend;
+  g_autoptr (json_object) result = dfs_result_new ();
+  return self->job != NULL && dfs_result_set_end (result, self->job) ? g_steal_pointer (&result)
+                                                                     : NULL;
+}
+
 static void
 via_provider_free (DfsLaunchBackend *backend)
 {
@@ -65,8 +75,8 @@ dfs_launch_backend_via_provider (const DfsWorkspaceOptions *options, GError **er
   if (interrupted == NULL)
     return NULL;
   ViaProvider *self = g_new (ViaProvider, 1);
-  *self =
-      (ViaProvider){ { interrupted, FALSE, start, feed, resize, wait_for_end, via_provider_free },
-                     .workspace = g_steal_pointer (&workspace) };
+  *self = (ViaProvider){ { interrupted, FALSE, start, feed, resize, wait_for_end, describe,
+                           via_provider_free },
+                         .workspace = g_steal_pointer (&workspace) };
   return &self->backend;
 }
