@@ -33,3 +33,6 @@ script_parts += \
 	src/job/become.sh src/job/feed.sh src/job/log.sh src/job/parts.sh src/job/poll.sh \
 	src/job/processes.sh src/job/sleep.sh src/job/spool.sh src/job/supervise.sh src/job/tied.sh \
 	src/job/variables.sh
+
+check_PROGRAMS += tests/unit/test-pace
+tests_unit_test_pace_SOURCES = tests/unit/test-pace.c

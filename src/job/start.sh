@@ -59,7 +59,7 @@ dfs_job_launch() {
 dfs_job_refusal() {
   if [ -e "$dfs_spent/$1" ]; then
     echo spent
-  elif [ -n "$dfs_check_session" ] && [ ! -d "$dfs_spent" ]; then
+  elif [ -n "$dfs_check_session" ] && ! { [ -d "$dfs_session" ] && [ -d "$dfs_spent" ]; }; then
     echo wiped
   elif ! command -v mkfifo >/dev/null; then
     echo nofifo

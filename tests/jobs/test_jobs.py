@@ -115,14 +115,14 @@ def test_the_environment_is_the_sandboxs_own(sandbox):
 
 
 @with_and_without_setsid
-def test_a_timeout_ends_the_whole_group(sandbox):
+def test_a_timeout_ends_the_whole_family(sandbox):
     reply = sandbox.exec(f"echo early; {FAMILY}", timeout=1.5)
     assert (reply["stdout"], reply["exit_code"], reply["timed_out"]) == ("early\n", 124, True)
     wait_until_family_ends(sandbox)
 
 
 @with_and_without_setsid
-def test_kill_ends_the_whole_group(sandbox, background):
+def test_kill_ends_the_whole_family(sandbox, background):
     running = background(sandbox.exec, FAMILY)
     wait_for((sandbox.root / "ready").exists)
     [job] = sandbox.info()["jobs"]

@@ -9,7 +9,8 @@ from harness import fails_with, wait_for
 
 SHOW = 'echo "$TOKEN|$OTHER"'
 # What it prints is not in its own text, which is in a spool too.
-SEARCH = ('grep -rlE "hush-(token|output)" "$HOME" "${TMPDIR:-/tmp}"/.differently~*; '
+SEARCH = ('grep -rlE "hush-(token|output)" "$HOME" "${TMPDIR:-/tmp}"/.differently~* '
+          '"$(dirname "${TMPDIR:-/tmp}")"/var/tmp/.differently~*; '
           'env | grep "hush-[t]oken"; true')
 
 

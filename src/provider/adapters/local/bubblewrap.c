@@ -116,7 +116,7 @@ server_script (const DfsBubblewrapSpec *spec, GError **error)
     bind_own (view, spec->record, "work", DFS_BUBBLEWRAP_WORK);
   bind_own (view, spec->record, "home", DFS_BUBBLEWRAP_HOME);
   bind_own (view, spec->record, "tmp", DFS_BUBBLEWRAP_TMP);
-  bind_own (view, spec->record, "tmp", "/var/tmp");
+  bind_own (view, spec->record, "var-tmp", "/var/tmp");
   bind_own (view, spec->record, RUN, "/run/differently");
 
   GString *script = g_string_new ("setsid -f");

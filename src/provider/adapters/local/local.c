@@ -266,7 +266,9 @@ local_restore (DfsProvider *provider, const char *id, const DfsCreateRequest *re
   if (draft == NULL)
     return NULL;
   g_autofree char *tmp = dfs_record_path (draft, "tmp");
-  if (!dfs_make_folder (tmp, error) || !fill_folders (self, snapshot, draft, cancellable, error)
+  g_autofree char *var_tmp = dfs_record_path (draft, "var-tmp");
+  if (!dfs_make_folder (tmp, error) || !dfs_make_folder (var_tmp, error)
+      || !fill_folders (self, snapshot, draft, cancellable, error)
       || !keep_variables (self, old, draft, cancellable, error)
       || !dfs_store_replace (old, draft, cancellable, error))
     return NULL;
@@ -437,7 +439,7 @@ open_plain (Local *self, const DfsRecord *record, const char *script, GError **e
 static gboolean
 prepare_folders (const DfsRecord *record, GError **error)
 {
-  const char *names[] = { "work", "home", "tmp" };
+  const char *names[] = { "work", "home", "tmp", "var-tmp" };
   for (gsize i = 0; i < G_N_ELEMENTS (names); i++)
     {
       g_autofree char *path = dfs_record_path (record, names[i]);

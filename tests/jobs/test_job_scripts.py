@@ -1,0 +1,166 @@
+"""The scripts of src/job/ as the build assembles them, under each shell and with no daemon."""
+
+import functools
+import shlex
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from emulators.guest import Guest
+from emulators.variant import Variant
+from harness import wait_for
+
+pytestmark = pytest.mark.unsanitized
+
+TOP = Path(__file__).resolve().parents[2]
+ID = "0123456789abcdef"
+EXEC, STARTED, LINK = f"j.tag.{ID}", f"k.tag.{ID}", "n.tag.dev"
+PLAIN_PUMP, LOG_PUMP = (0, 0, 1 << 20, 0, 0), (0, 1000, 2000, 1, 1)
+# Prints its pid once SIGTERM cannot end it, and ignores that signal.
+STUBBORN = "setsid env -i /bin/sh -c 'trap \"\" TERM; echo $$; exec /bin/sleep 600' & wait"
+
+
+@functools.cache
+def assembled(name):
+    return subprocess.check_output([TOP / "build-aux/assemble", TOP / "src" / name], text=True)
+
+
+def call(*words):
+    return shlex.join(map(str, words)) + "\n"
+
+
+class Scripts:
+    """Calls the scripts as a transport does."""
+
+    def __init__(self, shell):
+        self.guest = Guest(Variant(busybox=shell == "busybox"))
+        self.shell = self.guest.which("sh" if shell == "busybox" else shell)
+        # The supervisor's shell is found by this name.
+        if shell != "busybox":
+            (self.guest.base / "bin/sh").symlink_to(self.shell)
+        self.spools = self.guest.tmp
+        self.guest.run('mkdir "$TMPDIR/s.1"')
+
+    def run(self, script, *body):
+        text = (assembled("shell/transport/common.sh")
+                + "dfs_scratch=$TMPDIR dfs_spools=$TMPDIR dfs_session=$TMPDIR/s.1 dfs_mark=m\n"
+                + assembled(f"job/{script}.sh") + "dfs_main() {\n" + "".join(body)
+                + "}\n(dfs_main) 2>/dev/null; :")
+        return self.guest.run([self.shell, "-c", text], timeout=60).stdout.decode()
+
+    def start(self, command, name=EXEC, timeout=0, fifo="", wait=3000):
+        cwd, named = self.guest.workspace, name == STARTED
+        supervisor = assembled("job/plain-job.sh") + call(
+            "dfs_supervise", cwd, self.spools, timeout, 0, *(LOG_PUMP if named else PLAIN_PUMP))
+        return self.run(
+            "start", "dfs_job_unpack() { :; }\n",
+            call("dfs_job_define", supervisor, "dfs_stored_variables", command, cwd, "1 5 eA==",
+                 fifo, LINK if named else "", "check", "" if named else "request"),
+            call("dfs_job_start", name, wait, wait, 0, 0, 9999, 9999, 0))
+
+    def poll(self, name=EXEC, linger=3000, limit=9999):
+        def ask():
+            reply = self.run("poll", call("dfs_job_poll", name, linger, 3000, 0, 0, limit, 9999, 0))
+            return reply != "claimed\n" and reply
+        return wait_for(ask)
+
+    def control(self, *words):
+        return self.run("control", call(*words))
+
+    def wait_until_empty(self):
+        wait_for(lambda: not self.guest.processes(), what="all processes to end")
+
+
+@pytest.fixture(params=["dash", "bash", "busybox"])
+def scripts(request):
+    scripts = Scripts(request.param)
+    yield scripts
+    scripts.guest.destroy()
+
+
+def test_a_job_runs_once_and_its_result_can_be_fetched_again(scripts):
+    command = "echo 1 >>runs; printf out; printf error >/dev/stderr; exit 3"
+    result = "ended 3 - 3 5 3 5\nouterror"
+    assert [scripts.start(command), scripts.start(command), scripts.poll()] == [result] * 3
+    scripts.run("control", call("dfs_job_spend", EXEC), call("dfs_job_remove", EXEC))
+    assert (scripts.start(command), scripts.poll()) == ("spent\n", "gone\n")
+    assert (scripts.guest.workspace / "runs").read_text() == "1\n"
+    scripts.wait_until_empty()
+
+
+def test_input_arrives_in_order_and_goes_with_the_command(scripts):
+    assert scripts.start("cat /dev/stdin", fifo="more", wait=0).startswith("running")
+    for number, text, last in (2, "b", 0), (1, "a", 0), (1, "again", 0), (3, "c", 1):
+        assert scripts.run("feed", f'dfs_unpack() {{ printf {text} >"$1"; }}\n',
+                           call("dfs_job_feed", EXEC, number, last)) in ("ok\n", "busy\n")
+    assert scripts.poll() == "ended 0 - 3 0 3 0\nabc"
+    scripts.wait_until_empty()
+    assert list((scripts.spools / EXEC).glob("in.*")) == []
+
+
+def test_a_started_job_is_listed_read_and_removed(scripts):
+    scripts.start("for n in 1 2 3 4 5 6; do printf %01000d $n; sleep 0.05; done; printf e >&2",
+                  STARTED, wait=0)
+    assert scripts.poll(STARTED, limit=0).startswith("ended 0 - 6000 1 ")
+    job, *sizes = scripts.control("dfs_job_list", "tag").splitlines()
+    name, id_, status, code, cut, first, base, *rest = job.split()
+    assert (name, id_, status, code, cut, rest) == ("dev", ID, "exited", "0", "0",
+                                                    ["0", "0", "1", "5", "eA=="])
+    assert int(first) <= 4000
+    assert int(base) + sum(int(size.split()[1]) for size in sizes) == 6001
+    assert scripts.control("dfs_job_read", STARTED, "out", 5998, 9) == "5998\n06"
+    scripts.control("dfs_job_discard", STARTED, LINK)
+    assert [path.name for path in scripts.spools.iterdir()] == ["s.1"]
+
+
+@pytest.mark.parametrize("name", ["INT", "QUIT"])
+def test_a_signal_reaches_the_session_and_spares_a_daemon(scripts, name):
+    scripts.start(f"trap 'echo got it; exit 7' {name}; ulimit -c 0; "
+                  "setsid sh -c 'echo $$; exec sleep 600 >&- 2>&-' & "
+                  "while :; do sleep 0.1; done 2>&-", timeout=600, wait=0)
+    daemon = int(scripts.poll(linger=0).split()[-1])
+    assert scripts.control("dfs_job_list", "tag").startswith(f"- {ID} running")
+    assert scripts.control("dfs_job_signal", name, "nothing", EXEC) == "ok\n"
+    result = scripts.poll()
+    assert result.startswith("ended 7 ") and result.endswith("got it\n")
+    wait_for(lambda: scripts.guest.processes() == {daemon})
+
+
+def is_running(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().split()[2] != "Z"
+    except OSError:
+        return False
+
+
+@pytest.mark.parametrize("how,grace", [("END", 10), ("KILL", 0)])
+def test_sigkill_comes_after_ten_seconds_or_at_once(scripts, how, grace):
+    scripts.start(STUBBORN, wait=0)
+    stubborn = int(scripts.poll(linger=0).split()[-1])
+    reply = scripts.run("control", 'sleep() { echo "$1"; [ "$1" != 0.05 ] || /bin/sleep "$1"; }\n',
+                        call("dfs_job_signal", how, EXEC)).split()
+    assert reply.pop() == "ok"
+    assert grace * 0.98 <= sum(map(float, reply)) < grace + 5
+    wait_for(lambda: not is_running(stubborn))
+    ending = signal.SIGTERM if grace else signal.SIGKILL
+    assert scripts.poll().startswith(f"ended {128 + ending} ")
+    scripts.wait_until_empty()
+
+
+def test_a_timeout_waits_for_a_child_that_saves(scripts):
+    child = "trap 'sleep 0.3; echo saved; exit' TERM; while :; do sleep 0.1; done"
+    result = scripts.start(f"timeout 600 sh -c {shlex.quote(child)} 2>&-; echo done", timeout=2)
+    assert result == "ended 143 -t 6 0 6 0\nsaved\n"
+    scripts.wait_until_empty()
+
+
+def test_variables_are_stored_used_and_dropped(scripts):
+    assert scripts.run("store", 'dfs_unpack() { echo "export A=1" >"$1"; }\n',
+                       call("dfs_store_variables")) == "ok\n"
+    assert scripts.run("store", call("dfs_print_variables")) == "okZXhwb3J0IEE9MQo=\n"
+    assert scripts.start("printf $A").endswith("\n1")
+    scripts.run("store", call("dfs_drop_variables", ""), call("dfs_drop_output", "other"))
+    assert scripts.run("store", call("dfs_print_variables")) == "ok\n"
+    assert scripts.poll() == "gone\n"
