@@ -40,6 +40,7 @@ differently_SOURCES = \
 	src/cli/launch/backend.h \
 	src/cli/launch/capture.c src/cli/launch/capture.h \
 	src/cli/launch/launch.c src/cli/launch/launch.h \
+	src/cli/launch/signals.c src/cli/launch/signals.h \
 	src/cli/launch/via-mount.c \
 	src/cli/launch/via-provider.c \
 	src/cli/live/commands.c src/cli/live/commands.h \

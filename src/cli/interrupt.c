@@ -9,14 +9,22 @@
 #include <stdatomic.h>
 
 /* One Ctrl-C may reach us twice, from the terminal and from a parent that passes it on. */
-#define DUPLICATE_SIGNAL_WINDOW DFS_SECONDS (3)
+#define DUPLICATE_SIGNAL_WINDOW DFS_MILLISECONDS (100)
+#define CLEANUP_TIME DFS_SECONDS (3)
+
+static const int ending_signals[] = { SIGINT, SIGTERM, SIGHUP, SIGQUIT };
 
 static GCancellable *interrupted;
 static atomic_int first_signal;
+static atomic_uint pending; /* a bit for each signal */
 static sem_t arrived;
 
-static void
-remember (int number)
+static GMutex lock; /* held during a call of the function below */
+static _Atomic DfsDivertFunc divert_func;
+static gpointer divert_data;
+
+void
+dfs_interrupt_remember (int number)
 {
   int none = 0;
   atomic_compare_exchange_strong (&first_signal, &none, number);
@@ -28,8 +36,10 @@ on_signal (int number)
   int saved = errno;
   if (number != SIGPIPE)
     {
-      remember (number);
-      sem_post (&arrived);
+      if (divert_func == NULL)
+        dfs_interrupt_remember (number);
+      if ((atomic_fetch_or (&pending, 1U << number) & 1U << number) == 0)
+        sem_post (&arrived);
     }
   errno = saved;
 }
@@ -41,38 +51,77 @@ set_handler (int number, void (*handler) (int))
   sigaction (number, &action, NULL);
 }
 
-static void
-watch (G_GNUC_UNUSED gpointer data)
+/* Returns %FALSE if it has cancelled. */
+static gboolean
+handle_next_signal (void)
 {
   while (sem_wait (&arrived) != 0)
     continue;
-  g_cancellable_cancel (interrupted);
+  int number = g_bit_nth_lsf (pending, -1);
+  DFS_LOCK (&lock);
+  if (divert_func != NULL && dfs_sleep (DUPLICATE_SIGNAL_WINDOW, interrupted, NULL))
+    {
+      pending &= ~(1U << number);
+      if (divert_func (number, divert_data))
+        return TRUE;
+    }
+  dfs_interrupt (number);
+  return FALSE;
+}
+
+static void
+watch (G_GNUC_UNUSED gpointer data)
+{
+  while (handle_next_signal ())
+    continue;
   /* If cleaning up takes long, another Ctrl-C gives up on it. */
-  dfs_sleep (DUPLICATE_SIGNAL_WINDOW, NULL, NULL);
+  dfs_sleep (CLEANUP_TIME, NULL, NULL);
   set_handler (SIGINT, SIG_DFL);
+}
+
+static void
+catch_unless_ignored (int number)
+{
+  struct sigaction inherited;
+  if (sigaction (number, NULL, &inherited) == 0 && inherited.sa_handler != SIG_IGN)
+    set_handler (number, on_signal);
 }
 
 GCancellable *
 dfs_interrupt_catch (GError **error)
 {
-  static const int signals[] = { SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGPIPE };
   interrupted = g_cancellable_new ();
   sem_init (&arrived, 0, 0);
   if (!dfs_run_in_thread (watch, NULL, error))
     return NULL;
-  for (gsize i = 0; i < G_N_ELEMENTS (signals); i++)
-    {
-      struct sigaction inherited;
-      if (sigaction (signals[i], NULL, &inherited) == 0 && inherited.sa_handler != SIG_IGN)
-        set_handler (signals[i], on_signal);
-    }
+  for (gsize i = 0; i < G_N_ELEMENTS (ending_signals); i++)
+    catch_unless_ignored (ending_signals[i]);
+  catch_unless_ignored (SIGPIPE);
   return interrupted;
+}
+
+void
+dfs_interrupt_divert (DfsDivertFunc func, gpointer data)
+{
+  DFS_LOCK (&lock);
+  divert_func = func;
+  divert_data = data;
+}
+
+void
+dfs_interrupt_block_in_thread (void)
+{
+  sigset_t set;
+  sigemptyset (&set);
+  for (gsize i = 0; i < G_N_ELEMENTS (ending_signals); i++)
+    sigaddset (&set, ending_signals[i]);
+  pthread_sigmask (SIG_BLOCK, &set, NULL);
 }
 
 void
 dfs_interrupt (int number)
 {
-  remember (number);
+  dfs_interrupt_remember (number);
   g_cancellable_cancel (interrupted);
 }
 
@@ -82,6 +131,10 @@ dfs_interrupt_reraise (void)
   int number = atomic_load (&first_signal);
   if (number == 0)
     return;
+  sigset_t set;
+  sigemptyset (&set);
+  sigaddset (&set, number);
   set_handler (number, SIG_DFL);
+  pthread_sigmask (SIG_UNBLOCK, &set, NULL);
   raise (number);
 }

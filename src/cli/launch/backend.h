@@ -5,18 +5,23 @@
 #include "cli/tty.h"
 #include "cli/workspace.h"
 
+#include <stdatomic.h>
+
 typedef struct DfsLaunchBackend DfsLaunchBackend;
 
 struct DfsLaunchBackend
 {
   GCancellable *interrupted; /* cancelling it ends the job */
   gboolean feed_can_hang;    /* feed may block until the job ends, even if it is cancelled */
+  atomic_bool signalled;     /* the job has been sent a signal */
 
   /* For a terminal, returns only once Ctrl-C may go to the sandbox instead of to us. */
   gboolean (*start) (DfsLaunchBackend *self, const DfsJobSpec *spec, GError **error);
   /* These two get the backend as their data, on other threads. */
   DfsFeedFunc feed;
   DfsResizeFunc resize;
+  /* Called on another thread, for a job with no terminal. Fails unless the job has been sent. */
+  gboolean (*signal) (DfsLaunchBackend *self, int number, GCancellable *cancellable);
   /* Passes the output to the spec's callback until the job ends. */
   gboolean (*wait) (DfsLaunchBackend *self, DfsJobResult *out_result, GError **error);
   /* Returns: (transfer full) (nullable): the result as ctl gives it, without the output, if the job

@@ -3,6 +3,7 @@
 #include "cli/interrupt.h"
 #include "cli/launch/backend.h"
 #include "cli/launch/capture.h"
+#include "cli/launch/signals.h"
 #include "cli/streams.h"
 #include "cli/target.h"
 
@@ -10,17 +11,21 @@
 #include <signal.h>
 
 static void
-print_output (DfsStream stream, const void *bytes, gsize size, gpointer interrupted)
+print_output (DfsStream stream, const void *bytes, gsize size, gpointer data)
 {
+  DfsLaunchBackend *backend = data;
   g_autoptr (GError) error = NULL;
   if (dfs_stream_write (stream == DFS_STDOUT ? STDOUT_FILENO : STDERR_FILENO, bytes, size,
-                        interrupted, &error))
+                        backend->interrupted, &error))
+    return;
+  /* The signal may have ended our reader too, which must not cut the job's handler short. */
+  if (backend->signalled)
     return;
   if (g_error_matches (error, DFS_ERRNO, EPIPE))
     dfs_interrupt (SIGPIPE);
   else
     dfs_complain (error);
-  g_cancellable_cancel (interrupted);
+  g_cancellable_cancel (backend->interrupted);
 }
 
 static gboolean
@@ -40,7 +45,7 @@ start (DfsLaunchBackend *backend, DfsInvocation *invocation, DfsCapture *capture
     .timeout = invocation->timeout,
     .kept_bytes = 1,
     .output = capture != NULL ? dfs_capture_append : print_output,
-    .output_data = capture != NULL ? (gpointer) capture : backend->interrupted,
+    .output_data = capture != NULL ? (gpointer) capture : backend,
   };
   return backend->start (backend, &spec, error)
          && (!invocation->terminal || dfs_tty_begin (backend->resize, backend, error));
@@ -60,6 +65,19 @@ print_result (DfsCapture *capture, DfsLaunchBackend *backend, const GError *erro
   return dfs_capture_print (capture, result);
 }
 
+/* On a terminal, Ctrl-C is a key, and a signal hangs up as it does with ssh. */
+static gboolean
+wait_for_end (DfsLaunchBackend *backend, gboolean terminal, DfsJobResult *out_result,
+              GError **error)
+{
+  if (terminal)
+    return backend->wait (backend, out_result, error);
+  DfsSignalForwarder *forwarder = dfs_signal_forwarder_new (backend);
+  gboolean ended = backend->wait (backend, out_result, error);
+  dfs_signal_forwarder_finish (forwarder, ended ? out_result : NULL);
+  return ended;
+}
+
 /* Frees @backend. If that is %NULL, @error says why. */
 static int
 launch (DfsInvocation *invocation, DfsLaunchBackend *backend, GError **error)
@@ -70,7 +88,8 @@ launch (DfsInvocation *invocation, DfsLaunchBackend *backend, GError **error)
                            ? dfs_input_pump_new (invocation, backend->feed, backend, error)
                            : NULL;
   DfsJobResult result = { 0 };
-  gboolean ended = started && *error == NULL && backend->wait (backend, &result, error);
+  gboolean ended =
+      started && *error == NULL && wait_for_end (backend, invocation->terminal, &result, error);
   dfs_tty_end (!ended || result.timed_out);
   if (!ended)
     dfs_complain (*error);

@@ -1,4 +1,5 @@
 /* Runs a job through the ctl file of a mounted sandbox. */
+#include "cli/interrupt.h"
 #include "cli/launch/backend.h"
 #include "cli/mount.h"
 
@@ -8,7 +9,9 @@ typedef struct
 {
   DfsLaunchBackend backend;
   DfsControl *control;
-  char *cwd; /* nullable */
+  char *directory; /* the sandbox's */
+  char *cwd;       /* nullable */
+  char *job_id;
   DfsOutputFunc output;
   gpointer output_data;
 } ViaMount;
@@ -74,6 +77,21 @@ set_input (json_object *line, GBytes *bytes)
   set_raw (line, "stdin_base64", text);
 }
 
+/* Nothing else ends a wait on the mount. The mount then ends the job. */
+static void
+die_of_signal (G_GNUC_UNUSED GCancellable *interrupted, G_GNUC_UNUSED gpointer data)
+{
+  dfs_interrupt_reraise ();
+}
+
+static gboolean
+receive_job_id (ViaMount *self, GError **error)
+{
+  g_autoptr (json_object) line = dfs_control_receive (self->control, error);
+  self->job_id = g_strdup (dfs_json_get_string (line, "id"));
+  return line != NULL;
+}
+
 static gboolean
 start (DfsLaunchBackend *backend, const DfsJobSpec *spec, GError **error)
 {
@@ -85,6 +103,7 @@ start (DfsLaunchBackend *backend, const DfsJobSpec *spec, GError **error)
   set_raw (request, "op", "exec");
   set_raw (request, "command", spec->command);
   dfs_json_set_bool (request, "stream", TRUE);
+  dfs_json_set_bool (request, "announce", TRUE);
   dfs_json_set_bool (request, "stdin", spec->open_input);
   set_input (request, spec->input);
   g_autofree char *cwd = g_path_is_absolute (spec->cwd ?: "")
@@ -100,13 +119,15 @@ start (DfsLaunchBackend *backend, const DfsJobSpec *spec, GError **error)
       set_size (request, spec->size);
       dfs_tty_restore_on_signals ();
     }
+  else
+    dfs_interrupt_block_in_thread ();
 
   json_object *env = dfs_json_add_object (request, "env");
   GHashTableIter iter;
   g_hash_table_iter_init (&iter, spec->env);
   for (gpointer name, value; g_hash_table_iter_next (&iter, &name, &value);)
     set_raw (env, name, value);
-  return dfs_control_request (self->control, request, error);
+  return dfs_control_request (self->control, request, error) && receive_job_id (self, error);
 }
 
 static gboolean
@@ -126,6 +147,25 @@ resize (DfsTerminalSize size, gpointer data)
   g_autoptr (json_object) line = json_object_new_object ();
   set_size (line, size);
   dfs_control_send (((ViaMount *) data)->control, line, NULL);
+}
+
+/* It needs a descriptor of its own, since a write of input may be blocked on the job's. */
+static gboolean
+send_signal (DfsLaunchBackend *backend, int number, G_GNUC_UNUSED GCancellable *cancellable)
+{
+  ViaMount *self = (ViaMount *) backend;
+  dfs_interrupt_block_in_thread ();
+  DfsControl *control = dfs_control_open (self->directory, NULL);
+  if (control == NULL)
+    return FALSE;
+  g_autoptr (json_object) line = json_object_new_object ();
+  dfs_json_set_string (line, "op", "kill");
+  dfs_json_set_string (line, "id", self->job_id);
+  dfs_json_set_int (line, "signal", number);
+  g_autoptr (json_object) result =
+      dfs_control_send (control, line, NULL) ? dfs_control_receive (control, NULL) : NULL;
+  dfs_control_free (control);
+  return result != NULL;
 }
 
 static void
@@ -176,7 +216,8 @@ via_mount_free (DfsLaunchBackend *backend)
 {
   ViaMount *self = (ViaMount *) backend;
   dfs_control_free (self->control);
-  g_object_unref (backend->interrupted);
+  g_free (self->directory);
+  g_free (self->job_id);
   g_free (self->cwd);
   g_free (self);
 }
@@ -186,13 +227,25 @@ dfs_launch_backend_via_mount (const char *directory, GError **error)
 {
   g_autofree char *cwd = NULL;
   g_autofree char *sandbox = locate (directory, &cwd, error);
-  DfsControl *control = sandbox != NULL ? dfs_control_open (sandbox, error) : NULL;
+  GCancellable *interrupted = sandbox != NULL ? dfs_interrupt_catch (error) : NULL;
+  if (interrupted == NULL)
+    return NULL;
+  g_cancellable_connect (interrupted, G_CALLBACK (die_of_signal), NULL, NULL);
+  DfsControl *control = dfs_control_open (sandbox, error);
   if (control == NULL)
     return NULL;
   ViaMount *self = g_new (ViaMount, 1);
-  *self = (ViaMount){ { g_cancellable_new (), TRUE, start, feed, resize, wait_for_end, describe,
-                        via_mount_free },
+  *self = (ViaMount){ { .interrupted = interrupted,
+                        .feed_can_hang = TRUE,
+                        .start = start,
+                        .feed = feed,
+                        .resize = resize,
+                        .signal = send_signal,
+                        .wait = wait_for_end,
+                        .describe = describe,
+                        .free = via_mount_free },
                       .control = control,
+                      .directory = g_steal_pointer (&sandbox),
                       .cwd = g_steal_pointer (&cwd) };
   return &self->backend;
 }

@@ -2,6 +2,7 @@
 #include "cli/interrupt.h"
 #include "cli/launch/backend.h"
 #include "ctl/reply.h"
+#include "pool/started-jobs.h"
 
 typedef struct
 {
@@ -35,6 +36,13 @@ resize (DfsTerminalSize size, gpointer data)
 {
   ViaProvider *self = data;
   dfs_sandbox_resize (self->sandbox, self->job, size, self->backend.interrupted, NULL);
+}
+
+static gboolean
+send_signal (DfsLaunchBackend *backend, int number, GCancellable *cancellable)
+{
+  ViaProvider *self = (ViaProvider *) backend;
+  return dfs_sandbox_signal (self->sandbox, dfs_job_get_id (self->job), number, cancellable, NULL);
 }
 
 static gboolean
@@ -75,8 +83,14 @@ dfs_launch_backend_via_provider (const DfsWorkspaceOptions *options, GError **er
   if (interrupted == NULL)
     return NULL;
   ViaProvider *self = g_new (ViaProvider, 1);
-  *self = (ViaProvider){ { interrupted, FALSE, start, feed, resize, wait_for_end, describe,
-                           via_provider_free },
+  *self = (ViaProvider){ { .interrupted = interrupted,
+                           .start = start,
+                           .feed = feed,
+                           .resize = resize,
+                           .signal = send_signal,
+                           .wait = wait_for_end,
+                           .describe = describe,
+                           .free = via_provider_free },
                          .workspace = g_steal_pointer (&workspace) };
   return &self->backend;
 }
