@@ -58,6 +58,7 @@ include src/shell/transport/build.mk
 include src/shell/write/build.mk
 include src/job/build.mk
 include src/job/relay/build.mk
+include src/job/screen/build.mk
 include src/cache/build.mk
 include src/network/build.mk
 include src/network/proxy/build.mk

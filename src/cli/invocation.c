@@ -1,6 +1,7 @@
 #include "cli/invocation.h"
 
 #include "base/thread.h"
+#include "cli/interrupt.h"
 #include "cli/streams.h"
 #include "cli/tty.h"
 
@@ -166,7 +167,7 @@ forward_input (gpointer data)
         {
           /* Do not send end-of-file: the command would take truncated input for complete. */
           dfs_complain (error);
-          kill (getpid (), SIGTERM);
+          dfs_interrupt (SIGTERM);
           break;
         }
       gboolean ended = g_bytes_get_size (bytes) == 0;

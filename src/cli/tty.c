@@ -10,12 +10,9 @@
 #include "base/error.h"
 #include "base/thread.h"
 #include "base/wait.h"
+#include "job/screen/screen.h"
 
-/* Leaves the alternate screen with the cursor in place, shows that, and ends mouse reports,
- * bracketed paste, application keys and colours. */
-#define UNDO_MODES                                                                                 \
-  "\0337\033[?1049l\0338\033[?25h\033[?1000l\033[?1002l\033[?1003l\033[?1006l"                     \
-  "\033[?1004l\033[?2004l\033[?1l\033>\033[0m\r\n"
+#define UNDO_MODES DFS_SCREEN_RESET "\r\n"
 
 static struct termios saved;
 static atomic_bool is_raw;

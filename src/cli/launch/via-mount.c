@@ -81,6 +81,7 @@ set_input (json_object *line, GBytes *bytes)
 static void
 die_of_signal (G_GNUC_UNUSED GCancellable *interrupted, G_GNUC_UNUSED gpointer data)
 {
+  dfs_tty_end (TRUE);
   dfs_interrupt_reraise ();
 }
 
@@ -242,7 +243,6 @@ dfs_launch_backend_via_mount (const char *directory, GError **error)
                         .resize = resize,
                         .signal = send_signal,
                         .wait = wait_for_end,
-                        .describe = describe,
                         .free = via_mount_free },
                       .control = control,
                       .directory = g_steal_pointer (&sandbox),
