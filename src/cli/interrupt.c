@@ -22,6 +22,7 @@ static sem_t arrived;
 static GMutex lock; /* held during a call of the function below */
 static _Atomic DfsDivertFunc divert_func;
 static gpointer divert_data;
+static atomic_bool has_diverted;
 
 void
 dfs_interrupt_remember (int number)
@@ -38,6 +39,8 @@ on_signal (int number)
     {
       if (divert_func == NULL)
         dfs_interrupt_remember (number);
+      else
+        has_diverted = TRUE;
       if ((atomic_fetch_or (&pending, 1U << number) & 1U << number) == 0)
         sem_post (&arrived);
     }
@@ -106,6 +109,12 @@ dfs_interrupt_divert (DfsDivertFunc func, gpointer data)
   DFS_LOCK (&lock);
   divert_func = func;
   divert_data = data;
+}
+
+gboolean
+dfs_interrupt_has_diverted (void)
+{
+  return has_diverted;
 }
 
 void

@@ -12,6 +12,8 @@ typedef gboolean (*DfsDivertFunc) (int number, gpointer data);
 
 /* Gives the signals to @func instead. %NULL ends that, and waits for a call that is under way. */
 void dfs_interrupt_divert (DfsDivertFunc func, gpointer data);
+/* Whether a signal has come for such a function, which may not have got it yet. */
+gboolean dfs_interrupt_has_diverted (void);
 /* Leaves the signals to other threads, so that they do not end this one's waits on a mount. */
 void dfs_interrupt_block_in_thread (void);
 

@@ -8,11 +8,14 @@
 #include <signal.h>
 #include <sys/stat.h>
 
-/* An image's user often has nologin or a minimal sh as its login shell. */
+/* An image's user often has nologin or a minimal sh as its login shell. /etc/profile resets PATH,
+ * so one shell reads the profiles, and starts another with the PATH that an exec has. */
 #define LOGIN_SHELL                                                                                \
   "case ${SHELL:-sh} in */nologin | */false | */sh | sh) SHELL=$(command -v bash || command -v "   \
   "sh) ;; esac; "                                                                                  \
-  "export SHELL; exec \"$SHELL\" -l"
+  "export SHELL; case ${SHELL##*/} in sh | [bd]ash | ash | [kz]sh) "                               \
+  "exec \"$SHELL\" -lc 'PATH=$1; exec \"$0\" -s' \"$SHELL\" \"$PATH\" ;; esac; "                   \
+  "exec \"$SHELL\" -l"
 
 enum
 {
@@ -67,6 +70,20 @@ outputs_are_one_file (void)
          && out.st_dev == err.st_dev && out.st_ino == err.st_ino;
 }
 
+/* Merging in the sandbox keeps the lines in order. With a redirection, bash would stay as the
+ * program's parent, die of a signal that the program handles, and hide its exit code. */
+static void
+merge_stderr (GString *command, const char *program)
+{
+  static const char builtins[] =
+      " . : [ alias builtin cd command declare echo eval exec exit export false hash help kill "
+      "printf pwd read set shopt source test times trap true type ulimit umask unset wait ";
+  g_autofree char *word = g_strconcat (" ", program, " ", NULL);
+  if (program[0] != '-' && strstr (builtins, word) == NULL)
+    g_string_prepend (command, "exec ");
+  g_string_append (command, " 2>&1");
+}
+
 gboolean
 dfs_invocation_parse (DfsInvocation *self, const DfsCommand *command, char **args,
                       const GOptionEntry *entries)
@@ -96,9 +113,8 @@ dfs_invocation_parse (DfsInvocation *self, const DfsCommand *command, char **arg
       g_autofree char *quoted = g_shell_quote (words[i]);
       g_string_append_printf (text, "%s%s", i > 0 ? " " : "", quoted);
     }
-  /* Merge stderr into stdout in the sandbox, so that their lines keep their order. */
   if (!self->terminal && !self->as_json && outputs_are_one_file ())
-    g_string_append (text, " 2>&1");
+    merge_stderr (text, words[0]);
   self->command = g_string_free (text, FALSE);
   if (self->terminal)
     prepare_terminal (self);

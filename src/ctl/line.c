@@ -1,6 +1,7 @@
 #include "ctl/line.h"
 
 #include <math.h>
+#include <signal.h>
 
 #include "base/config/config.h"
 #include "base/duration.h"
@@ -139,6 +140,23 @@ set_local_port (gpointer member, json_object *value)
 }
 
 static gboolean
+set_signal (gpointer member, json_object *value)
+{
+  static const char *const names[] = {
+    [SIGHUP] = "HUP", [SIGINT] = "INT", [SIGQUIT] = "QUIT", [SIGKILL] = "KILL", [SIGTERM] = "TERM"
+  };
+  if (set_number (member, value, 1, G_N_ELEMENTS (names) - 1))
+    return names[*(int *) member] != NULL;
+  const char *name = text_of (value) ?: "";
+  if (g_ascii_strncasecmp (name, "SIG", 3) == 0)
+    name += 3;
+  for (gsize number = 0; number < G_N_ELEMENTS (names); number++)
+    if (names[number] != NULL && g_ascii_strcasecmp (name, names[number]) == 0)
+      *(int *) member = (int) number;
+  return *(int *) member != 0;
+}
+
+static gboolean
 set_env (gpointer member, json_object *value)
 {
   if (!json_object_is_type (value, json_type_object))
@@ -221,6 +239,8 @@ static const Field fields[] = {
     "names between commas, or an array of them" },
   { "reverses", DFS_FIELD_REVERSES, set_list, MEMBER (network.reverses),
     "each PORT or PORT:LOCAL, between commas or as an array of strings" },
+  { "signal", DFS_FIELD_SIGNAL, set_signal, MEMBER (signal), "INT, TERM, HUP, QUIT or KILL" },
+  { "announce", DFS_FIELD_ANNOUNCE, set_flag, MEMBER (announce), "true or false" },
 };
 
 /* Returns the first field of @set. */
@@ -264,9 +284,10 @@ check_combination (const DfsCtlLine *self, GError **error)
   if (self->op == DFS_CTL_START && (self->stream || self->open_input))
     return dfs_fail (error, DFS_ERROR_INVALID_REQUEST, "Read its output with {logs}",
                      "A started job cannot stream");
-  if (self->open_input && !self->stream)
+  if ((self->open_input || self->announce) && !self->stream)
     return dfs_fail (error, DFS_ERROR_INVALID_REQUEST, "Add \"stream\":true",
-                     "Only a streaming job can have \"stdin\":true");
+                     "Only a streaming job can have \"%s\":true",
+                     self->announce ? "announce" : "stdin");
   if (self->terminal && !self->open_input)
     return dfs_fail (error, DFS_ERROR_INVALID_REQUEST, "Add \"stream\":true and \"stdin\":true",
                      "A job on a terminal must stream its input and its output");

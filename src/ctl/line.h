@@ -65,6 +65,8 @@ typedef struct
   GBytes *input; /* for DFS_CTL_INPUT, NULL ends the input */
   gboolean open_input;
   gboolean stream;
+  gboolean announce;
+  int signal;
   double timeout;
   guint ttl;
   gboolean terminal;

@@ -121,7 +121,8 @@ wait_for_job (DfsCtlCall *call, GError **error)
 static gboolean
 kill_job (DfsCtlCall *call, GError **error)
 {
-  return dfs_sandbox_kill (call->sandbox, call->line->id, call->cancellable, error);
+  return dfs_sandbox_signal (call->sandbox, call->line->id, call->line->signal, call->cancellable,
+                             error);
 }
 
 static gboolean
@@ -316,8 +317,10 @@ const DfsCtlVerb dfs_ctl_verbs[] = {
     DFS_VERB_NEEDS_SYNC | DFS_VERB_CHANGES_FILES },
   { "wait", DFS_CTL_WAIT, DFS_CTL_OF_SANDBOX, DFS_FIELD_NAME, 0, " NAME",
     "return when that job has ended", wait_for_job, DFS_VERB_CHANGES_FILES },
-  { "kill", DFS_CTL_KILL, DFS_CTL_OF_SANDBOX, DFS_FIELD_ID, 0, " NAME|ID",
-    "end a job under jobs/, or one that info lists", kill_job, DFS_VERB_CHANGES_FILES },
+  { "kill", DFS_CTL_KILL, DFS_CTL_OF_SANDBOX, DFS_FIELD_ID, DFS_FIELD_SIGNAL,
+    " NAME|ID [signal=INT]",
+    "end a job under jobs/, or one that info lists; or only send it that signal", kill_job,
+    DFS_VERB_CHANGES_FILES },
   { "forward", DFS_CTL_FORWARD, DFS_CTL_OF_SANDBOX, DFS_FIELD_PORT, DFS_FIELD_LOCAL,
     " PORT [LOCAL]", "carry 127.0.0.1:LOCAL to that port in the sandbox; 0 picks a free one",
     forward, 0 },

@@ -95,7 +95,7 @@ def test_binary_data_goes_through_a_pipeline(user, prefix):
 
 def test_output_comes_live_and_ctrl_c_ends_the_command(user, prefix):
     mark = f"600.{random.randrange(10 ** 9)}"
-    script = f'read word; sleep {mark} & echo "got $word"; wait'
+    script = f'read word; echo "got $word"; sleep {mark}; echo not reached'
     with spawn(user, *prefix, "sh", "-c", script) as process:
         process.stdin.write(b"this\n")
         assert process.stdout.readline() == b"got this\n"

@@ -5,15 +5,12 @@
 #include "cli/tty.h"
 #include "cli/workspace.h"
 
-#include <stdatomic.h>
-
 typedef struct DfsLaunchBackend DfsLaunchBackend;
 
 struct DfsLaunchBackend
 {
   GCancellable *interrupted; /* cancelling it ends the job */
   gboolean feed_can_hang;    /* feed may block until the job ends, even if it is cancelled */
-  atomic_bool signalled;     /* the job has been sent a signal */
 
   /* For a terminal, returns only once Ctrl-C may go to the sandbox instead of to us. */
   gboolean (*start) (DfsLaunchBackend *self, const DfsJobSpec *spec, GError **error);

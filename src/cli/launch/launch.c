@@ -19,7 +19,7 @@ print_output (DfsStream stream, const void *bytes, gsize size, gpointer data)
                         backend->interrupted, &error))
     return;
   /* The signal may have ended our reader too, which must not cut the job's handler short. */
-  if (backend->signalled)
+  if (dfs_interrupt_has_diverted ())
     return;
   if (g_error_matches (error, DFS_ERRNO, EPIPE))
     dfs_interrupt (SIGPIPE);

@@ -43,7 +43,6 @@ start_delivery (DfsSignalForwarder *self, int number)
 {
   Delivery *delivery = g_new (Delivery, 1);
   *delivery = (Delivery){ self->backend, number };
-  self->backend->signalled = TRUE;
   if (dfs_task_group_spawn (self->senders, deliver, delivery, NULL))
     return TRUE;
   g_free (delivery);

@@ -243,6 +243,7 @@ dfs_launch_backend_via_mount (const char *directory, GError **error)
                         .resize = resize,
                         .signal = send_signal,
                         .wait = wait_for_end,
+                        .describe = describe,
                         .free = via_mount_free },
                       .control = control,
                       .directory = g_steal_pointer (&sandbox),

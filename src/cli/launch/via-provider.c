@@ -89,6 +89,7 @@ dfs_launch_backend_via_provider (const DfsWorkspaceOptions *options, GError **er
                            .resize = resize,
                            .signal = send_signal,
                            .wait = wait_for_end,
+                           .describe = describe,
                            .free = via_provider_free },
                          .workspace = g_steal_pointer (&workspace) };
   return &self->backend;

@@ -146,6 +146,14 @@ run_stream (gpointer data, GCancellable *cancellable G_GNUC_UNUSED)
   dfs_outbox_end (self->outbox);
 }
 
+static void
+announce (DfsChannel *self, DfsJob *job)
+{
+  g_autoptr (json_object) line = json_object_new_object ();
+  dfs_json_set_string (line, "id", dfs_job_get_id (job));
+  push_result (self, line, NULL);
+}
+
 static gboolean
 start_stream (DfsChannel *self, const DfsCtlLine *command, GError **error)
 {
@@ -160,6 +168,8 @@ start_stream (DfsChannel *self, const DfsCtlLine *command, GError **error)
                                  stream, error);
   if (stream->job == NULL)
     return FALSE;
+  if (command->announce)
+    announce (self, stream->job);
 
   DFS_LOCK (&self->lock);
   if (!dfs_task_group_spawn_with (self->fs->tasks, stream->cancellable, run_stream, stream, error))

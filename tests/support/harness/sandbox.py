@@ -10,7 +10,7 @@ from .backends import processes_in
 from .tools import command_line, sh, tree, wait_for
 
 JOB_SIGN = re.compile(r"dfs_supervisor|DIFFERENTLY_JOB|\bsleep 6\d\d|^(?:\S*/)?(?:dd|nc|socat"
-                      r"|script|perl|top|tee|python3 -ISc|(?:ba)?sh -l)\b")
+                      r"|script|perl|top|tee|python3 -ISc|(?:ba)?sh -s)\b")
 
 
 def write_ctl(path, text):
