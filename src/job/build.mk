@@ -18,6 +18,7 @@ libdifferently_a_SOURCES += \
 
 embedded_scripts += \
 	src/job/control.sh \
+	src/job/enter.sh \
 	src/job/feed.sh \
 	src/job/hold.py \
 	src/job/inside.sh \
@@ -36,3 +37,4 @@ script_parts += \
 
 check_PROGRAMS += tests/unit/test-pace
 tests_unit_test_pace_SOURCES = tests/unit/test-pace.c
+	src/job/keys.sh src/job/variables.sh

@@ -13,6 +13,16 @@ def read(fd: int) -> bytes:
         return b""
 
 
+def hang_up(*_: object) -> None:
+    """Gives the child a second to end, since process 1 may not reap it."""
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    os.close(terminal)
+    signal.alarm(1)
+    os.waitpid(child, 0)
+    sys.exit(129)
+
+
 child, terminal = pty.fork()
 if child == 0:
     for name in "HUP INT QUIT PIPE TERM XFSZ TSTP TTIN TTOU".split():
@@ -22,6 +32,8 @@ if child == 0:
 # What it left in the background may keep the terminal open.
 ended, bell = os.pipe()
 signal.signal(signal.SIGCHLD, lambda *_: os.write(bell, b"."))
+signal.signal(signal.SIGHUP, hang_up)
+signal.signal(signal.SIGTERM, hang_up)
 os.write(bell, b".")
 os.set_blocking(terminal, False)
 keys = b""
@@ -49,7 +61,7 @@ while last_reads < 100:
     if 0 in readable:
         keys = read(0)
         if not keys:
-            sys.exit(129)
+            hang_up()
 
 status = os.waitpid(child, 0)[1]
 sys.exit(128 + os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status))

@@ -186,6 +186,13 @@ dfs_job_get_traits (DfsJob *self)
   return self->traits;
 }
 
+DfsTerminalSize
+dfs_job_get_size (DfsJob *self)
+{
+  DFS_LOCK (&self->lock);
+  return self->size;
+}
+
 void
 dfs_job_set_size (DfsJob *self, DfsTerminalSize size)
 {

@@ -23,7 +23,7 @@ static const DfsJobTraits kinds[] = {
   },
   [DFS_JOB_SHELL] = {
     .prefix = 'k', .supervisor = tap_sh, .fifo = "keys",
-    .pump = { 0, 256 * KIB, MIB, 128 },
+    .pump = { 0, 256 * KIB, 16 * MIB, 32 },
     .detached = TRUE, .on_pty = TRUE,
   },
   /* The window is small, so that little buffered output follows a Ctrl-C. */

@@ -47,6 +47,7 @@ dfs_drop() {
   dfs_old=$1
   for dfs_next in "$1".1*; do
     [ -e "$dfs_next" ] && [ $((${dfs_next#*.} - dfs_part_bias)) -le "$2" ] || return 0
+    dfs_before_drop "$dfs_old"
     if [ "$dfs_old" = "$1" ]; then true >"$1"; else rm -f "$dfs_old"; fi
     dfs_old=$dfs_next
   done

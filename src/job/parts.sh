@@ -22,6 +22,21 @@ dfs_copy_part() {
   head -c "$2"
 }
 
+# dfs_job_copy STREAM OFFSET COUNT, with the first part as stdin
+dfs_job_copy() {
+  dfs_at=$2 dfs_end=$(($2 + $3)) dfs_part='' dfs_base=0
+  for dfs_next in "$1".1* ''; do
+    dfs_stop=$dfs_end
+    ! dfs_is_part "$dfs_next" || dfs_stop=$((${dfs_next#*.} - dfs_part_bias))
+    set -- $((dfs_at - dfs_base)) $(((dfs_stop < dfs_end ? dfs_stop : dfs_end) - dfs_at))
+    if [ "$2" -gt 0 ]; then
+      if [ -z "$dfs_part" ]; then dfs_copy_part "$@"; else dfs_copy_part "$@" <"$dfs_part"; fi
+      dfs_at=$((dfs_at + $2))
+    fi
+    dfs_part=$dfs_next dfs_base=$dfs_stop
+  done
+}
+
 # A pump that is blocked has emptied its pipe. The pump of log.sh runs one dd after another, so a dd
 # that has exited does not show that the pipe is empty.
 dfs_pump_is_idle() {

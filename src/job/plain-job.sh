@@ -3,6 +3,7 @@
 . src/job/supervise.sh
 
 dfs_before_pass() { :; }
+dfs_before_drop() { :; }
 
 # Runs in a subshell. dd writes what each read gives at once, and its report goes to stdout.
 dfs_pass() {

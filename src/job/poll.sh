@@ -93,21 +93,6 @@ dfs_job_wait() {
   done
 }
 
-# dfs_job_copy STREAM OFFSET COUNT, with the first part as stdin
-dfs_job_copy() {
-  dfs_at=$2 dfs_end=$(($2 + $3)) dfs_part='' dfs_base=0
-  for dfs_next in "$1".1* ''; do
-    dfs_stop=$dfs_end
-    ! dfs_is_part "$dfs_next" || dfs_stop=$((${dfs_next#*.} - dfs_part_bias))
-    set -- $((dfs_at - dfs_base)) $(((dfs_stop < dfs_end ? dfs_stop : dfs_end) - dfs_at))
-    if [ "$2" -gt 0 ]; then
-      if [ -z "$dfs_part" ]; then dfs_copy_part "$@"; else dfs_copy_part "$@" <"$dfs_part"; fi
-      dfs_at=$((dfs_at + $2))
-    fi
-    dfs_part=$dfs_next dfs_base=$dfs_stop
-  done
-}
-
 # dfs_job_report LINGER MAX_WAIT OUT_AT ERR_AT LIMIT ROOM HEARTBEAT [WAITER]. New output ends the
 # wait only after LINGER, and MAX_WAIT ends it anyway; both are hundredths of a second. Bytes past
 # LIMIT are not sent. HEARTBEAT differs in each poll, or is 0 if the job has no reader. A WAITER

@@ -1,11 +1,11 @@
-# shellcheck shell=sh disable=SC2154
+# shellcheck shell=sh
 # Gets a terminal ready, and resizes one. Both are safe to repeat.
-
 . src/job/spool.sh
 . src/job/variables.sh
+. src/job/screen/sizes.sh
 
-# dfs_prepare FILE CWD [LINK] stores the script that the terminal is to run, and prints which program
-# can hold the pty. With LINK, it prints "running" or "taken" instead if a job has that name.
+# dfs_prepare ID CWD LINK stores the script that the terminal is to run, and prints which program can
+# hold the pty. It prints "running" or "taken" instead if a job has the name LINK, which may be empty.
 dfs_prepare() {
   if [ -n "$3" ] && dfs_job_enter "$3"; then
     [ -p keys ] || { echo taken && return; }
@@ -16,7 +16,7 @@ dfs_prepare() {
     rm -rf "$dfs_dir"
   fi
   dfs_command_refusal "$2" && return
-  (umask 77 && dfs_need_scratch && dfs_unpack "$dfs_scratch/$1")
+  (umask 77 && dfs_need_scratch && dfs_unpack "$dfs_scratch/u.$1.sh")
   case $? in 1) echo full && return ;; 2) echo damaged && return ;; esac
   find "$dfs_scratch" -mindepth 1 -maxdepth 1 -name 'y.*' -mtime +30 -exec rm -f {} +
   if command -v python3 >/dev/null && python3 -ISc 'import pty'; then
@@ -29,12 +29,14 @@ dfs_prepare() {
   fi
 }
 
-# dfs_resize RECORD ROWS COLUMNS
+# dfs_resize ID LINK ROWS COLUMNS gives a new terminal 2 s to write its record.
 dfs_resize() {
   for _ in 1 2 3 4 5 6 7 8 9 10; do
-    { read -r _ _ dfs_tty _ <"$dfs_spools/$1" || read -r _ _ dfs_tty _ <"$dfs_scratch/$1"; } && break
+    if [ -n "$2" ]; then
+      dfs_job_enter "$2" && dfs_resize_shell "$3" "$4"
+    else
+      read -r _ _ dfs_tty _ <"$dfs_scratch/y.$1" && stty -F "$dfs_tty" rows "$3" cols "$4"
+    fi && return
     sleep 0.2
   done
-  stty -F "$dfs_tty" rows "$2" cols "$3"
-  echo ok
 }

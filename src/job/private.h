@@ -60,6 +60,7 @@ struct DfsRunner
 void dfs_job_add_output (DfsJob *self, DfsStream stream, const void *bytes, gsize size);
 void dfs_job_end (DfsJob *self, const DfsJobResult *result);
 void dfs_job_note_sent (DfsJob *self);
+DfsTerminalSize dfs_job_get_size (DfsJob *self);
 /* Call it with the job locked.
  * Returns: (transfer full): up to @most bytes of the input; @out_last says whether it is the end */
 GBytes *dfs_job_take_input (DfsJob *self, gsize most, gboolean *out_last);

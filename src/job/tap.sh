@@ -1,34 +1,34 @@
 # shellcheck shell=sh
-# Overrides two functions of the pump of log.sh for a named shell: its output also goes to the
-# client that entered it last, through a FIFO that the file "knock" names. See dfs_enter_shell in
-# terminal.sh.
+# The supervisor of a named shell. Its pump also copies the output to the client that entered last,
+# through the FIFO that enter.sh offers. The first line there is the offset that the copy starts at.
 . src/job/supervise.sh
-
-# Before 0.6, uutils' dd drops part of what it writes to a pipe on stdout. iflag=fullblock would cure
-# that but hold a prompt back, so dd opens the pipe by name where it can.
-dfs_dd_output=of=/proc/self/fd/1
-[ "$(printf x | dd "$dfs_dd_output" 2>/dev/null)" = x ] || dfs_dd_output=
+. src/job/screen/history.sh
 
 dfs_before_pass() {
-  [ "$1" = out ] && [ -s knock ] && read -r dfs_tap <knock || return 0
-  true >knock
-  [ -p "$dfs_tap" ] || return 0
-  exec 4<>"$dfs_tap"
-  exec 3>"$dfs_tap" 4>&-
-  dfs_tapped=1
-  rm -f "$dfs_tap"
-  cat out out.1* | tail -c 32768 >&3
+  [ -p "copy.$1" ] || { mkfifo "copy.$1" && exec 3>/dev/null; }
+  [ "$1" = out ] && read -r dfs_guest <guest && [ -p "tap.$dfs_guest" ] && mv "tap.$dfs_guest" tap || return 0
+  exec 4<>tap
+  exec 3>tap 4>&-
+  echo "$dfs_size" >&3
 }
 
-# tee goes on with the log after the FIFO has lost its reader.
+# Before 0.6, uutils' dd drops part of what it writes to a pipe on stdout. iflag=fullblock would cure
+# that but hold a prompt back, so dd opens its pipe by name.
+dfs_read_pass() {
+  read -r dfs_pid _ </proc/self/stat && echo "$dfs_pid" 1<>"live.$1"
+  export LC_ALL=C
+  exec dd bs=65536 count="$dfs_reads" of="copy.$1" <&8 2>&1
+}
+
+# tee goes on with the log after the client has gone, so its exit code says nothing. The pass fails if
+# the log has grown by less than dd reports. If someone has deleted the spool, there is no log.
 dfs_pass() {
-  [ -n "${dfs_tapped-}" ] || exec 3>/dev/null
-  {
-    {
-      LC_ALL=C dd bs=65536 count="$dfs_reads" ${dfs_dd_output:+"$dfs_dd_output"} <&8 2>&4 &
-      echo $! 1<>"live.$1"
-      wait $!
-    } | tee -a "$dfs_part" >&3
-  } 4>&1
-  return 0
+  [ -p "copy.$1" ] || { cat <&8 >&3; echo 0+0; return; }
+  tee -a "$dfs_part" <"copy.$1" >&3 &
+  dfs_report=$(dfs_read_pass "$1")
+  wait $!
+  echo "$dfs_report"
+  case $dfs_report in *" byte"*) dfs_report=${dfs_report%% byte*} ;; *) return 0 ;; esac
+  dfs_expected=$((dfs_size + ${dfs_report##*[!0-9]}))
+  dfs_measure && [ "$dfs_size" -ge "$dfs_expected" ]
 }

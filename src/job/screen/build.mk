@@ -6,7 +6,11 @@ libdifferently_a_SOURCES += \
 	src/job/screen/private.h \
 	src/job/screen/replay.c src/job/screen/replay.h \
 	src/job/screen/screen.c src/job/screen/screen.h \
-	src/job/screen/token.c src/job/screen/token.h
+	src/job/screen/token.c src/job/screen/token.h \
+	src/job/screen/viewer.c src/job/screen/viewer.h
+
+embedded_scripts += src/job/screen/replay.sh
+script_parts += src/job/screen/history.sh src/job/screen/sizes.sh
 
 check_PROGRAMS += tests/unit/test-screen
 tests_unit_test_screen_SOURCES = tests/unit/test-screen.c
