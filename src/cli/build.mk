@@ -21,6 +21,8 @@ differently_SOURCES = \
 	src/cli/commands/logs.c \
 	src/cli/commands/ls.c \
 	src/cli/commands/mcp.c \
+	src/cli/commands/pull.c \
+	src/cli/commands/push.c \
 	src/cli/commands/reload.c \
 	src/cli/commands/rm.c \
 	src/cli/commands/run.c \
@@ -31,6 +33,7 @@ differently_SOURCES = \
 	src/cli/diff/git.c src/cli/diff/git.h \
 	src/cli/diff/ignore.c src/cli/diff/ignore.h \
 	src/cli/diff/patch.c src/cli/diff/patch.h \
+	src/cli/diff/path.c src/cli/diff/path.h \
 	src/cli/diff/repositories.c src/cli/diff/repositories.h \
 	src/cli/diff/side.c src/cli/diff/side.h \
 	src/cli/diff/survey.c src/cli/diff/survey.h \
@@ -61,6 +64,24 @@ differently_SOURCES = \
 	src/cli/mcp/tools.c src/cli/mcp/tools.h \
 	src/cli/mount-link.c src/cli/mount-link.h \
 	src/cli/mount.c src/cli/mount.h \
+	src/cli/project/branch.c src/cli/project/branch.h \
+	src/cli/project/changes.c src/cli/project/changes.h \
+	src/cli/project/commit.c src/cli/project/commit.h \
+	src/cli/project/fetch.c src/cli/project/fetch.h \
+	src/cli/project/filters.c src/cli/project/filters.h \
+	src/cli/project/guard.c src/cli/project/guard.h \
+	src/cli/project/inventory.c src/cli/project/inventory.h \
+	src/cli/project/manifest.c src/cli/project/manifest.h \
+	src/cli/project/plan.c src/cli/project/plan.h \
+	src/cli/project/project.c src/cli/project/project.h \
+	src/cli/project/pull.c src/cli/project/pull.h \
+	src/cli/project/pulls.c src/cli/project/pulls.h \
+	src/cli/project/push.c src/cli/project/push.h \
+	src/cli/project/repository.c src/cli/project/repository.h \
+	src/cli/project/seed.c src/cli/project/seed.h \
+	src/cli/project/source.c src/cli/project/source.h \
+	src/cli/project/survey.c src/cli/project/survey.h \
+	src/cli/project/work.c src/cli/project/work.h \
 	src/cli/settings.c src/cli/settings.h \
 	src/cli/streams.c src/cli/streams.h \
 	src/cli/table.c src/cli/table.h \
@@ -86,6 +107,9 @@ embedded_scripts += \
 	src/cli/mcp/write.sh
 
 script_parts += src/cli/mcp/files.sh
+
+embedded_scripts += src/cli/project/fetch.sh src/cli/project/push.sh src/cli/project/survey.sh
+script_parts += src/cli/project/marker.sh
 
 check_PROGRAMS += tests/unit/test-mcp-text
 tests_unit_test_mcp_text_SOURCES = tests/unit/test-mcp-text.c src/cli/mcp/text.c

@@ -23,7 +23,7 @@ struct DfsCommand
 };
 
 extern const DfsCommand dfs_command_cp;
-extern const DfsCommand dfs_command_audit;
+extern const DfsCommand dfs_command_audit, dfs_command_push, dfs_command_pull;
 extern const DfsCommand dfs_command_check, dfs_command_ls, dfs_command_attach, dfs_command_detach,
     dfs_command_exec, dfs_command_shell, dfs_command_unmount, dfs_command_run, dfs_command_mcp,
     dfs_command_secret_put, dfs_command_pool_add, dfs_command_pool_list, dfs_command_pool_remove,

@@ -22,7 +22,7 @@ find_program (void)
 }
 
 DfsFd
-dfs_deleter_start (const char *pool, const char *name)
+dfs_deleter_start_command (const char *const *command)
 {
   g_autofree char *program = find_program ();
   int ends[2];
@@ -31,14 +31,13 @@ dfs_deleter_start (const char *pool, const char *name)
   g_auto (DfsFd) ours = ends[0];
   g_auto (DfsFd) theirs = ends[1];
 
-  g_autofree char *target = g_strconcat (pool, "/", name, NULL);
   g_autoptr (GStrvBuilder) words = g_strv_builder_new ();
   g_strv_builder_add_many (words, "/bin/sh", "-c", "read -r _ || exec \"$@\"", "sh", program, NULL);
   if (dfs_common_options.config_file != NULL)
     g_strv_builder_add_many (words, "--config", dfs_common_options.config_file, NULL);
   if (dfs_common_options.state_dir != NULL)
     g_strv_builder_add_many (words, "--state-dir", dfs_common_options.state_dir, NULL);
-  g_strv_builder_add_many (words, "rm", target, NULL);
+  g_strv_builder_addv (words, (const char **) command);
   g_auto (GStrv) argv = g_strv_builder_end (words);
   /* GLib forks twice, so a client that kills our process tree does not find it. */
   return g_spawn_async_with_fds (NULL, argv, NULL,
@@ -46,6 +45,13 @@ dfs_deleter_start (const char *pool, const char *name)
                                  leave_session, NULL, NULL, theirs, -1, -1, NULL)
              ? g_steal_fd (&ours)
              : -1;
+}
+
+DfsFd
+dfs_deleter_start (const char *pool, const char *name)
+{
+  g_autofree char *target = g_strconcat (pool, "/", name, NULL);
+  return dfs_deleter_start_command ((const char *const[]){ "rm", target, NULL });
 }
 
 void

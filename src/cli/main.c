@@ -17,13 +17,13 @@ enum
 };
 
 static const DfsCommand *const commands[] = {
-  &dfs_command_check,     &dfs_command_ls,       &dfs_command_info,      &dfs_command_create,
-  &dfs_command_rm,        &dfs_command_ctl,      &dfs_command_cp,        &dfs_command_diff,
-  &dfs_command_attach,    &dfs_command_detach,   &dfs_command_exec,      &dfs_command_shell,
-  &dfs_command_jobs,      &dfs_command_logs,     &dfs_command_reload,    &dfs_command_unmount,
-  &dfs_command_run,       &dfs_command_mcp,      &dfs_command_audit,     &dfs_command_secret_put,
-  &dfs_command_pool_add,  &dfs_command_pool_set, &dfs_command_pool_list, &dfs_command_pool_remove,
-  &dfs_command_gcp_setup,
+  &dfs_command_check,     &dfs_command_ls,          &dfs_command_info,      &dfs_command_create,
+  &dfs_command_rm,        &dfs_command_ctl,         &dfs_command_cp,        &dfs_command_push,
+  &dfs_command_pull,      &dfs_command_diff,        &dfs_command_attach,    &dfs_command_detach,
+  &dfs_command_exec,      &dfs_command_shell,       &dfs_command_jobs,      &dfs_command_logs,
+  &dfs_command_reload,    &dfs_command_unmount,     &dfs_command_run,       &dfs_command_mcp,
+  &dfs_command_audit,     &dfs_command_secret_put,  &dfs_command_pool_add,  &dfs_command_pool_set,
+  &dfs_command_pool_list, &dfs_command_pool_remove, &dfs_command_gcp_setup,
 };
 
 static void

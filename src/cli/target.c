@@ -61,6 +61,50 @@ dfs_target_open (DfsTarget *self, GError **error)
   return self->pool != NULL;
 }
 
+gboolean
+dfs_word_names_a_pool (const char *word)
+{
+  g_autoptr (DfsConfig) config = dfs_config_load (dfs_common_options.config_file, NULL);
+  g_auto (GStrv) parts = g_strsplit (word, "/", -1);
+  if (g_strv_length (parts) != 2 || !dfs_name_is_valid (parts[0]) || *parts[1] == '\0')
+    return FALSE;
+  return (config != NULL && dfs_config_find_pool (config, parts[0]) != NULL)
+         || !g_file_test (word, G_FILE_TEST_EXISTS);
+}
+
+gboolean
+dfs_targets_parse (GPtrArray *all, gsize size, const DfsCommand *command, char **words)
+{
+  for (char **word = words; *word != NULL; word++)
+    {
+      DfsTarget *target = g_malloc0 (size);
+      g_ptr_array_add (all, target);
+      if (!dfs_target_parse (target, command, *word, DFS_TARGET_SANDBOX))
+        return FALSE;
+      if (g_strv_contains ((const char *const *) word + 1, *word))
+        {
+          dfs_command_misused (command, "%s is named twice", *word);
+          return FALSE;
+        }
+    }
+  return TRUE;
+}
+
+gboolean
+dfs_targets_open (GPtrArray *all, GError **error)
+{
+  DfsTarget **targets = (DfsTarget **) all->pdata;
+  for (guint i = 0; i < all->len; i++)
+    {
+      for (guint j = 0; j < i && targets[i]->pool == NULL; j++)
+        if (g_str_equal (targets[j]->pool_name, targets[i]->pool_name))
+          targets[i]->pool = dfs_pool_ref (targets[j]->pool);
+      if (!dfs_target_open (targets[i], error))
+        return FALSE;
+    }
+  return TRUE;
+}
+
 DfsSandbox *
 dfs_target_open_sandbox (DfsTarget *self, GCancellable *cancellable, GError **error)
 {

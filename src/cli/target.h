@@ -36,3 +36,11 @@ DfsSandbox *dfs_target_open_sandbox (DfsTarget *self, GCancellable *cancellable,
 gboolean dfs_target_run (DfsTarget *self, DfsCtlCall *call, GError **error);
 /* Deletes the job, snapshot or sandbox, or forgets an attached one. Its pool must be open. */
 gboolean dfs_target_remove (const DfsTarget *self, GError **error);
+
+/* Whether @word is POOL/NAME and not a path. As with scp's hosts, ./ makes anything a path. */
+gboolean dfs_word_names_a_pool (const char *word);
+/* Adds an item of @size bytes, which starts with a #DfsTarget, for each of @words; or says what is
+ * wrong, unless they name different sandboxes. */
+gboolean dfs_targets_parse (GPtrArray *all, gsize size, const DfsCommand *command, char **words);
+/* Opens the pools of such items, each once. */
+gboolean dfs_targets_open (GPtrArray *all, GError **error);

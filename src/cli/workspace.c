@@ -5,6 +5,8 @@
 #include "cli/command.h"
 #include "cli/deleter.h"
 #include "cli/mount-link.h"
+#include "cli/project/pull.h"
+#include "cli/project/survey.h"
 #include "pool/network.h"
 #include "pool/sandbox/grants.h"
 
@@ -29,6 +31,8 @@ struct DfsWorkspace
   char *from;
   char *template;
   DfsNetworkOptions network;
+  DfsProjectOptions *project; /* nullable */
+  char *work_tree;            /* set if it is to pull */
   guint ttl;
   gboolean renews;
   GCancellable *closing;
@@ -41,6 +45,7 @@ struct DfsWorkspace
   gint64 last_used;
   char *made_name; /* of the throw-away sandbox, from before it is made */
   GThread *renewer;
+  DfsFd puller; /* the link to a process that pulls if we are killed, or -1 */
 };
 
 DfsWorkspace *
@@ -53,6 +58,8 @@ dfs_workspace_new (DfsPool *pool, const DfsWorkspaceOptions *options)
   self->network = dfs_network_options_copy (options->network);
   self->name = g_strdup (options->name);
   self->prefix = options->prefix != NULL ? g_strconcat (options->prefix, "-", NULL) : NULL;
+  self->project = options->project;
+  self->puller = -1;
   self->closing = g_cancellable_new ();
   g_mutex_init (&self->lock);
   dfs_single_flight_init (&self->making, &self->lock);
@@ -86,13 +93,17 @@ dfs_workspace_open (const DfsWorkspaceOptions *options, GError **error)
 {
   g_autoptr (DfsPools) pools = dfs_command_open_pool (options->pool, error);
   g_autoptr (DfsPool) pool = pools != NULL ? dfs_pools_lookup (pools, options->pool, error) : NULL;
-  if (pool == NULL || !check_origin (pool, options, error))
+  char *work_tree = NULL;
+  if (pool == NULL || !check_origin (pool, options, error)
+      || (options->project != NULL
+          && !dfs_project_prepare (options->project, pool, &work_tree, error)))
     return NULL;
   if (options->network != NULL
       && !dfs_grants_check_options (dfs_pool_get_provider (pool), options->network, error))
     return NULL;
 
   DfsWorkspace *self = dfs_workspace_new (pool, options);
+  self->work_tree = work_tree;
   self->pools = g_steal_pointer (&pools);
   return self;
 }
@@ -167,6 +178,31 @@ delete_expired (DfsWorkspace *self, GCancellable *cancellable)
     }
 }
 
+/* The work tree is read first, so that a fault in it costs no sandbox. */
+static DfsSandbox *
+create (DfsWorkspace *self, const DfsCreateOptions *options, GCancellable *cancellable,
+        GError **error)
+{
+  if (self->project == NULL || self->project->push == NULL)
+    return dfs_pool_create (self->pool, options, cancellable, error);
+  g_autoptr (DfsSource) source =
+      dfs_project_read (self->project->push, NULL, self->pool, cancellable, error);
+  g_autoptr (DfsSandbox) sandbox =
+      source != NULL ? dfs_pool_create (self->pool, options, cancellable, error) : NULL;
+  return sandbox != NULL && dfs_project_push_to_new (source, sandbox, cancellable, error)
+             ? g_steal_pointer (&sandbox)
+             : NULL;
+}
+
+static DfsFd
+start_puller (DfsWorkspace *self, DfsSandbox *sandbox)
+{
+  g_autofree char *label = dfs_label_sandbox (sandbox);
+  return dfs_deleter_start_command (
+      (const char *const[]){ "pull", label, "--branch", self->project->pull, "-C", self->work_tree,
+                             self->name == NULL ? "--rm" : NULL, NULL });
+}
+
 static DfsSandbox *
 make_throw_away (DfsWorkspace *self, GCancellable *cancellable, GError **error)
 {
@@ -185,7 +221,7 @@ make_throw_away (DfsWorkspace *self, GCancellable *cancellable, GError **error)
     .throw_away = TRUE,
     .network = &self->network,
   };
-  return dfs_pool_create (self->pool, &options, cancellable, error);
+  return create (self, &options, cancellable, error);
 }
 
 static DfsSandbox *
@@ -209,7 +245,7 @@ find_or_make (DfsWorkspace *self, GCancellable *cancellable, GError **error)
         .ttl = self->ttl,
         .network = &self->network,
       };
-      sandbox = dfs_pool_create (self->pool, &options, cancellable, &failure);
+      sandbox = create (self, &options, cancellable, &failure);
     }
   /* Another agent was faster, and may have taken the pool's last place. */
   if ((dfs_error_is (failure, DFS_ERROR_EXISTS) || dfs_error_is (failure, DFS_ERROR_CAPACITY))
@@ -237,6 +273,8 @@ dfs_workspace_get_sandbox (DfsWorkspace *self, GCancellable *cancellable, GError
         dfs_mount_link_refresh (self->pool, sandbox, 0);
       dfs_single_flight_end (&self->making, failure);
       self->sandbox = sandbox;
+      if (sandbox != NULL && self->work_tree != NULL)
+        self->puller = start_puller (self, sandbox);
       self->last_used = dfs_real_time ();
       if (sandbox == NULL)
         {
@@ -352,12 +390,33 @@ dfs_workspace_check_not_restored (DfsWorkspace *self, GCancellable *cancellable,
                    info->name);
 }
 
+/* stdout is the command's or the agent's, so it reports on stderr.
+ * Returns whether all of the work is on the branch. */
+static gboolean
+pull (DfsWorkspace *self)
+{
+  g_autoptr (GError) error = NULL;
+  g_auto (DfsPullResult) result = { 0 };
+  g_autoptr (DfsRepository) repository = dfs_repository_open (self->work_tree, NULL, &error);
+  gboolean pulled =
+      repository != NULL && prepare (self, self->sandbox, NULL, &error)
+      && dfs_pull (repository, self->sandbox, self->project->pull, &result, NULL, &error);
+  if (pulled)
+    dfs_pull_result_print (&result, stderr);
+  else
+    dfs_complain (error);
+  self->project->pull_failed = !pulled;
+  if (self->name == NULL && (!pulled || result.is_partial))
+    dfs_project_keep (self->sandbox, self->work_tree, pulled ? NULL : self->project->pull);
+  return pulled && !result.is_partial;
+}
+
 gboolean
 dfs_workspace_close (DfsWorkspace *self, GError **error)
 {
   g_cancellable_cancel (self->closing);
   g_mutex_lock (&self->lock);
-  g_auto (DfsFd) deleter = self->made_name != NULL
+  g_auto (DfsFd) deleter = self->made_name != NULL && self->puller < 0
                                ? dfs_deleter_start (dfs_pool_get_name (self->pool), self->made_name)
                                : -1;
   while (self->making.running)
@@ -365,9 +424,11 @@ dfs_workspace_close (DfsWorkspace *self, GError **error)
   g_mutex_unlock (&self->lock);
   g_clear_pointer (&self->renewer, g_thread_join);
 
-  gboolean deleted = self->name != NULL || self->sandbox == NULL
+  gboolean keeps = self->sandbox != NULL && self->work_tree != NULL && !pull (self);
+  gboolean deleted = self->name != NULL || self->sandbox == NULL || keeps
                      || dfs_sandbox_delete (self->sandbox, NULL, error);
   dfs_deleter_dismiss (&deleter);
+  dfs_deleter_dismiss (&self->puller);
   if (self->sandbox != NULL)
     dfs_mount_link_refresh (self->pool, self->sandbox, 0);
   if (!deleted)
@@ -391,6 +452,8 @@ dfs_workspace_free (DfsWorkspace *self)
   g_free (self->prefix);
   g_free (self->from);
   g_free (self->template);
+  g_free (self->work_tree);
+  dfs_fd_clear (&self->puller);
   dfs_network_options_clear (&self->network);
   g_free (self);
 }

@@ -2,6 +2,7 @@
  * made again after a delete. Thread-safe. */
 #pragma once
 
+#include "cli/project/project.h"
 #include "pool/pool.h"
 
 typedef struct
@@ -13,6 +14,7 @@ typedef struct
   const char *from;   /* these two are nullable, and for a sandbox that is made */
   const char *template;
   const DfsNetworkOptions *network; /* nullable */
+  DfsProjectOptions *project;       /* nullable; it must outlive the workspace */
 } DfsWorkspaceOptions;
 
 typedef struct DfsWorkspace DfsWorkspace;
@@ -21,7 +23,8 @@ typedef struct DfsWorkspace DfsWorkspace;
 DfsWorkspace *dfs_workspace_open (const DfsWorkspaceOptions *options, GError **error);
 /* Likewise, in a pool that is open, and stays so. */
 DfsWorkspace *dfs_workspace_new (DfsPool *pool, const DfsWorkspaceOptions *options);
-/* Deletes a throw-away sandbox. Jobs must have been cancelled, but need not have ended. */
+/* Pulls if --pull was given, and deletes a throw-away sandbox unless work would be lost. Jobs must
+ * have been cancelled, but need not have ended. */
 gboolean dfs_workspace_close (DfsWorkspace *self, GError **error);
 /* No job may be running. */
 void dfs_workspace_free (DfsWorkspace *self);

@@ -39,6 +39,7 @@ static const struct
   [DFS_MEMBER_INHERITED] = { "inherited", json_type_object, KEPT_WITH_NAME },
   [DFS_MEMBER_REVERSES] = { "reverses", json_type_array, KEPT_BY_RESTORE },
   [DFS_MEMBER_PROXY_PORT] = { "proxy_port", json_type_int, KEPT_BY_RESTORE },
+  [DFS_MEMBER_PULLED] = { "pulled", json_type_object, KEPT_BY_RESTORE },
   [DFS_MEMBER_TRUST_GIT] = { "trust_git", json_type_boolean, KEPT_BY_RESTORE },
   [DFS_MEMBER_GIT_SETTINGS] = { "git_settings", json_type_object, KEPT_BY_RESTORE | KEPT_BY_FORK },
   [DFS_MEMBER_NETWORK] = { "network", json_type_string, 0 },

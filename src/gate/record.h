@@ -28,6 +28,7 @@ typedef enum
   DFS_MEMBER_INHERITED,     /* see pool/operations/inheritance.h */
   DFS_MEMBER_REVERSES,      /* array of {port, local} */
   DFS_MEMBER_PROXY_PORT,    /* in the sandbox, for the proxy and the gateways */
+  DFS_MEMBER_PULLED,        /* see cli/project/pulls.h */
   DFS_MEMBER_TRUST_GIT,
   DFS_MEMBER_GIT_SETTINGS,  /* see cache/git/approvals.h */
   DFS_MEMBER_NETWORK,       /* see pool/sandbox/own-network.h */

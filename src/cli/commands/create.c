@@ -1,6 +1,7 @@
 /* differently create. */
 #include "cli/interrupt.h"
 #include "cli/mount-link.h"
+#include "cli/project/project.h"
 #include "cli/target.h"
 #include "pool/network.h"
 #include "pool/sandbox/grants.h"
@@ -47,14 +48,32 @@ create_if_missing (DfsTarget *target, DfsCtlCall *call, GError **error)
   return connected;
 }
 
+/* @folder: (nullable): to push. It is read first, so that a fault in it costs no sandbox. */
+static gboolean
+create (DfsTarget *target, DfsCtlCall *call, gboolean if_missing, const char *folder,
+        GError **error)
+{
+  if (!dfs_target_open (target, error))
+    return FALSE;
+  g_autoptr (DfsSource) source =
+      folder != NULL ? dfs_project_read (folder, NULL, target->pool, call->cancellable, error)
+                     : NULL;
+  return (folder == NULL || source != NULL)
+         && (if_missing ? create_if_missing : dfs_target_run) (target, call, error)
+         && (source == NULL || call->added == NULL
+             || dfs_project_push_to_new (source, call->added, call->cancellable, error));
+}
+
 static int
 create_main (const DfsCommand *self, char **args)
 {
   g_auto (DfsOrigin) origin = { 0 };
   g_auto (DfsNetworkOptions) network = { 0 };
   g_auto (GStrv) assignments = NULL;
+  g_auto (DfsProjectOptions) project = { 0 };
   gboolean if_missing = FALSE;
   const GOptionEntry entries[] = { DFS_ORIGIN_OPTIONS (&origin),
+                                   dfs_push_option (&project),
                                    DFS_NETWORK_OPTIONS (&network),
                                    dfs_env_option (&assignments),
                                    { "if-missing", 0, 0, G_OPTION_ARG_NONE, &if_missing,
@@ -65,7 +84,8 @@ create_main (const DfsCommand *self, char **args)
   g_auto (DfsTarget) target = { 0 };
   if (words == NULL || !dfs_target_parse (&target, self, words[0], DFS_TARGET_SANDBOX)
       || !dfs_command_take_origin (self, &origin)
-      || !dfs_command_take_pool (self, &target.pool_name, &origin, NULL))
+      || !dfs_command_take_pool (self, &target.pool_name, &origin, NULL)
+      || !dfs_command_check_project (self, &project, FALSE))
     return DFS_EXIT_USAGE;
   g_autoptr (GHashTable) env = dfs_command_take_env (self, assignments);
   if (env == NULL)
@@ -81,15 +101,14 @@ create_main (const DfsCommand *self, char **args)
   g_autoptr (GError) error = NULL;
   g_auto (DfsCtlCall)
       call = { &line, .cancellable = dfs_interrupt_catch (&error), .result = dfs_result_new () };
-  return call.cancellable != NULL
-                 && (if_missing ? create_if_missing : dfs_target_run) (&target, &call, &error)
+  return call.cancellable != NULL && create (&target, &call, if_missing, project.push, &error)
              ? EXIT_SUCCESS
              : dfs_complain (error);
 }
 
 const DfsCommand dfs_command_create = {
   .name = "create",
-  .synopsis = "POOL/NAME [--if-missing] [--from SNAPSHOT] [--template T] [--ttl D] [--env K=V]...",
+  .synopsis = "POOL/NAME [--if-missing] [--from SNAPSHOT] [--push DIR] [--ttl D] [--env K=V]...",
   .summary = "Make a sandbox, and wait until it runs",
   .examples =
       "  differently create gcp/base --ttl 2h\n"

@@ -1,15 +1,20 @@
 /* differently diff. */
+#include "base/config/files.h"
+#include "cli/diff/git.h"
 #include "cli/diff/ignore.h"
 #include "cli/diff/patch.h"
 #include "cli/diff/repositories.h"
 #include "cli/interrupt.h"
 #include "cli/mount-link.h"
+#include "cli/project/changes.h"
+#include "cli/project/survey.h"
 #include "cli/target.h"
 #include "cli/workspace.h"
 
 #include <errno.h>
 #include <signal.h>
 #include <stdio.h>
+#include <sys/mman.h>
 
 enum
 {
@@ -17,12 +22,6 @@ enum
   EXIT_TROUBLE = 2,
   SNAPSHOT_TTL = 30 * 60,
 };
-
-typedef struct
-{
-  gboolean names_only;
-  gboolean no_ignore;
-} Options;
 
 typedef struct
 {
@@ -54,23 +53,11 @@ operand_clear (Operand *self)
 
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC (Operand, operand_clear)
 
-/* As with scp's hosts, ./ makes anything a path. */
-static gboolean
-names_a_pool (const char *word)
-{
-  g_autoptr (DfsConfig) config = dfs_config_load (dfs_common_options.config_file, NULL);
-  g_auto (GStrv) parts = g_strsplit (word, "/", -1);
-  if (g_strv_length (parts) != 2 || !dfs_name_is_valid (parts[0]) || *parts[1] == '\0')
-    return FALSE;
-  return (config != NULL && dfs_config_find_pool (config, parts[0]) != NULL)
-         || !g_file_test (word, G_FILE_TEST_EXISTS);
-}
-
 static gboolean
 parse_operand (Operand *self, const DfsCommand *command, const char *word)
 {
   self->side.label = word;
-  if (names_a_pool (word))
+  if (dfs_word_names_a_pool (word))
     return dfs_target_parse (&self->target, command, word,
                              DFS_TARGET_SANDBOX | DFS_TARGET_SNAPSHOT);
   if (g_file_test (word, G_FILE_TEST_IS_DIR))
@@ -229,9 +216,9 @@ load_rules (Operand *old, Operand *new, GError **error)
 
 /* Returns: (transfer container): the paths that differ, and that git does not ignore */
 static GPtrArray *
-list_changes (Operand *old, Operand *new, const Options *options, GError **error)
+list_changes (Operand *old, Operand *new, const DfsDiffOptions *options, GError **error)
 {
-  gboolean guards = !options->names_only && !trusts_git (old, new);
+  gboolean guards = !options->names_only && !options->stat && !trusts_git (old, new);
   DfsSurveyParts parts = (options->no_ignore ? 0 : DFS_SURVEY_RULES | DFS_SURVEY_FOLDERS)
                          | (guards ? DFS_SURVEY_REPOSITORIES : 0);
   if (parts != 0 && !survey (old, parts, error))
@@ -249,7 +236,9 @@ list_changes (Operand *old, Operand *new, const Options *options, GError **error
   for (guint i = 0; i < all->len; i++)
     if (!ignores || !g_hash_table_contains (ignored, all->pdata[i]))
       g_ptr_array_add (paths, all->pdata[i]);
-  if (guards && !dfs_diff_check_repositories (old->findings, paths, new->side.entries, error))
+  if (guards
+      && !dfs_diff_check_repositories (old->findings, paths, new->side.entries, DFS_CARRIER_PATCH,
+                                       error))
     return NULL;
   return g_steal_pointer (&paths);
 }
@@ -265,18 +254,12 @@ fetch_changed_content (Operand *old, Operand *new, GPtrArray *paths, GError **er
   return on_both (old, new, fetch, error);
 }
 
-static int
-compare (Operand *old, Operand *new, const Options *options, GError **error)
+static gboolean
+print_changes (Operand *old, Operand *new, GPtrArray *paths, const DfsDiffOptions *options,
+               GError **error)
 {
-  old->cancellable = new->cancellable = dfs_interrupt_catch (error);
-  if (old->cancellable == NULL || !open_operand (old, NULL, error)
-      || !open_operand (new, old, error) || !on_both (old, new, reach, error))
-    return EXIT_TROUBLE;
-  g_autoptr (GPtrArray) paths = list_changes (old, new, options, error);
-  if (paths == NULL || (!options->names_only && !fetch_changed_content (old, new, paths, error)))
-    return EXIT_TROUBLE;
   g_autofree char *prefix =
-      options->names_only || old->side.sandbox != NULL
+      options->names_only || options->stat || old->side.sandbox != NULL
           ? g_strdup ("")
           : dfs_diff_folder_get_patch_prefix (&old->side.folder, old->cancellable);
   for (guint i = 0; i < paths->len && !ferror (stdout); i++)
@@ -288,10 +271,47 @@ compare (Operand *old, Operand *new, const Options *options, GError **error)
         print_status (path, before, after);
       else if (g_cancellable_set_error_if_cancelled (old->cancellable, error)
                || !dfs_patch_print (path, before, after, error))
-        return EXIT_TROUBLE;
+        return FALSE;
     }
+  return TRUE;
+}
+
+/* Takes @text, which is nullable. */
+static gboolean
+print_bytes (GBytes *text)
+{
+  g_autoptr (GBytes) taken = text;
+  if (taken != NULL && g_bytes_get_size (taken) > 0)
+    fwrite (g_bytes_get_data (taken, NULL), 1, g_bytes_get_size (taken), stdout);
+  return taken != NULL;
+}
+
+/* The patch goes to a file in place of stdout, and git counts its lines. */
+static gboolean
+print_stat (Operand *old, Operand *new, GPtrArray *paths, const DfsDiffOptions *options,
+            GError **error)
+{
+  g_auto (DfsFd) out = dup (STDOUT_FILENO);
+  g_auto (DfsFd) patch = memfd_create ("patch", MFD_CLOEXEC);
+  if (out < 0 || patch < 0 || dup2 (patch, STDOUT_FILENO) < 0)
+    return dfs_fail_errno (error, errno, "Cannot make a temporary file");
+  gboolean printed = print_changes (old, new, paths, options, error);
+  fflush (stdout);
+  dup2 (out, STDOUT_FILENO);
+  g_autofree char *path = g_strdup_printf ("/proc/self/fd/%d", patch);
+  const DfsGitCall call = {
+    .folder = "/", .input_file = path, .purpose = "count the changes", .remedy = "Use --name-status"
+  };
+  return printed
+         && print_bytes (
+             dfs_git_run (&call, DFS_GIT_ARGV ("apply", "--stat"), old->cancellable, error));
+}
+
+static int
+finish_output (gboolean differs, GError **error)
+{
   if (fflush (stdout) == 0 && !ferror (stdout))
-    return paths->len > 0 ? EXIT_DIFFERENT : EXIT_SUCCESS;
+    return differs ? EXIT_DIFFERENT : EXIT_SUCCESS;
   if (errno == EPIPE)
     dfs_interrupt (SIGPIPE);
   else
@@ -300,29 +320,86 @@ compare (Operand *old, Operand *new, const Options *options, GError **error)
   return EXIT_TROUBLE;
 }
 
+/* Both are open. */
+static int
+compare (Operand *old, Operand *new, const DfsDiffOptions *options, GError **error)
+{
+  g_autoptr (GPtrArray) paths =
+      on_both (old, new, reach, error) ? list_changes (old, new, options, error) : NULL;
+  if (paths == NULL || (!options->names_only && !fetch_changed_content (old, new, paths, error)))
+    return EXIT_TROUBLE;
+  return (options->stat && paths->len > 0 ? print_stat : print_changes) (old, new, paths, options,
+                                                                         error)
+             ? finish_output (paths->len > 0, error)
+             : EXIT_TROUBLE;
+}
+
+/* @new is open, and @old is for the snapshot that it came from. */
+static int
+compare_with_origin (Operand *old, Operand *new, const DfsDiffOptions *options, GError **error)
+{
+  DfsSandbox *sandbox = dfs_workspace_get_sandbox (new->workspace, new->cancellable, error);
+  g_autoptr (DfsInventory) inventory =
+      sandbox != NULL ? dfs_survey (sandbox, new->cancellable, error) : NULL;
+  if (inventory == NULL)
+    return EXIT_TROUBLE;
+  if (inventory->push != NULL)
+    {
+      GBytes *text = dfs_project_diff (sandbox, inventory, options, new->cancellable, error);
+      gboolean differs = text != NULL && g_bytes_get_size (text) > 0;
+      return print_bytes (text) ? finish_output (differs, error) : EXIT_TROUBLE;
+    }
+  g_autoptr (json_object) origin = dfs_sandbox_load (sandbox, DFS_MEMBER_ORIGIN);
+  if (origin == NULL)
+    {
+      dfs_fail (error, DFS_ERROR_INVALID_REQUEST,
+                "Name what to compare it with, as in 'differently diff . POOL/NAME'",
+                "Nothing was pushed to %s, and it came from no snapshot", new->side.label);
+      return EXIT_TROUBLE;
+    }
+  old->target = (DfsTarget){ .kind = DFS_TARGET_SNAPSHOT,
+                             .pool_name = g_strdup (new->target.pool_name),
+                             .name = g_strdup (json_object_get_string (origin)) };
+  old->side.label = old->target.name;
+  return open_operand (old, new, error) ? compare (old, new, options, error) : EXIT_TROUBLE;
+}
+
 static int
 diff_main (const DfsCommand *self, char **args)
 {
-  Options options = { 0 };
+  DfsDiffOptions options = { 0 };
   g_auto (GStrv) excludes = NULL;
   const GOptionEntry entries[] = {
     { "name-status", 0, 0, G_OPTION_ARG_NONE, &options.names_only,
       "Print only A, D, M or T and each path", NULL },
+    { "stat", 0, 0, G_OPTION_ARG_NONE, &options.stat,
+      "Print only how many lines differ in each file", NULL },
     { "no-ignore", 0, 0, G_OPTION_ARG_NONE, &options.no_ignore,
       "Also compare what git ignores in A", NULL },
     { "exclude", 'x', 0, G_OPTION_ARG_FILENAME_ARRAY, &excludes,
       "Leave out names that match, or paths if it has a '/'; may be repeated", "GLOB" },
     G_OPTION_ENTRY_NULL,
   };
-  g_auto (GStrv) words = dfs_command_parse (self, args, entries, 2, 2);
+  g_auto (GStrv) words = dfs_command_parse (self, args, entries, 1, 2);
+  if (words == NULL)
+    return DFS_EXIT_USAGE;
+  if (options.names_only && options.stat)
+    return dfs_command_misused (self, "Give either --name-status or --stat");
+  options.excludes = excludes;
   /* The second may use the first one's pool, and so ends first. */
-  g_auto (Operand) old = { .excludes = excludes };
-  g_auto (Operand) new = { .excludes = excludes };
-  if (words == NULL || !parse_operand (&old, self, words[0])
-      || !parse_operand (&new, self, words[1]))
+  g_auto (Operand) first = { .excludes = excludes, .side.label = words[0] };
+  g_auto (Operand) second = { .excludes = excludes };
+  gboolean has_two = words[1] != NULL;
+  if (has_two ? !parse_operand (&first, self, words[0]) || !parse_operand (&second, self, words[1])
+              : !dfs_target_parse (&first.target, self, words[0], DFS_TARGET_SANDBOX))
     return DFS_EXIT_USAGE;
   g_autoptr (GError) error = NULL;
-  int status = compare (&old, &new, &options, &error);
+  int status = EXIT_TROUBLE;
+  first.cancellable = second.cancellable = dfs_interrupt_catch (&error);
+  if (first.cancellable != NULL && open_operand (&first, NULL, &error)
+      && (!has_two || open_operand (&second, &first, &error)))
+    status = has_two ? compare (&first, &second, &options, &error)
+                     : compare_with_origin (&second, &first, &options, &error);
   if (error != NULL)
     dfs_complain (error);
   return status;
@@ -330,9 +407,10 @@ diff_main (const DfsCommand *self, char **args)
 
 const DfsCommand dfs_command_diff = {
   .name = "diff",
-  .synopsis = "[--name-status] [--no-ignore] [--exclude GLOB]... A B",
-  .summary = "Show what differs between sandboxes, snapshots or folders, as a patch",
-  .examples = "  differently diff gcp/@prepared gcp/job1\n"
+  .synopsis = "[--name-status | --stat] [--no-ignore] [--exclude GLOB]... POOL/NAME | A B",
+  .summary = "Show a sandbox's work, or what differs between two trees, as a patch",
+  .examples = "  differently diff gcp/job1 --stat\n"
+              "  differently diff gcp/@prepared gcp/job1\n"
               "  differently diff . gcp/job1 | git apply\n",
   .main = diff_main,
 };

@@ -60,6 +60,7 @@ mcp_main (const DfsCommand *self, char **args)
   g_autofree char *timeout = NULL;
   g_autofree char *client_name = NULL;
   g_auto (DfsOrigin) origin = { 0 };
+  g_auto (DfsProjectOptions) project = { 0 };
   g_auto (DfsNetworkOptions) network = { 0 };
   g_auto (GStrv) assignments = NULL;
   const GOptionEntry entries[] = {
@@ -69,6 +70,8 @@ mcp_main (const DfsCommand *self, char **args)
     { "timeout", 0, 0, G_OPTION_ARG_FILENAME, &timeout,
       "End a command after this long (default: execTimeout, or 30 s)", "D" },
     DFS_ORIGIN_OPTIONS (&origin),
+    dfs_push_option (&project),
+    dfs_pull_option (&project),
     DFS_NETWORK_OPTIONS (&network),
     dfs_env_option (&assignments),
     { "print-config", 0, 0, G_OPTION_ARG_FILENAME, &client_name,
@@ -81,6 +84,7 @@ mcp_main (const DfsCommand *self, char **args)
   guint seconds = 0;
   if (!dfs_command_take_origin (self, &origin)
       || !dfs_command_take_pool (self, &pool, &origin, name)
+      || !dfs_command_check_project (self, &project, origin.from != NULL || name != NULL)
       || !dfs_command_take_seconds (self, "--timeout", timeout, &seconds))
     return DFS_EXIT_USAGE;
   g_autoptr (GHashTable) env = dfs_command_take_env (self, assignments);
@@ -102,15 +106,18 @@ mcp_main (const DfsCommand *self, char **args)
     .from = origin.from,
     .template = origin.template,
     .network = &network,
+    .project = &project,
   };
   g_autoptr (GError) error = NULL;
   g_autoptr (DfsWorkspace) workspace = dfs_workspace_open (&options, &error);
-  return workspace != NULL ? serve (workspace, name != NULL, seconds, env) : dfs_complain (error);
+  int status =
+      workspace != NULL ? serve (workspace, name != NULL, seconds, env) : dfs_complain (error);
+  return project.pull_failed ? EXIT_FAILURE : status;
 }
 
 const DfsCommand dfs_command_mcp = {
   .name = "mcp",
-  .synopsis = "--pool P [--sandbox NAME] [--from SNAPSHOT] [--print-config CLIENT]",
+  .synopsis = "--pool P [--sandbox NAME] [--push DIR] [--pull BRANCH] [--print-config CLIENT]",
   .summary = "Give an agent a sandbox, as an MCP server on stdin and stdout",
   .examples = "  differently mcp --pool gcp --print-config claude >agent.sh && sh agent.sh\n"
               "  differently mcp --pool gcp --sandbox team --print-config gemini\n"

@@ -58,8 +58,8 @@ static char *
 ask_git (const DfsDiffFolder *self, const char *const *argv, GCancellable *cancellable,
          GError **error)
 {
-  g_autoptr (GBytes) output =
-      dfs_git_run (&(DfsGitCall){ .folder = self->path }, argv, cancellable, error);
+  g_autoptr (GBytes) output = dfs_git_run (
+      &(DfsGitCall){ .folder = self->path, .may_say_none = TRUE }, argv, cancellable, error);
   gsize size = output != NULL ? g_bytes_get_size (output) : 0;
   return size > 0 ? g_strndup (g_bytes_get_data (output, NULL), size - 1) : NULL;
 }

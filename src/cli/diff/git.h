@@ -3,15 +3,40 @@
 
 #include "base/error.h"
 
+/* Every pointer but @folder is nullable. Our own GIT_DIR and the like are never passed on. */
 typedef struct
 {
   const char *folder;
-  const char *clean_home; /* nullable: an empty folder, to run with none of the user's settings */
-  GBytes *input;          /* nullable */
+  const char *clean_home; /* an empty folder, to run with none of the user's settings */
+  GBytes *input;
+  const char *input_file;  /* in place of @input */
+  const char *output_file; /* the result is then empty */
+
+  const char *git_dir;
+  const char *work_tree;
+  const char *index_file;
+  const char *object_dir;
+  const char *const *env; /* more variables: a name, its value, and so on */
+
+  gboolean may_say_none; /* exit code 1 is a success */
+  gboolean limited;      /* it reads a sandbox's objects, so its memory and output have a limit */
+  const char *purpose;   /* completes "git cannot ..." */
+  const char *remedy;
 } DfsGitCall;
 
-/* Exit code 1, by which git says "none", is a success. Without git it fails with
- * %DFS_ERROR_UNSUPPORTED. Returns: (transfer full): the output */
+#define DFS_GIT_ARGV(...) ((const char *const[]){ "git", __VA_ARGS__, NULL })
+
+/* Without git it fails with %DFS_ERROR_UNSUPPORTED. Returns: (transfer full): the output */
 GBytes *dfs_git_run (const DfsGitCall *call, const char *const *argv, GCancellable *cancellable,
                      GError **error);
-#define DFS_GIT_ARGV(...) ((const char *const[]){ "git", __VA_ARGS__, NULL })
+
+/* These take @output, and pass %NULL on. Returns: (transfer full) */
+
+/* The text without its final newline. */
+char *dfs_git_take_text (GBytes *output);
+/* The fields, each of which ends with NUL. */
+GPtrArray *dfs_git_take_fields (GBytes *output);
+gboolean dfs_git_take_success (GBytes *output);
+
+/* Makes an empty bare repository, with no process. */
+gboolean dfs_git_make_repository (const char *path, gboolean uses_sha256, GError **error);

@@ -19,6 +19,7 @@ struct DfsIgnoreRules
   char *tree;            /* in scratch: only the .gitignore files */
   char *root;            /* the side's */
   char *excludes_option; /* for git -c */
+  const char *remedy;    /* nullable: for a failure of git */
   GCancellable *cancellable;
   GHashTable *work_trees; /* by their tops; the rules of one end where the next begins */
   GHashTable *tracked;    /* a set, with the folders on the way */
@@ -69,7 +70,12 @@ ask_git (DfsIgnoreRules *self, const WorkTree *tree, const char *const arguments
          GError **error)
 {
   g_autofree char *folder = g_build_filename (self->tree, tree->top, NULL);
-  const DfsGitCall call = { folder, self->scratch, input };
+  const DfsGitCall call = { folder,
+                            self->scratch,
+                            input,
+                            .may_say_none = TRUE,
+                            .purpose = "tell what is ignored",
+                            .remedy = self->remedy };
   g_autoptr (GBytes) output = dfs_git_run (
       &call,
       DFS_GIT_ARGV ("--git-dir", tree->git_dir, "--work-tree=.", "-c",
@@ -146,12 +152,7 @@ add_work_tree (DfsIgnoreRules *self, const char *top, gboolean uses_sha256, GErr
   tree->top = g_strdup (top);
   tree->git_dir = g_strdup_printf ("%s/%u", self->scratch, g_hash_table_size (self->work_trees));
   g_hash_table_replace (self->work_trees, tree->top, tree);
-  g_autoptr (GBytes) output =
-      dfs_git_run (&(DfsGitCall){ self->scratch, self->scratch, NULL },
-                   DFS_GIT_ARGV ("init", "--quiet", "--bare", "--template=", tree->git_dir,
-                                 uses_sha256 ? "--object-format=sha256" : NULL),
-                   self->cancellable, error);
-  return output != NULL ? tree : NULL;
+  return dfs_git_make_repository (tree->git_dir, uses_sha256, error) ? tree : NULL;
 }
 
 /* An index does not name its hash, but it ends with its checksum, or with zeros in that place. */
@@ -275,9 +276,9 @@ dfs_ignore_rules_exist (GPtrArray *findings)
   return FALSE;
 }
 
-DfsIgnoreRules *
-dfs_ignore_rules_new (GPtrArray *findings, const char *prefix, const char *excludes_file,
-                      GCancellable *cancellable, GError **error)
+static DfsIgnoreRules *
+new_rules (GPtrArray *findings, const char *prefix, const char *excludes_file, const char *remedy,
+           GCancellable *cancellable, GError **error)
 {
   g_autofree char *scratch = g_dir_make_tmp ("differently-diff-XXXXXX", error);
   if (scratch == NULL)
@@ -288,10 +289,37 @@ dfs_ignore_rules_new (GPtrArray *findings, const char *prefix, const char *exclu
   self->root = g_strconcat ("./", prefix, NULL);
   self->root[strlen (self->root) - 1] = '\0';
   self->excludes_option = g_strconcat ("core.excludesFile=", excludes_file ?: "/dev/null", NULL);
+  self->remedy = remedy;
   self->cancellable = cancellable;
   self->work_trees = g_hash_table_new_full (g_str_hash, g_str_equal, NULL, work_tree_free);
   self->tracked = new_set ();
   return load (self, findings, error) ? g_steal_pointer (&self) : NULL;
+}
+
+DfsIgnoreRules *
+dfs_ignore_rules_new (GPtrArray *findings, const char *prefix, const char *excludes_file,
+                      GCancellable *cancellable, GError **error)
+{
+  return new_rules (findings, prefix, excludes_file, "Repair the repository, or use --no-ignore",
+                    cancellable, error);
+}
+
+DfsIgnoreRules *
+dfs_ignore_rules_new_from_texts (GHashTable *gitignores, const char *excludes,
+                                 GCancellable *cancellable, GError **error)
+{
+  g_autoptr (GPtrArray) findings = dfs_findings_new ();
+  dfs_findings_add (findings, DFS_FINDING_WORK_TREE, ".", "");
+  dfs_findings_add (findings, DFS_FINDING_EXCLUDE, "", excludes);
+  GHashTableIter iter;
+  g_hash_table_iter_init (&iter, gitignores);
+  for (gpointer path, text; g_hash_table_iter_next (&iter, &path, &text);)
+    {
+      g_autofree char *folder = g_strconcat ("./", path, NULL);
+      *strrchr (folder, '/') = '\0';
+      dfs_findings_add (findings, DFS_FINDING_GITIGNORE, folder, text);
+    }
+  return new_rules (findings, "", NULL, NULL, cancellable, error);
 }
 
 void
@@ -314,6 +342,12 @@ dfs_ignore_rules_select (DfsIgnoreRules *self, GPtrArray *paths, GError **error)
   for (guint i = 0; i < paths->len; i++)
     {
       g_autofree char *path = g_strconcat (self->root, "/", paths->pdata[i], NULL);
+      if (g_str_has_suffix (path, "/"))
+        {
+          g_autofree char *folder = g_build_filename (self->tree, path, NULL);
+          dfs_make_folder (folder, NULL);
+          path[strlen (path) - 1] = '\0';
+        }
       if (!g_hash_table_contains (self->tracked, path))
         g_ptr_array_add (untracked, g_steal_pointer (&path));
     }

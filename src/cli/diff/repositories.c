@@ -197,24 +197,28 @@ guard_targets (Model *self, GHashTable *targets)
 }
 
 static gboolean
-refuse (const Model *self, const char *path, const char *repository, GError **error)
+refuse (const Model *self, const char *path, const char *repository, DfsCarrier carrier,
+        GError **error)
 {
   if (dfs_path_is_within (repository, self->root))
     repository =
         strlen (repository) > strlen (self->root) ? repository + strlen (self->root) + 1 : ".";
   g_autofree char *file = dfs_printable (path);
   g_autofree char *folder = dfs_printable (repository);
-  return dfs_fail (error, DFS_ERROR_INVALID_REQUEST,
-                   "Leave that out with --exclude, or, if you trust the sandbox, {ctl trust-git} "
-                   "or set trustGit=true for its pool",
+  gboolean is_patch = carrier == DFS_CARRIER_PATCH;
+  g_autofree char *remedy = g_strconcat (
+      is_patch ? "Leave that out with --exclude"
+               : "Take that out of the sandbox's files and commits",
+      ", or, if you trust the sandbox, {ctl trust-git} or set trustGit=true for its pool", NULL);
+  return dfs_fail (error, DFS_ERROR_INVALID_REQUEST, remedy,
                    "git would take the folder '%s' for a repository and run what it says, and the "
-                   "patch would add to it or change it with '%s'",
-                   folder, file);
+                   "%s would add to it or change it with '%s'",
+                   folder, is_patch ? "patch" : "branch", file);
 }
 
 gboolean
 dfs_diff_check_repositories (GPtrArray *findings, GPtrArray *paths, GHashTable *after,
-                             GError **error)
+                             DfsCarrier carrier, GError **error)
 {
   g_auto (Model)
       self = { NULL, new_table (NULL), new_table (g_free), new_table (g_free), new_table (g_free) };
@@ -236,7 +240,7 @@ dfs_diff_check_repositories (GPtrArray *findings, GPtrArray *paths, GHashTable *
     {
       const char *repository = find_repository (&self, places->pdata[i]);
       if (repository != NULL)
-        return refuse (&self, paths->pdata[i], repository, error);
+        return refuse (&self, paths->pdata[i], repository, carrier, error);
     }
   return TRUE;
 }

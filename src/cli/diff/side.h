@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include "cli/diff/folder.h"
+#include "cli/diff/path.h"
 #include "pool/sandbox.h"
 
 /* A file or a symlink. As in git, a folder is only the way to those. */
@@ -21,9 +22,6 @@ typedef struct
   DfsDiffFolder folder; /* if there is no sandbox */
   GHashTable *entries; /* each relative path, which has no "." or ".." in it, to its DfsDiffEntry */
 } DfsDiffSide;
-
-/* The sandbox can forge a name, and a patch must stay in its folder and out of .git. */
-gboolean dfs_diff_path_is_safe (const char *path);
 
 /* Runs the shell code @body after @script, with the side's root in $dfs_root.
  * Returns: (transfer full): its output */

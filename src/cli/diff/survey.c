@@ -15,6 +15,20 @@ finding_free (gpointer data)
   g_bytes_unref (self->content);
 }
 
+GPtrArray *
+dfs_findings_new (void)
+{
+  return g_ptr_array_new_with_free_func (finding_free);
+}
+
+void
+dfs_findings_add (GPtrArray *findings, DfsFindingKind kind, const char *name, const char *text)
+{
+  DfsFinding *finding = g_new (DfsFinding, 1);
+  *finding = (DfsFinding){ kind, g_strdup (name), g_bytes_new (text, strlen (text)) };
+  g_ptr_array_add (findings, finding);
+}
+
 static void
 append_rules_call (GString *body, const char *prefix)
 {
@@ -49,7 +63,7 @@ take_field (GBytes *reply, const char *mark, gsize *at)
 static GPtrArray *
 parse (DfsDiffSide *side, GBytes *reply, const char *mark, GError **error)
 {
-  g_autoptr (GPtrArray) findings = g_ptr_array_new_with_free_func (finding_free);
+  g_autoptr (GPtrArray) findings = dfs_findings_new ();
   for (gsize at = 0;;)
     {
       g_autoptr (GBytes) head = take_field (reply, mark, &at);

@@ -36,6 +36,11 @@ typedef struct
   GBytes *content;
 } DfsFinding;
 
+/* Returns: (transfer full) (element-type DfsFinding): an empty array */
+GPtrArray *dfs_findings_new (void);
+void dfs_findings_add (GPtrArray *findings, DfsFindingKind kind, const char *name,
+                       const char *text);
+
 /* @prefix: the way from the top of the enclosing work tree to a folder: "", or with a final '/'
  * Returns: (transfer full) (element-type DfsFinding) */
 GPtrArray *dfs_diff_survey (DfsDiffSide *side, DfsSurveyParts parts, const char *prefix,

@@ -25,6 +25,7 @@ class Variant:
     busybox: bool = False  # nothing but BusyBox on PATH, so no bash either
     as_root: bool = False  # on a real server: commands run as root, and not as another user
     with_node: bool = False  # on Docker: the image also has node and script
+    with_git: bool = False  # on Docker: the image also has git
     missing: tuple = ()  # programs that are not on PATH
     noisy: bool = False  # bash prints to both streams whenever it starts
     census: bool = False  # its processes are logged, for Guest.census()

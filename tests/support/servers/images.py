@@ -43,7 +43,7 @@ def root_archive(kind):
             with tarfile.open(fileobj=file, mode="w") as archive:
                 _add_skeleton(archive)
                 {"busybox": _add_busybox, "gnu": _add_gnu, "node": _add_node,
-                 "claude": _add_claude}[kind](archive)
+                 "git": _add_git, "claude": _add_claude}[kind](archive)
         os.chmod(file.name, 0o644)
         os.replace(file.name, path)
     return path
@@ -99,6 +99,10 @@ def _add_claude(archive):
     archive.dereference = True  # Debian's npm links to the packages that it uses
     archive.add(Path(shutil.which("npm")).resolve().parents[1], "opt/npm")
     _link(archive, "usr/bin/npm", "/opt/npm/bin/npm-cli.js")
+
+
+def _add_git(archive):
+    _add_gnu(archive, {"git": "/usr/bin/git"})
 
 
 def _add_gnu(archive, more_programs=None, more_libraries=()):

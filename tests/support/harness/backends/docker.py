@@ -20,7 +20,8 @@ class DockerBackend(Backend):
         self.engine = engine or self.engine_class.shared()
         self.owns_engine = engine is not None
         self.image = self.engine.image(
-            "busybox" if self.is_busybox() else "node" if variant.with_node else "gnu")
+            "busybox" if self.is_busybox() else "node" if variant.with_node
+            else "git" if variant.with_git else "gnu")
 
     def is_busybox(self):
         return self.variant.busybox
