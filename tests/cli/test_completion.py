@@ -69,6 +69,7 @@ def test_it_completes_commands_options_and_names(user, press_tab):
         "create work/new --from g|ood ", "run --from work/|@good ", "diff . work/@g|ood ",
         "ctl work/box trust|-git ", "ctl work/box restore |good ", "ctl work/box kill |dev ",
         "cp work/b|ox:", "cp oth|er.conf ", "audit work/|box ", "run --allow-h|ost ",
+        "mcp --print-config g|emini ",
         "ctl work/box fork |", "detach work/box |", "run --ttl |", "run -p work -- printen|v ",
     ):
         typed, _, added = f"differently {case}".partition("|")

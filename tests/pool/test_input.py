@@ -121,6 +121,15 @@ def test_pool_set_repairs_a_file_and_spares_what_an_anchor_shares(user):
     assert file.read_text() == before
 
 
+def test_pool_set_changes_yaml_lists_and_keeps_the_comments_after_them(user):
+    file = user.config_file.with_name("pools.yaml")
+    text = ("pools:\n- name: a\n  adapter: local\n  isolation: bubblewrap\n"
+            "  allowHosts:{}\n  # variables\n  env:\n  - name: A\n    value: {}\n  - B: {}\n")
+    file.write_text(text.format("\n  - a.example.com\n  - b.example.com", 1, 1))
+    set_keys(user, "a", "allowHosts=c.example.com", "env.A=2", "env.B=3")
+    assert file.read_text() == text.format(" c.example.com", 2, 3)
+
+
 def test_changes_at_once_are_all_kept(user):
     user.config_file.write_text("[pool p]\nadapter=local")
     sh("for n in 1 2 3 4 5; do differently admin pool set p env.V$n=$n & done; wait", env=user.env)

@@ -123,6 +123,9 @@ find_value_end (const Edit *self, const yaml_node_t *value, gsize key_end)
   gsize start = key_end + strspn (text + key_end, " :");
   if (text[start] == '*') /* the node is where its anchor is */
     return start + strcspn (text + start, " ,]}\r\n");
+  /* A list with dashes ends where the next key starts, after any comments. */
+  if (is_list (value) && value->data.sequence.style == YAML_BLOCK_SEQUENCE_STYLE)
+    value = node_at (self, value->data.sequence.items.top[-1]);
   gsize end = offset_of (self, value->end_mark);
   while (end > key_end && g_ascii_isspace (text[end - 1]))
     end--;
@@ -155,6 +158,14 @@ change_item (Edit *self, const yaml_node_t *env, const char *name)
   for (const int *at = env->data.sequence.items.start; at < env->data.sequence.items.top; at++)
     {
       const yaml_node_t *item = node_at (self, *at);
+      const yaml_node_pair_t *pair = g_str_equal (text_of (find_value (self, item, "name")), name)
+                                         ? find_pair (self, item, "", "value")
+                                         : find_pair (self, item, "env.", self->key);
+      if (pair != NULL)
+        {
+          change_pair (self, pair);
+          return TRUE;
+        }
       if (!g_str_has_prefix (text_of (item), prefix))
         continue;
       g_autofree char *setting = g_strconcat (prefix, self->value, NULL);
