@@ -12,7 +12,8 @@ AM_PROG_AR
 AC_PROG_RANLIB
 
 PKG_CHECK_MODULES([DEPS], [gio-unix-2.0 >= 2.72 json-c >= 0.15 libcurl >= 7.81 libcrypto >= 3
-  libarchive vterm yaml-0.1 zlib])
+  libarchive libzstd vterm yaml-0.1 zlib])
+AC_SEARCH_LIBS([libdeflate_crc32], [deflate], [], [AC_MSG_ERROR([libdeflate is missing])])
 AC_SEARCH_LIBS([http_parser_execute], [http_parser], [], [AC_MSG_ERROR([http-parser is missing])])
 PKG_CHECK_MODULES([FUSE], [fuse3 >= 3.10])
 

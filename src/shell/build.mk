@@ -1,6 +1,7 @@
 libdifferently_a_SOURCES += \
 	src/shell/call.h \
 	src/shell/codec.c src/shell/codec.h \
+	src/shell/compression.c src/shell/compression.h \
 	src/shell/probe.c src/shell/probe.h \
 	src/shell/record.c src/shell/record.h \
 	src/shell/remote.c src/shell/remote.h

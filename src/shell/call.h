@@ -2,6 +2,7 @@
 #pragma once
 
 #include "gate/gate.h"
+#include "shell/compression.h"
 
 typedef enum
 {
@@ -12,6 +13,7 @@ typedef enum
   DFS_TOOL_TOUCH_NANO = 1 << 4, /* touch takes fractions of a second */
   DFS_TOOL_BLOCK_SUMS = 1 << 5, /* split and cksum, in a sandbox that is distant */
   DFS_TOOL_EXACT_HEAD = 1 << 6, /* head -c reads no more than it prints; likewise */
+  DFS_TOOL_ZSTD = 1 << 7,       /* likewise */
 } DfsTool;
 
 /* What the probe found. Immutable. */

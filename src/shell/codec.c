@@ -1,15 +1,8 @@
 #include "shell/codec.h"
 
 #include <errno.h>
-#define ZLIB_CONST
-#include <zlib.h>
 
-enum
-{
-  GZIP_WINDOW = MAX_WBITS + 16,
-  SAMPLE_BYTES = 2048,
-  SAMPLES = 4,
-};
+#include "shell/compression.h"
 
 void
 dfs_shell_append (GString *text, const char *word)
@@ -67,51 +60,6 @@ dfs_text_append_packed (GString *text, const char *code, gboolean gzip)
   else
     dfs_text_append_printer (text, code, strlen (code));
   g_string_append (text, ")\"");
-}
-
-GByteArray *
-dfs_gzip (const void *data, gsize size)
-{
-  z_stream stream = { .next_in = data, .avail_in = size };
-  deflateInit2 (&stream, Z_BEST_SPEED, Z_DEFLATED, GZIP_WINDOW, 8, Z_DEFAULT_STRATEGY);
-  GByteArray *out = g_byte_array_set_size (g_byte_array_new (), deflateBound (&stream, size));
-  stream.next_out = out->data;
-  stream.avail_out = out->len;
-  deflate (&stream, Z_FINISH);
-  g_byte_array_set_size (out, stream.total_out);
-  deflateEnd (&stream);
-  return out;
-}
-
-GByteArray *
-dfs_gunzip (const void *data, gsize size, gsize max_size, gboolean *out_too_long)
-{
-  g_autoptr (GByteArray) out = g_byte_array_new ();
-  z_stream stream = { .next_in = data, .avail_in = size };
-  int status = inflateInit2 (&stream, GZIP_WINDOW);
-  while (status == Z_OK && stream.total_out <= max_size)
-    {
-      g_byte_array_set_size (out, MIN (MAX (stream.total_out, size) * 2 + 64, max_size + 1));
-      stream.next_out = out->data + stream.total_out;
-      stream.avail_out = out->len - stream.total_out;
-      status = inflate (&stream, Z_NO_FLUSH);
-    }
-  *out_too_long = stream.total_out > max_size;
-  g_byte_array_set_size (out, stream.total_out);
-  inflateEnd (&stream);
-  return status == Z_STREAM_END && !*out_too_long ? g_steal_pointer (&out) : NULL;
-}
-
-gboolean
-dfs_data_compresses (const void *data, gsize size)
-{
-  guint8 sample[SAMPLES * SAMPLE_BYTES];
-  if (size <= sizeof sample)
-    return TRUE;
-  for (gsize i = 0; i < SAMPLES; i++)
-    memcpy (sample + i * SAMPLE_BYTES, (const char *) data + i * (size / SAMPLES), SAMPLE_BYTES);
-  g_autoptr (GByteArray) packed = dfs_gzip (sample, sizeof sample);
-  return packed->len < sizeof sample * 9 / 10;
 }
 
 int

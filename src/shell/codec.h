@@ -18,12 +18,5 @@ void dfs_text_append_escaped (GString *text, const void *data, gsize size);
 /* Appends plain text that runs @code, which may hold any bytes but NUL. */
 void dfs_text_append_packed (GString *text, const char *code, gboolean gzip);
 
-GByteArray *dfs_gzip (const void *data, gsize size);
-/* Returns %NULL if the stream is damaged, or with @out_too_long if it exceeds @max_size. */
-GByteArray *dfs_gunzip (const void *data, gsize size, gsize max_size, gboolean *out_too_long);
-
-/* Judges by a few samples whether compressing @data pays. */
-gboolean dfs_data_compresses (const void *data, gsize size);
-
 /* The errno that a tool's complaint names, or @fallback. */
 int dfs_errno_from_text (const char *text, int fallback);

@@ -71,7 +71,8 @@ dfs_probe() {
   dfs_find_spools
   mkdir -p "$spools/$2" "$session"
   true >"$session/turn.0"
-  command -v gzip >/dev/null && printf z
+  command -v gzip >/dev/null && printf g
+  [ -n "$3" ] && zstd -V >/dev/null && printf z
   command -v tar >/dev/null && printf t
   # The format of record.sh. toybox has -printf, but not all of these.
   case $(find / -maxdepth 0 \( -newerct @0 -o -type d \) \

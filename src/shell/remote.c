@@ -89,10 +89,14 @@ dfs_remote_body_room (DfsRemote *self, const char *script)
   return self->transport->kind->body_room (self->transport, script);
 }
 
-gboolean
-dfs_remote_compresses (DfsRemote *self, DfsProbe *probe)
+DfsCompression
+dfs_remote_get_compression (DfsRemote *self, DfsProbe *probe)
 {
-  return (probe->tools & DFS_TOOL_GZIP) != 0 && self->provider->distant;
+  if (!self->provider->distant)
+    return DFS_COMPRESSION_NONE;
+  return (probe->tools & DFS_TOOL_ZSTD) != 0   ? DFS_COMPRESSION_ZSTD
+         : (probe->tools & DFS_TOOL_GZIP) != 0 ? DFS_COMPRESSION_GZIP
+                                               : DFS_COMPRESSION_NONE;
 }
 
 void
@@ -111,8 +115,10 @@ attempt_call (DfsRemote *self, DfsProbe *probe, DfsCall *call, DfsRetry *retry,
       "case $(cat /proc/[0-9]*/environ 2>/dev/null) in *DFS_CALL='%s'*) echo " DFS_STILL_RUNNING
       "; esac",
       mark);
-  gboolean gzip = call->compress && probe != NULL && dfs_remote_compresses (self, probe);
-  DfsAttempt attempt = { probe, call, mark, gzip, cancellable };
+  DfsCompression compression = call->compress && probe != NULL
+                                   ? dfs_remote_get_compression (self, probe)
+                                   : DFS_COMPRESSION_NONE;
+  DfsAttempt attempt = { probe, call, mark, compression, cancellable };
   DfsRetry *given = call->delivery.retry;
   call->delivery.retry = retry;
   call->delivery.liveness_script = liveness_script;

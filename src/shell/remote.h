@@ -42,8 +42,8 @@ gsize dfs_remote_reply_room (DfsRemote *self);
 /* How long a body can be beside @script, even if it does not compress. */
 gsize dfs_remote_body_room (DfsRemote *self, const char *script);
 
-/* Whether the sandbox has gzip and is far enough away for compression to save time. */
-gboolean dfs_remote_compresses (DfsRemote *self, DfsProbe *probe);
+/* The best format that the sandbox has, if it is far enough away for compression to save time. */
+DfsCompression dfs_remote_get_compression (DfsRemote *self, DfsProbe *probe);
 /* Has a later call remove the scratch files whose names start with @prefix. */
 void dfs_remote_remove_later (DfsRemote *self, const char *prefix);
 /* Removes those files now, with passive requests. */

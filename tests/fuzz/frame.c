@@ -1,4 +1,4 @@
-/* The frame around every script's output, and the base64 and gzip within. */
+/* The frame around every script's output, and the base64 and compression within. */
 #include "shell/transport/frame.h"
 #include "fuzz.h"
 
@@ -21,12 +21,12 @@ LLVMFuzzerTestOneInput (const guint8 *data, gsize size)
   g_autofree char *md5 =
       g_compute_checksum_for_data (G_CHECKSUM_MD5, (const guchar *) frame.text, frame.length);
   g_strlcpy (frame.md5, md5, sizeof frame.md5);
-  for (int form = 0; form < 4; form++)
+  for (int form = 0; form < 6; form++)
     {
       g_autoptr (GError) error = NULL;
-      frame.kind = form < 2 ? DFS_FRAME_TEXT : DFS_FRAME_FILE;
+      frame.kind = form < 3 ? DFS_FRAME_TEXT : DFS_FRAME_FILE;
       g_autoptr (GBytes) reply =
-          dfs_frame_decode (&frame, frame.text, MARK, form % 2, MAX_BYTES, &error);
+          dfs_frame_decode (&frame, frame.text, MARK, form % 3, MAX_BYTES, &error);
       fuzz_check_outcome (reply != NULL, error);
       g_assert_true (reply == NULL || g_bytes_get_size (reply) <= MAX_BYTES);
     }

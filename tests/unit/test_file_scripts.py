@@ -68,7 +68,8 @@ def test_probe(shell):
 
 def test_frame(shell):
     reply = shell.call("shell/transport/frame.sh",
-                       "dfs_main() { seq 2000; }; dfs_reply dfs_gzip 65536").decode()
+                       "dfs_main() { seq 2000; }; pack() { dfs_raw | gzip; }; dfs_reply pack 65536"
+                       ).decode()
     length, md5, text = re.fullmatch(r"\nMARK text (\d+) (\w+) \d+\n(.*)\n", reply).groups()
     assert (int(length), md5) == (len(text), hashlib.md5(text.encode()).hexdigest())
     assert gzip.decompress(base64.b64decode(text)).endswith(b"1999\n2000\nMARK")

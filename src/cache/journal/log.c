@@ -2,9 +2,9 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <libdeflate.h>
 #include <stdio.h>
 #include <unistd.h>
-#include <zlib.h>
 
 #include "base/error.h"
 #include "cache/journal/segment.h"
@@ -127,7 +127,8 @@ static gboolean
 is_whole_record (const guint8 *data, gsize size, gsize at)
 {
   gsize length = claimed_length (data, size, at);
-  return length > 0 && crc32_z (0, data + at + HEADER_BYTES, length) == read_word (data + at + 4);
+  return length > 0
+         && libdeflate_crc32 (0, data + at + HEADER_BYTES, length) == read_word (data + at + 4);
 }
 
 static void
@@ -312,7 +313,7 @@ append_record (GByteArray *out, GPtrArray *pairs)
   if (size == 0)
     return;
   append_word (out, size);
-  append_word (out, crc32_z (0, data, size));
+  append_word (out, libdeflate_crc32 (0, data, size));
   g_byte_array_append (out, data, size);
 }
 

@@ -2,8 +2,8 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <libdeflate.h>
 #include <unistd.h>
-#include <zlib.h>
 
 #include "base/error.h"
 
@@ -66,7 +66,7 @@ dfs_segment_append (DfsSegment *self, const void *data, gsize size, DfsExtent *o
   *out_extent =
       (DfsExtent){ .length = size, .position = self->size, .fd = self->fd, .owner = self };
   self->size += size;
-  self->crc = crc32_z (self->crc, data, size);
+  self->crc = libdeflate_crc32 (self->crc, data, size);
   return TRUE;
 }
 
@@ -83,7 +83,7 @@ dfs_segment_verify (DfsSegment *self, guint64 size, guint32 crc)
       if (count <= 0)
         return FALSE;
       self->size += count;
-      self->crc = crc32_z (self->crc, buffer, count);
+      self->crc = libdeflate_crc32 (self->crc, buffer, count);
     }
   return self->crc == crc;
 }

@@ -8,6 +8,7 @@ enum
   MAX_BATCH_CHANGES = 4000,
   MIN_CHANGES_AFTER_FAILURE = 16,
   GROWTH_FACTOR = 4,
+  MIN_PEEKED_BYTES = 1024 * 1024,
   MIN_OVERFLOW_BYTES = 1024 * 1024, /* if not even this fits, the scratch space is full */
 };
 
@@ -159,6 +160,40 @@ dfs_picker_pick (DfsPicker *self, gboolean only_repeatable)
   pick.spec.grouped = changes->len > 1 && !dfs_queue_holds (queue, self->ungrouped_seq);
   pick.spec.changes = (DfsChange **) g_ptr_array_free (changes, FALSE);
   pick.spec.dir_times = collect_dir_times (queue, pick.last_seq);
+  return pick;
+}
+
+DfsPick
+dfs_picker_peek (DfsPicker *self, guint64 last_seq)
+{
+  DfsQueue *queue = self->queue;
+  if (dfs_queue_holds (queue, MAX (self->ungrouped_seq, self->overflow.last_seq))
+      || self->max_writes < MAX_BATCH_CHANGES)
+    return (DfsPick){ 0 };
+  g_autoptr (GPtrArray) changes = g_ptr_array_new ();
+  guint64 total = 0;
+  for (GList *link = queue->changes.head; link != NULL && changes->len < self->max_changes;
+       link = link->next)
+    {
+      DfsPending *pending = link->data;
+      if (pending->change.seq <= last_seq)
+        continue;
+      guint64 size = dfs_change_data_size (&pending->change);
+      g_autofree char *basis_path = dfs_basis_find (queue, pending).path;
+      if (size > DFS_EAGER_BYTES || basis_path != NULL || dfs_pending_is_rejected (pending)
+          || total + size > MAX_BATCH_BYTES)
+        break;
+      g_ptr_array_add (changes, &pending->change);
+      total += size;
+    }
+  if (changes->len < 2 || total < MIN_PEEKED_BYTES)
+    return (DfsPick){ 0 };
+
+  DfsPick pick = { .last_seq = ((DfsChange *) changes->pdata[changes->len - 1])->seq,
+                   .spec = { .count = changes->len, .grouped = TRUE } };
+  pick.spec.changes = (DfsChange **) g_ptr_array_free (g_steal_pointer (&changes), FALSE);
+  pick.spec.dir_times = g_array_new (FALSE, FALSE, sizeof (DfsStamp));
+  queue->taken_seq = MAX (queue->taken_seq, pick.last_seq);
   return pick;
 }
 

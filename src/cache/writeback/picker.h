@@ -29,6 +29,9 @@ DfsPicker *dfs_picker_new (DfsQueue *queue);
  * The first change must not be rejected. The pick's changes belong to the queue.
  */
 DfsPick dfs_picker_pick (DfsPicker *self, gboolean only_repeatable);
+/* A guess at the batch after the one that ends with @last_seq, for its data only. It is empty
+ * unless that is likely to be a large batch of several changes. */
+DfsPick dfs_picker_peek (DfsPicker *self, guint64 last_seq);
 void dfs_pick_clear (DfsPick *self);
 
 /* The scratch space did not take the batch. This rejects changes once neither a smaller batch

@@ -33,6 +33,7 @@ struct DfsSender
 
   DfsSenderState state;
   Batch batch;
+  DfsEarlyUpload *early; /* nullable: for the next batch, if the last one landed whole */
   DfsTurn last_turn;
   guint fruitless;   /* batches in a row that decided nothing */
   guint sessionless; /* and that found no session */
@@ -70,6 +71,7 @@ void
 dfs_sender_free (DfsSender *self)
 {
   drop_batch (self);
+  g_clear_pointer (&self->early, dfs_early_upload_free);
   g_free (self->picker);
   g_free (self->last_turn.session);
   g_free (self->replayed_root);
@@ -162,11 +164,13 @@ get_probe (DfsSender *self, GError **error)
 }
 
 static DfsBatch *
-stage (DfsSender *self, DfsProbe *probe, const DfsBatchSpec *spec, GError **error)
+stage (DfsSender *self, DfsProbe *probe, DfsBatchSpec spec, GError **error)
 {
   DfsTree *tree = self->queue->tree;
+  spec.early = g_steal_pointer (&self->early);
   g_mutex_unlock (&tree->lock);
-  DfsBatch *batch = self->transport->stage (self->transport, probe, spec, tree->closing, error);
+  DfsBatch *batch = self->transport->stage (self->transport, probe, &spec, tree->closing, error);
+  g_clear_pointer (&spec.early, dfs_early_upload_free);
   g_mutex_lock (&tree->lock);
   return batch;
 }
@@ -214,7 +218,7 @@ step_idle (DfsSender *self, GError **error)
 
   g_autoptr (GError) failure = NULL;
   batch->pick = dfs_picker_pick (self->picker, self->sessionless >= SESSIONLESS_FROM);
-  batch->staged = stage (self, batch->probe, &batch->pick.spec, &failure);
+  batch->staged = stage (self, batch->probe, batch->pick.spec, &failure);
   if (batch->staged != NULL)
     {
       enter (self, DFS_SENDER_STAGED);
@@ -285,7 +289,7 @@ static gboolean
 step_inquiring (DfsSender *self, GError **error)
 {
   g_autoptr (DfsProbe) probe = get_probe (self, error);
-  self->batch.staged = probe != NULL ? stage (self, probe, &(DfsBatchSpec){ 0 }, error) : NULL;
+  self->batch.staged = probe != NULL ? stage (self, probe, (DfsBatchSpec){ 0 }, error) : NULL;
   if (self->batch.staged == NULL)
     return FALSE;
   enter (self, DFS_SENDER_COMMITTING);
@@ -333,6 +337,42 @@ judge_killed_step (DfsSender *self, DfsBatchResult *result, DfsAftermath *out_af
   return ok;
 }
 
+/* Only beside a grouped batch, whose failure is never final: the early upload takes scratch space.
+ */
+static DfsPick
+peek_next (DfsSender *self)
+{
+  return self->batch.pick.spec.grouped && self->transport->start_early != NULL
+                 && !self->transport->quota_is_short (self->transport)
+             ? dfs_picker_peek (self->picker, self->batch.pick.last_seq)
+             : (DfsPick){ 0 };
+}
+
+static gboolean
+commit (DfsSender *self, DfsBatchResult *result, GError **error)
+{
+  DfsTree *tree = self->queue->tree;
+  Batch *batch = &self->batch;
+  DfsPick next = peek_next (self);
+  DfsEarlyUpload *unused = g_steal_pointer (&self->early);
+  g_mutex_unlock (&tree->lock);
+  g_clear_pointer (&unused, dfs_early_upload_free);
+  DfsEarlyUpload *early =
+      next.spec.count > 0
+          ? self->transport->start_early (self->transport, batch->probe, &next.spec, tree->closing)
+          : NULL;
+  gboolean ok = self->transport->commit (self->transport, batch->staged, &batch->turn, result,
+                                         tree->closing, error);
+  if (early != NULL)
+    dfs_early_upload_stop (early);
+  if (!ok || result->outcome != DFS_BATCH_FINISHED || result->reached < batch->pick.last_seq)
+    g_clear_pointer (&early, dfs_early_upload_free);
+  g_mutex_lock (&tree->lock);
+  self->early = early;
+  dfs_pick_clear (&next);
+  return ok;
+}
+
 static gboolean
 step_committing (DfsSender *self, GError **error)
 {
@@ -343,10 +383,7 @@ step_committing (DfsSender *self, GError **error)
   batch->keeps_paths =
       batch->probe != NULL && !dfs_queue_moves_dir (self->queue, 0, batch->pick.last_seq);
   g_cond_broadcast (&tree->changed);
-  g_mutex_unlock (&tree->lock);
-  gboolean ok = self->transport->commit (self->transport, batch->staged, &batch->turn, &result,
-                                         tree->closing, error);
-  g_mutex_lock (&tree->lock);
+  gboolean ok = commit (self, &result, error);
   batch->keeps_paths = FALSE;
   if (ok && !result.recalled)
     dfs_sandbox_clock_sample (&tree->clock, asked_at, result.clock);

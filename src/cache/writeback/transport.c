@@ -44,6 +44,13 @@ stage (DfsBatchTransport *self, DfsProbe *probe, const DfsBatchSpec *spec,
   return dfs_batch_stage (remote_of (self), probe, spec, cancellable, error);
 }
 
+static DfsEarlyUpload *
+start_early (DfsBatchTransport *self, DfsProbe *probe, const DfsBatchSpec *spec,
+             GCancellable *cancellable)
+{
+  return dfs_early_upload_start (remote_of (self), probe, spec, cancellable);
+}
+
 static gboolean
 commit (DfsBatchTransport *self, DfsBatch *batch, const DfsTurn *turn, DfsBatchResult *out_result,
         GCancellable *cancellable, GError **error)
@@ -96,6 +103,7 @@ dfs_batch_transport_new (DfsRemote *remote)
   self->transport = (DfsBatchTransport){ .probe = get_probe,
                                          .expire_probe = expire_probe,
                                          .stage = stage,
+                                         .start_early = start_early,
                                          .commit = commit,
                                          .judge = judge,
                                          .free_batch = dfs_batch_free,

@@ -13,6 +13,9 @@ struct DfsBatchTransport
   void (*expire_probe) (DfsBatchTransport *self, DfsProbe *probe);
   DfsBatch *(*stage) (DfsBatchTransport *self, DfsProbe *probe, const DfsBatchSpec *spec,
                       GCancellable *cancellable, GError **error);
+  /* Optional. See shell/write/early-upload.h. */
+  DfsEarlyUpload *(*start_early) (DfsBatchTransport *self, DfsProbe *probe,
+                                  const DfsBatchSpec *spec, GCancellable *cancellable);
   /* Its outcome is never %DFS_BATCH_BUSY. */
   gboolean (*commit) (DfsBatchTransport *self, DfsBatch *batch, const DfsTurn *turn,
                       DfsBatchResult *out_result, GCancellable *cancellable, GError **error);

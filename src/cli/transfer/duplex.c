@@ -212,7 +212,8 @@ open_link (const DfsDuplexCall *call, DfsSandbox *sandbox, const char *id,
     return NULL;
   /* A job's input and output are compressed by its requests. */
   gboolean streams = dfs_remote_get_transport (remote)->kind->open != NULL;
-  gboolean compressed = streams && !call->interactive && dfs_remote_compresses (remote, probe);
+  gboolean compressed = streams && !call->interactive && (probe->tools & DFS_TOOL_GZIP) != 0
+                        && dfs_remote_get_compression (remote, probe) != DFS_COMPRESSION_NONE;
   g_autoptr (GString) script = g_string_new (call->script);
   g_string_append (script, compressed ? "dfs_serve_compressed" : "dfs_serve");
   dfs_shell_append (script, id);

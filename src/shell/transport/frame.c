@@ -88,8 +88,8 @@ verify (const DfsFrame *frame, const char *content)
 }
 
 GBytes *
-dfs_frame_decode (const DfsFrame *frame, const char *content, const char *mark, gboolean gzip,
-                  gsize max_size, GError **error)
+dfs_frame_decode (const DfsFrame *frame, const char *content, const char *mark,
+                  DfsCompression compression, gsize max_size, GError **error)
 {
   gsize length = verify (frame, content);
   if (length == 0)
@@ -101,11 +101,12 @@ dfs_frame_decode (const DfsFrame *frame, const char *content, const char *mark, 
           : decode_base64 (content, length);
 
   gsize mark_size = strlen (mark);
-  gboolean too_long = !gzip && data->len > max_size + mark_size;
-  if (gzip)
+  gboolean too_long = compression == DFS_COMPRESSION_NONE && data->len > max_size + mark_size;
+  if (compression != DFS_COMPRESSION_NONE)
     {
       g_autoptr (GByteArray) packed = g_steal_pointer (&data);
-      data = dfs_gunzip (packed->data, packed->len, max_size + mark_size, &too_long);
+      data =
+          dfs_decompress (compression, packed->data, packed->len, max_size + mark_size, &too_long);
     }
   if (too_long)
     {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/error.h"
+#include "shell/compression.h"
 
 typedef enum
 {
@@ -35,6 +36,6 @@ gboolean dfs_frame_parse (GBytes *output, const char *mark, DfsFrame *out_frame)
  *   is damaged, so that the caller can retry
  */
 GBytes *dfs_frame_decode (const DfsFrame *frame, const char *content, const char *mark,
-                          gboolean gzip, gsize max_size, GError **error);
+                          DfsCompression compression, gsize max_size, GError **error);
 /* Whether the content follows the header. */
 gboolean dfs_frame_holds_text (const DfsFrame *frame);

@@ -10,12 +10,11 @@ dfs_raw() {
   printf %s "${dfs_mark:?}"
 }
 
-dfs_gzip() { dfs_raw | gzip -1; }
-
 dfs_header() { printf '\n%s %s %s %.32s %s\n' "$dfs_mark" "$1" "$2" "$3" $$; }
 
-# dfs_reply PRODUCER ROOM: text that exceeds ROOM waits in a file, to be fetched in pages. A
-# checksum takes three processes, so a short text is sent twice instead.
+# dfs_reply PRODUCER ROOM, where that function is dfs_raw or compresses its output. Text that exceeds
+# ROOM waits in a file, to be fetched in pages. A checksum takes three processes, so a short text is
+# sent twice instead.
 dfs_reply() {
   dfs_text=$($1 | DFS_CALL=$dfs_mark base64 -w0)
   if [ ${#dfs_text} -le 1024 ]; then

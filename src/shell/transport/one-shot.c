@@ -50,7 +50,7 @@ note_cut (DfsTransport *transport, gsize got_through)
 static gsize
 reply_room (DfsTransport *self)
 {
-  /* gzip adds a little to what it cannot shrink. */
+  /* Compression adds a little to what it cannot shrink. */
   gsize room = text_room (self) / 4 * 3;
   return room - room / 512 - 64;
 }
@@ -93,8 +93,13 @@ build_command (DfsTransport *self, const DfsAttempt *attempt, GError **error)
       && call->expected_size >= DOWNLOAD_FROM_BYTES)
     reply = "dfs_reply_by_file";
   g_autofree char *ending =
-      g_strdup_printf ("\n}\n%s%s %s %zu\n", attempt->probe == NULL ? "dfs_require\n" : "", reply,
-                       attempt->gzip ? "dfs_gzip" : "dfs_raw", text_room (self));
+      attempt->compression != DFS_COMPRESSION_NONE
+          ? g_strdup_printf ("\n}\ndfs_pack() { dfs_raw | %s; }\n%s dfs_pack %zu\n",
+                             dfs_compression_get_command (attempt->compression), reply,
+                             text_room (self))
+          : g_strdup_printf ("\n}\n%s%s dfs_raw %zu\n",
+                             attempt->probe == NULL ? "dfs_require\n" : "", reply,
+                             text_room (self));
 
   g_autoptr (GString) command = g_string_new (NULL);
   append_prelude (self, attempt, command);
@@ -246,9 +251,9 @@ attempt_call (DfsTransport *self, const DfsAttempt *attempt, GError **error)
         return NULL;
       frame.text = g_bytes_get_data (content, NULL);
     }
-  if (attempt->gzip)
+  if (attempt->compression != DFS_COMPRESSION_NONE)
     attempt->call->packed_size = frame.kind == DFS_FRAME_FILE ? frame.length : frame.length / 4 * 3;
-  return dfs_frame_decode (&frame, frame.text, attempt->mark, attempt->gzip,
+  return dfs_frame_decode (&frame, frame.text, attempt->mark, attempt->compression,
                            attempt->call->max_size, error);
 }
 

@@ -141,11 +141,11 @@ carry (const char *id, const DfsExecRequest *limits, gpointer data, GCancellable
 }
 
 static GBytes *
-unpack_reply (GBytes *reply, gsize max_size, GError **error)
+unpack_reply (GBytes *reply, DfsCompression format, gsize max_size, GError **error)
 {
   gboolean too_long;
-  GByteArray *data =
-      dfs_gunzip (g_bytes_get_data (reply, NULL), g_bytes_get_size (reply), max_size, &too_long);
+  GByteArray *data = dfs_decompress (format, g_bytes_get_data (reply, NULL),
+                                     g_bytes_get_size (reply), max_size, &too_long);
   if (too_long)
     dfs_fail (error, DFS_ERROR_PROTOCOL, NULL, "A reply exceeds its limit of %zu bytes", max_size);
   else if (data == NULL)
@@ -181,23 +181,27 @@ attempt_call (DfsTransport *self, const DfsAttempt *attempt, GError **error)
       call->expected_size >= DFS_LONG_REPLY_BYTES
           ? "(export DFS_CALL=\"$dfs_mark\"; dfs_main) </dev/null"
           : "(dfs_main) </dev/null | { DFS_CALL=$dfs_mark cat || cat >/dev/null; }";
-  if (attempt->gzip)
-    command = "(dfs_main) </dev/null | { DFS_CALL=$dfs_mark gzip -1 || cat >/dev/null; }";
+  gboolean compressed = attempt->compression != DFS_COMPRESSION_NONE;
+  g_autofree char *packing =
+      g_strdup_printf ("(dfs_main) </dev/null | { DFS_CALL=$dfs_mark %s || cat >/dev/null; }",
+                       dfs_compression_get_command (attempt->compression));
+  if (compressed)
+    command = packing;
   if (attempt->probe == NULL)
     command = "(dfs_require; dfs_main) </dev/null";
   g_autofree char *parent = call->leaves_child ? write_parent_command ((Stream *) self) : NULL;
 
   Request request = { (Stream *) self,     &call->delivery, code, parent ?: command, NULL,
                       call->expected_size, call->max_size,  FALSE };
-  /* gzip adds a little to what it cannot shrink. */
-  if (attempt->gzip)
+  /* Compression adds a little to what it cannot shrink. */
+  if (compressed)
     request.max_size += request.max_size / 512 + 64;
   g_autoptr (GBytes) reply =
       dfs_gate_carry (self->gate, carry, &request, &call->delivery, attempt->cancellable, error);
-  if (reply != NULL && attempt->gzip)
+  if (reply != NULL && compressed)
     {
       call->packed_size = g_bytes_get_size (reply);
-      return unpack_reply (reply, call->max_size, error);
+      return unpack_reply (reply, attempt->compression, call->max_size, error);
     }
   g_autofree char *missing = g_strconcat ("\n", attempt->mark, " missing ", NULL);
   if (reply == NULL || attempt->probe != NULL

@@ -12,7 +12,7 @@ typedef struct
   DfsProbe *probe; /* NULL for the probe itself, which starts in the working directory */
   DfsCall *call;
   const char *mark; /* random; while the call runs, a process has it in the variable DFS_CALL */
-  gboolean gzip;
+  DfsCompression compression; /* of the reply */
   GCancellable *cancellable;
 } DfsAttempt;
 

@@ -378,6 +378,8 @@ add_tar (Archive *self, DfsPlan *plan, guint first, const char *earlier_undo)
   g_autoptr (GString) chmods = g_string_new (NULL);
   guint32 last_mode = 0;
   guint64 start = plan->data_size;
+  if (placing == PLACE_REPLACE)
+    plan->stable_size = MIN (plan->stable_size, start); /* its names are random */
   guint next = first;
   for (; next < self->members->len; next++)
     {

@@ -71,7 +71,13 @@ dfs_batch_stage (DfsRemote *remote, DfsProbe *probe, const DfsBatchSpec *spec,
       return g_steal_pointer (&self);
     }
 
-  g_autoptr (DfsUpload) upload = dfs_upload_new (remote, probe, cancellable);
+  guint sent_parts = 0;
+  g_autoptr (DfsUpload) upload =
+      spec->early != NULL && spec->basis.path == NULL && !spec->beside_target
+          ? dfs_early_upload_take (spec->early, plan, &sent_parts)
+          : NULL;
+  if (upload == NULL)
+    upload = dfs_upload_new (remote, probe, cancellable);
   if (spec->beside_target)
     {
       self->staging = dfs_staging_new (remote, probe, spec->changes[0]->path, cancellable, error);
@@ -81,7 +87,7 @@ dfs_batch_stage (DfsRemote *remote, DfsProbe *probe, const DfsBatchSpec *spec,
     }
   guint64 script_position = plan->data_size;
   if (!(spec->basis.path == NULL
-            ? dfs_plan_upload (plan, upload, error)
+            ? dfs_plan_upload (plan, sent_parts, upload, error)
             : dfs_delta_upload (plan, remote, &spec->basis,
                                 g_array_index (spec->changes[0]->extents, DfsExtent, 0).offset,
                                 upload, &script_position, cancellable, error)))

@@ -1,7 +1,7 @@
 /* Applies changes in order and at most once, however often its request is repeated. */
 #pragma once
 
-#include "shell/write/planner.h"
+#include "shell/write/early-upload.h"
 
 typedef enum
 {

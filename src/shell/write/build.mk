@@ -6,6 +6,7 @@ libdifferently_a_SOURCES += \
 	src/shell/write/change.c src/shell/write/change.h \
 	src/shell/write/copy.c src/shell/write/copy.h \
 	src/shell/write/delta.c src/shell/write/delta.h \
+	src/shell/write/early-upload.c src/shell/write/early-upload.h \
 	src/shell/write/plan.c src/shell/write/plan.h \
 	src/shell/write/planner.c src/shell/write/planner.h \
 	src/shell/write/series.c src/shell/write/series.h \

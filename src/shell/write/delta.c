@@ -115,7 +115,7 @@ dfs_delta_upload (DfsPlan *plan, DfsRemote *remote, const DfsBasis *basis, guint
   g_autoptr (GArray) matches = find_matches (plan, remote, basis, offset, cancellable, error);
   *out_script_position = plan->data_size;
   if (matches == NULL || matches->len == 0)
-    return matches != NULL && dfs_plan_upload (plan, upload, error);
+    return matches != NULL && dfs_plan_upload (plan, 0, upload, error);
 
   g_array_append_vals (matches, &(DfsMatch){ .position = plan->data_size }, 1);
   g_autoptr (GChecksum) md5 = g_checksum_new (G_CHECKSUM_MD5);

@@ -8,10 +8,10 @@ dfs_pieces() {
   dfs_last_piece
 }
 
-# gzip checks a stream's length and checksum itself.
+# Compressed data has checksums of its own.
 dfs_join() {
   if [ -n "$dfs_packed" ]; then
-    dfs_pieces | gzip -d >"$1"
+    dfs_pieces | "$dfs_packed" -d >"$1"
   else
     dfs_pieces >"$1" && [ "$(md5sum <"$1")" = "$dfs_proof  -" ]
   fi

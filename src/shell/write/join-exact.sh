@@ -7,7 +7,7 @@ dfs_join() {
   set -- "$1" "$dfs_upload.0"
   [ "$dfs_count" = 0 ] || [ "$(stat -c %s "$2")" = "${dfs_proof%\?}" ] || return
   if [ -n "$dfs_packed" ]; then
-    { { [ "$dfs_count" = 0 ] || cat "$2"; } && dfs_last_piece; } | gzip -d >"$1"
+    { { [ "$dfs_count" = 0 ] || cat "$2"; } && dfs_last_piece; } | "$dfs_packed" -d >"$1"
     return
   fi
   if [ "$dfs_count" = 0 ]; then

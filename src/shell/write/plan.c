@@ -4,12 +4,18 @@
 
 #include "shell/write/tar.h"
 
+enum
+{
+  UNSETTLED_BYTES = 256 * 1024,
+};
+
 /* Either bytes in memory or an extent. */
 typedef struct
 {
   guint64 position; /* in the plan's data */
   GBytes *bytes;
   DfsExtent extent; /* its length is set for both */
+  guint64 seq;      /* of an extent's change */
 } Part;
 
 static void
@@ -24,6 +30,7 @@ dfs_plan_new (DfsProbe *probe)
   DfsPlan *self = g_new0 (DfsPlan, 1);
   self->probe = dfs_probe_ref (probe);
   self->script = g_string_new (NULL);
+  self->stable_size = G_MAXUINT64;
   self->parts = g_array_new (FALSE, FALSE, sizeof (Part));
   g_array_set_clear_func (self->parts, part_clear);
   return self;
@@ -75,7 +82,9 @@ dfs_plan_end_step (DfsPlan *self, const char *runner, guint64 seq, const char *a
 void
 dfs_plan_add_bytes (DfsPlan *self, GByteArray *bytes)
 {
-  Part part = { self->data_size, g_bytes_new (bytes->data, bytes->len), { .length = bytes->len } };
+  Part part = {
+    self->data_size, g_bytes_new (bytes->data, bytes->len), { .length = bytes->len }, 0
+  };
   g_array_append_val (self->parts, part);
   self->data_size += bytes->len;
 }
@@ -85,7 +94,8 @@ dfs_plan_add_extents (DfsPlan *self, const DfsChange *change)
 {
   for (guint i = 0; i < change->extents->len; i++)
     {
-      Part part = { self->data_size, NULL, g_array_index (change->extents, DfsExtent, i) };
+      Part part = { self->data_size, NULL, g_array_index (change->extents, DfsExtent, i),
+                    change->seq };
       g_array_append_val (self->parts, part);
       self->data_size += part.extent.length;
     }
@@ -132,16 +142,53 @@ dfs_plan_read (DfsPlan *self, guint64 position, guint8 *buffer, gsize size, GErr
   return TRUE;
 }
 
-gboolean
-dfs_plan_upload (DfsPlan *self, DfsUpload *upload, GError **error)
+/* Later changes may yet rename the last few files, and more files come before a tar's end. */
+guint
+dfs_plan_count_stable_parts (DfsPlan *self, guint64 least, guint64 most)
 {
-  for (guint i = 0; i < self->parts->len; i++)
+  guint64 skipped = 0;
+  for (guint count = self->parts->len; count-- > 0;)
     {
-      const Part *part = &g_array_index (self->parts, Part, i);
-      if (!(part->bytes != NULL ? dfs_upload_write (upload, g_bytes_get_data (part->bytes, NULL),
-                                                    part->extent.length, error)
-                                : dfs_upload_write_extent (upload, &part->extent, error)))
-        return FALSE;
+      const Part *next = &g_array_index (self->parts, Part, count);
+      if (skipped >= UNSETTLED_BYTES && next->position <= MIN (most, self->stable_size))
+        return next->position >= least ? count : 0;
+      skipped += next->bytes == NULL ? next->extent.length : 0;
     }
+  return 0;
+}
+
+static gboolean
+parts_equal (const Part *a, const Part *b)
+{
+  if (a->bytes != NULL || b->bytes != NULL)
+    return a->bytes != NULL && b->bytes != NULL && g_bytes_equal (a->bytes, b->bytes);
+  return a->seq == b->seq && a->extent.fd == b->extent.fd
+         && a->extent.position == b->extent.position && a->extent.length == b->extent.length;
+}
+
+gboolean
+dfs_plans_start_alike (DfsPlan *a, DfsPlan *b, guint parts)
+{
+  gboolean alike = a->probe == b->probe && parts <= MIN (a->parts->len, b->parts->len);
+  for (guint i = 0; alike && i < parts; i++)
+    alike = parts_equal (&g_array_index (a->parts, Part, i), &g_array_index (b->parts, Part, i));
+  return alike;
+}
+
+gboolean
+dfs_plan_upload_part (DfsPlan *self, guint index, DfsUpload *upload, GError **error)
+{
+  const Part *part = &g_array_index (self->parts, Part, index);
+  return part->bytes != NULL ? dfs_upload_write (upload, g_bytes_get_data (part->bytes, NULL),
+                                                 part->extent.length, error)
+                             : dfs_upload_write_extent (upload, &part->extent, error);
+}
+
+gboolean
+dfs_plan_upload (DfsPlan *self, guint first_part, DfsUpload *upload, GError **error)
+{
+  for (guint i = first_part; i < self->parts->len; i++)
+    if (!dfs_plan_upload_part (self, i, upload, error))
+      return FALSE;
   return dfs_upload_write (upload, self->script->str, self->script->len, error);
 }

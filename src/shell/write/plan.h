@@ -14,6 +14,7 @@ typedef struct
   DfsProbe *probe;
   GString *script;
   guint64 data_size;
+  guint64 stable_size; /* from here on, another plan of the same changes has other data */
   GArray *parts;
 } DfsPlan;
 
@@ -38,5 +39,12 @@ void dfs_plan_add_seconds (DfsPlan *self, gint64 nanoseconds);
 
 gboolean dfs_plan_read (DfsPlan *self, guint64 position, guint8 *buffer, gsize size,
                         GError **error);
-/* Writes the data and then the script. */
-gboolean dfs_plan_upload (DfsPlan *self, DfsUpload *upload, GError **error);
+
+/* The data is a series of parts. Returns how many of the first, of @least to @most bytes in all, a
+ * plan with further changes is likely to have too, or 0. */
+guint dfs_plan_count_stable_parts (DfsPlan *self, guint64 least, guint64 most);
+gboolean dfs_plans_start_alike (DfsPlan *a, DfsPlan *b, guint parts);
+
+gboolean dfs_plan_upload_part (DfsPlan *self, guint index, DfsUpload *upload, GError **error);
+/* Writes the rest of the data and then the script. */
+gboolean dfs_plan_upload (DfsPlan *self, guint first_part, DfsUpload *upload, GError **error);

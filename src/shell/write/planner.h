@@ -4,6 +4,8 @@
 #include "shell/write/delta.h"
 #include "shell/write/stamps.h"
 
+typedef struct DfsEarlyUpload DfsEarlyUpload;
+
 typedef struct
 {
   DfsChange *const *changes;
@@ -16,6 +18,7 @@ typedef struct
   DfsBasis basis;    /* only for a change that is alone */
   /* Likewise: the scratch space has no room for its data, so that goes into its file's folder. */
   gboolean beside_target;
+  DfsEarlyUpload *early; /* nullable: may have the start of its data */
 } DfsBatchSpec;
 
 /* The changes must outlive the plan. */

@@ -1,8 +1,5 @@
 #include "shell/write/upload.h"
 
-#define ZLIB_CONST
-#include <zlib.h>
-
 #include "base/thread.h"
 #include "base/wait.h"
 #include "shell/codec.h"
@@ -19,7 +16,6 @@ enum
   MAX_UNDER_WAY = 12,
   EARLY_PIECE_BYTES = 512 * 1024,
   TEXT_MARGIN = 256,
-  GZIP_LEVEL = 3,
 };
 
 struct DfsUpload
@@ -32,9 +28,11 @@ struct DfsUpload
   gsize piece_size;
 
   GByteArray *sample; /* NULL once the encoding is chosen */
-  gboolean compressed;
-  z_stream gzip;
-  GChecksum *md5; /* if neither gzip nor the transport guards the data */
+  DfsCompression compression;
+  DfsCompressor *compressor; /* nullable */
+  GByteArray *packed;        /* its latest output */
+  guint64 size;              /* before compression */
+  GChecksum *md5;            /* if neither the compression nor the transport guards the data */
   GByteArray *piece;
   guint count;
   guint64 dispatched; /* bytes */
@@ -43,6 +41,7 @@ struct DfsUpload
   GMutex lock; /* guards the rest */
   GCond changed;
   guint under_way;
+  gboolean hurried;
   gboolean uncertain; /* an attempt with no answer may still be writing */
   GError *failure;
   GByteArray *spare; /* of a piece that was sent: new memory costs a fault for each page */
@@ -68,6 +67,7 @@ dfs_upload_new (DfsRemote *remote, DfsProbe *probe, GCancellable *cancellable)
   self->piece_size = self->transport->kind->piece_room (self->transport, probe);
   self->sample = g_byte_array_new ();
   self->piece = g_byte_array_new ();
+  self->packed = g_byte_array_new ();
   g_mutex_init (&self->lock);
   g_cond_init (&self->changed);
   return self;
@@ -101,7 +101,8 @@ dfs_upload_free (DfsUpload *self)
       g_autofree char *prefix = g_build_filename (self->probe->scratch, self->name, NULL);
       dfs_remote_remove_later (self->remote, prefix);
     }
-  deflateEnd (&self->gzip);
+  g_clear_pointer (&self->compressor, dfs_compressor_free);
+  g_byte_array_unref (self->packed);
   g_clear_pointer (&self->md5, g_checksum_free);
   g_clear_pointer (&self->sample, g_byte_array_unref);
   g_byte_array_unref (self->piece);
@@ -183,7 +184,8 @@ piece_is_due (DfsUpload *self)
 {
   if (self->piece->len == self->piece_size)
     return TRUE;
-  if (!self->compressed || !self->transport->kind->exact || self->piece->len < EARLY_PIECE_BYTES)
+  if (self->compressor == NULL || !self->transport->kind->exact
+      || self->piece->len < EARLY_PIECE_BYTES)
     return FALSE;
   DFS_LOCK (&self->lock);
   return self->under_way == 0;
@@ -205,46 +207,64 @@ add_encoded (DfsUpload *self, const guint8 *data, gsize size, GError **error)
 }
 
 static gboolean
-encode (DfsUpload *self, const guint8 *data, gsize size, int flush, GError **error)
+encode (DfsUpload *self, const guint8 *data, gsize size, DfsFlush flush, GError **error)
 {
+  self->size += size;
   if (self->md5 != NULL)
     g_checksum_update (self->md5, data, (gssize) size);
-  if (!self->compressed)
+  if (self->compressor == NULL)
     return add_encoded (self, data, size, error);
-
-  self->gzip.next_in = data;
-  self->gzip.avail_in = size;
-  do
-    {
-      guint8 buffer[32768];
-      self->gzip.next_out = buffer;
-      self->gzip.avail_out = sizeof buffer;
-      deflate (&self->gzip, flush);
-      if (!add_encoded (self, buffer, sizeof buffer - self->gzip.avail_out, error))
-        return FALSE;
-    }
-  while (self->gzip.avail_out == 0);
-  return TRUE;
+  dfs_compressor_add (self->compressor, data, size, flush, g_byte_array_set_size (self->packed, 0));
+  return add_encoded (self, self->packed->data, self->packed->len, error);
 }
 
+/* Where requests have a quota and carry little each, the time to compress better is well spent. */
 static gboolean
 choose_encoding (DfsUpload *self, GError **error)
 {
   g_autoptr (GByteArray) sample = g_steal_pointer (&self->sample);
-  self->compressed = sample->len > SMALL_BYTES && dfs_remote_compresses (self->remote, self->probe)
-                     && dfs_data_compresses (sample->data, sample->len);
-  if (self->compressed)
-    deflateInit2 (&self->gzip, GZIP_LEVEL, Z_DEFLATED, MAX_WBITS + 16, 8, Z_DEFAULT_STRATEGY);
+  const DfsProvider *provider = self->transport->provider;
+  DfsCompression format = dfs_remote_get_compression (self->remote, self->probe);
+  if (format != DFS_COMPRESSION_NONE && sample->len > SMALL_BYTES
+      && dfs_data_compresses (sample->data, sample->len))
+    {
+      self->compression = format;
+      self->compressor =
+          dfs_compressor_new (format, provider->requests_per_minute != 0
+                                          && (provider->capabilities & DFS_CAN_TRANSFER) == 0);
+    }
   else if (!self->transport->kind->exact)
     self->md5 = g_checksum_new (G_CHECKSUM_MD5);
-  return encode (self, sample->data, sample->len, Z_NO_FLUSH, error);
+  return encode (self, sample->data, sample->len, DFS_FLUSH_NONE, error);
+}
+
+void
+dfs_upload_send_when_idle (DfsUpload *self)
+{
+  if (!self->transport->kind->exact || self->piece->len < EARLY_PIECE_BYTES / 4)
+    return;
+  g_mutex_lock (&self->lock);
+  while (self->under_way > 0 && !self->hurried)
+    g_cond_wait (&self->changed, &self->lock);
+  gboolean is_idle = self->under_way == 0;
+  g_mutex_unlock (&self->lock);
+  if (is_idle)
+    dispatch_piece (self, NULL);
+}
+
+void
+dfs_upload_stop_waiting (DfsUpload *self)
+{
+  DFS_LOCK (&self->lock);
+  self->hurried = TRUE;
+  g_cond_broadcast (&self->changed);
 }
 
 gboolean
 dfs_upload_write (DfsUpload *self, const void *data, gsize size, GError **error)
 {
   if (self->sample == NULL)
-    return encode (self, data, size, Z_NO_FLUSH, error);
+    return encode (self, data, size, DFS_FLUSH_NONE, error);
   g_byte_array_append (self->sample, data, size);
   return self->sample->len < SAMPLE_BYTES || choose_encoding (self, error);
 }
@@ -292,7 +312,7 @@ char *
 dfs_upload_finish (DfsUpload *self, gsize room, GError **error)
 {
   if ((self->sample != NULL && !choose_encoding (self, error))
-      || !encode (self, NULL, 0, Z_FINISH, error))
+      || !encode (self, NULL, 0, DFS_FLUSH_END, error))
     return NULL;
   const DfsTransportKind *kind = self->transport->kind;
   const char *join = kind->exact ? join_exact_sh : join_checked_sh;
@@ -310,7 +330,10 @@ dfs_upload_finish (DfsUpload *self, gsize room, GError **error)
       kind->exact ? g_strdup_printf ("%" G_GUINT64_FORMAT "%s", self->dispatched,
                                      self->uncertain ? "?" : "")
                   : g_strdup (self->md5 != NULL ? g_checksum_get_string (self->md5) : "");
-  return g_strdup_printf ("%sdfs_expect %s %u '%s' '%s'\ndfs_last_piece() { %s;}\n", join,
-                          self->name, self->count, self->compressed ? "packed" : "", proof,
-                          last->len > 0 ? last->str : ":");
+  g_autofree char *size = self->compressor != NULL && dfs_compressor_has_parts (self->compressor)
+                              ? g_strdup_printf ("%" G_GUINT64_FORMAT, self->size)
+                              : NULL;
+  return g_strdup_printf ("%sdfs_expect %s %u '%s' '%s' %s\ndfs_last_piece() { %s;}\n", join,
+                          self->name, self->count, dfs_compression_get_program (self->compression),
+                          proof, size ?: "", last->len > 0 ? last->str : ":");
 }

@@ -20,6 +20,10 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC (DfsUpload, dfs_upload_free)
 /* Blocks while too many pieces are under way. A full disk in the sandbox is ENOSPC. */
 gboolean dfs_upload_write (DfsUpload *self, const void *data, gsize size, GError **error);
 gboolean dfs_upload_write_extent (DfsUpload *self, const DfsExtent *extent, GError **error);
+/* For a writer that pauses: sends what is held back, once the link is free. Another thread may end
+ * that wait, also beforehand. */
+void dfs_upload_send_when_idle (DfsUpload *self);
+void dfs_upload_stop_waiting (DfsUpload *self);
 
 /**
  * dfs_upload_finish:

@@ -27,6 +27,7 @@ class Variant:
     with_node: bool = False  # on Docker: the image also has node and script
     with_git: bool = False  # on Docker: the image also has git
     missing: tuple = ()  # programs that are not on PATH
+    broken: tuple = ()  # programs that fail at once, which is quicker to set up
     noisy: bool = False  # bash prints to both streams whenever it starts
     census: bool = False  # its processes are logged, for Guest.census()
     clock_skew: int = 0  # seconds
@@ -37,6 +38,8 @@ class Variant:
         """The variables that make a process live in such a sandbox."""
         with _building:
             env = {"PATH": _path(self.busybox, tuple(self.missing))}
+            if self.broken and not self.busybox:
+                env["PATH"] = f"{_failing(tuple(self.broken))}:{env['PATH']}"
             if self.noisy:
                 env["BASH_ENV"] = env["ENV"] = _noisy_file()
             if self.clock_skew:
@@ -63,6 +66,15 @@ def _path(busybox, missing):
     folder.chmod(0o755)
     for name in programs.keys() - {"busybox", *missing}:
         (folder / name).symlink_to(programs[name])
+    return str(folder)
+
+
+@functools.cache
+def _failing(names):
+    folder = Path(tempfile.mkdtemp(prefix="bin-", dir=shared_directory()))
+    folder.chmod(0o755)
+    for name in names:
+        (folder / name).symlink_to(shutil.which("false", path=SYSTEM_PATH))
     return str(folder)
 
 

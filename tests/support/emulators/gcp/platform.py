@@ -1,6 +1,7 @@
 """Engines, templates, sandboxes, snapshots and their operations."""
 
 import collections
+import dataclasses
 import functools
 import re
 import secrets
@@ -8,6 +9,7 @@ import threading
 import time
 
 from ..server import route
+from ..variant import Variant
 from . import errors, execute, model
 from .auth import TokenServices
 from .errors import api_error, invalid, precondition
@@ -41,8 +43,10 @@ def api(method, pattern, kind, verb=""):
 class AgentPlatform(TokenServices):
     """Starts with one engine and one template, unless `empty`. Its attributes may be changed."""
 
-    def __init__(self, timing=None, limits=None, empty=False, **options):
-        super().__init__(PROJECT, **options)
+    def __init__(self, timing=None, limits=None, empty=False, variant=Variant(), **options):
+        # The stock image has no zstd.
+        variant = dataclasses.replace(variant, broken=(*variant.broken, "zstd"))
+        super().__init__(PROJECT, variant=variant, **options)
         self.timing = timing or Timing()
         self.limits = limits or Limits()
         self.location = LOCATION
