@@ -13,3 +13,6 @@ script_parts += \
 	src/shell/context.sh \
 	src/shell/record.sh \
 	src/shell/tools.sh
+
+check_PROGRAMS += tests/unit/test-compression
+tests_unit_test_compression_SOURCES = tests/unit/test-compression.c
