@@ -9,7 +9,7 @@
 static const char *const folders[] = {
   [DFS_LOCK_USE] = "use",         [DFS_LOCK_JOBS] = "jobs",     [DFS_LOCK_OPERATION] = "operation",
   [DFS_LOCK_RESTORE] = "restore", [DFS_LOCK_RECORD] = "record", [DFS_LOCK_PAUSE] = "pause",
-  [DFS_LOCK_TUNNEL] = "tunnel",   [DFS_LOCK_RELAY] = "relay",
+  [DFS_LOCK_TUNNEL] = "tunnel",   [DFS_LOCK_RELAY] = "relay",   [DFS_LOCK_SETUP] = "setup",
 };
 
 /* Without @name, it returns the folder. */

@@ -21,6 +21,7 @@ typedef enum
   DFS_LOCK_TUNNEL,    /* shared while a tunnel may send a request, exclusive for a pause */
   DFS_LOCK_RELAY,     /* exclusive while a process starts the relay or changes its ports */
   DFS_LOCK_RECORD,    /* exclusive for a change to the record */
+  DFS_LOCK_SETUP, /* exclusive for `differently create`, with its push; taken before all others */
 } DfsLockKind;
 
 /* With g_auto(), it is held to the end of the scope. dfs_fd_clear() releases it. */

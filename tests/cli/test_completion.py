@@ -52,6 +52,8 @@ def press_tab(user):
     os.close(theirs)
 
 
+@pytest.mark.slow
+@pytest.mark.unsanitized
 def test_it_completes_commands_options_and_names(user, press_tab):
     user.cli("create", "work/box")
     user.cli("ctl", "work/box", "snapshot", "good")
@@ -70,6 +72,7 @@ def test_it_completes_commands_options_and_names(user, press_tab):
         "ctl work/box trust|-git ", "ctl work/box restore |good ", "ctl work/box kill |dev ",
         "cp work/b|ox:", "cp oth|er.conf ", "audit work/|box ", "run --allow-h|ost ",
         "mcp --print-config g|emini ",
+        "push work/b|ox ", "push . work/b|ox ", "pull work/b|ox ",
         "ctl work/box fork |", "detach work/box |", "run --ttl |", "run -p work -- printen|v ",
     ):
         typed, _, added = f"differently {case}".partition("|")

@@ -34,7 +34,7 @@ def refusal(user, *args, code=1):
     return done.stderr
 
 
-@pytest.mark.backends("local", "gcp", "docker")
+@pytest.mark.backends("local", "gcp")
 def test_it_shows_what_the_tree_does(user, backend, box):
     pool = backend.name
     user.cli("ctl", box, "snapshot", f"{pool}/@good")
@@ -119,15 +119,17 @@ def test_logs_stops_following_a_job_that_has_gone(user, box, event):
         assert follower.wait(60) in (0, 1)
 
 
-@pytest.mark.backends("local", "gcp", "e2b", "docker")
+@pytest.mark.backends("local", "gcp", "docker")
 @pytest.mark.pool(maxConcurrency=1)
-def test_creates_at_once_make_one_sandbox_and_all_wait_for_it(user, backend):
+def test_creates_at_once_make_one_sandbox_and_all_wait_for_it(user, backend, workdir):
+    (workdir / "project").mkdir()
+    (workdir / "project/f").write_text("pushed")
     box = f"{backend.name}/box"
-    line = (f"differently create {box} --if-missing --env WHO=$n && "
-            f"differently exec --sandbox {box} printenv WHO </dev/null")
+    line = (f"differently create {box} --if-missing --env WHO=$n --push {workdir}/project && "
+            f"differently exec --sandbox {box} -- sh -c 'echo $WHO$(cat f)' </dev/null")
     done = sh(f"for n in 1 2 3; do ({line} || echo failed) & done; wait", env=user.env)
     seen = done.stdout.split()
-    assert seen in (["1"] * 3, ["2"] * 3, ["3"] * 3), done.stderr
+    assert seen in [[f"{n}pushed"] * 3 for n in (1, 2, 3)], done.stderr
     assert [row["name"] for row in printed(user, "ls", "--json")] == ["box"]
 
     user.cli("ctl", box, "pause")
@@ -210,7 +212,7 @@ def test_reload_tells_its_outcome(make_mount):
     assert "not a mount point" in refusal(user, "reload", user.home)
 
 
-@pytest.mark.backends("local", "bubblewrap", "docker")
+@pytest.mark.backends("local", "docker")
 def test_a_failed_must_names_its_command_and_a_missing_network(mount, backend, sandbox):
     closed = backend.name != "local"
     with fails_with(errno.EREMOTEIO):

@@ -3,6 +3,7 @@
 #include "cli/mount-link.h"
 #include "cli/project/project.h"
 #include "cli/target.h"
+#include "gate/locks.h"
 #include "pool/network.h"
 #include "pool/sandbox/grants.h"
 
@@ -58,7 +59,13 @@ create (DfsTarget *target, DfsCtlCall *call, gboolean if_missing, const char *fo
   g_autoptr (DfsSource) source =
       folder != NULL ? dfs_project_read (folder, NULL, target->pool, call->cancellable, error)
                      : NULL;
+  /* So that whoever finds the sandbox also finds the pushed files. */
+  g_auto (DfsFileLock) lock = DFS_NO_LOCK;
   return (folder == NULL || source != NULL)
+         && ((!if_missing && folder == NULL)
+             || dfs_file_lock_take (&lock, dfs_pool_get_provider (target->pool), target->name,
+                                    DFS_LOCK_SETUP, LOCK_EX, DFS_OPERATION_TIMEOUT,
+                                    call->cancellable, error))
          && (if_missing ? create_if_missing : dfs_target_run) (target, call, error)
          && (source == NULL || call->added == NULL
              || dfs_project_push_to_new (source, call->added, call->cancellable, error));
