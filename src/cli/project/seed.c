@@ -79,7 +79,28 @@ add_pack (DfsSeed *self, DfsSource *source, DfsManifest *next, const char *have,
   return TRUE;
 }
 
-#define SPLIT_INDEX "-c", "core.splitIndex=true"
+/* Returns: (transfer full): lines for --index-info that lead from the tree of @anchor to @base's */
+static GBytes *
+list_index_changes (const DfsGitCall *call, const char *anchor, const char *base,
+                    GCancellable *cancellable, GError **error)
+{
+  if (g_str_equal (anchor, base))
+    return g_bytes_new (NULL, 0);
+  g_autoptr (GPtrArray) fields = dfs_git_take_fields (
+      dfs_git_run (call, DFS_GIT_ARGV ("diff-tree", "-r", "-z", "--no-renames", anchor, base),
+                   cancellable, error));
+  if (fields == NULL)
+    return NULL;
+  GString *lines = g_string_new (NULL);
+  for (guint i = 0; i + 1 < fields->len; i += 2)
+    {
+      /* ":MODE MODE ID ID STATUS", and then the path */
+      g_auto (GStrv) words = g_strsplit (fields->pdata[i], " ", 5);
+      g_string_append_printf (lines, "%s %s\t%s%c", words[1], words[3],
+                              (char *) fields->pdata[i + 1], '\0');
+    }
+  return g_string_free_to_bytes (lines);
+}
 
 /* Writes the index @name as its difference from that of @anchor.
  * Returns: (transfer full): the name of the shared index that it refers to */
@@ -87,26 +108,34 @@ static char *
 make_index (DfsSource *source, const char *name, const char *anchor, GCancellable *cancellable,
             GError **error)
 {
-  const char *base = source->manifest->base;
   g_autofree char *path = g_build_filename (source->scratch->path, name, NULL);
-  g_autoptr (GBytes) unwatched = g_bytes_new (source->unwatched->str, source->unwatched->len);
   DfsGitCall call = dfs_scratch_call (source->scratch, "make the sandbox's index");
   call.remedy = NULL;
   call.index_file = path;
   call.work_tree = source->scratch->path;
-  call.input = unwatched;
-  const char *const *steps[] = {
-    DFS_GIT_ARGV (SPLIT_INDEX, "read-tree", anchor),
-    !g_str_equal (anchor, base) ? DFS_GIT_ARGV (SPLIT_INDEX, "read-tree", "-m", "-i", base) : NULL,
-    source->unwatched->len > 0
-        ? DFS_GIT_ARGV (SPLIT_INDEX, "update-index", "--skip-worktree", "-z", "--stdin")
-        : NULL,
+  g_autoptr (GBytes) unwatched = g_bytes_new (source->unwatched->str, source->unwatched->len);
+  g_autoptr (GBytes) changes =
+      list_index_changes (&call, anchor, source->manifest->base, cancellable, error);
+  if (changes == NULL)
+    return NULL;
+  const struct
+  {
+    const char *const *argv;
+    GBytes *input; /* nullable; if it is empty, the step is needless */
+  } steps[] = {
+    { DFS_GIT_ARGV ("read-tree", anchor), NULL },
+    { DFS_GIT_ARGV ("update-index", "--split-index"), NULL },
+    { DFS_GIT_ARGV ("update-index", "-z", "--index-info"), changes },
+    { DFS_GIT_ARGV ("update-index", "--skip-worktree", "-z", "--stdin"), unwatched },
   };
   g_unlink (path);
   for (gsize i = 0; i < G_N_ELEMENTS (steps); i++)
-    if (steps[i] != NULL
-        && !dfs_git_take_success (dfs_git_run (&call, steps[i], cancellable, error)))
-      return NULL;
+    {
+      call.input = steps[i].input;
+      if ((call.input == NULL || g_bytes_get_size (call.input) > 0)
+          && !dfs_git_take_success (dfs_git_run (&call, steps[i].argv, cancellable, error)))
+        return NULL;
+    }
   g_autofree char *shared = dfs_git_take_text (
       dfs_git_run (&call, DFS_GIT_ARGV ("rev-parse", "--shared-index-path"), cancellable, error));
   return shared != NULL ? g_path_get_basename (shared) : NULL;

@@ -20,20 +20,24 @@ dfs_home_files='.bash_history .bash_logout .bashrc .cache .claude.json .gitconfi
 
 dfs_put_odd="for f; do s=\$(md5sum <\"\$f\"); printf 'F%.32s  %s\\0' \"\$s\" \"\$f\"; done"
 dfs_put_links="for f; do printf 'N%s\\0L' \"\$f\"; readlink -n \"\$f\"; printf '\\0'; done"
-dfs_put_names="l=\$1; shift; printf \"\$l%s\\\\0\" \"\$@\""
+dfs_put_executables="printf 'X%s\\0' \"\$@\""
+dfs_put_skipped="for f; do if [ -d \"\$f\" ]; then l=O; else l=B; fi; printf '%s\\0' \"\$l\$f\"; done"
 dfs_put_rules="for f; do
   printf 'N%s\\0G' \"\$f\"
   while IFS= read -r l || [ -n \"\$l\" ]; do printf '%s\\n' \"\$l\"; done <\"\$f\"
   printf '\\0'
 done"
 
-# dfs_find ARGUMENT... describes what find reaches.
+# dfs_find ARGUMENT... describes what find reaches. After an action for files, "-type d" is false and
+# so goes on to the next. No action is in parentheses, where BusyBox forgets to run it. A file that
+# is missing from the list counts as deleted, so even a silent failure must be a complaint.
 dfs_find() {
   dfs_odd=$(printf '*[\\\\\r\n]*')
   find "$@" -type l -exec sh -c "$dfs_put_links" sh {} + -o \
-    -type f '(' -name .gitignore -exec sh -c "$dfs_put_rules" sh {} + -o -type f ')' \
-    '(' -perm -100 -exec sh -c "$dfs_put_names" sh X {} + -o -type f ')' \
-    '(' -path "$dfs_odd" -exec sh -c "$dfs_put_odd" sh {} + -o -exec md5sum {} + ')'
+    -type f -name .gitignore -exec sh -c "$dfs_put_rules" sh {} + -type d -o \
+    -type f -perm -100 -exec sh -c "$dfs_put_executables" sh {} + -type d -o \
+    -type f -path "$dfs_odd" -exec sh -c "$dfs_put_odd" sh {} + -o \
+    -type f -exec md5sum {} + || echo "find ended with code $?" >&2
 }
 
 # dfs_walk GUESS FOLDER... If GUESS is "yes", it skips the folders and large files that are probably
@@ -48,7 +52,7 @@ dfs_walk() {
   fi
   set -- "$@" '(' -type d -o -type f -size +2048 ')' \
     '(' -name node_modules -o -name __pycache__ -o -name .venv
-  [ -z "$dfs_is_home" ] || for dfs_rule in $dfs_home_files; do set -- "$@" -o -path "./$dfs_rule"; done
+  for dfs_rule in ${dfs_is_home:+$dfs_home_files}; do set -- "$@" -o -path "./$dfs_rule"; done
   for dfs_file in "$dfs_marker" .gitignore; do
     [ -f "$dfs_file" ] || continue
     while { read -r dfs_rule || [ -n "$dfs_rule" ]; } && [ $# -lt 3000 ]; do
@@ -60,8 +64,7 @@ dfs_walk() {
       esac
     done <"$dfs_file"
   done
-  dfs_find "$@" ')' -prune '(' -type d -exec sh -c "$dfs_put_names" sh O {} + -o \
-    -exec sh -c "$dfs_put_names" sh B {} + ')' -o
+  dfs_find "$@" ')' -prune -exec sh -c "$dfs_put_skipped" sh {} + -o
 }
 
 dfs_put_first_line() {
@@ -119,7 +122,7 @@ dfs_put_repository() {
 
 dfs_put_everything() {
   [ ! -f "$dfs_marker" ] || dfs_put_first_line M "$dfs_marker"
-  [ -z "$dfs_is_home" ] || for dfs_rule in $dfs_home_files; do printf 'I/%s\n\0' "$dfs_rule"; done
+  for dfs_rule in ${dfs_is_home:+$dfs_home_files}; do printf 'I/%s\n\0' "$dfs_rule"; done
   dfs_put_repository
   dfs_walk yes .
 }
