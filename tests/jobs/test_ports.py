@@ -1,4 +1,4 @@
-"""forward and unforward."""
+"""forward and unforward. test_tunnel.py has the tunnel's own tests."""
 
 import concurrent.futures
 import contextlib
@@ -10,27 +10,29 @@ import random
 import shutil
 import socket
 import subprocess
+import time
 import urllib.request
 
 import pytest
 
 from emulators.faults import Fault
-from emulators.variant import Variant
+from emulators.variant import SYSTEM_PATH, Variant
 from harness import SOURCE_DIR, backends, fails_with, wait_for
 from harness.setups import GVISOR, run_on
-from harness.tools import free_port
+from harness.tools import free_port, has_ipv6
 
-RELAYS = ["python3", "perl", "socat", "nc", "bash"]
+LANGUAGES = ("python3", "perl", "node")
+FALLBACKS = ("socat", "nc", "bash")
 EVERY_BYTE = bytes(range(256))
 on_gcp = pytest.mark.backends("gcp")
 on_both_transports = run_on([("local", "writeback", "gnu"), ("gcp", "writeback", "gnu")])
 
 
-def serve(sandbox, address="127.0.0.1"):
+def serve(sandbox, address="127.0.0.1", node="node"):
     """Starts tests/support/node/server.cjs there, and returns its port."""
     port = free_port()
     shutil.copy(SOURCE_DIR / "tests/support/node/server.cjs", sandbox.files)
-    job = sandbox.start(f"server{port}", f"exec node server.cjs {address} {port}")
+    job = sandbox.start(f"server{port}", f"exec {node} server.cjs {address} {port}")
     wait_for((job / "stdout").read_text, what=(job / "stderr").read_text)
     return port
 
@@ -63,9 +65,9 @@ def is_reset(port):
     return True
 
 
-def relays(sandbox):
+def connection_jobs(sandbox):
     return {line for line in sandbox.job_processes()
-            if line.split()[0] in RELAYS[:-1] or "/dev/tcp" in line or "dfs_relay" in line}
+            if line.split()[0] in FALLBACKS[:-1] or "/dev/tcp" in line or "dfs_connect" in line}
 
 
 @run_on([(name, "writeback", "gnu" if name in ("bubblewrap", "cloud_run") else "busybox")
@@ -98,39 +100,26 @@ def test_keep_alive(local):
     client.close()
 
 
-@pytest.mark.parametrize("relay", RELAYS)
-def test_each_relay_carries_every_byte(make_backend, make_mount, backend_name, relay):
-    variant = Variant(missing=tuple(RELAYS[:RELAYS.index(relay)]))
+@pytest.mark.parametrize("program", FALLBACKS)
+def test_with_no_relay_each_connection_is_a_job(make_backend, make_mount, backend_name, program):
+    variant = Variant(missing=LANGUAGES + FALLBACKS[:FALLBACKS.index(program)])
     sandbox = make_mount(make_backend(backend_name, variant)).pool().create()
-    local = sandbox.forward(serve(sandbox))
+    node = shutil.which("node", path=SYSTEM_PATH)
+    local = sandbox.forward(serve(sandbox, node=node))
     data = EVERY_BYTE + random.Random(1).randbytes(200_000) + b"\xff"
     assert echoes(local, data)
-    if relay != "bash":
+    if program != "bash":
         with connect(local, b"H" + data) as connection:
             connection.shutdown(socket.SHUT_WR)
             assert receive(connection).decode() == hashlib.sha1(data).hexdigest()
-    assert echoes(sandbox.forward(serve(sandbox, "::1" if has_ipv6() else "127.0.0.1")))
+    assert echoes(sandbox.forward(serve(sandbox, "::1" if has_ipv6() else "127.0.0.1", node)))
     assert is_reset(sandbox.forward(free_port()))
-    wait_for(lambda: not relays(sandbox), 60, lambda: relays(sandbox))
+    with connect(local, b"Ehi") as connection:
+        assert receive(connection, 2) == b"hi" and connection_jobs(sandbox)
+    wait_for(lambda: not connection_jobs(sandbox), 60, lambda: connection_jobs(sandbox))
 
 
-def has_ipv6():
-    with contextlib.suppress(OSError), socket.create_server(("::1", 0), family=socket.AF_INET6):
-        return True
-    return False
-
-
-@on_both_transports
-def test_server_closes_its_side_first(sandbox, local):
-    with connect(local, b"K") as connection:
-        assert receive(connection) == b"bye"
-        connection.sendall(b"last words")
-    wait_for(lambda: sandbox.remote("cat kept", check=False) == "last words")
-
-
-@pytest.mark.slow
-@run_on([("local", "writeback", "gnu"), ("gcp", "writeback", "gnu"),
-         ("docker", "writeback", "node")])
+@run_on([("gcp", "writeback", "gnu"), ("docker", "writeback", "node")])
 def test_fifty_connections_at_once(sandbox, local):
     with contextlib.ExitStack() as stack, concurrent.futures.ThreadPoolExecutor(50) as threads:
         connections = [stack.enter_context(connect(local, b"E")) for _ in range(50)]
@@ -142,7 +131,6 @@ def test_fifty_connections_at_once(sandbox, local):
         for _ in range(2):
             assert list(threads.map(talk, range(50))) == list(range(50))
         assert sandbox.must("echo files and commands go on")
-    wait_for(lambda: not relays(sandbox), 90, lambda: relays(sandbox))
 
 
 @on_both_transports
@@ -177,10 +165,11 @@ def test_a_port_that_would_lead_to_itself_is_refused(sandbox):
 
 
 @on_gcp
-@pytest.mark.variant(missing=tuple(RELAYS))
+@pytest.mark.variant(missing=LANGUAGES + FALLBACKS)
 def test_missing_programs_are_named(sandbox):
     reply = sandbox.ask("forward 80 0")
-    assert reply["error"] == "unsupported" and all(name in reply["message"] for name in RELAYS)
+    assert reply["error"] == "unsupported"
+    assert all(name in reply["message"] for name in LANGUAGES + FALLBACKS)
 
 
 @pytest.mark.backends("local")
@@ -203,29 +192,30 @@ def test_lost_replies_lose_and_repeat_no_byte(sandbox, local):
 
 
 @on_gcp
-@pytest.mark.pool(requestsPerMinute=60)
+@pytest.mark.pool(requestsPerMinute=120)
 def test_connections_leave_quota_for_files(sandbox, local):
-    with connect(local, b"E") as connection:
-        connection.settimeout(4)
-        with pytest.raises(TimeoutError):
-            for _ in range(60):
+    with connect(local, b"Ex") as connection:
+        assert receive(connection, 1) == b"x"
+        began = time.monotonic()
+        with sandbox.counting() as used:
+            for _ in range(3):
                 connection.sendall(b"x")
                 receive(connection, 1)
+        assert used.requests <= time.monotonic() - began + 3
+        connection.sendall(bytes(1 << 20))
         (sandbox.files / "file").write_text("through")
-        with sandbox.counting() as used:
-            assert sandbox.must("cat file") == "through"
-        assert sandbox.pool.traffic().requests < 60 and used.requests <= 3
+        assert sandbox.must("cat file") == "through"
 
 
 @on_both_transports
 def test_forwards_end_with_the_mount(sandbox, local):
     with connect(local, b"Ehi") as connection:
         assert receive(connection, 2) == b"hi"
-        assert relays(sandbox)
+        assert sandbox.relays()
         assert sandbox.mount.unmount() == 0
         with fails_with(errno.ECONNRESET):
             receive(connection)
-    wait_for(lambda: not relays(sandbox))
+    wait_for(lambda: not sandbox.relays())
     sandbox.mount.start()
     assert sandbox.info()["forwards"] == []
 

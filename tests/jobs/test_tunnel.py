@@ -13,16 +13,14 @@ import socketserver
 import subprocess
 import threading
 import time
-from pathlib import Path
 
 import pytest
 
 from emulators.faults import Fault
 from emulators.variant import Variant
 from harness import fails_with, program, wait_for
-from harness.backends import processes_in
 from harness.setups import run_on
-from harness.tools import command_line, free_port
+from harness.tools import command_line, free_port, has_ipv6
 
 LANGUAGES = {"python3": "py", "perl": "pl", "node": "cjs"}
 on_gcp = pytest.mark.backends("gcp")
@@ -115,22 +113,6 @@ def echo_command(port):
     return f"echo Ehello | socat -t 30 - TCP:127.0.0.1:{port}"
 
 
-def processes(sandbox):
-    if sandbox.backend.emulator:
-        return sandbox.guest.processes()
-    return processes_in(sandbox.mount.directory) - {sandbox.mount.process and sandbox.mount.pid}
-
-
-def relays(sandbox):
-    """The relay, and the processes that join a stream or a request to it."""
-    found = set()
-    for pid in processes(sandbox):
-        with contextlib.suppress(OSError):
-            if Path(f"/proc/{pid}/cwd").resolve().name == "relay1":
-                found.add(pid)
-    return found
-
-
 def exec_requests(sandbox):
     return sandbox.backend.emulator.count("exec")
 
@@ -152,7 +134,7 @@ def test_each_relay_carries_both_ways(make_backend, make_mount, backend_name, se
     sandbox = make_mount(make_backend(backend_name, variant)).pool().create()
     port = reverse(sandbox, server)
     sandbox.start("active", "sleep 600")
-    assert any(f".{LANGUAGES[language]}" in command_line(pid) for pid in relays(sandbox))
+    assert any(f".{LANGUAGES[language]}" in command_line(pid) for pid in sandbox.relays())
     size = 300_000 if sandbox.backend.emulator else 5_000_000
     data = bytes(range(256)) + random.Random(1).randbytes(size)
 
@@ -166,6 +148,12 @@ def test_each_relay_carries_both_ways(make_backend, make_mount, backend_name, se
             connection.sendall(b"last words")
         assert wait_for(lambda: server.kept).pop() == b"last words"
 
+    if has_ipv6():
+        with socket.create_server(("::1", 0), family=socket.AF_INET6) as only_ipv6, \
+                connect(sandbox.forward(only_ipv6.getsockname()[1]), b"!"):
+            only_ipv6.settimeout(60)
+            with only_ipv6.accept()[0] as served:
+                assert served.recv(1) == b"!"
     closed = free_port()
     assert not echoes(sandbox.forward(closed))
     assert f"in the sandbox takes a connection to port {closed}" in sandbox.errors()
@@ -179,9 +167,9 @@ def test_each_relay_carries_both_ways(make_backend, make_mount, backend_name, se
             receive(connection)
     with fails_with(errno.ECONNREFUSED):
         connect(port)
-    sandbox.ctl(f"unforward {closed}")
-    sandbox.ctl(f"unforward {server.port}")
-    wait_for(lambda: not relays(sandbox))
+    for forward in sandbox.info()["forwards"]:
+        sandbox.ctl(f"unforward {forward['port']}")
+    wait_for(lambda: not sandbox.relays())
 
 
 @pytest.mark.backends("local")
@@ -195,7 +183,7 @@ def test_many_connections_and_a_stalled_one(make_backend, make_mount, server, la
         connections = [stack.enter_context(connect(end, b"E%03d" % number))
                        for number, end in enumerate([port, local] * 100)]
         assert [int(receive(connection, 3)) for connection in connections] == list(range(200))
-        assert len(processes(sandbox)) < 10 and len(relays(sandbox)) == 2
+        assert len(sandbox.processes()) < 10 and len(sandbox.relays()) == 2
         assert echoes(port, bytes(3 << 20)) and 0 < server.flooded < 64 << 20
         assert all(receive(connection, 1 << 20) for connection in stalled)
 
@@ -253,7 +241,7 @@ def test_it_comes_back_by_itself(sandbox, server):
     sandbox.start("active", "sleep 600")
     with connect(port, b"Ehi") as connection:
         assert receive(connection, 2) == b"hi"
-        for pid in relays(sandbox):
+        for pid in sandbox.relays():
             with contextlib.suppress(ProcessLookupError):
                 os.kill(pid, signal.SIGKILL)
     wait_for(lambda: echoes(port), 60, sandbox.errors)

@@ -11,6 +11,7 @@ from .tools import command_line, sh, tree, wait_for
 
 JOB_SIGN = re.compile(r"dfs_supervisor|DIFFERENTLY_JOB|\bsleep 6\d\d|^(?:\S*/)?(?:dd|nc|socat"
                       r"|script|perl|top|tee|python3 -ISc|(?:ba)?sh -s)\b")
+RELAY_SIGN = re.compile(r"\b[0-9a-f]{12}\.(py|pl|cjs)\b")
 
 
 def write_ctl(path, text):
@@ -175,18 +176,24 @@ class Sandbox:
         assert not check or done.returncode == 0, f"{command}: {done}"
         return os.fsdecode(done.stdout)
 
+    def processes(self):
+        """The ids of all that run in a local or an emulated sandbox."""
+        if self.backend.emulator:
+            return self.guest.processes()
+        return processes_in(self.mount.directory) - {self.mount.process and self.mount.pid}
+
+    def relays(self):
+        """Of those, the tunnel's relay and what joins a stream or a request to it."""
+        return {pid for pid in self.processes() if RELAY_SIGN.search(command_line(pid))}
+
     def job_processes(self):
         """The command lines of all that runs for a job, a terminal or a connection of ours."""
-        if self.backend.emulator:
-            pids = self.guest.processes()
-        elif not self.backend.real_server:
-            pids = processes_in(self.mount.directory) - {self.mount.process and self.mount.pid}
-        else:
+        if self.backend.real_server:
             lines = self.remote(
                 "for p in /proc/[0-9]*; do tr '\\0\\n' '  ' <$p/cmdline; echo; done")
             return {line.strip() for line in lines.splitlines()
                     if "cmdline" not in line and JOB_SIGN.search(line)}
-        return {line for line in map(command_line, pids) if JOB_SIGN.search(line)}
+        return {line for line in map(command_line, self.processes()) if JOB_SIGN.search(line)}
 
     def remote_tree(self, times=False):
         return tree(self.root, times)

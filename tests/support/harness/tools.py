@@ -103,3 +103,9 @@ def make_source_tree(root, files=500, folders=30, size=8000, seed=1):
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text("".join(rng.choices(lines, k=rng.randint(1, max(size // 38, 1)))))
     return Path(root)
+
+
+def has_ipv6():
+    with contextlib.suppress(OSError), socket.create_server(("::1", 0), family=socket.AF_INET6):
+        return True
+    return False
