@@ -22,7 +22,8 @@ from harness import SOURCE_DIR, MountFailed
 from . import cached, project, report
 from .extras import EXTRAS
 from .floor import floor
-from .interactive import INTERACTIVE
+from .interactive import echo, forward
+from .proxy import proxy
 from .results import OURS, PEERS, TITLES, Figure, Results, Run
 from .streams import STREAMS, Settings
 from .subjects import measure, ours, peer, scratch
@@ -30,6 +31,7 @@ from .workloads import WORKLOADS, Source, Workload, WrongResult
 
 FAILURES = (WrongResult, OSError, subprocess.SubprocessError, MountFailed, AssertionError,
             servers.ServerError)
+INTERACTIVE = {"echo": echo, "forward": forward, "proxy": proxy}
 FAMILIES = {"project": [*project.TASKS], "cached": ["cached"], "streams": [*STREAMS],
             "interactive": [*INTERACTIVE], "extras": [*EXTRAS]}
 PARTS = [name for names in FAMILIES.values() for name in names]

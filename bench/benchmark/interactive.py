@@ -9,7 +9,7 @@ import statistics
 import subprocess
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 from harness import program, wait_for
@@ -105,6 +105,3 @@ def forward() -> Iterator[Figure]:
             seconds = download_seconds(local, data)
     yield Figure("10 MiB through `forward` on Agent Platform", seconds, "s", group=GROUP,
                  requests=used.requests, most_requests=500)
-
-
-INTERACTIVE: dict[str, Callable[[], Iterator[Figure]]] = {"echo": echo, "forward": forward}

@@ -6,3 +6,6 @@ libdifferently_a_SOURCES += \
 	src/network/ports.c src/network/ports.h \
 	src/network/session.c src/network/session.h \
 	src/network/tunnel.c src/network/tunnel.h src/network/tunnel-private.h
+
+check_PROGRAMS += tests/unit/test-tunnel
+tests_unit_test_tunnel_SOURCES = tests/unit/test-tunnel.c

@@ -243,7 +243,7 @@ should_run (DfsKeeper *self, const DfsTunnelPlan *plan, GCancellable *cancellabl
 {
   gboolean listens = dfs_tunnel_plan_listens (plan);
   if (!dfs_session_is_polled (self->session))
-    return listens;
+    return listens || dfs_session_is_busy (self->session);
   if (dfs_session_pause_waits (self->session))
     return FALSE;
   if (listens)

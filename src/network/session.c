@@ -206,10 +206,12 @@ apply_plan (DfsSession *self, const DfsTunnelPlan *plan, gboolean thorough,
             GCancellable *cancellable, GError **error)
 {
   g_autoptr (GArray) wanted = list_ports (plan, thorough);
+  gint64 timeout =
+      self->provider->retry_timeout + (dfs_session_is_polled (self) ? DFS_QUOTA_WINDOW : 0);
   dfs_ports_ask (self->ports, dfs_session_get_tunnel (self), wanted);
   return dfs_link_start (self->link, cancellable, error)
-         && dfs_ports_wait (self->ports, dfs_session_get_tunnel (self),
-                            self->provider->retry_timeout + DFS_QUOTA_WINDOW, cancellable, error);
+         && dfs_ports_wait (self->ports, dfs_session_get_tunnel (self), timeout, cancellable,
+                            error);
 }
 
 /* Something else has taken the proxy's port, if it is still not free after a moment. */
@@ -277,9 +279,11 @@ update_locked (DfsSession *self, gboolean thorough, GCancellable *cancellable, G
       g_autoptr (GError) failure = NULL;
       if (try_update (self, thorough, cancellable, &failure))
         return TRUE;
-      if (!dfs_error_is (failure, DFS_ERROR_OUTCOME_UNKNOWN))
+      gboolean is_lost = dfs_error_is (failure, DFS_ERROR_OUTCOME_UNKNOWN);
+      if (is_lost || dfs_error_is (failure, DFS_ERROR_UNAVAILABLE))
+        drop_link (self);
+      if (!is_lost)
         return dfs_propagate (error, &failure);
-      drop_link (self);
       if (links == MAX_LINKS)
         return dfs_fail (error, DFS_ERROR_UNAVAILABLE, NULL, "Cannot open the tunnel. %s",
                          failure->message);

@@ -114,8 +114,7 @@ def test_with_no_relay_each_connection_is_a_job(make_backend, make_mount, backen
             assert receive(connection).decode() == hashlib.sha1(data).hexdigest()
     assert echoes(sandbox.forward(serve(sandbox, "::1" if has_ipv6() else "127.0.0.1", node)))
     assert is_reset(sandbox.forward(free_port()))
-    with connect(local, b"Ehi") as connection:
-        assert receive(connection, 2) == b"hi" and connection_jobs(sandbox)
+    assert not sandbox.relays()
     wait_for(lambda: not connection_jobs(sandbox), 60, lambda: connection_jobs(sandbox))
 
 

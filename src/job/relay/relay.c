@@ -20,7 +20,7 @@ enum
   VERSION_DIGITS = 12,
   MAX_STATUS_BYTES = 64,
   CALL_MARGIN = 1024, /* for the text around a request's input */
-  MAX_EXCHANGE_BYTES = 512 << 10,
+  MAX_EXCHANGE_BYTES = 1 << 20,
   SMALL_INPUT_BYTES = 1024, /* printf writes it with no process */
   STREAM_BUFFER_BYTES = 512 << 10,
 };
