@@ -17,6 +17,7 @@ import time
 import pytest
 
 from emulators.faults import Fault
+from emulators.guest import signal_all
 from emulators.variant import Variant
 from harness import fails_with, program, wait_for
 from harness.setups import run_on
@@ -81,6 +82,18 @@ def server():
         server.shutdown()
 
 
+@pytest.fixture(params=LANGUAGES)
+def language(request):
+    return request.param
+
+
+@pytest.fixture
+def each_relay(make_backend, make_mount, backend_name, language):
+    """A sandbox that has only this language."""
+    variant = Variant(missing=tuple(name for name in LANGUAGES if name != language))
+    return make_mount(make_backend(backend_name, variant)).pool().create()
+
+
 def reverse(sandbox, server):
     port = free_port()
     assert sandbox.ask(f"reverse {port} {server.port}") == {
@@ -128,10 +141,8 @@ def stays_quiet(sandbox):
 @pytest.mark.slow
 @pytest.mark.no_quota
 @on_both_transports
-@pytest.mark.parametrize("language", LANGUAGES)
-def test_each_relay_carries_both_ways(make_backend, make_mount, backend_name, server, language):
-    variant = Variant(missing=tuple(name for name in LANGUAGES if name != language))
-    sandbox = make_mount(make_backend(backend_name, variant)).pool().create()
+def test_each_relay_carries_both_ways(each_relay, server, language):
+    sandbox = each_relay
     port = reverse(sandbox, server)
     sandbox.start("active", "sleep 600")
     assert any(f".{LANGUAGES[language]}" in command_line(pid) for pid in sandbox.relays())
@@ -172,11 +183,10 @@ def test_each_relay_carries_both_ways(make_backend, make_mount, backend_name, se
     wait_for(lambda: not sandbox.relays())
 
 
+@pytest.mark.slow
 @pytest.mark.backends("local")
-@pytest.mark.parametrize("language", LANGUAGES)
-def test_many_connections_and_a_stalled_one(make_backend, make_mount, server, language):
-    variant = Variant(missing=tuple(name for name in LANGUAGES if name != language))
-    sandbox = make_mount(make_backend("local", variant)).pool().create()
+def test_many_connections_and_a_stalled_one(each_relay, server):
+    sandbox = each_relay
     port, local = reverse(sandbox, server), sandbox.forward(server.port)
     with contextlib.ExitStack() as stack:
         stalled = [stack.enter_context(connect(end, b"F")) for end in (port, local)]
@@ -260,10 +270,10 @@ def test_it_comes_back_by_itself(sandbox, server):
     assert sandbox.pool.sandbox("copy").info()["reverses"] == []
 
 
-@pytest.mark.slow
 @on_both_transports
-def test_each_command_serves_its_own_connections(sandbox, server):
+def test_each_command_serves_its_own_connections(each_relay, server):
     """So one that ends takes no other's connection with it."""
+    sandbox = each_relay
     port = reverse(sandbox, server)
     mount, target = sandbox.mount, f"{sandbox.pool.name}/box"
     assert mount.unmount() == 0
@@ -279,18 +289,17 @@ def test_each_command_serves_its_own_connections(sandbox, server):
         process.stdin.flush()
         return process.stdout.readline()
 
-    with start() as first, start() as second:
-        assert [process.stdout.readline() for process in (first, second)] == ["ready\n"] * 2
-        assert [say(process, "go\nEone\n") for process in (first, second)] == ["one\n"] * 2
-        with start() as third:
-            assert third.stdout.readline() == "ready\n"
-            first.stdin.close()
-            assert first.wait() == 0
-            assert say(second, "two\n") == "two\n"
-            assert say(third, "go\nEthree\n") == "three\n"
-            second.stdin.close()
-            assert second.wait() == 0
-            assert say(third, "four\n") == "four\n"
+    with contextlib.ExitStack() as stack:
+        running = []
+        for _ in range(2):
+            running.append(stack.enter_context(start()))
+            assert running[-1].stdout.readline() == "ready\n"
+        assert [say(process, "go\nEone\n") for process in running] == ["one\n"] * 2
+        while running:
+            assert [say(process, "more\n") for process in running] == ["more\n"] * len(running)
+            last = running.pop()
+            last.stdin.close()
+            assert last.wait() == 0
 
 
 @run_on([("bubblewrap", "writeback", "gnu"), ("docker", "writeback", "node")])
@@ -309,12 +318,48 @@ def test_the_flag_gives_a_closed_sandbox_one_port(mount, pool, server):
     assert pool.names() == ["box"]
 
 
+@pytest.mark.backends("gcp")
+def test_the_proxy_keeps_its_port_unless_that_is_taken(sandbox, server):
+    def proxy_port():
+        return int(sandbox.must("echo ${https_proxy##*:}"))
+
+    def end_relay():
+        assert sandbox.mount.unmount() == 0
+        signal_all(sandbox.relays, signal.SIGKILL)
+        wait_for(lambda: not sandbox.relays())
+
+    sandbox.ctl(f"allow 127.0.0.1:{server.port}")
+    port = proxy_port()
+    end_relay()
+    sandbox.mount.start()
+    assert proxy_port() == port
+    end_relay()
+    with socket.create_server(("127.0.0.1", port)):
+        sandbox.mount.start()
+        assert proxy_port() != port
+    assert "The proxy moves" in sandbox.errors()
+
+
+@on_both_transports
+def test_a_sandbox_with_no_network_has_no_relay(sandbox):
+    assert sandbox.must("echo ${DIFFERENTLY_TUNNEL-unset}") == "unset\n"
+    assert not sandbox.relays()
+
+
+@run_on([("docker", "writeback", "node"), ("gvisor", "writeback", "node")])
+def test_a_real_server_s_stream_comes_back(sandbox, server):
+    sandbox.ctl(f"reverse 5432 {server.port}")
+    client = "bash -c 'exec 3<>/dev/tcp/127.0.0.1/5432 && echo Ehello >&3 && head -1 <&3'"
+    assert sandbox.must(client) == "hello\n"
+    sandbox.mount.kill()
+    sandbox.mount.start()
+    wait_for(lambda: sandbox.remote(client, check=False) == "hello\n", 60, sandbox.errors)
+
+
 @pytest.mark.backends("local")
 @pytest.mark.skipif(os.geteuid() != 0, reason="only root can be another user")
-@pytest.mark.parametrize("language", LANGUAGES)
-def test_other_users_are_kept_out(make_backend, make_mount, server, language):
-    variant = Variant(missing=tuple(name for name in LANGUAGES if name != language))
-    sandbox = make_mount(make_backend("local", variant)).pool().create()
+def test_other_users_are_kept_out(each_relay, server):
+    sandbox = each_relay
     command = echo_command(reverse(sandbox, server))
     assert [subprocess.run(command, shell=True, user=user, cwd="/", capture_output=True,
                            timeout=60).stdout for user in (0, 65534)] == [b"hello\n", b""]

@@ -83,8 +83,8 @@ assert_broken (Fixture *self)
 static const struct
 {
   const char *name;
-  DfsTunnelFrame before;
-  DfsTunnelFrame bad;
+  guint32 before[3]; /* type, id and value */
+  guint32 bad[3];
 } violations[] = {
   { "unknown-type", .bad = { DFS_TUNNEL_UNLISTEN + 1, 2 } },
   { "empty-data", .bad = { DFS_TUNNEL_DATA, 2, 0 } },
@@ -103,11 +103,11 @@ static const struct
 static void
 test_violation (Fixture *self, gconstpointer data)
 {
-  const DfsTunnelFrame *before = &violations[GPOINTER_TO_UINT (data)].before;
-  const DfsTunnelFrame *bad = &violations[GPOINTER_TO_UINT (data)].bad;
+  const guint32 *before = violations[GPOINTER_TO_UINT (data)].before;
+  const guint32 *bad = violations[GPOINTER_TO_UINT (data)].bad;
   g_assert_true (receive (self, DFS_TUNNEL_OPEN, 2, PORT));
-  g_assert_true (before->type == 0 || receive (self, before->type, before->id, before->value));
-  g_assert_false (receive (self, bad->type, bad->id, bad->value));
+  g_assert_true (before[0] == 0 || receive (self, before[0], before[1], before[2]));
+  g_assert_false (receive (self, bad[0], bad[1], bad[2]));
   assert_broken (self);
 }
 
