@@ -97,7 +97,7 @@ def on_agent_platform() -> Iterator[Figure]:
         with box.counting() as used:
             seconds = fetch_seconds(connect_large, data)
         yield Figure(f"{POLLED_MIB} MiB through the proxy on Agent Platform", seconds, "s",
-                     group=GROUP, requests=used.requests, most_requests=30 * POLLED_MIB)
+                     group=GROUP, requests=used.requests, most_requests=15 * POLLED_MIB)
 
 
 def proxy() -> Iterator[Figure]:

@@ -17,6 +17,7 @@ MAX_OUTPUT = 1 << 20
 MAX_WAITING = 512
 REFUSED, FAILED = 1, 1 << 16
 GATHER_SECONDS, GRACE_SECONDS, EXPIRY_SECONDS = 0.03, 10, 600
+NETLINK_SOCK_DIAG, SOCK_DIAG_BY_FAMILY, NLM_F_REQUEST = 4, 20, 1
 now = time.monotonic
 
 sessions: "dict[str, Session]" = {}
@@ -36,13 +37,34 @@ def read(path: str) -> bytes:
         return b""
 
 
-def find_peer(sock: socket.socket) -> "tuple[int, int]":
-    # The user and the inode of the other end. The table is not read atomically, so look again.
+def ask_kernel(theirs: "tuple[str, int]", ours: "tuple[str, int]") -> "tuple[int, int]":
+    # A sock_diag request for one socket saves reading the tables. gVisor has no such request.
+    ports = struct.pack(">HH", theirs[1], ours[1])
+    request = struct.pack("=IHH8xBB2xi4s16s16s4xq", 72, SOCK_DIAG_BY_FAMILY, NLM_F_REQUEST,
+                          socket.AF_INET, socket.IPPROTO_TCP, -1, ports,
+                          socket.inet_aton(theirs[0]), socket.inet_aton(ours[0]), -1)
     try:
-        theirs, ours = (b"%08X:%04X" % (*struct.unpack("=I", socket.inet_aton(address)), port)
-                        for address, port in (sock.getpeername(), sock.getsockname()))
+        with socket.socket(socket.AF_NETLINK, socket.SOCK_DGRAM, NETLINK_SOCK_DIAG) as kernel:
+            kernel.send(request)
+            kind, found, user, inode = struct.unpack_from(
+                "=4xH14x4s56xII", kernel.recv(4096, socket.MSG_DONTWAIT))
+    except (OSError, struct.error):
+        return -1, 0
+    return (user, inode) if (kind, found) == (SOCK_DIAG_BY_FAMILY, ports) and inode else (-1, 0)
+
+
+def find_peer(sock: socket.socket) -> "tuple[int, int]":
+    # The user and the inode of the other end. A socket that no process holds has no inode.
+    try:
+        ends = sock.getpeername(), sock.getsockname()
     except OSError:
         return -1, 0
+    found = ask_kernel(*ends)
+    if found[1]:
+        return found
+    theirs, ours = (b"%08X:%04X" % (*struct.unpack("=I", socket.inet_aton(address)), port)
+                    for address, port in ends)
+    # A table is not read at one moment, so a line can be missed.
     for look in range(6):
         if look not in tables:
             tables[look] = read("/proc/net/tcp6" if look % 2 else "/proc/net/tcp")
