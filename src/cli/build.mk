@@ -50,6 +50,7 @@ differently_SOURCES = \
 	src/cli/live/files.c src/cli/live/files.h \
 	src/cli/live/lifecycle.c src/cli/live/lifecycle.h \
 	src/cli/live/live.c src/cli/live/live.h \
+	src/cli/live/network.c src/cli/live/network.h \
 	src/cli/live/trial.c src/cli/live/trial.h \
 	src/cli/main.c \
 	src/cli/mcp/call.c src/cli/mcp/call.h \
@@ -101,6 +102,7 @@ uninstall-hook:
 	rm -f "$(DESTDIR)$(bindir)/git-remote-differently"
 
 embedded_scripts += \
+	src/cli/live/network.sh \
 	src/cli/diff/survey.sh \
 	src/cli/diff/tree.sh \
 	src/cli/mcp/files.sh \

@@ -14,10 +14,13 @@ import pytest
 from emulators.server import Response
 from harness.mount import program
 
-STEPS = ["connect", "create", "list", "exec", "stdin", "write-tree", "read-tree", "write-5mb",
-         "read-5mb", "ttl", "snapshot", "restore", "fork", "pause", "resume", "delete"]
+STEPS = ["connect", "create", "list", "exec", "stdin", "tunnel", "refused-host", "write-tree",
+         "read-tree", "write-5mb", "read-5mb", "ttl", "snapshot", "restore", "fork", "pause",
+         "resume", "delete"]
+OPEN = ["refused-host"]
 NOT_OFFERED = {"gcp": ["ttl"], "cloud_run": ["ttl", "pause", "resume"],
-               "kubernetes": ["ttl", "pause", "resume"], "ssh": ["pause", "resume"]}
+               "kubernetes": ["ttl", "pause", "resume"], "ssh": ["pause", "resume"],
+               "local": OPEN, "e2b": OPEN, "daytona": OPEN}
 
 on_e2b = pytest.mark.backends("e2b")
 
@@ -54,7 +57,9 @@ def refusal(emulator, status=403, message="injected"):
 def test_every_pool_passes_and_keeps_nothing(user, backend):
     report = check(user, backend.name)
     assert steps_that("failed", report) == [], report
-    assert report["ok"] and steps_that("skipped", report) == NOT_OFFERED.get(backend.name, [])
+    no_relay = ["tunnel", "refused-host"] * backend.real_server  # Their images have no interpreter.
+    assert steps_that("skipped", report) == no_relay + NOT_OFFERED.get(backend.name, [])
+    assert report["ok"]
     if backend.emulator:
         assert_nothing_is_left(user, backend.emulator)
     pool = user.start().pool()
@@ -68,7 +73,7 @@ def test_the_text_has_a_line_for_each_step_after_a_word_on_the_bill(user):
     done = user.cli("check", "gcp", "--live")
     *lines, summary = done.stdout.splitlines()
     rows = [re.match(r"(\S+) +(\w+) +\d+\.\d\d s", line).groups() for line in lines]
-    assert rows == [(step, "skipped" if step in ("ttl", "restore", "fork") else "ok")
+    assert rows == [(step, "skipped" if step in (*OPEN, "ttl", "restore", "fork") else "ok")
                     for step in STEPS]
     assert summary.startswith("Passed: pool gcp, adapter gcp-sandboxes, differently ")
     assert "will bill you" in done.stderr
@@ -93,10 +98,10 @@ def test_it_takes_exactly_one_pool(user):
 @pytest.mark.parametrize("kind, nth, failed, skipped", [
     ("list", None, ["connect"], STEPS[1:]),
     ("create", 1, ["create"], STEPS[2:-1]),
-    ("create", 2, ["restore"], []),
-    ("create", 3, ["fork"], []),
-    ("snapshot", 1, ["snapshot"], ["restore"]),
-    ("resume", 1, ["resume"], []),
+    ("create", 2, ["restore"], OPEN),
+    ("create", 3, ["fork"], OPEN),
+    ("snapshot", 1, ["snapshot"], [*OPEN, "restore"]),
+    ("resume", 1, ["resume"], OPEN),
 ], ids=lambda value: str(value)[:12])
 def test_a_refusal_fails_its_own_step(user, emulator, kind, nth, failed, skipped):
     emulator.faults.add(refusal(emulator), kind, nth=nth)
@@ -271,3 +276,11 @@ def test_no_secret_is_shown_even_if_the_provider_echoes_it(user, backend, emulat
         done = user.cli("check", backend.name, "--live", *form, check=False)
         assert done.returncode == 1 and "echo of" in done.stdout and len(secrets) > 1
         assert [each for each in secrets if each in done.stdout + done.stderr] == []
+
+
+@pytest.mark.backends("kubernetes")
+@pytest.mark.slow
+def test_a_pods_network_is_unknown_until_the_check_has_passed(mount, sandbox):
+    assert sandbox.info()["network"] == "unknown"
+    assert "network" in steps_that("ok", check(mount, "kubernetes"))
+    assert sandbox.info()["network"] == "none"

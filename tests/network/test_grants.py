@@ -23,10 +23,11 @@ def refusal(mount, *arguments):
     return done.stderr
 
 
-@pytest.mark.backends("all")
+@pytest.mark.backends("without_server", "docker", "podman", "ssh")
+@pytest.mark.variant(with_node=True)
 def test_info_tells_the_network_and_a_list_goes_by_it(sandbox, backend):
-    network = {"local": "open", "e2b": "open", "daytona": "open", "ssh": "unknown",
-               "kubernetes": "unknown"}.get(backend.name, "none")
+    network = {"local": "open", "e2b": "open", "daytona": "open", "ssh": "unknown"}.get(
+        backend.name, "none")
     assert standing(sandbox) == (network, [], [])
     reply = sandbox.ask("allow Example.INVALID.")
     if network == "open":

@@ -7,6 +7,7 @@
 #include "cli/live/commands.h"
 #include "cli/live/files.h"
 #include "cli/live/lifecycle.h"
+#include "cli/live/network.h"
 
 #include <stdio.h>
 
@@ -24,6 +25,7 @@ typedef struct
   DfsCapability needs;
   gboolean makes_copy;
   gboolean verifies_network; /* other pools do not list it */
+  gboolean may_not_apply;    /* DFS_ERROR_UNSUPPORTED skips it */
 } Step;
 
 /* Pausing comes late, since a sandbox that does not wake would spoil every step after it. */
@@ -34,6 +36,11 @@ static const Step steps[] = {
   { .name = "exec", .run = dfs_step_exec, .after = "create" },
   { .name = "stdin", .run = dfs_step_stdin, .after = "exec" },
   { .name = "network", .run = dfs_step_network, .after = "exec", .verifies_network = TRUE },
+  { .name = "tunnel", .run = dfs_step_tunnel, .after = "exec", .may_not_apply = TRUE },
+  { .name = "refused-host",
+    .run = dfs_step_refused_host,
+    .after = "tunnel",
+    .may_not_apply = TRUE },
   { .name = "write-tree", .run = dfs_step_write_tree, .after = "exec" },
   { .name = "read-tree", .run = dfs_step_read_tree, .after = "exec" },
   { .name = "write-5mb", .run = dfs_step_write_large_file, .after = "exec" },
@@ -95,7 +102,7 @@ record (Check *self, const Step *step, const char *result, gint64 duration, cons
   if (self->as_json)
     return;
 
-  printf ("%-10s  %-7s  %6.2f s", step->name, result, (double) duration / G_USEC_PER_SEC);
+  printf ("%-12s  %-7s  %6.2f s", step->name, result, (double) duration / G_USEC_PER_SEC);
   if (clean != NULL)
     printf ("  %s.", clean);
   if (remedy != NULL)
@@ -111,12 +118,16 @@ run_step (Check *self, const Step *step)
   g_autoptr (GError) error = NULL;
   gboolean passed = step->run (&self->trial, &error);
   gint64 duration = dfs_monotonic_time () - start;
-  self->failed = self->failed || !passed;
+  const char *caveat = g_steal_pointer (&self->trial.caveat);
+  gboolean does_not_apply = step->may_not_apply && dfs_error_is (error, DFS_ERROR_UNSUPPORTED);
+  self->failed = self->failed || (!passed && !does_not_apply);
   if (passed)
     {
       g_hash_table_add (self->passed, (char *) step->name);
-      record (self, step, "ok", duration, NULL, NULL);
+      record (self, step, "ok", duration, caveat, NULL);
     }
+  else if (does_not_apply)
+    record (self, step, "skipped", duration, error->message, NULL);
   else if (dfs_error_is_cancelled (error))
     record (self, step, "skipped", duration, "Interrupted", NULL);
   else

@@ -27,9 +27,16 @@ dup_output (DfsJob *job, DfsStream stream)
 char *
 dfs_trial_run (DfsTrial *self, DfsSandbox *sandbox, const char *command, GError **error)
 {
+  return dfs_trial_run_with (self, sandbox, command, NULL, error);
+}
+
+char *
+dfs_trial_run_with (DfsTrial *self, DfsSandbox *sandbox, const char *command, GHashTable *env,
+                    GError **error)
+{
   g_autofree char *script = g_strdup_printf ("set -e; name=%s\n%s", self->name, command);
   g_autoptr (DfsJob) job =
-      dfs_trial_run_job (self, sandbox, (DfsJobSpec){ .command = script }, error);
+      dfs_trial_run_job (self, sandbox, (DfsJobSpec){ .command = script, .env = env }, error);
   DfsJobResult result = { .exit_code = -1 };
   if (job == NULL)
     return NULL;

@@ -14,6 +14,8 @@ typedef struct
   DfsPool *pool;
   DfsSandbox *sandbox;
 
+  const char *caveat; /* nullable: what a step that passes has not shown */
+
   /* What may exist at the provider. A name is added before it is asked for, since a request that
    * fails may still have had its effect. */
   GPtrArray *sandbox_names;
@@ -32,6 +34,9 @@ DfsJob *dfs_trial_run_job (DfsTrial *self, DfsSandbox *sandbox, DfsJobSpec spec,
 /* Runs @command, in which $name is the trial's name, and fails unless that succeeds.
  * Returns: (transfer full): its output */
 char *dfs_trial_run (DfsTrial *self, DfsSandbox *sandbox, const char *command, GError **error);
+/* Likewise, with more variables. */
+char *dfs_trial_run_with (DfsTrial *self, DfsSandbox *sandbox, const char *command, GHashTable *env,
+                          GError **error);
 /* Likewise, and fails with the message @otherwise unless the output ends with @wanted. What comes
  * before that is left to the sandbox's shell, which may print a greeting. */
 gboolean dfs_trial_expect_output (DfsTrial *self, DfsSandbox *sandbox, const char *command,

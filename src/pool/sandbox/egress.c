@@ -228,8 +228,10 @@ dfs_egress_serve (DfsSandbox *sandbox, int fd, GCancellable *cancellable)
       needs_password (sandbox) ? dfs_grants_dup_secret (sandbox, "proxy", NULL) : NULL;
   if (needs_password (sandbox) && password == NULL)
     return;
+  g_autoptr (json_object) port = dfs_sandbox_load (sandbox, DFS_MEMBER_PROXY_PORT);
   const DfsProxyPolicy policy = { .sandbox = name,
                                   .password = password,
+                                  .port = json_object_get_int (port),
                                   .dup_hosts = dup_hosts,
                                   .find_gateway = find_gateway,
                                   .note = note,

@@ -24,7 +24,7 @@ _building = threading.Lock()
 class Variant:
     busybox: bool = False  # nothing but BusyBox on PATH, so no bash either
     as_root: bool = False  # on a real server: commands run as root, and not as another user
-    with_node: bool = False  # on Docker: the image also has node and script
+    with_node: bool = False  # on Docker and SSH: the image also has node and script
     with_git: bool = False  # on Docker: the image also has git
     missing: tuple = ()  # programs that are not on PATH
     broken: tuple = ()  # programs that fail at once, which is quicker to set up

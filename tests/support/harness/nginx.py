@@ -62,7 +62,8 @@ class Authority:
     def issue(self, address="127.0.0.1", days_left=1):
         """A server's certificate, followed by its key."""
         key = ec.generate_private_key(ec.SECP256R1())
-        names = x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address(address))])
+        names = x509.SubjectAlternativeName([x509.DNSName(address) if address == "localhost"
+                                             else x509.IPAddress(ipaddress.ip_address(address))])
         return self._sign("Server", key, names, days_left) + key.private_bytes(
             PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
 

@@ -11,7 +11,7 @@ class Ssh(Backend):
 
     def __init__(self, directory, variant=Variant(), **options):
         super().__init__(directory, variant)
-        self.host = Host("busybox" if variant.busybox else "gnu",
+        self.host = Host("busybox" if variant.busybox else "node" if variant.with_node else "gnu",
                          "root" if variant.as_root else "user", **options)
         for name in variant.missing:
             self.host.path(f"/usr/bin/{name}").unlink(missing_ok=True)
