@@ -64,6 +64,11 @@ def test_every_pool_passes_and_keeps_nothing(user, backend):
         assert_nothing_is_left(user, backend.emulator)
     pool = user.start().pool()
     assert pool.names() == list((pool.path / ".snapshots").iterdir()) == []
+    if backend.name == "kubernetes":  # Only a check that passed makes a pod's network known.
+        box = pool.create()
+        assert box.info()["network"] == "none"
+        next(user.state_dir.glob("notes/*/*/network-verdict.json")).unlink()
+        assert box.info()["network"] == "unknown"
 
 
 @pytest.mark.backends("gcp")
@@ -73,8 +78,8 @@ def test_the_text_has_a_line_for_each_step_after_a_word_on_the_bill(user):
     done = user.cli("check", "gcp", "--live")
     *lines, summary = done.stdout.splitlines()
     rows = [re.match(r"(\S+) +(\w+) +\d+\.\d\d s", line).groups() for line in lines]
-    assert rows == [(step, "skipped" if step in (*OPEN, "ttl", "restore", "fork") else "ok")
-                    for step in STEPS]
+    skipped = ("tunnel", "refused-host", "ttl", "restore", "fork")
+    assert rows == [(step, "skipped" if step in skipped else "ok") for step in STEPS]
     assert summary.startswith("Passed: pool gcp, adapter gcp-sandboxes, differently ")
     assert "will bill you" in done.stderr
 
@@ -276,11 +281,3 @@ def test_no_secret_is_shown_even_if_the_provider_echoes_it(user, backend, emulat
         done = user.cli("check", backend.name, "--live", *form, check=False)
         assert done.returncode == 1 and "echo of" in done.stdout and len(secrets) > 1
         assert [each for each in secrets if each in done.stdout + done.stderr] == []
-
-
-@pytest.mark.backends("kubernetes")
-@pytest.mark.slow
-def test_a_pods_network_is_unknown_until_the_check_has_passed(mount, sandbox):
-    assert sandbox.info()["network"] == "unknown"
-    assert "network" in steps_that("ok", check(mount, "kubernetes"))
-    assert sandbox.info()["network"] == "none"

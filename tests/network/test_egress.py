@@ -88,7 +88,7 @@ def publish(folder, urls):
         git clone -q --bare source repo.git; git -C repo.git update-server-info
         echo '{"name": "tiny", "version": "1.0.0"}' >package/package.json
         echo 'console.log("from npm")' >package/index.js; tar -czf tiny.tgz package
-        printf 'Package: tiny\\nVersion: 1\\nArchitecture: all\\nMaintainer: T\\nDescription: t\\n' \
+        printf '%s: %s\\n' Package tiny Version 1 Architecture all Maintainer T Description t \\
           >deb/DEBIAN/control
         echo from apt >deb/f; dpkg-deb -b deb debian/tiny.deb; cd debian
         dpkg-scanpackages . >Packages""", folder)

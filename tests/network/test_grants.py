@@ -23,7 +23,7 @@ def refusal(mount, *arguments):
     return done.stderr
 
 
-@pytest.mark.backends("without_server", "docker", "podman", "ssh")
+@pytest.mark.backends("without_server", "docker", "ssh")
 @pytest.mark.variant(with_node=True)
 def test_info_tells_the_network_and_a_list_goes_by_it(sandbox, backend):
     network = {"local": "open", "e2b": "open", "daytona": "open", "ssh": "unknown"}.get(

@@ -29,7 +29,7 @@ exec tini-static -- "$(command -v sshd)" -D -f "$0/sshd_config" -E "$0/sshd.log"
 
 def _prepare(box):
     box.run("mkdir", "-m", "755", "/run/sshd", CHROOT)
-    for kind in ("busybox", "gnu"):
+    for kind in ("busybox", "gnu", "node"):
         (box.directory / kind).mkdir()
         box.run("tar", "-xpf", root_archive(kind), "--numeric-owner", "-C", kind)
 
