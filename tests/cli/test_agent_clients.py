@@ -22,6 +22,11 @@ TOOLS = ["Execute", "ReadFile", "EditFile", "WriteFile", "Job"]
 THOROUGH = os.environ.get("DFS_THOROUGH") == "1"
 
 
+def needs_npm_agents(test):
+    """Only scripts/test --all installs them."""
+    return pytest.mark.servers(pytest.mark.unsanitized(test))
+
+
 @pytest.fixture
 def user(make_mount, backend):
     return make_mount(backend, start=False)
@@ -119,15 +124,18 @@ def converse(rig, user, project):
     return lambda command, calls: with_only_loopback(lambda: run(command, calls))
 
 
-@pytest.mark.servers
-@pytest.mark.unsanitized
+@needs_npm_agents
 @pytest.mark.backends("bubblewrap")
 @pytest.mark.parametrize("client", [*WITH_OWN_TOOLS, Adk()], ids=lambda client: client.name)
 def test_with_the_printed_set_up_a_model_has_the_sandbox_and_not_the_host(client, user, project,
                                                                           converse):
     user.env["AUTH_TOKEN"], odd = "passed-by-name", "it's \"é\" \\"
-    printed = user.cli("mcp", "--pool", "bubblewrap", "--env", "AUTH_TOKEN", "--env",
-                       f"ODD={odd}", "--print-config", client.name).stdout
+    sh("""git init -q && git config user.name User && git config user.email u@example.com
+          printf '*\n!f\n' >.gitignore; echo old >f; git add f; git commit -qm Start""",
+       project, user.env)
+    printed = user.cli("mcp", "--pool", "bubblewrap", "--env", "AUTH_TOKEN", "--env", f"ODD={odd}",
+                       "--push", ".", "--pull", "fix", "--print-config", client.name,
+                       cwd=project).stdout
     assert "passed-by-name" not in printed
     path = str(project / "host.txt")
     ours = [Call(client.prefix + tool, arguments, client.namespace) for tool, arguments in [
@@ -141,14 +149,14 @@ def test_with_the_printed_set_up_a_model_has_the_sandbox_and_not_the_host(client
     assert "expected lines" not in "".join(model.results)  # which would answer a guess
     if client.harmless is not None:
         assert model.tools - client.harmless == {client.prefix + tool for tool in TOOLS}
+    wait_for(lambda: sh("git show fix:f", project, user.env, check=False).stdout == "written")
     if client.name == "adk":
         assert [bool(sandbox["expires"]) for sandbox in sandboxes(user)] == [True]
     else:
         wait_for(lambda: sandboxes(user) == [])
 
 
-@pytest.mark.servers
-@pytest.mark.unsanitized
+@needs_npm_agents
 @pytest.mark.backends("bubblewrap")
 @pytest.mark.parametrize("client", WITH_OWN_TOOLS if THOROUGH else WITH_OWN_TOOLS[:1],
                          ids=lambda client: client.name)
@@ -167,8 +175,10 @@ def print_config(user, client, *args, **options):
 def test_the_set_up_has_the_options_and_names_the_variables(user):
     user.env.update(E2B_API_KEY="hidden-1", TOKEN="hidden-2", https_proxy="http://a:hidden@[::1]:9",
                     DAYTONA_API_KEY="hidden-3", no_proxy="127.0.0.1")
+    user.cli("admin", "secret", "put", "openai", "--from-file", "-", input="hidden-4")
     options = ["--pool", "e2b", "--sandbox", "team", "--timeout", "5m", "--ttl", "1d",
-               "--allow-host", "a.example.com", "--allow-host", "*.example.org", "--env", "CI=1"]
+               "--allow-host", "a.example.com", "--allow-host", "*.example.org",
+               "--gateway", "openai", "--reverse", "80:8080", "--env", "CI=1"]
     given = [*options, "-e", "TOKEN=hidden-2", "--state-dir=state"]
     printed = {client: print_config(user, client, *given, cwd=user.home).stdout
                for client in ("claude", "gemini", "codex", "adk", "adk-python")}
@@ -182,6 +192,23 @@ def test_the_set_up_has_the_options_and_names_the_variables(user):
     assert json.loads(shlex.split(printed["claude"])[2])["mcpServers"]["sandbox"] == {
         key: server[key] for key in ("command", "args", "env")}
     assert sandboxes(user) == []
+
+
+@pytest.mark.backends("bubblewrap")
+def test_the_printed_server_gives_commands_their_gateway(user):
+    user.cli("admin", "secret", "put", "openai", "--from-file", "-", input="real-key")
+    ask = """curl -s -H "Authorization: Bearer $OPENAI_API_KEY" -d '{"input": []}' \\
+             "$OPENAI_BASE_URL/responses" """
+    with ScriptedModel([]) as model:
+        with open(user.config_file, "a") as config:
+            config.write(f"\n[gateway openai]\nurl={model.url}/v1\n")
+        printed = print_config(user, "gemini", "--pool", "bubblewrap", "--gateway", "openai").stdout
+        server = json.loads(printed)["mcpServers"]["sandbox"]
+        with WireClient([server["command"], *server["args"]], user.env) as agent:
+            assert LAST_WORDS in agent.must(ask)
+            job = agent.call("Execute", command=ask, background=True)["job"]
+            assert LAST_WORDS in agent.call("Job", job=job, action="wait")["stdout"]
+    assert [headers["Authorization"] for headers, _ in model.requests] == ["Bearer real-key"] * 2
 
 
 @pytest.mark.backends("local")
@@ -236,18 +263,17 @@ def test_a_new_named_sandbox_clears_away_the_expired_ones_of_adk(user):
     wait_for(serve_a_new_one)
 
 
-@pytest.mark.servers
-@pytest.mark.unsanitized
-@pytest.mark.backends("gcp")
+@needs_npm_agents
+@pytest.mark.backends("local")
 def test_the_back_ends_for_javascript(user, project):
     make_node_project(project, SCRIPTS / "back-ends.mjs", *CONTRIB.glob("*.mjs"))
-    sh(f"{shutil.which('node')} back-ends.mjs gcp", project, user.env)
+    sh(f"{shutil.which('node')} back-ends.mjs local", project, user.env)
     assert [sandbox["name"] for sandbox in sandboxes(user)] == ["kept"]
 
 
-@pytest.mark.backends("local")
+@pytest.mark.backends("gcp")
 def test_the_back_end_for_python(user, adk_stand_in):
-    environment = runpy.run_path(CONTRIB / "adk_environment.py")["DifferentlyEnvironment"]("local")
+    environment = runpy.run_path(CONTRIB / "adk_environment.py")["DifferentlyEnvironment"]("gcp")
 
     async def use():
         await environment.initialize()
