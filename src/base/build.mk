@@ -7,6 +7,7 @@ libdifferently_a_SOURCES += \
 	src/base/json.c src/base/json.h \
 	src/base/linked-cancellable.c src/base/linked-cancellable.h \
 	src/base/loopback.c src/base/loopback.h \
+	src/base/output.c src/base/output.h \
 	src/base/remedy.c src/base/remedy.h \
 	src/base/remove-tree.c src/base/remove-tree.h \
 	src/base/report.c src/base/report.h \

@@ -5,11 +5,10 @@ libdifferently_a_SOURCES += \
 	src/job/kinds.c \
 	src/job/launch.c src/job/launch.h \
 	src/job/marks.c src/job/marks.h \
-	src/job/output.c src/job/output.h \
 	src/job/pace.c src/job/pace.h \
 	src/job/poll-reply.c src/job/poll-reply.h \
 	src/job/private.h \
-	src/job/run.c src/job/run.h \
+	src/job/run.c \
 	src/job/runner.c src/job/runner.h \
 	src/job/started.c src/job/started.h \
 	src/job/terminal.c src/job/terminal.h \
@@ -33,8 +32,7 @@ embedded_scripts += \
 script_parts += \
 	src/job/become.sh src/job/feed.sh src/job/log.sh src/job/parts.sh src/job/poll.sh \
 	src/job/processes.sh src/job/sleep.sh src/job/spool.sh src/job/supervise.sh src/job/tied.sh \
-	src/job/variables.sh
+	src/job/keys.sh src/job/variables.sh
 
 check_PROGRAMS += tests/unit/test-pace
 tests_unit_test_pace_SOURCES = tests/unit/test-pace.c
-	src/job/keys.sh src/job/variables.sh

@@ -1,5 +1,5 @@
+#include "job/private.h"
 #include "job/relay/port.h"
-#include "job/run.h"
 #include "job/terminal.h"
 
 gboolean

@@ -15,7 +15,6 @@
 enum
 {
   SMALL_PIECE_BYTES = 2048, /* printf writes it with no process */
-  CONNECTION_PIECE_BYTES = 64 << 10,
 };
 
 struct DfsJobFeeder
@@ -40,12 +39,6 @@ struct DfsJobFeeder
   gint64 last_contact;
 };
 
-gsize
-dfs_job_input_room (DfsJob *job)
-{
-  return job->traits->carries_traffic ? CONNECTION_PIECE_BYTES : G_MAXSIZE;
-}
-
 static void
 append_small_piece (GString *body, GBytes *data)
 {
@@ -62,8 +55,7 @@ ask (DfsJobFeeder *self, GBytes *upload, const char *code, GError **error)
                                             self->spool, dfs_monotonic_time ());
   if (!dfs_runner_take_quota (self->runner, self->job, self->stop, error))
     return NULL;
-  return dfs_runner_ask_with_upload (self->runner, self->probe, feed_sh, "", upload, after,
-                                     self->stop, error);
+  return dfs_runner_call (self->runner, self->probe, feed_sh, upload, after, self->stop, error);
 }
 
 /* @data: (nullable): %NULL only checks the status of a piece that was sent before */
@@ -122,7 +114,7 @@ send_input (DfsJobFeeder *self)
 {
   DfsJob *job = self->job;
   gboolean last;
-  g_autoptr (GBytes) piece = dfs_job_take_input (job, dfs_job_input_room (job), &last);
+  g_autoptr (GBytes) piece = dfs_job_take_input (job, job->traits->input_room ?: G_MAXSIZE, &last);
   guint number = ++self->last_piece;
   self->sending = TRUE;
   self->reply_is_due |= !self->polling;

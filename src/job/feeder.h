@@ -21,6 +21,3 @@ gboolean dfs_job_feeder_check (DfsJobFeeder *self, GError **error);
 gboolean dfs_job_feeder_begin_poll (DfsJobFeeder *self, gboolean urgent, GString *body,
                                     GCancellable *cancellable, GError **error);
 void dfs_job_feeder_end_poll (DfsJobFeeder *self);
-
-/* The most input for one request of @job. */
-gsize dfs_job_input_room (DfsJob *job);

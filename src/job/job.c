@@ -1,5 +1,6 @@
 #include <errno.h>
 
+#include "base/config/variables.h"
 #include "job/private.h"
 
 enum
@@ -11,35 +12,6 @@ enum
   USUAL_ROWS = 24,
   USUAL_COLUMNS = 80,
 };
-
-gboolean
-dfs_variables_check (GHashTable *env, GError **error)
-{
-  if (env == NULL)
-    return TRUE;
-  GHashTableIter iter;
-  gpointer name;
-  g_hash_table_iter_init (&iter, env);
-  while (g_hash_table_iter_next (&iter, &name, NULL))
-    if (!dfs_variable_name_is_valid (name))
-      return dfs_fail (error, DFS_ERROR_INVALID_REQUEST,
-                       "Use letters, digits and underscores, with no digit first",
-                       "'%.100s' is not a variable's name", (const char *) name);
-  return TRUE;
-}
-
-static void
-add_variable (gpointer name, gpointer value, gpointer env)
-{
-  g_hash_table_replace (env, g_strdup (name), g_strdup (value));
-}
-
-void
-dfs_variables_add (GHashTable *env, GHashTable *source)
-{
-  if (source != NULL)
-    g_hash_table_foreach (source, add_variable, env);
-}
 
 static void
 queue_input (DfsJob *self, GBytes *bytes)

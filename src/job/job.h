@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/json.h"
-#include "job/output.h"
+#include "base/output.h"
 #include "shell/remote.h"
 
 enum
@@ -46,6 +46,7 @@ typedef struct
   const char *supervisor; /* an embedded script that includes supervise.sh */
   const char *fifo;       /* nullable: one more in its spool */
   DfsPump pump;
+  gsize input_room;         /* the most input for one request, or 0 for any */
   gboolean is_exec;         /* info lists it, and files follow its output */
   gboolean is_command;      /* pending changes land before it, and the cache expires after it */
   gboolean detached;        /* it has a name, and is not polled */

@@ -35,7 +35,7 @@ static const DfsJobTraits kinds[] = {
   [DFS_JOB_CONNECTION] = {
     .driver = DFS_DRIVER_PORT, .prefix = 't', .supervisor = plain_job_sh,
     .pump = { 4 * MIB, MIB, DFS_JOB_LOG_BYTES, 16 },
-    .tied = TRUE, .carries_traffic = TRUE,
+    .input_room = 64 << 10, .tied = TRUE, .carries_traffic = TRUE,
   },
 };
 

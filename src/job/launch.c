@@ -85,16 +85,6 @@ write_settings (const DfsLaunch *self, const char *cwd)
   return text;
 }
 
-static gboolean
-sweep_is_due (DfsRunner *runner)
-{
-  DFS_LOCK (&runner->lock);
-  if (dfs_monotonic_time () < runner->next_sweep)
-    return FALSE;
-  runner->next_sweep = dfs_monotonic_time () + SWEEP_INTERVAL;
-  return TRUE;
-}
-
 gboolean
 dfs_launch_append (const DfsLaunch *self, GString *body, gsize room, GError **error)
 {
@@ -105,7 +95,11 @@ dfs_launch_append (const DfsLaunch *self, GString *body, gsize room, GError **er
   g_autoptr (GString) settings = write_settings (self, cwd);
   g_autoptr (GString) uploads = g_string_new ("dfs_job_unpack() {\n:\n");
 
-  g_string_append (body, sweep_is_due (self->runner) ? "dfs_job_sweep\n" : "");
+  if (dfs_monotonic_time () >= self->runner->next_sweep)
+    {
+      self->runner->next_sweep = dfs_monotonic_time () + SWEEP_INTERVAL;
+      g_string_append (body, "dfs_job_sweep\n");
+    }
   g_string_append (body, "dfs_job_define");
   dfs_shell_append (body, supervisor);
   gsize share = (room - MIN (room, body->len + settings->len + DEFINE_MARGIN)) / 4;

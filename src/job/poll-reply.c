@@ -16,12 +16,6 @@ enum
   N_WORDS = WORD_SIZES + DFS_N_STREAMS,
 };
 
-gboolean
-dfs_poll_reply_is_refusal (const DfsPollReply *self)
-{
-  return !self->ended && !g_str_equal (self->word, "running");
-}
-
 static gboolean
 parse_number (const char *word, guint64 most, guint64 *out_number)
 {
@@ -64,8 +58,8 @@ dfs_poll_reply_parse (GBytes *reply, DfsPollReply *out_parsed, GError **error)
   g_auto (GStrv) words = g_strsplit (header, " ", -1);
   g_strlcpy (out_parsed->word, words[WORD_STATE], sizeof out_parsed->word);
   out_parsed->ended = g_str_equal (out_parsed->word, "ended");
-  if (dfs_poll_reply_is_refusal (out_parsed)
-      || parse_report (words, end + 1, size - (end + 1 - text), out_parsed))
+  out_parsed->refused = !out_parsed->ended && !g_str_equal (out_parsed->word, "running");
+  if (out_parsed->refused || parse_report (words, end + 1, size - (end + 1 - text), out_parsed))
     return TRUE;
   return dfs_fail (error, DFS_ERROR_PROTOCOL, NULL, "A job's report is malformed: %s", header);
 }

@@ -6,6 +6,7 @@
 typedef struct
 {
   char word[16]; /* "running" and "ended" come with all below; any other word is a refusal */
+  gboolean refused;
   gboolean ended;
   int exit_code;
   gboolean timed_out;
@@ -20,4 +21,3 @@ typedef struct
 
 /* The result points into @reply, which may be hostile. */
 gboolean dfs_poll_reply_parse (GBytes *reply, DfsPollReply *out_parsed, GError **error);
-gboolean dfs_poll_reply_is_refusal (const DfsPollReply *self);

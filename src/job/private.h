@@ -1,6 +1,8 @@
 /* What the files of this folder share. */
 #pragma once
 
+#include <stdatomic.h>
+
 #include "base/wait.h"
 #include "job/runner.h"
 
@@ -52,9 +54,7 @@ struct DfsRunner
 {
   DfsRemote *remote;
   DfsProvider *provider;
-
-  GMutex lock;       /* for next_sweep */
-  gint64 next_sweep; /* when to look for abandoned spools */
+  atomic_llong next_sweep; /* when to look for abandoned spools */
 };
 
 void dfs_job_add_output (DfsJob *self, DfsStream stream, const void *bytes, gsize size);
@@ -78,14 +78,10 @@ gboolean dfs_runner_has_streams (DfsRunner *self);
 /* Waits until @job may send another request. */
 gboolean dfs_runner_take_quota (DfsRunner *self, DfsJob *job, GCancellable *cancellable,
                                 GError **error);
-/* Sends @body with @script. Returns: (transfer full): the reply, without its final newline */
-char *dfs_runner_call (DfsRunner *self, DfsProbe *probe, const char *script, const char *body,
-                       GCancellable *cancellable, GError **error);
-/* Likewise, for a body of @before, text that defines dfs_unpack for @data (if not %NULL), and
- * @after. Uploads @data again if the reply is "damaged". */
-char *dfs_runner_ask_with_upload (DfsRunner *self, DfsProbe *probe, const char *script,
-                                  const char *before, GBytes *data, const char *after,
-                                  GCancellable *cancellable, GError **error);
+/* Sends @code with @script. @data: (nullable): what dfs_unpack writes; it is uploaded again if the
+ * reply is "damaged". Returns: (transfer full): the reply, without its final newline */
+char *dfs_runner_call (DfsRunner *self, DfsProbe *probe, const char *script, GBytes *data,
+                       const char *code, GCancellable *cancellable, GError **error);
 /* Sends @body as @call, whose script is control.sh unless it has another. */
 GBytes *dfs_runner_control (DfsRunner *self, const char *body, DfsCall call,
                             GCancellable *cancellable, GError **error);
@@ -94,10 +90,6 @@ gboolean dfs_runner_append_upload (DfsRunner *self, DfsProbe *probe, GString *bo
                                    gsize room, GCancellable *cancellable, GError **error);
 /* Turns a script's one-word refusal into an error. Returns %FALSE. */
 gboolean dfs_runner_fail (const char *word, GError **error);
-/* Appends a line that calls @function with the strings that follow, quoted. */
-void dfs_append_call (GString *text, const char *function, ...) G_GNUC_NULL_TERMINATED;
-/* Appends a line that sets the variable @name. */
-void dfs_append_assignment (GString *text, const char *name, const char *value);
 /* Returns: (transfer full): shell text that sets all of @job's variables */
 char *dfs_runner_write_setup (DfsRunner *self, DfsJob *job);
 /* Returns: (transfer full): the absolute path that @job starts in */
@@ -106,3 +98,6 @@ char *dfs_job_dup_cwd (DfsJob *self, DfsProbe *probe);
 char *dfs_job_dup_command_start (DfsJob *self);
 /* For a one-word refusal to start @job. Returns %FALSE. */
 gboolean dfs_job_fail_refused (DfsJob *self, DfsProbe *probe, const char *word, GError **error);
+/* As dfs_runner_run(), through a spool that is polled. @progress is nullable. */
+gboolean dfs_job_run_spooled (DfsRunner *runner, DfsJob *job, DfsProgressFunc progress,
+                              gpointer data, GCancellable *cancellable, GError **error);

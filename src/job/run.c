@@ -1,6 +1,4 @@
 /* One job from its first request to its last. */
-#include "job/run.h"
-
 #include "base/backoff.h"
 #include "job/feeder.h"
 #include "job/launch.h"
@@ -245,7 +243,7 @@ step (Run *run, GError **error)
   DfsPollReply parsed;
   if (reply == NULL || !dfs_poll_reply_parse (reply, &parsed, error))
     return FALSE;
-  if (dfs_poll_reply_is_refusal (&parsed))
+  if (parsed.refused)
     return handle_refusal (run, parsed.word, error);
 
   facts->starting = FALSE;
@@ -254,15 +252,6 @@ step (Run *run, GError **error)
   return !facts->was_empty || !facts->has_backlog
          || dfs_fail (error, DFS_ERROR_PROTOCOL, NULL, "The output of job %s is missing",
                       run->job->id);
-}
-
-static gboolean
-start (Run *run, GError **error)
-{
-  while (!run->running)
-    if (!step (run, error))
-      return FALSE;
-  return TRUE;
 }
 
 /* Starts the feeder if the job needs one. A job that has lost input is ended. */
@@ -298,6 +287,11 @@ enforce_timeout (Run *run, gint64 *inout_overdue, GError **error)
 static gboolean
 follow (Run *run, GError **error)
 {
+  while (!run->running)
+    if (!step (run, error))
+      return FALSE;
+  if (run->job->traits->detached)
+    return TRUE;
   gint64 overdue = dfs_monotonic_time () + DFS_SECONDS (run->timeout) + TIMEOUT_GRACE;
   while (!run->ended || run->backlog > 0)
     if ((!run->ended && (!keep_feeding (run, error) || !enforce_timeout (run, &overdue, error)))
@@ -379,21 +373,20 @@ dfs_job_run_spooled (DfsRunner *runner, DfsJob *job, DfsProgressFunc progress, g
   if (job->traits->carries_traffic)
     dfs_job_wait_for_input (job, dfs_monotonic_time () + FIRST_INPUT_WAIT);
   g_mutex_lock (&job->lock);
-  run.input = dfs_job_take_input (job, dfs_job_input_room (job), &run.facts.whole_input);
+  run.input =
+      dfs_job_take_input (job, job->traits->input_room ?: G_MAXSIZE, &run.facts.whole_input);
   g_mutex_unlock (&job->lock);
-  if (job->traits->detached)
-    return start (&run, error);
 
   /* On a stream, backpressure lasts only while the shell that ran the last poll is open. */
   DfsTransport *transport = dfs_remote_get_transport (runner->remote);
   gboolean keeps_shells = run.facts.on_stream && run.facts.has_reader;
   if (keeps_shells)
     transport->kind->keep_open (transport, TRUE);
-  gboolean ended = start (&run, error) && follow (&run, error);
+  gboolean ok = follow (&run, error);
   if (keeps_shells)
     transport->kind->keep_open (transport, FALSE);
-  if (!ended)
-    return FALSE;
+  if (!ok || job->traits->detached)
+    return ok;
   note_lost_output (&run);
   dfs_job_end (job, &run.result);
   remove_spool (&run);

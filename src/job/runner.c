@@ -22,7 +22,6 @@ dfs_runner_new (DfsRemote *remote)
   DfsRunner *self = g_new0 (DfsRunner, 1);
   self->remote = dfs_remote_ref (remote);
   self->provider = dfs_gate_get_provider (dfs_remote_get_gate (remote));
-  g_mutex_init (&self->lock);
   return self;
 }
 
@@ -30,7 +29,6 @@ void
 dfs_runner_free (DfsRunner *self)
 {
   dfs_remote_unref (self->remote);
-  g_mutex_clear (&self->lock);
   g_free (self);
 }
 
@@ -75,41 +73,31 @@ dfs_runner_take_quota (DfsRunner *self, DfsJob *job, GCancellable *cancellable, 
 }
 
 char *
-dfs_runner_ask_with_upload (DfsRunner *self, DfsProbe *probe, const char *script,
-                            const char *before, GBytes *data, const char *after,
-                            GCancellable *cancellable, GError **error)
+dfs_runner_call (DfsRunner *self, DfsProbe *probe, const char *script, GBytes *data,
+                 const char *code, GCancellable *cancellable, GError **error)
 {
   DfsRetry retry = dfs_retry_begin_command (self->provider);
   do
     {
-      g_autoptr (GString) body = g_string_new (before);
+      g_autoptr (GString) body = g_string_new (NULL);
       if (data != NULL
           && !dfs_runner_append_upload (self, probe, body, data,
                                         dfs_remote_body_room (self->remote, script), cancellable,
                                         error))
         return NULL;
-      g_string_append (body, after);
+      g_string_append (body, code);
       DfsCall call = {
         .script = script, .body = body->str, .max_size = MAX_CONTROL_REPLY, .delivery.retry = &retry
       };
       g_autoptr (GBytes) reply = dfs_remote_call (self->remote, probe, &call, cancellable, error);
       if (reply == NULL)
         return NULL;
-      gsize size;
-      const char *text = g_bytes_get_data (reply, &size);
-      g_autofree char *word = g_strchomp (g_strndup (size > 0 ? text : "", size));
+      g_autofree char *word = g_strchomp (g_strdup (g_bytes_get_data (reply, NULL) ?: ""));
       if (!g_str_equal (word, "damaged"))
         return g_steal_pointer (&word);
     }
   while (dfs_retry_after_bad_reply (&retry, DFS_DAMAGED_UPLOAD, cancellable, error));
   return NULL;
-}
-
-char *
-dfs_runner_call (DfsRunner *self, DfsProbe *probe, const char *script, const char *body,
-                 GCancellable *cancellable, GError **error)
-{
-  return dfs_runner_ask_with_upload (self, probe, script, body, NULL, "", cancellable, error);
 }
 
 GBytes *
@@ -169,25 +157,6 @@ dfs_job_fail_refused (DfsJob *self, DfsProbe *probe, const char *word, GError **
   return dfs_runner_fail (word, error);
 }
 
-void
-dfs_append_call (GString *text, const char *function, ...)
-{
-  g_string_append (text, function);
-  va_list arguments;
-  va_start (arguments, function);
-  for (const char *word; (word = va_arg (arguments, const char *)) != NULL;)
-    dfs_shell_append (text, word);
-  va_end (arguments);
-  g_string_append_c (text, '\n');
-}
-
-void
-dfs_append_assignment (GString *text, const char *name, const char *value)
-{
-  g_autofree char *quoted = g_shell_quote (value);
-  g_string_append_printf (text, "%s=%s\n", name, quoted);
-}
-
 char *
 dfs_runner_write_setup (DfsRunner *self, DfsJob *job)
 {
@@ -209,14 +178,12 @@ gboolean
 dfs_runner_abort (DfsRunner *self, DfsJob *job, GCancellable *cancellable, GError **error)
 {
   g_autofree char *spool = dfs_runner_spool_name (self, job->kind, job->id);
-  g_autoptr (GString) body = g_string_new (NULL);
   /* A tied job on a stream has no spool. */
-  if (job->traits->tied && dfs_runner_has_streams (self))
-    dfs_append_call (body, "dfs_signal_marked", "TERM", job->id, NULL);
-  else
-    g_string_printf (body, "dfs_job_spend %s; dfs_job_discard %s", spool, spool);
-  g_autoptr (GBytes) reply =
-      dfs_runner_control (self, body->str, DFS_KILL_CALL, cancellable, error);
+  g_autofree char *body =
+      job->traits->tied && dfs_runner_has_streams (self)
+          ? g_strconcat ("dfs_signal_marked TERM ", job->id, NULL)
+          : g_strdup_printf ("dfs_job_spend %s; dfs_job_discard %s", spool, spool);
+  g_autoptr (GBytes) reply = dfs_runner_control (self, body, DFS_KILL_CALL, cancellable, error);
   return reply != NULL;
 }
 
@@ -224,15 +191,17 @@ gboolean
 dfs_runner_signal (DfsRunner *self, const char *which, int number, GCancellable *cancellable,
                    GError **error)
 {
-  static const char *const names[NSIG] = { "END",
-                                           [SIGHUP] = "HUP",
-                                           [SIGINT] = "INT",
-                                           [SIGQUIT] = "QUIT",
-                                           [SIGKILL] = "KILL",
-                                           [SIGTERM] = "TERM" };
+  static const char *const names[NSIG] = {
+    [0] = "END",        [SIGHUP] = "HUP",   [SIGINT] = "INT",
+    [SIGQUIT] = "QUIT", [SIGKILL] = "KILL", [SIGTERM] = "TERM",
+  };
   if (number < 0 || number >= NSIG || names[number] == NULL)
     return dfs_fail (error, DFS_ERROR_INVALID_REQUEST, "Use INT, TERM, HUP, QUIT or KILL",
                      "Signal %d cannot be sent to a job", number);
+  /* A spool's name needs the sandbox's id, which is known once a probe has succeeded. */
+  g_autoptr (DfsProbe) probe = dfs_remote_probe (self->remote, cancellable, error);
+  if (probe == NULL)
+    return FALSE;
   g_autoptr (GBytes) reply = NULL;
   if (dfs_name_is_valid (which))
     {

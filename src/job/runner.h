@@ -28,10 +28,6 @@ gboolean dfs_runner_signal (DfsRunner *self, const char *which, int number,
                             GCancellable *cancellable, GError **error);
 
 gboolean dfs_job_id_is_valid (const char *text);
-/* @env may be %NULL. */
-gboolean dfs_variables_check (GHashTable *env, GError **error);
-/* Adds copies of the entries of @source, which may be %NULL, to a table that frees them. */
-void dfs_variables_add (GHashTable *env, GHashTable *source);
 
 /* Makes dfs_job_feed() fail from now on. */
 void dfs_job_close (DfsJob *self);

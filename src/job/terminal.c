@@ -1,6 +1,5 @@
 #include "job/terminal.h"
 
-#include "job/run.h"
 #include "job/screen/screen.h"
 #include "job/screen/viewer.h"
 #include "job/tied.h"
@@ -51,8 +50,8 @@ prepare (const Terminal *self, GError **error)
 
   g_autoptr (GString) call = g_string_new ("dfs_restore_locale\n");
   dfs_append_call (call, "dfs_prepare", job->id, cwd, self->link, NULL);
-  g_autofree char *word = dfs_runner_ask_with_upload (self->runner, self->probe, prepare_sh, "",
-                                                      file, call->str, self->cancellable, error);
+  g_autofree char *word = dfs_runner_call (self->runner, self->probe, prepare_sh, file, call->str,
+                                           self->cancellable, error);
   if (word == NULL || g_strv_contains (answers, word))
     return g_steal_pointer (&word);
   dfs_job_fail_refused (job, self->probe, word, error);
@@ -147,6 +146,6 @@ dfs_terminal_resize (DfsRunner *runner, DfsJob *job, DfsTerminalSize size,
   g_autoptr (GString) call = g_string_new (NULL);
   dfs_append_call (call, "dfs_resize", job->id, self.link, self.rows, self.columns, NULL);
   g_autofree char *word =
-      dfs_runner_call (runner, probe, prepare_sh, call->str, cancellable, error);
+      dfs_runner_call (runner, probe, prepare_sh, NULL, call->str, cancellable, error);
   return word != NULL;
 }

@@ -2,7 +2,6 @@
 
 #include "base/thread.h"
 #include "job/marks.h"
-#include "job/run.h"
 #include "provider/lib/process/pipes.h"
 
 #define READY_WAIT DFS_SECONDS (30)

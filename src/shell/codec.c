@@ -103,3 +103,15 @@ dfs_errno_from_text (const char *text, int fallback)
         return complaints[i].number;
   return fallback;
 }
+
+void
+dfs_append_call (GString *text, const char *function, ...)
+{
+  g_string_append (text, function);
+  va_list arguments;
+  va_start (arguments, function);
+  for (const char *word; (word = va_arg (arguments, const char *)) != NULL;)
+    dfs_shell_append (text, word);
+  va_end (arguments);
+  g_string_append_c (text, '\n');
+}

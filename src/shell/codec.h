@@ -5,6 +5,8 @@
 
 /* Appends a space and @word, quoted. */
 void dfs_shell_append (GString *text, const char *word);
+/* Appends a line that calls @function with the strings that follow, quoted. */
+void dfs_append_call (GString *text, const char *function, ...) G_GNUC_NULL_TERMINATED;
 
 /* Whether @text survives every provider's transport as it is. */
 gboolean dfs_text_is_plain (const char *text);

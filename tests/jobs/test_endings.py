@@ -247,15 +247,15 @@ def test_a_job_of_an_earlier_release_is_listed_read_and_killed(sandbox):
 
 
 @pytest.mark.backends("gcp")
-@pytest.mark.variant(scratch_mib=4)
-def test_a_key_on_a_full_disk_gets_enospc(sandbox):
+def test_a_key_that_cannot_be_stored_gets_enospc(sandbox):
+    """Output goes on, so that the key is sent with a poll."""
     command = [program("differently"), "exec", "-t", "--sandbox", name_of(sandbox), "--",
-               "sh", "-c", "while :; do echo tick; sleep 0.1; done"]
+               "sh", "-c", "while :; do echo tick; sleep 0.02; done"]
     with subprocess.Popen(command, env=sandbox.mount.env, stdin=subprocess.PIPE,
                           stdout=subprocess.PIPE, stderr=subprocess.PIPE) as terminal:
         try:
-            assert terminal.stdout.readline() == b"tick\r\n"
-            sandbox.guest.scratch_disk.fill()
+            assert {terminal.stdout.readline() for _ in range(50)} == {b"tick\r\n"}
+            sandbox.guest.replace_program("ln", "exit 1")
             terminal.stdin.write(b"k")
             terminal.stdin.flush()
             terminal.wait(60)

@@ -1,5 +1,8 @@
 #include "base/config/variables.h"
 
+#include "base/config/config.h"
+#include "base/error.h"
+
 #define NAME "([A-Za-z_][A-Za-z0-9_]*)"
 #define REFERENCE "\\$(?|" NAME "|\\{" NAME "\\})"
 #define REFERENCE_OR_HOME REFERENCE "|(?<![^:])~(?![^/:])"
@@ -70,4 +73,33 @@ dfs_append_exports (GString *text, GHashTable *env)
           g_string_append_printf (text, "export %s=%s\n", (const char *) name, quoted);
         }
     }
+}
+
+gboolean
+dfs_variables_check (GHashTable *env, GError **error)
+{
+  if (env == NULL)
+    return TRUE;
+  GHashTableIter iter;
+  gpointer name;
+  g_hash_table_iter_init (&iter, env);
+  while (g_hash_table_iter_next (&iter, &name, NULL))
+    if (!dfs_variable_name_is_valid (name))
+      return dfs_fail (error, DFS_ERROR_INVALID_REQUEST,
+                       "Use letters, digits and underscores, with no digit first",
+                       "'%.100s' is not a variable's name", (const char *) name);
+  return TRUE;
+}
+
+static void
+add_variable (gpointer name, gpointer value, gpointer env)
+{
+  g_hash_table_replace (env, g_strdup (name), g_strdup (value));
+}
+
+void
+dfs_variables_add (GHashTable *env, GHashTable *source)
+{
+  if (source != NULL)
+    g_hash_table_foreach (source, add_variable, env);
 }

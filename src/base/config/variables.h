@@ -12,3 +12,7 @@ gboolean dfs_variable_has_literal_reference (const char *name, const char *value
 
 /* Appends shell text that exports the variables of @env, which is nullable. */
 void dfs_append_exports (GString *text, GHashTable *env);
+/* @env may be %NULL. */
+gboolean dfs_variables_check (GHashTable *env, GError **error);
+/* Adds copies of the entries of @source, which may be %NULL, to a table that frees them. */
+void dfs_variables_add (GHashTable *env, GHashTable *source);

@@ -12,7 +12,8 @@ dfs_port_check (DfsRunner *runner, guint port, guint64 listener, gboolean *out_h
   g_autofree char *body =
       g_strdup_printf ("dfs_check_port %04X %" G_GUINT64_FORMAT, port, listener);
   g_autofree char *word =
-      probe != NULL ? dfs_runner_call (runner, probe, port_sh, body, cancellable, error) : NULL;
+      probe != NULL ? dfs_runner_call (runner, probe, port_sh, NULL, body, cancellable, error)
+                    : NULL;
   if (word == NULL)
     return FALSE;
   if (g_str_equal (word, "loop"))

@@ -49,8 +49,7 @@ store_checkpoint (Viewer *self, GBytes *checkpoint, guint64 end)
                        (gssize) g_bytes_get_size (checkpoint));
   g_autoptr (GBytes) file = g_string_free_to_bytes (text);
   g_autofree char *call = g_strconcat ("dfs_store_checkpoint ", self->link, NULL);
-  g_free (dfs_runner_ask_with_upload (self->runner, self->probe, replay_sh, "", file, call,
-                                      self->stop, NULL));
+  g_free (dfs_runner_call (self->runner, self->probe, replay_sh, file, call, self->stop, NULL));
 }
 
 static gboolean

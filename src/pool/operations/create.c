@@ -1,5 +1,6 @@
 #include "pool/operations/create.h"
 
+#include "base/config/variables.h"
 #include "base/report.h"
 #include "job/variables.h"
 #include "pool/operations/inheritance.h"

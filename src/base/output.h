@@ -1,4 +1,4 @@
-/* The stored stdout or stderr of a job. It only grows. Everything is thread-safe. */
+/* A command's stored output, which spills to a file. It only grows. Everything is thread-safe. */
 #pragma once
 
 #include <glib.h>
