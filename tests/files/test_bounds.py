@@ -362,7 +362,8 @@ def test_the_longest_mcp_messages(agent):
 @pytest.mark.slow
 def test_the_most_mcp_calls_of_the_longest_messages(agent):
     for _ in range(3):
-        last = agent.start("Execute", command="sleep 100", unused="x" * (60 * MIB))
+        last = agent.request("tools/call", name="Execute", arguments={"command": "sleep 100"},
+                             _meta={"unused": "x" * (60 * MIB)})
     reply = agent.receive()
     assert reply["id"] == last and "Too many calls" in outcome(reply["result"])["error"]
     for _ in range(255):
