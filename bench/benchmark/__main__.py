@@ -20,6 +20,7 @@ import servers
 from harness import SOURCE_DIR, MountFailed
 
 from . import cached, project, report
+from .commands import ON_DOCKER, OVER_THE_LINK
 from .extras import EXTRAS
 from .floor import floor
 from .interactive import echo, forward
@@ -32,7 +33,9 @@ from .workloads import WORKLOADS, Source, Workload, WrongResult
 FAILURES = (WrongResult, OSError, subprocess.SubprocessError, MountFailed, AssertionError,
             servers.ServerError)
 INTERACTIVE = {"echo": echo, "forward": forward, "proxy": proxy}
-FAMILIES = {"project": [*project.TASKS], "cached": ["cached"], "streams": [*STREAMS],
+ON_SERVERS = {**ON_DOCKER, **STREAMS}
+FAMILIES = {"project": [*project.TASKS], "commands": [*OVER_THE_LINK], "cached": ["cached"],
+            "streams": [*ON_SERVERS],
             "interactive": [*INTERACTIVE], "extras": [*EXTRAS]}
 PARTS = [name for names in FAMILIES.values() for name in names]
 
@@ -43,12 +46,13 @@ def parse_arguments() -> argparse.Namespace:
         epilog="example: bench/run --output /tmp/tuning gcp floor grep cp")
     parser.add_argument("names", nargs="*", metavar="NAME",
                         help=f"against rsync: {' '.join(project.TASKS)}, or project for them all\n"
+                             f"with no mount: {' '.join(OVER_THE_LINK)}, or commands\n"
                              "against bindfs: cached\n"
                              f"against sshfs and rclone: {' '.join(WORKLOADS)}, or headers\n"
                              f"  only on: {' '.join(TITLES)}\n"
                              f"terminals and ports: {' '.join(INTERACTIVE)}, or interactive\n"
                              f"extras: {' '.join(EXTRAS)}, or extras for them all\n"
-                             f"streams: {' '.join(STREAMS)}, or streams for them all")
+                             f"streams: {' '.join(ON_SERVERS)}, or streams for them all")
     parser.add_argument("--output", type=Path, default=SOURCE_DIR / "doc", metavar="DIR",
                         help="of performance.json, .md and .svg (default: doc)")
     parser.add_argument("--repeat", type=int, default=3, metavar="N",
@@ -57,16 +61,12 @@ def parse_arguments() -> argparse.Namespace:
                         help="when to stop a run (default: 150)")
     parser.add_argument("--size", type=int, default=1024, metavar="MIB",
                         help="of the file that the streams carry (default: 1024)")
-    parser.add_argument("--against", nargs=2, metavar=("NAME", "DIR"),
-                        help="another build to compare the local pool with, and its folder")
     args = parser.parse_args()
     if unknown := set(args.names) - {*TITLES, *WORKLOADS, *PARTS, *FAMILIES, "headers"}:
         parser.error(f"unknown: {' '.join(sorted(unknown))}; see --help")
     if args.repeat < 1 or args.cap <= 0 or args.size < 1:
         parser.error("--repeat, --cap and --size must be positive")
-    if args.against and not Path(args.against[1], "differentlyfs").is_file():
-        parser.error(f"--against: {args.against[1]} has no differentlyfs; build it there first")
-    if os.geteuid() != 0 and {"docker", "kubernetes", "streams"} & set(args.names):
+    if os.geteuid() != 0 and {*ON_DOCKER, "docker", "kubernetes", "streams"} & set(args.names):
         parser.error("docker and kubernetes start real servers, which needs root; local does not")
     return args
 
@@ -161,12 +161,12 @@ def measure_headers(args: argparse.Namespace, results: Results, source: Source) 
 
 
 def measure_parts(args: argparse.Namespace, source: Source) -> dict[str, list[Figure]]:
-    other_name, other_build = args.against or ("", None)
-    settings = Settings(args.size, args.repeat, other_build and Path(other_build).resolve(),
-                        other_name)
+    settings = Settings(args.size, args.repeat, source.path)
     found = {}
     for name in select_parts(args.names, "project"):
         found[name] = collect(name, project.measure(project.TASKS[name], source.path, args.repeat))
+    for name in select_parts(args.names, "commands"):
+        found[name] = collect(name, OVER_THE_LINK[name](settings))
     for name in select_parts(args.names, "cached"):
         found[name] = collect(name, cached.measure())
     for name in select_parts(args.names, "interactive"):
@@ -176,7 +176,7 @@ def measure_parts(args: argparse.Namespace, source: Source) -> dict[str, list[Fi
     servers.begin_run()
     try:
         for name in select_parts(args.names, "streams"):
-            found[name] = collect(name, STREAMS[name](settings))
+            found[name] = collect(name, ON_SERVERS[name](settings))
     finally:
         servers.end_run()
     return found

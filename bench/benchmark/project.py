@@ -19,7 +19,8 @@ SYNC = "echo sync >../ctl"
 SHAPES: dict[str, Callable[[Path], None]] = {
     "wide": trees.make_wide, "deep": trees.make_deep, "large": trees.make_large}
 SANDBOXES: dict[str, Callable[[], contextlib.AbstractContextManager[Any]]] = {
-    "gcp": lambda: new_sandbox("gcp"), "ssh": new_ssh_sandbox}
+    "gcp": lambda: new_sandbox("gcp"), "ssh": new_ssh_sandbox,
+    "ssh-gzip": lambda: new_ssh_sandbox(zstd=False)}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -41,9 +42,9 @@ UPDATE = f'rsync -a "$SOURCE/edited/tree" . && {SYNC}', '"$SOURCE/edited/tree" "
 TASKS = {
     "cp-in": Task("`cp -a` in", TREES, f'cp -a "$SOURCE/original/tree" . && {SYNC}',
                   '"$SOURCE/original/tree" "$FAR"', False, ("far", "original"),
-                  {"gcp": 3.5, "ssh": 2}, 220),
+                  {"gcp": 1.75, "ssh": 1.25}, 190),
     "cp-out": Task("`cp -a` out", TREES, 'cp -a tree "$SOURCE/out"', '"$FAR/tree" "$SOURCE/out"',
-                   True, ("out", "original"), {"gcp": 4, "ssh": 2}, 50),
+                   True, ("out", "original"), {"gcp": 1.4, "ssh": 1}, 50),
     "du": Task("`du -s`", TREES, "du -s --apparent-size tree", '--list-only "$FAR/tree"', True,
                ("far", "original"), {"gcp": 1.5, "ssh": 1}, 5),
     "again": Task("`rsync -a` again, five files edited", TREES, *UPDATE, True, ("far", "edited"),
@@ -119,9 +120,9 @@ def measure(task: Task, folder: Path, repeat: int) -> Iterator[Figure]:
         for subject, runs in ours.items():
             run = sorted(runs, key=lambda each: each.seconds)[repeat // 2]
             require(task.rsync or run.kib < MOST_KIB_WITHIN, f"{run.kib:.0f} KiB travelled")
-            figure = Figure(task.title, run.seconds, "s", task.most_times_rsync.get(subject),
-                            group=group, subject=subject, reference=statistics.median(theirs),
-                            reference_name="rsync")
+            limit = task.most_times_rsync.get(subject.partition("-")[0])
+            figure = Figure(task.title, run.seconds, "s", limit, group=group, subject=subject,
+                            reference=statistics.median(theirs), reference_name="rsync")
             if subject == "gcp":
                 figure.requests, figure.most_requests = run.requests, task.most_requests
             yield figure

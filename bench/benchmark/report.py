@@ -8,8 +8,8 @@ from .workloads import WORKLOADS
 
 BEGIN, END = "<!-- bench/run writes from here -->", "<!-- to here -->"
 CHART = "performance.svg"
-NAMES = {**TITLES, "ssh": "ssh", "rsync": "rsync"}
-COLOURS = {"gcp": "#0072b2", "ssh": "#56b4e9", "rsync": "#e69f00"}
+NAMES = {**TITLES, "ssh": "ssh", "ssh-gzip": "ssh with no zstd", "rsync": "rsync"}
+COLOURS = {"gcp": "#0072b2", "ssh": "#56b4e9", "ssh-gzip": "#999999", "rsync": "#e69f00"}
 MET = {True: "met", False: "MISSED", None: "not judged"}
 
 WIDTH, LEFT, RIGHT, BAR, GAP = 760, 240, 60, 13, 10
@@ -117,8 +117,8 @@ def chart(results: Results) -> str:
              label(10, 20, "Time over a 50 ms, 100 Mbit/s link (shorter is better)", size=14)]
     for place, (subject, colour) in enumerate(COLOURS.items()):
         title = "rsync -az, no mount" if subject == "rsync" else f"ours: {NAMES[subject]}"
-        parts += [box(LEFT + 160 * place, 34, 11, 11, colour),
-                  label(LEFT + 160 * place + 15, 44, title)]
+        parts += [box(10 + 185 * place, 34, 11, 11, colour),
+                  label(10 + 185 * place + 15, 44, title)]
     y = 55
     for title, group in bars.items():
         if group:

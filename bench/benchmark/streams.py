@@ -22,8 +22,7 @@ GROUP = "Real sandboxes on this machine, with no link"
 class Settings:
     mib: int
     repeat: int
-    other_build: Path | None
-    other_name: str
+    folder: Path  # for the trees, which several parts use
 
     @property
     def size(self) -> str:
@@ -70,9 +69,8 @@ def through_docker_exec(box: Any, payload: Path) -> Transfer:
     return Transfer(inward, outward)
 
 
-def in_new_sandbox(name: str, carry: Callable[[Any, Path], Transfer], payload: Path,
-                   build: Path | None = None) -> Transfer:
-    with new_sandbox(name, build) as box:
+def in_new_sandbox(name: str, carry: Callable[[Any, Path], Transfer], payload: Path) -> Transfer:
+    with new_sandbox(name) as box:
         box.must("true")
         return carry(box, payload)
 
@@ -108,11 +106,7 @@ def local(settings: Settings) -> Iterator[Figure]:
     with scratch() as folder:
         payload = make_payload(folder, settings.mib)
         ours = [in_new_sandbox("local", through_mount, payload) for _ in range(settings.repeat)]
-        theirs = []
-        if settings.other_build:  # only once, since it may take minutes
-            theirs.append(in_new_sandbox("local", through_mount, payload, settings.other_build))
-    yield from compare_transfers(settings, "the local pool", ours, theirs, settings.other_name,
-                                 0.25)
+    yield from compare_transfers(settings, "the local pool", ours, [], "", 0)
 
 
 def docker(settings: Settings) -> Iterator[Figure]:

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from emulators.disk import public_directory, remove_tree
+from emulators.variant import Variant
 from harness import Mount, backends, wait_for
 
 from .relay import relay
@@ -57,24 +58,30 @@ def linked_backend(name: str, **options: object) -> Iterator[Any]:
 
 
 @contextlib.contextmanager
-def mounted(backend: Any, build: Path | None = None) -> Iterator[Any]:
-    """Gives the backend's pool on a new mount."""
+def unmounted(backend: Any) -> Iterator[Any]:
+    """Gives a mount that is not started, which is a user who has the backend's pool."""
     with scratch() as directory:
         mount = Mount(directory, {backend.name: backend.pool_config()},
                       backends={backend.name: backend})
-        mount.build = build
         for tracing in ("G_SLICE", "G_DEBUG"):
             mount.env.pop(tracing, None)
         try:
-            yield mount.start().pool()
+            yield mount
         finally:
             problems = mount.close()
         require(not problems, "; ".join(problems))
 
 
 @contextlib.contextmanager
-def new_sandbox(name: str, build: Path | None = None) -> Iterator[Any]:
-    with linked_backend(name) as backend, mounted(backend, build) as pool:
+def mounted(backend: Any) -> Iterator[Any]:
+    """Gives the backend's pool on a new mount."""
+    with unmounted(backend) as mount:
+        yield mount.start().pool()
+
+
+@contextlib.contextmanager
+def new_sandbox(name: str) -> Iterator[Any]:
+    with linked_backend(name) as backend, mounted(backend) as pool:
         yield pool.create("box")
 
 
@@ -115,17 +122,18 @@ class Host:
 
 
 @contextlib.contextmanager
-def ssh_host() -> Iterator[Host]:
+def ssh_host(zstd: bool = True) -> Iterator[Host]:
     """A server for each connection, which lets in only the key that is made here."""
     with scratch() as folder:
         for key in ("host", "user"):
             subprocess.run(["ssh-keygen", "-qt", "ed25519", "-N", "", "-f", folder / key],
                            check=True)
         # With the user's own $HOME, each login would run the shell's start-up files.
+        path = Variant(broken=() if zstd else ("zstd",)).environment()["PATH"]
         (folder / "sshd_config").write_text(
             f"HostKey {folder}/host\nAuthorizedKeysFile {folder}/user.pub\nStrictModes no\n"
-            f"UsePAM no\nAuthenticationMethods publickey\nLogLevel QUIET\nSetEnv HOME={folder}\n"
-            f"Subsystem sftp {SFTP_SERVER}\n")
+            f"UsePAM no\nAuthenticationMethods publickey\nLogLevel QUIET\n"
+            f"SetEnv HOME={folder} PATH={path}\nSubsystem sftp {SFTP_SERVER}\n")
         if os.geteuid() == 0:
             os.makedirs("/run/sshd", exist_ok=True)
         with relay("/usr/sbin/sshd", "-i", "-f", folder / "sshd_config") as port:
@@ -139,8 +147,8 @@ def ssh_host() -> Iterator[Host]:
 
 
 @contextlib.contextmanager
-def new_ssh_sandbox() -> Iterator[Any]:
-    with ssh_host() as host, mounted(host) as pool:
+def new_ssh_sandbox(zstd: bool = True) -> Iterator[Any]:
+    with ssh_host(zstd) as host, mounted(host) as pool:
         yield pool.create("box")
 
 

@@ -60,7 +60,6 @@ class Mount:
         self.backends = dict(backends or {})  # by pool name
         self.process = None
         self.wrapper = []  # a command that the daemon runs under
-        self.build = None  # the daemon's folder, if it is not BUILD_DIR
         self._log = self.directory / "daemon.log"
         self._problems = []
         for folder in (self.path, self.config_file.parent, self.directory / "tmp",
@@ -94,7 +93,7 @@ class Mount:
         logged = len(self.log())
         with open(self._log, "ab") as log:
             self.process = subprocess.Popen(
-                [*self.wrapper, program("differentlyfs", self.build), "-f", *options, self.path],
+                [*self.wrapper, program("differentlyfs"), "-f", *options, self.path],
                 env=self.env, cwd=self.directory, stdin=subprocess.DEVNULL, stdout=log, stderr=log,
                 start_new_session=True)
         wait_for(lambda: self.mounted or self.process.poll() is not None, 90, "the mount")
