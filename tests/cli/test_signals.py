@@ -68,6 +68,18 @@ def test_the_command_gets_the_signal_and_ends_in_its_own_time(sandbox):
     assert sandbox_names(sandbox) == ["box"]
 
 
+@pytest.mark.backends("ssh")
+def test_ctrl_c_in_a_window_does_what_it_does_with_ssh(sandbox, backend, open_window):
+    (sandbox.files / "saver").write_text(SAVER)
+    script = sandbox.must("echo $PWD/saver").strip()
+    for prefix in f"{backend.host.client} -qtF {backend.config} there exec", "differently exec --":
+        window = open_window(sandbox.mount, sandbox.files)
+        window.enter(f"clear; {prefix} sh {script} 0.2; echo left with $?")
+        window.expect(r"\Aready")
+        window.press("C-c")
+        window.expect(r"\Aready\n\^Cgot INT\nsaved\nleft with 7")
+
+
 @pytest.mark.backends("gcp", "docker")
 def test_a_second_ctrl_c_kills(sandbox):
     for prefix in ways(sandbox):

@@ -1,6 +1,7 @@
 """The scripts of src/job/ as the build assembles them, under each shell and with no daemon."""
 
 import functools
+import os
 import shlex
 import signal
 import subprocess
@@ -164,3 +165,83 @@ def test_variables_are_stored_used_and_dropped(scripts):
     scripts.run("store", call("dfs_drop_variables", ""), call("dfs_drop_output", "other"))
     assert scripts.run("store", call("dfs_print_variables")) == "ok\n"
     assert scripts.poll() == "gone\n"
+
+
+def start_named_shell(scripts, holder, command):
+    """The pump keeps 2,000 bytes, and looks for a client after every fourth read."""
+    guest, spools = scripts.guest, scripts.spools
+    if not guest.which(holder):
+        (guest.base / "bin" / holder).symlink_to(f"/usr/bin/{holder}")
+    inside = assembled("job/inside.sh") + call(
+        "dfs_run_inside", command, "", guest.workspace, spools, 24, 80)
+    guest.write_file(spools / f"u.{ID}.sh", inside.encode())
+    hold = (assembled("job/terminal.sh") + call("dfs_tied_begin", ID, spools, spools)
+            + call("dfs_hold", ID, LINK, holder, assembled("job/hold.py")))
+    supervisor = assembled("job/tap.sh") + call(
+        "dfs_supervise", guest.workspace, spools, 0, 0, 0, 1000, 2000, 4, 4)
+    scripts.run("start", "dfs_job_unpack() { :; }\n",
+                call("dfs_job_define", supervisor, ":", hold, guest.workspace, "1 5 eA==", "keys",
+                     LINK, "check", ""), call("dfs_job_start", STARTED, 0, 0, 0, 0, 0, 9999, 0))
+
+
+class Client:
+    """One that has entered the named shell."""
+
+    def __init__(self, scripts, id_):
+        self.id, self.file = id_, scripts.guest.workspace / id_
+        self.process = scripts.guest.spawn([scripts.shell, "-c", (
+            f"exec >{id_}\n" + assembled("job/enter.sh")
+            + call("dfs_tied_begin", id_, scripts.spools, scripts.spools)
+            + call("dfs_enter_shell", LINK, 30, 100, "<reset>") + "echo code $?")], stdin=True)
+        self.offset = int(self.wait_for("\n").split()[1])
+
+    def wait_for(self, text):
+        wait_for(lambda: self.file.exists() and text.encode() in self.file.read_bytes(), what=text)
+        return self.file.read_bytes().decode()
+
+    def echo(self, words):
+        for word in words:
+            os.write(self.process.stdin.fileno(), f"{word} ".encode())
+            self.wait_for(f"{word} ")
+
+
+@pytest.mark.parametrize("holder", ["python3", "script"])
+def test_a_named_shell_is_handed_over_with_no_byte_lost_or_repeated(scripts, holder):
+    start_named_shell(scripts, holder,
+                      "stty raw -echo; echo ready; dd bs=1 count=60 2>/dev/null; stty size; exit 3")
+    wait_for(lambda: "ready" in (scripts.spools / STARTED / "out").read_text())
+    keys = [f"k{number}" for number in range(10)]
+    first = Client(scripts, "a" * 16)
+    first.echo(keys)
+    second = Client(scripts, "b" * 16)
+    assert first.wait_for("code").startswith(f"{first.id} 6\n{' '.join(keys)} <reset>")
+    second.echo(keys)
+    assert second.wait_for("code") == f"{second.id} 36\n{' '.join(keys)} 30 100\n<reset>code 3\n"
+    scripts.wait_until_empty()
+
+
+def test_a_named_shell_keeps_its_modes_and_a_checkpoint(scripts):
+    start_named_shell(scripts, "python3", r"""
+        more() { for _ in 1 2 3 4 5 6 7 8; do printf %0999d 0; sleep 0.02; done; }
+        printf '\033[2Jtitle'; more; printf '\033[?1h\033[?25l\033[6n\033[?1l\033[?1h'; more; more
+        touch done; exec sleep 600""")
+    wait_for((scripts.guest.workspace / "done").exists)
+    end = Client(scripts, "a" * 16).offset
+    header, output = scripts.run("screen/replay", call("dfs_replay", LINK, end)).split("\n\n")
+    start, *sizes = header.splitlines()
+    assert sizes[0] == "0 24 80" and sizes[1].endswith(" 30 100")
+    assert output.startswith("\033[2Jtitle0")
+    assert output.endswith("\033[?25l\033[?1l\033[?1h" + "0" * (end + int(start)))
+
+    scripts.run("screen/replay", f"dfs_unpack() {{ printf '1 {end - 2}\\nscreen' >\"$1\"; }}\n",
+                call("dfs_store_checkpoint", LINK))
+    scripts.run("prepare", call("dfs_resize", ID, LINK, 10, 20))
+    reply = scripts.run("screen/replay", call("dfs_replay", LINK, end))
+    assert reply.startswith(f"{end - 2}\n") and reply.endswith(" 10 20\n\nscreen00")
+
+
+@pytest.mark.parametrize("scripts", ["dash"], indirect=True)
+def test_output_that_misses_a_named_shells_log_is_reported(scripts):
+    scripts.guest.replace_program("tee", '{ head -c 3; cat >/dev/null; } | "$real" "$@"')
+    start_named_shell(scripts, "python3", "echo more than three bytes")
+    assert scripts.poll(STARTED, limit=0).startswith("ended 0 -o 3 ")
