@@ -79,7 +79,7 @@ merge_stderr (GString *command, const char *program)
       " . : [ alias builtin cd command declare echo eval exec exit export false hash help kill "
       "printf pwd read set shopt source test times trap true type ulimit umask unset wait ";
   g_autofree char *word = g_strconcat (" ", program, " ", NULL);
-  if (program[0] != '-' && strstr (builtins, word) == NULL)
+  if (!g_str_has_prefix (word, " -") && strstr (builtins, word) == NULL)
     g_string_prepend (command, "exec ");
   g_string_append (command, " 2>&1");
 }

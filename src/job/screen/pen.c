@@ -29,21 +29,18 @@ static const struct
 } flags[] = { { 1, 22 }, { 2, 22 }, { 3, 23 }, { 5, 25 },
               { 7, 27 }, { 8, 28 }, { 9, 29 }, { 53, 55 } };
 
+static gboolean
+is_color (guint code)
+{
+  return (code >= 30 && code < 50) || (code >= 90 && code < 110) || code == SGR_UNDERLINE_COLOR + 1;
+}
+
 static DfsColor *
 find_color (DfsPen *self, guint code)
 {
-  switch (code / 10)
-    {
-    case 3:
-    case 9:
-      return &self->foreground;
-    case 4:
-    case 10:
-      return &self->background;
-    default:
-      return code == SGR_UNDERLINE_COLOR || code == SGR_UNDERLINE_COLOR + 1 ? &self->underline_color
-                                                                            : NULL;
-    }
+  if (code / 10 == SGR_UNDERLINE_COLOR / 10)
+    return &self->underline_color;
+  return code / 10 == 3 || code / 10 == 9 ? &self->foreground : &self->background;
 }
 
 /* Reads the @count parameters after a 38, 48 or 58. Returns how many belong to it. */
@@ -65,9 +62,8 @@ read_color (DfsColor *color, const guint *args, guint count, gboolean has_color_
 static void
 apply_code (DfsPen *self, guint code)
 {
-  DfsColor *color = find_color (self, code);
-  if (color != NULL)
-    *color = code % 10 < 8 ? COLOR_BASIC | code : 0;
+  if (is_color (code))
+    *find_color (self, code) = code % 10 < 8 ? COLOR_BASIC | code : 0;
   else if (code == 0)
     *self = (DfsPen){ 0 };
   else if (code == SGR_UNDERLINE || code == SGR_DOUBLE_UNDERLINE || code == SGR_NO_UNDERLINE)

@@ -61,10 +61,10 @@ draw (Viewer *self, guint64 end)
       || !dfs_replay_render (reply, end, dfs_job_get_size (self->job), &replay, self->stop,
                              &self->failure))
     return FALSE;
-  self->output (DFS_STDOUT, g_bytes_get_data (replay.drawing, NULL),
-                g_bytes_get_size (replay.drawing), self->output_data);
   if (replay.checkpoint != NULL)
     store_checkpoint (self, replay.checkpoint, end);
+  self->output (DFS_STDOUT, g_bytes_get_data (replay.drawing, NULL),
+                g_bytes_get_size (replay.drawing), self->output_data);
   return TRUE;
 }
 
