@@ -12,6 +12,7 @@
 enum
 {
   WAIT_MILLISECONDS = 1000,
+  SEND_BUFFER_BYTES = 512 * 1024, /* with the default, threads take turns too often in a download */
 };
 
 DfsClient *
@@ -20,6 +21,7 @@ dfs_client_new (int fd, GCancellable *cancellable)
   DfsClient *self = g_new0 (DfsClient, 1);
   self->fd = fd;
   self->cancellable = cancellable;
+  setsockopt (fd, SOL_SOCKET, SO_SNDBUF, &(int){ SEND_BUFFER_BYTES }, sizeof (int));
   if (!g_cancellable_make_pollfd (cancellable, &self->cancelled))
     self->cancelled.fd = -1;
   return self;
