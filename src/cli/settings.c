@@ -2,6 +2,7 @@
 
 #include "base/config/edit.h"
 #include "cli/command.h"
+#include "pool/sandbox/grants.h"
 
 #define RETRY_TIMEOUT DFS_SECONDS (60)
 #define KEY_PREFIX "key "
@@ -20,7 +21,9 @@ dfs_settings_try_pool (DfsPoolConfig *pool, GError **error)
   g_autofree char *default_state_dir = dfs_config_default_state_dir ();
   const DfsProviderOptions options = { dfs_common_options.state_dir ?: default_state_dir,
                                        RETRY_TIMEOUT };
-  return dfs_provider_new (pool, &options, error);
+  g_autoptr (DfsProvider) provider = dfs_provider_new (pool, &options, error);
+  return provider != NULL && dfs_grants_check_pool (provider, error) ? g_steal_pointer (&provider)
+                                                                     : NULL;
 }
 
 DfsProvider *
@@ -29,7 +32,17 @@ dfs_settings_make_provider (const char *name, char **settings, GError **error)
   g_autofree char *text = dfs_config_format_pool (name, (const char *const *) settings, error);
   g_autoptr (DfsConfig) config =
       text != NULL ? dfs_config_parse ("the command line", text, strlen (text), error) : NULL;
-  return config != NULL ? dfs_settings_try_pool (dfs_config_find_pool (config, name), error) : NULL;
+  if (config == NULL)
+    return NULL;
+  /* It may name a gateway of the file that it is going into. */
+  DfsPoolConfig *pool = dfs_config_find_pool (config, name);
+  g_autoptr (DfsConfig) present = dfs_config_load (dfs_common_options.config_file, NULL);
+  if (present != NULL)
+    {
+      g_ptr_array_unref (pool->gateways);
+      pool->gateways = g_ptr_array_ref (present->gateways);
+    }
+  return dfs_settings_try_pool (pool, error);
 }
 
 static gboolean

@@ -224,16 +224,21 @@ make_throw_away (DfsWorkspace *self, GCancellable *cancellable, GError **error)
   return create (self, &options, cancellable, error);
 }
 
+/* One that exists gets our hosts and gateways too. */
+static DfsSandbox *
+find (DfsWorkspace *self, GCancellable *cancellable, GError **error)
+{
+  g_autoptr (DfsSandbox) sandbox = dfs_pool_lookup (self->pool, self->name, cancellable, error);
+  return sandbox != NULL && dfs_grants_add (sandbox, &self->network, cancellable, error)
+             ? g_steal_pointer (&sandbox)
+             : NULL;
+}
+
 static DfsSandbox *
 find_or_make (DfsWorkspace *self, GCancellable *cancellable, GError **error)
 {
   g_autoptr (GError) failure = NULL;
-  DfsSandbox *sandbox = dfs_pool_lookup (self->pool, self->name, cancellable, &failure);
-  if (sandbox != NULL && !dfs_grants_add (sandbox, &self->network, cancellable, error))
-    {
-      dfs_sandbox_unref (sandbox);
-      return NULL;
-    }
+  DfsSandbox *sandbox = find (self, cancellable, &failure);
   if (self->prefix != NULL && dfs_error_is (failure, DFS_ERROR_NOT_FOUND))
     {
       g_clear_error (&failure);
@@ -250,7 +255,7 @@ find_or_make (DfsWorkspace *self, GCancellable *cancellable, GError **error)
   /* Another agent was faster, and may have taken the pool's last place. */
   if ((dfs_error_is (failure, DFS_ERROR_EXISTS) || dfs_error_is (failure, DFS_ERROR_CAPACITY))
       && dfs_pool_refresh (self->pool, cancellable, NULL))
-    sandbox = dfs_pool_lookup (self->pool, self->name, cancellable, NULL);
+    sandbox = find (self, cancellable, NULL);
   if (sandbox == NULL)
     dfs_propagate (error, &failure);
   return sandbox;

@@ -110,6 +110,16 @@ def test_what_a_restore_a_fork_a_snapshot_and_a_reload_keep(mount, backend):
         ("allow", "a.test")]
 
 
+@pytest.mark.backends("bubblewrap")
+def test_bubblewrap_hides_a_gateways_key_file(make_mount, backend, workdir):
+    (workdir / "key").write_text("sk-real-0123456789")
+    (workdir / "other").write_text("shown")
+    mount = make_mount(backend, keys={"workingDir": workdir}, start=False)
+    with open(mount.config_file, "a") as config:
+        config.write(f"[gateway openai]\ncredentials.file={workdir}/key\n")
+    assert mount.start().pool().create().exec("cat key other")["stdout"] == "shown"
+
+
 def test_mistakes_are_named_before_anything_is_made(make_mount):
     jail = {"adapter": "local", "isolation": "bubblewrap"}
     user = make_mount(pools={"jail": jail, "wide": {**jail, "allowEgress": "true"}}, start=False)
@@ -119,11 +129,15 @@ def test_mistakes_are_named_before_anything_is_made(make_mount):
         ("create jail/a --gateway other", "anthropic, openai, gemini"),
         ("create jail/a --gateway gemini", "secret put gemini"),
         ("mcp --pool jail --gateway gemini", "secret put gemini"),
+        ("admin pool set jail allowHosts=a/b", "is not a host"),
+        ("admin pool add new --adapter local --config allowHosts=a.test", "isolation=bubblewrap"),
         ("run --pool wide --allow-host a.test true", "allowEgress=true"),
         ("run --pool local --allow-host a.test true", "isolation=bubblewrap"),
     ]:
         assert wanted in refusal(user, *words.split()), words
     assert list(user.state_dir.glob("local/*/*/*/work")) == []
+    user.config_file.write_text("[gateway mine]\nurl=https://a.test\n")
+    user.cli(*"admin pool add new --adapter local --config gateways=mine".split())
 
     for text, wanted in [
         ("allowHosts=a.test, *", "line 4, pool jail, key allowHosts: '*' is not a host"),

@@ -1,6 +1,11 @@
 /* The proxy's pure parts: host rules, addresses, a gateway's paths and the redactor. Nothing here
- * resolves a name or opens a socket. */
+ * resolves a name or makes a connection. */
+#include <sys/socket.h>
+
+#include "base/config/files.h"
 #include "base/error.h"
+#include "base/wait.h"
+#include "network/proxy/client.h"
 #include "network/proxy/gateway.h"
 #include "network/proxy/hosts.h"
 #include "network/proxy/redactor.h"
@@ -206,6 +211,32 @@ test_redactor (void)
     }
 }
 
+/* The client calls this after each wait. */
+static gboolean
+drip (gpointer fd, GError **error G_GNUC_UNUSED)
+{
+  dfs_clock_advance (DFS_SECONDS (DFS_CLIENT_HEAD_SECONDS));
+  return dfs_write_all (*(int *) fd, "a", 1);
+}
+
+static void
+test_a_slow_head_times_out (void)
+{
+  int ends[2];
+  g_assert_no_errno (socketpair (AF_UNIX, SOCK_STREAM, 0, ends));
+  g_auto (DfsFd) ours = ends[0];
+  g_auto (DfsFd) sandbox = ends[1];
+  dfs_clock_freeze ();
+  g_autoptr (DfsClient) client = dfs_client_new (ours, NULL);
+  g_assert_true (dfs_write_all (sandbox, "GET /", strlen ("GET /")));
+  client->recheck = drip;
+  client->recheck_data = &sandbox;
+  g_autoptr (GError) error = NULL;
+  dfs_clock_advance (DFS_SECONDS (1));
+  g_assert_null (dfs_client_read_head (client, &error));
+  g_assert_error (error, DFS_ERROR, DFS_ERROR_PROTOCOL);
+}
+
 int
 main (int argc, char **argv)
 {
@@ -216,5 +247,6 @@ main (int argc, char **argv)
   g_test_add_func ("/proxy/addresses", test_addresses);
   g_test_add_func ("/proxy/gateway-paths", test_gateway_paths);
   g_test_add_func ("/proxy/redactor", test_redactor);
+  g_test_add_func ("/proxy/slow-head", test_a_slow_head_times_out);
   return g_test_run ();
 }

@@ -18,6 +18,14 @@ enum
   N_REPORT_BUDGETS = 64,
 };
 
+/* What has been reported in the present window. Sandboxes whose serials collide share one. */
+typedef struct
+{
+  gint64 end;
+  guint count;
+  guint hashes[REPORTS_PER_WINDOW];
+} ReportBudget;
+
 /* A list of the pool's means nothing to an older or attached sandbox whose network is open. */
 static GStrv
 dup_hosts (gpointer sandbox)
@@ -86,11 +94,12 @@ find_gateway (gpointer sandbox, const char *name, char **out_placeholder, GError
   return gateway;
 }
 
-/* Without isolation, other users of the sandbox's machine can connect to the port too. */
+/* Others may share the loopback of a sandbox that we did not isolate ourselves. */
 static gboolean
 needs_password (DfsSandbox *sandbox)
 {
-  return !dfs_context_can (dfs_sandbox_get_context (sandbox), DFS_CAN_ISOLATE);
+  return !dfs_context_can (dfs_sandbox_get_context (sandbox), DFS_CAN_ISOLATE)
+         || dfs_sandbox_is_attached (sandbox);
 }
 
 static void
@@ -147,14 +156,9 @@ static gboolean
 may_report (DfsSandbox *sandbox, const char *message)
 {
   static GMutex lock;
-  static struct
-  {
-    gint64 end;
-    guint count;
-    guint hashes[REPORTS_PER_WINDOW];
-  } budgets[N_REPORT_BUDGETS], *budget;
+  static ReportBudget budgets[N_REPORT_BUDGETS];
   DFS_LOCK (&lock);
-  budget = &budgets[dfs_sandbox_get_serial (sandbox) % N_REPORT_BUDGETS];
+  ReportBudget *budget = &budgets[dfs_sandbox_get_serial (sandbox) % N_REPORT_BUDGETS];
   if (dfs_monotonic_time () >= budget->end)
     {
       budget->end = dfs_monotonic_time () + REPORT_WINDOW;

@@ -340,6 +340,7 @@ dfs_grants_add (DfsSandbox *sandbox, const DfsNetworkOptions *options, GCancella
   g_auto (GStrv) hosts = normalize_hosts (options->allow_hosts, error);
   if (hosts == NULL || !check_gateways (provider_of (sandbox), options->gateways, TRUE, error)
       || !dfs_sandbox_catch_up (sandbox, cancellable, error)
+      || !dfs_lifecycle_wait_created (dfs_sandbox_get_lifecycle (sandbox), cancellable, error)
       || (!is_empty (hosts) && !check_closed (sandbox, cancellable, error)))
     return FALSE;
   g_autoptr (DfsSandboxRecord) record = edit_record (sandbox, error);

@@ -64,8 +64,10 @@ dfs_own_network_learn (DfsSandbox *sandbox, GCancellable *cancellable, GError **
 {
   DfsProvider *provider = dfs_sandbox_get_context (sandbox)->provider;
   g_autoptr (DfsSandboxInfo) info = dfs_sandbox_peek_info (sandbox);
+  gboolean is_described =
+      info->id != NULL && (info->template != NULL || info->state != DFS_STATE_PROVISIONING);
   if (provider->adapter->find_network == NULL || info->network != DFS_NETWORK_UNKNOWN
-      || info->id == NULL)
+      || !is_described)
     return TRUE;
   g_autoptr (json_object) learned = dfs_sandbox_load (sandbox, DFS_MEMBER_NETWORK);
   if (learned != NULL)

@@ -3,6 +3,8 @@
 #include <mntent.h>
 #include <stdlib.h>
 
+#include "base/config/gateways.h"
+
 /* Only these are shown, so homes, /run, /mnt, /tmp and /var are not. */
 static const char *const system_folders[] = { "/usr", "/etc",   "/opt",   "/bin",   "/sbin",
                                               "/lib", "/lib32", "/lib64", "/libx32" };
@@ -168,6 +170,8 @@ add_pools_secrets (DfsView *self, const char *file)
       add_secret (self, kubeconfig);
       add_secret (self, ssh_config);
     }
+  for (guint i = 0; config != NULL && i < config->gateways->len; i++)
+    add_secret (self, ((const DfsGateway *) config->gateways->pdata[i])->credentials_file);
 }
 
 static void
