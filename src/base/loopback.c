@@ -62,7 +62,7 @@ dfs_loopback_connect (guint port, GCancellable *cancellable, GError **error)
   if (g_socket_connect (self, address, cancellable, &failure))
     return g_steal_pointer (&self);
   if (!g_cancellable_set_error_if_cancelled (cancellable, error))
-    dfs_fail (error, DFS_ERROR_UNAVAILABLE, "Start the server, on 127.0.0.1 or all addresses",
+    dfs_fail (error, DFS_ERROR_SANDBOX_FAILED, "Start the server, on 127.0.0.1 or all addresses",
               "Nothing on this machine takes a connection to port %u: %s", port, failure->message);
   return NULL;
 }

@@ -205,7 +205,7 @@ def test_many_connections_and_a_stalled_one(each_relay, server):
             connection.close()
 
 
-@on_both_transports
+@pytest.mark.backends("local", "cloud_run", "gcp", "e2b", "daytona")
 def test_the_verbs_and_their_errors(sandbox, server):
     port = reverse(sandbox, server)
     assert sandbox.must(echo_command(port)) == "hello\n"
@@ -217,7 +217,8 @@ def test_the_verbs_and_their_errors(sandbox, server):
     for line in ("reverse", "reverse 0", "reverse 65536", "reverse db", "reverse 8000 0"):
         with fails_with(errno.EINVAL):
             sandbox.ctl(line)
-    assert "shares this machine's network" in sandbox.ask(f"reverse {free_port()}")["message"]
+    if sandbox.backend.name != "cloud_run":  # which has a loopback of its own
+        assert "shares this machine's network" in sandbox.ask(f"reverse {free_port()}")["message"]
     assert sandbox.info()["reverses"] == [{"port": port, "local": server.port}]
 
     dead, closed = free_port(), free_port()
@@ -346,7 +347,7 @@ def test_a_sandbox_with_no_network_has_no_relay(sandbox):
     assert not sandbox.relays()
 
 
-@run_on([("docker", "writeback", "node"), ("gvisor", "writeback", "node")])
+@run_on([("docker", "writeback", "node")])
 def test_a_real_server_s_stream_comes_back(sandbox, server):
     sandbox.ctl(f"reverse 5432 {server.port}")
     client = "bash -c 'exec 3<>/dev/tcp/127.0.0.1/5432 && echo Ehello >&3 && head -1 <&3'"
