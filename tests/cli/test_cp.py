@@ -211,6 +211,27 @@ def test_an_interrupted_copy_leaves_the_old_file(sandbox, workdir, inward):
     assert (folder / "f").read_text() == "old"
 
 
+@on_local
+@pytest.mark.variant(busybox=True)
+def test_a_sandbox_that_is_deleted_meanwhile(sandbox, workdir):
+    sh("truncate -s 9G f", sandbox.root)
+    with subprocess.Popen([program("differently"), "cp", "local/box:f", workdir], text=True,
+                          env=sandbox.mount.env, stderr=subprocess.PIPE) as copying:
+        wait_for(lambda: any(workdir.glob(".differently*/f")))
+        sandbox.delete()
+        assert "connection to the sandbox box was lost" in copying.stderr.read()
+    assert copying.returncode == 1 and names(workdir) == []
+
+
+@on_gcp
+def test_the_sandbox_notices_a_cut_between_files(sandbox, workdir):
+    sh("touch a b", workdir)
+    sandbox.guest.replace_program(
+        "tar", '[ "$1" != --version ] || exec "$real" "$1"; head -c 1536 | "$real" "$@"')
+    assert "cut short" in cp(sandbox.mount, workdir / "a", workdir / "b", "gcp/box:", code=1)
+    assert names(sandbox.root) == []
+
+
 @pytest.mark.slow
 @pytest.mark.unsanitized
 @pytest.mark.no_quota

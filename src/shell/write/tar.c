@@ -35,7 +35,9 @@ dfs_format_seconds (gint64 nanoseconds)
 static void
 set_octal (char *field, gsize size, guint64 value)
 {
-  g_snprintf (field, size, "%0*" G_GINT64_MODIFIER "o", (int) size - 1, value);
+  field[size - 1] = '\0';
+  for (gsize i = size - 1; i-- > 0; value /= 8)
+    field[i] = (char) ('0' + value % 8);
 }
 
 /* From 8 GiB on, it is in GNU's binary form. */
