@@ -1,11 +1,15 @@
 #include "shell/compression.h"
 
 #include <libdeflate.h>
+#define ZLIB_CONST
+#include <zlib.h>
 #include <zstd.h>
 
 enum
 {
   MEMBER_BYTES = 1024 * 1024,
+  PIECE_BYTES = 256 * 1024,
+  GZIP_WINDOW = MAX_WBITS + 16,
   GZIP_TRAILER_BYTES = 8,
   GZIP_QUICK = 1,
   GZIP_THOROUGH = 6,
@@ -126,6 +130,74 @@ gboolean
 dfs_compressor_has_parts (DfsCompressor *self)
 {
   return self->members > 1;
+}
+
+/* libdeflate cannot read a stream, so gzip is zlib's here. */
+struct DfsDecompressor
+{
+  ZSTD_DCtx *zstd; /* NULL for gzip */
+  z_stream gzip;
+  GBytes *input; /* nullable */
+  ZSTD_inBuffer unread;
+};
+
+DfsDecompressor *
+dfs_decompressor_new (DfsCompression format)
+{
+  DfsDecompressor *self = g_new0 (DfsDecompressor, 1);
+  self->unread.src = "";
+  if (format == DFS_COMPRESSION_GZIP)
+    inflateInit2 (&self->gzip, GZIP_WINDOW);
+  else
+    {
+      self->zstd = ZSTD_createDCtx ();
+      ZSTD_DCtx_setParameter (self->zstd, ZSTD_d_windowLogMax, ZSTD_MAX_WINDOW_LOG);
+    }
+  return self;
+}
+
+void
+dfs_decompressor_free (DfsDecompressor *self)
+{
+  ZSTD_freeDCtx (self->zstd);
+  inflateEnd (&self->gzip);
+  g_clear_pointer (&self->input, g_bytes_unref);
+  g_free (self);
+}
+
+void
+dfs_decompressor_feed (DfsDecompressor *self, GBytes *input)
+{
+  g_clear_pointer (&self->input, g_bytes_unref);
+  self->input = input;
+  self->unread =
+      (ZSTD_inBuffer){ g_bytes_get_data (input, NULL) ?: "", g_bytes_get_size (input), 0 };
+}
+
+static gboolean
+inflate_some (z_stream *stream, ZSTD_outBuffer *output, ZSTD_inBuffer *input)
+{
+  stream->next_in = (const guint8 *) input->src + input->pos;
+  stream->avail_in = input->size - input->pos;
+  stream->next_out = output->dst;
+  stream->avail_out = output->size;
+  int status = inflate (stream, Z_NO_FLUSH);
+  input->pos = input->size - stream->avail_in;
+  output->pos = output->size - stream->avail_out;
+  return status == Z_OK || status == Z_BUF_ERROR || status == Z_STREAM_END;
+}
+
+GBytes *
+dfs_decompressor_read (DfsDecompressor *self)
+{
+  g_autofree void *buffer = g_malloc (PIECE_BYTES);
+  ZSTD_outBuffer output = { buffer, PIECE_BYTES, 0 };
+  gboolean ok = self->zstd != NULL
+                    ? !ZSTD_isError (ZSTD_decompressStream (self->zstd, &output, &self->unread))
+                    : inflate_some (&self->gzip, &output, &self->unread);
+  if (!ok || (output.pos == 0 && self->unread.pos < self->unread.size))
+    return NULL;
+  return g_bytes_new_take (g_steal_pointer (&buffer), output.pos);
 }
 
 GByteArray *

@@ -37,6 +37,16 @@ void dfs_compressor_add (DfsCompressor *self, const void *data, gsize size, DfsF
 /* Whether the output is gzip with more than one member. */
 gboolean dfs_compressor_has_parts (DfsCompressor *self);
 
+/* Decompresses a stream of one member or frame, in bounded memory. */
+typedef struct DfsDecompressor DfsDecompressor;
+
+DfsDecompressor *dfs_decompressor_new (DfsCompression format);
+void dfs_decompressor_free (DfsDecompressor *self);
+/* Takes @input, once a read has given no bytes. */
+void dfs_decompressor_feed (DfsDecompressor *self, GBytes *input);
+/* Returns: (transfer full): the next bytes, or none if it needs input; %NULL if that is damaged */
+GBytes *dfs_decompressor_read (DfsDecompressor *self);
+
 /* One member. */
 GByteArray *dfs_gzip (const void *data, gsize size);
 /* Takes one member or frame. Returns %NULL if that is damaged, or with @out_too_long if it exceeds

@@ -4,6 +4,8 @@ import io
 import json
 import os
 import pty
+import re
+import shutil
 import signal
 import subprocess
 import tarfile
@@ -53,6 +55,22 @@ def test_a_tree_goes_in_and_comes_back_the_same(sandbox, workdir, variant):
         assert not exact or (workdir / "back/d").stat().st_mtime == 1000000000.5
         sh("echo more >>src/d/binary; rm src/link; echo file >src/link", workdir)
     assert names(workdir) == ["back", "src"]
+
+
+@pytest.mark.backends("ssh")
+def test_a_distant_stream_takes_zstd_if_it_is_there(sandbox, backend, workdir):
+    zstd = shutil.which("zstd")
+    for path in re.findall(r"=> (/\S+)", sh(f"ldd {zstd}").stdout):
+        if not backend.host.path(path).exists():
+            shutil.copy(path, backend.host.path(path))
+    shutil.copy(zstd, backend.host.path("/usr/bin/real"))
+    sh("""echo '#!/bin/sh\necho $1 >>/tmp/used; exec real "$@"' >zstd; chmod +x zstd""",
+       backend.host.path("/usr/bin"))
+    sh("seq 500000 >f; head -c 2000000 /dev/urandom >>f", workdir)
+    cp(sandbox.mount, workdir / "f", "ssh/box:")
+    cp(sandbox.mount, "ssh/box:f", workdir / "back")
+    sh("cmp f back", workdir)
+    assert backend.host.path("/tmp/used").read_text().split().count("-d") == 2
 
 
 @on_local

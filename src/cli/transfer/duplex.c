@@ -212,16 +212,20 @@ open_link (const DfsDuplexCall *call, DfsSandbox *sandbox, const char *id,
     return NULL;
   /* A job's input and output are compressed by its requests. */
   gboolean streams = dfs_remote_get_transport (remote)->kind->open != NULL;
-  gboolean compressed = streams && !call->interactive && (probe->tools & DFS_TOOL_GZIP) != 0
-                        && dfs_remote_get_compression (remote, probe) != DFS_COMPRESSION_NONE;
+  DfsCompression compression = streams && !call->interactive
+                                   ? dfs_remote_get_compression (remote, probe)
+                                   : DFS_COMPRESSION_NONE;
   g_autoptr (GString) script = g_string_new (call->script);
-  g_string_append (script, compressed ? "dfs_serve_compressed" : "dfs_serve");
+  g_string_append (script,
+                   compression != DFS_COMPRESSION_NONE ? "dfs_serve_compressed" : "dfs_serve");
+  if (compression != DFS_COMPRESSION_NONE)
+    dfs_shell_append (script, dfs_compression_get_program (compression));
   dfs_shell_append (script, id);
   dfs_shell_append (script, probe->root);
   dfs_shell_append (script, probe->scratch);
   for (const char *const *word = call->argv; *word != NULL; word++)
     dfs_shell_append (script, *word);
-  return streams ? dfs_stream_link_open (sandbox, script->str, compressed, cancellable, error)
+  return streams ? dfs_stream_link_open (sandbox, script->str, compression, cancellable, error)
                  : dfs_job_link_open (sandbox, script->str, call->interactive, error);
 }
 

@@ -18,7 +18,10 @@ dfs_serve() {
   printf '\377%sE%s %.2000s\0' "$dfs_mark" $? "$dfs_complaints"
 }
 
+# dfs_serve_compressed PROGRAM ARGUMENT... does the same through gzip or zstd.
 dfs_serve_compressed() {
+  dfs_compressor=$1
+  shift
   unset GZIP
-  gzip -d | dfs_serve "$@" | gzip -1
+  "$dfs_compressor" -d | dfs_serve "$@" | "$dfs_compressor" -1
 }

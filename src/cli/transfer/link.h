@@ -17,8 +17,8 @@ struct DfsLink
   void (*close) (DfsLink *self, gboolean ended);
 };
 
-/* @compressed: both directions are in gzip's format, which the script must see to */
-DfsLink *dfs_stream_link_open (DfsSandbox *sandbox, const char *script, gboolean compressed,
+/* @compression: of both directions, which the script must see to */
+DfsLink *dfs_stream_link_open (DfsSandbox *sandbox, const char *script, DfsCompression compression,
                                GCancellable *cancellable, GError **error);
 /* Unless @interactive, the job waits for its input, so that a short one takes a single request. */
 DfsLink *dfs_job_link_open (DfsSandbox *sandbox, const char *script, gboolean interactive,

@@ -1,7 +1,4 @@
 /* A link over a stream, with no spool in the sandbox. */
-#define ZLIB_CONST
-#include <zlib.h>
-
 #include "cli/transfer/link.h"
 #include "provider/lib/process/pipes.h"
 
@@ -12,8 +9,6 @@
 
 enum
 {
-  GZIP_WINDOW = MAX_WBITS + 16,
-  BUFFER_BYTES = 256 << 10,
   BULK_BYTES = 1 << 20, /* an exchange that expects this much widens the pipes */
 };
 
@@ -23,12 +18,9 @@ typedef struct
   DfsUse use;
   DfsPipes *pipes;
   DfsStats *stats;
-  gboolean compressed;
   gboolean has_sent;
-  z_stream deflater;
-  int level;
-  z_stream inflater;
-  GBytes *inflating; /* nullable: what the inflater reads */
+  DfsCompressor *compressor; /* these two are %NULL with no compression */
+  DfsDecompressor *decompressor;
 } StreamLink;
 
 static gboolean
@@ -40,39 +32,12 @@ send_raw (StreamLink *self, const void *bytes, gsize size, GCancellable *cancell
 }
 
 static gboolean
-send_deflated (StreamLink *self, const void *bytes, gsize size, int flush,
-               GCancellable *cancellable)
+send_compressed (StreamLink *self, const void *bytes, gsize size, DfsFlush flush,
+                 GCancellable *cancellable)
 {
-  guint8 buffer[BUFFER_BYTES / 4];
-  self->deflater.next_in = bytes;
-  self->deflater.avail_in = size;
-  do
-    {
-      self->deflater.next_out = buffer;
-      self->deflater.avail_out = sizeof buffer;
-      deflate (&self->deflater, flush);
-      if (!send_raw (self, buffer, sizeof buffer - self->deflater.avail_out, cancellable))
-        return FALSE;
-    }
-  while (self->deflater.avail_out == 0);
-  return TRUE;
-}
-
-/* Data that does not shrink is only stored, which is many times faster. */
-static gboolean
-choose_level (StreamLink *self, const void *bytes, gsize size, GCancellable *cancellable)
-{
-  int level = dfs_data_compresses (bytes, size) ? Z_BEST_SPEED : Z_NO_COMPRESSION;
-  if (level == self->level)
-    return TRUE;
-  if (!send_deflated (self, NULL, 0, Z_BLOCK, cancellable))
-    return FALSE;
-  guint8 rest[64];
-  self->deflater.next_out = rest;
-  self->deflater.avail_out = sizeof rest;
-  if (deflateParams (&self->deflater, level, Z_DEFAULT_STRATEGY) == Z_OK)
-    self->level = level;
-  return send_raw (self, rest, sizeof rest - self->deflater.avail_out, cancellable);
+  g_autoptr (GByteArray) ready = g_byte_array_new ();
+  dfs_compressor_add (self->compressor, bytes, size, flush, ready);
+  return send_raw (self, ready->data, ready->len, cancellable);
 }
 
 static gboolean
@@ -80,18 +45,16 @@ link_send (DfsLink *link, const void *bytes, gsize size, GCancellable *cancellab
 {
   StreamLink *self = (StreamLink *) link;
   self->has_sent = TRUE;
-  if (!self->compressed)
-    return send_raw (self, bytes, size, cancellable);
-  return choose_level (self, bytes, size, cancellable)
-         && send_deflated (self, bytes, size, Z_NO_FLUSH, cancellable);
+  return self->compressor != NULL ? send_compressed (self, bytes, size, DFS_FLUSH_NONE, cancellable)
+                                  : send_raw (self, bytes, size, cancellable);
 }
 
 static void
 link_end_input (DfsLink *link, GCancellable *cancellable)
 {
   StreamLink *self = (StreamLink *) link;
-  if (self->compressed)
-    send_deflated (self, NULL, 0, Z_FINISH, cancellable);
+  if (self->compressor != NULL)
+    send_compressed (self, "", 0, DFS_FLUSH_END, cancellable);
   dfs_pipes_end_input (self->pipes);
 }
 
@@ -104,28 +67,19 @@ receive_raw (StreamLink *self, GCancellable *cancellable, GError **error)
 }
 
 static GBytes *
-receive_inflated (StreamLink *self, GCancellable *cancellable, GError **error)
+receive_compressed (StreamLink *self, GCancellable *cancellable, GError **error)
 {
-  z_stream *stream = &self->inflater;
-  g_autofree guint8 *buffer = g_malloc (BUFFER_BYTES);
-  stream->next_out = buffer;
-  stream->avail_out = BUFFER_BYTES;
   while (!g_cancellable_set_error_if_cancelled (cancellable, error))
     {
-      int status = inflate (stream, Z_NO_FLUSH);
-      if (status == Z_DATA_ERROR || (stream->avail_out == BUFFER_BYTES && stream->avail_in > 0))
-        {
-          dfs_fail (error, DFS_ERROR_PROTOCOL, "Try again", "The compressed output is damaged");
-          return NULL;
-        }
-      if (stream->avail_out < BUFFER_BYTES)
-        return g_bytes_new_take (g_steal_pointer (&buffer), BUFFER_BYTES - stream->avail_out);
-      g_clear_pointer (&self->inflating, g_bytes_unref);
-      self->inflating = receive_raw (self, cancellable, error);
-      if (self->inflating == NULL)
+      g_autoptr (GBytes) bytes = dfs_decompressor_read (self->decompressor);
+      if (bytes == NULL)
+        dfs_fail (error, DFS_ERROR_PROTOCOL, "Try again", "The compressed output is damaged");
+      if (bytes == NULL || g_bytes_get_size (bytes) > 0)
+        return g_steal_pointer (&bytes);
+      GBytes *more = receive_raw (self, cancellable, error);
+      if (more == NULL)
         return NULL;
-      stream->next_in = g_bytes_get_data (self->inflating, NULL);
-      stream->avail_in = g_bytes_get_size (self->inflating);
+      dfs_decompressor_feed (self->decompressor, more);
     }
   return NULL;
 }
@@ -134,7 +88,7 @@ static GBytes *
 link_receive (DfsLink *link, GCancellable *cancellable, GError **error)
 {
   StreamLink *self = (StreamLink *) link;
-  return (self->compressed ? receive_inflated : receive_raw) (self, cancellable, error);
+  return (self->decompressor != NULL ? receive_compressed : receive_raw) (self, cancellable, error);
 }
 
 /* At the end of its input the script removes what it has unpacked, and then exits. */
@@ -159,9 +113,8 @@ link_close (DfsLink *link, gboolean ended)
   if (!ended && self->has_sent)
     await_exit (self);
   g_clear_pointer (&self->pipes, dfs_pipes_release);
-  g_clear_pointer (&self->inflating, g_bytes_unref);
-  deflateEnd (&self->deflater);
-  inflateEnd (&self->inflater);
+  g_clear_pointer (&self->compressor, dfs_compressor_free);
+  g_clear_pointer (&self->decompressor, dfs_decompressor_free);
 }
 
 static gboolean
@@ -182,20 +135,18 @@ start (StreamLink *self, DfsRemote *remote, const char *script, GCancellable *ca
 }
 
 DfsLink *
-dfs_stream_link_open (DfsSandbox *sandbox, const char *script, gboolean compressed,
+dfs_stream_link_open (DfsSandbox *sandbox, const char *script, DfsCompression compression,
                       GCancellable *cancellable, GError **error)
 {
   DfsRemote *remote = dfs_sandbox_get_remote (sandbox);
   StreamLink *self = g_new (StreamLink, 1);
   *self = (StreamLink){ { link_send, link_end_input, link_receive, link_close },
                         .use = DFS_NO_USE,
-                        .stats = &dfs_remote_get_transport (remote)->provider->stats,
-                        .compressed = compressed,
-                        .level = Z_BEST_SPEED };
-  if (compressed)
+                        .stats = &dfs_remote_get_transport (remote)->provider->stats };
+  if (compression != DFS_COMPRESSION_NONE)
     {
-      deflateInit2 (&self->deflater, self->level, Z_DEFLATED, GZIP_WINDOW, 8, Z_DEFAULT_STRATEGY);
-      inflateInit2 (&self->inflater, GZIP_WINDOW);
+      self->compressor = dfs_compressor_new (compression, FALSE);
+      self->decompressor = dfs_decompressor_new (compression);
     }
   if (start (self, remote, script, cancellable, error))
     return &self->parent;
