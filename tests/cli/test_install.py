@@ -9,8 +9,9 @@ import shutil
 import subprocess
 
 import pytest
-from emulators.variant import SYSTEM_PATH
+from emulators.variant import SYSTEM_PATH, Variant
 from harness.mount import BUILD_DIR, SOURCE_DIR
+from harness.project import FIVE_FORKS
 from harness.tools import sh, wait_for
 from mcp_clients import OfficialClient, outcome
 
@@ -162,6 +163,21 @@ def test_completion(machine, user):
         "differentlyfs -o sync,noc": "sync,nocheck", "differentlyfs --v": "--version",
     }.items():
         assert machine.sh(script, line).strip() == words
+
+
+@pytest.mark.slow
+@pytest.mark.no_quota
+@pytest.mark.parametrize("name, variant, history", [
+    ("gcp", Variant(missing=("git",)), "Uncommitted work in gcp/f1,first"),
+    pytest.param("docker", Variant(with_git=True), "Uncommitted work in docker/f1,work 1,first",
+                 marks=pytest.mark.servers),
+], ids=["gcp-without-git", "docker-with-git"])
+def test_five_forks_come_back_as_branches_that_merge(make_backend, make_mount, installed, workdir,
+                                                     name, variant, history):
+    user = make_mount(make_backend(name, variant), start=False)
+    with contextlib.closing(Machine(installed, user, [BUILD_DIR, SOURCE_DIR / "src"])) as machine:
+        output = machine.sh(f'mkdir "$2/app"; cd "$2/app"; {FIVE_FORKS}', name, workdir)
+    assert output.splitlines()[-1] == history
 
 
 def test_units_are_valid(machine):

@@ -16,7 +16,6 @@ from mcp_clients import WireClient
 pytestmark = [pytest.mark.backends("local"), pytest.mark.no_quota]
 on_gcp = pytest.mark.backends("gcp")
 without_git = pytest.mark.variant(missing=("git",))
-GIT_OR_NOT = pytest.mark.parametrize("has_git", [True, False], ids=["git", "busybox"])
 
 
 @pytest.fixture
@@ -30,22 +29,24 @@ def project(empty):
     return empty
 
 
-def five_forks(empty):
-    return empty.sh(f"set -- {empty.pool}; {FIVE_FORKS}").splitlines()[-1]
+@pytest.fixture(params=["git", "busybox"])
+def either(request, make_backend, make_mount, workdir, backend_name):
+    """A project whose sandbox has git, or only BusyBox. Its run() runs a script that needs git:
+    in the sandbox, or else through the mount."""
+    has_git = request.param == "git"
+    backend = make_backend(backend_name if has_git else "gcp", Variant(busybox=not has_git))
+    project = Project(make_mount(backend, start=not has_git), backend.name, workdir / "app")
+    project.run = project.inside if has_git else lambda script: project.user.pool().sandbox(
+        "box").sh(f"set -e; {script}").stdout
+    project.sh(PROJECT)
+    return project
 
 
 @pytest.mark.slow
-@on_gcp
-@without_git
-def test_five_forks_with_no_git_come_back_as_branches_that_merge(empty):
-    assert five_forks(empty) == "Uncommitted work in gcp/f1,first"
-
-
-@pytest.mark.slow
-@pytest.mark.backends("docker")
-@pytest.mark.variant(with_git=True)
-def test_five_forks_with_git_come_back_as_branches_that_merge(empty):
-    assert five_forks(empty) == "Uncommitted work in docker/f1,work 1,first"
+def test_five_forks_are_pulled_at_once(empty):
+    """test_install.py does the same with the installed programs, on other adapters."""
+    output = empty.sh(f"set -- local; {FIVE_FORKS}")
+    assert output.splitlines()[-1] == "Uncommitted work in local/f1,work 1,first"
 
 
 @pytest.mark.backends("all")
@@ -65,12 +66,9 @@ ODD_NAMES = ["-rf", "a b", "new\nline", "back\\slash", 'quo"te', ":(top)", "*", 
 
 
 @on_gcp
-@GIT_OR_NOT
-def test_the_sandbox_has_the_work_tree_and_a_sane_repository(make_backend, make_mount, workdir,
-                                                             backend_name, has_git):
-    backend = make_backend("gcp", Variant(busybox=not has_git))
-    project = Project(make_mount(backend), "gcp", workdir / "app")
-    project.sh(f"""{PROJECT}; ln -s missing out; ln -s src in; chmod +x a
+def test_the_sandbox_has_the_work_tree_and_a_sane_repository(either):
+    project = either
+    project.sh(f"""ln -s missing out; ln -s src in; chmod +x a
         echo {SECRET} >forced.log; git stash -qa; git stash apply -q; git branch other
         echo forced >forced.log; git add -f forced.log; git commit -qm second
         echo staged >staged; git add staged; echo unstaged >>staged; echo edit >>b; rm c; mkdir Dir
@@ -78,7 +76,7 @@ def test_the_sandbox_has_the_work_tree_and_a_sane_repository(make_backend, make_
         git config http.extraHeader {SECRET}; git status""")
     for name in ODD_NAMES:
         (project.path / name).write_text("1\n")
-    box = project.user.pool().create()
+    box = (project.user if project.user.mounted else project.user.start()).pool().create()
     box.sh("echo early >early")
     state = "cat .git/index .git/HEAD | md5sum; git for-each-ref refs/heads/[mo]*"
     before = project.sh(state)
@@ -91,8 +89,7 @@ def test_the_sandbox_has_the_work_tree_and_a_sane_repository(make_backend, make_
     assert box.sh(seen, {"HOME": "/nonexistent"}).stdout == sane
     assert SECRET not in box.sh("cat .git/config; git cat-file --batch-all-objects --batch").stdout
     assert not (box.files / ".git/hooks").exists() and box.errors() == ""
-    if has_git:
-        assert project.inside(seen) == sane
+    assert project.run(seen) == sane
 
     for name in ODD_NAMES:
         (box.files / name).write_text("2\n")
@@ -100,7 +97,7 @@ def test_the_sandbox_has_the_work_tree_and_a_sane_repository(make_backend, make_
     box.sh("chmod -x a; rm in; mkdir in; echo 1 >in/f; echo 2 >>forced.log")
     done = project.pull()
     assert "Commit those changes before you merge" in done.stderr
-    assert "15 files changed" in done.stdout and project.sh(state) == before
+    assert "16 files changed" in done.stdout and project.sh(state) == before
     assert project.changes("sandbox/box~") == {
         **dict.fromkeys([*ODD_NAMES, "a", "out", "forced.log"], "M"), "in": "D", "in/f": "A"}
     assert project.git("rev-parse sandbox/box~") in project.git("for-each-ref refs/differently/")
@@ -117,7 +114,7 @@ def test_three_changes_in_a_large_project_take_few_requests(project, emulator):
         (project.path / f"d{folder}").mkdir()
         for number in range(100):
             (project.path / f"d{folder}/f{number}").write_text(f"{folder} {number}\n")
-    project.sh("git add .; git -c gc.auto=0 commit -qm more")
+    project.sh("git -c core.bigFileThreshold=1 add .; git commit -qm more")
     project.create()
     project.inside("""mkdir node_modules d1/node_modules; head -c 3000000 /dev/urandom >big.log
         for at in . d1; do head -c 600000 /dev/urandom | split -a3 -b999 - $at/node_modules/; done
@@ -133,7 +130,7 @@ def test_three_changes_in_a_large_project_take_few_requests(project, emulator):
     assert cost("pull")[1] < 250_000
     assert project.changes() == dict.fromkeys(["d1/f1", "d2/f2", "d3/f3"], "M")
     project.sh("git merge -q sandbox/box; echo 2 | tee -a d4/f4 d5/f5 d6/f6")
-    assert cost("push")[0] < 60_000
+    assert cost("push")[0] < 150_000  # the whole index alone would be more
     assert project.inside("tail -qn1 d3/f3 d4/f4 d6/f6") == "1\n2\n2\n"
     assert sh("git status -s; git log --oneline | wc -l",
               project.user.start().pool().sandbox("box").files).stdout == "4\n"
@@ -193,31 +190,21 @@ def test_a_branch_moves_only_forward_or_from_this_sandboxs_last_pull(project):
 
 
 SHAPES = {
-    "worktree": "git worktree add -qb topic ../tree; cd ../tree",
+    "worktree": "git worktree add -qb topic ../tree; cd ../tree/src",
     "detached": "git checkout -q --detach",
     "unborn": "rm -rf .git; git init -qb main",
     "shallow": "git commit -qm 2 --allow-empty; git clone -q --depth 1 file://$PWD ../t; cd ../t",
     "sparse": "git sparse-checkout set nothing",
     "sha256": "rm -rf .git; git init -qb main --object-format=sha256; git add .; git commit -qm 1",
     "crlf": "echo '* eol=crlf' >.gitattributes; git add .; git commit -qm 2; rm a; git checkout a",
-    "subfolder": "cd src",
 }
 
 
-@on_gcp
-@GIT_OR_NOT
 @pytest.mark.parametrize("shape", SHAPES)
-def test_shapes_of_repositories(make_backend, make_mount, workdir, backend_name, shape, has_git):
-    backend = make_backend("gcp", Variant(busybox=not has_git))
-    project = Project(make_mount(backend, start=not has_git), "gcp", workdir / "app")
-    project.path = workdir / project.sh(f"{PROJECT}; {SHAPES[shape]}; pwd").strip()
+def test_shapes_of_repositories(either, shape):
+    project, run = either, either.run
+    project.path /= project.sh(f"{SHAPES[shape]}; pwd").strip()
     project.create()
-
-    def run(script):
-        """With no git in the sandbox, this machine's works through the mount."""
-        return (project.inside(script) if has_git
-                else project.user.pool().sandbox("box").sh(f"set -e; {script}").stdout)
-
     assert run("git status -s; git fsck 2>&1; git branch --show-current") == project.sh(
         "git branch --show-current")
     run("sed -i 's/a 1/one/' a; git commit -qam work 2>&1; echo new >new")
@@ -231,26 +218,27 @@ def test_shapes_of_repositories(make_backend, make_mount, workdir, backend_name,
     assert run("git status -s; git fsck 2>&1; git log --format=%s -1 HEAD~2") == "work\n"
 
 
-def test_submodules_files_go_in_and_their_changes_are_not_dropped_in_silence(project):
+def test_submodules_files_go_in_and_their_changes_are_not_dropped_in_silence(either):
+    project = either
     project.sh(f"""git init -q ../lib; (cd ../lib; echo 1 >f; echo .env >.gitignore; git add .
         git commit -qm 1); for name in lib unused; do git submodule -q add $PWD/../lib $name; done
         git commit -qm lib; git submodule -q deinit unused; echo {SECRET} >lib/.env; echo 2 >lib/new
         git init -q nested; echo 3 >nested/f""")
     project.create()
-    assert project.inside("git status -s; cat lib/f lib/new nested/f; ls -A lib") == (
+    assert project.run("git status -s; cat lib/f lib/new nested/f; ls -A lib") == (
         "?? nested/\n1\n2\n3\n.gitignore\nf\nnew\n")
     project.inside("echo 4 | tee a lib/f")
     said = project.pull("--rm").stderr
-    assert "within submodules: 'lib/f'" in said and "local/box is kept" in said
+    assert "within submodules: 'lib/f'" in said and "box is kept" in said
     assert project.changes() == {"a": "M"}
 
 
-def test_lfs_content_goes_in_and_pointers_come_back(project):
+def test_lfs_content_goes_in_and_pointers_come_back(either):
+    project = either
     project.sh("""git lfs install --local; git lfs track '*.bin'; echo small | tee one.bin >two.bin
         git add .; git commit -qm lfs""")
     project.create()
-    assert project.inside("cat one.bin; git status -s; seq 5000 | tee two.bin >new.bin"
-                          ) == "small\n"
+    assert project.run("cat one.bin; git status -s; seq 5000 | tee two.bin >new.bin") == "small\n"
     project.pull()
     assert project.changes() == {"two.bin": "M", "new.bin": "A"}
     assert project.git("show sandbox/box:two.bin").startswith("version https://git-lfs")
@@ -307,6 +295,19 @@ def test_ignore_rules_of_both_sides_hold_for_untracked_files_only(project):
         **dict.fromkeys([".venv/f", "node_modules/committed", "staged.log"], "A")}
 
 
+def test_a_home_folders_own_files_are_nobodys_work(make_mount, backend, workdir):
+    project = Project(make_mount(backend, keys={"root": "../home"}, start=False), "local",
+                      workdir / "app")
+    project.sh(PROJECT)
+    project.cli("create", project.box)
+    project.inside("echo 1 | tee ~/.profile ~/image ~/edited")
+    project.push()
+    assert project.inside("""cd; mkdir .npm; echo 2 | tee .npm/log .profile edited >.editorconfig
+        git status -s""") == "?? .editorconfig\n?? edited\n?? image\n"
+    project.pull()
+    assert project.changes() == {".editorconfig": "A", "edited": "A"}
+
+
 def test_a_branch_that_would_overwrite_an_ignored_file_is_refused(project):
     project.sh("mkdir -p node_modules/x notes; echo 1 | tee node_modules/x/f notes/{my.log,todo}")
     project.create()
@@ -319,7 +320,7 @@ def test_a_branch_that_would_overwrite_an_ignored_file_is_refused(project):
         "echo 1 >notes/my.log; git add -f notes": "'notes/my.log'",
         "rm -r notes; echo 1 >notes": "files in 'notes'",
     }.items():
-        base = project.inside(f"git rev-parse HEAD; {script}").strip()
+        base = project.inside(f"git rev-parse HEAD; {script}").split()[0]
         assert named in project.refusal(), script
         project.inside(f"git reset -q --hard {base}; git clean -qfdx")
     project.pull()
@@ -362,11 +363,14 @@ FORGERIES = {
         [ -e ${f%pack}keep ] || { chmod u+w $f; echo $f | dd of=$f bs=9 seek=4 conv=notrunc
         echo $f; }; done""",
     "dot-git": r"""t=$(printf '100644 blob %s\tconfig\n' $(git rev-parse HEAD:a) | git mktree)
-        t=$(printf '40000 tree %s\t.Git\n' $t | git mktree); echo .Git/config
+        t=$(printf '40000 tree %s\t.Git\n' $t | git mktree); echo .Git
         git update-ref HEAD $(git commit-tree -p HEAD -m x $t)""",
     "earlier-dot-dot": r"""t=$(printf '40000 tree %s\t..\n' $(git rev-parse HEAD:src) | git mktree)
         c=$(git commit-tree -p HEAD -m x $t); echo $t
         git update-ref HEAD $(git commit-tree -m y -p $c HEAD^{tree})""",
+    "bomb": r"""t=$(git rev-parse HEAD:src); for level in $(seq 9); do
+        t=$(seq -f "40000 tree $t\t%0200g" 9 | sed 's/.t0/\t/' | git mktree); done
+        git update-ref HEAD $(git commit-tree -p HEAD -m x $t); echo 256 MiB""",
     "author": """git cat-file commit HEAD | sed 's/^author.*/author nobody/' |
         git hash-object -w -t commit --literally --stdin | tee .git/refs/heads/main""",
     "blob-as-head": "git rev-parse HEAD:a | tee .git/refs/heads/main",
@@ -377,6 +381,7 @@ FORGERIES = {
 }
 
 
+@pytest.mark.slow
 def test_corrupt_and_forged_objects_and_refs_are_refused_by_name(project):
     project.create()
     project.inside("echo work >a; git commit -qam work; cp -a .git $TMPDIR")

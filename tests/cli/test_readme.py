@@ -30,6 +30,9 @@ def test_the_recipes(sandbox):
     script = "\n".join(re.findall(r"^```sh\n(.*?)^```", (TOP / "doc/recipes.md").read_text(),
                                   re.M | re.S))
     (sandbox.mount.home / "sbx").symlink_to(sandbox.mount.path)
+    sh("""git config --global user.name n; git config --global user.email n@example.com
+          git init -q app; cd app; echo threads=0 >app.conf; git add .; git commit -qm first""",
+       sandbox.mount.home, sandbox.mount.env)
     done = sh(f"set -e\n{script}", sandbox.path, {**sandbox.mount.env, "POOL": sandbox.pool.name})
     assert done.stdout.splitlines() == re.findall(r" # (.*)$", script, re.M) != []
 

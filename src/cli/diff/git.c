@@ -15,6 +15,7 @@
 
 enum
 {
+  MAX_CPU_SECONDS = 120,
   MAX_COMPLAINT_BYTES = 1000,
 };
 
@@ -56,6 +57,9 @@ set_environment (GSubprocessLauncher *launcher, const DfsGitCall *call)
 static void
 set_limits (G_GNUC_UNUSED gpointer data)
 {
+  /* git would go on after a failed write. */
+  signal (SIGXFSZ, SIG_DFL);
+  setrlimit (RLIMIT_CPU, &(struct rlimit){ MAX_CPU_SECONDS, MAX_CPU_SECONDS + 1 });
   setrlimit (RLIMIT_CORE, &(struct rlimit){ 0, 0 });
   setrlimit (RLIMIT_DATA, &(struct rlimit){ MAX_MEMORY_BYTES, MAX_MEMORY_BYTES });
   setrlimit (RLIMIT_FSIZE, &(struct rlimit){ MAX_OUTPUT_BYTES, MAX_OUTPUT_BYTES });
@@ -88,9 +92,10 @@ spawn (const DfsGitCall *call, const char *const *argv, const int streams[3], GE
   g_subprocess_launcher_take_stderr_fd (launcher, fcntl (streams[2], F_DUPFD_CLOEXEC, 0));
   g_autoptr (GError) failure = NULL;
   GSubprocess *git = g_subprocess_launcher_spawnv (launcher, argv, &failure);
+  g_autofree char *remedy = g_strjoin (", or ", "Install git", call->way_around, NULL);
   if (g_error_matches (failure, G_SPAWN_ERROR, G_SPAWN_ERROR_NOENT)
       && g_file_test (call->folder, G_FILE_TEST_IS_DIR))
-    dfs_fail (error, DFS_ERROR_UNSUPPORTED, "Install git", "This machine has no git to %s",
+    dfs_fail (error, DFS_ERROR_UNSUPPORTED, remedy, "This machine has no git to %s",
               call->purpose ?: "run");
   else if (git == NULL)
     dfs_propagate (error, &failure);
@@ -105,13 +110,13 @@ report_failure (const DfsGitCall *call, GSubprocess *git, int complaints, GError
   g_autofree char *cause = dfs_printable (g_strdelimit (g_strstrip (words), "\n", ' '));
   if (g_str_has_suffix (cause, "."))
     cause[strlen (cause) - 1] = '\0';
-  gboolean overflowed =
-      g_subprocess_get_if_signaled (git) && g_subprocess_get_term_sig (git) == SIGXFSZ;
+  int ended_by = g_subprocess_get_if_signaled (git) ? g_subprocess_get_term_sig (git) : 0;
   dfs_fail (error, DFS_ERROR_SANDBOX_FAILED, call->remedy ?: "Repair the repository",
             "git cannot %s: %s", call->purpose ?: "go on",
-            overflowed       ? "its output passes the limit of 256 MiB"
-            : *cause != '\0' ? cause
-                             : "it gave no reason");
+            ended_by == SIGXFSZ ? "its output passes the limit of 256 MiB"
+            : ended_by != 0     ? g_strsignal (ended_by)
+            : *cause != '\0'    ? cause
+                                : "it gave no reason");
 }
 
 GBytes *

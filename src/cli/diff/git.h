@@ -19,9 +19,10 @@ typedef struct
   const char *const *env; /* more variables: a name, its value, and so on */
 
   gboolean may_say_none; /* exit code 1 is a success */
-  gboolean limited;      /* it reads a sandbox's objects, so its memory and output have a limit */
-  const char *purpose;   /* completes "git cannot ..." */
+  gboolean limited; /* it reads a sandbox's objects, so its time, memory and output have a limit */
+  const char *purpose; /* completes "git cannot ..." */
   const char *remedy;
+  const char *way_around; /* for a machine with no git: completes "Install git, or ..." */
 } DfsGitCall;
 
 #define DFS_GIT_ARGV(...) ((const char *const[]){ "git", __VA_ARGS__, NULL })

@@ -75,7 +75,8 @@ ask_git (DfsIgnoreRules *self, const WorkTree *tree, const char *const arguments
                             input,
                             .may_say_none = TRUE,
                             .purpose = "tell what is ignored",
-                            .remedy = self->remedy };
+                            .remedy = self->remedy,
+                            .way_around = "use --no-ignore" };
   g_autoptr (GBytes) output = dfs_git_run (
       &call,
       DFS_GIT_ARGV ("--git-dir", tree->git_dir, "--work-tree=.", "-c",

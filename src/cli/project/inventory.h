@@ -52,7 +52,7 @@ typedef struct
   GHashTable *skipped;     /* a set of large files and of folders, which end with '/' */
   GHashTable *gitignores;  /* each one's path to its text */
   GString *excludes;       /* more rules, for the whole tree */
-  GHashTable *staged;      /* a set of new files in the index, if git could be asked */
+  GHashTable *staged;      /* a set of ignored files in the index, if git could be asked */
 
   gboolean has_git;     /* the program */
   gboolean odd_dot_git; /* .git is a file or a symlink */

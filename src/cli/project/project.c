@@ -106,10 +106,10 @@ void
 dfs_project_keep (DfsSandbox *sandbox, const char *work_tree, const char *branch)
 {
   g_autoptr (DfsSandboxInfo) info = dfs_sandbox_peek_info (sandbox);
-  if (info->state == DFS_STATE_GONE)
+  gint64 left = info->expires - dfs_real_time () / G_USEC_PER_SEC;
+  if (info->state == DFS_STATE_GONE || (info->expires != 0 && left <= 0))
     return;
   DfsPool *pool = dfs_sandbox_get_pool (sandbox);
-  gint64 left = info->expires - dfs_real_time () / G_USEC_PER_SEC;
   gboolean is_short = info->expires != 0 && left < KEPT_SECONDS;
   gboolean extended = is_short
                       && (dfs_pool_get_provider (pool)->capabilities & DFS_CAN_MOVE_TTL) != 0

@@ -1,6 +1,7 @@
 #include "cli/project/repository.h"
 
 #include <errno.h>
+#include <sys/stat.h>
 
 #include "base/config/files.h"
 #include "base/remove-tree.h"
@@ -268,7 +269,7 @@ dfs_scratch_list_tree (const DfsScratch *self, const char *commit, GCancellable 
   call.limited = TRUE;
   g_autofree char *typed = g_strconcat (commit, "^{commit}", NULL);
   g_autoptr (GPtrArray) lines = dfs_git_take_fields (
-      dfs_git_run (&call, DFS_GIT_ARGV ("ls-tree", "-r", "-z", typed), cancellable, error));
+      dfs_git_run (&call, DFS_GIT_ARGV ("ls-tree", "-r", "-t", "-z", typed), cancellable, error));
   if (lines == NULL)
     return NULL;
   g_autoptr (GHashTable) items = g_hash_table_new_full (g_str_hash, g_str_equal, g_free, g_free);
@@ -285,8 +286,12 @@ dfs_scratch_list_tree (const DfsScratch *self, const char *commit, GCancellable 
                     "The commit %s has the forbidden path '%s'", commit, name);
           return NULL;
         }
+      /* Folders are listed only so that empty ones count towards the limit. */
+      guint mode = g_ascii_strtoull (line, NULL, 8);
+      if (S_ISDIR (mode))
+        continue;
       DfsTreeItem *item = g_new (DfsTreeItem, 1);
-      item->mode = g_ascii_strtoull (line, NULL, 8);
+      item->mode = mode;
       g_strlcpy (item->id, strrchr (line, ' ') + 1, sizeof item->id);
       g_hash_table_replace (items, g_strdup (path), item);
     }

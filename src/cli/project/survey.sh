@@ -10,7 +10,7 @@
 #   H  the text of HEAD                 D  .git is not a folder
 #   R  a branch's text                  J  a file in .git/objects
 #   P  a line of packed-refs            K  a pushed pack, or a shared index
-#   S  new files in the index follow, each with a NUL, and then one more NUL
+#   S  ignored files in the index follow, each with a NUL, and then one more NUL
 #   E  the end, with any complaints
 . src/cli/project/marker.sh
 
@@ -115,8 +115,8 @@ dfs_put_repository() {
     case $dfs_line in '#'*) ;; *) printf 'I%s\n\0' "$dfs_line" ;; esac
   done <.git/info/exclude
   printf 'S\0'
-  git --git-dir=.git -c core.fsmonitor=false diff-index --cached --name-only --diff-filter=A -z \
-    HEAD -- 2>/dev/null
+  git --git-dir=.git -c core.fsmonitor=false ls-files -z --cached --ignored --exclude-standard \
+    --exclude-from="$dfs_marker" 2>/dev/null
   printf '\0'
 }
 

@@ -102,7 +102,7 @@ class Project:
     def refusal(self):
         """Why a pull fails, which must leave no trace."""
         before = self.fingerprint()
-        said = self.pull(code=1).stderr
+        said = self.pull(code=1, timeout=60).stderr
         assert self.fingerprint() == before
         assert not list(Path(self.user.env["TMPDIR"]).glob("differently-*"))
         return said
