@@ -24,8 +24,8 @@ ALARM = re.compile(r"(?:ERROR|WARNING|FATAL): \w+Sanitizer|runtime error:|-CRITI
 NO_METADATA = "127.0.0.1:9"
 
 
-def program(name, build=None):
-    path = (build or BUILD_DIR) / name
+def program(name):
+    path = BUILD_DIR / name
     assert path.exists(), f"{path} is not built; run scripts/test, or set DFS_BUILD_DIR"
     return str(path)
 
