@@ -84,6 +84,20 @@ merge_stderr (GString *command, const char *program)
   g_string_append (command, " 2>&1");
 }
 
+/* So that jobs/ and the audit log show a command much as it was typed. */
+static char *
+quote_if_needed (const char *word, gboolean is_first)
+{
+  static const char *const keywords[] = { "case",   "coproc", "do",   "done",     "elif",  "else",
+                                          "esac",   "fi",     "for",  "function", "if",    "in",
+                                          "select", "then",   "time", "until",    "while", NULL };
+  static const char plain[] = G_CSET_A_2_Z G_CSET_a_2_z G_CSET_DIGITS "+,-./:=@_";
+  gboolean is_plain =
+      *word != '\0' && word[strspn (word, plain)] == '\0'
+      && !(is_first && (strchr (word, '=') != NULL || g_strv_contains (keywords, word)));
+  return is_plain ? g_strdup (word) : g_shell_quote (word);
+}
+
 gboolean
 dfs_invocation_parse (DfsInvocation *self, const DfsCommand *command, char **args,
                       const GOptionEntry *entries)
@@ -109,8 +123,7 @@ dfs_invocation_parse (DfsInvocation *self, const DfsCommand *command, char **arg
   GString *text = g_string_new (NULL);
   for (guint i = 0; words[i] != NULL; i++)
     {
-      /* Every word gets quotes, so that none is taken for a keyword or an assignment. */
-      g_autofree char *quoted = g_shell_quote (words[i]);
+      g_autofree char *quoted = quote_if_needed (words[i], i == 0);
       g_string_append_printf (text, "%s%s", i > 0 ? " " : "", quoted);
     }
   if (!self->terminal && !self->as_json && outputs_are_one_file ())

@@ -67,7 +67,7 @@ def test_several_processes_write_while_one_follows(sandbox, workdir):
         follower.wait()
 
     *others, odd = [event for event in events(mount, name) if event["event"] == "exec"]
-    assert sorted(int(event["command"].split()[1].strip("'")) for event in others) == [*range(24)]
+    assert sorted(int(event["command"].split()[1]) for event in others) == [*range(24)]
     assert odd["truncated"] and len(odd["command"]) == 4096
     lines = followed.read_text().splitlines()
     assert all(line.split("\t")[1] == name and "\x1b" not in line for line in lines)
@@ -84,7 +84,7 @@ def test_a_command_is_on_record_when_its_program_is_killed(sandbox):
         assert command.stdout.readline() == b"running\n"
         command.kill()
     last = events(mount)[-1]
-    assert last["event"] == "begin" and "sleep 600" in last["command"]
+    assert last["event"] == "begin" and last["command"] == "sh -c 'echo running; sleep 600'"
 
 
 @pytest.mark.backends("local")
