@@ -205,9 +205,11 @@ def test_mount_and_fstab(machine, user, workdir):
 @pytest.mark.deadline(600)
 def test_a_fresh_clone_installs_and_passes_distcheck(boot, user, tmp_path, workdir):
     # It builds as deep down as distcheck does, so that the two can share a ccache of their own.
+    # It builds all the unit tests and runs one, since other steps run them all.
     build(f"""export CCACHE_DIR=$PWD/cache CC='ccache gcc' CFLAGS=-O0
               autoreconf -i; mkdir -p build/sub; cd build/sub; ../../configure -q
-              make -s; make -s install DESTDIR={workdir}; make -s distcheck""", clone(tmp_path))
+              make -s; make -s install DESTDIR={workdir}
+              make -s distcheck TESTS=tests/unit/test-config""", clone(tmp_path))
     assert files_in(workdir / "usr/local") == INSTALLED
     machine = boot(workdir, tmp_path)
     assert machine.sh(f'differentlyfs "$1"\n{MAIN_JOB}', user.path) == "0\nsame\n"
