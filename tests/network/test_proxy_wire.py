@@ -282,7 +282,7 @@ def test_either_side_may_break_off(connect, origin):
 
     def cut(call):
         call.reply()
-        call.chunk(b"half")
+        call.chunk(b"half\n")
         call.close_connection = True
 
     def think(call):
@@ -291,7 +291,7 @@ def test_either_side_may_break_off(connect, origin):
 
     origin.routes.update({"/v1/cut": cut, "/v1/think": think})
     wire = connect().send("GET /api/cut", BEARER)
-    assert wire.head()[0] == 200 and wire.input.read() == b"4\r\nhalf\r\n"
+    assert wire.head()[0] == 200 and wire.input.read() == b"5\r\nhalf\n\r\n"
 
     wire = connect().send("GET /api/think", BEARER)
     wait_for(lambda: len(origin.seen) == 2)

@@ -211,6 +211,19 @@ test_redactor (void)
     }
 }
 
+static void
+test_redactor_confirms_no_guess (void)
+{
+  static const char *const guesses[] = { "is sk-a", "is sk-b", "is zz_0" };
+  for (gsize i = 0; i < G_N_ELEMENTS (guesses); i++)
+    {
+      g_autoptr (DfsRedactor) redactor = dfs_redactor_new ("sk-abcdefgh");
+      g_autoptr (GString) piece = g_string_new (guesses[i]);
+      dfs_redactor_filter (redactor, piece, FALSE);
+      g_assert_cmpstr (piece->str, ==, "is ");
+    }
+}
+
 /* The client calls this after each wait. */
 static gboolean
 drip (gpointer fd, GError **error G_GNUC_UNUSED)
@@ -247,6 +260,7 @@ main (int argc, char **argv)
   g_test_add_func ("/proxy/addresses", test_addresses);
   g_test_add_func ("/proxy/gateway-paths", test_gateway_paths);
   g_test_add_func ("/proxy/redactor", test_redactor);
+  g_test_add_func ("/proxy/redactor-confirms-no-guess", test_redactor_confirms_no_guess);
   g_test_add_func ("/proxy/slow-head", test_a_slow_head_times_out);
   return g_test_run ();
 }

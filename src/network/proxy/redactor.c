@@ -1,6 +1,7 @@
 #include "network/proxy/redactor.h"
 
 #define REPLACEMENT "[redacted]"
+#define KEY_PUNCTUATION "-_.~+/=%\\"
 
 enum
 {
@@ -54,6 +55,15 @@ dfs_redactor_free (DfsRedactor *self)
   g_free (self);
 }
 
+static gboolean
+may_be_in_key (const GString *key, char c)
+{
+  return g_ascii_isalnum (c)
+         || (c != '\0' && (strchr (KEY_PUNCTUATION, c) != NULL || strchr (key->str, c) != NULL));
+}
+
+/* The sandbox sees where pieces are cut. If only a true beginning of the key were held back, it
+ * could have a server send its guesses, and learn the key one character at a time. */
 static void
 filter (Stage *stage, GString *piece, gboolean is_last)
 {
@@ -66,9 +76,10 @@ filter (Stage *stage, GString *piece, gboolean is_last)
        at = hit + key->len)
     g_string_append (g_string_append_len (piece, at, hit - at), REPLACEMENT);
 
-  gsize kept = is_last ? 0 : MIN ((gsize) (end - at), key->len - 1);
-  while (kept > 0 && memcmp (end - kept, key->str, kept) != 0)
-    kept--;
+  gsize most = is_last ? 0 : MIN ((gsize) (end - at), key->len - 1);
+  gsize kept = 0;
+  while (kept < most && may_be_in_key (key, *(end - kept - 1)))
+    kept++;
   g_string_append_len (piece, at, end - kept - at);
   g_string_erase (input, 0, (gssize) (input->len - kept));
 }

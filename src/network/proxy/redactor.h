@@ -10,5 +10,5 @@ DfsRedactor *dfs_redactor_new (const char *key);
 void dfs_redactor_free (DfsRedactor *self);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC (DfsRedactor, dfs_redactor_free)
 
-/* Rewrites the next @piece. Unless it @is_last, an end that could begin the key is held back. */
+/* Rewrites the next @piece. Unless it @is_last, a word that may go on is held back. */
 void dfs_redactor_filter (DfsRedactor *self, GString *piece, gboolean is_last);
