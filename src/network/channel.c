@@ -11,6 +11,7 @@ enum
 {
   READ_BYTES = 128 << 10,
   LEAST_READ_BYTES = 4 << 10,
+  DRAIN_LOOK_MILLISECONDS = 1000,
 };
 
 typedef struct
@@ -72,9 +73,11 @@ get_outcome (const Pump *pump)
     return channel->got_end ? ENDED : RESET;
   if (pump->failed || channel->aborted || g_cancellable_is_cancelled (pump->cancellable))
     return RESET;
-  if (channel->tunnel->failure != NULL && !(channel->got_end && !delivered))
-    return RESET;
-  return GO_ON;
+  const DfsTunnel *tunnel = channel->tunnel;
+  if (tunnel->failure == NULL)
+    return GO_ON;
+  return channel->got_end && !delivered && dfs_monotonic_time () < tunnel->drain_end ? GO_ON
+                                                                                     : RESET;
 }
 
 static gsize
@@ -127,13 +130,13 @@ read_some (Pump *pump, gsize size)
 }
 
 static void
-move_bytes (Pump *pump, gsize read_size)
+move_bytes (Pump *pump, gsize read_size, int timeout)
 {
   gboolean writes = pump->written < pump->writing->len;
   gushort events = (read_size > 0 ? G_IO_IN : 0) | (writes ? G_IO_OUT : 0);
   GPollFD fds[] = { { events != 0 || !pump->hung_up ? pump->fd : -1, events, 0 },
                     { pump->channel->wake_fd, G_IO_IN, 0 } };
-  g_poll (fds, G_N_ELEMENTS (fds), -1);
+  g_poll (fds, G_N_ELEMENTS (fds), timeout);
   if (fds[1].revents != 0)
     eventfd_read (fds[1].fd, &(eventfd_t){ 0 });
   pump->hung_up |= (fds[0].revents & (G_IO_HUP | G_IO_ERR | G_IO_NVAL)) != 0;
@@ -153,10 +156,11 @@ run_pump (Pump *pump)
       take_received (pump);
       Outcome outcome = get_outcome (pump);
       gsize read_size = get_read_size (pump);
+      int timeout = pump->channel->tunnel->failure != NULL ? DRAIN_LOOK_MILLISECONDS : -1;
       g_mutex_unlock (lock);
       if (outcome != GO_ON)
         return outcome;
-      move_bytes (pump, read_size);
+      move_bytes (pump, read_size, timeout);
     }
 }
 

@@ -1,5 +1,7 @@
 #include "network/keeper.h"
 
+#include <stdatomic.h>
+
 #include "base/backoff.h"
 #include "base/footprint.h"
 #include "base/linked-cancellable.h"
@@ -16,6 +18,9 @@
 enum
 {
   NAME_DIGITS = 16,
+  /* A tunnel limits its own connections, but some may outlast it, and each new one has new slots.
+   */
+  MAX_SERVED = 2 * DFS_TUNNEL_MAX_INCOMING,
 };
 
 struct DfsKeeper
@@ -26,6 +31,7 @@ struct DfsKeeper
   gboolean preferred;
   char *name;
   GCancellable *closed;
+  atomic_uint served; /* connections from the sandbox */
 
   GMutex lock; /* for all that follows */
   GCond changed;
@@ -116,6 +122,7 @@ serve_incoming (gpointer data, GCancellable *cancellable)
   DfsKeeper *self = incoming->keeper;
   if (dfs_channel_wait_turn (incoming->channel, cancellable))
     self->hooks->serve (self->owner, incoming->channel, incoming->port, cancellable);
+  self->served--;
   dfs_channel_free (incoming->channel);
   self->hooks->unref (self->owner);
 }
@@ -124,6 +131,12 @@ static void
 accept_channel (gpointer data, DfsChannel *channel, guint port)
 {
   DfsKeeper *self = data;
+  if (self->served >= MAX_SERVED)
+    {
+      dfs_channel_free (channel);
+      return;
+    }
+  self->served++;
   Incoming *incoming = g_new (Incoming, 1);
   *incoming = (Incoming){ self, channel, port };
   self->hooks->ref (self->owner);
@@ -131,6 +144,7 @@ accept_channel (gpointer data, DfsChannel *channel, guint port)
   if (dfs_task_group_spawn (self->tasks, serve_incoming, incoming, &error))
     return;
   report (self, error);
+  self->served--;
   dfs_channel_free (channel);
   g_free (incoming);
   self->hooks->unref (self->owner);
@@ -393,7 +407,9 @@ update (DfsKeeper *self, gboolean thorough, guint leftover, GCancellable *cancel
   gboolean ok = self->has_thread || wake_thread (self, &failure);
   g_mutex_unlock (&self->lock);
   g_autoptr (Turn) turn = ok ? take_session (self, either, &failure) : NULL;
-  ok = turn != NULL && !g_cancellable_set_error_if_cancelled (either, &failure);
+  /* A close frees the session, perhaps before it has reached @either. */
+  ok = turn != NULL && !g_cancellable_set_error_if_cancelled (self->closed, &failure)
+       && !g_cancellable_set_error_if_cancelled (either, &failure);
   if (ok && leftover != 0)
     dfs_ports_add_leftover (dfs_session_get_ports (self->session), leftover);
   ok = ok && dfs_session_update (self->session, thorough, either, &failure);

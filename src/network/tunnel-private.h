@@ -39,6 +39,7 @@ struct DfsTunnel
   GMutex lock; /* for all that follows */
   GCond changed;
   GError *failure;
+  gint64 drain_end;     /* after a failure, the monotonic time at which all channels end */
   GHashTable *channels; /* by id */
   GHashTable *answers;  /* each port that we asked for, to the answer or 0 */
   GByteArray *output;

@@ -72,7 +72,10 @@ dfs_tunnel_break (DfsTunnel *self, const GError *reason)
   g_mutex_lock (&self->lock);
   gboolean is_first = self->failure == NULL;
   if (is_first)
-    self->failure = g_error_copy (reason);
+    {
+      self->failure = g_error_copy (reason);
+      self->drain_end = dfs_monotonic_time () + DFS_SECONDS (DFS_TUNNEL_DRAIN_SECONDS);
+    }
   GHashTableIter iter;
   g_hash_table_iter_init (&iter, self->channels);
   for (gpointer channel; g_hash_table_iter_next (&iter, NULL, &channel);)

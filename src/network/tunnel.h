@@ -9,6 +9,7 @@ enum
 {
   DFS_TUNNEL_MAX_INCOMING = 256, /* open connections that the sandbox has made */
   DFS_TUNNEL_INCOMING_PER_SECOND = 200,
+  DFS_TUNNEL_DRAIN_SECONDS = 10,    /* after a break, to deliver what had arrived whole */
   DFS_TUNNEL_BULK_BYTES = 16 << 10, /* so much at once is a transfer, and not a stream of events */
 };
 

@@ -169,6 +169,29 @@ test_data_before_a_reset_is_delivered (Fixture *self, gconstpointer has_end)
   g_assert_cmpint (recv (theirs, buffer, sizeof buffer, MSG_DONTWAIT), ==, 5);
 }
 
+static void
+test_a_break_ends_a_stalled_connection (Fixture *self, gconstpointer data G_GNUC_UNUSED)
+{
+  int ends[2];
+  g_assert_no_errno (socketpair (AF_UNIX, SOCK_STREAM, 0, ends));
+  g_auto (DfsFd) ours = ends[0];
+  g_auto (DfsFd) theirs = ends[1];
+  for (guint32 id = 2; id <= 4; id += 2)
+    g_assert_true (receive (self, DFS_TUNNEL_OPEN, id, PORT)
+                   && receive (self, DFS_TUNNEL_DATA, id, 5)
+                   && receive (self, DFS_TUNNEL_END, id, 0));
+  g_assert_false (receive (self, DFS_TUNNEL_OPEN, 1, PORT));
+  dfs_channel_carry (self->channels->pdata[0], ours, NULL, NULL);
+  char buffer[10];
+  g_assert_cmpint (recv (theirs, buffer, sizeof buffer, MSG_DONTWAIT), ==, 5);
+
+  while (send (theirs, buffer, sizeof buffer, MSG_DONTWAIT) > 0)
+    continue;
+  dfs_clock_advance (DFS_SECONDS (DFS_TUNNEL_DRAIN_SECONDS));
+  /* Nobody reads at the other end of this one, which is full. */
+  g_assert_false (dfs_channel_carry (self->channels->pdata[1], theirs, NULL, NULL));
+}
+
 /* The two providers stand for two processes: they share nothing but the state directory. */
 static void
 test_processes_share_half_the_quota (Fixture *self, gconstpointer data G_GNUC_UNUSED)
@@ -205,6 +228,7 @@ main (int argc, char **argv)
   add_test ("their-rate-is-limited", test_their_rate_is_limited, NULL);
   add_test ("reset-without-an-end", test_data_before_a_reset_is_delivered, NULL);
   add_test ("reset-after-an-end", test_data_before_a_reset_is_delivered, "end");
+  add_test ("a-break-ends-a-stalled-connection", test_a_break_ends_a_stalled_connection, NULL);
   add_test ("processes-share-half-the-quota", test_processes_share_half_the_quota, NULL);
   return g_test_run ();
 }

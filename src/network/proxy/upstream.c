@@ -1,6 +1,7 @@
 #include "network/proxy/upstream.h"
 
 #include <netdb.h>
+#include <stdatomic.h>
 
 #include "base/error.h"
 #include "base/thread.h"
@@ -12,7 +13,11 @@ enum
   CONNECT_SECONDS = 30,
   SILENCE_SECONDS = 30 * 60, /* a model may think for long before its first byte */
   WAIT_MILLISECONDS = 1000,
+  MAX_ABANDONED = 64,
 };
+
+/* Handles that wait for a name lookup after their connection has ended. */
+static atomic_uint abandoned;
 
 struct DfsUpstream
 {
@@ -43,21 +48,30 @@ dfs_upstream_new (DfsClient *client)
 }
 
 static void
-free_now (gpointer data)
+free_now (DfsUpstream *self)
 {
-  DfsUpstream *self = data;
   curl_multi_remove_handle (self->multi, self->easy);
   curl_easy_cleanup (self->easy);
   curl_multi_cleanup (self->multi);
   g_free (self);
 }
 
+static void
+free_abandoned (gpointer self)
+{
+  free_now (self);
+  abandoned--;
+}
+
+/* Freeing a handle waits for its name lookup, which nothing can interrupt. Beyond a few, the
+ * connection itself waits, so that the limit on connections also limits these threads. */
 void
 dfs_upstream_free (DfsUpstream *self)
 {
-  /* Freeing a handle waits for its name lookup, which nothing can interrupt. */
-  if (!self->may_be_resolving || !dfs_run_in_thread (free_now, self, NULL))
+  if (!self->may_be_resolving)
     free_now (self);
+  else if (++abandoned > MAX_ABANDONED || !dfs_run_in_thread (free_abandoned, self, NULL))
+    free_abandoned (self);
 }
 
 static const char *
