@@ -7,10 +7,12 @@ libdifferently_a_SOURCES += \
 	src/cache/fetch/lister.c src/cache/fetch/lister.h \
 	src/cache/fetch/merge.c src/cache/fetch/merge.h \
 	src/cache/fetch/prefetch.c src/cache/fetch/prefetch.h \
+	src/cache/fetch/read-ahead.c src/cache/fetch/read-ahead.h \
 	src/cache/fetch/revalidation.c src/cache/fetch/revalidation.h \
 	src/cache/fetch/source.c src/cache/fetch/source.h \
 	src/cache/fetch/trail.c src/cache/fetch/trail.h \
 	src/cache/fetch/version.c src/cache/fetch/version.h \
+	src/cache/fetch/walks.c src/cache/fetch/walks.h \
 	src/cache/file.c \
 	src/cache/git/allow-list.c src/cache/git/allow-list.h \
 	src/cache/git/approvals.c src/cache/git/approvals.h \
@@ -60,6 +62,11 @@ libdifferently_a_SOURCES += \
 
 check_PROGRAMS += tests/unit/test-sender
 tests_unit_test_sender_SOURCES = tests/unit/test-sender.c
+
+check_PROGRAMS += tests/unit/test-prefetch
+tests_unit_test_prefetch_SOURCES = \
+	tests/unit/recorded-tree.c tests/unit/recorded-tree.h tests/unit/test-prefetch.c
+tests_unit_test_prefetch_CPPFLAGS = $(AM_CPPFLAGS) -DTRACES='"$(abs_srcdir)/tests/unit/traces"'
 
 noinst_PROGRAMS = tests/unit/list-settings
 tests_unit_list_settings_SOURCES = tests/unit/list-settings.c

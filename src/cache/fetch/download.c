@@ -27,7 +27,7 @@ dfs_chunks_in (guint64 size)
 gsize
 dfs_downloads_fit (DfsDownloads *self, gsize wanted, double shrinkage)
 {
-  gsize room = (gsize) ((double) dfs_remote_reply_room (self->source->remote) / shrinkage);
+  gsize room = (gsize) ((double) self->link->reply_room (self->source) / shrinkage);
   room = MIN (room, dfs_chunks_capacity () / 8);
   return MAX (MIN (room, wanted), 2 * DFS_CHUNK_BYTES) - DFS_CHUNK_BYTES / 8;
 }
@@ -71,15 +71,15 @@ dfs_download_new (DfsDownloads *all, DfsNode *node, guint64 first_chunk, guint l
                          chunks,
                          g_ptr_array_new_with_free_func (unref_downloaded),
                          MIN (chunks * DFS_CHUNK_BYTES, MAX (node->base.size, offset) - offset),
-                         (gssize) dfs_records_path_room (all->source->remote) - PATH_MAX,
+                         (gssize) all->link->path_room (all->source) - PATH_MAX,
                          priority };
   node->downloads++;
   g_ptr_array_add (all->under_way, self);
   return self;
 }
 
-static void
-download_free (DfsDownload *self)
+void
+dfs_download_free (DfsDownload *self)
 {
   g_ptr_array_remove_fast (self->all->under_way, self);
   g_cond_broadcast (&self->node->tree->changed);
@@ -163,14 +163,14 @@ dfs_download_run (DfsDownload *self, GCancellable *cancellable, GError **error)
   gboolean ok = probe != NULL && transfer (self, probe, cancellable, error);
   if (probe != NULL)
     dfs_source_end (source);
-  download_free (self);
+  dfs_download_free (self);
   return ok;
 }
 
 gboolean
 dfs_downloads_may_guess (DfsDownloads *self)
 {
-  return self->under_way->len < MAX_GUESSES && !dfs_gate_quota_is_short (self->source->gate);
+  return self->under_way->len < MAX_GUESSES && !self->link->quota_is_short (self->source);
 }
 
 static void
@@ -182,13 +182,48 @@ run_guess (gpointer data)
   guess->ended (node, dfs_download_run (guess->download, node->tree->closing, NULL), guess->data);
 }
 
-gboolean
-dfs_download_start (DfsDownload *self, DfsGuessFunc ended, gpointer data)
+static gboolean
+start_thread (DfsDownload *self, DfsGuessFunc ended, gpointer data)
 {
   Guess *guess = g_memdup2 (&(Guess){ self, ended, data }, sizeof (Guess));
   if (dfs_run_in_thread (run_guess, guess, NULL))
     return TRUE;
-  download_free (self);
   g_free (guess);
   return FALSE;
 }
+
+gboolean
+dfs_download_start (DfsDownload *self, DfsGuessFunc ended, gpointer data)
+{
+  if (self->all->link->start (self, ended, data))
+    return TRUE;
+  dfs_download_free (self);
+  return FALSE;
+}
+
+static gsize
+reply_room (const DfsSource *source)
+{
+  return dfs_remote_reply_room (source->remote);
+}
+
+static gsize
+path_room (const DfsSource *source)
+{
+  return dfs_records_path_room (source->remote);
+}
+
+static gboolean
+is_stream (const DfsSource *source)
+{
+  return (dfs_gate_get_provider (source->gate)->capabilities & DFS_CAN_STREAM) != 0;
+}
+
+static gboolean
+quota_is_short (const DfsSource *source)
+{
+  return dfs_gate_quota_is_short (source->gate);
+}
+
+const DfsDownloadLink dfs_sandbox_download_link = { reply_room, path_room, is_stream,
+                                                    quota_is_short, start_thread };

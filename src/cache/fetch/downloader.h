@@ -1,19 +1,9 @@
 /* Fetches file data: what a reader waits for, and what it is likely to want next. */
 #pragma once
 
-#include "cache/fetch/source.h"
+#include "cache/fetch/read-ahead.h"
 
 typedef struct DfsDownloader DfsDownloader;
-
-/* How one open file is being read. */
-typedef struct
-{
-  guint64 next_offset;
-  guint64 streak;        /* bytes read in sequence */
-  gboolean missed_start; /* and one request did not bring the rest */
-  guint64 last_miss;     /* the first chunk that was fetched for it */
-  guint behind;          /* how many chunks before the reader came with that */
-} DfsReadPattern;
 
 DfsDownloader *dfs_downloader_new (const DfsSource *source);
 /* Once the tree is closed: lets go of its nodes. */

@@ -5,6 +5,7 @@
 #include "base/thread.h"
 #include "cache/fetch/merge.h"
 #include "cache/fetch/revalidation.h"
+#include "cache/fetch/walks.h"
 #include "cache/tree/forest.h"
 #include "cache/tree/leases.h"
 
@@ -12,48 +13,16 @@
 
 enum
 {
-  MIN_BUDGET = 256 * 1024, /* bytes of records: about 2,500 entries */
-  MAX_BUDGET = 2 * 1024 * 1024,
-  BUDGET_GROWTH = 4,
-  WALK_FROM_DIRS = 4,
-  WALK_FROM_SIDE_STEPS = 2,
-  SAME_WALK_SECONDS = 2,
-  LEAD_FACTOR = 32, /* we list ahead by at most this many times the entries that were read */
-  MAX_LEAD_ENTRIES = 20000,
   MAX_NEIGHBOURS = 1000,
   MAX_NODES = 1000000,
   MAX_ROUNDS = 8,
 };
 
-/* A tree walk by readdir: a program reads one directory after another, all below the first. */
-typedef struct
-{
-  guint64 top; /* the ino of the first directory */
-  guint dirs;
-  gint64 last_step_at;
-  guint64 entries_read;
-  guint64 entries_listed;
-  gboolean all_listed; /* nothing is left to list ahead, or listing ahead has failed */
-} Walk;
-
-/* Consecutive lookups in unlisted directories. rsync and git know the names, so they walk a tree
- * without readdir. We assume a walk after two misses in sibling subtrees. */
-typedef struct
-{
-  GHashTable *ancestry; /* the inos of the last miss's directory and of its ancestors */
-  guint64 last;
-  gint64 last_at;
-  guint64 top;      /* the ino of the nearest common ancestor of the side steps */
-  guint side_steps; /* how many misses did not lie below the previous one */
-} Misses;
-
 struct DfsLister
 {
   const DfsSource *source;
   gboolean busy; /* one listing is under way at a time */
-  gsize budget;
-  Walk walk;
-  Misses misses;
+  DfsWalks *walks;
 };
 
 /* The unlisted directories of one request. */
@@ -70,14 +39,14 @@ dfs_lister_new (const DfsSource *source)
 {
   DfsLister *self = g_new0 (DfsLister, 1);
   self->source = source;
-  self->misses.ancestry = g_hash_table_new_full (g_int64_hash, g_int64_equal, g_free, NULL);
+  self->walks = dfs_walks_new ();
   return self;
 }
 
 void
 dfs_lister_free (DfsLister *self)
 {
-  g_hash_table_unref (self->misses.ancestry);
+  dfs_walks_free (self->walks);
   g_free (self);
 }
 
@@ -128,54 +97,6 @@ add_unlisted (Request *self, DfsNode *dir, DfsNode *except)
     }
 }
 
-static gboolean
-lies_within (DfsNode *dir, guint64 top)
-{
-  while (dir != NULL && dir->ino != top)
-    dir = dfs_node_parent (dir);
-  return dir != NULL;
-}
-
-static gboolean
-is_recent (gint64 time)
-{
-  return dfs_monotonic_time () < time + DFS_SECONDS (SAME_WALK_SECONDS);
-}
-
-static gboolean
-is_on_walk (const Walk *walk, DfsNode *dir)
-{
-  return lies_within (dir, walk->top) && is_recent (walk->last_step_at);
-}
-
-static gboolean
-is_in_readdir_walk (DfsLister *self, DfsNode *dir)
-{
-  return self->walk.dirs >= WALK_FROM_DIRS && is_on_walk (&self->walk, dir);
-}
-
-/* Resolving one path only descends, so it makes no side step, however long it is. */
-static void
-note_miss (Misses *self, DfsNode *dir)
-{
-  DfsNode *fork = dir;
-  while (fork != NULL && !g_hash_table_contains (self->ancestry, &fork->ino))
-    fork = dfs_node_parent (fork);
-  if (fork == NULL || !is_recent (self->last_at))
-    self->side_steps = 0;
-  else if (fork->ino != self->last)
-    {
-      if (self->side_steps == 0 || !lies_within (dir, self->top))
-        self->top = fork->ino;
-      self->side_steps++;
-    }
-  self->last = dir->ino;
-  self->last_at = dfs_monotonic_time ();
-  g_hash_table_remove_all (self->ancestry);
-  for (; dir != NULL; dir = dfs_node_parent (dir))
-    g_hash_table_add (self->ancestry, g_memdup2 (&dir->ino, sizeof dir->ino));
-}
-
 /* Adds the unlisted directories below @top, starting with those nearest to @dir. */
 static void
 add_frontier (Request *self, DfsNode *dir, guint64 top)
@@ -188,32 +109,28 @@ add_frontier (Request *self, DfsNode *dir, guint64 top)
     add_unlisted (self, dfs_node_parent (dir), dir);
 }
 
-static void
+/* Returns the budget. */
+static gsize
 choose_unlisted (Request *self, DfsNode *dir)
 {
-  DfsLister *lister = self->lister;
-  Misses *misses = &lister->misses;
+  DfsListingPlan plan = dfs_walks_plan (self->lister->walks, dir);
   if (!dir->dir->listed)
-    {
-      note_miss (misses, dir);
-      add_dir (self, dir);
-    }
-  gboolean reading = is_in_readdir_walk (lister, dir);
-  gboolean walking = reading || misses->side_steps >= WALK_FROM_SIDE_STEPS;
-  lister->budget = CLAMP (walking ? BUDGET_GROWTH * lister->budget : 0, MIN_BUDGET, MAX_BUDGET);
-  if (reading || misses->side_steps > 0)
-    add_frontier (self, dir, reading ? lister->walk.top : misses->top);
+    add_dir (self, dir);
+  if (plan.top != 0)
+    add_frontier (self, dir, plan.top);
+  return plan.budget;
 }
 
-static void
-note_listed (Walk *walk, DfsListing *listing)
+static guint64
+count_entries (DfsListing *listing)
 {
+  guint64 count = 0;
   GHashTableIter iter;
   gpointer dir;
   g_hash_table_iter_init (&iter, listing->dirs);
   while (g_hash_table_iter_next (&iter, NULL, &dir))
-    walk->entries_listed += g_hash_table_size (((DfsDirListing *) dir)->entries);
-  walk->all_listed = FALSE;
+    count += g_hash_table_size (((DfsDirListing *) dir)->entries);
+  return count;
 }
 
 static gboolean
@@ -283,15 +200,17 @@ request_listing (DfsLister *self, DfsNode *dir, gboolean ahead, DfsProbe *probe,
   g_autoptr (DfsChangeQuery) query = NULL;
   DfsAsked asked = { dfs_monotonic_time (), dir->tree->epoch, ahead || !dir->dir->listed,
                      dfs_writeback_is_committing (source->writeback) };
+  gsize budget = 0;
   if (asked.whole_trees)
     {
       paths = g_ptr_array_new_with_free_func (g_free);
       Request request = { self, dirs, paths, (gssize) dfs_records_path_room (source->remote) };
-      choose_unlisted (&request, dir);
+      budget = choose_unlisted (&request, dir);
     }
   else
     {
-      query = dfs_revalidation_choose (source, probe, dir, is_in_readdir_walk (self, dir), dirs);
+      query = dfs_revalidation_choose (source, probe, dir, dfs_walks_is_reading (self->walks, dir),
+                                       dirs);
       paths = g_ptr_array_ref (dfs_change_query_get_paths (query));
     }
   if (dirs->len == 0)
@@ -299,7 +218,6 @@ request_listing (DfsLister *self, DfsNode *dir, gboolean ahead, DfsProbe *probe,
   gint64 since = G_MAXINT64;
   for (guint i = 0; i < dirs->len; i++)
     since = MIN (since, ((DfsNode *) dirs->pdata[i])->dir->clock);
-  gsize budget = self->budget;
 
   source->stats->cache_misses++;
   gint64 host_time = dfs_host_time ();
@@ -316,7 +234,7 @@ request_listing (DfsLister *self, DfsNode *dir, gboolean ahead, DfsProbe *probe,
     discard_unusable (listing, dirs->pdata[i], paths->pdata[i], ahead ? NULL : dir);
   dfs_merge_listing (source, listing, dirs, paths, asked);
   if (asked.whole_trees)
-    note_listed (&self->walk, listing);
+    dfs_walks_note_listed (self->walks, count_entries (listing));
   return ahead ? check_state (listing, paths->pdata[0], dirs->pdata[0], error)
                : check_state (listing, path, dir, error);
 }
@@ -361,15 +279,10 @@ fetch (DfsLister *self, DfsNode *dir, DfsDeliveryMode mode, GCancellable *cancel
 {
   g_autoptr (GError) failure = NULL;
   gboolean is_miss = !dir->dir->listed;
-  gboolean was_on_walk = is_on_walk (&self->walk, dir);
+  gboolean was_on_walk = dfs_walks_is_within (self->walks, dir);
   self->busy = TRUE;
   run_listing (self, dir, FALSE, mode, cancellable, &failure);
-
-  /* The time that a program waits for a slow reply is no pause in its walk. */
-  if (is_miss)
-    self->misses.last_at = dfs_monotonic_time ();
-  if (was_on_walk)
-    self->walk.last_step_at = dfs_monotonic_time ();
+  dfs_walks_note_wait (self->walks, is_miss, was_on_walk);
   return failure == NULL || dfs_source_recover (self->source, &failure, cancellable, error);
 }
 
@@ -386,23 +299,16 @@ list_ahead (gpointer data)
   g_autoptr (DfsNode) dir = ahead->dir;
   DFS_LOCK (&dir->tree->lock);
   g_autoptr (GError) failure = NULL;
-  ahead->lister->walk.all_listed = TRUE; /* reset if this lists anything */
+  dfs_walks_stop_ahead (ahead->lister->walks); /* unless this lists anything */
   run_listing (ahead->lister, dir, TRUE, DFS_DELIVERY_ACTIVE, dir->tree->closing, &failure);
-  ahead->lister->walk.all_listed |= failure != NULL;
+  if (failure != NULL)
+    dfs_walks_stop_ahead (ahead->lister->walks);
 }
 
 void
 dfs_lister_note_walk (DfsLister *self, DfsNode *dir)
 {
-  Walk *walk = &self->walk;
-  if (!is_on_walk (walk, dir))
-    *walk = (Walk){ .top = dir->ino };
-  walk->dirs += dir->ino != walk->top;
-  walk->last_step_at = dfs_monotonic_time ();
-  walk->entries_read += g_hash_table_size (dir->dir->names);
-  guint64 lead = walk->entries_listed - MIN (walk->entries_read, walk->entries_listed);
-  if (self->busy || walk->all_listed || walk->dirs < WALK_FROM_DIRS
-      || lead >= MIN (LEAD_FACTOR * walk->entries_read, MAX_LEAD_ENTRIES)
+  if (!dfs_walks_note_readdir (self->walks, dir) || self->busy
       || dfs_gate_quota_is_short (self->source->gate))
     return;
 

@@ -10,6 +10,12 @@ enum
   MAX_VISITED = 200000,
 };
 
+enum
+{
+  FILES = 1 << 0,
+  DIRS = 1 << 1,
+};
+
 struct DfsTrail
 {
   GPtrArray *stack; /* of referenced nodes; the last comes next */
@@ -26,8 +32,22 @@ is_hidden (const DfsNode *node)
   return node->names != NULL && ((DfsName *) node->names->data)->name[0] == '.';
 }
 
-/* Pushes the entries so that files are visited before directories. Each group starts with the entry
- * that follows @after, which may be %NULL, and wraps around. */
+/* Pushes the entries of @kinds so that they are visited from @first on, and wrap around. */
+static void
+push_kinds (DfsTrail *self, GPtrArray *names, guint first, const DfsNode *except, guint kinds)
+{
+  for (guint i = names->len; i-- > 0;)
+    {
+      DfsNode *node = ((DfsName *) names->pdata[(first + i) % names->len])->node;
+      if (node != except
+          && (S_ISREG (node->mode) ? (kinds & FILES) != 0
+                                   : (kinds & DIRS) != 0 && node->dir != NULL && !is_hidden (node)))
+        g_ptr_array_add (self->stack, dfs_node_ref (node));
+    }
+}
+
+/* cp, tar and grep enter each directory as they come to it. rsync, which sorts by name, takes the
+ * files first. The visits start with the entry that follows @after, which may be %NULL. */
 static void
 push_entries (DfsTrail *self, DfsNode *dir, const DfsNode *after)
 {
@@ -39,14 +59,10 @@ push_entries (DfsTrail *self, DfsNode *dir, const DfsNode *after)
   for (guint i = 0; i < names->len; i++)
     if (((DfsName *) names->pdata[i])->node == after)
       first = i;
-  for (int files = !self->reader.whole_tree; files <= 1; files++)
-    for (guint i = names->len; i-- > 0;)
-      {
-        DfsNode *node = ((DfsName *) names->pdata[(first + i) % names->len])->node;
-        if (node != after
-            && (files ? S_ISREG (node->mode) : node->dir != NULL && !is_hidden (node)))
-          g_ptr_array_add (self->stack, dfs_node_ref (node));
-      }
+  gboolean mixed = self->reader.whole_tree && !self->reader.by_name;
+  if (self->reader.whole_tree && !mixed)
+    push_kinds (self, names, first, after, DIRS);
+  push_kinds (self, names, first, after, mixed ? FILES | DIRS : FILES);
 }
 
 static gboolean
