@@ -417,3 +417,13 @@ def test_a_429_resets_no_connection(sandbox, server):
         wait_for(lambda: "capacity" in sandbox.errors())
         sandbox.faults.clear()
         assert receive(connection, 2) == b"ho"
+
+
+@on_gcp
+@pytest.mark.pool(allowHosts="127.0.0.1:9")
+def test_a_command_runs_when_the_relay_cannot_be_stored(sandbox):
+    sandbox.guest.replace_program("mv", 'case $1 in */new.*) exit 1 ;; esac; exec "$real" "$@"')
+    assert sandbox.must("echo ran") == "ran\n"
+    assert "without its network" in sandbox.errors()
+    sandbox.guest.replace_program("mv", None)
+    assert sandbox.must("echo $HTTP_PROXY").startswith("http://127.0.0.1:")

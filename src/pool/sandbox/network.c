@@ -229,9 +229,17 @@ dfs_sandbox_begin_network (DfsSandbox *self, DfsJob *job, DfsKeeper **out_held,
     return TRUE;
   DfsKeeper *keeper = *out_held = dfs_sandbox_use_keeper (self);
   dfs_keeper_hold (keeper);
-  if (!dfs_keeper_update (keeper, 0, cancellable, error))
-    return FALSE;
-  /* The command runs without a port that is taken, since it may be the one that frees it. */
+  /* The command runs without the relay if the disk is full, or without a port that is taken, since
+   * it may be the one that mends that. */
+  g_autoptr (GError) no_relay = NULL;
+  if (!dfs_keeper_update (keeper, 0, cancellable, &no_relay))
+    {
+      if (no_relay->domain != DFS_ERRNO)
+        return dfs_propagate (error, &no_relay);
+      g_prefix_error (&no_relay, "A command runs without its network. ");
+      report (self, no_relay);
+      return TRUE;
+    }
   for (guint i = 0; i < plan.reverses->len; i++)
     {
       g_autoptr (GError) failure = NULL;
