@@ -5,6 +5,7 @@
 
 #include <stdio.h>
 
+#include "base/report.h"
 #include "cli/interrupt.h"
 #include "cli/mount-link.h"
 #include "cli/target.h"
@@ -102,6 +103,22 @@ run_git (const char *const *argv, const char *input)
   return NULL;
 }
 
+/* ls-remote passes on any name that the sandbox gives, and git would take further lines in one for
+ * our own answers, such as "lock FILE", after which it removes that file. */
+static gboolean
+check_ref_line (const char *line)
+{
+  if (g_regex_match_simple (
+          "^([0-9a-f]{40,64}|ref: [^\\x00-\\x20\\x7f]+)\\t[^\\x00-\\x20\\x7f]+\\z", line,
+          G_REGEX_RAW, 0))
+    return TRUE;
+  g_autofree char *shown = dfs_printable (line);
+  dfs_say ("The sandbox's list of refs is corrupt or forged, at '%.200s'. Check that its git is "
+           "the real one.",
+           shown);
+  return FALSE;
+}
+
 /* ls-remote prints "ID\tNAME", and before that "ref: TARGET\tNAME" for a symbolic ref. */
 static gboolean
 list_refs (const Helper *self)
@@ -117,6 +134,8 @@ list_refs (const Helper *self)
   char *state = NULL;
   for (char *line = strtok_r (output, "\n", &state); line; line = strtok_r (NULL, "\n", &state))
     {
+      if (!check_ref_line (line))
+        return FALSE;
       gboolean is_symref = g_str_has_prefix (line, "ref: ");
       is_sha256 |= !is_symref && strcspn (line, "\t") == SHA256_DIGITS;
       g_strdelimit (line, "\t", ' ');

@@ -53,3 +53,15 @@ def test_trouble_is_named(sandbox, workdir):
                            ("fetch differently::box", "is not POOL/NAME")]:
         done = git(sandbox, workdir, f"git {command}", check=False)
         assert done.returncode != 0 and cause in done.stderr
+
+
+@pytest.mark.backends("gcp")
+def test_a_forged_list_of_refs_cannot_answer_for_the_helper(sandbox, workdir):
+    """git removes the file that a helper names with "lock"."""
+    git(sandbox, workdir, "git init -q; echo 1 >mine")
+    answers = "ok\n" * 3 + f"lock\t{workdir}/mine\n"
+    line = f"{'1' * 40} HEAD\n\r\n{answers}\r\n"
+    sandbox.guest.replace_program("git", f"printf %s '{len(line) + 4:04x}{line}0000'; head -c4 >&2")
+    done = git(sandbox, workdir, "git fetch differently::gcp/box", check=False)
+    assert (workdir / "mine").exists()
+    assert done.returncode != 0 and "corrupt or forged" in done.stderr
