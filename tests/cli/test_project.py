@@ -295,6 +295,31 @@ def test_ignore_rules_of_both_sides_hold_for_untracked_files_only(project):
         **dict.fromkeys([".venv/f", "node_modules/committed", "staged.log"], "A")}
 
 
+def test_a_stash_keeps_the_sandbox(project):
+    project.create()
+    for script in ("echo work >a; git stash -q", "git pack-refs --all"):
+        project.inside(script)
+        said = project.pull("--rm").stderr
+        assert "'refs/stash'" in said and "box is kept" in said
+
+
+def test_an_ignored_folder_with_many_tracked_files_keeps_its_others(project):
+    project.sh("mkdir node_modules; seq 201 | split -l1 - node_modules/; git add -f node_modules\n"
+               "git commit -qm more")
+    project.create()
+    project.inside("echo 0 | tee node_modules/aa node_modules/new")
+    project.pull()
+    assert project.changes() == {"node_modules/aa": "M"}
+
+
+def test_a_subfolder_takes_no_secret_of_the_repository_above(project):
+    project.sh("mkdir -p new/app/sub; cd new/app; echo 1 | tee f .env sub/.env '[x] .log'")
+    project.cli("create", project.box)
+    project.cli("push", "new/app", project.box)
+    assert project.inside("ls -A") == "f\n"
+    assert "home folder" in project.sh(f"! HOME=$PWD differently push src {project.box} 2>&1")
+
+
 def test_a_home_folders_own_files_are_nobodys_work(make_mount, backend, workdir):
     project = Project(make_mount(backend, keys={"root": "../home"}, start=False), "local",
                       workdir / "app")

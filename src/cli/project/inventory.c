@@ -79,6 +79,19 @@ dfs_paths_summarize (GPtrArray *paths)
   return g_string_free (text, FALSE);
 }
 
+void
+dfs_append_ignore_rule (GString *rules, const char *path)
+{
+  g_string_append_c (rules, '/');
+  for (; *path != '\0'; path++)
+    {
+      if (strchr ("\\*?[ ", *path) != NULL)
+        g_string_append_c (rules, '\\');
+      g_string_append_c (rules, *path != '\n' && *path != '\r' ? *path : '?');
+    }
+  g_string_append_c (rules, '\n');
+}
+
 DfsProjectFile *
 dfs_project_file_new (guint mode, const char *sum, const char *target)
 {

@@ -32,6 +32,8 @@ GPtrArray *dfs_path_table_sort (GHashTable *table);
 GHashTable *dfs_path_table_get_folders (GHashTable *table);
 /* Returns: (transfer full): the first few of @paths, quoted, and a count of the rest */
 char *dfs_paths_summarize (GPtrArray *paths);
+/* Appends a line, as in .gitignore, that matches @path. */
+void dfs_append_ignore_rule (GString *rules, const char *path);
 
 /* @target: (nullable) */
 DfsProjectFile *dfs_project_file_new (guint mode, const char *sum, const char *target);
@@ -57,7 +59,7 @@ typedef struct
   gboolean has_git;     /* the program */
   gboolean odd_dot_git; /* .git is a file or a symlink */
   char *head;           /* nullable: the text of HEAD */
-  GHashTable *refs;     /* each branch, as "refs/heads/...", to its text */
+  GHashTable *refs;     /* each branch, as "refs/heads/...", and "refs/stash", to its text */
   GPtrArray *objects;   /* the paths of loose objects, and of packs that no push brought */
   GHashTable *seeds;    /* a set: the names of pushed packs, and of shared indexes */
 } DfsInventory;

@@ -87,7 +87,7 @@ make_branch (const DfsWork *work, const char *wanted, DfsBranch *branch, GError 
                         owns ? branch->commit : NULL, error);
 }
 
-/* Returns: (transfer full): the sandbox's branches whose commits the user's repository lacks */
+/* Returns: (transfer full): the sandbox's refs whose commits the user's repository may lack */
 static GPtrArray *
 list_other_branches (const DfsWork *work)
 {
@@ -112,8 +112,9 @@ list_other_branches (const DfsWork *work)
                                  &call, DFS_GIT_ARGV ("cat-file", "--batch-check"), NULL, NULL))
                                             : NULL;
   g_auto (GStrv) lines = g_strsplit (answers ?: "", "\n", -1);
-  for (guint i = 0; i < asked->len && lines[i] != NULL; i++)
-    if (g_str_has_suffix (lines[i], " missing"))
+  gboolean is_answered = g_strv_length (lines) == asked->len;
+  for (guint i = 0; i < asked->len; i++)
+    if (!is_answered || g_str_has_suffix (lines[i], " missing"))
       g_ptr_array_add (missing, asked->pdata[i]);
   return missing;
 }
@@ -150,8 +151,8 @@ add_notices (DfsPullResult *result, const DfsWork *work, const char *wanted,
   g_autofree char *files = dfs_paths_summarize (work->in_submodules);
   if (others->len > 0)
     add_notice (result,
-                "%s lacks the commits of the sandbox's %s. Switch to such a branch there, and pull "
-                "it to another one",
+                "%s lacks the commits of the sandbox's %s. Switch to such a branch or apply the "
+                "stash there, and pull that to another branch",
                 branch->name, branches);
   if (work->in_submodules->len > 0)
     add_notice (result,

@@ -7,6 +7,7 @@
 #include "base/remove-tree.h"
 #include "base/report.h"
 #include "cli/diff/path.h"
+#include "cli/project/inventory.h"
 #include "provider/notes.h"
 
 #define NOTES "projects"
@@ -156,6 +157,47 @@ open_private (const char *path, const char *state_dir, GError **error)
              : NULL;
 }
 
+/* Returns: (transfer full): rules for what the repository above @path ignores in it. There are none
+ * if it ignores the folder itself, which then counts as outside it. */
+static char *
+list_inherited_rules (const char *path, GCancellable *cancellable, GError **error)
+{
+  const DfsGitCall ask = { .folder = path,
+                           .purpose = "read the ignore rules",
+                           .may_say_none = TRUE };
+  g_autofree char *itself = dfs_git_take_text (
+      dfs_git_run (&ask, DFS_GIT_ARGV ("check-ignore", "."), cancellable, error));
+  if (itself == NULL || *itself != '\0')
+    return itself != NULL ? g_strdup ("") : NULL;
+  g_autoptr (GPtrArray) ignored = dfs_git_take_fields (dfs_git_run (
+      &(DfsGitCall){ .folder = path, .purpose = "list the ignored files" },
+      DFS_GIT_ARGV ("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"),
+      cancellable, error));
+  if (ignored == NULL)
+    return NULL;
+  GString *rules = g_string_new (NULL);
+  for (guint i = 0; i < ignored->len; i++)
+    dfs_append_ignore_rule (rules, ignored->pdata[i]);
+  return g_string_free (rules, FALSE);
+}
+
+/* @is_enclosed: @path is in a repository, which tracks none of its files */
+static DfsRepository *
+open_alone (const char *path, gboolean is_enclosed, const char *state_dir,
+            GCancellable *cancellable, GError **error)
+{
+  g_autofree char *rules =
+      is_enclosed ? list_inherited_rules (path, cancellable, error) : g_strdup ("");
+  g_autoptr (DfsRepository) self = rules != NULL ? open_private (path, state_dir, error) : NULL;
+  if (self == NULL)
+    return NULL;
+  g_autofree char *info = g_build_filename (self->git_dir, "info", NULL);
+  g_autofree char *file = g_build_filename (info, "exclude", NULL);
+  return dfs_make_folder (info, error) && g_file_set_contents (file, rules, -1, error)
+             ? g_steal_pointer (&self)
+             : NULL;
+}
+
 DfsRepository *
 dfs_repository_open_for_push (const char *folder, const char *state_dir, GCancellable *cancellable,
                               GError **error)
@@ -166,7 +208,7 @@ dfs_repository_open_for_push (const char *folder, const char *state_dir, GCancel
   g_autoptr (GError) failure = NULL;
   g_autoptr (DfsRepository) self = open_at (path, cancellable, &failure);
   if (dfs_error_is (failure, DFS_ERROR_NOT_FOUND))
-    return open_private (path, state_dir, error);
+    return open_alone (path, FALSE, state_dir, cancellable, error);
   if (self == NULL)
     dfs_propagate (error, &failure);
   if (self == NULL || g_str_equal (self->work_tree, path))
@@ -179,7 +221,15 @@ dfs_repository_open_for_push (const char *folder, const char *state_dir, GCancel
                    DFS_GIT_ARGV ("ls-files", "-z"), cancellable, error));
   if (tracked == NULL)
     return NULL;
-  return tracked->len > 0 ? g_steal_pointer (&self) : open_private (path, state_dir, error);
+  if (tracked->len == 0)
+    return open_alone (path, TRUE, state_dir, cancellable, error);
+  g_autofree char *home = realpath (g_get_home_dir (), NULL);
+  if (g_strcmp0 (home, self->work_tree) != 0)
+    return g_steal_pointer (&self);
+  dfs_fail (error, DFS_ERROR_INVALID_REQUEST, "Run 'git init' there, or use 'differently cp'",
+            "%s is part of your home folder's repository, so a push would send all of %s", path,
+            home);
+  return NULL;
 }
 
 gboolean

@@ -199,10 +199,7 @@ make_excludes (const DfsManifest *next, const DfsInventory *inventory)
   for (guint i = 0; i < paths->len; i++)
     if (((DfsProjectFile *) g_hash_table_lookup (next->files, paths->pdata[i]))->role
         == DFS_FILE_INCLUDED)
-      {
-        append_escaped (g_string_append_c (text, '/'), paths->pdata[i], "\\*?[ ");
-        g_string_append_c (text, '\n');
-      }
+      dfs_append_ignore_rule (text, paths->pdata[i]);
   return g_string_free (text, FALSE);
 }
 

@@ -121,13 +121,15 @@ dfs_survey_find (DfsInventory *inventory, DfsSandbox *sandbox, GHashTable *paths
     }
 
   g_autoptr (GPtrArray) whole = g_ptr_array_new ();
-  g_autoptr (GPtrArray) single = g_ptr_array_new ();
+  /* Copies, since @paths may be a table of the inventory, which a reply changes. */
+  g_autoptr (GPtrArray) single = g_ptr_array_new_with_free_func (g_free);
   g_hash_table_iter_init (&iter, hidden);
   for (gpointer skipped, within; g_hash_table_iter_next (&iter, &skipped, &within);)
     if (!g_str_has_suffix (skipped, "/") || ((GPtrArray *) within)->len > MAX_SINGLE_PATHS)
       g_ptr_array_add (whole, skipped);
     else
-      g_ptr_array_extend (single, within, NULL, NULL);
+      for (guint i = 0; i < ((GPtrArray *) within)->len; i++)
+        g_ptr_array_add (single, g_strdup (((GPtrArray *) within)->pdata[i]));
   return dfs_survey_enter (inventory, sandbox, whole, FALSE, cancellable, error)
          && ask_about (inventory, sandbox, "dfs_put_paths", single, cancellable, error);
 }

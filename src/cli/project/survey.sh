@@ -8,7 +8,7 @@
 #   O  a folder that was not entered    I  more ignore rules
 #   B  a large file that was not read   T  git is installed
 #   H  the text of HEAD                 D  .git is not a folder
-#   R  a branch's text                  J  a file in .git/objects
+#   R  a branch's or the stash's text   J  a file in .git/objects
 #   P  a line of packed-refs            K  a pushed pack, or a shared index
 #   S  ignored files in the index follow, each with a NUL, and then one more NUL
 #   E  the end, with any complaints
@@ -107,8 +107,9 @@ dfs_put_repository() {
   [ -f .git/HEAD ] || return
   dfs_put_first_line H .git/HEAD
   dfs_put_branches .git/refs/heads
+  [ ! -f .git/refs/stash ] || { printf 'Nrefs/stash\0' && dfs_put_first_line R .git/refs/stash; }
   [ ! -f .git/packed-refs ] || while read -r dfs_line; do
-    case $dfs_line in *' refs/heads/'*) printf 'P%s\0' "$dfs_line" ;; esac
+    case $dfs_line in *' refs/heads/'* | *' refs/stash') printf 'P%s\0' "$dfs_line" ;; esac
   done <.git/packed-refs
   dfs_put_objects
   [ ! -f .git/info/exclude ] || while IFS= read -r dfs_line || [ -n "$dfs_line" ]; do

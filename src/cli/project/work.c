@@ -143,13 +143,16 @@ explore (DfsWork *self, GError **error)
   return FALSE;
 }
 
+/* An ignored folder with many tracked files is listed whole, which finds untracked ones too. */
 static gboolean
 find_tracked (DfsWork *self, GError **error)
 {
+  guint known = g_hash_table_size (self->inventory->files);
   return dfs_survey_find (self->inventory, self->sandbox, self->head_items, self->cancellable,
                           error)
          && dfs_survey_find (self->inventory, self->sandbox, self->inventory->staged,
-                             self->cancellable, error);
+                             self->cancellable, error)
+         && (g_hash_table_size (self->inventory->files) == known || find_ignored (self, error));
 }
 
 static void
