@@ -14,7 +14,7 @@
 typedef enum
 {
   DFS_LOCK_USE,  /* shared by each use, exclusive for an idle pause; its mtime is the last use */
-  DFS_LOCK_JOBS, /* shared by each exec and terminal, exclusive for a pause */
+  DFS_LOCK_JOBS, /* shared by each exec, terminal and transfer, exclusive for a pause */
   DFS_LOCK_OPERATION, /* exclusive for each operation */
   DFS_LOCK_RESTORE,   /* exclusive while a restore replaces the sandbox; commands wait for it */
   DFS_LOCK_PAUSE,     /* exclusive from before a pause to its end; tunnels look at it */

@@ -223,8 +223,9 @@ def test_an_interrupted_copy_leaves_the_old_file(sandbox, workdir, inward):
     words = [here, there] if inward else [there, here]
     with subprocess.Popen([program("differently"), "cp", *words], env=sandbox.mount.env) as copying:
         wait_for(lambda: any(path.stat().st_size for path in folder.glob(".differently*/f")))
+        pause = sandbox.mount.cli("ctl", f"{sandbox.pool.name}/box", "pause", check=False)
         copying.send_signal(signal.SIGINT)
-    assert copying.returncode == -signal.SIGINT
+    assert copying.returncode == -signal.SIGINT and "while a job runs" in pause.stderr
     wait_for(lambda: names(folder) == ["f"])
     assert (folder / "f").read_text() == "old"
 

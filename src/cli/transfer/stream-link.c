@@ -3,6 +3,8 @@
 #include "provider/lib/process/pipes.h"
 
 #define CLEAN_UP_TIME DFS_SECONDS (3)
+/* With no byte in either direction. A script is silent while it puts a large tree in place. */
+#define STALL_MINUTES 10
 
 /* The script comes as the first line, since the one that opens a stream must be short. */
 #define LOADER "read -r line || exit; eval \"$(printf %s \"$line\" | base64 -d)\""
@@ -16,9 +18,11 @@ typedef struct
 {
   DfsLink parent;
   DfsUse use;
+  DfsFileLock no_pause;
   DfsPipes *pipes;
   DfsStats *stats;
   gboolean has_sent;
+  _Atomic gint64 last_sent;  /* when the last piece was taken */
   DfsCompressor *compressor; /* these two are %NULL with no compression */
   DfsDecompressor *decompressor;
 } StreamLink;
@@ -28,7 +32,9 @@ send_raw (StreamLink *self, const void *bytes, gsize size, GCancellable *cancell
 {
   g_autoptr (GBytes) piece = g_bytes_new_static (bytes, size);
   self->stats->bytes_sent += (gint64) size;
-  return dfs_pipes_send (self->pipes, piece, cancellable);
+  gboolean sent = dfs_pipes_send (self->pipes, piece, cancellable);
+  self->last_sent = dfs_monotonic_time ();
+  return sent;
 }
 
 static gboolean
@@ -61,9 +67,19 @@ link_end_input (DfsLink *link, GCancellable *cancellable)
 static GBytes *
 receive_raw (StreamLink *self, GCancellable *cancellable, GError **error)
 {
-  GBytes *bytes = dfs_pipes_receive (self->pipes, DFS_FOREVER, cancellable, error);
-  self->stats->bytes_received += bytes != NULL ? (gint64) g_bytes_get_size (bytes) : 0;
-  return bytes;
+  const gint64 patience = DFS_SECONDS (STALL_MINUTES * 60);
+  for (gint64 left = patience; left > 0; left = self->last_sent + patience - dfs_monotonic_time ())
+    {
+      g_autoptr (GBytes) bytes = dfs_pipes_receive (self->pipes, left, cancellable, error);
+      if (bytes == NULL)
+        return NULL;
+      self->stats->bytes_received += (gint64) g_bytes_get_size (bytes);
+      if (g_bytes_get_size (bytes) > 0)
+        return g_steal_pointer (&bytes);
+    }
+  dfs_fail (error, DFS_ERROR_UNAVAILABLE, "Check that the sandbox is not paused, and try again",
+            "The transfer has stalled for %d minutes", STALL_MINUTES);
+  return NULL;
 }
 
 static GBytes *
@@ -110,6 +126,7 @@ link_close (DfsLink *link, gboolean ended)
 {
   g_autofree StreamLink *self = (StreamLink *) link;
   G_GNUC_UNUSED g_auto (DfsUse) use = self->use;
+  G_GNUC_UNUSED g_auto (DfsFileLock) no_pause = self->no_pause;
   if (!ended && self->has_sent)
     await_exit (self);
   g_clear_pointer (&self->pipes, dfs_pipes_release);
@@ -122,7 +139,11 @@ start (StreamLink *self, DfsRemote *remote, const char *script, GCancellable *ca
        GError **error)
 {
   DfsTransport *transport = dfs_remote_get_transport (remote);
-  if (!dfs_gate_begin_use (dfs_remote_get_gate (remote), &self->use, cancellable, error))
+  DfsGate *gate = dfs_remote_get_gate (remote);
+  if (!dfs_gate_begin_use (gate, &self->use, cancellable, error)
+      || !dfs_file_lock_take (&self->no_pause, dfs_gate_get_provider (gate),
+                              dfs_gate_get_name (gate), DFS_LOCK_JOBS, LOCK_SH,
+                              DFS_OPERATION_TIMEOUT, cancellable, error))
     return FALSE;
   self->pipes = transport->kind->open (transport, LOADER, DFS_OPEN_PLAIN, cancellable, error);
   if (self->pipes == NULL)
@@ -142,6 +163,7 @@ dfs_stream_link_open (DfsSandbox *sandbox, const char *script, DfsCompression co
   StreamLink *self = g_new (StreamLink, 1);
   *self = (StreamLink){ { link_send, link_end_input, link_receive, link_close },
                         .use = DFS_NO_USE,
+                        .no_pause = DFS_NO_LOCK,
                         .stats = &dfs_remote_get_transport (remote)->provider->stats };
   if (compression != DFS_COMPRESSION_NONE)
     {
