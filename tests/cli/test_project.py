@@ -132,8 +132,9 @@ def test_three_changes_in_a_large_project_take_few_requests(project, emulator):
     project.sh("git merge -q sandbox/box; echo 2 | tee -a d4/f4 d5/f5 d6/f6")
     assert cost("push")[0] < 150_000  # the whole index alone would be more
     assert project.inside("tail -qn1 d3/f3 d4/f4 d6/f6") == "1\n2\n2\n"
-    assert sh("git status -s; git log --oneline | wc -l",
-              project.user.start().pool().sandbox("box").files).stdout == "4\n"
+    git = "git -c safe.directory='*' --no-optional-locks"
+    assert sh(f"{git} status -s; {git} rev-list --count HEAD",
+              project.inside("pwd").strip()).stdout == "4\n"
 
 
 def test_a_second_push_keeps_what_was_not_pulled(project):
@@ -280,7 +281,7 @@ def test_whatever_the_agent_does_to_its_repository_the_branch_merges(project, ag
 
 def test_ignore_rules_of_both_sides_hold_for_untracked_files_only(project):
     project.sh(r"""printf 'build\n!src/build\n' >>.gitignore; mkdir build src/build
-        echo 1 | tee build/kept src/build/f; git add -f build/kept src; git commit -qam more
+        echo 1 | tee build/{kept,{1..201}} src/build/f; git add -f build src; git commit -qam more
         echo '*.mine' >.git/info/exclude""")
     project.cli("create", project.box)
     project.push("--include", ".env")

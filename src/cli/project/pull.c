@@ -217,7 +217,7 @@ dfs_pull (const DfsRepository *repository, DfsSandbox *sandbox, const char *bran
   json_object *members = json_object_new_object ();
   dfs_json_set_string (members, "path", repository->work_tree);
   dfs_json_set_string (members, "branch", made.name ?: wanted);
-  if (pulled)
+  if (pulled && work.changed != NULL)
     {
       dfs_json_set_string (members, "commit", made.commit);
       dfs_json_set_int (members, "files", work.changed->len);

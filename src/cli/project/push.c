@@ -87,7 +87,7 @@ must_move_head (const Push *self)
   const DfsManifest *last = self->last;
   const char *head = NULL;
   dfs_inventory_resolve (self->inventory, "HEAD", &head, NULL);
-  return self->force || !dfs_seed_is_intact (last, self->inventory)
+  return self->force || last == NULL || !dfs_seed_is_intact (last, self->inventory)
          || !g_str_equal (last->base, self->next->base)
          || !g_str_equal (last->branch, self->next->branch)
          || !g_str_equal (last->shallow, self->next->shallow)
@@ -133,7 +133,7 @@ plan_repository (Push *self, GError **error)
 {
   const DfsRepository *repository = self->source->repository;
   DFS_LOCK (&self->source->lock);
-  if (dfs_seed_is_intact (self->last, self->inventory))
+  if (self->last != NULL && dfs_seed_is_intact (self->last, self->inventory))
     {
       dfs_manifest_set (&self->next->pack, self->last->pack);
       dfs_manifest_set (&self->next->anchor, self->last->anchor);
@@ -270,7 +270,7 @@ audit (const Push *self, const GError *failure)
   json_object *members = json_object_new_object ();
   dfs_json_set_string (members, "path", self->source->repository->work_tree);
   dfs_json_set_string (members, "commit", self->source->manifest->base);
-  if (failure == NULL)
+  if (failure == NULL && self->plan != NULL)
     {
       dfs_json_set_int (members, "files", self->plan->writes->len);
       dfs_json_set_int (members, "removed", self->plan->removals->len);

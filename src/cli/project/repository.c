@@ -96,7 +96,7 @@ describe (const char *path, GCancellable *cancellable, GError **error)
   if (failure != NULL && strstr (failure->message, "not a git repository (or any") != NULL)
     dfs_fail (error, DFS_ERROR_NOT_FOUND, "Run this in the repository that was pushed",
               "%s is not in a git repository", path);
-  else if (failure != NULL)
+  else if (lines == NULL)
     dfs_propagate (error, &failure);
   else if ((g_strv_length (lines) != LINE_HEAD && g_strv_length (lines) != N_LINES)
            || !g_str_has_prefix (lines[LINE_FORMAT], "sha"))
