@@ -154,8 +154,9 @@ find_changes (GHashTable *before, GHashTable *after)
         {
           const DfsDiffEntry *old = g_hash_table_lookup (before, path);
           const DfsDiffEntry *new = g_hash_table_lookup (after, path);
-          gboolean same = has_same_content (old, new);
-          if ((sides[i] == after && old != NULL) || (same && old->mode == new->mode))
+          gboolean same =
+              old != NULL && new != NULL && old->mode == new->mode &&has_same_content (old, new);
+          if ((sides[i] == after && old != NULL) || same)
             continue;
           g_ptr_array_add (paths, path);
         }

@@ -187,11 +187,13 @@ pull (DfsWork *work, const char *wanted, DfsBranch *branch, GError **error)
 {
   g_autofree char *label = dfs_label_sandbox (work->sandbox);
   if (work->inventory->push == NULL)
-    return dfs_fail (error, DFS_ERROR_INVALID_STATE,
-                     "Start with 'differently push', or get a repository that was made there with "
-                     "'git fetch differently::POOL/NAME'",
-                     "Nothing was pushed to %s, so there is no commit to count its work from",
-                     label);
+    {
+      dfs_fail (error, DFS_ERROR_INVALID_STATE,
+                "Start with 'differently push', or get a repository that was made there with "
+                "'git fetch differently::POOL/NAME'",
+                "Nothing was pushed to %s, so there is no commit to count its work from", label);
+      return FALSE;
+    }
   if (dfs_work_fetch (work, error) && dfs_work_commit (work, error)
       && make_branch (work, wanted, branch, error))
     return TRUE;
@@ -217,7 +219,7 @@ dfs_pull (const DfsRepository *repository, DfsSandbox *sandbox, const char *bran
   json_object *members = json_object_new_object ();
   dfs_json_set_string (members, "path", repository->work_tree);
   dfs_json_set_string (members, "branch", made.name ?: wanted);
-  if (pulled && work.changed != NULL)
+  if (pulled)
     {
       dfs_json_set_string (members, "commit", made.commit);
       dfs_json_set_int (members, "files", work.changed->len);
