@@ -257,11 +257,12 @@ dfs_command_take_env (const DfsCommand *self, char **assignments)
 }
 
 DfsPools *
-dfs_command_open_pool (const char *name, GError **error)
+dfs_command_open_pool (const char *name, const char *sandbox, GError **error)
 {
   const DfsPoolsOptions options = {
     .config_file = dfs_common_options.config_file,
     .only = name,
+    .sandbox = sandbox,
     .pool.state_dir = dfs_common_options.state_dir,
   };
   return dfs_pools_new (&options, error);

@@ -51,14 +51,26 @@ dfs_target_parse (DfsTarget *self, const DfsCommand *command, const char *word,
   return FALSE;
 }
 
-gboolean
-dfs_target_open (DfsTarget *self, GError **error)
+static gboolean
+open_pool (DfsTarget *self, const char *sandbox, GError **error)
 {
   if (self->pool != NULL)
     return TRUE;
-  self->pools = dfs_command_open_pool (self->pool_name, error);
+  self->pools = dfs_command_open_pool (self->pool_name, sandbox, error);
   self->pool = self->pools != NULL ? dfs_pools_lookup (self->pools, self->pool_name, error) : NULL;
   return self->pool != NULL;
+}
+
+gboolean
+dfs_target_open (DfsTarget *self, GError **error)
+{
+  return open_pool (self, NULL, error);
+}
+
+gboolean
+dfs_target_open_for_use (DfsTarget *self, GError **error)
+{
+  return open_pool (self, self->kind != DFS_TARGET_SNAPSHOT ? self->name : NULL, error);
 }
 
 gboolean
@@ -108,7 +120,7 @@ dfs_targets_open (GPtrArray *all, GError **error)
 DfsSandbox *
 dfs_target_open_sandbox (DfsTarget *self, GCancellable *cancellable, GError **error)
 {
-  return dfs_target_open (self, error)
+  return dfs_target_open_for_use (self, error)
              ? dfs_pool_lookup (self->pool, self->name, cancellable, error)
              : NULL;
 }

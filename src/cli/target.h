@@ -30,6 +30,8 @@ gboolean dfs_target_parse (DfsTarget *self, const DfsCommand *command, const cha
                            DfsTargetKind allowed);
 /* Opens its pool, unless that is open. */
 gboolean dfs_target_open (DfsTarget *self, GError **error);
+/* Likewise, for a command that needs no list of the pool. */
+gboolean dfs_target_open_for_use (DfsTarget *self, GError **error);
 /* Opens its pool. Returns: (transfer full): the sandbox that it names */
 DfsSandbox *dfs_target_open_sandbox (DfsTarget *self, GCancellable *cancellable, GError **error);
 /* Opens its pool, and runs the verb of @call's line on the pool or the sandbox. */

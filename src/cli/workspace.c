@@ -91,7 +91,8 @@ check_origin (DfsPool *pool, const DfsWorkspaceOptions *options, GError **error)
 DfsWorkspace *
 dfs_workspace_open (const DfsWorkspaceOptions *options, GError **error)
 {
-  g_autoptr (DfsPools) pools = dfs_command_open_pool (options->pool, error);
+  g_autoptr (DfsPools) pools =
+      dfs_command_open_pool (options->pool, options->prefix == NULL ? options->name : NULL, error);
   g_autoptr (DfsPool) pool = pools != NULL ? dfs_pools_lookup (pools, options->pool, error) : NULL;
   char *work_tree = NULL;
   if (pool == NULL || !check_origin (pool, options, error)

@@ -48,6 +48,7 @@ static const struct
                                     KEPT_BY_RESTORE | KEPT_BY_FORK },
   [DFS_MEMBER_GATEWAYS] = { "gateways", json_type_array, KEPT_BY_RESTORE | KEPT_BY_FORK },
   [DFS_MEMBER_PROXY_SEED] = { "proxy_seed", json_type_string, KEPT_BY_RESTORE },
+  [DFS_MEMBER_PROBE] = { "probe", json_type_object, 0 },
 };
 
 struct DfsSandboxRecord

@@ -36,6 +36,7 @@ typedef enum
   DFS_MEMBER_DISALLOWED_HOSTS,
   DFS_MEMBER_GATEWAYS,
   DFS_MEMBER_PROXY_SEED,
+  DFS_MEMBER_PROBE, /* see dfs_remote_recall_probe() */
 } DfsMember;
 
 /* A copy in memory, for one thread. */

@@ -19,6 +19,7 @@ embedded_scripts += \
 	src/job/control.sh \
 	src/job/enter.sh \
 	src/job/feed.sh \
+	src/job/first-start.sh \
 	src/job/hold.py \
 	src/job/inside.sh \
 	src/job/plain-job.sh \
@@ -32,7 +33,7 @@ embedded_scripts += \
 script_parts += \
 	src/job/become.sh src/job/feed.sh src/job/log.sh src/job/parts.sh src/job/poll.sh \
 	src/job/processes.sh src/job/sleep.sh src/job/spool.sh src/job/supervise.sh src/job/tied.sh \
-	src/job/keys.sh src/job/variables.sh
+	src/job/keys.sh src/job/start.sh src/job/variables.sh
 
 check_PROGRAMS += tests/unit/test-pace
 tests_unit_test_pace_SOURCES = tests/unit/test-pace.c

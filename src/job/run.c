@@ -6,6 +6,7 @@
 #include "job/pace.h"
 #include "job/poll-reply.h"
 
+#include "job/first-start.sh.h"
 #include "job/poll.sh.h"
 #include "job/start.sh.h"
 
@@ -22,6 +23,8 @@ enum
   BACKLOG_REPLY_BYTES = 4 << 20, /* where the provider can download a file */
   SMALL_SPOOL_BYTES = 256 << 10, /* a larger one is worth a request of its own to remove */
   CHECKED_STARTS = 2,
+  SHORT_JOB_BYTES = 4 << 10, /* needs no upload, in a body of ROOMY_BODY_BYTES */
+  ROOMY_BODY_BYTES = 48 << 10,
 };
 
 typedef struct
@@ -33,6 +36,7 @@ typedef struct
   GCancellable *cancellable;
 
   DfsProbe *probe;
+  gboolean recalled; /* the probe is the record's, and the start checks it */
   char *name;
   GBytes *input;
   double timeout;
@@ -98,12 +102,30 @@ ask (Run *run, DfsCall call, GString *body, const char *function, DfsPace pace, 
   return reply;
 }
 
+/* An upload would go to the scratch directory before the probe is checked. */
+static DfsProbe *
+recall_probe (Run *run)
+{
+  DfsRunner *runner = run->runner;
+  g_autofree char *setup = dfs_runner_write_setup (runner, run->job);
+  gsize size = strlen (setup) + strlen (run->job->script ?: run->job->command)
+               + g_bytes_get_size (run->input);
+  return size <= SHORT_JOB_BYTES
+                 && dfs_remote_body_room (runner->remote, first_start_sh) >= ROOMY_BODY_BYTES
+             ? dfs_remote_recall_probe (runner->remote)
+             : NULL;
+}
+
 static GBytes *
 send_start (Run *run, DfsPace pace, GError **error)
 {
   DfsRunner *runner = run->runner;
   g_clear_pointer (&run->probe, dfs_probe_unref);
-  run->probe = dfs_remote_probe (runner->remote, run->cancellable, error);
+  run->probe = recall_probe (run);
+  run->recalled = run->probe != NULL;
+  run->starts += !run->recalled;
+  if (!run->recalled)
+    run->probe = dfs_remote_probe (runner->remote, run->cancellable, error);
   if (run->probe == NULL)
     return NULL;
   if (run->name == NULL)
@@ -120,14 +142,23 @@ send_start (Run *run, DfsPace pace, GError **error)
                        run->input,
                        run->facts.whole_input,
                        run->timeout,
-                       ++run->starts <= CHECKED_STARTS,
+                       run->starts <= CHECKED_STARTS,
                        is_parent ? (run->facts.on_stream ? "stream" : "request") : "",
                        run->cancellable };
   g_autoptr (GString) body = g_string_new (NULL);
-  if (!dfs_launch_append (&launch, body, dfs_remote_body_room (runner->remote, start_sh), error))
+  const char *script = run->recalled ? first_start_sh : start_sh;
+  if (run->recalled)
+    {
+      g_string_printf (body, "dfs_job_confirm_probe %s %s", run->name, run->probe->reply);
+      dfs_remote_append_probe_arguments (runner->remote, body, "");
+    }
+  if (!dfs_launch_append (&launch, body, dfs_remote_body_room (runner->remote, script), error))
     return NULL;
   dfs_job_note_sent (run->job);
-  DfsCall call = { .script = start_sh, .leaves_child = is_parent, .delivery.retry = &run->retry };
+  DfsCall call = { .script = script,
+                   .leaves_child = is_parent,
+                   .checks_probe = run->recalled,
+                   .delivery.retry = &run->retry };
   return ask (run, call, body, "dfs_job_start", pace, error);
 }
 
@@ -243,6 +274,8 @@ step (Run *run, GError **error)
   DfsPollReply parsed;
   if (reply == NULL || !dfs_poll_reply_parse (reply, &parsed, error))
     return FALSE;
+  if (run->recalled && !(parsed.refused && g_str_equal (parsed.word, "wiped")))
+    dfs_remote_confirm_probe (run->runner->remote, run->probe);
   if (parsed.refused)
     return handle_refusal (run, parsed.word, error);
 

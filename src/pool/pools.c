@@ -1,15 +1,19 @@
 #include "pool/pools.h"
 
+#include "base/linked-cancellable.h"
 #include "base/report.h"
 #include "pool/flush.h"
 #include "pool/parts.h"
+#include "pool/roster/list.h"
 
 #define CHECK_TIMEOUT DFS_SECONDS (3)
+#define RECALL_TIMEOUT DFS_SECONDS (5)
 
 struct DfsPools
 {
   char *config_file;
   char *only;
+  char *sandbox;
   gboolean nocheck;
   gboolean private_only;
   char *state_dir;
@@ -114,6 +118,18 @@ check_all (DfsPools *self, GPtrArray *pools, GString *problems)
     }
 }
 
+/* Whether finding the command's sandbox has made the check and its list needless. */
+static gboolean
+recall_sandbox (DfsPools *self, GPtrArray *pools)
+{
+  if (self->sandbox == NULL || !dfs_name_is_valid (self->sandbox) || pools->len != 1
+      || !dfs_pool_get_provider (pools->pdata[0])->get_is_enough)
+    return FALSE;
+  g_autoptr (DfsLinkedCancellable) stop = dfs_linked_cancellable_new (NULL, NULL, RECALL_TIMEOUT);
+  return dfs_list_recall (dfs_pool_get_parts (pools->pdata[0])->roster, self->sandbox,
+                          dfs_linked_cancellable_get (stop));
+}
+
 static gboolean
 is_served (DfsPools *self, const DfsPoolConfig *config)
 {
@@ -166,7 +182,8 @@ load (DfsPools *self, GPtrArray *old, GError **error)
 
   g_autoptr (GPtrArray) added = subtract (pools, old);
   gboolean all_made = problems->len == 0;
-  check_all (self, added, problems);
+  if (!recall_sandbox (self, added))
+    check_all (self, added, problems);
   if (problems->len > 0)
     dfs_fail (error, DFS_ERROR_CONFIG,
               all_made && self->pool_options.cache != NULL
@@ -204,6 +221,7 @@ dfs_pools_new (const DfsPoolsOptions *options, GError **error)
   g_autoptr (DfsPools) self = g_new0 (DfsPools, 1);
   self->config_file = g_strdup (options->config_file);
   self->only = g_strdup (options->only);
+  self->sandbox = g_strdup (options->sandbox);
   self->nocheck = options->nocheck;
   self->private_only = options->private_only;
   self->state_dir = options->pool.state_dir != NULL ? g_strdup (options->pool.state_dir)
@@ -350,6 +368,7 @@ dfs_pools_free (DfsPools *self)
   g_ptr_array_unref (self->unclaimed);
   g_free (self->config_file);
   g_free (self->only);
+  g_free (self->sandbox);
   g_free (self->state_dir);
   g_mutex_clear (&self->change_lock);
   g_mutex_clear (&self->lock);

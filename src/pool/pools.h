@@ -7,6 +7,7 @@ typedef struct
 {
   const char *config_file; /* nullable: the default places */
   const char *only;        /* nullable: load this pool alone, and fail if there is none such */
+  const char *sandbox;     /* nullable: the one sandbox of that pool which a command will use */
   gboolean nocheck;        /* serve a pool although it lacks a requirement */
   gboolean private_only;   /* trust=private */
   DfsPoolOptions pool;

@@ -11,6 +11,7 @@ embedded_scripts += \
 
 script_parts += \
 	src/shell/context.sh \
+	src/shell/probe.sh \
 	src/shell/record.sh \
 	src/shell/tools.sh
 

@@ -23,6 +23,7 @@ typedef struct
   char *scratch; /* absolute: ours, shared by all mounts, and never shown */
   char *spools;  /* absolute: where jobs are kept; scratch, or a place that /tmp's cleaners spare */
   char *session; /* a directory in scratch that the probe made; if it is gone, so are all records */
+  char *reply;   /* all of the above and below but the session, as it came, in base64 */
   guint32 uid;
   guint32 gid;
   DfsTool tools;
@@ -50,6 +51,7 @@ typedef struct
   gsize expected_size;   /* a hint: the call only reads, and a large reply takes a faster way */
   gsize max_size;        /* a longer reply is a protocol error */
   gboolean leaves_child; /* on a stream, the body may end with dfs_serve_beside; see beside.sh */
+  gboolean checks_probe; /* it starts where the probe does, and is sent without the probe's tools */
   DfsDelivery delivery;
   gsize packed_size; /* set if the reply came compressed */
 } DfsCall;

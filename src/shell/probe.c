@@ -2,6 +2,8 @@
 
 #include <limits.h>
 
+#include "gate/record.h"
+
 enum
 {
   FIELD_ROOT,
@@ -11,6 +13,11 @@ enum
   FIELD_TOOLS,
   FIELD_SPOOLS,
   FIELD_COUNT,
+};
+
+enum
+{
+  MAX_STORED_BYTES = 2048,
 };
 
 DfsProbe *
@@ -27,6 +34,7 @@ probe_clear (gpointer data)
   g_free (self->scratch);
   g_free (self->spools);
   g_free (self->session);
+  g_free (self->reply);
 }
 
 void
@@ -83,6 +91,7 @@ dfs_probe_parse (GBytes *reply, const char *session, GError **error)
   self->scratch = g_strdup (fields[FIELD_SCRATCH]);
   self->spools = g_strdup (fields[FIELD_SPOOLS]);
   self->session = g_strconcat (self->scratch, "/", session, NULL);
+  self->reply = g_base64_encode ((const guchar *) data, size);
   self->uid = uid;
   self->gid = gid;
   /* In the order of DfsTool's bits. */
@@ -91,4 +100,36 @@ dfs_probe_parse (GBytes *reply, const char *session, GError **error)
     if (strchr (fields[FIELD_TOOLS], letters[bit]) != NULL)
       self->tools |= 1U << bit;
   return self;
+}
+
+DfsProbe *
+dfs_probe_load (DfsGate *gate)
+{
+  g_autofree char *id = dfs_gate_dup_id (gate);
+  g_autoptr (json_object) member = dfs_member_load (dfs_gate_get_provider (gate),
+                                                    dfs_gate_get_name (gate), id, DFS_MEMBER_PROBE);
+  const char *text = dfs_json_get_string (member, "reply");
+  const char *session = dfs_json_get_string (member, "session");
+  if (text == NULL || strlen (text) > MAX_STORED_BYTES || session == NULL
+      || !g_regex_match_simple ("^s\\.[0-9a-z]{1,64}$", session, G_REGEX_DOLLAR_ENDONLY, 0))
+    return NULL;
+  gsize size;
+  guchar *data = g_base64_decode (text, &size);
+  g_autoptr (GBytes) reply = g_bytes_new_take (data, size);
+  return dfs_probe_parse (reply, session, NULL);
+}
+
+void
+dfs_probe_store (DfsProbe *self, DfsGate *gate)
+{
+  g_autofree char *id = dfs_gate_dup_id (gate);
+  g_autoptr (DfsSandboxRecord) record =
+      dfs_sandbox_record_edit (dfs_gate_get_provider (gate), dfs_gate_get_name (gate));
+  if (strlen (self->reply) > MAX_STORED_BYTES || !dfs_sandbox_record_is_about (record, id))
+    return;
+  json_object *member = json_object_new_object ();
+  dfs_json_set_string (member, "reply", self->reply);
+  dfs_json_set_string (member, "session", strrchr (self->session, '/') + 1);
+  dfs_sandbox_record_set (record, DFS_MEMBER_PROBE, member);
+  dfs_sandbox_record_save (record, NULL);
 }

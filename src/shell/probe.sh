@@ -50,7 +50,7 @@ dfs_find_spools() {
 
 # dfs_probe ROOT SESSION [distant] prints root, scratch, uid, gid, tools and spools, each with a NUL.
 # If the root is no use it prints only a complaint, and if the scratch directory is another's, only
-# root and scratch.
+# root and scratch. With an empty SESSION it makes none.
 dfs_probe() {
   if ! complaint=$(mkdir -p -- "$1" 2>&1) || ! CDPATH='' cd -P -- "$1" >/dev/null; then
     printf '%s\0' "$complaint"
@@ -70,7 +70,7 @@ dfs_probe() {
   session=$scratch/$2
   dfs_find_spools
   mkdir -p "$spools/$2" "$session"
-  true >"$session/turn.0"
+  [ -z "$2" ] || true >"$session/turn.0"
   command -v gzip >/dev/null && printf g
   [ -n "$3" ] && zstd -V >/dev/null && printf z
   command -v tar >/dev/null && printf t

@@ -19,10 +19,13 @@ struct DfsRemote
   DfsProvider *provider;
   DfsTransport *transport;
   char *root;
+  gboolean shares_probes;
 
   GMutex lock; /* guards the rest */
   DfsProbe *probe;
   gboolean probe_expired;
+  gboolean may_not_recall;
+  DfsProbe *recalled; /* nullable: from the record, until it has expired */
   DfsSingleFlight probing;
 };
 
@@ -55,6 +58,7 @@ remote_clear (gpointer data)
   dfs_gate_unref (self->gate);
   g_free (self->root);
   g_clear_pointer (&self->probe, dfs_probe_unref);
+  g_clear_pointer (&self->recalled, dfs_probe_unref);
   g_mutex_clear (&self->lock);
   dfs_single_flight_clear (&self->probing);
 }
@@ -169,21 +173,47 @@ dfs_remote_collect_garbage (DfsRemote *self, GCancellable *cancellable)
     }
 }
 
-static DfsProbe *
-run_probe (DfsRemote *self, DfsDeliveryMode mode, GCancellable *cancellable, GError **error)
+void
+dfs_remote_append_probe_arguments (DfsRemote *self, GString *body, const char *session)
 {
-  g_autofree char *id = dfs_random_id (MARK_DIGITS);
-  g_autofree char *session = g_strconcat ("s.", id, NULL);
-  g_autoptr (GString) body = g_string_new ("dfs_probe");
   dfs_shell_append (body, self->root);
   dfs_shell_append (body, session);
-  g_string_append (body, self->provider->distant ? " distant" : "");
+  g_string_append (body, self->provider->distant ? " distant\n" : "\n");
+}
 
+static DfsProbe *
+send_probe (DfsRemote *self, const char *session, DfsDeliveryMode mode, GCancellable *cancellable,
+            GError **error)
+{
+  g_autoptr (GString) body = g_string_new ("dfs_probe");
+  dfs_remote_append_probe_arguments (self, body, session);
   DfsCall call = {
     .script = probe_sh, .body = body->str, .max_size = MAX_PROBE_BYTES, .delivery.mode = mode
   };
   g_autoptr (GBytes) reply = dfs_remote_call (self, NULL, &call, cancellable, error);
   return reply != NULL ? dfs_probe_parse (reply, session, error) : NULL;
+}
+
+/* A kill must use the session of a start that is on its way, so a @recalled one that holds stays.
+ */
+static DfsProbe *
+run_probe (DfsRemote *self, DfsProbe *recalled, DfsDeliveryMode mode, GCancellable *cancellable,
+           GError **error)
+{
+  if (recalled != NULL)
+    {
+      g_autoptr (DfsProbe) present = send_probe (self, "", mode, cancellable, error);
+      if (present == NULL)
+        return NULL;
+      if (g_str_equal (present->reply, recalled->reply))
+        return dfs_probe_ref (recalled);
+    }
+  g_autofree char *id = dfs_random_id (MARK_DIGITS);
+  g_autofree char *session = g_strconcat ("s.", id, NULL);
+  DfsProbe *probe = send_probe (self, session, mode, cancellable, error);
+  if (probe != NULL && self->shares_probes)
+    dfs_probe_store (probe, self->gate);
+  return probe;
 }
 
 static DfsProbe *
@@ -216,8 +246,11 @@ dfs_remote_probe_as (DfsRemote *self, DfsDeliveryMode mode, GCancellable *cancel
     return probe;
 
   g_autoptr (GError) failure = NULL;
+  g_autoptr (DfsProbe) recalled =
+      self->probe == NULL && self->recalled != NULL ? dfs_probe_ref (self->recalled) : NULL;
+  self->may_not_recall = TRUE;
   dfs_single_flight_begin (&self->probing);
-  probe = run_probe (self, mode, cancellable, &failure);
+  probe = run_probe (self, recalled, mode, cancellable, &failure);
   /* An active waiter may have resumed the sandbox that a passive probe found paused. */
   dfs_single_flight_end (&self->probing, dfs_error_is (failure, DFS_ERROR_PAUSED) ? NULL : failure);
   if (probe == NULL)
@@ -249,4 +282,32 @@ dfs_remote_expire_probe (DfsRemote *self, DfsProbe *probe)
 {
   DFS_LOCK (&self->lock);
   self->probe_expired |= probe == self->probe;
+  if (probe == self->recalled)
+    g_clear_pointer (&self->recalled, dfs_probe_unref);
+}
+
+void
+dfs_remote_share_probes (DfsRemote *self)
+{
+  self->shares_probes = self->transport->kind->open == NULL;
+}
+
+DfsProbe *
+dfs_remote_recall_probe (DfsRemote *self)
+{
+  g_autoptr (DfsProbe) probe = self->shares_probes ? dfs_probe_load (self->gate) : NULL;
+  DFS_LOCK (&self->lock);
+  if (probe == NULL || self->may_not_recall)
+    return NULL;
+  self->may_not_recall = TRUE;
+  self->recalled = dfs_probe_ref (probe);
+  return g_steal_pointer (&probe);
+}
+
+void
+dfs_remote_confirm_probe (DfsRemote *self, DfsProbe *probe)
+{
+  DFS_LOCK (&self->lock);
+  if (self->probe == NULL)
+    self->probe = dfs_probe_ref (probe);
 }

@@ -25,6 +25,18 @@ DfsProbe *dfs_remote_peek_probe (DfsRemote *self);
 /* Call it on finding @probe's session gone; the next dfs_remote_probe() starts a new one. */
 void dfs_remote_expire_probe (DfsRemote *self, DfsProbe *probe);
 
+/* For a process that sends no batches, and so can share its session with others of its kind. Where
+ * a probe is a request of its own, it is then kept in the sandbox's record. Call it before any use.
+ */
+void dfs_remote_share_probes (DfsRemote *self);
+/* Returns: (transfer full) (nullable): the record's probe, once, and only if this process has none.
+ * Its one use is a call with checks_probe, which does nothing unless dfs_probe prints the same
+ * again and the session exists. Then confirm it, or else expire it. */
+DfsProbe *dfs_remote_recall_probe (DfsRemote *self);
+void dfs_remote_confirm_probe (DfsRemote *self, DfsProbe *probe);
+/* Appends the arguments of dfs_probe. */
+void dfs_remote_append_probe_arguments (DfsRemote *self, GString *body, const char *session);
+
 /**
  * dfs_remote_call:
  *

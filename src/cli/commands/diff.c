@@ -75,7 +75,7 @@ open_operand (Operand *self, const Operand *other, GError **error)
     return dfs_diff_folder_init (&self->side.folder, self->side.label, error);
   if (other != NULL && g_strcmp0 (other->target.pool_name, target->pool_name) == 0)
     target->pool = dfs_pool_ref (other->target.pool);
-  else if (!dfs_target_open (target, error))
+  else if (!dfs_target_open_for_use (target, error))
     return FALSE;
   const DfsWorkspaceOptions snapshot = { .prefix = "diff",
                                          .from = target->name,

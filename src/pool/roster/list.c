@@ -264,3 +264,31 @@ dfs_list_expect (const DfsPoolContext *context, const char *name)
   if (dfs_sandbox_record_get (record, DFS_MEMBER_ID) != NULL)
     dfs_fetcher_expire (context->sandbox_list);
 }
+
+/* Whether a list would have more to do for this record than to adopt its sandbox. */
+static gboolean
+needs_list (DfsSandboxRecord *record)
+{
+  static const DfsMember unsettled[] = { DFS_MEMBER_RESTORING, DFS_MEMBER_STAND_INS,
+                                         DFS_MEMBER_ATTACHED, DFS_MEMBER_DELETING };
+  for (gsize i = 0; i < G_N_ELEMENTS (unsettled); i++)
+    if (dfs_sandbox_record_get (record, unsettled[i]) != NULL)
+      return TRUE;
+  return dfs_sandbox_record_get (record, DFS_MEMBER_LAST_CHANGE) == NULL
+         || dfs_record_has_tunnel (record);
+}
+
+gboolean
+dfs_list_recall (DfsRoster *roster, const char *name, GCancellable *cancellable)
+{
+  DfsProvider *provider = dfs_roster_get_context (roster)->provider;
+  g_autoptr (DfsSandboxRecord) record = dfs_sandbox_record_read (provider, name);
+  const char *id = dfs_sandbox_record_get_string (record, DFS_MEMBER_ID);
+  if (id == NULL || needs_list (record))
+    return FALSE;
+  g_autoptr (DfsSandboxInfo) info = dfs_provider_ask (provider, id, cancellable, NULL);
+  if (info == NULL || info->state != DFS_STATE_RUNNING || g_strcmp0 (info->name, name) != 0)
+    return FALSE;
+  dfs_roster_adopt (roster, info);
+  return TRUE;
+}

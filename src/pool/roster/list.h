@@ -8,5 +8,9 @@
 /* For a name that the roster lacks: makes the list stale if another process has recorded it. */
 void dfs_list_expect (const DfsPoolContext *context, const char *name);
 
+/* Adopts the sandbox @name with no list, if the provider confirms that the one in its record runs.
+ * Returns %FALSE in any other case, which is left to a list. */
+gboolean dfs_list_recall (DfsRoster *roster, const char *name, GCancellable *cancellable);
+
 /* A #DfsFetchFunc. */
 gboolean dfs_list_fetch (gpointer roster, GCancellable *cancellable, GError **error);

@@ -95,6 +95,8 @@ dfs_sandbox_new (const DfsPoolContext *context, const DfsSandboxInfo *info,
   self->gate = dfs_gate_new (context->provider, info, gone, data);
   self->lifecycle = dfs_gate_get_lifecycle (self->gate);
   self->remote = dfs_remote_new (self->gate, attachment != NULL ? attachment->root : NULL);
+  if (context->cache_options == NULL)
+    dfs_remote_share_probes (self->remote);
   self->jobs = dfs_jobs_new (self->remote, note_job_ended, self);
   self->listeners =
       dfs_listeners_new (context->tasks, context->name, dfs_gate_get_name (self->gate));

@@ -110,7 +110,8 @@ build_command (DfsTransport *self, const DfsAttempt *attempt, GError **error)
     g_string_append (command, call->body);
   else
     dfs_text_append_packed (command, call->body,
-                            attempt->probe != NULL && (attempt->probe->tools & DFS_TOOL_GZIP) != 0);
+                            attempt->probe != NULL && !call->checks_probe
+                                && (attempt->probe->tools & DFS_TOOL_GZIP) != 0);
   g_string_append (command, ending);
 
   if (command->len > provider->command_bytes)
@@ -127,8 +128,9 @@ static GBytes *
 run (DfsTransport *self, const DfsAttempt *attempt, const char *command, GError **error)
 {
   g_autoptr (GError) failure = NULL;
-  GBytes *output = dfs_gate_exec (self->gate, command, attempt->probe == NULL,
-                                  &attempt->call->delivery, attempt->cancellable, &failure);
+  GBytes *output =
+      dfs_gate_exec (self->gate, command, attempt->probe == NULL || attempt->call->checks_probe,
+                     &attempt->call->delivery, attempt->cancellable, &failure);
   if (dfs_error_is (failure, DFS_ERROR_REPLY_TOO_BIG))
     note_cut (self, text_room (self) / 2);
   if (output == NULL)

@@ -28,6 +28,14 @@ is_distant (const char *host)
   return host != NULL && !g_str_has_prefix (host, "unix:");
 }
 
+static void
+pin_context (DfsDocker *self, const char *name)
+{
+  self->context = g_strdup (name);
+  if (name != NULL)
+    self->driver.envp = g_environ_setenv (self->driver.envp, "DOCKER_CONTEXT", name, TRUE);
+}
+
 /* @name: %NULL for the current one. Returns %FALSE if Docker has no such context. */
 static gboolean
 use_context (DfsDocker *self, const char *name)
@@ -44,9 +52,7 @@ use_context (DfsDocker *self, const char *name)
   const char *host =
       dfs_json_get_string (dfs_json_get (endpoints, "docker", json_type_object), "Host");
   self->driver.parent.distant = is_distant (host);
-  self->context = g_strdup (host != NULL ? dfs_json_get_string (context, "Name") : name);
-  if (self->context != NULL)
-    self->driver.envp = g_environ_setenv (self->driver.envp, "DOCKER_CONTEXT", self->context, TRUE);
+  pin_context (self, host != NULL ? dfs_json_get_string (context, "Name") : name);
   return TRUE;
 }
 
@@ -71,7 +77,10 @@ dfs_docker_choose_engine (DfsDocker *self, const char *host)
     return;
   g_autofree char *remembered =
       get_variable (self, "DOCKER_CONTEXT") == NULL ? dup_remembered_context (self) : NULL;
-  if (remembered == NULL || !use_context (self, remembered))
+  /* This one always exists, and with no DOCKER_HOST it is the local socket. */
+  if (g_strcmp0 (remembered, "default") == 0)
+    pin_context (self, remembered);
+  else if (remembered == NULL || !use_context (self, remembered))
     use_context (self, NULL);
 }
 

@@ -66,6 +66,7 @@ docker_init (DfsProvider *provider, GError **error)
   provider->capabilities |= DFS_CAN_PAUSE | DFS_CAN_SNAPSHOT | DFS_CAN_FORK | DFS_CAN_MOVE_TTL
                             | DFS_CAN_TEMPLATE | DFS_CAN_LIMIT_EGRESS | DFS_CAN_ISOLATE
                             | DFS_CAN_EXPIRE | DFS_CAN_ATTACH;
+  provider->get_is_enough = self->image != NULL && self->runtime == NULL;
   provider->pause_keeps = "memory";
   provider->snapshot_kind = "disk";
   provider->isolation = self->runtime != NULL
