@@ -1,4 +1,4 @@
-# shellcheck shell=sh
+# shellcheck shell=dash
 # Starts a job in the request that checks a probe from the sandbox's record.
 . src/job/start.sh
 . src/shell/probe.sh

@@ -137,6 +137,7 @@ typedef struct
   gboolean trusts_git;       /* git on the host may run what a sandbox's repositories say */
   gboolean list_is_unsure;   /* it may be wrong about a sandbox that we have not changed */
   gboolean get_is_enough;    /* one get that succeeds proves all that check would, and is quicker */
+  gboolean create_pings;     /* create and fork have run a command in the sandbox */
   gsize command_bytes;       /* the longest script */
   gsize reply_bytes;         /* the most output, if it is base64 text */
   guint command_seconds;     /* the longest timeout */

@@ -117,6 +117,9 @@ def test_on_docker_it_is_one_inspect_and_one_exec(make_mount, backend, workdir):
     log.write_text("")
     user.cli("cp", user.config_file, "docker/box:")
     assert log.read_text().split() == ["container", "exec", "exec"]
+    log.write_text("")
+    user.cli("run", "--pool", "docker", "--", "true")
+    assert log.read_text().split().count("exec") == 2  # for its folders, and for the command
 
     engine.run("stop", *engine.containers())
     assert run(user, "docker/box", "echo again").stdout == "again\n"

@@ -70,7 +70,8 @@ prepare (DfsStart *start, GCancellable *cancellable, GError **error)
   gboolean has_env = g_hash_table_size (start->own_env) > 0;
   g_autoptr (DfsLinkedCancellable) stop = dfs_linked_cancellable_new (
       cancellable, has_env ? NULL : start->pool->context->closing, DFS_FOREVER);
-  if (!dfs_gate_ping (dfs_sandbox_get_gate (sandbox), dfs_linked_cancellable_get (stop), error))
+  if (!start->pool->context->provider->create_pings
+      && !dfs_gate_ping (dfs_sandbox_get_gate (sandbox), dfs_linked_cancellable_get (stop), error))
     return FALSE;
   dfs_lifecycle_note_answering (dfs_sandbox_get_lifecycle (sandbox));
   if (!dfs_inheritance_drop (sandbox, dfs_linked_cancellable_get (stop), error)

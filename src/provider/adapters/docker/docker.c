@@ -67,6 +67,7 @@ docker_init (DfsProvider *provider, GError **error)
                             | DFS_CAN_TEMPLATE | DFS_CAN_LIMIT_EGRESS | DFS_CAN_ISOLATE
                             | DFS_CAN_EXPIRE | DFS_CAN_ATTACH;
   provider->get_is_enough = self->image != NULL && self->runtime == NULL;
+  provider->create_pings = TRUE;
   provider->pause_keeps = "memory";
   provider->snapshot_kind = "disk";
   provider->isolation = self->runtime != NULL

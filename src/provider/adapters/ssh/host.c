@@ -29,9 +29,10 @@ try_script (DfsProvider *provider, const char *body, gboolean is_slow, GCancella
             GError **error)
 {
   g_autofree char *mark = dfs_random_id (MARK_DIGITS);
-  /* The script first waits for a line of input, so it has not run if the open fails. */
-  g_autofree char *script =
-      g_strdup_printf ("read -r _ || exit; (%s\nexit 0) </dev/null && printf %%s %s", body, mark);
+  /* A change first waits for a line of input, so it has not run if the open fails. A quick script
+   * only reads, and saves that round trip. */
+  g_autofree char *script = g_strdup_printf ("%s(%s\nexit 0) </dev/null && printf %%s %s",
+                                             is_slow ? "read -r _ || exit; " : "", body, mark);
   gint64 silence = MAX (provider->retry_timeout / 3, LEAST_SILENCE);
   provider->stats.requests++;
   g_autoptr (DfsPipes) pipes =
@@ -41,7 +42,8 @@ try_script (DfsProvider *provider, const char *body, gboolean is_slow, GCancella
 
   DfsWatchdog watchdog = dfs_watchdog_start (
       is_slow ? DFS_SECONDS (provider->command_seconds) : silence, (DfsLiveness){ 0 });
-  DfsExchange exchange = { "\n", 1, mark, .max_size = MAX_OUTPUT_BYTES, .watchdog = &watchdog };
+  DfsExchange exchange = { "\n", is_slow ? 1 : 0, mark, .max_size = MAX_OUTPUT_BYTES,
+                           .watchdog = &watchdog };
   g_autoptr (GError) failure = NULL;
   GBytes *output = dfs_pipes_exchange (pipes, &exchange, cancellable, &failure);
   if (output != NULL)
