@@ -51,8 +51,8 @@ dfs_job_describe() {
 dfs_job_describe_all() {
   for dfs_place in "$dfs_spools/" "$dfs_fallback" "$dfs_scratch/"; do
     for dfs_entry in "$dfs_place"[jn]."$1".*; do
-      cd -P "$dfs_entry" || continue
-      dfs_dir=$PWD dfs_entry=${dfs_entry#"$dfs_place"}
+      dfs_job_cd "$dfs_entry" || continue
+      dfs_entry=${dfs_entry#"$dfs_place"}
       case $dfs_entry in
       n.*) dfs_job_describe "${dfs_entry#n.*.}" ;;
       *) ! dfs_job_recorded exit && dfs_job_alive && dfs_job_describe - ;;

@@ -4,10 +4,16 @@
 # starts with dfs_, or it could overwrite one that the user's command inherits.
 dfs_fallback=/dev/shm/.differently~
 
+# dfs_job_cd PATH. Anyone can write to /dev/shm, where we make no links. POSIX has no -O.
+dfs_job_cd() {
+  case $1 in "$dfs_fallback"[!v]*) [ ! -L "$1" ] || return ;; esac
+  eval '[ -O "$1" ]' && cd -P "$1" && dfs_dir=$PWD
+}
+
 # dfs_job_enter NAME, of a spool or a link to one. Earlier releases kept them in $dfs_scratch.
 dfs_job_enter() {
   for dfs_dir in "${dfs_spools:?}/$1" "${dfs_scratch:?}/$1" "$dfs_fallback$1"; do
-    [ -d "$dfs_dir" ] && cd -P "$dfs_dir" && dfs_dir=$PWD && return
+    dfs_job_cd "$dfs_dir" && return
   done
   return 1
 }

@@ -81,9 +81,9 @@ dfs_run() {
   [ "$dfs_timeout" = 0 ] || { dfs_watch & dfs_watcher=$!; }
   trap : HUP INT QUIT TERM
   (
-    # From here on, a signal reaches the command.
+    # From here on, a signal reaches the command. An earlier rmdir has taken "stop" with it.
     true >"pid.$$"
-    [ ! -e stop ] || exit 143
+    [ ! -e stop ] && [ -p bell ] || exit 143
     exec >&3 2>&4 3>&- 4>&- 5>&-
     dfs_become "${dfs_command?}" "${dfs_setup?}" "$dfs_cwd"
   )

@@ -106,6 +106,22 @@ run_unnamed (const Terminal *self, const char *holder, GError **error)
                                    error);
 }
 
+static gboolean
+run_prepared (Terminal *self, const char *holder, GError **error)
+{
+  gboolean named = self->job->name != NULL;
+  if (g_str_equal (holder, "none")
+      && (named || self->runner->provider->adapter->open_terminal == NULL))
+    return dfs_fail (error, DFS_ERROR_UNSUPPORTED,
+                     "Install python3 or util-linux's script there, or use a template with one",
+                     "The sandbox has no program that can hold %s",
+                     named ? "a named shell" : "a terminal");
+  if (!named)
+    return run_unnamed (self, holder, error);
+  return (g_str_equal (holder, "running") || start_shell (self, holder, error))
+         && enter_shell (self, error);
+}
+
 gboolean
 dfs_terminal_run (DfsRunner *runner, DfsJob *job, GCancellable *cancellable, GError **error)
 {
@@ -115,22 +131,12 @@ dfs_terminal_run (DfsRunner *runner, DfsJob *job, GCancellable *cancellable, GEr
   Terminal self = { runner, probe, job, .cancellable = cancellable };
   fill_arguments (&self);
   g_autofree char *holder = prepare (&self, error);
-  if (holder == NULL)
-    return FALSE;
-  if (g_str_equal (holder, "none")
-      && (job->name != NULL || runner->provider->adapter->open_terminal == NULL))
-    {
-      g_autofree char *path = g_strdup_printf ("%s/u.%s.sh", probe->scratch, job->id);
-      dfs_remote_remove_later (runner->remote, path);
-      return dfs_fail (error, DFS_ERROR_UNSUPPORTED,
-                       "Install python3 or util-linux's script there, or use a template with one",
-                       "The sandbox has no program that can hold %s",
-                       job->name != NULL ? "a named shell" : "a terminal");
-    }
-  if (job->name == NULL)
-    return run_unnamed (&self, holder, error);
-  return (g_str_equal (holder, "running") || start_shell (&self, holder, error))
-         && enter_shell (&self, error);
+  if (holder != NULL && run_prepared (&self, holder, error))
+    return TRUE;
+  /* The script holds the user's variables, and removes itself only if it runs. */
+  g_autofree char *path = g_strdup_printf ("%s/u.%s.sh", probe->scratch, job->id);
+  dfs_remote_remove_later (runner->remote, path);
+  return FALSE;
 }
 
 gboolean

@@ -116,6 +116,21 @@ def test_a_started_job_is_listed_read_and_removed(scripts):
     assert [path.name for path in scripts.spools.iterdir()] == ["s.1"]
 
 
+def test_a_job_that_is_removed_before_it_begins_does_not_run(scripts):
+    scripts.run("plain-job", 'mkdir "$TMPDIR/spool" && cd "$TMPDIR/spool" && rmdir "$PWD"\n',
+                f"dfs_timeout=0 dfs_setup=: dfs_command='touch ran' dfs_cwd={scripts.spools}\n",
+                "dfs_run 3>&1 4>&1 5>&1\n")
+    assert not (scripts.spools / "ran").exists()
+
+
+def test_a_link_in_the_shared_folder_is_not_a_spool(scripts):
+    scripts.guest.run(f'cd "$TMPDIR" && mkdir mine && touch mine/exit.0 && ln -s mine shm~{LINK} '
+                      f"&& ln -s mine shm~{STARTED}")
+    assert scripts.run("control", "dfs_fallback=$TMPDIR/shm~\n", call("dfs_job_list", "tag"),
+                       call("dfs_job_discard", STARTED)) == "\n"
+    assert (scripts.spools / "mine/exit.0").exists()
+
+
 @pytest.mark.parametrize("name", ["INT", "QUIT"])
 def test_a_signal_reaches_the_session_and_spares_a_daemon(scripts, name):
     scripts.start(f"trap 'echo got it; exit 7' {name}; ulimit -c 0; "

@@ -40,6 +40,7 @@ dfs_replay() {
 
 # dfs_store_checkpoint LINK stores what dfs_unpack writes.
 dfs_store_checkpoint() {
-  dfs_job_enter "$1" && dfs_unpack "$dfs_dir/screen.$$" && mv "screen.$$" screen
+  dfs_job_enter "$1" || return 0
+  dfs_unpack "$dfs_dir/screen.$$" && mv "screen.$$" screen
   rm -f "screen.$$"
 }
