@@ -10,6 +10,7 @@ from harness import SOURCE_DIR, wait_for
 from harness.setups import run_on
 
 POLLED_AND_DOCKER = [("gcp", "writeback", "gnu"), ("docker", "writeback", "node")]
+POOL_PATH = "/opt/tool/bin:/usr/bin:/bin"
 MODES = ("alternate_on cursor_flag insert_flag keypad_cursor_flag keypad_flag mouse_all_flag "
          "mouse_button_flag mouse_standard_flag mouse_sgr_flag origin_flag wrap_flag "
          "scroll_region_upper scroll_region_lower").split()
@@ -135,30 +136,42 @@ def test_lines_are_rewrapped_for_each_window(pair):
     pair.come_back(size=(35, 110))
 
 
-@pytest.mark.backends("gcp")
-def test_vim_leaves_no_junk_at_the_prompt(sandbox, open_window):
+@run_on(POLLED_AND_DOCKER)
+def test_vim_leaves_no_junk_at_the_prompt(sandbox, open_window, workdir):
+    def run_vim(window):
+        window.enter("TERM=xterm-256color vim -u NONE -N")
+        window.expect(r"^~ *$")
+        window.enter(":q")
+        window.expect(r"box> *\n*\Z")
+
+    def last_lines(window):
+        window.expect(r"box> *\n*\Z")
+        window.enter("echo $((6 * 7))")
+        return window.expect(r"^(.*echo \$\(\(6 \* 7\)\)) *\n(.+)$").groups()
+
     window = open_window(sandbox.mount, sandbox.files)
-    window.enter_sandbox("TERM=xterm-256color differently shell --name work")
-    window.enter("vim -u NONE -N")
-    window.expect(r"^~ *$")
-    window.enter(":q")
-    window.expect(r"box> *\n*\Z")
-    assert "\033[6n" in (sandbox.path / "jobs/work/stdout").read_text()
+    window.enter_sandbox("differently shell --name work")
+    run_vim(window)
+    assert b"\033[6n" in (sandbox.path / "jobs/work/stdout").read_bytes()
     window.close()
+    reference = open_window(sandbox.mount, workdir)
+    reference.enter("PS1='box''> '")
+    run_vim(reference)
 
     window = open_window(sandbox.mount, sandbox.files)
     window.enter("differently shell --name work")
-    window.expect(r"box> *\n*\Z")
-    window.enter("echo $((6 * 7))")
-    window.expect(r"^box> echo \$\(\(6 \* 7\)\) *\n42$")
+    assert last_lines(window) == last_lines(reference) == ("box> echo $((6 * 7))", "42")
 
 
-@pytest.mark.pool(**{"env.PATH": "/opt/tool/bin:/usr/bin:/bin"})
+@pytest.mark.pool(**{"env.PATH": POOL_PATH})
 @run_on(POLLED_AND_DOCKER)
 def test_a_shell_reads_the_profile_and_has_the_path_of_an_exec(sandbox, open_window):
     sandbox.must("echo 'export PROFILE=read PATH=/usr/bin:/bin' >~/.profile")
     path = sandbox.must("echo $PATH").strip()
     assert path.startswith("/opt/tool/bin:")
+    if sandbox.backend.real_server:
+        assert path == sandbox.backend.engine.run(
+            "exec", f"--env=PATH={POOL_PATH}", sandbox.info()["id"], "printenv", "PATH")
     window = open_window(sandbox.mount, sandbox.files)
     window.enter_sandbox()
     assert window.ask("echo $PROFILE $PATH") == f"read {path}"

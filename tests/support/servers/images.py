@@ -86,10 +86,10 @@ def _add_busybox(archive):
 
 
 def _add_node(archive, **more_programs):
-    """Like Node's own images: GNU's tools, util-linux's script and no Python."""
+    """Like Node's own images: GNU's tools, util-linux's script and no Python. It has vim."""
     libc = Path(re.search(r"/\S+/libc\.so\S*", _output("ldd", "/bin/sh"))[0])
     for_addons = [str(libc.with_name(name)) for name in ("librt.so.1", "libutil.so.1")]
-    programs = {name: shutil.which(name) for name in ("node", "script")}
+    programs = {name: shutil.which(name) for name in ("node", "script", "vim")}
     _add_gnu(archive, {**programs, **more_programs}, for_addons)
 
 
