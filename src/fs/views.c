@@ -204,6 +204,7 @@ dfs_view_stat_output (DfsFs *fs G_GNUC_UNUSED, DfsTreeEntry *entry, struct stat 
 {
   g_autoptr (DfsJob) job = dfs_sandbox_ref_last_job (entry->sandbox);
   set_job_time (job, attr);
-  attr->st_size = job != NULL ? (off_t) dfs_job_get_output_size (job, entry->kind->stream) : 0;
+  attr->st_size =
+      job != NULL ? (off_t) dfs_output_get_size (dfs_job_get_output (job, entry->kind->stream)) : 0;
   return TRUE;
 }

@@ -103,8 +103,8 @@ static gboolean
 input_fits_in_poll (DfsJobFeeder *self)
 {
   const DfsJob *job = self->job;
-  return self->job->traits->tied && !self->sending && job->input_open && job->input_bytes > 0
-         && job->input_bytes <= SMALL_PIECE_BYTES;
+  return self->job->traits->tied && !self->sending && job->input_open && job->input->len > 0
+         && job->input->len <= SMALL_PIECE_BYTES;
 }
 
 /* The next two functions release the job's lock during their request. */
@@ -147,7 +147,7 @@ feed (gpointer data)
   DFS_LOCK (&job->lock);
   while (!g_cancellable_is_cancelled (self->stop))
     {
-      gboolean has_input = !self->input_ended && (job->input_bytes > 0 || !job->input_open)
+      gboolean has_input = !self->input_ended && (job->input->len > 0 || !job->input_open)
                            && !(self->poll_waits && input_fits_in_poll (self));
       gint64 due = has_input                            ? self->next_slot - REQUEST_INTERVAL
                    : self->heartbeats && !self->polling ? self->last_contact + HEARTBEAT_INTERVAL

@@ -11,7 +11,6 @@ DfsJobFeeder *dfs_job_feeder_start (DfsRunner *runner, DfsProbe *probe, DfsJob *
                                     gboolean input_ended, gboolean heartbeats, GError **error);
 /* Closes the job, and waits for the thread. */
 void dfs_job_feeder_free (DfsJobFeeder *self);
-G_DEFINE_AUTOPTR_CLEANUP_FUNC (DfsJobFeeder, dfs_job_feeder_free)
 
 /* Fails if input was lost. */
 gboolean dfs_job_feeder_check (DfsJobFeeder *self, GError **error);

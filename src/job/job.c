@@ -13,15 +13,6 @@ enum
   USUAL_COLUMNS = 80,
 };
 
-static void
-queue_input (DfsJob *self, GBytes *bytes)
-{
-  if (g_bytes_get_size (bytes) == 0)
-    return;
-  g_queue_push_tail (&self->input, g_bytes_ref (bytes));
-  self->input_bytes += g_bytes_get_size (bytes);
-}
-
 DfsJob *
 dfs_job_new (const DfsJobSpec *spec, GError **error)
 {
@@ -61,8 +52,8 @@ dfs_job_new (const DfsJobSpec *spec, GError **error)
   self->mtime = dfs_real_time ();
   self->started = self->mtime / G_USEC_PER_SEC;
   self->input_open = spec->open_input;
-  if (spec->input != NULL)
-    queue_input (self, spec->input);
+  self->input = spec->input != NULL ? g_bytes_unref_to_array (g_bytes_ref (spec->input))
+                                    : g_byte_array_new ();
   for (int stream = 0; stream < DFS_N_STREAMS; stream++)
     self->kept[stream] = dfs_output_new (spec->spill_dir);
   g_mutex_init (&self->lock);
@@ -77,13 +68,6 @@ dfs_job_ref (DfsJob *self)
 }
 
 static void
-drop_input (DfsJob *self)
-{
-  g_queue_clear_full (&self->input, (GDestroyNotify) g_bytes_unref);
-  self->input_bytes = 0;
-}
-
-static void
 job_clear (gpointer data)
 {
   DfsJob *self = data;
@@ -93,7 +77,7 @@ job_clear (gpointer data)
   g_free (self->script);
   g_free (self->cwd);
   g_hash_table_unref (self->env);
-  drop_input (self);
+  g_byte_array_unref (self->input);
   for (int stream = 0; stream < DFS_N_STREAMS; stream++)
     dfs_output_unref (self->kept[stream]);
   g_mutex_clear (&self->lock);
@@ -124,17 +108,13 @@ dfs_job_is_internal (DfsJob *self)
   return self->internal;
 }
 
-static void
-add_default (gpointer name, gpointer value, gpointer env)
-{
-  if (!g_hash_table_contains (env, name))
-    g_hash_table_insert (env, g_strdup (name), g_strdup (value));
-}
-
 void
 dfs_job_add_default_variables (DfsJob *self, GHashTable *env)
 {
-  g_hash_table_foreach (env, add_default, self->env);
+  g_autoptr (GHashTable) own = self->env;
+  self->env = g_hash_table_new_full (g_str_hash, g_str_equal, g_free, g_free);
+  dfs_variables_add (self->env, env);
+  dfs_variables_add (self->env, own);
 }
 
 json_object *
@@ -165,13 +145,6 @@ dfs_job_get_size (DfsJob *self)
   return self->size;
 }
 
-void
-dfs_job_set_size (DfsJob *self, DfsTerminalSize size)
-{
-  DFS_LOCK (&self->lock);
-  self->size = size;
-}
-
 char *
 dfs_job_dup_cwd (DfsJob *self, DfsProbe *probe)
 {
@@ -190,20 +163,17 @@ gboolean
 dfs_job_feed (DfsJob *self, GBytes *bytes, GCancellable *cancellable, GError **error)
 {
   DFS_LOCK (&self->lock);
-  while (bytes != NULL && self->input_bytes >= MAX_QUEUED_INPUT)
+  while (bytes != NULL && self->input->len >= MAX_QUEUED_INPUT)
     if (!dfs_cond_wait (&self->changed, &self->lock, DFS_FOREVER, cancellable, error))
       return FALSE;
   if (self->closed || !self->input_open)
     return dfs_fail_errno (error, EPIPE, "Job %s takes no more input", self->id);
 
+  /* Closing a terminal's input would hang it up, so it gets Ctrl-D. */
   if (bytes != NULL)
-    queue_input (self, bytes);
+    g_byte_array_append (self->input, g_bytes_get_data (bytes, NULL), g_bytes_get_size (bytes));
   else if (self->traits->on_pty)
-    {
-      /* Closing a terminal's input would hang it up, so send Ctrl-D. */
-      g_autoptr (GBytes) control_d = g_bytes_new_static ("\4", 1);
-      queue_input (self, control_d);
-    }
+    g_byte_array_append (self->input, (const guint8 *) "\4", 1);
   else
     self->input_open = FALSE;
   g_cond_broadcast (&self->changed);
@@ -214,42 +184,30 @@ gboolean
 dfs_job_has_queued_input (DfsJob *self)
 {
   DFS_LOCK (&self->lock);
-  return self->input_bytes > 0;
+  return self->input->len > 0;
 }
 
 gboolean
 dfs_job_wait_for_input (DfsJob *self, gint64 deadline)
 {
   DFS_LOCK (&self->lock);
-  while (!self->closed && self->input_open && self->input_bytes == 0
+  while (!self->closed && self->input_open && self->input->len == 0
          && dfs_monotonic_time () < deadline)
     dfs_cond_wait (&self->changed, &self->lock, deadline, NULL, NULL);
   return !self->closed;
-}
-
-static GBytes *
-join_input (DfsJob *self)
-{
-  if (self->input.length == 1)
-    return g_bytes_ref (g_queue_peek_head (&self->input));
-  GByteArray *all = g_byte_array_sized_new (self->input_bytes);
-  for (GList *link = self->input.head; link != NULL; link = link->next)
-    g_byte_array_append (all, g_bytes_get_data (link->data, NULL), g_bytes_get_size (link->data));
-  return g_byte_array_free_to_bytes (all);
 }
 
 GBytes *
 dfs_job_take_input (DfsJob *self, gsize most, gboolean *out_last)
 {
   DFS_ASSERT_LOCKED (&self->lock);
-  g_autoptr (GBytes) all = join_input (self);
-  gsize size = MIN (most, self->input_bytes);
-  g_autoptr (GBytes) rest = g_bytes_new_from_bytes (all, size, self->input_bytes - size);
-  drop_input (self);
-  queue_input (self, rest);
+  GByteArray *all = self->input;
+  self->input = g_byte_array_new ();
+  if (all->len > most)
+    g_byte_array_append (self->input, all->data + most, all->len - most);
   g_cond_broadcast (&self->changed);
-  *out_last = !self->input_open && self->input_bytes == 0;
-  return g_bytes_new_from_bytes (all, 0, size);
+  *out_last = !self->input_open && self->input->len == 0;
+  return g_byte_array_free_to_bytes (g_byte_array_set_size (all, MIN (all->len, most)));
 }
 
 void
@@ -257,7 +215,7 @@ dfs_job_close (DfsJob *self)
 {
   DFS_LOCK (&self->lock);
   self->closed = TRUE;
-  drop_input (self);
+  g_free (g_byte_array_steal (self->input, NULL));
   g_cond_broadcast (&self->changed);
 }
 
@@ -316,18 +274,6 @@ DfsOutput *
 dfs_job_get_output (DfsJob *self, DfsStream stream)
 {
   return self->kept[stream];
-}
-
-gsize
-dfs_job_get_output_size (DfsJob *self, DfsStream stream)
-{
-  return dfs_output_get_size (self->kept[stream]);
-}
-
-GBytes *
-dfs_job_read_output (DfsJob *self, DfsStream stream, gsize offset, gsize size)
-{
-  return dfs_output_read (self->kept[stream], offset, size, NULL);
 }
 
 gint64

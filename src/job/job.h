@@ -11,6 +11,7 @@ enum
   DFS_JOB_KEPT_BYTES = 64 << 20, /* of stdout, and of stderr; a DfsOutputFunc gets all */
   DFS_JOB_LOG_BYTES = 1 << 30,   /* the tail of a started job's stdout or stderr that is kept */
   DFS_EXIT_TIMED_OUT = 124,
+  DFS_MAX_EXIT_CODE = 255,
   DFS_KILL_GRACE_SECONDS = 10, /* from SIGTERM to SIGKILL, as in processes.sh */
 };
 
@@ -121,8 +122,6 @@ void dfs_job_add_default_variables (DfsJob *self, GHashTable *env);
 /* In seconds, or 0. The caller that runs a tied job enforces this, with dfs_job_time_out(). */
 double dfs_job_get_timeout (DfsJob *self);
 void dfs_job_time_out (DfsJob *self);
-/* For a terminal that has not begun; see dfs_sandbox_resize(). */
-void dfs_job_set_size (DfsJob *self, DfsTerminalSize size);
 
 /**
  * dfs_job_feed:
@@ -135,12 +134,8 @@ gboolean dfs_job_feed (DfsJob *self, GBytes *bytes, GCancellable *cancellable, G
 /* Whether some input has not been sent yet. */
 gboolean dfs_job_has_queued_input (DfsJob *self);
 
-/* The output that has arrived and is kept. These never wait. */
+/* The output that has arrived and is kept. Without a spill_dir, reading it cannot fail. */
 DfsOutput *dfs_job_get_output (DfsJob *self, DfsStream stream);
-gsize dfs_job_get_output_size (DfsJob *self, DfsStream stream);
-/* Only for a job with no spill_dir, so that it cannot fail.
- * Returns: (transfer full): up to @size bytes; G_MAXSIZE gives all from @offset on */
-GBytes *dfs_job_read_output (DfsJob *self, DfsStream stream, gsize offset, gsize size);
 /* The real time, in microseconds, at which the job was made or its output or result changed. */
 gint64 dfs_job_get_mtime (DfsJob *self);
 /* Returns %FALSE unless the command has ended. */

@@ -8,7 +8,6 @@ enum
 {
   MARK_BYTES = 1 + DFS_JOB_ID_DIGITS,
   MAX_WORD_BYTES = 8,
-  MAX_EXIT_CODE = 255,
 };
 
 DfsMarks
@@ -56,12 +55,12 @@ take_word (DfsMarks *self, const char *word)
   guint64 code;
   self->mark_leaked |= self->released > 0;
   self->released = 0;
-  if (g_ascii_string_to_unsigned (word, 10, 0, MAX_EXIT_CODE, &code, NULL))
+  if (g_ascii_string_to_unsigned (word, 10, 0, DFS_MAX_EXIT_CODE, &code, NULL))
     {
       self->exited = TRUE;
       self->exit_code = (int) code;
     }
-  else if (self->job->kind == DFS_JOB_CONNECTION && !self->mark_leaked)
+  else if (self->job->traits->carries_traffic && !self->mark_leaked)
     self->job->output (DFS_STDOUT, NULL, 0, self->job->output_data);
 }
 

@@ -3,7 +3,6 @@
 enum
 {
   MAX_HEADER_BYTES = 200,
-  MAX_EXIT_CODE = 255,
 };
 
 enum
@@ -26,7 +25,8 @@ static gboolean
 parse_report (char **words, const char *bytes, gsize left, DfsPollReply *parsed)
 {
   guint64 number;
-  if (g_strv_length (words) != N_WORDS || !parse_number (words[WORD_CODE], MAX_EXIT_CODE, &number))
+  if (g_strv_length (words) != N_WORDS
+      || !parse_number (words[WORD_CODE], DFS_MAX_EXIT_CODE, &number))
     return FALSE;
   parsed->exit_code = (int) number;
   parsed->timed_out = strchr (words[WORD_FLAGS], 't') != NULL;

@@ -44,8 +44,7 @@ struct DfsJob
   gboolean ended;
   DfsJobResult result;
 
-  GQueue input; /* of GBytes, not sent yet */
-  gsize input_bytes;
+  GByteArray *input; /* not sent yet */
   gboolean input_open;
   gboolean closed;
 };

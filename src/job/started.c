@@ -12,7 +12,6 @@ enum
 {
   HEADER_BYTES = 256,
   MAX_LIST_BYTES = 16 << 20,
-  MAX_EXIT_CODE = 255,
 };
 
 enum
@@ -100,7 +99,7 @@ parse_line (const char *line)
   if (g_strv_length (words) < WORD_VERSION
       || !(g_str_equal (words[WORD_NAME], "-") || dfs_name_is_valid (words[WORD_NAME]))
       || !dfs_job_id_is_valid (words[WORD_ID]) || !parse_ranges (self, words + WORD_RANGES)
-      || !g_ascii_string_to_unsigned (words[WORD_CODE], 10, 0, MAX_EXIT_CODE, &code, NULL))
+      || !g_ascii_string_to_unsigned (words[WORD_CODE], 10, 0, DFS_MAX_EXIT_CODE, &code, NULL))
     return NULL;
   const char *status = words[WORD_STATUS];
   self->name = g_str_equal (words[WORD_NAME], "-") ? NULL : g_strdup (words[WORD_NAME]);

@@ -143,7 +143,9 @@ gboolean
 dfs_terminal_resize (DfsRunner *runner, DfsJob *job, DfsTerminalSize size,
                      GCancellable *cancellable, GError **error)
 {
-  dfs_job_set_size (job, size);
+  g_mutex_lock (&job->lock);
+  job->size = size;
+  g_mutex_unlock (&job->lock);
   g_autoptr (DfsProbe) probe = dfs_remote_probe (runner->remote, cancellable, error);
   if (probe == NULL)
     return FALSE;

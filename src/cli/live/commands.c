@@ -11,8 +11,9 @@ enum
 static gboolean
 output_ends_with (DfsJob *job, DfsStream stream, const void *wanted, gsize size)
 {
-  gsize total = dfs_job_get_output_size (job, stream);
-  g_autoptr (GBytes) end = dfs_job_read_output (job, stream, total - MIN (size, total), size);
+  gsize total = dfs_output_get_size (dfs_job_get_output (job, stream));
+  g_autoptr (GBytes) end =
+      dfs_output_read (dfs_job_get_output (job, stream), total - MIN (size, total), size, NULL);
   g_autoptr (GBytes) right = g_bytes_new_static (wanted, size);
   return g_bytes_equal (end, right);
 }

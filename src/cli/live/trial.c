@@ -18,7 +18,7 @@ dfs_trial_run_job (DfsTrial *self, DfsSandbox *sandbox, DfsJobSpec spec, GError 
 static char *
 dup_output (DfsJob *job, DfsStream stream)
 {
-  g_autoptr (GBytes) bytes = dfs_job_read_output (job, stream, 0, G_MAXSIZE);
+  g_autoptr (GBytes) bytes = dfs_output_read (dfs_job_get_output (job, stream), 0, G_MAXSIZE, NULL);
   gsize size = 0;
   const char *data = g_bytes_get_data (bytes, &size);
   return g_strndup (size != 0 ? data : "", size);

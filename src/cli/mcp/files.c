@@ -30,9 +30,10 @@ check_result (DfsJob *job, const char *verb, const char *path, GError **error)
     g_set_error (error, DFS_ERRNO, EAGAIN, "Someone else keeps changing %s; try again", path);
   else
     {
-      gsize size = dfs_job_get_output_size (job, DFS_STDERR);
+      gsize size = dfs_output_get_size (dfs_job_get_output (job, DFS_STDERR));
       g_autoptr (GBytes) tail =
-          dfs_job_read_output (job, DFS_STDERR, size - MIN (size, MAX_CAUSE_BYTES), G_MAXSIZE);
+          dfs_output_read (dfs_job_get_output (job, DFS_STDERR), size - MIN (size, MAX_CAUSE_BYTES),
+                           G_MAXSIZE, NULL);
       g_autofree char *cause =
           size > 0 ? g_strndup (g_bytes_get_data (tail, NULL), g_bytes_get_size (tail))
                    : g_strdup_printf ("exit code %d", result.exit_code);
@@ -72,7 +73,8 @@ dfs_agent_read (const DfsAgentFiles *self, const char *path, GCancellable *cance
   if (job == NULL)
     return NULL;
 
-  g_autoptr (GBytes) output = dfs_job_read_output (job, DFS_STDOUT, 0, G_MAXSIZE);
+  g_autoptr (GBytes) output =
+      dfs_output_read (dfs_job_get_output (job, DFS_STDOUT), 0, G_MAXSIZE, NULL);
   gsize size;
   const char *data = g_bytes_get_data (output, &size);
   const char *first = size > 0 ? memmem (data, size, mark, ID_DIGITS) : NULL;
