@@ -68,7 +68,7 @@ dfs_cache_new (DfsRemote *remote, const DfsCacheOptions *options)
                               .stats = &provider->stats,
                               .timeout = options->timeout };
   self->lister = dfs_lister_new (&self->source);
-  self->downloader = dfs_downloader_new (&self->source);
+  self->downloader = dfs_downloader_new (&self->source, self->lister);
 
   /* If this fails, so does the first change, which then tells why. */
   dfs_writeback_open (self->writeback, NULL);

@@ -82,6 +82,12 @@ start (DfsDownload *download, DfsGuessFunc ended, gpointer data)
 static const DfsDownloadLink modelled_link = { reply_room, path_room, is_stream, quota_is_short,
                                                start };
 
+static gboolean
+list_if_asked (DfsNode *dir G_GNUC_UNUSED, gpointer data)
+{
+  return data != NULL;
+}
+
 static void
 store (DfsNode *node, guint64 first, guint64 count)
 {
@@ -201,7 +207,7 @@ measure (const Case *test, gboolean on_stream)
   g_autoptr (GArray) reads = recorded_tree_get_reads (recorded, test->program);
   g_autoptr (GPtrArray) under_way = g_ptr_array_new ();
   DfsDownloads downloads = { &modelled_link, NULL, under_way, 1 };
-  DfsReadAhead ahead = { &downloads, dfs_prefetch_new (&downloads), 0 };
+  DfsReadAhead ahead = { &downloads, dfs_prefetch_new (&downloads, list_if_asked, NULL), 0 };
   dfs_chunks_set_capacity (test->cache_mib * MIB);
   guint64 read = 0;
   for (guint run = ONCE; run <= test->runs; run++)
@@ -298,6 +304,51 @@ test_side_steps_make_a_walk (void)
   dfs_walks_free (walks);
 }
 
+static void
+test_a_walk_that_reads_files_renews_its_listings (void)
+{
+  g_autoptr (RecordedTree) recorded = recorded_tree_load ("deep");
+  DfsNode **dirs = (DfsNode **) recorded->dirs->pdata;
+  DfsWalks *walks = dfs_walks_new ();
+  gint64 now = dfs_monotonic_time ();
+  gint64 timeout = DFS_SECONDS (2);
+  for (guint i = 0; i <= 2; i++)
+    {
+      g_assert_false (dfs_walks_note_prefetch (walks, dirs[5]));
+      dfs_walks_note_readdir (walks, dirs[i]);
+    }
+  g_assert_true (dfs_walks_note_prefetch (walks, dirs[5]));
+  g_assert_false (dfs_walks_should_renew (walks, now + timeout / 8, timeout));
+  dfs_walks_note_download (walks, recorded->files->pdata[0]);
+  g_assert_true (dfs_walks_should_renew (walks, now + timeout / 8, timeout));
+  g_assert_false (dfs_walks_should_renew (walks, now + timeout / 2, timeout));
+  g_assert_false (dfs_walks_should_renew (walks, now, timeout));
+  dfs_walks_free (walks);
+}
+
+static void
+test_prefetch_waits_for_a_listing (void)
+{
+  g_autoptr (RecordedTree) recorded = recorded_tree_load ("wide");
+  g_autoptr (GArray) reads = recorded_tree_get_reads (recorded, "cp");
+  g_autoptr (GPtrArray) under_way = g_ptr_array_new ();
+  DfsDownloads downloads = { &modelled_link, NULL, under_way, 1 };
+  DfsReadAhead ahead = { &downloads, dfs_prefetch_new (&downloads, list_if_asked, recorded), 0 };
+  dfs_chunks_set_capacity (128 * MIB);
+  memset (&model, 0, sizeof model);
+  g_array_set_size (reads, 10);
+  replay (&ahead, reads);
+  g_assert_cmpuint (model.cost.requests, ==, model.cost.misses);
+
+  for (guint i = 0; i < recorded->dirs->len; i++)
+    ((DfsNode *) recorded->dirs->pdata[i])->dir->listed = TRUE;
+  dfs_prefetch_resume (ahead.prefetch);
+  g_assert_cmpuint (model.cost.requests, >=, model.cost.misses + 3);
+  finish_run ();
+  dfs_prefetch_stop (ahead.prefetch);
+  dfs_prefetch_free (ahead.prefetch);
+}
+
 int
 main (int argc, char **argv)
 {
@@ -313,5 +364,7 @@ main (int argc, char **argv)
     }
   g_test_add_func ("/walks/readdirs", test_readdirs_make_a_walk);
   g_test_add_func ("/walks/side-steps", test_side_steps_make_a_walk);
+  g_test_add_func ("/walks/renewal", test_a_walk_that_reads_files_renews_its_listings);
+  g_test_add_func ("/prefetch/waits-for-a-listing", test_prefetch_waits_for_a_listing);
   return g_test_run ();
 }

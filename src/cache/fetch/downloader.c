@@ -12,18 +12,33 @@ enum
 struct DfsDownloader
 {
   const DfsSource *source;
+  DfsLister *lister;
   DfsDownloads downloads;
   DfsPrefetch *prefetch;
   DfsReadAhead read_ahead;
 };
 
+static void
+resume_prefetch (gpointer data)
+{
+  dfs_prefetch_resume (data);
+}
+
+static gboolean
+list_for_prefetch (DfsNode *dir, gpointer data)
+{
+  DfsDownloader *self = data;
+  return dfs_lister_list_for_prefetch (self->lister, dir, resume_prefetch, self->prefetch);
+}
+
 DfsDownloader *
-dfs_downloader_new (const DfsSource *source)
+dfs_downloader_new (const DfsSource *source, DfsLister *lister)
 {
   DfsDownloader *self = g_new0 (DfsDownloader, 1);
   self->source = source;
+  self->lister = lister;
   self->downloads = (DfsDownloads){ &dfs_sandbox_download_link, source, g_ptr_array_new (), 1 };
-  self->prefetch = dfs_prefetch_new (&self->downloads);
+  self->prefetch = dfs_prefetch_new (&self->downloads, list_for_prefetch, self);
   self->read_ahead = (DfsReadAhead){ &self->downloads, self->prefetch, 0 };
   return self;
 }
@@ -63,6 +78,7 @@ static gboolean
 download (DfsDownloader *self, DfsNode *node, DfsReadPattern *pattern, guint64 first_chunk,
           guint64 last_chunk, GCancellable *cancellable, GError **error)
 {
+  dfs_lister_note_download (self->lister, node);
   return run_for_caller (
       dfs_read_ahead_plan_miss (&self->read_ahead, node, pattern, first_chunk, last_chunk),
       cancellable, error);

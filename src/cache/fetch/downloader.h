@@ -1,11 +1,12 @@
 /* Fetches file data: what a reader waits for, and what it is likely to want next. */
 #pragma once
 
+#include "cache/fetch/lister.h"
 #include "cache/fetch/read-ahead.h"
 
 typedef struct DfsDownloader DfsDownloader;
 
-DfsDownloader *dfs_downloader_new (const DfsSource *source);
+DfsDownloader *dfs_downloader_new (const DfsSource *source, DfsLister *lister);
 /* Once the tree is closed: lets go of its nodes. */
 void dfs_downloader_stop (DfsDownloader *self);
 void dfs_downloader_free (DfsDownloader *self);

@@ -23,6 +23,8 @@ struct DfsLister
   const DfsSource *source;
   gboolean busy; /* one listing is under way at a time */
   DfsWalks *walks;
+  DfsListedFunc listed; /* nullable */
+  gpointer listed_data;
 };
 
 /* The unlisted directories of one request. */
@@ -253,7 +255,7 @@ gap_for_listing (DfsNode *dir)
   return gap;
 }
 
-/* The caller has set `busy`. */
+/* The caller has set `busy`, and calls end_listing() next. */
 static void
 run_listing (DfsLister *self, DfsNode *dir, gboolean ahead, DfsDeliveryMode mode,
              GCancellable *cancellable, GError **error)
@@ -269,8 +271,15 @@ run_listing (DfsLister *self, DfsNode *dir, gboolean ahead, DfsDeliveryMode mode
       request_listing (self, dir, ahead, probe, mode, cancellable, error);
       dfs_source_end (self->source);
     }
+}
+
+static void
+end_listing (DfsLister *self)
+{
   self->busy = FALSE;
-  g_cond_broadcast (&dir->tree->changed);
+  g_cond_broadcast (&self->source->tree->changed);
+  if (self->listed != NULL && !self->source->tree->closed)
+    self->listed (self->listed_data);
 }
 
 static gboolean
@@ -283,6 +292,7 @@ fetch (DfsLister *self, DfsNode *dir, DfsDeliveryMode mode, GCancellable *cancel
   self->busy = TRUE;
   run_listing (self, dir, FALSE, mode, cancellable, &failure);
   dfs_walks_note_wait (self->walks, is_miss, was_on_walk);
+  end_listing (self);
   return failure == NULL || dfs_source_recover (self->source, &failure, cancellable, error);
 }
 
@@ -303,21 +313,59 @@ list_ahead (gpointer data)
   run_listing (ahead->lister, dir, TRUE, DFS_DELIVERY_ACTIVE, dir->tree->closing, &failure);
   if (failure != NULL)
     dfs_walks_stop_ahead (ahead->lister->walks);
+  end_listing (ahead->lister);
+}
+
+/* If this fails, the program's own check reports why. */
+static void
+renew (gpointer data)
+{
+  g_autofree Ahead *ahead = data;
+  g_autoptr (DfsNode) dir = ahead->dir;
+  DFS_LOCK (&dir->tree->lock);
+  run_listing (ahead->lister, dir, FALSE, DFS_DELIVERY_ACTIVE, dir->tree->closing, NULL);
+  end_listing (ahead->lister);
+}
+
+static void
+start_in_background (DfsLister *self, void (*run) (gpointer data), DfsNode *dir)
+{
+  if (self->busy || dfs_gate_quota_is_short (self->source->gate))
+    return;
+  Ahead *ahead = g_memdup2 (&(Ahead){ self, dfs_node_ref (dir) }, sizeof (Ahead));
+  self->busy = dfs_run_in_thread (run, ahead, NULL);
+  if (self->busy)
+    return;
+  dfs_node_unref (dir);
+  g_free (ahead);
 }
 
 void
 dfs_lister_note_walk (DfsLister *self, DfsNode *dir)
 {
-  if (!dfs_walks_note_readdir (self->walks, dir) || self->busy
-      || dfs_gate_quota_is_short (self->source->gate))
-    return;
+  if (dfs_walks_note_readdir (self->walks, dir))
+    start_in_background (self, list_ahead, dir);
+  else if (dfs_walks_should_renew (self->walks, dfs_dir_fresh_until (dir), self->source->timeout)
+           && gap_for_listing (dir) == DFS_GAP_NONE)
+    start_in_background (self, renew, dir);
+}
 
-  Ahead *ahead = g_memdup2 (&(Ahead){ self, dfs_node_ref (dir) }, sizeof (Ahead));
-  self->busy = dfs_run_in_thread (list_ahead, ahead, NULL);
-  if (self->busy)
-    return;
-  dfs_node_unref (dir);
-  g_free (ahead);
+void
+dfs_lister_note_download (DfsLister *self, DfsNode *node)
+{
+  dfs_walks_note_download (self->walks, node);
+}
+
+gboolean
+dfs_lister_list_for_prefetch (DfsLister *self, DfsNode *dir, DfsListedFunc listed, gpointer data)
+{
+  if (!dfs_walks_note_prefetch (self->walks, dir))
+    return FALSE;
+  if (dfs_walks_may_list_ahead (self->walks))
+    start_in_background (self, list_ahead, dfs_node_parent (dir));
+  self->listed = listed;
+  self->listed_data = data;
+  return self->busy;
 }
 
 /* Accepts a cached listing that was requested at @start or later, or is fresh at @fresh_at. */

@@ -21,3 +21,12 @@ gboolean dfs_lister_refresh_node (DfsLister *self, DfsNode *node, GCancellable *
 gint64 dfs_lister_fresh_until (DfsLister *self, DfsNode *dir);
 /* Someone has read the directory. If that is part of a walk, this lists ahead of it. */
 void dfs_lister_note_walk (DfsLister *self, DfsNode *dir);
+/* Call when a program has to wait for the data of @node. */
+void dfs_lister_note_download (DfsLister *self, DfsNode *node);
+
+typedef void (*DfsListedFunc) (gpointer data);
+
+/* Lists ahead from the unlisted @dir, if a walk is coming to it. Returns %TRUE if a listing is
+ * under way, which may not reach @dir. From then on, @listed is called as each listing ends. */
+gboolean dfs_lister_list_for_prefetch (DfsLister *self, DfsNode *dir, DfsListedFunc listed,
+                                       gpointer data);

@@ -24,6 +24,9 @@ enum
 struct DfsPrefetch
 {
   DfsDownloads *downloads;
+  DfsListFunc list;
+  gpointer list_data;
+  gboolean awaits_listing;
   guint requests; /* under way */
 
   /* What we know of the reading program. */
@@ -41,10 +44,12 @@ struct DfsPrefetch
 };
 
 DfsPrefetch *
-dfs_prefetch_new (DfsDownloads *downloads)
+dfs_prefetch_new (DfsDownloads *downloads, DfsListFunc list, gpointer data)
 {
   DfsPrefetch *self = g_new0 (DfsPrefetch, 1);
   self->downloads = downloads;
+  self->list = list;
+  self->list_data = data;
   return self;
 }
 
@@ -76,12 +81,23 @@ request_bytes (DfsPrefetch *self)
                             CLAMP (self->used, FIRST_REQUEST_BYTES, MAX_REQUEST_BYTES), shrinkage);
 }
 
-/* Large files are prefetched only for a reader that has read much. Others tend to skip them. */
+/* Large files are prefetched only for a reader that has read much. Others tend to skip them.
+ * Files beyond an unlisted directory would fill the window long before they are read, so this
+ * returns %NULL while that directory may be about to be listed. */
 static DfsNode *
 peek_next (DfsPrefetch *self, DfsTrail *trail)
 {
-  return dfs_trail_peek (trail, CLAMP (2 * self->used, DFS_SMALL_FILE_BYTES,
-                                       MAX (window_size (self) / 2, DFS_SMALL_FILE_BYTES)));
+  guint64 max_size = CLAMP (2 * self->used, DFS_SMALL_FILE_BYTES,
+                            MAX (window_size (self) / 2, DFS_SMALL_FILE_BYTES));
+  DfsNode *node;
+  while ((node = dfs_trail_peek (trail, max_size)) != NULL && node->dir != NULL)
+    {
+      self->awaits_listing = self->list (node, self->list_data);
+      if (self->awaits_listing)
+        return NULL;
+      dfs_trail_advance (trail);
+    }
+  return node;
 }
 
 static void
@@ -143,9 +159,20 @@ keep_ahead (DfsPrefetch *self)
       if (self->unread + limit > window_size (self))
         return;
       DfsNode *node = peek_next (self, self->trail);
+      if (node == NULL && self->awaits_listing)
+        return;
       if (node == NULL || !start_requests (self, node, limit))
         dfs_prefetch_stop (self);
     }
+}
+
+void
+dfs_prefetch_resume (DfsPrefetch *self)
+{
+  if (!self->awaits_listing)
+    return;
+  self->awaits_listing = FALSE;
+  keep_ahead (self);
 }
 
 /* Two consecutive files of a directory show whether the reader sorts by name or by inode number,

@@ -112,10 +112,19 @@ make_fetchable (const DfsTrail *self, DfsNode *node)
   return !node->was_fetched && !node->guess_failed;
 }
 
+void
+dfs_trail_advance (DfsTrail *self)
+{
+  g_autoptr (DfsNode) passed = g_ptr_array_steal_index (self->stack, self->stack->len - 1);
+  if (passed->dir != NULL)
+    push_entries (self, passed, NULL);
+  self->visited++;
+}
+
 DfsNode *
 dfs_trail_peek (DfsTrail *self, guint64 max_size)
 {
-  for (; self->visited < MAX_VISITED; self->visited++)
+  while (self->visited < MAX_VISITED)
     {
       while (self->stack->len == 0)
         if (!climb (self))
@@ -127,9 +136,9 @@ dfs_trail_peek (DfsTrail *self, guint64 max_size)
           self->visited = 0;
           return next;
         }
-      g_autoptr (DfsNode) passed = g_ptr_array_steal_index (self->stack, self->stack->len - 1);
-      if (passed->dir != NULL)
-        push_entries (self, passed, NULL);
+      if (next->dir != NULL && !next->dir->listed && next->names != NULL)
+        return next;
+      dfs_trail_advance (self);
     }
   return NULL;
 }

@@ -19,5 +19,8 @@ void dfs_trail_free (DfsTrail *self);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC (DfsTrail, dfs_trail_free)
 
 /* Skips files that are larger than @max_size, cached or being downloaded. So it returns the same
- * file until its download starts. Returns: (transfer none) (nullable) */
+ * file until its download starts. It also returns an unlisted directory that comes next.
+ * Returns: (transfer none) (nullable) */
 DfsNode *dfs_trail_peek (DfsTrail *self, guint64 max_size);
+/* Moves past what dfs_trail_peek() has returned. */
+void dfs_trail_advance (DfsTrail *self);

@@ -1,11 +1,14 @@
 #include "cache/fetch/walks.h"
 
+#define RENEWAL_LEAD (DFS_SECONDS (1) / 2)
+
 enum
 {
   MIN_BUDGET = 256 * 1024, /* bytes of records: about 2,500 entries */
   MAX_BUDGET = 2 * 1024 * 1024,
   BUDGET_GROWTH = 4,
   WALK_FROM_DIRS = 4,
+  WALK_FROM_DIRS_WITH_FILES = 2,
   WALK_FROM_SIDE_STEPS = 2,
   SAME_WALK_SECONDS = 2,
   LEAD_FACTOR = 32, /* we list ahead by at most this many times the entries that were read */
@@ -20,6 +23,7 @@ typedef struct
   gint64 last_step_at;
   guint64 entries_read;
   guint64 entries_listed;
+  gboolean reads_files;
   gboolean all_listed; /* nothing is left to list ahead, or listing ahead has failed */
 } Walk;
 
@@ -151,6 +155,36 @@ dfs_walks_note_readdir (DfsWalks *self, DfsNode *dir)
   guint64 lead = walk->entries_listed - MIN (walk->entries_read, walk->entries_listed);
   return !walk->all_listed && walk->dirs >= WALK_FROM_DIRS
          && lead < MIN (LEAD_FACTOR * walk->entries_read, MAX_LEAD_ENTRIES);
+}
+
+gboolean
+dfs_walks_note_prefetch (DfsWalks *self, DfsNode *dir)
+{
+  Walk *walk = &self->walk;
+  if (walk->dirs < WALK_FROM_DIRS_WITH_FILES || dir->ino == walk->top || !is_on_walk (walk, dir))
+    return FALSE;
+  walk->dirs = MAX (walk->dirs, WALK_FROM_DIRS);
+  return walk->entries_listed < walk->entries_read + MAX_LEAD_ENTRIES;
+}
+
+gboolean
+dfs_walks_may_list_ahead (const DfsWalks *self)
+{
+  return !self->walk.all_listed;
+}
+
+void
+dfs_walks_note_download (DfsWalks *self, DfsNode *file)
+{
+  self->walk.reads_files |= is_on_walk (&self->walk, file);
+}
+
+gboolean
+dfs_walks_should_renew (const DfsWalks *self, gint64 fresh_until, gint64 timeout)
+{
+  gint64 left = fresh_until - dfs_monotonic_time ();
+  return self->walk.reads_files && self->walk.dirs >= WALK_FROM_DIRS && left > 0
+         && left < MIN (timeout / 4, RENEWAL_LEAD);
 }
 
 void

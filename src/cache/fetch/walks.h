@@ -27,5 +27,12 @@ void dfs_walks_note_listed (DfsWalks *self, guint64 entries);
 void dfs_walks_note_wait (DfsWalks *self, gboolean was_miss, gboolean was_within);
 /* Returns whether to list ahead of the program now. */
 gboolean dfs_walks_note_readdir (DfsWalks *self, DfsNode *dir);
+/* Prefetch has come to the unlisted @dir. Returns whether it is worth listing for this walk. */
+gboolean dfs_walks_note_prefetch (DfsWalks *self, DfsNode *dir);
+void dfs_walks_note_download (DfsWalks *self, DfsNode *file);
+/* A walk that reads files outlasts its listings. Returns whether to check them for changes now, so
+ * that it need not wait when they expire. @timeout: how long a listing stays fresh */
+gboolean dfs_walks_should_renew (const DfsWalks *self, gint64 fresh_until, gint64 timeout);
+gboolean dfs_walks_may_list_ahead (const DfsWalks *self);
 /* Nothing is listed ahead until the next dfs_walks_note_listed(), or the next walk. */
 void dfs_walks_stop_ahead (DfsWalks *self);
