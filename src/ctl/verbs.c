@@ -90,7 +90,7 @@ must (DfsCtlCall *call, GError **error)
   int exit_code = (int) dfs_json_get_int (call->result, "exit_code", 0);
   if (exit_code == 0)
     return TRUE;
-  g_autofree char *name = name_command (dfs_job_get_command (call->job));
+  g_autofree char *name = name_command (dfs_job_get_spec (call->job)->command);
   return dfs_fail (error, DFS_ERROR_COMMAND_FAILED, suggest_network (call->sandbox),
                    "'%s' ended with exit code %d, as job %s", name, exit_code,
                    dfs_job_get_id (call->job));

@@ -11,7 +11,7 @@ libdifferently_a_SOURCES += \
 	src/job/run.c \
 	src/job/runner.c src/job/runner.h \
 	src/job/started.c src/job/started.h \
-	src/job/terminal.c src/job/terminal.h \
+	src/job/terminal.c \
 	src/job/tied.c src/job/tied.h \
 	src/job/variables.c src/job/variables.h
 

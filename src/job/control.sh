@@ -94,12 +94,12 @@ dfs_job_end() {
   dfs_await 100 false || { dfs_signal_family KILL; kill -KILL "-$1"; }
 }
 
-# dfs_job_signal SIGNAL NAME... signals the first of these that exists. END is SIGTERM and then
-# SIGKILL. Those two reach all descendants, and another signal only the job's session.
+# dfs_job_signal SIGNAL TAG NAME_OR_ID REQUEST. END is SIGTERM and then SIGKILL. Those two reach all
+# descendants. Another signal reaches only the job's session, and a repeated request sends none.
 dfs_job_signal() {
   dfs_signal=$1
-  while shift; [ $# != 0 ] && ! dfs_job_enter "$1"; do :; done
-  if [ $# = 0 ] || { [ "$dfs_signal" != END ] && ! dfs_job_recorded pid; }; then
+  if ! { dfs_job_enter "j.$2.$3" || dfs_job_enter "n.$2.$3" || dfs_job_enter "k.$2.$3"; } ||
+    { [ "$dfs_signal" != END ] && ! dfs_job_recorded pid; }; then
     echo gone
     return
   fi
@@ -108,7 +108,9 @@ dfs_job_signal() {
   KILL) dfs_job_end now ;;
   *)
     dfs_family=
-    ! dfs_job_recorded exit && dfs_job_alive && dfs_adopt "$dfs_recorded" && dfs_adopt_relatives
+    [ ! -e "sent.$4" ] && ! dfs_job_recorded exit && dfs_job_alive &&
+      dfs_adopt "$dfs_recorded" && dfs_adopt_relatives
+    true >"sent.$4"
     dfs_signal_family "$dfs_signal"
     ;;
   esac

@@ -1,6 +1,5 @@
 #include "job/private.h"
 #include "job/relay/port.h"
-#include "job/terminal.h"
 
 gboolean
 dfs_runner_run (DfsRunner *self, DfsJob *job, DfsProgressFunc progress, gpointer data,

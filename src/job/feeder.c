@@ -20,7 +20,6 @@ enum
 struct DfsJobFeeder
 {
   DfsRunner *runner;
-  DfsProbe *probe;
   DfsJob *job;
   char *spool;
   gboolean heartbeats;
@@ -55,7 +54,7 @@ ask (DfsJobFeeder *self, GBytes *upload, const char *code, GError **error)
                                             self->spool, dfs_monotonic_time ());
   if (!dfs_runner_take_quota (self->runner, self->job, self->stop, error))
     return NULL;
-  return dfs_runner_call (self->runner, self->probe, feed_sh, upload, after, self->stop, error);
+  return dfs_runner_call (self->runner, feed_sh, upload, after, self->stop, error);
 }
 
 /* @data: (nullable): %NULL only checks the status of a piece that was sent before */
@@ -164,14 +163,13 @@ feed (gpointer data)
 }
 
 DfsJobFeeder *
-dfs_job_feeder_start (DfsRunner *runner, DfsProbe *probe, DfsJob *job, gboolean input_ended,
-                      gboolean heartbeats, GError **error)
+dfs_job_feeder_start (DfsRunner *runner, DfsJob *job, gboolean input_ended, gboolean heartbeats,
+                      GError **error)
 {
   DfsJobFeeder *self = g_new (DfsJobFeeder, 1);
   *self = (DfsJobFeeder){ runner,
-                          dfs_probe_ref (probe),
                           job,
-                          dfs_runner_spool_name (runner, job->kind, job->id),
+                          dfs_runner_spool_name (runner, job->spec.kind, job->id),
                           heartbeats,
                           g_cancellable_new (),
                           .input_ended = input_ended,
@@ -189,7 +187,6 @@ dfs_job_feeder_free (DfsJobFeeder *self)
   g_cancellable_cancel (self->stop);
   g_clear_pointer (&self->thread, g_thread_join);
   g_object_unref (self->stop);
-  dfs_probe_unref (self->probe);
   g_clear_error (&self->failure);
   g_free (self->spool);
   g_free (self);

@@ -7,8 +7,8 @@
 typedef struct DfsJobFeeder DfsJobFeeder;
 
 /* Starts a thread. @heartbeats: send them while a slow reader delays the next poll */
-DfsJobFeeder *dfs_job_feeder_start (DfsRunner *runner, DfsProbe *probe, DfsJob *job,
-                                    gboolean input_ended, gboolean heartbeats, GError **error);
+DfsJobFeeder *dfs_job_feeder_start (DfsRunner *runner, DfsJob *job, gboolean input_ended,
+                                    gboolean heartbeats, GError **error);
 /* Closes the job, and waits for the thread. */
 void dfs_job_feeder_free (DfsJobFeeder *self);
 

@@ -33,22 +33,18 @@ dfs_job_new (const DfsJobSpec *spec, GError **error)
 
   DfsJob *self = g_atomic_rc_box_new0 (DfsJob);
   self->id = dfs_random_id (DFS_JOB_ID_DIGITS);
-  self->kind = spec->kind;
+  self->spec = *spec;
   self->traits = dfs_job_kind_get_traits (spec->kind);
-  self->name = g_strdup (spec->name);
+  self->spec.name = g_strdup (spec->name);
   self->size =
       (DfsTerminalSize){ spec->size.rows ?: USUAL_ROWS, spec->size.columns ?: USUAL_COLUMNS };
-  self->port = spec->port;
-  self->internal = spec->internal;
-  self->command = g_strdup (spec->command ?: "");
-  self->cwd = g_strdup (spec->cwd);
-  self->env = g_hash_table_new_full (g_str_hash, g_str_equal, g_free, g_free);
-  dfs_variables_add (self->env, spec->env);
-  self->timeout = spec->timeout;
-  self->kept_bytes =
-      spec->kept_bytes != 0 ? MIN (spec->kept_bytes, DFS_JOB_KEPT_BYTES) : DFS_JOB_KEPT_BYTES;
-  self->output = spec->output;
-  self->output_data = spec->output_data;
+  self->spec.command = g_strdup (spec->command ?: "");
+  self->spec.cwd = g_strdup (spec->cwd);
+  self->spec.env = g_hash_table_new_full (g_str_hash, g_str_equal, g_free, g_free);
+  dfs_variables_add (self->spec.env, spec->env);
+  self->spec.kept_bytes = MIN (spec->kept_bytes ?: G_MAXSIZE, DFS_JOB_KEPT_BYTES);
+  self->spec.input = NULL;
+  self->spec.spill_dir = NULL;
   self->mtime = dfs_real_time ();
   self->started = self->mtime / G_USEC_PER_SEC;
   self->input_open = spec->open_input;
@@ -72,11 +68,11 @@ job_clear (gpointer data)
 {
   DfsJob *self = data;
   g_free (self->id);
-  g_free (self->name);
-  g_free (self->command);
+  g_free ((char *) self->spec.name);
+  g_free ((char *) self->spec.command);
   g_free (self->script);
-  g_free (self->cwd);
-  g_hash_table_unref (self->env);
+  g_free ((char *) self->spec.cwd);
+  g_hash_table_unref (self->spec.env);
   g_byte_array_unref (self->input);
   for (int stream = 0; stream < DFS_N_STREAMS; stream++)
     dfs_output_unref (self->kept[stream]);
@@ -91,45 +87,24 @@ dfs_job_unref (DfsJob *self)
 }
 
 const char *
-dfs_job_get_command (DfsJob *self)
-{
-  return self->command;
-}
-
-const char *
 dfs_job_get_id (DfsJob *self)
 {
   return self->id;
 }
 
-gboolean
-dfs_job_is_internal (DfsJob *self)
-{
-  return self->internal;
-}
-
 void
 dfs_job_add_default_variables (DfsJob *self, GHashTable *env)
 {
-  g_autoptr (GHashTable) own = self->env;
-  self->env = g_hash_table_new_full (g_str_hash, g_str_equal, g_free, g_free);
-  dfs_variables_add (self->env, env);
-  dfs_variables_add (self->env, own);
+  g_autoptr (GHashTable) own = self->spec.env;
+  self->spec.env = g_hash_table_new_full (g_str_hash, g_str_equal, g_free, g_free);
+  dfs_variables_add (self->spec.env, env);
+  dfs_variables_add (self->spec.env, own);
 }
 
-json_object *
-dfs_job_describe (DfsJob *self)
+const DfsJobSpec *
+dfs_job_get_spec (DfsJob *self)
 {
-  if (self->internal)
-    return NULL;
-  json_object *members = json_object_new_object ();
-  dfs_json_set_string (members, "id", self->id);
-  if (self->name != NULL)
-    dfs_json_set_string (members, "name", self->name);
-  dfs_json_set_string (members, "command", self->command);
-  if (self->cwd != NULL)
-    dfs_json_set_string (members, "cwd", self->cwd);
-  return members;
+  return &self->spec;
 }
 
 const DfsJobTraits *
@@ -148,15 +123,15 @@ dfs_job_get_size (DfsJob *self)
 char *
 dfs_job_dup_cwd (DfsJob *self, DfsProbe *probe)
 {
-  const char *cwd = self->cwd ?: "";
+  const char *cwd = self->spec.cwd ?: "";
   return g_path_is_absolute (cwd) ? g_strdup (cwd) : g_build_filename (probe->root, cwd, NULL);
 }
 
 char *
 dfs_job_dup_command_start (DfsJob *self)
 {
-  return g_strndup (self->command,
-                    self->name != NULL ? STARTED_COMMAND_BYTES : SHOWN_COMMAND_BYTES);
+  return g_strndup (self->spec.command,
+                    self->spec.name != NULL ? STARTED_COMMAND_BYTES : SHOWN_COMMAND_BYTES);
 }
 
 gboolean
@@ -219,17 +194,9 @@ dfs_job_close (DfsJob *self)
   g_cond_broadcast (&self->changed);
 }
 
-void
-dfs_job_note_sent (DfsJob *self)
-{
-  DFS_LOCK (&self->lock);
-  self->sent = TRUE;
-}
-
 gboolean
 dfs_job_was_sent (DfsJob *self)
 {
-  DFS_LOCK (&self->lock);
   return self->sent;
 }
 
@@ -239,12 +206,10 @@ dfs_job_add_output (DfsJob *self, DfsStream stream, const void *bytes, gsize siz
   if (size == 0)
     return;
   DfsOutput *kept = self->kept[stream];
-  dfs_output_append (kept, bytes, MIN (size, self->kept_bytes - dfs_output_get_size (kept)));
-  g_mutex_lock (&self->lock);
+  dfs_output_append (kept, bytes, MIN (size, self->spec.kept_bytes - dfs_output_get_size (kept)));
   self->mtime = dfs_real_time ();
-  g_mutex_unlock (&self->lock);
-  if (self->output != NULL)
-    self->output (stream, bytes, size, self->output_data);
+  if (self->spec.output != NULL)
+    self->spec.output (stream, bytes, size, self->spec.output_data);
 }
 
 void
@@ -258,18 +223,6 @@ dfs_job_end (DfsJob *self, const DfsJobResult *result)
   self->mtime = dfs_real_time ();
 }
 
-double
-dfs_job_get_timeout (DfsJob *self)
-{
-  return self->timeout;
-}
-
-void
-dfs_job_time_out (DfsJob *self)
-{
-  dfs_job_end (self, &(DfsJobResult){ .exit_code = DFS_EXIT_TIMED_OUT, .timed_out = TRUE });
-}
-
 DfsOutput *
 dfs_job_get_output (DfsJob *self, DfsStream stream)
 {
@@ -279,7 +232,6 @@ dfs_job_get_output (DfsJob *self, DfsStream stream)
 gint64
 dfs_job_get_mtime (DfsJob *self)
 {
-  DFS_LOCK (&self->lock);
   return self->mtime;
 }
 

@@ -2,7 +2,6 @@
  * it runs at most once and can outlast a request. Everything is thread-safe. */
 #pragma once
 
-#include "base/json.h"
 #include "base/output.h"
 #include "shell/remote.h"
 
@@ -112,16 +111,12 @@ void dfs_job_unref (DfsJob *self);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC (DfsJob, dfs_job_unref)
 
 const char *dfs_job_get_id (DfsJob *self);
-const char *dfs_job_get_command (DfsJob *self);
+const DfsJobSpec *dfs_job_get_spec (DfsJob *self);
 const DfsJobTraits *dfs_job_get_traits (DfsJob *self);
-/* Returns: (transfer full) (nullable): what the user asked for, unless the job is internal */
-json_object *dfs_job_describe (DfsJob *self);
-gboolean dfs_job_is_internal (DfsJob *self);
 /* Before it runs: adds the variables of @env that it does not set itself. */
 void dfs_job_add_default_variables (DfsJob *self, GHashTable *env);
-/* In seconds, or 0. The caller that runs a tied job enforces this, with dfs_job_time_out(). */
-double dfs_job_get_timeout (DfsJob *self);
-void dfs_job_time_out (DfsJob *self);
+/* The caller that runs a tied job enforces its timeout, and then calls this. */
+void dfs_job_end (DfsJob *self, const DfsJobResult *result);
 
 /**
  * dfs_job_feed:

@@ -46,7 +46,7 @@ write_supervisor (const DfsLaunch *self, const char *cwd)
   const DfsJobTraits *traits = self->job->traits;
   gboolean on_stream = dfs_runner_has_streams (self->runner);
   DfsPump pump = traits->pump;
-  if (traits->is_exec && self->job->output == NULL)
+  if (traits->is_exec && self->job->spec.output == NULL)
     pump = (DfsPump){ .keep = DFS_JOB_KEPT_BYTES };
   /* Waking the poll after each write costs a process, which is wasted if the poll lingers. */
   gboolean eager = traits->tied || (pump.window > 0 && on_stream);
@@ -74,8 +74,9 @@ write_settings (const DfsLaunch *self, const char *cwd)
   DfsJob *job = self->job;
   g_autofree char *start = dfs_job_dup_command_start (job);
   g_autofree char *command = g_base64_encode ((guchar *) start, strlen (start));
-  g_autofree char *link =
-      job->traits->detached ? dfs_runner_link_name (self->runner, job->name) : NULL;
+  g_autofree char *link = job->traits->detached
+                              ? dfs_runner_tag_name (self->runner, DFS_LINK_PREFIX, job->spec.name)
+                              : NULL;
   GString *text = g_string_new (NULL);
   dfs_shell_append (text, cwd);
   g_string_append_printf (text, " '%d %" G_GINT64_FORMAT " %s' '%s %s' '%s' '%s' '%s'\n",
@@ -104,7 +105,8 @@ dfs_launch_append (const DfsLaunch *self, GString *body, gsize room, GError **er
   dfs_shell_append (body, supervisor);
   gsize share = (room - MIN (room, body->len + settings->len + DEFINE_MARGIN)) / 4;
   if (!append_code (self, body, uploads, "setup", setup, share, error)
-      || !append_code (self, body, uploads, "command", job->script ?: job->command, share, error))
+      || !append_code (self, body, uploads, "command", job->script ?: job->spec.command, share,
+                       error))
     return FALSE;
   g_string_append (body, settings->str);
   if (g_bytes_get_size (self->input) > 0

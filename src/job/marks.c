@@ -10,17 +10,10 @@ enum
   MAX_WORD_BYTES = 8,
 };
 
-DfsMarks
-dfs_marks_start (DfsJob *job)
-{
-  return (DfsMarks){ .job = job, .held = g_string_new (NULL) };
-}
-
 void
 dfs_marks_clear (DfsMarks *self)
 {
-  if (self->held != NULL)
-    g_string_free (g_steal_pointer (&self->held), TRUE);
+  g_string_free (self->held, TRUE);
 }
 
 /* Returns where the first mark starts, or something that may become one, or else the end. */
@@ -61,7 +54,7 @@ take_word (DfsMarks *self, const char *word)
       self->exit_code = (int) code;
     }
   else if (self->job->traits->carries_traffic && !self->mark_leaked)
-    self->job->output (DFS_STDOUT, NULL, 0, self->job->output_data);
+    self->job->spec.output (DFS_STDOUT, NULL, 0, self->job->spec.output_data);
 }
 
 void

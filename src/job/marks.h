@@ -8,14 +8,13 @@
 typedef struct
 {
   DfsJob *job;
-  GString *held;        /* what may be the start of a mark */
+  GString *held;        /* what may be the start of a mark; it starts empty */
   gsize released;       /* how many held bytes were output after a timeout */
   gboolean mark_leaked; /* bytes that were released turned out to be a mark */
   gboolean exited;
   int exit_code;
 } DfsMarks;
 
-DfsMarks dfs_marks_start (DfsJob *job);
 void dfs_marks_clear (DfsMarks *self);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC (DfsMarks, dfs_marks_clear)
 

@@ -16,24 +16,19 @@ enum
 };
 
 static gboolean
-parse_number (const char *word, guint64 most, guint64 *out_number)
-{
-  return g_ascii_string_to_unsigned (word, 10, 0, most, out_number, NULL);
-}
-
-static gboolean
 parse_report (char **words, const char *bytes, gsize left, DfsPollReply *parsed)
 {
   guint64 number;
   if (g_strv_length (words) != N_WORDS
-      || !parse_number (words[WORD_CODE], DFS_MAX_EXIT_CODE, &number))
+      || !g_ascii_string_to_unsigned (words[WORD_CODE], 10, 0, DFS_MAX_EXIT_CODE, &number, NULL))
     return FALSE;
   parsed->exit_code = (int) number;
   parsed->timed_out = strchr (words[WORD_FLAGS], 't') != NULL;
   for (int stream = 0; stream < DFS_N_STREAMS; stream++)
     {
-      if (!parse_number (words[WORD_TOTALS + stream], G_MAXINT64, &parsed->streams[stream].total)
-          || !parse_number (words[WORD_SIZES + stream], left, &number))
+      if (!g_ascii_string_to_unsigned (words[WORD_TOTALS + stream], 10, 0, G_MAXINT64,
+                                       &parsed->streams[stream].total, NULL)
+          || !g_ascii_string_to_unsigned (words[WORD_SIZES + stream], 10, 0, left, &number, NULL))
         return FALSE;
       parsed->streams[stream].cut = strchr (words[WORD_FLAGS], "oe"[stream]) != NULL;
       parsed->streams[stream].bytes = bytes;

@@ -10,6 +10,7 @@ enum
 {
   DFS_JOB_ID_DIGITS = 16,
   DFS_JOB_META_VERSION = 1,
+  DFS_LINK_PREFIX = 'n', /* of the link from a started job's name to its spool */
 };
 
 #define DFS_DAMAGED_UPLOAD "An upload keeps arriving damaged"
@@ -20,27 +21,17 @@ enum
 struct DfsJob
 {
   char *id;
-  DfsJobKind kind;
+  DfsJobSpec spec; /* its own copy, but for the input and the size, which are below */
   const DfsJobTraits *traits;
-  char *name;
-  guint port;
-  char *command;
   char *script; /* nullable: what runs in place of the command; set before it is sent */
-  char *cwd;
-  GHashTable *env;
-  double timeout;
-  gsize kept_bytes;
   DfsOutput *kept[DFS_N_STREAMS];
-  DfsOutputFunc output;
-  gpointer output_data;
   gint64 started;
-  gboolean internal;
+  atomic_llong mtime;
+  atomic_bool sent;
 
   GMutex lock; /* for all that follows */
   GCond changed;
-  gint64 mtime;
   DfsTerminalSize size;
-  gboolean sent;
   gboolean ended;
   DfsJobResult result;
 
@@ -57,8 +48,6 @@ struct DfsRunner
 };
 
 void dfs_job_add_output (DfsJob *self, DfsStream stream, const void *bytes, gsize size);
-void dfs_job_end (DfsJob *self, const DfsJobResult *result);
-void dfs_job_note_sent (DfsJob *self);
 DfsTerminalSize dfs_job_get_size (DfsJob *self);
 /* Call it with the job locked.
  * Returns: (transfer full): up to @most bytes of the input; @out_last says whether it is the end */
@@ -71,16 +60,15 @@ gboolean dfs_job_wait_for_input (DfsJob *self, gint64 deadline);
 char *dfs_runner_dup_tag (DfsRunner *self);
 /* The name of a spool. Sandboxes may share a scratch directory, and a fork may copy one. */
 char *dfs_runner_spool_name (DfsRunner *self, DfsJobKind kind, const char *id);
-/* Likewise, of the link from a started job's name to its spool. */
-char *dfs_runner_link_name (DfsRunner *self, const char *name);
+char *dfs_runner_tag_name (DfsRunner *self, char prefix, const char *rest);
 gboolean dfs_runner_has_streams (DfsRunner *self);
 /* Waits until @job may send another request. */
 gboolean dfs_runner_take_quota (DfsRunner *self, DfsJob *job, GCancellable *cancellable,
                                 GError **error);
 /* Sends @code with @script. @data: (nullable): what dfs_unpack writes; it is uploaded again if the
  * reply is "damaged". Returns: (transfer full): the reply, without its final newline */
-char *dfs_runner_call (DfsRunner *self, DfsProbe *probe, const char *script, GBytes *data,
-                       const char *code, GCancellable *cancellable, GError **error);
+char *dfs_runner_call (DfsRunner *self, const char *script, GBytes *data, const char *code,
+                       GCancellable *cancellable, GError **error);
 /* Sends @body as @call, whose script is control.sh unless it has another. */
 GBytes *dfs_runner_control (DfsRunner *self, const char *body, DfsCall call,
                             GCancellable *cancellable, GError **error);
@@ -100,3 +88,7 @@ gboolean dfs_job_fail_refused (DfsJob *self, DfsProbe *probe, const char *word, 
 /* As dfs_runner_run(), through a spool that is polled. @progress is nullable. */
 gboolean dfs_job_run_spooled (DfsRunner *runner, DfsJob *job, DfsProgressFunc progress,
                               gpointer data, GCancellable *cancellable, GError **error);
+/* Likewise, on a terminal. With a name, the command goes to a shell of that name, unless one runs.
+ */
+gboolean dfs_terminal_run (DfsRunner *runner, DfsJob *job, GCancellable *cancellable,
+                           GError **error);

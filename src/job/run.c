@@ -73,7 +73,7 @@ wanted_bytes (const Run *run)
 {
   return run->job->traits->detached ? 0
          : run->facts.has_reader    ? ENDLESS_BYTES
-                                    : run->job->kept_bytes;
+                                    : run->job->spec.kept_bytes;
 }
 
 /* Ends @body with a call of @function, and sends it as @call. */
@@ -108,7 +108,7 @@ recall_probe (Run *run)
 {
   DfsRunner *runner = run->runner;
   g_autofree char *setup = dfs_runner_write_setup (runner, run->job);
-  gsize size = strlen (setup) + strlen (run->job->script ?: run->job->command)
+  gsize size = strlen (setup) + strlen (run->job->script ?: run->job->spec.command)
                + g_bytes_get_size (run->input);
   return size <= SHORT_JOB_BYTES
                  && dfs_remote_body_room (runner->remote, first_start_sh) >= ROOMY_BODY_BYTES
@@ -129,7 +129,7 @@ send_start (Run *run, DfsPace pace, GError **error)
   if (run->probe == NULL)
     return NULL;
   if (run->name == NULL)
-    run->name = dfs_runner_spool_name (runner, run->job->kind, run->job->id);
+    run->name = dfs_runner_spool_name (runner, run->job->spec.kind, run->job->id);
 
   /* A one-shot request can be the parent only of a job that is likely to end within it. */
   gboolean is_parent = run->facts.on_stream ? !run->job->traits->detached
@@ -154,7 +154,7 @@ send_start (Run *run, DfsPace pace, GError **error)
     }
   if (!dfs_launch_append (&launch, body, dfs_remote_body_room (runner->remote, script), error))
     return NULL;
-  dfs_job_note_sent (run->job);
+  run->job->sent = TRUE;
   DfsCall call = { .script = script,
                    .leaves_child = is_parent,
                    .checks_probe = run->recalled,
@@ -295,8 +295,8 @@ keep_feeding (Run *run, GError **error)
   if (run->facts.whole_input && !heartbeats)
     return TRUE;
   if (run->feeder == NULL)
-    run->feeder = dfs_job_feeder_start (run->runner, run->probe, run->job, run->facts.whole_input,
-                                        heartbeats, error);
+    run->feeder =
+        dfs_job_feeder_start (run->runner, run->job, run->facts.whole_input, heartbeats, error);
   if (run->feeder != NULL && dfs_job_feeder_check (run->feeder, error))
     return TRUE;
   dfs_runner_abort (run->runner, run->job, run->cancellable, NULL);
@@ -340,7 +340,7 @@ note_lost_output (Run *run)
   static const char notice[] = "\ndifferentlyfs: output was lost: the sandbox has no room for it\n";
   gboolean lost = FALSE;
   for (int stream = 0; stream < DFS_N_STREAMS; stream++)
-    if (run->cut[stream] && (run->job->output != NULL || run->at[stream] < wanted_bytes (run)))
+    if (run->cut[stream] && (run->job->spec.output != NULL || run->at[stream] < wanted_bytes (run)))
       {
         lost = TRUE;
         run->result.total[stream]++;
@@ -383,26 +383,27 @@ timeout_of (DfsRunner *runner, DfsJob *job)
 {
   if (job->traits->tied || job->traits->on_pty)
     return 0;
-  return job->timeout > 0 ? MAX (job->timeout, 1.0 / DFS_TICKS)
-                          : runner->provider->config->exec_timeout;
+  return job->spec.timeout > 0 ? MAX (job->spec.timeout, 1.0 / DFS_TICKS)
+                               : runner->provider->config->exec_timeout;
 }
 
 gboolean
 dfs_job_run_spooled (DfsRunner *runner, DfsJob *job, DfsProgressFunc progress, gpointer data,
                      GCancellable *cancellable, GError **error)
 {
-  g_auto (Run) run = { runner,
-                       job,
-                       progress,
-                       data,
-                       cancellable,
-                       .timeout = timeout_of (runner, job),
-                       .facts = { job->traits, .starting = TRUE, .has_reader = job->output != NULL,
-                                  .on_stream = dfs_runner_has_streams (runner),
-                                  .retry_timeout = runner->provider->retry_timeout,
-                                  .command_seconds = runner->provider->command_seconds },
-                       .marks = dfs_marks_start (job),
-                       .retry = dfs_retry_begin_command (runner->provider) };
+  g_auto (Run)
+      run = { runner,
+              job,
+              progress,
+              data,
+              cancellable,
+              .timeout = timeout_of (runner, job),
+              .facts = { job->traits, .starting = TRUE, .has_reader = job->spec.output != NULL,
+                         .on_stream = dfs_runner_has_streams (runner),
+                         .retry_timeout = runner->provider->retry_timeout,
+                         .command_seconds = runner->provider->command_seconds },
+              .marks = { .job = job, .held = g_string_new (NULL) },
+              .retry = dfs_retry_begin_command (runner->provider) };
   if (job->traits->carries_traffic)
     dfs_job_wait_for_input (job, dfs_monotonic_time () + FIRST_INPUT_WAIT);
   g_mutex_lock (&job->lock);

@@ -40,8 +40,8 @@ dfs_runner_dup_tag (DfsRunner *self)
   return g_strndup (hash, TAG_DIGITS);
 }
 
-static char *
-tagged_name (DfsRunner *self, char prefix, const char *rest)
+char *
+dfs_runner_tag_name (DfsRunner *self, char prefix, const char *rest)
 {
   g_autofree char *tag = dfs_runner_dup_tag (self);
   return g_strdup_printf ("%c.%s.%s", prefix, tag, rest);
@@ -50,13 +50,7 @@ tagged_name (DfsRunner *self, char prefix, const char *rest)
 char *
 dfs_runner_spool_name (DfsRunner *self, DfsJobKind kind, const char *id)
 {
-  return tagged_name (self, dfs_job_kind_get_traits (kind)->prefix, id);
-}
-
-char *
-dfs_runner_link_name (DfsRunner *self, const char *name)
-{
-  return tagged_name (self, 'n', name);
+  return dfs_runner_tag_name (self, dfs_job_kind_get_traits (kind)->prefix, id);
 }
 
 gboolean
@@ -73,9 +67,12 @@ dfs_runner_take_quota (DfsRunner *self, DfsJob *job, GCancellable *cancellable, 
 }
 
 char *
-dfs_runner_call (DfsRunner *self, DfsProbe *probe, const char *script, GBytes *data,
-                 const char *code, GCancellable *cancellable, GError **error)
+dfs_runner_call (DfsRunner *self, const char *script, GBytes *data, const char *code,
+                 GCancellable *cancellable, GError **error)
 {
+  g_autoptr (DfsProbe) probe = dfs_remote_probe (self->remote, cancellable, error);
+  if (probe == NULL)
+    return NULL;
   DfsRetry retry = dfs_retry_begin_command (self->provider);
   do
     {
@@ -149,11 +146,11 @@ dfs_job_fail_refused (DfsJob *self, DfsProbe *probe, const char *word, GError **
 {
   if (g_str_equal (word, "nocwd"))
     return dfs_fail (error, DFS_ERROR_INVALID_REQUEST, "Make the directory, or give another",
-                     "Cannot enter '%s' in the sandbox", self->cwd ?: probe->root);
+                     "Cannot enter '%s' in the sandbox", self->spec.cwd ?: probe->root);
   if (g_str_equal (word, "taken"))
     return dfs_fail (error, DFS_ERROR_EXISTS,
                      "Choose another name, or remove that job with {rm-job}",
-                     "There is a job named %s already", self->name ?: "so");
+                     "There is a job named %s already", self->spec.name ?: "so");
   return dfs_runner_fail (word, error);
 }
 
@@ -163,7 +160,7 @@ dfs_runner_write_setup (DfsRunner *self, DfsJob *job)
   GString *setup = g_string_new (NULL);
   dfs_append_exports (setup, self->provider->config->env);
   g_string_append (setup, "dfs_stored_variables\n");
-  dfs_append_exports (setup, job->env);
+  dfs_append_exports (setup, job->spec.env);
   return g_string_free (setup, FALSE);
 }
 
@@ -177,7 +174,7 @@ dfs_job_id_is_valid (const char *text)
 gboolean
 dfs_runner_abort (DfsRunner *self, DfsJob *job, GCancellable *cancellable, GError **error)
 {
-  g_autofree char *spool = dfs_runner_spool_name (self, job->kind, job->id);
+  g_autofree char *spool = dfs_runner_spool_name (self, job->spec.kind, job->id);
   /* A tied job on a stream has no spool. */
   g_autofree char *body =
       job->traits->tied && dfs_runner_has_streams (self)
@@ -202,18 +199,13 @@ dfs_runner_signal (DfsRunner *self, const char *which, int number, GCancellable 
   g_autoptr (DfsProbe) probe = dfs_remote_probe (self->remote, cancellable, error);
   if (probe == NULL)
     return FALSE;
+  g_autofree char *tag = dfs_runner_dup_tag (self);
+  g_autofree char *id = dfs_random_id (DFS_JOB_ID_DIGITS);
+  g_autofree char *body = g_strjoin (" ", "dfs_job_signal", names[number], tag, which, id, NULL);
   g_autoptr (GBytes) reply = NULL;
-  if (dfs_name_is_valid (which))
-    {
-      g_autofree char *exec = dfs_runner_spool_name (self, DFS_JOB_EXEC, which);
-      g_autofree char *link = dfs_runner_link_name (self, which);
-      g_autofree char *started = dfs_runner_spool_name (self, DFS_JOB_STARTED, which);
-      g_autoptr (GString) body = g_string_new (NULL);
-      dfs_append_call (body, "dfs_job_signal", names[number], exec, link, started, NULL);
-      reply = dfs_runner_control (self, body->str, DFS_KILL_CALL, cancellable, error);
-      if (reply == NULL)
-        return FALSE;
-    }
+  if (dfs_name_is_valid (which)
+      && (reply = dfs_runner_control (self, body, DFS_KILL_CALL, cancellable, error)) == NULL)
+    return FALSE;
   const char *word = reply != NULL ? g_bytes_get_data (reply, NULL) ?: "" : "gone\n";
   if (g_str_equal (word, "gone\n"))
     return dfs_fail (error, DFS_ERROR_NOT_FOUND,

@@ -26,6 +26,8 @@ gboolean dfs_runner_abort (DfsRunner *self, DfsJob *job, GCancellable *cancellab
  */
 gboolean dfs_runner_signal (DfsRunner *self, const char *which, int number,
                             GCancellable *cancellable, GError **error);
+gboolean dfs_terminal_resize (DfsRunner *runner, DfsJob *job, DfsTerminalSize size,
+                              GCancellable *cancellable, GError **error);
 
 gboolean dfs_job_id_is_valid (const char *text);
 

@@ -229,7 +229,7 @@ gboolean
 dfs_started_remove (DfsRunner *runner, const DfsStarted *job, GCancellable *cancellable,
                     GError **error)
 {
-  g_autofree char *link = dfs_runner_link_name (runner, job->name);
+  g_autofree char *link = dfs_runner_tag_name (runner, DFS_LINK_PREFIX, job->name);
   g_autoptr (GBytes) reply =
       ask (runner, job, "dfs_job_discard", link, DFS_KILL_CALL, cancellable, error);
   return reply != NULL;

@@ -1,5 +1,4 @@
-#include "job/terminal.h"
-
+/* A user's command on a terminal in the sandbox. */
 #include "job/screen/screen.h"
 #include "job/screen/viewer.h"
 #include "job/tied.h"
@@ -25,7 +24,9 @@ static void
 fill_arguments (Terminal *self)
 {
   DfsJob *job = self->job;
-  g_autofree char *link = job->name != NULL ? dfs_runner_link_name (self->runner, job->name) : NULL;
+  g_autofree char *link = job->spec.name != NULL
+                              ? dfs_runner_tag_name (self->runner, DFS_LINK_PREFIX, job->spec.name)
+                              : NULL;
   DfsTerminalSize size = dfs_job_get_size (job);
   g_strlcpy (self->link, link ?: "", sizeof self->link);
   g_snprintf (self->rows, sizeof self->rows, "%u", size.rows);
@@ -44,14 +45,14 @@ prepare (const Terminal *self, GError **error)
   g_autofree char *setup = dfs_runner_write_setup (self->runner, job);
   g_autofree char *cwd = dfs_job_dup_cwd (job, self->probe);
   GString *text = g_string_new (inside_sh);
-  dfs_append_call (text, "dfs_run_inside", job->command, setup, cwd, self->probe->scratch,
+  dfs_append_call (text, "dfs_run_inside", job->spec.command, setup, cwd, self->probe->scratch,
                    self->rows, self->columns, NULL);
   g_autoptr (GBytes) file = g_string_free_to_bytes (text);
 
   g_autoptr (GString) call = g_string_new ("dfs_restore_locale\n");
   dfs_append_call (call, "dfs_prepare", job->id, cwd, self->link, NULL);
-  g_autofree char *word = dfs_runner_call (self->runner, self->probe, prepare_sh, file, call->str,
-                                           self->cancellable, error);
+  g_autofree char *word =
+      dfs_runner_call (self->runner, prepare_sh, file, call->str, self->cancellable, error);
   if (word == NULL || g_strv_contains (answers, word))
     return g_steal_pointer (&word);
   dfs_job_fail_refused (job, self->probe, word, error);
@@ -74,7 +75,8 @@ start_shell (const Terminal *self, const char *holder, GError **error)
 {
   DfsJob *job = self->job;
   g_autoptr (DfsJob) shell = dfs_job_new (
-      &(DfsJobSpec){ .kind = DFS_JOB_SHELL, .name = job->name, .command = job->command }, error);
+      &(DfsJobSpec){ .kind = DFS_JOB_SHELL, .name = job->spec.name, .command = job->spec.command },
+      error);
   if (shell == NULL)
     return FALSE;
   shell->script = write_holder (self, shell, holder);
@@ -109,7 +111,7 @@ run_unnamed (const Terminal *self, const char *holder, GError **error)
 static gboolean
 run_prepared (Terminal *self, const char *holder, GError **error)
 {
-  gboolean named = self->job->name != NULL;
+  gboolean named = self->job->spec.name != NULL;
   if (g_str_equal (holder, "none")
       && (named || self->runner->provider->adapter->open_terminal == NULL))
     return dfs_fail (error, DFS_ERROR_UNSUPPORTED,
@@ -153,7 +155,6 @@ dfs_terminal_resize (DfsRunner *runner, DfsJob *job, DfsTerminalSize size,
   fill_arguments (&self);
   g_autoptr (GString) call = g_string_new (NULL);
   dfs_append_call (call, "dfs_resize", job->id, self.link, self.rows, self.columns, NULL);
-  g_autofree char *word =
-      dfs_runner_call (runner, probe, prepare_sh, NULL, call->str, cancellable, error);
+  g_autofree char *word = dfs_runner_call (runner, prepare_sh, NULL, call->str, cancellable, error);
   return word != NULL;
 }

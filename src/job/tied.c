@@ -49,7 +49,7 @@ send_input (gpointer data)
 static gboolean
 receive_output (Relay *relay, GCancellable *cancellable, GError **error)
 {
-  g_auto (DfsMarks) marks = dfs_marks_start (relay->job);
+  g_auto (DfsMarks) marks = { .job = relay->job, .held = g_string_new (NULL) };
   g_autoptr (GError) failure = NULL;
   while (!marks.exited && !marks.mark_leaked)
     {
@@ -100,7 +100,7 @@ run_on_stream (DfsRunner *runner, DfsJob *job, const char *script, gboolean term
       open_stream (runner, before, script, after, terminal, cancellable, error);
   if (pipes == NULL)
     return FALSE;
-  dfs_job_note_sent (job);
+  job->sent = TRUE;
   DfsWatchdog watchdog = dfs_watchdog_start (READY_WAIT, (DfsLiveness){ 0 });
   DfsExchange begin = {
     "\n", 1, terminal ? "ready" : NULL, 0, MAX_ECHO_BYTES, .watchdog = &watchdog

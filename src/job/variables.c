@@ -13,11 +13,8 @@ enum
 static gboolean
 store_exports (DfsRunner *self, GBytes *exports, GCancellable *cancellable, GError **error)
 {
-  g_autoptr (DfsProbe) probe = dfs_remote_probe (self->remote, cancellable, error);
-  if (probe == NULL)
-    return FALSE;
   g_autofree char *word =
-      dfs_runner_call (self, probe, store_sh, exports, "dfs_store_variables", cancellable, error);
+      dfs_runner_call (self, store_sh, exports, "dfs_store_variables", cancellable, error);
   if (word == NULL)
     return FALSE;
   if (g_str_equal (word, "full"))
@@ -84,8 +81,7 @@ dfs_runner_drop_inherited (DfsRunner *self, gboolean keep_variables, GCancellabl
       g_string_append_printf (body, "dfs_drop_output %s && ", tag);
     }
   g_string_append (body, "echo ok");
-  g_autofree char *word =
-      dfs_runner_call (self, probe, store_sh, NULL, body->str, cancellable, error);
+  g_autofree char *word = dfs_runner_call (self, store_sh, NULL, body->str, cancellable, error);
   return word != NULL
          && (g_str_equal (word, "ok")
              || dfs_fail (

@@ -138,7 +138,7 @@ def test_a_signal_reaches_the_session_and_spares_a_daemon(scripts, name):
                   "while :; do sleep 0.1; done 2>&-", timeout=600, wait=0)
     daemon = int(scripts.poll(linger=0).split()[-1])
     assert scripts.control("dfs_job_list", "tag").startswith(f"- {ID} running")
-    assert scripts.control("dfs_job_signal", name, "nothing", EXEC) == "ok\n"
+    assert scripts.control("dfs_job_signal", name, *EXEC.split(".")[1:], "once") == "ok\n"
     result = scripts.poll()
     assert result.startswith("ended 7 ") and result.endswith("got it\n")
     wait_for(lambda: scripts.guest.processes() == {daemon})
@@ -156,7 +156,7 @@ def test_sigkill_comes_after_ten_seconds_or_at_once(scripts, how, grace):
     scripts.start(STUBBORN, wait=0)
     stubborn = int(scripts.poll(linger=0).split()[-1])
     reply = scripts.run("control", 'sleep() { echo "$1"; [ "$1" != 0.05 ] || /bin/sleep "$1"; }\n',
-                        call("dfs_job_signal", how, EXEC)).split()
+                        call("dfs_job_signal", how, *EXEC.split(".")[1:])).split()
     assert reply.pop() == "ok"
     assert grace * 0.98 <= sum(map(float, reply)) < grace + 5
     wait_for(lambda: not is_running(stubborn))
@@ -260,3 +260,15 @@ def test_output_that_misses_a_named_shells_log_is_reported(scripts):
     scripts.guest.replace_program("tee", '{ head -c 3; cat >/dev/null; } | "$real" "$@"')
     start_named_shell(scripts, "python3", "echo more than three bytes")
     assert scripts.poll(STARTED, limit=0).startswith("ended 0 -o 3 ")
+
+
+def test_a_repeated_request_sends_no_second_signal(scripts):
+    scripts.start("trap 'echo saving' INT; trap 'exit 7' HUP; echo ready; "
+                  "while :; do sleep 0.1; done 2>&-", timeout=600, wait=0)
+    scripts.poll(linger=0)
+    for _ in range(2):
+        assert scripts.control("dfs_job_signal", "INT", "tag", ID, "first") == "ok\n"
+        wait_for(lambda: "saving" in scripts.poll(linger=0))
+    scripts.control("dfs_job_signal", "HUP", "tag", ID, "second")
+    result = scripts.poll()
+    assert result.startswith("ended 7 ") and result.count("saving") == 1

@@ -8,12 +8,9 @@ gboolean
 dfs_port_check (DfsRunner *runner, guint port, guint64 listener, gboolean *out_has_relay,
                 GCancellable *cancellable, GError **error)
 {
-  g_autoptr (DfsProbe) probe = dfs_remote_probe (runner->remote, cancellable, error);
   g_autofree char *body =
       g_strdup_printf ("dfs_check_port %04X %" G_GUINT64_FORMAT, port, listener);
-  g_autofree char *word =
-      probe != NULL ? dfs_runner_call (runner, probe, port_sh, NULL, body, cancellable, error)
-                    : NULL;
+  g_autofree char *word = dfs_runner_call (runner, port_sh, NULL, body, cancellable, error);
   if (word == NULL)
     return FALSE;
   if (g_str_equal (word, "loop"))
@@ -36,6 +33,6 @@ dfs_port_connect (DfsRunner *runner, DfsJob *job, GCancellable *cancellable, GEr
   if (probe == NULL)
     return FALSE;
   g_autoptr (GString) script = dfs_tied_begin_script (job, probe, port_sh);
-  g_string_append_printf (script, "dfs_connect %u %04X", job->port, job->port);
+  g_string_append_printf (script, "dfs_connect %u %04X", job->spec.port, job->spec.port);
   return dfs_tied_run (runner, job, script->str, cancellable, error);
 }

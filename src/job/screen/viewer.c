@@ -49,7 +49,7 @@ store_checkpoint (Viewer *self, GBytes *checkpoint, guint64 end)
                        (gssize) g_bytes_get_size (checkpoint));
   g_autoptr (GBytes) file = g_string_free_to_bytes (text);
   g_autofree char *call = g_strconcat ("dfs_store_checkpoint ", self->link, NULL);
-  g_free (dfs_runner_call (self->runner, self->probe, replay_sh, file, call, self->stop, NULL));
+  g_free (dfs_runner_call (self->runner, replay_sh, file, call, self->stop, NULL));
 }
 
 static gboolean
@@ -107,17 +107,17 @@ dfs_viewer_run (DfsRunner *runner, DfsProbe *probe, DfsJob *job, const char *lin
                   probe,
                   job,
                   link,
-                  job->output,
-                  job->output_data,
+                  job->spec.output,
+                  job->spec.output_data,
                   dfs_linked_cancellable_get (stop),
                   g_string_new (NULL),
                   NULL };
-  job->output = on_output;
-  job->output_data = &self;
+  job->spec.output = on_output;
+  job->spec.output_data = &self;
   g_autoptr (GError) failure = NULL;
   gboolean ended = dfs_tied_run (runner, job, script, self.stop, &failure);
-  job->output = self.output;
-  job->output_data = self.output_data;
+  job->spec.output = self.output;
+  job->spec.output_data = self.output_data;
   if (self.preamble != NULL)
     g_string_free (self.preamble, TRUE);
   if (self.failure != NULL)

@@ -1,5 +1,4 @@
 /* Running a job in a sandbox: the barrier before it, and Ctrl-C. */
-#include "job/terminal.h"
 #include "pool/audit/line.h"
 #include "pool/audit/log.h"
 #include "pool/sandbox/network.h"
@@ -73,17 +72,18 @@ run_job (DfsSandbox *self, DfsJob *job, GCancellable *cancellable, GError **erro
 static gboolean
 run_in_time (DfsSandbox *self, DfsJob *job, GCancellable *cancellable, GError **error)
 {
-  if (!dfs_job_get_traits (job)->tied || dfs_job_get_timeout (job) == 0)
+  double timeout = dfs_job_get_spec (job)->timeout;
+  if (!dfs_job_get_traits (job)->tied || timeout == 0)
     return run_job (self, job, cancellable, error);
   g_autoptr (DfsLinkedCancellable) stop =
-      dfs_linked_cancellable_new (cancellable, NULL, DFS_SECONDS (dfs_job_get_timeout (job)));
+      dfs_linked_cancellable_new (cancellable, NULL, DFS_SECONDS (timeout));
   g_autoptr (GError) failure = NULL;
   if (run_job (self, job, dfs_linked_cancellable_get (stop), &failure))
     return TRUE;
   if (!dfs_error_is_cancelled (failure) || g_cancellable_is_cancelled (cancellable))
     return dfs_propagate (error, &failure);
   abort_job (self, job);
-  dfs_job_time_out (job);
+  dfs_job_end (job, &(DfsJobResult){ .exit_code = DFS_EXIT_TIMED_OUT, .timed_out = TRUE });
   return TRUE;
 }
 
@@ -98,6 +98,20 @@ exclude_pauses (DfsSandbox *self, DfsJob *job, DfsFileLock *out_lock, GCancellab
                                 DFS_OPERATION_TIMEOUT, cancellable, error);
 }
 
+static json_object *
+describe_job (DfsJob *job)
+{
+  const DfsJobSpec *spec = dfs_job_get_spec (job);
+  json_object *members = json_object_new_object ();
+  dfs_json_set_string (members, "id", dfs_job_get_id (job));
+  if (spec->name != NULL)
+    dfs_json_set_string (members, "name", spec->name);
+  dfs_json_set_string (members, "command", spec->command);
+  if (spec->cwd != NULL)
+    dfs_json_set_string (members, "cwd", spec->cwd);
+  return members;
+}
+
 static void
 audit_job (DfsSandbox *self, const char *event, json_object *members, const GError *failure)
 {
@@ -110,13 +124,13 @@ static gboolean
 run_audited (DfsSandbox *self, DfsJob *job, GCancellable *cancellable, GError **failure)
 {
   const DfsJobTraits *traits = dfs_job_get_traits (job);
-  json_object *members = traits->event != NULL ? dfs_job_describe (job) : NULL;
-  if (members == NULL)
+  if (traits->event == NULL || dfs_job_get_spec (job)->internal)
     return run_in_time (self, job, cancellable, failure);
-  audit_job (self, DFS_AUDIT_BEGIN, dfs_job_describe (job), NULL);
+  audit_job (self, DFS_AUDIT_BEGIN, describe_job (job), NULL);
   gint64 began = dfs_monotonic_time ();
   gboolean ok = run_in_time (self, job, cancellable, failure);
 
+  json_object *members = describe_job (job);
   DfsJobResult result;
   if (!traits->detached && dfs_job_get_result (job, &result))
     {

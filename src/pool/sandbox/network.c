@@ -222,7 +222,7 @@ gboolean
 dfs_sandbox_begin_network (DfsSandbox *self, DfsJob *job, DfsKeeper **out_held,
                            GCancellable *cancellable, GError **error)
 {
-  if (dfs_job_is_internal (job))
+  if (dfs_job_get_spec (job)->internal)
     return TRUE;
   g_auto (DfsTunnelPlan) plan = make_plan (self);
   if (!is_wanted (&plan))
