@@ -3,6 +3,7 @@
 import itertools
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import threading
@@ -68,6 +69,10 @@ def pytest_configure(config):
     # mount, that can wait for a test's own callback, such as a fault's `when`.
     subprocess._USE_VFORK = False
     os.umask(0o022)
+    # A run in the background or under nohup ignores these, and so would its children.
+    for number in signal.SIGINT, signal.SIGQUIT, signal.SIGHUP:
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, signal.SIG_DFL)
     if config.getoption("servers") and not hasattr(config, "workerinput"):
         servers.begin_run()
         config.add_cleanup(servers.end_run)

@@ -103,8 +103,7 @@ typedef struct
 
 typedef struct DfsJob DfsJob;
 
-/* Copies @spec and sends nothing; see dfs_sandbox_run(). Fails for a bad variable, timeout or cwd.
- */
+/* Copies @spec and sends nothing; see dfs_sandbox_run(). Refuses a bad env, timeout or cwd. */
 DfsJob *dfs_job_new (const DfsJobSpec *spec, GError **error);
 DfsJob *dfs_job_ref (DfsJob *self);
 void dfs_job_unref (DfsJob *self);

@@ -26,7 +26,7 @@ choose_linger (const DfsPaceFacts *facts)
   if (facts->has_reader && (facts->on_stream || facts->traits->tied))
     return 0;
   if (facts->starting)
-    return facts->has_reader ? FIRST_STREAMED_LINGER : FIRST_LINGER;
+    return facts->has_reader && !facts->is_internal ? FIRST_STREAMED_LINGER : FIRST_LINGER;
   /* A job that prints all the time must not use up the quota. */
   return MIN (facts->quick_polls * LINGER_STEP,
               facts->on_stream ? LONGEST_STREAM_LINGER : LONGEST_LINGER);

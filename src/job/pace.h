@@ -15,6 +15,7 @@ typedef struct
   gboolean starting;
   gboolean whole_input; /* it all goes with the start */
   gboolean has_reader;  /* a callback consumes the output as it arrives */
+  gboolean is_internal; /* so nobody watches its first output arrive */
   gboolean on_stream;
   gboolean has_backlog; /* output waits in the spool */
   gboolean quota_is_short;

@@ -52,8 +52,7 @@ DfsTerminalSize dfs_job_get_size (DfsJob *self);
 /* Call it with the job locked.
  * Returns: (transfer full): up to @most bytes of the input; @out_last says whether it is the end */
 GBytes *dfs_job_take_input (DfsJob *self, gsize most, gboolean *out_last);
-/* Waits for input or its end, up to the monotonic @deadline. Returns %FALSE once the job is closed.
- */
+/* Waits for input or its end, up to the monotonic @deadline. Returns %FALSE once it is closed. */
 gboolean dfs_job_wait_for_input (DfsJob *self, gint64 deadline);
 
 /* Returns: (transfer full): what the names of this sandbox's spools have in common */

@@ -399,6 +399,7 @@ dfs_job_run_spooled (DfsRunner *runner, DfsJob *job, DfsProgressFunc progress, g
               cancellable,
               .timeout = timeout_of (runner, job),
               .facts = { job->traits, .starting = TRUE, .has_reader = job->spec.output != NULL,
+                         .is_internal = job->spec.internal,
                          .on_stream = dfs_runner_has_streams (runner),
                          .retry_timeout = runner->provider->retry_timeout,
                          .command_seconds = runner->provider->command_seconds },

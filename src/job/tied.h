@@ -12,7 +12,6 @@ GString *dfs_tied_begin_script (DfsJob *job, DfsProbe *probe, const char *entry)
 gboolean dfs_tied_run (DfsRunner *runner, DfsJob *job, const char *script,
                        GCancellable *cancellable, GError **error);
 /* Likewise, on the adapter's terminal. @guard is a script that cleans up when its stdin ends, which
- * happens when this process exits.
- */
+ * happens when this process exits. */
 gboolean dfs_tied_run_on_terminal (DfsRunner *runner, DfsJob *job, const char *script,
                                    const char *guard, GCancellable *cancellable, GError **error);
