@@ -68,6 +68,15 @@ def test_reading_a_tree_out(sandbox, workdir, reader):
 
 
 @pytest.mark.slow
+@pytest.mark.backends("local")
+@pytest.mark.options("cache_timeout=1")
+def test_reading_a_tree_that_is_listed_and_renewed_in_the_background(sandbox, workdir):
+    source = make_source_tree(sandbox.root / "tree", files=3500, folders=300)
+    sandbox.sh(f"cp -a tree {workdir}")
+    assert tree(workdir / "tree") == tree(source)
+
+
+@pytest.mark.slow
 @pytest.mark.options("cache_size=8")
 @pytest.mark.parametrize("first", ["cp -a {}/tree . && sync .", "tar c tree | wc -c", "true"],
                          ids=["written", "read", "cold"])

@@ -1,5 +1,9 @@
 #include "recorded-tree.h"
 
+#ifndef TRACES
+#define TRACES "tests/unit/traces"
+#endif
+
 static guint64
 take_number (char **text)
 {

@@ -162,7 +162,7 @@ replay (DfsReadAhead *ahead, GArray *reads)
   for (guint i = 0; i < reads->len; i++)
     {
       RecordedRead read = g_array_index (reads, RecordedRead, i);
-      if (read.node != open)
+      if (i == 0 || read.node != open)
         {
           open = read.node;
           pattern = (DfsReadPattern){ 0 };

@@ -340,13 +340,20 @@ start_in_background (DfsLister *self, void (*run) (gpointer data), DfsNode *dir)
   g_free (ahead);
 }
 
+/* Renewing early and listing for prefetch save waits, but add a few requests. */
+static gboolean
+requests_are_cheap (DfsLister *self)
+{
+  return (dfs_gate_get_provider (self->source->gate)->capabilities & DFS_CAN_STREAM) != 0;
+}
+
 void
 dfs_lister_note_walk (DfsLister *self, DfsNode *dir)
 {
   if (dfs_walks_note_readdir (self->walks, dir))
     start_in_background (self, list_ahead, dir);
   else if (dfs_walks_should_renew (self->walks, dfs_dir_fresh_until (dir), self->source->timeout)
-           && gap_for_listing (dir) == DFS_GAP_NONE)
+           && requests_are_cheap (self) && gap_for_listing (dir) == DFS_GAP_NONE)
     start_in_background (self, renew, dir);
 }
 
@@ -359,7 +366,7 @@ dfs_lister_note_download (DfsLister *self, DfsNode *node)
 gboolean
 dfs_lister_list_for_prefetch (DfsLister *self, DfsNode *dir, DfsListedFunc listed, gpointer data)
 {
-  if (!dfs_walks_note_prefetch (self->walks, dir))
+  if (!requests_are_cheap (self) || !dfs_walks_note_prefetch (self->walks, dir))
     return FALSE;
   if (dfs_walks_may_list_ahead (self->walks))
     start_in_background (self, list_ahead, dfs_node_parent (dir));
