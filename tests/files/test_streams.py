@@ -6,6 +6,7 @@ import errno
 import json
 import os
 import random
+import shutil
 import signal
 import sys
 import time
@@ -149,12 +150,22 @@ def test_an_unread_job_is_held_back_until_its_mount_is_gone(sandbox):
     wait_for(lambda: count.stat().st_size == total, 60, "the job to run on")
 
 
-@pytest.mark.parametrize("program", ["head", "find"])
-def test_a_missing_program_is_named(make_backend, make_mount, program):
-    pool = make_mount(make_backend("local", Variant(missing=(program,)))).pool()
+def test_a_missing_program_is_named(make_backend, make_mount):
+    pool = make_mount(make_backend("local", Variant(missing=("find",)))).pool()
     with fails_with(errno.EIO):
         os.listdir(pool.create("box").files)
-    assert f"lacks these programs: {program}" in pool.mount.errors()
+    assert "lacks these programs: find" in pool.mount.errors()
+
+
+def test_so_is_the_one_that_reads_calls(make_backend, make_mount, workdir):
+    """It goes only after the create, which would refuse such a PATH."""
+    (workdir / "head").symlink_to(shutil.which("head"))
+    path = f"{workdir}:{Variant(missing=('head',)).environment()['PATH']}"
+    box = make_mount(make_backend("local"), keys={"env.PATH": path}).pool().create("box")
+    (workdir / "head").unlink()
+    with fails_with(errno.EIO):
+        os.listdir(box.files)
+    assert "lacks these programs: head" in box.errors()
 
 
 class Cuts:

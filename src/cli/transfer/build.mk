@@ -1,4 +1,5 @@
 differently_SOURCES += \
+	src/cli/transfer/call-link.c \
 	src/cli/transfer/copy.c src/cli/transfer/copy.h \
 	src/cli/transfer/destination.c src/cli/transfer/destination.h \
 	src/cli/transfer/duplex.c src/cli/transfer/duplex.h \

@@ -225,8 +225,18 @@ open_link (const DfsDuplexCall *call, DfsSandbox *sandbox, const char *id,
   dfs_shell_append (script, probe->scratch);
   for (const char *const *word = call->argv; *word != NULL; word++)
     dfs_shell_append (script, *word);
-  return streams ? dfs_stream_link_open (sandbox, script->str, compression, cancellable, error)
-                 : dfs_job_link_open (sandbox, script->str, call->interactive, error);
+  if (streams)
+    return dfs_stream_link_open (sandbox, script->str, compression, cancellable, error);
+  g_autoptr (GError) failure = NULL;
+  DfsLink *link = call->repeatable_input != NULL ? dfs_call_link_open (
+                      remote, probe, script->str, call->repeatable_input, cancellable, &failure)
+                                                 : NULL;
+  if (failure != NULL)
+    {
+      dfs_propagate (error, &failure);
+      return NULL;
+    }
+  return link ?: dfs_job_link_open (sandbox, script->str, call->interactive, error);
 }
 
 static char *

@@ -15,6 +15,7 @@ typedef struct
   DfsDuplexFunc feed;   /* nullable: writes the input, on a thread of its own */
   DfsDuplexFunc drain;  /* reads the output up to DFS_MARK_END */
   gpointer data;
+  GBytes *repeatable_input; /* nullable: all that @feed writes, if the function may run twice */
 } DfsDuplexCall;
 
 #define DFS_MARK_END 'E'

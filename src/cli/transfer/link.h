@@ -1,5 +1,5 @@
-/* How bytes get to and from one run of a script: a stream of its own, or else a polled job. One
- * thread may send while another receives. */
+/* How bytes get to and from one run of a script: a stream of its own, or else a call or a polled
+ * job. One thread may send while another receives. */
 #pragma once
 
 #include "pool/sandbox.h"
@@ -23,3 +23,7 @@ DfsLink *dfs_stream_link_open (DfsSandbox *sandbox, const char *script, DfsCompr
 /* Unless @interactive, the job waits for its input, so that a short one takes a single request. */
 DfsLink *dfs_job_link_open (DfsSandbox *sandbox, const char *script, gboolean interactive,
                             GError **error);
+/* Runs @script on @input at once. Returns %NULL with no error if the input or the output is too
+ * long for one request. */
+DfsLink *dfs_call_link_open (DfsRemote *remote, DfsProbe *probe, const char *script, GBytes *input,
+                             GCancellable *cancellable, GError **error);

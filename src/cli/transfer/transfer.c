@@ -80,6 +80,7 @@ dfs_transfer_run (DfsTransfer *self, DfsSandbox *sandbox, GCancellable *cancella
                                   : NULL,
     .drain = receive_all,
     .data = self,
+    .repeatable_input = self->repeatable ? self->input : NULL,
   };
   DfsRetry retry = dfs_retry_begin_command (dfs_pool_get_provider (dfs_sandbox_get_pool (sandbox)));
   for (;;)
