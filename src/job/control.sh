@@ -123,6 +123,12 @@ dfs_job_discard() {
   [ -z "$2" ] || dfs_job_enter "$2" || rm -f "$dfs_spools/$2" "$dfs_scratch/$2"
 }
 
+# dfs_job_untie ID gives a terminal 2 s to hang up, since a SIGTERM makes script leave a zombie.
+dfs_job_untie() {
+  for _ in 0 1 2 3 4 5 6 7 8 9; do [ ! -e "$dfs_scratch/y.$1" ] || sleep 0.2; done
+  dfs_signal_marked TERM "$1"
+}
+
 # dfs_job_spend SPOOL keeps a request that is still on its way from starting the job.
 dfs_job_spend() { : "${dfs_session:?}" && true >"$dfs_spools/${dfs_session##*/}/$1"; }
 

@@ -1,7 +1,7 @@
 # shellcheck shell=sh
 # Finds and signals a job's processes, its family. They have DIFFERENTLY_JOB=ID in their environment,
 # or have a parent, a group leader or a session leader in the family. grep searches /proc, since the
-# shell would read it byte by byte.
+# shell would read it byte by byte. BusyBox's grep -F would stop at the first NUL.
 
 # dfs_is_running PID sets dfs_group. A zombie does not count, nor a process that we may not signal.
 dfs_is_running() {
@@ -33,13 +33,13 @@ dfs_adopt_relatives() {
 # dfs_find_family ID [PID] renews $dfs_family; with no PID, by the environment alone. $dfs_commands
 # is the family without the supervisor and its helpers, which end when the others have.
 dfs_find_family() {
-  dfs_pids="${dfs_family:-$2} $(grep -lsF "DIFFERENTLY_JOB=$1" /proc/[0-9]*/environ)"
+  dfs_pids="${dfs_family:-$2} $(grep -ls "DIFFERENTLY_JOB=$1" /proc/[0-9]*/environ)"
   dfs_family='' dfs_commands=''
   dfs_adopt "$dfs_pids"
   [ -z "$2" ] || for _ in 1 2 3 4 5 6 7 8; do dfs_adopt_relatives || break; done
   set --
   for dfs_pid in $dfs_family; do set -- "$@" "/proc/$dfs_pid/environ"; done
-  dfs_helpers=$(grep -lsF dfs_supervisor= /dev/null "$@")
+  dfs_helpers=$(grep -ls dfs_supervisor= /dev/null "$@")
   for dfs_pid in $dfs_family; do
     case $dfs_helpers in */$dfs_pid/*) ;; *) dfs_commands="$dfs_commands $dfs_pid" ;; esac
   done

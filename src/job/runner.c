@@ -135,8 +135,7 @@ dfs_runner_fail (const char *word, GError **error)
     return dfs_fail (error, DFS_ERROR_UNSUPPORTED, "Upgrade differentlyfs",
                      "The sandbox's ~/.differently~env is in a newer format");
   if (g_str_equal (word, "nofifo"))
-    return dfs_fail (error, DFS_ERROR_SANDBOX_FAILED,
-                     "Use a template with GNU coreutils, or with BusyBox",
+    return dfs_fail (error, DFS_ERROR_SANDBOX_FAILED, "Use a template with coreutils or BusyBox",
                      "The sandbox lacks the program mkfifo");
   return dfs_fail (error, DFS_ERROR_PROTOCOL, NULL, "A job's script answered \"%.100s\"", word);
 }
@@ -178,7 +177,7 @@ dfs_runner_abort (DfsRunner *self, DfsJob *job, GCancellable *cancellable, GErro
   /* A tied job on a stream has no spool. */
   g_autofree char *body =
       job->traits->tied && dfs_runner_has_streams (self)
-          ? g_strconcat ("dfs_signal_marked TERM ", job->id, NULL)
+          ? g_strconcat ("dfs_job_untie ", job->id, NULL)
           : g_strdup_printf ("dfs_job_spend %s; dfs_job_discard %s", spool, spool);
   g_autoptr (GBytes) reply = dfs_runner_control (self, body, DFS_KILL_CALL, cancellable, error);
   return reply != NULL;

@@ -38,8 +38,7 @@ GPtrArray *dfs_started_parse (const char *text);
 GPtrArray *dfs_runner_list (DfsRunner *runner, DfsDeliveryMode mode, GCancellable *cancellable,
                             GError **error);
 
-/* Returns: (transfer full): up to @size bytes. @inout_offset moves on past what has been dropped.
- */
+/* Returns: (transfer full): up to @size bytes. @inout_offset skips what has been dropped. */
 GBytes *dfs_started_read (DfsRunner *runner, const DfsStarted *job, DfsStream stream,
                           guint64 *inout_offset, gsize size, GCancellable *cancellable,
                           GError **error);

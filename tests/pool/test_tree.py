@@ -49,7 +49,7 @@ def test_inode_numbers_are_distinct_and_match_listings(mount, sandbox):
 
     (sandbox.files / "f").touch()
     numbers = list(walk(mount.path))
-    assert len(numbers) == len(set(numbers)) == 18
+    assert len(numbers) == len(set(numbers)) == 19
     assert list(walk(mount.path)) == numbers
 
 
