@@ -2,6 +2,7 @@
 
 import functools
 import os
+import secrets
 import shlex
 import signal
 import subprocess
@@ -16,7 +17,7 @@ from harness import wait_for
 pytestmark = pytest.mark.unsanitized
 
 TOP = Path(__file__).resolve().parents[2]
-ID = "0123456789abcdef"
+ID = secrets.token_hex(8)  # a kill finds processes by it, also those of other workers
 EXEC, STARTED, LINK = f"j.tag.{ID}", f"k.tag.{ID}", "n.tag.dev"
 PLAIN_PUMP, LOG_PUMP = (0, 0, 1 << 20, 0, 0), (0, 1000, 2000, 1, 1)
 # Prints its pid once SIGTERM cannot end it, and ignores that signal.

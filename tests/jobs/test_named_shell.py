@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+import secrets
 import shlex
 
 import pytest
@@ -194,7 +195,7 @@ def start_shell_of_release_0_1(sandbox, name):
     """With the scripts that commit da2dde9 sent, in the spool that it made."""
     old = SOURCE_DIR / "tests/support/fixtures/v1/named-shell"
     tag = hashlib.sha256(sandbox.info()["id"].encode()).hexdigest()[:8]
-    job = "0123456789abcdef"
+    job = secrets.token_hex(8)
     sandbox.must("true")
     scratch, = sandbox.guest.tmp.glob(".differently~v1.*")
     spool, link = scratch / f"k.{tag}.{job}", scratch / f"n.{tag}.{name}"

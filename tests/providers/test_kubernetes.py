@@ -304,7 +304,7 @@ def test_large_input_and_copies_are_whole(make_mount, backend, workdir, variant)
 @on_cluster
 def test_a_copy_that_is_cut_off_never_shows_as_running(make_mount, pool, sandbox, backend, workdir):
     sandbox.must("head -c 4000000 /dev/zero >big")
-    backend.wrap_kubectl(f"""case "$*" in *"set -- "[0-9]*)
+    backend.wrap_kubectl(f"""case "$*" in */differently/filling*)
         {{ dd bs=4096 count=500; touch {workdir}/half; until [ -e {workdir}/cut ]; do sleep .1; done
         }} | real "$@"; exit; esac""")
     other = make_mount(backend).pool()
