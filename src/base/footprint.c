@@ -54,7 +54,7 @@ dfs_raise_file_limit (void)
   struct rlimit limit;
   if (getrlimit (RLIMIT_NOFILE, &limit) == 0)
     {
-      limit.rlim_cur = MAX (limit.rlim_cur, MIN (limit.rlim_max, (rlim_t) G_MAXUINT16));
+      limit.rlim_cur = MAX (limit.rlim_cur, MIN (limit.rlim_max, (rlim_t) UINT16_MAX));
       setrlimit (RLIMIT_NOFILE, &limit);
     }
 }
