@@ -1,8 +1,8 @@
 #include "base/footprint.h"
 
+#include <glib.h>
 #include <malloc.h>
 #include <pthread.h>
-#include <stdint.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 
@@ -54,7 +54,7 @@ dfs_raise_file_limit (void)
   struct rlimit limit;
   if (getrlimit (RLIMIT_NOFILE, &limit) == 0)
     {
-      limit.rlim_cur = MAX (limit.rlim_cur, MIN (limit.rlim_max, (rlim_t) UINT16_MAX));
+      limit.rlim_cur = MAX (limit.rlim_cur, MIN (limit.rlim_max, (rlim_t) G_MAXUINT16));
       setrlimit (RLIMIT_NOFILE, &limit);
     }
 }
