@@ -3,6 +3,7 @@
 #include <glib.h>
 #include <malloc.h>
 #include <pthread.h>
+#include <stdint.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 
