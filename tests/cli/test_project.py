@@ -304,6 +304,39 @@ def test_a_stash_keeps_the_sandbox(project):
         assert "'refs/stash'" in said and "box is kept" in said
 
 
+UNREAD = {
+    "file": ("git init -q --separate-git-dir .history", "not a plain folder"),
+    "reftable": ("mkdir .git/reftable", "not a plain folder"),
+    "merge": ("git rev-parse HEAD >.git/MERGE_HEAD", "unfinished"),
+    "rebase": ("echo work >a; GIT_SEQUENCE_EDITOR='echo break >' git rebase -qi --autostash HEAD",
+               "unfinished"),
+}
+
+
+@pytest.mark.parametrize("state", UNREAD)
+def test_history_that_a_pull_cannot_bring_is_not_discarded(project, state):
+    script, cause = UNREAD[state]
+    project.create()
+    project.inside(f"echo .history >>.gitignore; {script}")
+    said = project.pull("--rm").stderr
+    assert cause in said and "box is kept" in said
+    project.sh("git commit -qm mine --allow-empty")
+    assert cause in project.push(code=1).stderr
+    project.push("--force")
+    assert project.inside("git log -1 --format=%s") == "mine\n"
+    assert "box is kept" not in project.pull("--rm").stderr
+
+
+def test_work_that_a_push_took_out_of_the_sandbox_stays_on_its_branch(project):
+    project.create()
+    project.inside("echo first >a")
+    project.pull()
+    project.push()
+    project.inside("echo second >b")
+    assert "sandbox/box-2" in project.pull().stderr
+    assert project.git("show sandbox/box:a sandbox/box-2:b") == "first\nsecond"
+
+
 def test_an_ignored_folder_with_many_tracked_files_keeps_its_others(project):
     project.sh("mkdir node_modules; seq 201 | split -l1 - node_modules/; git add -f node_modules\n"
                "git commit -qm more")

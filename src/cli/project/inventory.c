@@ -267,6 +267,9 @@ take_record (DfsInventory *self, char letter, const char *text, const char *name
     case 'D':
       self->odd_dot_git = TRUE;
       return TRUE;
+    case 'U':
+      self->is_unfinished = TRUE;
+      return TRUE;
     case 'H':
       g_free (self->head);
       self->head = g_strdup (text);

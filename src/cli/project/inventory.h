@@ -56,12 +56,13 @@ typedef struct
   GString *excludes;       /* more rules, for the whole tree */
   GHashTable *staged;      /* a set of ignored files in the index, if git could be asked */
 
-  gboolean has_git;     /* the program */
-  gboolean odd_dot_git; /* .git is a file or a symlink */
-  char *head;           /* nullable: the text of HEAD */
-  GHashTable *refs;     /* each branch, as "refs/heads/...", and "refs/stash", to its text */
-  GPtrArray *objects;   /* the paths of loose objects, and of packs that no push brought */
-  GHashTable *seeds;    /* a set: the names of pushed packs, and of shared indexes */
+  gboolean has_git;       /* the program */
+  gboolean odd_dot_git;   /* .git is a file or a symlink, or has its refs in a reftable */
+  gboolean is_unfinished; /* a merge, rebase, cherry-pick or revert has stopped halfway */
+  char *head;             /* nullable: the text of HEAD */
+  GHashTable *refs;       /* each branch, as "refs/heads/...", and "refs/stash", to its text */
+  GPtrArray *objects;     /* the paths of loose objects, and of packs that no push brought */
+  GHashTable *seeds;      /* a set: the names of pushed packs, and of shared indexes */
 } DfsInventory;
 
 DfsInventory *dfs_inventory_new (void);

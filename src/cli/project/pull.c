@@ -146,6 +146,7 @@ add_notices (DfsPullResult *result, const DfsWork *work, const char *wanted,
                 "those changes before you merge it",
                 branch->name, manifest->base);
 
+  guint n_harmless = result->notices->len;
   g_autoptr (GPtrArray) others = list_other_branches (work);
   g_autofree char *branches = dfs_paths_summarize (others);
   g_autofree char *files = dfs_paths_summarize (work->in_submodules);
@@ -158,7 +159,17 @@ add_notices (DfsPullResult *result, const DfsWork *work, const char *wanted,
     add_notice (result,
                 "%s lacks the changes within submodules: %s. Get them with 'differently cp'",
                 branch->name, files);
-  result->is_partial = others->len > 0 || work->in_submodules->len > 0;
+  if (work->inventory->odd_dot_git)
+    add_notice (result,
+                "%s has the sandbox's files but not its commits, since its .git is not a plain "
+                "folder of refs. Get them with 'git fetch differently::POOL/NAME'",
+                branch->name);
+  if (work->inventory->is_unfinished)
+    add_notice (result,
+                "%s lacks the rest of the sandbox's unfinished merge or rebase. Finish or abort "
+                "it there, and pull again",
+                branch->name);
+  result->is_partial = result->notices->len > n_harmless;
 }
 
 static char *

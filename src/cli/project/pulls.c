@@ -103,13 +103,7 @@ dfs_pulls_add (DfsPulls *self, const DfsInventory *inventory, GPtrArray *paths, 
 }
 
 gboolean
-dfs_pulls_forget_work (DfsPulls *self, GError **error)
+dfs_pulls_forget (DfsPulls *self, GError **error)
 {
-  if (dfs_json_get_string (self->member, "push") == NULL)
-    return TRUE;
-  json_object *member = json_object_new_object ();
-  json_object_object_add (
-      member, "branches",
-      json_object_get (dfs_json_get (self->member, "branches", json_type_object)));
-  return dfs_sandbox_store (self->sandbox, DFS_MEMBER_PULLED, member, error);
+  return self->member == NULL || dfs_sandbox_store (self->sandbox, DFS_MEMBER_PULLED, NULL, error);
 }

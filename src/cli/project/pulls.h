@@ -22,5 +22,4 @@ gboolean dfs_pulls_has_branch (const DfsPulls *self, const char *branch, const c
 /* Records a pull. @paths: those that it brought, whose states are in @inventory */
 gboolean dfs_pulls_add (DfsPulls *self, const DfsInventory *inventory, GPtrArray *paths,
                         const char *head, const char *branch, const char *commit, GError **error);
-/* Keeps only what it knows of branches. */
-gboolean dfs_pulls_forget_work (DfsPulls *self, GError **error);
+gboolean dfs_pulls_forget (DfsPulls *self, GError **error);

@@ -121,9 +121,13 @@ static gboolean
 check_repository (Push *self, GError **error)
 {
   if (self->inventory->odd_dot_git)
+    return dfs_fail (
+        error, DFS_ERROR_INVALID_STATE, "Move it away, or use 'differently push --force'",
+        "Nothing was pushed, since .git in %s is not a plain folder of refs", self->label);
+  if (self->inventory->is_unfinished)
     return dfs_fail (error, DFS_ERROR_INVALID_STATE,
-                     "Move it away, or use 'differently push --force'",
-                     "Nothing was pushed, since .git in %s is not a folder", self->label);
+                     "Finish or abort it there, or use 'differently push --force'",
+                     "Nothing was pushed, since %s has an unfinished merge or rebase", self->label);
   return check_ref (self, "HEAD", error)
          && (*self->next->branch == '\0' || check_ref (self, self->next->branch, error));
 }
@@ -260,8 +264,9 @@ transfer (Push *self, GError **error)
   gboolean done = dfs_transfer_run (&transfer, self->sandbox, self->cancellable, error);
   dfs_mount_link_refresh (dfs_sandbox_get_pool (self->sandbox), self->sandbox,
                           DFS_VERB_CHANGES_FILES);
-  /* What was pulled has been replaced, so the same work would be new again. */
-  return done && dfs_pulls_forget_work (self->pulls, error);
+  /* What was pulled has been replaced, so the same work would be new again, and its branch may be
+   * its only copy. */
+  return done && dfs_pulls_forget (self->pulls, error);
 }
 
 static void

@@ -7,9 +7,10 @@
 #   X  an executable file               G  a .gitignore's text
 #   O  a folder that was not entered    I  more ignore rules
 #   B  a large file that was not read   T  git is installed
-#   H  the text of HEAD                 D  .git is not a folder
+#   H  the text of HEAD                 D  .git is not a plain folder of refs
 #   R  a branch's or the stash's text   J  a file in .git/objects
 #   P  a line of packed-refs            K  a pushed pack, or a shared index
+#   U  a merge or rebase is unfinished
 #   S  ignored files in the index follow, each with a NUL, and then one more NUL
 #   E  the end, with any complaints
 . src/cli/project/marker.sh
@@ -100,12 +101,15 @@ dfs_put_objects() {
 
 dfs_put_repository() {
   ! command -v git >/dev/null || printf 'T\0'
-  if [ -L .git ] || [ -f .git ]; then
+  if [ -L .git ] || [ -f .git ] || [ -d .git/reftable ]; then
     printf 'D\0'
     return
   fi
   [ -f .git/HEAD ] || return
   dfs_put_first_line H .git/HEAD
+  for dfs_file in MERGE_HEAD CHERRY_PICK_HEAD REVERT_HEAD rebase-merge rebase-apply; do
+    [ ! -e ".git/$dfs_file" ] || printf 'U\0'
+  done
   dfs_put_branches .git/refs/heads
   [ ! -f .git/refs/stash ] || { printf 'Nrefs/stash\0' && dfs_put_first_line R .git/refs/stash; }
   [ ! -f .git/packed-refs ] || while read -r dfs_line; do
