@@ -101,9 +101,9 @@ take_rate_slot (DfsJobFeeder *self)
 static gboolean
 input_fits_in_poll (DfsJobFeeder *self)
 {
-  const DfsJob *job = self->job;
-  return self->job->traits->tied && !self->sending && job->input_open && job->input->len > 0
-         && job->input->len <= SMALL_PIECE_BYTES;
+  gsize size = g_bytes_get_size (self->job->input);
+  return self->job->traits->tied && !self->sending && self->job->input_open && size > 0
+         && size <= SMALL_PIECE_BYTES;
 }
 
 /* The next two functions release the job's lock during their request. */
@@ -146,7 +146,8 @@ feed (gpointer data)
   DFS_LOCK (&job->lock);
   while (!g_cancellable_is_cancelled (self->stop))
     {
-      gboolean has_input = !self->input_ended && (job->input->len > 0 || !job->input_open)
+      gboolean has_input = !self->input_ended
+                           && (g_bytes_get_size (job->input) > 0 || !job->input_open)
                            && !(self->poll_waits && input_fits_in_poll (self));
       gint64 due = has_input                            ? self->next_slot - REQUEST_INTERVAL
                    : self->heartbeats && !self->polling ? self->last_contact + HEARTBEAT_INTERVAL

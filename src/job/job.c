@@ -48,8 +48,7 @@ dfs_job_new (const DfsJobSpec *spec, GError **error)
   self->mtime = dfs_real_time ();
   self->started = self->mtime / G_USEC_PER_SEC;
   self->input_open = spec->open_input;
-  self->input = spec->input != NULL ? g_bytes_unref_to_array (g_bytes_ref (spec->input))
-                                    : g_byte_array_new ();
+  self->input = spec->input != NULL ? g_bytes_ref (spec->input) : g_bytes_new (NULL, 0);
   for (int stream = 0; stream < DFS_N_STREAMS; stream++)
     self->kept[stream] = dfs_output_new (spec->spill_dir);
   g_mutex_init (&self->lock);
@@ -73,7 +72,7 @@ job_clear (gpointer data)
   g_free (self->script);
   g_free ((char *) self->spec.cwd);
   g_hash_table_unref (self->spec.env);
-  g_byte_array_unref (self->input);
+  g_bytes_unref (self->input);
   for (int stream = 0; stream < DFS_N_STREAMS; stream++)
     dfs_output_unref (self->kept[stream]);
   g_mutex_clear (&self->lock);
@@ -138,17 +137,20 @@ gboolean
 dfs_job_feed (DfsJob *self, GBytes *bytes, GCancellable *cancellable, GError **error)
 {
   DFS_LOCK (&self->lock);
-  while (bytes != NULL && self->input->len >= MAX_QUEUED_INPUT)
+  while (bytes != NULL && g_bytes_get_size (self->input) >= MAX_QUEUED_INPUT)
     if (!dfs_cond_wait (&self->changed, &self->lock, DFS_FOREVER, cancellable, error))
       return FALSE;
   if (self->closed || !self->input_open)
     return dfs_fail_errno (error, EPIPE, "Job %s takes no more input", self->id);
 
   /* Closing a terminal's input would hang it up, so it gets Ctrl-D. */
-  if (bytes != NULL)
-    g_byte_array_append (self->input, g_bytes_get_data (bytes, NULL), g_bytes_get_size (bytes));
-  else if (self->traits->on_pty)
-    g_byte_array_append (self->input, (const guint8 *) "\4", 1);
+  if (bytes != NULL || self->traits->on_pty)
+    {
+      gsize size = 1;
+      const void *data = bytes != NULL ? g_bytes_get_data (bytes, &size) : "\4";
+      GByteArray *all = g_bytes_unref_to_array (self->input);
+      self->input = g_byte_array_free_to_bytes (g_byte_array_append (all, data, size));
+    }
   else
     self->input_open = FALSE;
   g_cond_broadcast (&self->changed);
@@ -159,14 +161,14 @@ gboolean
 dfs_job_has_queued_input (DfsJob *self)
 {
   DFS_LOCK (&self->lock);
-  return self->input->len > 0;
+  return g_bytes_get_size (self->input) > 0;
 }
 
 gboolean
 dfs_job_wait_for_input (DfsJob *self, gint64 deadline)
 {
   DFS_LOCK (&self->lock);
-  while (!self->closed && self->input_open && self->input->len == 0
+  while (!self->closed && self->input_open && g_bytes_get_size (self->input) == 0
          && dfs_monotonic_time () < deadline)
     dfs_cond_wait (&self->changed, &self->lock, deadline, NULL, NULL);
   return !self->closed;
@@ -176,13 +178,13 @@ GBytes *
 dfs_job_take_input (DfsJob *self, gsize most, gboolean *out_last)
 {
   DFS_ASSERT_LOCKED (&self->lock);
-  GByteArray *all = self->input;
-  self->input = g_byte_array_new ();
-  if (all->len > most)
-    g_byte_array_append (self->input, all->data + most, all->len - most);
+  g_autoptr (GBytes) all = self->input;
+  gsize size = MIN (most, g_bytes_get_size (all));
+  gsize rest = g_bytes_get_size (all) - size;
+  self->input = rest > 0 ? g_bytes_new_from_bytes (all, size, rest) : g_bytes_new (NULL, 0);
   g_cond_broadcast (&self->changed);
-  *out_last = !self->input_open && self->input->len == 0;
-  return g_byte_array_free_to_bytes (g_byte_array_set_size (all, MIN (all->len, most)));
+  *out_last = !self->input_open && rest == 0;
+  return g_bytes_new_from_bytes (all, 0, size);
 }
 
 void
@@ -190,8 +192,8 @@ dfs_job_close (DfsJob *self)
 {
   DFS_LOCK (&self->lock);
   self->closed = TRUE;
-  g_free (g_byte_array_steal (self->input, NULL));
-  g_cond_broadcast (&self->changed);
+  gboolean was_last;
+  g_bytes_unref (dfs_job_take_input (self, G_MAXSIZE, &was_last));
 }
 
 gboolean

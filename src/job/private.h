@@ -35,7 +35,7 @@ struct DfsJob
   gboolean ended;
   DfsJobResult result;
 
-  GByteArray *input; /* not sent yet */
+  GBytes *input; /* not sent yet */
   gboolean input_open;
   gboolean closed;
 };
