@@ -149,7 +149,7 @@ def test_newer_record_is_left_alone_and_a_damaged_one_can_go(mount, pool):
 @pytest.mark.parametrize("keys, message", [
     ({"isolation": "docker"}, "key isolation.*none or bubblewrap"),
     ({"allowEgress": "false"}, "key allowEgress.*isolation=bubblewrap"),
-    ({"workingDir": "/nonexistent"}, "/nonexistent is not a folder"),
+    ({"workingDir": "/no/such/app"}, "/no/such/app is not a folder"),
     ({"workingDirr": "/"}, "unknown key.*'workingDir'"),
 ])
 def test_bad_keys_stop_the_mount(make_mount, backend, keys, message):

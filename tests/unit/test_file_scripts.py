@@ -59,9 +59,9 @@ def test_every_script_parses(shell):
 
 
 def test_probe(shell):
-    root, scratch, uid, _, tools, _ = shell.call(
+    root, scratch, uid, _, tools, spools, _ = shell.call(
         "shell/probe.sh", f"dfs_require; dfs_probe {shell.root}/new s.2").decode().split("\0")
-    assert (root, uid) == (f"{shell.root}/new", str(os.getuid()))
+    assert (root, uid, spools) == (f"{shell.root}/new", str(os.getuid()), scratch)
     assert os.path.exists(f"{scratch}/s.2/turn.0") and "t" in tools
     assert ("f" in tools) == ("printf" in shell.tools)
 
