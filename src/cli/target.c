@@ -74,14 +74,20 @@ dfs_target_open_for_use (DfsTarget *self, GError **error)
 }
 
 gboolean
-dfs_word_names_a_pool (const char *word)
+dfs_prefix_names_a_pool (const char *prefix, const char *word)
 {
-  g_autoptr (DfsConfig) config = dfs_config_load (dfs_common_options.config_file, NULL);
-  g_auto (GStrv) parts = g_strsplit (word, "/", -1);
+  g_auto (GStrv) parts = g_strsplit (prefix, "/", -1);
   if (g_strv_length (parts) != 2 || !dfs_name_is_valid (parts[0]) || *parts[1] == '\0')
     return FALSE;
+  g_autoptr (DfsConfig) config = dfs_config_load (dfs_common_options.config_file, NULL);
   return (config != NULL && dfs_config_find_pool (config, parts[0]) != NULL)
          || !g_file_test (word, G_FILE_TEST_EXISTS);
+}
+
+gboolean
+dfs_word_names_a_pool (const char *word)
+{
+  return dfs_prefix_names_a_pool (word, word);
 }
 
 gboolean

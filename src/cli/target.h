@@ -41,6 +41,8 @@ gboolean dfs_target_remove (const DfsTarget *self, GError **error);
 
 /* Whether @word is POOL/NAME and not a path. As with scp's hosts, ./ makes anything a path. */
 gboolean dfs_word_names_a_pool (const char *word);
+/* The same for a @word of which only @prefix would be POOL/NAME. */
+gboolean dfs_prefix_names_a_pool (const char *prefix, const char *word);
 /* Adds an item of @size bytes, which starts with a #DfsTarget, for each of @words; or says what is
  * wrong, unless they name different sandboxes. */
 gboolean dfs_targets_parse (GPtrArray *all, gsize size, const DfsCommand *command, char **words);

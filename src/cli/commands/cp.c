@@ -38,19 +38,6 @@ free_operands (GArray *operands)
   g_array_unref (operands);
 }
 
-/* As with scp's hosts, ./ makes anything a path on this machine. */
-static gboolean
-names_a_sandbox (const char *word, const char *prefix)
-{
-  g_auto (GStrv) parts = g_strsplit (prefix, "/", -1);
-  if (strchr (word, ':') == NULL || g_strv_length (parts) != 2 || !dfs_name_is_valid (parts[0])
-      || *parts[1] == '\0')
-    return FALSE;
-  g_autoptr (DfsConfig) config = dfs_config_load (dfs_common_options.config_file, NULL);
-  return (config != NULL && dfs_config_find_pool (config, parts[0]) != NULL)
-         || !g_file_test (word, G_FILE_TEST_EXISTS);
-}
-
 static gboolean
 parse_operand (Operand *self, const DfsCommand *command, const char *word, gboolean is_source)
 {
@@ -58,7 +45,7 @@ parse_operand (Operand *self, const DfsCommand *command, const char *word, gbool
   g_autofree char *prefix = g_strndup (word, strcspn (word, ":"));
   if (*word == '\0')
     dfs_command_misused (command, "A path is empty");
-  if (!names_a_sandbox (word, prefix))
+  if (strchr (word, ':') == NULL || !dfs_prefix_names_a_pool (prefix, word))
     return *word != '\0';
   const char *path = word + strlen (prefix) + 1;
   self->location.path = self->path = g_strconcat (*path == '/' ? "" : "./", path, NULL);
