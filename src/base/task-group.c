@@ -89,13 +89,20 @@ dfs_task_group_spawn (DfsTaskGroup *self, DfsTaskFunc func, gpointer data, GErro
 }
 
 void
-dfs_task_group_finish (DfsTaskGroup *self, gint64 grace)
+dfs_task_group_wait (DfsTaskGroup *self, gint64 timeout)
 {
-  gint64 deadline = dfs_monotonic_time () + grace;
-  g_autoptr (GPtrArray) cancellables = g_ptr_array_new_with_free_func (g_object_unref);
-  g_mutex_lock (&self->lock);
+  gint64 deadline = dfs_monotonic_time () + timeout;
+  DFS_LOCK (&self->lock);
   while (self->running.length > 0 && dfs_monotonic_time () < deadline)
     dfs_cond_wait_until (&self->ended, &self->lock, deadline);
+}
+
+void
+dfs_task_group_finish (DfsTaskGroup *self, gint64 grace)
+{
+  dfs_task_group_wait (self, grace);
+  g_autoptr (GPtrArray) cancellables = g_ptr_array_new_with_free_func (g_object_unref);
+  g_mutex_lock (&self->lock);
   self->finished = TRUE;
   for (GList *link = self->running.head; link != NULL; link = link->next)
     g_ptr_array_add (cancellables, g_object_ref (((Task *) link->data)->cancellable));

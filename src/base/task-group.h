@@ -14,6 +14,8 @@ gboolean dfs_task_group_spawn (DfsTaskGroup *self, DfsTaskFunc func, gpointer da
 /* The same, for a task that others can cancel too. */
 gboolean dfs_task_group_spawn_with (DfsTaskGroup *self, GCancellable *cancellable, DfsTaskFunc func,
                                     gpointer data, GError **error) G_GNUC_WARN_UNUSED_RESULT;
+/* Returns when no task runs, or after @timeout. */
+void dfs_task_group_wait (DfsTaskGroup *self, gint64 timeout);
 /* Lets the tasks run for up to @grace, then cancels them and waits for their end. */
 void dfs_task_group_finish (DfsTaskGroup *self, gint64 grace);
 gboolean dfs_task_group_is_finished (DfsTaskGroup *self);

@@ -256,13 +256,19 @@ dfs_command_take_env (const DfsCommand *self, char **assignments)
   return g_steal_pointer (&env);
 }
 
+char *
+dfs_command_dup_state_dir (void)
+{
+  return g_strdup (dfs_common_options.state_dir) ?: dfs_config_default_state_dir ();
+}
+
 DfsPools *
-dfs_command_open_pool (const char *name, const char *sandbox, GError **error)
+dfs_command_open_pool (const char *name, DfsIntent intent, GError **error)
 {
   const DfsPoolsOptions options = {
     .config_file = dfs_common_options.config_file,
     .only = name,
-    .sandbox = sandbox,
+    .intent = intent,
     .pool.state_dir = dfs_common_options.state_dir,
   };
   return dfs_pools_new (&options, error);

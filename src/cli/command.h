@@ -126,9 +126,10 @@ void dfs_say (const char *format, ...) G_GNUC_PRINTF (1, 2);
 /* Prints the cause and the remedy, unless the user interrupted. Returns EXIT_FAILURE. */
 int dfs_complain (const GError *error);
 
-/* @sandbox: (nullable): the only one that will be used, which may save a list
- * Returns: (transfer full): the pool @name alone, checked */
-DfsPools *dfs_command_open_pool (const char *name, const char *sandbox, GError **error);
+/* Returns: (transfer full): the state directory, as given or by default */
+char *dfs_command_dup_state_dir (void);
+/* Returns: (transfer full): the pool @name alone, checked */
+DfsPools *dfs_command_open_pool (const char *name, DfsIntent intent, GError **error);
 
 /* Calls @func for all @items side by side, so that one slow pool holds up no other. */
 void dfs_for_each_at_once (GPtrArray *items, GThreadFunc func);

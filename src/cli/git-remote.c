@@ -32,6 +32,7 @@ static const DfsCommand usage = { .name = DFS_GIT_REMOTE_PROGRAM };
 static gboolean
 serve_target (DfsTarget *target, const char *service, const char *path, GError **error)
 {
+  target->transfers = TRUE;
   GCancellable *cancellable = dfs_interrupt_catch (error);
   g_autoptr (DfsSandbox) sandbox =
       cancellable != NULL ? dfs_target_open_sandbox (target, cancellable, error) : NULL;

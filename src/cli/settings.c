@@ -18,9 +18,8 @@ dfs_settings_add (GStrvBuilder *settings, const char *key, const char *value)
 DfsProvider *
 dfs_settings_try_pool (DfsPoolConfig *pool, GError **error)
 {
-  g_autofree char *default_state_dir = dfs_config_default_state_dir ();
-  const DfsProviderOptions options = { dfs_common_options.state_dir ?: default_state_dir,
-                                       RETRY_TIMEOUT };
+  g_autofree char *state_dir = dfs_command_dup_state_dir ();
+  const DfsProviderOptions options = { state_dir, RETRY_TIMEOUT };
   g_autoptr (DfsProvider) provider = dfs_provider_new (pool, &options, error);
   return provider != NULL && dfs_grants_check_pool (provider, error) ? g_steal_pointer (&provider)
                                                                      : NULL;

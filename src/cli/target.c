@@ -6,6 +6,11 @@
 
 #define JOBS_INFIX "/jobs/"
 
+enum
+{
+  TRANSFER_STREAMS = 2, /* one for the calls, and one for the tree */
+};
+
 void
 dfs_target_clear (DfsTarget *self)
 {
@@ -52,11 +57,11 @@ dfs_target_parse (DfsTarget *self, const DfsCommand *command, const char *word,
 }
 
 static gboolean
-open_pool (DfsTarget *self, const char *sandbox, GError **error)
+open_pool (DfsTarget *self, DfsIntent intent, GError **error)
 {
   if (self->pool != NULL)
     return TRUE;
-  self->pools = dfs_command_open_pool (self->pool_name, sandbox, error);
+  self->pools = dfs_command_open_pool (self->pool_name, intent, error);
   self->pool = self->pools != NULL ? dfs_pools_lookup (self->pools, self->pool_name, error) : NULL;
   return self->pool != NULL;
 }
@@ -64,13 +69,15 @@ open_pool (DfsTarget *self, const char *sandbox, GError **error)
 gboolean
 dfs_target_open (DfsTarget *self, GError **error)
 {
-  return open_pool (self, NULL, error);
+  return open_pool (self, (DfsIntent){ 0 }, error);
 }
 
 gboolean
 dfs_target_open_for_use (DfsTarget *self, GError **error)
 {
-  return open_pool (self, self->kind != DFS_TARGET_SNAPSHOT ? self->name : NULL, error);
+  const DfsIntent intent = { .sandbox = self->kind != DFS_TARGET_SNAPSHOT ? self->name : NULL,
+                             .streams = self->transfers ? TRANSFER_STREAMS : 0 };
+  return open_pool (self, intent, error);
 }
 
 gboolean
@@ -97,6 +104,7 @@ dfs_targets_parse (GPtrArray *all, gsize size, const DfsCommand *command, char *
     {
       DfsTarget *target = g_malloc0 (size);
       g_ptr_array_add (all, target);
+      target->transfers = TRUE;
       if (!dfs_target_parse (target, command, *word, DFS_TARGET_SANDBOX))
         return FALSE;
       if (g_strv_contains ((const char *const *) word + 1, *word))
@@ -117,7 +125,7 @@ dfs_targets_open (GPtrArray *all, GError **error)
       for (guint j = 0; j < i && targets[i]->pool == NULL; j++)
         if (g_str_equal (targets[j]->pool_name, targets[i]->pool_name))
           targets[i]->pool = dfs_pool_ref (targets[j]->pool);
-      if (!dfs_target_open (targets[i], error))
+      if (!(all->len == 1 ? dfs_target_open_for_use : dfs_target_open) (targets[i], error))
         return FALSE;
     }
   return TRUE;

@@ -16,9 +16,10 @@ typedef struct
 {
   DfsTargetKind kind;
   char *pool_name;
-  char *name;      /* %NULL for a pool */
-  const char *job; /* within the word; %NULL unless it is a job */
-  DfsPools *pools; /* these two are set when it is opened */
+  char *name;         /* %NULL for a pool */
+  const char *job;    /* within the word; %NULL unless it is a job */
+  gboolean transfers; /* set it before the pool is opened, if files will be carried */
+  DfsPools *pools;    /* these two are set when it is opened */
   DfsPool *pool;
 } DfsTarget;
 
@@ -43,8 +44,8 @@ gboolean dfs_target_remove (const DfsTarget *self, GError **error);
 gboolean dfs_word_names_a_pool (const char *word);
 /* The same for a @word of which only @prefix would be POOL/NAME. */
 gboolean dfs_prefix_names_a_pool (const char *prefix, const char *word);
-/* Adds an item of @size bytes, which starts with a #DfsTarget, for each of @words; or says what is
- * wrong, unless they name different sandboxes. */
+/* For push and pull. Adds an item of @size bytes, which starts with a #DfsTarget, for each of
+ * @words; or says what is wrong, unless they name different sandboxes. */
 gboolean dfs_targets_parse (GPtrArray *all, gsize size, const DfsCommand *command, char **words);
 /* Opens the pools of such items, each once. */
 gboolean dfs_targets_open (GPtrArray *all, GError **error);

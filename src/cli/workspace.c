@@ -91,8 +91,10 @@ check_origin (DfsPool *pool, const DfsWorkspaceOptions *options, GError **error)
 DfsWorkspace *
 dfs_workspace_open (const DfsWorkspaceOptions *options, GError **error)
 {
-  g_autoptr (DfsPools) pools =
-      dfs_command_open_pool (options->pool, options->prefix == NULL ? options->name : NULL, error);
+  const DfsIntent intent = { .sandbox = options->prefix == NULL ? options->name : NULL,
+                             .streams = 1,
+                             .makes_throw_away = options->name == NULL && options->starts_at_once };
+  g_autoptr (DfsPools) pools = dfs_command_open_pool (options->pool, intent, error);
   g_autoptr (DfsPool) pool = pools != NULL ? dfs_pools_lookup (pools, options->pool, error) : NULL;
   char *work_tree = NULL;
   if (pool == NULL || !check_origin (pool, options, error)
@@ -186,8 +188,7 @@ create (DfsWorkspace *self, const DfsCreateOptions *options, GCancellable *cance
 {
   if (self->project == NULL || self->project->push == NULL)
     return dfs_pool_create (self->pool, options, cancellable, error);
-  g_autoptr (DfsSource) source =
-      dfs_project_read (self->project->push, NULL, self->pool, cancellable, error);
+  g_autoptr (DfsSource) source = dfs_project_read (self->project->push, NULL, cancellable, error);
   g_autoptr (DfsSandbox) sandbox =
       source != NULL ? dfs_pool_create (self->pool, options, cancellable, error) : NULL;
   return sandbox != NULL && dfs_project_push_to_new (source, sandbox, cancellable, error)

@@ -15,6 +15,7 @@ typedef struct
   const char *template;
   const DfsNetworkOptions *network; /* nullable */
   DfsProjectOptions *project;       /* nullable; it must outlive the workspace */
+  gboolean starts_at_once;          /* so making the sandbox can stand for checking the pool */
 } DfsWorkspaceOptions;
 
 typedef struct DfsWorkspace DfsWorkspace;

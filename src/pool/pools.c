@@ -8,17 +8,18 @@
 
 #define CHECK_TIMEOUT DFS_SECONDS (3)
 #define RECALL_TIMEOUT DFS_SECONDS (5)
+#define OPEN_AHEAD_TIMEOUT DFS_SECONDS (1)
 
 struct DfsPools
 {
   char *config_file;
   char *only;
-  char *sandbox;
   gboolean nocheck;
   gboolean private_only;
   char *state_dir;
   DfsCacheOptions cache_options;
   DfsPoolOptions pool_options;
+  DfsTaskGroup *opening; /* a command's streams */
 
   GMutex change_lock; /* keeps reloads and the shutdown apart; nothing else takes it */
   gboolean shut_down;
@@ -118,16 +119,59 @@ check_all (DfsPools *self, GPtrArray *pools, GString *problems)
     }
 }
 
-/* Whether finding the command's sandbox has made the check and its list needless. */
+/* Whether what the command does first makes the check and its list needless. */
 static gboolean
-recall_sandbox (DfsPools *self, GPtrArray *pools)
+can_skip_check (DfsPool *pool, const DfsIntent *intent)
 {
-  if (self->sandbox == NULL || !dfs_name_is_valid (self->sandbox) || pools->len != 1
-      || !dfs_pool_get_provider (pools->pdata[0])->get_is_enough)
+  if (!dfs_pool_get_provider (pool)->check_is_optional)
     return FALSE;
+  if (intent->sandbox == NULL)
+    return intent->makes_throw_away;
   g_autoptr (DfsLinkedCancellable) stop = dfs_linked_cancellable_new (NULL, NULL, RECALL_TIMEOUT);
-  return dfs_list_recall (dfs_pool_get_parts (pools->pdata[0])->roster, self->sandbox,
+  return dfs_list_recall (dfs_pool_get_parts (pool)->roster, intent->sandbox,
                           dfs_linked_cancellable_get (stop));
+}
+
+typedef struct
+{
+  DfsProvider *provider;
+  char *sandbox;
+  guint streams;
+} OpenAhead;
+
+static void
+open_ahead_free (OpenAhead *self)
+{
+  dfs_provider_unref (self->provider);
+  g_free (self->sandbox);
+  g_free (self);
+}
+
+static void
+open_ahead (gpointer data, GCancellable *cancellable)
+{
+  OpenAhead *self = data;
+  dfs_list_open_ahead (self->provider, self->sandbox, self->streams, cancellable);
+  open_ahead_free (self);
+}
+
+/* A command's streams open while its pool is checked. */
+static void
+check_for (DfsPools *self, GPtrArray *pools, const DfsIntent *intent, GString *problems)
+{
+  gboolean is_usable =
+      pools->len == 1 && (intent->sandbox == NULL || dfs_name_is_valid (intent->sandbox));
+  if (is_usable && intent->sandbox != NULL && intent->streams > 0)
+    {
+      OpenAhead *ahead = g_new (OpenAhead, 1);
+      *ahead = (OpenAhead){ dfs_provider_ref (dfs_pool_get_provider (pools->pdata[0])),
+                            g_strdup (intent->sandbox), intent->streams };
+      if (!dfs_task_group_spawn (self->opening, open_ahead, ahead, NULL))
+        open_ahead_free (ahead);
+    }
+  if (!is_usable || !can_skip_check (pools->pdata[0], intent))
+    check_all (self, pools, problems);
+  dfs_task_group_wait (self->opening, OPEN_AHEAD_TIMEOUT);
 }
 
 static gboolean
@@ -154,7 +198,7 @@ fail_no_pool (const char *name, const char *names, GError **error)
 
 /* Returns the pools of the configuration, with those of @old that have not changed. */
 static GPtrArray *
-load (DfsPools *self, GPtrArray *old, GError **error)
+load (DfsPools *self, GPtrArray *old, const DfsIntent *intent, GError **error)
 {
   g_autoptr (DfsConfig) config = dfs_config_load (self->config_file, error);
   if (config == NULL)
@@ -182,8 +226,7 @@ load (DfsPools *self, GPtrArray *old, GError **error)
 
   g_autoptr (GPtrArray) added = subtract (pools, old);
   gboolean all_made = problems->len == 0;
-  if (!recall_sandbox (self, added))
-    check_all (self, added, problems);
+  check_for (self, added, intent, problems);
   if (problems->len > 0)
     dfs_fail (error, DFS_ERROR_CONFIG,
               all_made && self->pool_options.cache != NULL
@@ -221,7 +264,6 @@ dfs_pools_new (const DfsPoolsOptions *options, GError **error)
   g_autoptr (DfsPools) self = g_new0 (DfsPools, 1);
   self->config_file = g_strdup (options->config_file);
   self->only = g_strdup (options->only);
-  self->sandbox = g_strdup (options->sandbox);
   self->nocheck = options->nocheck;
   self->private_only = options->private_only;
   self->state_dir = options->pool.state_dir != NULL ? g_strdup (options->pool.state_dir)
@@ -233,12 +275,13 @@ dfs_pools_new (const DfsPoolsOptions *options, GError **error)
       self->cache_options = *options->pool.cache;
       self->pool_options.cache = &self->cache_options;
     }
+  self->opening = dfs_task_group_new ();
   g_mutex_init (&self->change_lock);
   g_mutex_init (&self->lock);
   self->pools = new_pool_array ();
   self->unclaimed = dfs_leftover_array_new ();
 
-  GPtrArray *pools = load (self, self->pools, error);
+  GPtrArray *pools = load (self, self->pools, &options->intent, error);
   if (pools == NULL)
     return NULL;
   g_ptr_array_unref (self->pools);
@@ -301,7 +344,7 @@ static gboolean
 reload (DfsPools *self, GError **error)
 {
   g_autoptr (GPtrArray) old = dfs_pools_list (self);
-  g_autoptr (GPtrArray) pools = load (self, old, error);
+  g_autoptr (GPtrArray) pools = load (self, old, &(DfsIntent){ 0 }, error);
   if (pools == NULL)
     return FALSE;
   g_autoptr (GPtrArray) added = subtract (pools, old);
@@ -363,12 +406,12 @@ dfs_pools_shutdown (DfsPools *self)
 void
 dfs_pools_free (DfsPools *self)
 {
+  dfs_task_group_free (self->opening);
   dfs_pools_shutdown (self);
   g_ptr_array_unref (self->pools);
   g_ptr_array_unref (self->unclaimed);
   g_free (self->config_file);
   g_free (self->only);
-  g_free (self->sandbox);
   g_free (self->state_dir);
   g_mutex_clear (&self->change_lock);
   g_mutex_clear (&self->lock);

@@ -3,13 +3,21 @@
 
 #include "pool/pool.h"
 
+/* What a command will do with its one pool, which lets it start sooner. All of it is optional. */
+typedef struct
+{
+  const char *sandbox;       /* the only one that it will use */
+  guint streams;             /* how many it will have open to that one */
+  gboolean makes_throw_away; /* it begins with a create, under a random name */
+} DfsIntent;
+
 typedef struct
 {
   const char *config_file; /* nullable: the default places */
   const char *only;        /* nullable: load this pool alone, and fail if there is none such */
-  const char *sandbox;     /* nullable: the one sandbox of that pool which a command will use */
-  gboolean nocheck;        /* serve a pool although it lacks a requirement */
-  gboolean private_only;   /* trust=private */
+  DfsIntent intent;
+  gboolean nocheck;      /* serve a pool although it lacks a requirement */
+  gboolean private_only; /* trust=private */
   DfsPoolOptions pool;
 } DfsPoolsOptions;
 

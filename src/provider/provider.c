@@ -44,6 +44,7 @@ static void
 provider_clear (gpointer data)
 {
   DfsProvider *self = data;
+  g_datalist_clear (&self->spare_streams);
   if (self->adapter->finalize != NULL)
     self->adapter->finalize (self);
   dfs_pool_config_unref (self->config);

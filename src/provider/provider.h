@@ -81,8 +81,9 @@ typedef struct
   const DfsSnapshotInfo *from; /* nullable */
   guint ttl;                   /* seconds; 0 is the adapter's default */
   GHashTable *env;             /* nullable; an adapter whose API has no variables ignores it */
-  gboolean throw_away;         /* it serves one command, and need not survive a restart */
-  gboolean no_network;      /* it has a list of hosts, so close a network that is open by default */
+  const char *replaces; /* nullable: the id of a sandbox that a restore deletes if this succeeds */
+  gboolean throw_away;  /* it has a random name, and need not survive a restart */
+  gboolean no_network;  /* it has a list of hosts, so close a network that is open by default */
   DfsAcceptedFunc accepted; /* nullable */
   gpointer accepted_data;
   GCancellable *closing; /* nullable: also cancels a step that makes nothing, such as a pull */
@@ -127,20 +128,22 @@ typedef struct
   DfsStats stats;
   DfsNotes *notes; /* the adapter's own, for this pool, by a sandbox's id */
   DfsTombstones *tombstones;
+  GData *spare_streams; /* of dfs_script_open_ahead() */
 
   /* Filled in by init. The pool's keys then override the limits. */
   DfsCapability capabilities;
-  const char *pause_keeps;   /* "disk", "memory" or NULL */
-  const char *snapshot_kind; /* likewise */
-  const char *isolation;     /* one sentence on what keeps a sandbox from the host */
-  gboolean distant;          /* across a network, so compression and deltas are worthwhile */
-  gboolean trusts_git;       /* git on the host may run what a sandbox's repositories say */
-  gboolean list_is_unsure;   /* it may be wrong about a sandbox that we have not changed */
-  gboolean get_is_enough;    /* one get that succeeds proves all that check would, and is quicker */
-  gboolean create_pings;     /* create and fork have run a command in the sandbox */
-  gsize command_bytes;       /* the longest script */
-  gsize reply_bytes;         /* the most output, if it is base64 text */
-  guint command_seconds;     /* the longest timeout */
+  const char *pause_keeps;    /* "disk", "memory" or NULL */
+  const char *snapshot_kind;  /* likewise */
+  const char *isolation;      /* one sentence on what keeps a sandbox from the host */
+  gboolean distant;           /* across a network, so compression and deltas are worthwhile */
+  gboolean trusts_git;        /* git on the host may run what a sandbox's repositories say */
+  gboolean list_is_unsure;    /* it may be wrong about a sandbox that we have not changed */
+  gboolean check_is_optional; /* a get or a create that succeeds proves all that check would */
+  gboolean opens_ahead;  /* open is slow, and does no harm in a sandbox that is paused or gone */
+  gboolean create_pings; /* create and fork have run a command in the sandbox */
+  gsize command_bytes;   /* the longest script */
+  gsize reply_bytes;     /* the most output, if it is base64 text */
+  guint command_seconds; /* the longest timeout */
   guint requests_per_minute; /* of exec, upload and download; 0 is no limit */
   char *quota_key;           /* nullable: pools with the same key share that quota */
 

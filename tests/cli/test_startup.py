@@ -113,13 +113,14 @@ def test_on_docker_it_is_one_inspect_and_one_exec(make_mount, backend, workdir):
     user.cli("create", "docker/box")
     log.write_text("")
     user.cli("exec", "--sandbox", "docker/box", "--", "true")
-    assert log.read_text().split() == ["container", "exec"]
+    assert sorted(log.read_text().split()) == ["container", "exec"]
     log.write_text("")
     user.cli("cp", user.config_file, "docker/box:")
-    assert log.read_text().split() == ["container", "exec", "exec"]
+    assert sorted(log.read_text().split()) == ["container", "exec", "exec"]
     log.write_text("")
     user.cli("run", "--pool", "docker", "--", "true")
-    assert log.read_text().split().count("exec") == 2  # for its folders, and for the command
+    # One exec is for its folders, and one for the command.
+    assert log.read_text().split() == "create container start exec exec container rm".split()
 
     engine.run("stop", *engine.containers())
     assert run(user, "docker/box", "echo again").stdout == "again\n"

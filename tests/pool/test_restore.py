@@ -131,6 +131,18 @@ def test_the_stand_in_serves_if_the_name_cannot_be_had(changed, pool):
 
 
 @on_gcp
+def test_a_stand_in_that_has_gone_bars_no_later_restore(changed, pool, make_mount):
+    changed.faults.add(refuse, "create", nth=2)
+    changed.ctl("restore good")
+    [stand_in] = at_provider(changed)
+    make_mount(changed.backend, start=False).cli("rm", f"gcp/{stand_in}")
+    pool.ctl("refresh")
+    successor = pool.create("box")
+    successor.ctl("restore good")
+    assert at_provider(successor) == ["box"] and successor.must("cat src/a") == "good\n"
+
+
+@on_gcp
 def test_a_delete_that_lands_after_the_crash_leaves_one_too(changed, pool):
     old = changed.backend.emulator.find("box")
     rule = changed.faults.add("stalled", "delete", nth=1)

@@ -183,11 +183,12 @@ def test_only_a_throw_away_sandbox_goes_when_it_stops(make_mount, backend, engin
 
 
 @both
-def test_no_copy_leaves_out_a_volume(pool, engine):
+def test_no_copy_leaves_out_a_volume_and_no_restore_deletes_one(pool, engine):
+    pool.create("plain").ctl("snapshot lacking")
     image = engine.image("busybox", "VOLUME /data", name="volume")
     sandbox = pool.create("box", f"template={image}")
     sandbox.must("echo kept >/data/f")
-    for line in "snapshot saved", "fork twin":
+    for line in "snapshot saved", "fork twin", "restore lacking":
         reply = sandbox.ask(line)
         assert not reply["ok"] and "volume /data" in reply["message"]
     assert sandbox.must("cat /data/f") == "kept\n"

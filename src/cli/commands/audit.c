@@ -63,9 +63,8 @@ audit_main (const DfsCommand *self, char **args)
   gint64 age = (gint64) MIN (seconds * G_USEC_PER_SEC, (double) now);
   const DfsAuditQuery query = { target.pool_name, target.name,
                                 .since = since != NULL ? now - age : 0 };
-  g_autofree char *default_state_dir = dfs_config_default_state_dir ();
-  g_autoptr (DfsAuditReader) reader =
-      dfs_audit_reader_new (dfs_common_options.state_dir ?: default_state_dir, &query);
+  g_autofree char *state_dir = dfs_command_dup_state_dir ();
+  g_autoptr (DfsAuditReader) reader = dfs_audit_reader_new (state_dir, &query);
   return print_events (reader, as_json, follow);
 }
 

@@ -93,6 +93,7 @@ open_operand (Operand *self, const Operand *first, GCancellable *cancellable, GE
       target->pool = dfs_pool_ref (earlier->target.pool);
   if (self->prefix == NULL)
     return TRUE;
+  target->transfers = TRUE;
   if (!dfs_target_open_for_use (target, error))
     return FALSE;
   const DfsWorkspaceOptions snapshot = { .prefix = "cp", .from = target->name };

@@ -57,8 +57,7 @@ create (DfsTarget *target, DfsCtlCall *call, gboolean if_missing, const char *fo
   if (!dfs_target_open (target, error))
     return FALSE;
   g_autoptr (DfsSource) source =
-      folder != NULL ? dfs_project_read (folder, NULL, target->pool, call->cancellable, error)
-                     : NULL;
+      folder != NULL ? dfs_project_read (folder, NULL, call->cancellable, error) : NULL;
   /* So that whoever finds the sandbox also finds the pushed files. */
   g_auto (DfsFileLock) lock = DFS_NO_LOCK;
   return (folder == NULL || source != NULL)

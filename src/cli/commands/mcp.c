@@ -32,7 +32,7 @@ static int
 print_config (const DfsMcpClient *client, const GOptionEntry *entries, const char *pool_name)
 {
   g_autoptr (GError) error = NULL;
-  g_autoptr (DfsPools) pools = dfs_command_open_pool (pool_name, NULL, &error);
+  g_autoptr (DfsPools) pools = dfs_command_open_pool (pool_name, (DfsIntent){ 0 }, &error);
   g_autoptr (DfsPool) pool = pools != NULL ? dfs_pools_lookup (pools, pool_name, &error) : NULL;
   g_auto (DfsServerCommand) server = { 0 };
   if (pool == NULL

@@ -1,5 +1,7 @@
 /* differently push. */
 #include "cli/project/push.h"
+#include "base/linked-cancellable.h"
+#include "base/thread.h"
 #include "cli/interrupt.h"
 #include "cli/project/project.h"
 #include "cli/target.h"
@@ -36,15 +38,52 @@ run_push (gpointer data)
   return NULL;
 }
 
+typedef struct
+{
+  const char *folder;
+  char **includes;
+  GCancellable *cancellable;
+  DfsSource *source;
+  GError *error;
+} Reading;
+
+static gpointer
+read_source (gpointer data)
+{
+  Reading *self = data;
+  self->source = dfs_project_read (self->folder, self->includes, self->cancellable, &self->error);
+  return NULL;
+}
+
+/* The work tree is read while the pools are opened, which may take a login. */
+static DfsSource *
+open_and_read (GPtrArray *all, const char *folder, char **includes, GCancellable *cancellable,
+               GError **error)
+{
+  g_autoptr (DfsLinkedCancellable) stop =
+      dfs_linked_cancellable_new (cancellable, NULL, DFS_FOREVER);
+  Reading reading = { folder, includes, .cancellable = dfs_linked_cancellable_get (stop) };
+  GThread *reader = dfs_thread_new ("read", read_source, &reading, error);
+  if (reader == NULL)
+    return NULL;
+  gboolean opened = dfs_targets_open (all, error);
+  if (!opened)
+    g_cancellable_cancel (reading.cancellable);
+  g_thread_join (reader);
+  g_autoptr (DfsSource) source = reading.source;
+  g_autoptr (GError) failure = reading.error;
+  if (opened && source == NULL)
+    dfs_propagate (error, &failure);
+  return opened ? g_steal_pointer (&source) : NULL;
+}
+
 static int
 push_all (GPtrArray *all, const char *folder, char **includes, gboolean force)
 {
   g_autoptr (GError) error = NULL;
   GCancellable *cancellable = dfs_interrupt_catch (&error);
-  if (cancellable == NULL || !dfs_targets_open (all, &error))
-    return dfs_complain (error);
-  g_autoptr (DfsSource) source = dfs_project_read (
-      folder, includes, ((Push *) all->pdata[0])->target.pool, cancellable, &error);
+  g_autoptr (DfsSource) source =
+      cancellable != NULL ? open_and_read (all, folder, includes, cancellable, &error) : NULL;
   if (source == NULL)
     return dfs_complain (error);
   for (guint i = 0; i < all->len; i++)

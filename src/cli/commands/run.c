@@ -31,6 +31,7 @@ run_main (const DfsCommand *self, char **args)
     .template = origin.template,
     .network = &network,
     .project = &project,
+    .starts_at_once = TRUE,
   };
   int status = dfs_launch_in_workspace (&invocation, &options);
   return project.pull_failed ? DFS_EXIT_NOT_RUN : status;

@@ -65,7 +65,7 @@ add_name (DfsTrial *trial, const char *suffix)
 gboolean
 dfs_step_connect (DfsTrial *trial, GError **error)
 {
-  trial->pools = dfs_command_open_pool (trial->pool_name, NULL, error);
+  trial->pools = dfs_command_open_pool (trial->pool_name, (DfsIntent){ 0 }, error);
   trial->pool =
       trial->pools != NULL ? dfs_pools_lookup (trial->pools, trial->pool_name, error) : NULL;
   return trial->pool != NULL && dfs_pool_refresh (trial->pool, trial->interrupted, error);

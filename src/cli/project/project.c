@@ -55,11 +55,10 @@ dfs_command_check_project (const DfsCommand *command, const DfsProjectOptions *o
 }
 
 DfsSource *
-dfs_project_read (const char *folder, char **includes, DfsPool *pool, GCancellable *cancellable,
-                  GError **error)
+dfs_project_read (const char *folder, char **includes, GCancellable *cancellable, GError **error)
 {
-  DfsRepository *repository = dfs_repository_open_for_push (
-      folder, dfs_pool_get_provider (pool)->state_dir, cancellable, error);
+  g_autofree char *state_dir = dfs_command_dup_state_dir ();
+  DfsRepository *repository = dfs_repository_open_for_push (folder, state_dir, cancellable, error);
   if (repository == NULL)
     return NULL;
   g_autofree char *path = realpath (folder, NULL);

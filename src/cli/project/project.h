@@ -22,8 +22,8 @@ gboolean dfs_command_check_project (const DfsCommand *command, const DfsProjectO
                                     gboolean may_have_push);
 
 /* Reads the work tree of @folder. @includes: (nullable) */
-DfsSource *dfs_project_read (const char *folder, char **includes, DfsPool *pool,
-                             GCancellable *cancellable, GError **error);
+DfsSource *dfs_project_read (const char *folder, char **includes, GCancellable *cancellable,
+                             GError **error);
 
 /* Pushes to a sandbox that was just made. If that fails it deletes the sandbox, since a later
  * command would find it and not push. */

@@ -36,6 +36,7 @@ request_for (const Restore *self, const char *name)
   return (DfsCreateRequest){ .name = name,
                              .no_network = dfs_grants_have_list (record),
                              .from = self->from,
+                             .replaces = self->old->id,
                              .ttl = self->ttl_end != 0 ? (guint) CLAMP (left, 1, G_MAXINT32) : 0,
                              .env = self->context->provider->config->env };
 }
@@ -167,10 +168,15 @@ check_not_deleted (const Restore *self, GCancellable *cancellable, GError **erro
   if (unfinished != NULL)
     return TRUE;
   g_autoptr (DfsSandboxInfo) info = dfs_provider_ask (provider, self->old->id, cancellable, error);
-  return info != NULL
-         && (info->state != DFS_STATE_GONE
-             || dfs_fail (error, DFS_ERROR_NOT_FOUND, "Create a sandbox from the snapshot instead",
-                          "Sandbox %s has been deleted", self->old->name));
+  if (info == NULL)
+    return FALSE;
+  if (info->state == DFS_STATE_GONE)
+    return dfs_fail (error, DFS_ERROR_NOT_FOUND, "Create a sandbox from the snapshot instead",
+                     "Sandbox %s has been deleted", self->old->name);
+  /* A promoted stand-in may have expired, and this sandbox have been made under the name since. */
+  if (g_strcmp0 (info->name, self->old->name) == 0)
+    dfs_stand_ins_forget_promoted (provider, self->old->name);
+  return TRUE;
 }
 
 static gboolean

@@ -87,6 +87,14 @@ remove_entry (DfsProvider *provider, const char *name, const char *stand_in)
   dfs_sandbox_record_save (record, NULL);
 }
 
+void
+dfs_stand_ins_forget_promoted (DfsProvider *provider, const char *name)
+{
+  g_autofree char *stand_in = dfs_stand_ins_find_promoted (provider, name);
+  if (stand_in != NULL)
+    remove_entry (provider, name, stand_in);
+}
+
 static gboolean
 is_recent (json_object *entry)
 {

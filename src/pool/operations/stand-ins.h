@@ -24,6 +24,7 @@ void dfs_stand_ins_set_stage (DfsProvider *provider, const char *name, const cha
 void dfs_stand_ins_discard_all (DfsProvider *provider, const char *name);
 /* Returns: (transfer full) (nullable): the name of the stand-in that is shown as @name */
 char *dfs_stand_ins_find_promoted (DfsProvider *provider, const char *name);
+void dfs_stand_ins_forget_promoted (DfsProvider *provider, const char *name);
 
 /* Hides and renames the stand-ins in @infos, the provider's list, and finishes restores that were
  * cut short. */

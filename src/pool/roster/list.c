@@ -4,6 +4,7 @@
 #include "pool/roster/attach.h"
 #include "pool/roster/losses.h"
 #include "pool/sandbox/network.h"
+#include "provider/lib/process/script.h"
 
 /* One list, while it is corrected. */
 typedef struct
@@ -291,4 +292,14 @@ dfs_list_recall (DfsRoster *roster, const char *name, GCancellable *cancellable)
     return FALSE;
   dfs_roster_adopt (roster, info);
   return TRUE;
+}
+
+void
+dfs_list_open_ahead (DfsProvider *provider, const char *name, guint count,
+                     GCancellable *cancellable)
+{
+  g_autoptr (DfsSandboxRecord) record = dfs_sandbox_record_read (provider, name);
+  const char *id = dfs_sandbox_record_get_string (record, DFS_MEMBER_ID);
+  if (provider->opens_ahead && id != NULL && !needs_list (record))
+    dfs_script_open_ahead (provider, id, count, cancellable);
 }

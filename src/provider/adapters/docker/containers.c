@@ -75,6 +75,13 @@ dfs_container_is_ours (DfsDocker *docker, json_object *container)
   return read_name (docker, container) >= 0;
 }
 
+gboolean
+dfs_container_mount_holds_work (json_object *mount)
+{
+  return dfs_json_get_bool (mount, "RW")
+         && g_strcmp0 (dfs_json_get_string (mount, "Type"), "tmpfs") != 0;
+}
+
 static gboolean
 has_our_format (json_object *container)
 {

@@ -28,6 +28,8 @@ const char *dfs_container_get_id (json_object *container);
 const char *dfs_container_get_name (json_object *container);
 DfsContainerState dfs_container_get_state (json_object *container);
 gboolean dfs_container_is_ours (DfsDocker *docker, json_object *container);
+/* @mount: one of a container's Mounts. One that is read-only or in memory holds no work. */
+gboolean dfs_container_mount_holds_work (json_object *mount);
 /* 0 for never, and for one that is not ours. */
 gint64 dfs_container_get_expiry (DfsDocker *docker, json_object *container);
 DfsSandboxInfo *dfs_container_describe (DfsDocker *docker, json_object *container);

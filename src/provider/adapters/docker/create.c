@@ -187,14 +187,19 @@ check_limits (DfsDocker *docker, json_object *container, GError **error)
                       "The engine cannot enforce the pool's %s", key);
 }
 
-/* A sandbox whose expiry was moved has been renamed, so the engine allows a duplicate. */
+/* A sandbox whose expiry was moved has been renamed, so the engine allows a duplicate. A throw-away
+ * one has a random name, and needs no such search. */
 static DfsSandboxInfo *
-describe_if_sound (DfsDocker *docker, const char *sandbox, const char *id,
+describe_if_sound (DfsDocker *docker, const DfsCreateRequest *request, const char *id,
                    GCancellable *cancellable, GError **error)
 {
+  const char *sandbox = request->name;
   g_autofree char *stem = dfs_container_name_for (docker, sandbox, 0);
   g_autofree char *filter = g_strconcat ("--filter=name=", stem, NULL);
-  g_autoptr (json_object) found = dfs_containers_find (docker, filter, cancellable, error);
+  g_autoptr (json_object) found =
+      request->throw_away
+          ? dfs_docker_inspect (docker, "container", DFS_DOCKER_WORDS (id), cancellable, error)
+          : dfs_containers_find (docker, filter, cancellable, error);
   g_autoptr (DfsSandboxInfo) made = NULL;
   for (gsize i = 0; i < dfs_json_length (found); i++)
     {
@@ -220,6 +225,28 @@ describe_if_sound (DfsDocker *docker, const char *sandbox, const char *id,
   return g_steal_pointer (&made);
 }
 
+/* No snapshot has a volume's files, and removing the container would delete them. */
+static gboolean
+check_replaceable (DfsDocker *docker, const char *id, GCancellable *cancellable, GError **error)
+{
+  g_autoptr (GError) failure = NULL;
+  g_autoptr (json_object) container = dfs_containers_get (docker, id, cancellable, &failure);
+  if (container == NULL)
+    return dfs_error_is (failure, DFS_ERROR_NOT_FOUND) || dfs_propagate (error, &failure);
+  json_object *mounts = dfs_json_get (container, "Mounts", json_type_array);
+  for (gsize i = 0; i < dfs_json_length (mounts); i++)
+    {
+      json_object *mount = json_object_array_get_idx (mounts, i);
+      if (dfs_container_mount_holds_work (mount))
+        return dfs_fail (
+            error, DFS_ERROR_UNSUPPORTED,
+            "Create a sandbox from the snapshot, and copy the volume's files with cp -a",
+            "A restore would delete the volume %s, which no snapshot has",
+            dfs_json_get_string (mount, "Destination") ?: "");
+    }
+  return TRUE;
+}
+
 DfsSandboxInfo *
 dfs_docker_create (DfsProvider *provider, const DfsCreateRequest *request,
                    GCancellable *cancellable, GError **error)
@@ -232,12 +259,14 @@ dfs_docker_create (DfsProvider *provider, const DfsCreateRequest *request,
                             "it is not set");
       return NULL;
     }
-  if (!dfs_docker_check_image_name (image, error))
+  if (!dfs_docker_check_image_name (image, error)
+      || (request->replaces != NULL
+          && !check_replaceable (docker, request->replaces, cancellable, error)))
     return NULL;
   dfs_docker_remember_context (docker);
   g_autofree char *id = claim_name_or_pull (docker, request, image, cancellable, error);
   g_autoptr (DfsSandboxInfo) info =
-      id != NULL ? describe_if_sound (docker, request->name, id, cancellable, error) : NULL;
+      id != NULL ? describe_if_sound (docker, request, id, cancellable, error) : NULL;
   if (info == NULL)
     return NULL;
   if (request->accepted != NULL)

@@ -66,7 +66,8 @@ docker_init (DfsProvider *provider, GError **error)
   provider->capabilities |= DFS_CAN_PAUSE | DFS_CAN_SNAPSHOT | DFS_CAN_FORK | DFS_CAN_MOVE_TTL
                             | DFS_CAN_TEMPLATE | DFS_CAN_LIMIT_EGRESS | DFS_CAN_ISOLATE
                             | DFS_CAN_EXPIRE | DFS_CAN_ATTACH;
-  provider->get_is_enough = self->image != NULL && self->runtime == NULL;
+  provider->check_is_optional = self->image != NULL && self->runtime == NULL;
+  provider->opens_ahead = TRUE;
   provider->create_pings = TRUE;
   provider->pause_keeps = "memory";
   provider->snapshot_kind = "disk";

@@ -56,8 +56,8 @@ overlap (const char *one, const char *other)
   return g_str_has_prefix (a, b) || g_str_has_prefix (b, a);
 }
 
-/* A commit leaves out every mount, and does not say so. One that is read-only or in memory holds no
- * work, and matters only where the copy needs its files. */
+/* A commit leaves out every mount, and does not say so. One that holds no work matters only where
+ * the copy needs its files. */
 static gboolean
 check_volumes (json_object *container, GError **error)
 {
@@ -66,10 +66,8 @@ check_volumes (json_object *container, GError **error)
     {
       json_object *mount = json_object_array_get_idx (mounts, i);
       const char *path = dfs_json_get_string (mount, "Destination");
-      gboolean holds_work = dfs_json_get_bool (mount, "RW")
-                            && g_strcmp0 (dfs_json_get_string (mount, "Type"), "tmpfs") != 0;
       if (path != NULL
-          && (holds_work || overlap (path, get_workdir (container))
+          && (dfs_container_mount_holds_work (mount) || overlap (path, get_workdir (container))
               || overlap (path, get_home (container))))
         return dfs_fail (error, DFS_ERROR_UNSUPPORTED,
                          "Copy its files with cp -a, or use an image with no volume there",

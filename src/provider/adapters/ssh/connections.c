@@ -26,7 +26,7 @@ enum
 
 /* The login's shell parses this, and it means the same to csh and fish. The script follows as a
  * line of stdin, which also keeps it out of ps on both machines. */
-#define BOOTSTRAP "exec sh -c 'IFS= read -r dfs_line && eval \"$(printf %b \"$dfs_line\")\"'"
+#define BOOTSTRAP "exec sh -c '" DFS_SCRIPT_FROM_LINE "'"
 
 /* The master's own session lasts until our end of its stdin closes, so that even a daemon that is
  * killed leaves no master. ControlPersist would, and would also hide a jump host's errors. */
@@ -151,27 +151,12 @@ start_ssh (DfsSshConnections *self, const Connection *connection, const char *ro
   return dfs_driver_open (self->driver, words, terminal, error);
 }
 
-/* Returns: (transfer full): one line, which printf's %b turns back into @script */
-static char *
-encode (const char *script)
-{
-  GString *line = g_string_new (NULL);
-  for (const char *at = script; *at != '\0'; at++)
-    if (*at == '\n')
-      g_string_append (line, "\\n");
-    else if (*at == '\\' || !g_ascii_isprint (*at))
-      g_string_append_printf (line, "\\0%03o", (guchar) *at);
-    else
-      g_string_append_c (line, *at);
-  return g_string_free (g_string_append_c (line, '\n'), FALSE);
-}
-
 /* @until: nullable */
 static gboolean
 send_script (DfsPipes *pipes, const char *script, const char *until, GCancellable *cancellable,
              GError **error)
 {
-  g_autofree char *line = encode (script);
+  g_autofree char *line = dfs_script_to_line (script);
   DfsWatchdog watchdog = dfs_watchdog_start (LOGIN_TIME, (DfsLiveness){ 0 });
   DfsExchange exchange = { line, strlen (line), until, .max_size = MAX_GREETING_BYTES,
                            .watchdog = &watchdog };

@@ -98,6 +98,7 @@ ssh_init (DfsProvider *provider, GError **error)
   dfs_driver_init (&self->driver, &program);
   provider->capabilities |= DFS_CAN_SNAPSHOT | DFS_CAN_FORK | DFS_CAN_MOVE_TTL | DFS_CAN_ATTACH;
   provider->distant = TRUE;
+  provider->opens_ahead = TRUE;
   provider->snapshot_kind = "disk";
   provider->isolation = "None: this pool isolates nothing, and its commands can do all that your "
                         "login on the host can.";
