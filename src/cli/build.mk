@@ -67,6 +67,7 @@ differently_SOURCES = \
 	src/cli/mount.c src/cli/mount.h \
 	src/cli/project/branch.c src/cli/project/branch.h \
 	src/cli/project/changes.c src/cli/project/changes.h \
+	src/cli/project/checkout.c src/cli/project/checkout.h \
 	src/cli/project/commit.c src/cli/project/commit.h \
 	src/cli/project/fetch.c src/cli/project/fetch.h \
 	src/cli/project/filters.c src/cli/project/filters.h \

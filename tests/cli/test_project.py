@@ -137,6 +137,28 @@ def test_three_changes_in_a_large_project_take_few_requests(project, emulator):
               project.inside("pwd").strip()).stdout == "4\n"
 
 
+@on_gcp
+@pytest.mark.parametrize("object_format", ["sha1", "sha256"])
+def test_a_first_push_sends_a_committed_file_once_and_as_it_is(empty, emulator, object_format):
+    for name in ODD_NAMES[:-1]:
+        (empty.path / name).write_bytes(os.urandom(100_000))
+    empty.sh(f"""git init -q --object-format={object_format}; mkdir dir
+        echo '*.txt text eol=crlf ident' >.gitattributes
+        printf 'one\\n$Id$\\n' >dir/lf.txt; printf 'two\\r\\n' >dir/crlf.txt
+        seq 50000 | tee dir/private >dir/tool; chmod 600 dir/private; chmod 775 dir/tool
+        git add . 2>/dev/null; git commit -qm first; echo more >>dir/tool
+        touch -d @1500000000 -- * dir/*""")
+    empty.cli("create", empty.box)
+    emulator.reset_log()
+    empty.push()
+    # Base64 within base64 makes 1.8 MB of the random files.
+    assert sum(one.request_bytes for one in emulator.requests()) < 3_000_000
+    state = ("find . -name .git -prune -o -type f ! -name .gitattributes -exec md5sum {} +"
+             " -exec stat -c '%n %a %Y' {} + | LC_ALL=C sort")
+    assert empty.inside(state) == empty.sh(state)
+    assert "no changes" in empty.pull().stdout
+
+
 def test_a_second_push_keeps_what_was_not_pulled(project):
     project.create()
     assert project.push().stdout == "local/box: up to date\n"

@@ -3,6 +3,7 @@
 #include "base/report.h"
 #include "cli/command.h"
 #include "cli/mount-link.h"
+#include "cli/project/checkout.h"
 #include "cli/project/plan.h"
 #include "cli/project/push.sh.h"
 #include "cli/project/seed.h"
@@ -197,8 +198,7 @@ make_marker (const Push *self)
 static gboolean
 pack_text (DfsPacker *packer, const char *name, const GString *text, GError **error)
 {
-  g_autoptr (GBytes) content = g_bytes_new_static (text->str, text->len);
-  return dfs_packer_add_bytes (packer, name, 0600, content, error);
+  return dfs_packer_add_bytes (packer, name, 0600, text->str, text->len, error);
 }
 
 static gboolean
@@ -240,10 +240,16 @@ pack (DfsPacker *packer, gpointer data, GError **error)
 {
   const Push *self = data;
   const char *work_tree = self->source->repository->work_tree;
-  return (self->seed == NULL
-          || (pack_files (packer, work_tree, self->source->submodules, error)
-              && dfs_seed_pack (self->seed, packer, error)))
-         && pack_files (packer, work_tree, self->plan->writes, error)
+  if (self->seed != NULL
+      && !(pack_files (packer, work_tree, self->source->submodules, error)
+           && dfs_seed_pack (self->seed, packer, error)))
+    return FALSE;
+  gboolean checks_out = self->last == NULL && self->seed != NULL && self->inventory->has_git
+                        && dfs_pool_get_provider (dfs_sandbox_get_pool (self->sandbox))->distant;
+  g_autoptr (GPtrArray) files = checks_out ? dfs_checkout_pack (self->source, self->plan->writes,
+                                                                packer, self->cancellable, error)
+                                           : g_ptr_array_ref (self->plan->writes);
+  return files != NULL && pack_files (packer, work_tree, files, error)
          && pack_lists (self, packer, error);
 }
 

@@ -265,10 +265,7 @@ dfs_seed_pack (const DfsSeed *self, DfsPacker *packer, GError **error)
       return FALSE;
   g_hash_table_iter_init (&iter, self->texts);
   for (gpointer path, text; g_hash_table_iter_next (&iter, &path, &text);)
-    {
-      g_autoptr (GBytes) content = g_bytes_new_static (text, strlen (text));
-      if (!dfs_packer_add_bytes (packer, path, 0644, content, error))
-        return FALSE;
-    }
+    if (!dfs_packer_add_bytes (packer, path, 0644, text, strlen (text), error))
+      return FALSE;
   return TRUE;
 }

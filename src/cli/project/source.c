@@ -141,6 +141,17 @@ write_tree (Scan *self, GError **error)
              : NULL;
 }
 
+gboolean
+dfs_checksum_add_file (GChecksum *sum, const char *place, GError **error)
+{
+  g_auto (DfsFd) fd = open (place, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+  guchar buffer[BUFFER_BYTES];
+  ssize_t size = -1;
+  while (fd >= 0 && (size = TEMP_FAILURE_RETRY (read (fd, buffer, sizeof buffer))) > 0)
+    g_checksum_update (sum, buffer, size);
+  return size == 0 || dfs_fail_errno (error, errno, "Cannot read %s", place);
+}
+
 static DfsProjectFile *
 read_file (const char *place, const struct stat *attr, GError **error)
 {
@@ -149,17 +160,9 @@ read_file (const char *place, const struct stat *attr, GError **error)
       g_autofree char *target = g_file_read_link (place, error);
       return target != NULL ? dfs_project_file_new_link (target) : NULL;
     }
-  g_auto (DfsFd) fd = open (place, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
   g_autoptr (GChecksum) sum = g_checksum_new (G_CHECKSUM_MD5);
-  guchar buffer[BUFFER_BYTES];
-  ssize_t size = -1;
-  while (fd >= 0 && (size = TEMP_FAILURE_RETRY (read (fd, buffer, sizeof buffer))) > 0)
-    g_checksum_update (sum, buffer, size);
-  if (size < 0)
-    {
-      dfs_fail_errno (error, errno, "Cannot read %s", place);
-      return NULL;
-    }
+  if (!dfs_checksum_add_file (sum, place, error))
+    return NULL;
   return dfs_project_file_new (S_IFREG | ((attr->st_mode & S_IXUSR) != 0 ? 0755 : 0644),
                                g_checksum_get_string (sum), NULL);
 }

@@ -22,3 +22,6 @@ DfsSource *dfs_source_new (DfsRepository *repository, char **includes, GCancella
                            GError **error);
 void dfs_source_free (DfsSource *self);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC (DfsSource, dfs_source_free)
+
+/* It follows no final symlink. */
+gboolean dfs_checksum_add_file (GChecksum *sum, const char *place, GError **error);

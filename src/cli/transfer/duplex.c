@@ -216,10 +216,9 @@ open_link (const DfsDuplexCall *call, DfsSandbox *sandbox, const char *id,
                                    ? dfs_remote_get_compression (remote, probe)
                                    : DFS_COMPRESSION_NONE;
   g_autoptr (GString) script = g_string_new (call->script);
-  g_string_append (script,
-                   compression != DFS_COMPRESSION_NONE ? "dfs_serve_compressed" : "dfs_serve");
+  g_string_append (script, "dfs_serve");
   if (compression != DFS_COMPRESSION_NONE)
-    dfs_shell_append (script, dfs_compression_get_program (compression));
+    g_string_append_printf (script, "_compressed %s", dfs_compression_get_command (compression));
   dfs_shell_append (script, id);
   dfs_shell_append (script, probe->root);
   dfs_shell_append (script, probe->scratch);

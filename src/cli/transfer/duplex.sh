@@ -14,14 +14,16 @@ dfs_serve() {
   { dfs_complaints=$(
     exec 2>&1 >&9 9>&-
     cd "$dfs_root" && "$@"
+    # Without this, bash would exec the function's last command, and skip its trap.
+    exit
   ); } 9>&1
   printf '\377%sE%s %.2000s\0' "$dfs_mark" $? "$dfs_complaints"
 }
 
-# dfs_serve_compressed PROGRAM ARGUMENT... does the same through gzip or zstd.
+# dfs_serve_compressed PROGRAM LEVEL ARGUMENT... does the same through gzip or zstd.
 dfs_serve_compressed() {
-  dfs_compressor=$1
-  shift
+  dfs_compressor=$1 dfs_level=$2
+  shift 2
   unset GZIP
-  "$dfs_compressor" -d | dfs_serve "$@" | "$dfs_compressor" -1
+  "$dfs_compressor" -d | dfs_serve "$@" | "$dfs_compressor" "$dfs_level"
 }

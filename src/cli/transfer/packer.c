@@ -165,14 +165,11 @@ dfs_packer_write (DfsPacker *self, const void *bytes, gsize size, GError **error
 }
 
 gboolean
-dfs_packer_add_bytes (DfsPacker *self, const char *path, guint mode, GBytes *content,
-                      GError **error)
+dfs_packer_add_bytes (DfsPacker *self, const char *path, guint mode, const void *content,
+                      gsize size, GError **error)
 {
-  const DfsTreeEntry entry = {
-    DFS_ENTRY_FILE, path, NULL, mode, g_get_real_time () * 1000, g_bytes_get_size (content)
-  };
-  return dfs_packer_add (self, &entry, error)
-         && dfs_packer_write (self, g_bytes_get_data (content, NULL), entry.size, error);
+  const DfsTreeEntry entry = { DFS_ENTRY_FILE, path, NULL, mode, g_get_real_time () * 1000, size };
+  return dfs_packer_add (self, &entry, error) && dfs_packer_write (self, content, size, error);
 }
 
 static gboolean

@@ -18,8 +18,8 @@ gboolean dfs_packer_add (DfsPacker *self, const DfsTreeEntry *entry, GError **er
 gboolean dfs_packer_write (DfsPacker *self, const void *bytes, gsize size, GError **error);
 
 /* Adds a file that holds @content, with the present time. */
-gboolean dfs_packer_add_bytes (DfsPacker *self, const char *path, guint mode, GBytes *content,
-                               GError **error);
+gboolean dfs_packer_add_bytes (DfsPacker *self, const char *path, guint mode, const void *content,
+                               gsize size, GError **error);
 /* Adds what @source is on this machine, as @path. It follows no final symlink, and does not enter a
  * folder. If @source cannot be opened, the error is in %DFS_ERRNO and the archive is intact. */
 gboolean dfs_packer_add_from_disk (DfsPacker *self, const char *path, const char *source,
