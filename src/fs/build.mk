@@ -35,4 +35,5 @@ differentlyfs_SOURCES = \
 	src/fs/statx.c src/fs/statx.h \
 	src/fs/texts.c src/fs/texts.h \
 	src/fs/tree.c \
-	src/fs/views.c src/fs/views.h
+	src/fs/views.c src/fs/views.h \
+	src/fs/workers.c src/fs/workers.h

@@ -13,11 +13,7 @@
 #include "fs/parallel.h"
 #include "fs/removal.h"
 #include "fs/statx.h"
-
-enum
-{
-  MAX_IDLE_WORKERS = 10
-};
+#include "fs/workers.h"
 
 DfsFs *
 dfs_fs_new (struct fuse_args *fuse_args, const char *mountpoint, const char *state_dir,
@@ -36,6 +32,7 @@ dfs_fs_new (struct fuse_args *fuse_args, const char *mountpoint, const char *sta
   self->watchers = dfs_watchers_new (self);
   self->event_replay = dfs_event_replay_new (self);
   self->removals = dfs_removals_new ();
+  self->workers = dfs_workers_new ();
 
   self->session = fuse_session_new (fuse_args, &dfs_fuse_ops, sizeof dfs_fuse_ops, self);
   if (self->session != NULL)
@@ -52,6 +49,7 @@ dfs_fs_free (DfsFs *self)
   dfs_watchers_free (self->watchers);
   dfs_event_replay_free (self->event_replay);
   dfs_removals_free (self->removals);
+  dfs_workers_free (self->workers);
   g_hash_table_unref (self->parked);
   g_free (self->mountpoint);
   g_free (self->state_dir);
@@ -102,11 +100,7 @@ dfs_fs_mount (DfsFs *self, DfsPools *pools, GError **error)
 gboolean
 dfs_fs_serve (DfsFs *self, GError **error)
 {
-  struct fuse_loop_config config = { .max_idle_threads = MAX_IDLE_WORKERS };
-  int result = fuse_session_loop_mt (self->session, &config);
-  /* libfuse gives -1 for want of a thread, and has said so. */
-  return result >= 0
-         || dfs_fail_errno (error, result == -1 ? EAGAIN : -result, "Answering the kernel");
+  return dfs_workers_run (self->workers, self->session, error);
 }
 
 void
@@ -122,7 +116,7 @@ dfs_fs_stop (DfsFs *self)
   while (self->notices > 0)
     g_cond_wait (&self->notice_ended, &self->lock);
   g_mutex_unlock (&self->lock);
-  fuse_session_exit (self->session);
+  dfs_workers_stop (self->workers);
 }
 
 /* libfuse unmounts whatever is at the path, unless its descriptor polls as broken. So this ends the

@@ -20,8 +20,7 @@ const char *dfs_fs_find_own_path (const char *target, const char *pool, const ch
 
 /* @pools must last until dfs_fs_unmount(). */
 gboolean dfs_fs_mount (DfsFs *self, DfsPools *pools, GError **error);
-/* Answers the kernel until someone unmounts. After dfs_fs_stop(), a signal to its thread ends it
- * too. */
+/* Answers the kernel until someone unmounts, or until dfs_fs_stop(). */
 gboolean dfs_fs_serve (DfsFs *self, GError **error);
 /* Fails the calls that wait, leaving jobs to run on. Call it from another thread than the one that
  * serves, whether or not that has returned. */

@@ -1,7 +1,6 @@
 #include "fs/request.h"
 
 #include <errno.h>
-#include <signal.h>
 
 #include "base/report.h"
 #include "base/wait.h"
@@ -136,24 +135,9 @@ park (const DfsRequest *request, DfsHandler handler)
     }
 }
 
-/* libfuse blocks SIGINT and SIGTERM in its workers. The threads that they start would inherit
- * that, and so would the commands of local sandboxes. */
-static void
-unblock_signals_once (void)
-{
-  static _Thread_local gboolean done;
-  if (done)
-    return;
-  done = TRUE;
-  sigset_t none;
-  sigemptyset (&none);
-  pthread_sigmask (SIG_SETMASK, &none, NULL);
-}
-
 void
 dfs_request_run (DfsRequest *request, fuse_req_t req, DfsHandler handler)
 {
-  unblock_signals_once ();
   request->fs = fuse_req_userdata (req);
   request->req = req;
 

@@ -13,11 +13,13 @@ typedef struct DfsEntryTable DfsEntryTable;
 typedef struct DfsWatchers DfsWatchers;
 typedef struct DfsEventReplay DfsEventReplay;
 typedef struct DfsRemovals DfsRemovals;
+typedef struct DfsWorkers DfsWorkers;
 
 struct DfsFs
 {
   /* Constant while requests are served. */
   struct fuse_session *session;
+  DfsWorkers *workers;
   DfsPools *pools;
   DfsTaskGroup *tasks;
   DfsNodeTable *nodes;

@@ -7,12 +7,8 @@
 #include <stdatomic.h>
 #include <stdbool.h>
 
-#include "base/wait.h"
 #include "cache/cache.h"
 #include "fs/daemon/process.h"
-
-#define WAKE_SIGNAL SIGUSR2
-#define WAKE_INTERVAL DFS_MILLISECONDS (2)
 
 typedef struct
 {
@@ -39,11 +35,6 @@ on_signal (int number)
   int saved = errno;
   set_and_wake (number == SIGHUP ? &must_reload : &must_end);
   errno = saved;
-}
-
-static void
-on_wake (int number G_GNUC_UNUSED)
-{
 }
 
 static void *
@@ -74,12 +65,6 @@ serve_until_end (Daemon *self, GError **error)
   if (!served)
     dfs_cache_collect_mapped_pages ();
   dfs_fs_stop (self->fs);
-  /* libfuse checks whether it should stop only when a signal interrupts its wait. */
-  while (!served)
-    {
-      pthread_kill (server, WAKE_SIGNAL);
-      g_usleep (WAKE_INTERVAL);
-    }
   pthread_join (server, NULL);
   return self->failure == NULL || dfs_propagate (error, &self->failure);
 }
@@ -93,7 +78,6 @@ dfs_daemon_run (DfsFs *fs, DfsPools *pools, GError **error)
   sem_init (&wakeup, 0, 0);
   for (gsize i = 0; i < G_N_ELEMENTS (signals); i++)
     sigaction (signals[i], &action, NULL);
-  sigaction (WAKE_SIGNAL, &(struct sigaction){ .sa_handler = on_wake }, NULL);
 
   if (!dfs_fs_mount (fs, pools, error))
     return FALSE;
