@@ -104,7 +104,7 @@ def test_block_sums(shell):
 def test_a_batch_runs_once(shell, join):
     blob = b"hello" + b"run(){ subject ./f 644 5&&append 0 5;}\nstep 7\n"
     (shell.session / "turn.0").touch()
-    shell.call("shell/transport/put.sh", f"dfs_put {shell.scratch}/u.1.0 0 {len(blob)}", blob)
+    shell.call("shell/transport/put.sh", f"dfs_put 0 {shell.scratch}/u.1.0 0 {len(blob)}", blob)
     proof = len(blob) if join == "exact" else hashlib.md5(blob).hexdigest()
     body = (f"{assemble(f'shell/write/join-{join}.sh')}dfs_expect u.1 1 '' {proof}\n"
             f"dfs_last_piece() {{ :;}}\ndfs_steps(){{ dfs_from_blob 5;}}\n"
@@ -117,3 +117,18 @@ def test_a_batch_runs_once(shell, join):
     md5 = hashlib.md5(b"hello").hexdigest()
     judge = f"start=0; judge_append ./f 0 5 {md5}"
     assert shell.in_root("shell/write/aftermath.sh", judge) == b"landed\n"
+
+
+@pytest.mark.parametrize("lost", [None, 0, 1])
+def test_compressed_pieces_come_in_any_order_and_a_lost_one_is_noticed(shell, lost):
+    data = os.urandom(3000)
+    pieces = [gzip.compress(data[at:at + 1000]) for at in (0, 1000, 2000)]
+    for number in (each for each in (2, 0, 1) if each != lost):
+        offset = sum(map(len, pieces[:number]))
+        put = f"dfs_put 0 {shell.scratch}/u.1.0 {offset} {len(pieces[number])}"
+        shell.call("shell/transport/put.sh", put, pieces[number])
+    status = shell.call("shell/write/join-exact.sh",
+                        f"dfs_expect u.1 3 gzip {sum(map(len, pieces))} {len(data)}\n"
+                        f"dfs_last_piece() {{ :;}}; dfs_unpack {shell.root}/f; echo $?")
+    files = [path.read_bytes() for path in shell.root.iterdir()]
+    assert (status, files) == ((b"0\n", [data]) if lost is None else (b"2\n", []))

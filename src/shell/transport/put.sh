@@ -12,11 +12,14 @@ dfs_write_at() {
   fi
 }
 
-# dfs_put FILE OFFSET SIZE [bytes], with that word if dd counts in bytes.
+# dfs_put EARLIER FILE OFFSET SIZE [bytes], with that word if dd counts in bytes. EARLIER is how many
+# bytes must be there already.
 dfs_put() {
+  dfs_earlier=$1
+  shift
   umask 77
   dfs_need_scratch && true >>"$1" || return
-  if [ "$2" = 0 ] || dfs_has_size "$1" "$2"; then
+  if [ "$dfs_earlier" = 0 ] || dfs_has_size "$1" "$dfs_earlier"; then
     dfs_write_at "$@" && dfs_has_size "$1" $(($2 + $3))
   else
     # The earlier pieces were wiped. Joining finds the file too short, and all is sent again.

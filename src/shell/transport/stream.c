@@ -234,11 +234,12 @@ put (DfsTransport *self, DfsPiece *piece, GCancellable *cancellable, GError **er
 {
   g_autofree char *prelude = dfs_transport_take_prelude (self, piece->probe);
   g_autofree char *code = g_strdup_printf ("%s\n%s", prelude, put_sh);
-  g_autofree char *command =
-      g_strdup_printf ("dfs_printed=$(dfs_put \"$dfs_scratch/%s.0\" %" G_GUINT64_FORMAT
-                       " %zu %s 2>&1) || ! printf 'failed: %%.2000s' \"$dfs_printed\"",
-                       piece->name, piece->offset, g_bytes_get_size (piece->data),
-                       (piece->probe->tools & DFS_TOOL_DD_BYTES) != 0 ? "bytes" : "");
+  g_autofree char *command = g_strdup_printf (
+      "dfs_printed=$(dfs_put %" G_GUINT64_FORMAT " \"$dfs_scratch/%s.0\" %" G_GUINT64_FORMAT
+      " %zu %s 2>&1) || ! printf 'failed: %%.2000s' \"$dfs_printed\"",
+      piece->any_order ? 0 : piece->offset, piece->name, piece->offset,
+      g_bytes_get_size (piece->data),
+      (piece->probe->tools & DFS_TOOL_DD_BYTES) != 0 ? "bytes" : "");
   Request request = { (Stream *) self,
                       &piece->delivery,
                       code,

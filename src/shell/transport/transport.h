@@ -25,6 +25,7 @@ typedef struct
   guint number;
   guint64 offset;
   GBytes *data;
+  gboolean any_order; /* the data has a checksum, which shows if an earlier piece is missing */
   DfsDelivery delivery;
 } DfsPiece;
 
@@ -39,8 +40,9 @@ typedef struct DfsTransport DfsTransport;
 
 typedef struct
 {
-  /* Bytes arrive unchanged or not at all, so they need no checksum. Pieces then go one by one into
-   * a single file, NAME.0, and otherwise side by side into NAME.NUMBER. */
+  /* Bytes arrive unchanged or not at all, so they need no checksum. Pieces then go into
+   * a single file, NAME.0, one by one unless they have any_order; otherwise side by side into
+   * NAME.NUMBER. */
   gboolean exact;
 
   /* A lost or damaged reply is %DFS_ERROR_OUTCOME_UNKNOWN or %DFS_ERROR_REPLY_TOO_BIG. */

@@ -139,11 +139,19 @@ send_piece (gpointer data)
   g_cond_broadcast (&self->changed);
 }
 
+/* On a stream, a second piece fills the link while the first waits for its reply. */
+static guint
+most_under_way (const DfsUpload *self)
+{
+  if (self->transport->kind->exact)
+    return self->compressor != NULL ? 2 : 1;
+  return CLAMP (BYTES_UNDER_WAY / self->piece_size, 2, MAX_UNDER_WAY);
+}
+
 static gboolean
 wait_for_room (DfsUpload *self, GError **error)
 {
-  guint limit = CLAMP (BYTES_UNDER_WAY / self->piece_size, 2, MAX_UNDER_WAY);
-  return wait_for_pieces (self, self->transport->kind->exact ? 0 : limit - 1, error);
+  return wait_for_pieces (self, most_under_way (self) - 1, error);
 }
 
 /* Takes @data and @buffer. */
@@ -158,6 +166,7 @@ dispatch (DfsUpload *self, GBytes *data, GByteArray *buffer)
                     self->count++,
                     self->dispatched,
                     data,
+                    self->compressor != NULL,
                     { .priority = DFS_PRIORITY_BULK } } };
   self->dispatched += g_bytes_get_size (data);
   g_mutex_lock (&self->lock);
@@ -188,7 +197,7 @@ piece_is_due (DfsUpload *self)
       || self->piece->len < EARLY_PIECE_BYTES)
     return FALSE;
   DFS_LOCK (&self->lock);
-  return self->under_way == 0;
+  return self->under_way < most_under_way (self);
 }
 
 static gboolean
@@ -244,9 +253,9 @@ dfs_upload_send_when_idle (DfsUpload *self)
   if (!self->transport->kind->exact || self->piece->len < EARLY_PIECE_BYTES / 4)
     return;
   g_mutex_lock (&self->lock);
-  while (self->under_way > 0 && !self->hurried)
+  while (self->under_way >= most_under_way (self) && !self->hurried)
     g_cond_wait (&self->changed, &self->lock);
-  gboolean is_idle = self->under_way == 0;
+  gboolean is_idle = self->under_way < most_under_way (self);
   g_mutex_unlock (&self->lock);
   if (is_idle)
     dispatch_piece (self, NULL);
