@@ -131,6 +131,26 @@ def test_appends_that_alternate(sandbox):
         assert (sandbox.root / name).stat().st_mtime_ns == (sandbox.files / name).stat().st_mtime_ns
 
 
+@pytest.mark.parametrize("change, each", [("touch", 1), ("touch -d @1500000000.5", 1),
+                                          ("echo more | tee -a", 2)])
+def test_a_touch_or_an_append_each(sandbox, paths, change, each):
+    with starts_at_most(sandbox, int((each + 0.2) * len(paths)), 2):
+        sandbox.sh(f"{change} {' '.join(map(str, paths))}")
+    for path in paths:
+        here, there = sandbox.files / path, sandbox.root / path
+        assert here.stat().st_mtime_ns == there.stat().st_mtime_ns
+        assert here.read_bytes() == there.read_bytes()
+
+
+def test_appends_to_many_files_meet_a_jobs_changes_as_single_ones_do(sandbox):
+    sandbox.must("for name in a b c d e; do echo old >$name; done")
+    sandbox.sh("cat *")
+    sandbox.remote("echo job >>b; echo new >x; mv x d")
+    sandbox.sh("echo ours | tee -a a b c d e; sync .")
+    expected = "old ours old job ours old ours new ours old ours".split()
+    assert sandbox.remote("cat *").split() == sandbox.sh("cat *").stdout.split() == expected
+
+
 def test_one_exec(sandbox):
     sandbox.must("true")
     with starts_at_most(sandbox, 18, 1):

@@ -14,6 +14,9 @@
 . src/shell/record.sh
 . src/shell/write/steps.sh
 
+dfs_newline='
+'
+
 landed() {
   printf 'P %s\0' "$1"
   true >"$record.done.$1"
@@ -56,6 +59,15 @@ group() {
 # A series is for changes that must not run twice, so it says itself when each has landed. If it
 # fails, the rest can be sent again.
 series() { (set -f && run) 3>&1; }
+
+# look_at_all PATH... is for a series of changes to these files, each of which starts with next_file.
+look_at_all() { read_facts "$@" && dfs_lines=$facts; }
+
+# next_file SEQ
+next_file() {
+  seq=$1 theirs='' found='' folder_before=''
+  dfs_known=${dfs_lines%%"$dfs_newline"*} dfs_lines=${dfs_lines#*"$dfs_newline"}
+}
 
 # The steps read $blob through a descriptor, so that a cleaner of /tmp cannot take it from them.
 open_blob() {

@@ -70,8 +70,12 @@ has_ample_room() { measure_room "$2" && ! is_nearly_full "$1"; }
 to_nanoseconds() { nanoseconds=$((($1 - 1) * 1000000000 + 1${2#*.})); }
 
 # Only GNU's stat knows when a file was born, and only on some file systems.
+read_facts() { facts=$(stat -c '%i %s %b %Y %y %Z %z %X %x %W %w' "$@"); }
+
+# In a series, $dfs_known is what stat has just said of $p.
+dfs_known=
 look() {
-  facts=$(stat -c '%i %s %b %Y %y %Z %z %X %x %W %w' "$1") || return
+  { [ "$1" = "${dfs_known:+$p}" ] && facts=$dfs_known; } || read_facts "$1" || return
   set --
   for fact in $facts; do set -- "$@" "$fact"; done
   ino=$1 size=$2 blocks=$3 born=

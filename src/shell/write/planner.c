@@ -68,9 +68,10 @@ order_add (Order *self, DfsChange *change)
 }
 
 static guint
-add_group (DfsPlan *plan, DfsChange *const *changes, guint count, GHashTable *found)
+add_group (DfsPlan *plan, DfsChange *const *changes, guint count, GHashTable *found,
+           GHashTable *folder_times)
 {
-  guint taken = dfs_series_add_step (plan, changes, count, found);
+  guint taken = dfs_series_add_step (plan, changes, count, found, folder_times);
   if (taken == 0 && (plan->probe->tools & DFS_TOOL_TAR) != 0)
     taken = dfs_archive_add_step (plan, changes, count);
   return taken;
@@ -107,12 +108,9 @@ static void
 add_single (DfsPlan *plan, const DfsBatchSpec *spec, DfsChange *change, Order *order,
             GHashTable *folder_times)
 {
-  g_autofree char *dir = g_path_get_dirname (change->path);
-  const char *folder_time = g_hash_table_lookup (folder_times, dir);
   g_autofree char *earlier = spec->grouped ? g_strdup ("") : order_add (order, change);
   dfs_plan_begin_step (plan);
-  if (folder_time != NULL)
-    dfs_plan_add_text (plan, "&&folder_before=$%s", folder_time);
+  dfs_step_add_folder_time (plan, change, folder_times);
   dfs_step_add_folder_checks (plan, &change, 1);
   dfs_step_add_change (plan, change, spec->count == 1);
   dfs_plan_end_step (plan, "step", change->seq, earlier);
@@ -134,7 +132,9 @@ dfs_plan_batch (DfsProbe *probe, const DfsBatchSpec *spec)
   g_autoptr (GHashTable) found = g_hash_table_new (g_int64_hash, g_int64_equal);
   for (guint i = 0; i < spec->count;)
     {
-      guint taken = spec->grouped ? add_group (plan, spec->changes + i, spec->count - i, found) : 0;
+      guint taken = spec->grouped
+                        ? add_group (plan, spec->changes + i, spec->count - i, found, folder_times)
+                        : 0;
       if (taken == 0)
         add_single (plan, spec, spec->changes[i], &order, folder_times);
       for (guint end = i + MAX (taken, 1); i < end; i++)

@@ -9,6 +9,8 @@
 enum
 {
   MIN_CHANGES = 2,
+  MIN_LOOKED_AT = 3,
+  MAX_LOOKED_AT = 32,    /* so that what is known of the last file is still recent at its change */
   MAX_CHAINED = 1000,    /* a shell recurses along a chain of commands */
   MAX_LINE_BYTES = 1000, /* every shell's printf writes this at once */
 };
@@ -177,9 +179,71 @@ add_appends (DfsPlan *plan, DfsChange *const *changes, guint count, GHashTable *
   return taken;
 }
 
-guint
-dfs_series_add_step (DfsPlan *plan, DfsChange *const *changes, guint count, GHashTable *found)
+/* A patch is left out: on another version of its file it would mix the two, so its own step looks
+ * at the file at the last moment. */
+static gboolean
+is_touch_or_append (const DfsChange *change)
 {
+  DfsChangeFlags flags = change->flags & ~DFS_CHANGE_MTIME_IS_NOW;
+  if (change->kind == DFS_CHANGE_ATTRS)
+    return change->file != 0 && (flags & ~DFS_CHANGE_WAS_FILE) == DFS_CHANGE_HAS_MTIME;
+  return change->kind == DFS_CHANGE_APPEND && change->file != 0 && change->assumed.ino != 0
+         && (flags & ~DFS_CHANGE_MAY_CREATE) == DFS_CHANGE_WAS_FILE;
+}
+
+static void
+add_identify (DfsPlan *plan, DfsChange *const *changes, guint count)
+{
+  g_autoptr (GString) seqs = g_string_new (NULL);
+  g_autoptr (GString) paths = g_string_new (NULL);
+  for (guint i = 0; i < count; i++)
+    if (dfs_change_finds_its_file (changes[i]))
+      {
+        g_string_append_printf (seqs, " %" G_GUINT64_FORMAT, changes[i]->seq);
+        dfs_shell_append (paths, changes[i]->path);
+      }
+  if (paths->len > 0)
+    dfs_plan_add_text (plan, ";identify '%s'%s", seqs->str, paths->str);
+}
+
+/* Each file's checks are those of a single step, but one stat serves them all. */
+static guint
+add_touches_and_appends (DfsPlan *plan, DfsChange *const *changes, guint count,
+                         GHashTable *folder_times)
+{
+  g_autoptr (GHashTable) files = g_hash_table_new (g_int64_hash, g_int64_equal);
+  g_autoptr (GString) paths = g_string_new (NULL);
+  guint taken = 0;
+  for (; taken < MIN (count, MAX_LOOKED_AT) && paths->len < DFS_MAX_ARGUMENT_BYTES
+         && is_touch_or_append (changes[taken]) && g_hash_table_add (files, &changes[taken]->file);
+       taken++)
+    dfs_shell_append (paths, changes[taken]->path);
+  if (taken < MIN_LOOKED_AT)
+    return 0;
+
+  dfs_plan_begin_step (plan);
+  dfs_step_add_folder_checks (plan, changes, taken);
+  dfs_plan_add_text (plan, "&&look_at_all%s&&{ :", paths->str);
+  for (guint i = 0; i < taken; i++)
+    {
+      dfs_plan_add_text (plan, "&&next_file %" G_GUINT64_FORMAT, changes[i]->seq);
+      dfs_step_add_folder_time (plan, changes[i], folder_times);
+      dfs_step_add_change_in_series (plan, changes[i]);
+    }
+  /* Those that have landed need their inodes even if a later one fails. */
+  dfs_plan_add_text (plan, ";status=$?");
+  add_identify (plan, changes, taken);
+  dfs_plan_add_text (plan, ";[ $status = 0 ];}");
+  dfs_plan_end_step (plan, "series", changes[taken - 1]->seq, "");
+  return taken;
+}
+
+guint
+dfs_series_add_step (DfsPlan *plan, DfsChange *const *changes, guint count, GHashTable *found,
+                     GHashTable *folder_times)
+{
+  if (is_touch_or_append (changes[0]))
+    return add_touches_and_appends (plan, changes, count, folder_times);
   switch (changes[0]->kind)
     {
     case DFS_CHANGE_ATTRS:

@@ -100,6 +100,15 @@ dfs_step_add_folder_checks (DfsPlan *plan, DfsChange *const *changes, guint coun
                        inodes->str, paths->str);
 }
 
+void
+dfs_step_add_folder_time (DfsPlan *plan, const DfsChange *change, GHashTable *folder_times)
+{
+  g_autofree char *dir = g_path_get_dirname (change->path);
+  const char *variable = g_hash_table_lookup (folder_times, dir);
+  if (variable != NULL)
+    dfs_plan_add_text (plan, "&&folder_before=$%s", variable);
+}
+
 /* These say where each run of the data goes, if that is added next. Returns where it ends. */
 static guint64
 add_run_arguments (DfsPlan *plan, const DfsChange *change)
@@ -312,8 +321,8 @@ add_time (DfsPlan *plan, const DfsChange *change)
     dfs_plan_add_text (plan, "&&{ [ -z \"$spared\" ]||touch -c \"$p\";}");
 }
 
-void
-dfs_step_add_change (DfsPlan *plan, const DfsChange *change, gboolean alone)
+static void
+add_change (DfsPlan *plan, const DfsChange *change, gboolean alone)
 {
   g_autofree char *path = g_shell_quote (change->path);
   guint64 data_size = dfs_change_data_size (change);
@@ -331,6 +340,19 @@ dfs_step_add_change (DfsPlan *plan, const DfsChange *change, gboolean alone)
   (has (change, DFS_CHANGE_UNLOCK) ? add_unlocked_work : add_work) (plan, change);
   add_mode (plan, change);
   add_time (plan, change);
+}
+
+void
+dfs_step_add_change (DfsPlan *plan, const DfsChange *change, gboolean alone)
+{
+  add_change (plan, change, alone);
   if (dfs_change_finds_its_file (change))
     dfs_plan_add_text (plan, "&&identify_found");
+}
+
+void
+dfs_step_add_change_in_series (DfsPlan *plan, const DfsChange *change)
+{
+  add_change (plan, change, FALSE);
+  dfs_plan_add_text (plan, "&&landed %" G_GUINT64_FORMAT, change->seq);
 }

@@ -11,3 +11,7 @@ void dfs_step_add_folder_checks (DfsPlan *plan, DfsChange *const *changes, guint
 void dfs_step_add_assumptions (DfsPlan *plan, const DfsAssumed *assumed);
 /* One chmod for each mode among @changes, which it sorts. */
 void dfs_step_add_chmods (DfsPlan *plan, GPtrArray *changes);
+/* The caller reports the file's inode. */
+void dfs_step_add_change_in_series (DfsPlan *plan, const DfsChange *change);
+/* @folder_times: a folder's path to the variable with its ctime from before the batch */
+void dfs_step_add_folder_time (DfsPlan *plan, const DfsChange *change, GHashTable *folder_times);
