@@ -12,6 +12,7 @@ libdifferently_a_SOURCES += \
 	src/base/remove-tree.c src/base/remove-tree.h \
 	src/base/report.c src/base/report.h \
 	src/base/single-flight.c src/base/single-flight.h \
+	src/base/sort.c src/base/sort.h \
 	src/base/spelling.c src/base/spelling.h \
 	src/base/stats.h \
 	src/base/task-group.c src/base/task-group.h \

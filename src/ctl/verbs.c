@@ -210,7 +210,7 @@ sync_sandbox (DfsCtlCall *call, GError **error)
 static gboolean
 refresh_sandbox (DfsCtlCall *call, GError **error G_GNUC_UNUSED)
 {
-  dfs_provider_refresh (dfs_pool_get_provider (dfs_sandbox_get_pool (call->sandbox)));
+  dfs_provider_refresh (dfs_sandbox_get_provider (call->sandbox));
   dfs_sandbox_refresh (call->sandbox);
   return TRUE;
 }
@@ -229,9 +229,8 @@ trust_git (DfsCtlCall *call, GError **error)
   if (!dfs_sandbox_store (call->sandbox, DFS_MEMBER_TRUST_GIT,
                           off ? NULL : json_object_new_boolean (TRUE), error))
     return FALSE;
-  dfs_audit (dfs_pool_get_provider (dfs_sandbox_get_pool (call->sandbox)),
-             dfs_sandbox_get_name (call->sandbox), DFS_AUDIT_ACTIONS,
-             off ? "distrust-git" : "trust-git", NULL, NULL);
+  dfs_audit (dfs_sandbox_get_provider (call->sandbox), dfs_sandbox_get_name (call->sandbox),
+             DFS_AUDIT_ACTIONS, off ? "distrust-git" : "trust-git", NULL, NULL);
   return TRUE;
 }
 

@@ -19,6 +19,7 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC (DfsSandbox, dfs_sandbox_unref)
 
 const char *dfs_sandbox_get_name (DfsSandbox *self);
 DfsPool *dfs_sandbox_get_pool (DfsSandbox *self);
+DfsProvider *dfs_sandbox_get_provider (DfsSandbox *self);
 DfsRemote *dfs_sandbox_get_remote (DfsSandbox *self);
 /* Whether something else made it, so that we never end it. */
 gboolean dfs_sandbox_is_attached (DfsSandbox *self);

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/error.h"
+#include "base/sort.h"
 #include "cache/journal/segment.h"
 
 #define MAGIC "DFSJ"
@@ -254,12 +255,6 @@ dfs_log_get_fate (DfsLog *self, const char *key)
   return before == NULL ? DFS_KEY_SET_AFTER_DAMAGE : DFS_KEY_CHANGED_ACROSS_DAMAGE;
 }
 
-static gint
-compare_keys (gconstpointer a, gconstpointer b)
-{
-  return strcmp (*(char *const *) a, *(char *const *) b);
-}
-
 GPtrArray *
 dfs_log_list (DfsLog *self, const char *prefix)
 {
@@ -270,7 +265,7 @@ dfs_log_list (DfsLog *self, const char *prefix)
   while (g_hash_table_iter_next (&iter, &key, NULL))
     if (g_str_has_prefix (key, prefix))
       g_ptr_array_add (keys, g_strdup (key));
-  g_ptr_array_sort (keys, compare_keys);
+  dfs_sort_strings (keys);
   return keys;
 }
 

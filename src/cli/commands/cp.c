@@ -114,8 +114,8 @@ audit (DfsSandbox *sandbox, const char *from, const char *to, const DfsTally *mo
   dfs_json_set_string (members, "to", to);
   dfs_json_set_int (members, "files", (gint64) moved->files);
   dfs_json_set_int (members, "bytes", (gint64) moved->bytes);
-  dfs_audit (dfs_pool_get_provider (dfs_sandbox_get_pool (sandbox)), dfs_sandbox_get_name (sandbox),
-             DFS_AUDIT_ACTIONS, "cp", members, failure);
+  dfs_audit (dfs_sandbox_get_provider (sandbox), dfs_sandbox_get_name (sandbox), DFS_AUDIT_ACTIONS,
+             "cp", members, failure);
 }
 
 /* Copies one source in a sandbox, or a run of sources on this machine. Returns how many, or 0. */

@@ -1,5 +1,6 @@
 /* differently diff. */
 #include "base/config/files.h"
+#include "base/sort.h"
 #include "cli/diff/git.h"
 #include "cli/diff/ignore.h"
 #include "cli/diff/patch.h"
@@ -134,12 +135,6 @@ has_same_content (const DfsDiffEntry *old, const DfsDiffEntry *new)
                                  : g_str_equal (old->sum, new->sum));
 }
 
-static int
-compare_paths (gconstpointer a, gconstpointer b)
-{
-  return strcmp (*(char *const *) a, *(char *const *) b);
-}
-
 /* Returns: (transfer container): the paths that differ */
 static GPtrArray *
 find_changes (GHashTable *before, GHashTable *after)
@@ -161,7 +156,7 @@ find_changes (GHashTable *before, GHashTable *after)
           g_ptr_array_add (paths, path);
         }
     }
-  g_ptr_array_sort (paths, compare_paths);
+  dfs_sort_strings (paths);
   return paths;
 }
 

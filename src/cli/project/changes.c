@@ -29,7 +29,7 @@ GBytes *
 dfs_project_diff (DfsSandbox *sandbox, DfsInventory *inventory, const DfsDiffOptions *options,
                   GCancellable *cancellable, GError **error)
 {
-  const char *state_dir = dfs_pool_get_provider (dfs_sandbox_get_pool (sandbox))->state_dir;
+  const char *state_dir = dfs_sandbox_get_provider (sandbox)->state_dir;
   g_autoptr (DfsRepository) repository =
       dfs_repository_find (inventory->project, state_dir, cancellable, error);
   if (repository == NULL)

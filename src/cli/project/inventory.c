@@ -1,6 +1,7 @@
 #include "cli/project/inventory.h"
 
 #include "base/report.h"
+#include "base/sort.h"
 #include "cli/diff/path.h"
 #include "shell/write/change.h"
 
@@ -22,12 +23,6 @@ dfs_path_table_new (void)
   return g_hash_table_new_full (g_str_hash, g_str_equal, g_free, g_free);
 }
 
-static int
-compare_paths (gconstpointer a, gconstpointer b)
-{
-  return strcmp (*(char *const *) a, *(char *const *) b);
-}
-
 GPtrArray *
 dfs_path_table_sort (GHashTable *table)
 {
@@ -36,7 +31,7 @@ dfs_path_table_sort (GHashTable *table)
   g_hash_table_iter_init (&iter, table);
   for (gpointer path; g_hash_table_iter_next (&iter, &path, NULL);)
     g_ptr_array_add (paths, path);
-  g_ptr_array_sort (paths, compare_paths);
+  dfs_sort_strings (paths);
   return paths;
 }
 

@@ -235,8 +235,8 @@ dfs_pull (const DfsRepository *repository, DfsSandbox *sandbox, const char *bran
       dfs_json_set_string (members, "commit", made.commit);
       dfs_json_set_int (members, "files", work.changed->len);
     }
-  dfs_audit (dfs_pool_get_provider (dfs_sandbox_get_pool (sandbox)), dfs_sandbox_get_name (sandbox),
-             DFS_AUDIT_ACTIONS, "pull", members, failure);
+  dfs_audit (dfs_sandbox_get_provider (sandbox), dfs_sandbox_get_name (sandbox), DFS_AUDIT_ACTIONS,
+             "pull", members, failure);
   if (!pulled)
     return dfs_propagate (error, &failure);
   out_result->summary = summarize (&work, &made);

@@ -153,9 +153,8 @@ plan_repository (Push *self, GError **error)
     }
   self->id = dfs_manifest_save (self->next, repository, self->cancellable, error);
   return self->id != NULL
-         && dfs_repository_register (
-             repository, dfs_pool_get_provider (dfs_sandbox_get_pool (self->sandbox))->state_dir,
-             error);
+         && dfs_repository_register (repository,
+                                     dfs_sandbox_get_provider (self->sandbox)->state_dir, error);
 }
 
 /* Appends the patterns of @rules as seen from the root. @folder: "", or with a final '/' */
@@ -245,7 +244,7 @@ pack (DfsPacker *packer, gpointer data, GError **error)
            && dfs_seed_pack (self->seed, packer, error)))
     return FALSE;
   gboolean checks_out = self->last == NULL && self->seed != NULL && self->inventory->has_git
-                        && dfs_pool_get_provider (dfs_sandbox_get_pool (self->sandbox))->distant;
+                        && dfs_sandbox_get_provider (self->sandbox)->distant;
   g_autoptr (GPtrArray) files = checks_out ? dfs_checkout_pack (self->source, self->plan->writes,
                                                                 packer, self->cancellable, error)
                                            : g_ptr_array_ref (self->plan->writes);
@@ -286,8 +285,8 @@ audit (const Push *self, const GError *failure)
       dfs_json_set_int (members, "files", self->plan->writes->len);
       dfs_json_set_int (members, "removed", self->plan->removals->len);
     }
-  dfs_audit (dfs_pool_get_provider (dfs_sandbox_get_pool (self->sandbox)),
-             dfs_sandbox_get_name (self->sandbox), DFS_AUDIT_ACTIONS, "push", members, failure);
+  dfs_audit (dfs_sandbox_get_provider (self->sandbox), dfs_sandbox_get_name (self->sandbox),
+             DFS_AUDIT_ACTIONS, "push", members, failure);
 }
 
 char *

@@ -82,7 +82,7 @@ dfs_transfer_run (DfsTransfer *self, DfsSandbox *sandbox, GCancellable *cancella
     .data = self,
     .repeatable_input = self->repeatable ? self->input : NULL,
   };
-  DfsRetry retry = dfs_retry_begin_command (dfs_pool_get_provider (dfs_sandbox_get_pool (sandbox)));
+  DfsRetry retry = dfs_retry_begin_command (dfs_sandbox_get_provider (sandbox));
   for (;;)
     {
       g_autoptr (GError) failure = NULL;

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 
 #include "base/error.h"
+#include "base/sort.h"
 #include "pool/audit/line.h"
 #include "pool/audit/segments.h"
 
@@ -67,12 +68,6 @@ read_segment (DfsAuditReader *self, const char *path, GPtrArray *lines, guint mo
   return TRUE;
 }
 
-static int
-compare_lines (gconstpointer a, gconstpointer b)
-{
-  return strcmp (*(char *const *) a, *(char *const *) b);
-}
-
 /* Takes @lines, which have each writer's newest first. */
 static GPtrArray *
 drop_superseded (GPtrArray *lines)
@@ -108,6 +103,6 @@ dfs_audit_reader_next (DfsAuditReader *self, GError **error)
           return NULL;
     }
   GPtrArray *kept = drop_superseded (g_steal_pointer (&lines));
-  g_ptr_array_sort (kept, compare_lines);
+  dfs_sort_strings (kept);
   return kept;
 }

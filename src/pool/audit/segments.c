@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include "base/error.h"
+#include "base/sort.h"
 
 #define SUFFIX ".jsonl"
 
@@ -28,12 +29,6 @@ folder_of (const char *state_dir, DfsAuditShare share)
   return g_build_filename (state_dir, "audit", "v1", shares[share].folder, NULL);
 }
 
-static int
-compare_paths (gconstpointer a, gconstpointer b)
-{
-  return strcmp (*(char *const *) a, *(char *const *) b);
-}
-
 GPtrArray *
 dfs_audit_list_segments (const char *state_dir, DfsAuditShare share, GError **error)
 {
@@ -49,7 +44,7 @@ dfs_audit_list_segments (const char *state_dir, DfsAuditShare share, GError **er
   for (const char *name; dir != NULL && (name = g_dir_read_name (dir)) != NULL;)
     if (strspn (name, "0123456789") == NUMBER_DIGITS && g_str_equal (name + NUMBER_DIGITS, SUFFIX))
       g_ptr_array_add (paths, g_build_filename (folder, name, NULL));
-  g_ptr_array_sort (paths, compare_paths);
+  dfs_sort_strings (paths);
   return paths;
 }
 

@@ -9,12 +9,6 @@ enum
   LATE_SECONDS = 3600,
 };
 
-static DfsProvider *
-provider_of (DfsSandbox *sandbox)
-{
-  return dfs_sandbox_get_context (sandbox)->provider;
-}
-
 static DfsRunner *
 runner_of (DfsSandbox *sandbox)
 {
@@ -26,7 +20,7 @@ static json_object *
 load_mark (DfsSandbox *sandbox)
 {
   g_autoptr (DfsSandboxRecord) record =
-      dfs_sandbox_record_read (provider_of (sandbox), dfs_sandbox_get_name (sandbox));
+      dfs_sandbox_record_read (dfs_sandbox_get_provider (sandbox), dfs_sandbox_get_name (sandbox));
   return json_object_get (dfs_sandbox_record_get (record, DFS_MEMBER_INHERITED));
 }
 
@@ -35,7 +29,7 @@ static gboolean
 save_mark (DfsSandbox *sandbox, json_object *mark, GError **error)
 {
   g_autoptr (DfsSandboxRecord) record =
-      dfs_sandbox_record_edit (provider_of (sandbox), dfs_sandbox_get_name (sandbox));
+      dfs_sandbox_record_edit (dfs_sandbox_get_provider (sandbox), dfs_sandbox_get_name (sandbox));
   dfs_sandbox_record_set (record, DFS_MEMBER_INHERITED, mark);
   return dfs_sandbox_record_save (record, error);
 }
@@ -67,7 +61,7 @@ gboolean
 dfs_inheritance_expect (DfsSandbox *sandbox, gboolean *out_added, GError **error)
 {
   g_autoptr (DfsSandboxRecord) record =
-      dfs_sandbox_record_edit (provider_of (sandbox), dfs_sandbox_get_name (sandbox));
+      dfs_sandbox_record_edit (dfs_sandbox_get_provider (sandbox), dfs_sandbox_get_name (sandbox));
   json_object *mark = dfs_sandbox_record_get (record, DFS_MEMBER_INHERITED);
   *out_added = mark == NULL;
   if (mark == NULL)

@@ -204,12 +204,6 @@ dfs_grants_write (DfsSandboxRecord *record, const DfsNetworkOptions *options)
     dfs_sandbox_record_append (record, DFS_MEMBER_GATEWAYS, *gateway);
 }
 
-static DfsProvider *
-provider_of (DfsSandbox *sandbox)
-{
-  return dfs_sandbox_get_context (sandbox)->provider;
-}
-
 static gboolean
 check_closed (DfsSandbox *sandbox, GCancellable *cancellable, GError **error)
 {
@@ -242,8 +236,8 @@ open_record (DfsSandbox *sandbox, gboolean for_edit)
 {
   g_autofree char *id = dfs_sandbox_dup_id (sandbox);
   g_autoptr (DfsSandboxRecord) record =
-      (for_edit ? dfs_sandbox_record_edit
-                : dfs_sandbox_record_read) (provider_of (sandbox), dfs_sandbox_get_name (sandbox));
+      (for_edit ? dfs_sandbox_record_edit : dfs_sandbox_record_read) (
+          dfs_sandbox_get_provider (sandbox), dfs_sandbox_get_name (sandbox));
   if (id != NULL && dfs_sandbox_record_get (record, DFS_MEMBER_ID) == NULL
       && dfs_sandbox_peek_state (sandbox) != DFS_STATE_GONE)
     dfs_sandbox_record_assign (record, id);
@@ -290,7 +284,7 @@ GStrv
 dfs_grants_dup_hosts (DfsSandbox *sandbox)
 {
   g_autoptr (DfsSandboxRecord) record = open_record (sandbox, FALSE);
-  g_auto (GStrv) of_pool = dup_pool_hosts (provider_of (sandbox), NULL);
+  g_auto (GStrv) of_pool = dup_pool_hosts (dfs_sandbox_get_provider (sandbox), NULL);
   return merge (record, of_pool, DFS_MEMBER_ALLOWED_HOSTS);
 }
 
@@ -298,7 +292,7 @@ GStrv
 dfs_grants_dup_gateways (DfsSandbox *sandbox)
 {
   g_autoptr (DfsSandboxRecord) record = open_record (sandbox, FALSE);
-  g_auto (GStrv) of_pool = dup_pool_items (provider_of (sandbox), "gateways");
+  g_auto (GStrv) of_pool = dup_pool_items (dfs_sandbox_get_provider (sandbox), "gateways");
   return merge (record, of_pool, DFS_MEMBER_GATEWAYS);
 }
 
@@ -327,8 +321,8 @@ audit (DfsSandbox *sandbox, const char *event, const DfsNetworkOptions *options)
 {
   json_object *members = json_object_new_object ();
   dfs_grants_describe_options (options, members);
-  dfs_audit (provider_of (sandbox), dfs_sandbox_get_name (sandbox), DFS_AUDIT_ACTIONS, event,
-             members, NULL);
+  dfs_audit (dfs_sandbox_get_provider (sandbox), dfs_sandbox_get_name (sandbox), DFS_AUDIT_ACTIONS,
+             event, members, NULL);
 }
 
 gboolean
@@ -338,7 +332,8 @@ dfs_grants_add (DfsSandbox *sandbox, const DfsNetworkOptions *options, GCancella
   if (is_empty (options->allow_hosts) && is_empty (options->gateways))
     return TRUE;
   g_auto (GStrv) hosts = normalize_hosts (options->allow_hosts, error);
-  if (hosts == NULL || !check_gateways (provider_of (sandbox), options->gateways, TRUE, error)
+  if (hosts == NULL
+      || !check_gateways (dfs_sandbox_get_provider (sandbox), options->gateways, TRUE, error)
       || !dfs_sandbox_catch_up (sandbox, cancellable, error)
       || !dfs_lifecycle_wait_created (dfs_sandbox_get_lifecycle (sandbox), cancellable, error)
       || (!is_empty (hosts) && !check_closed (sandbox, cancellable, error)))
@@ -362,7 +357,7 @@ dfs_grants_remove_host (DfsSandbox *sandbox, const char *host, GError **error)
   g_autoptr (DfsSandboxRecord) record = rule != NULL ? edit_record (sandbox, error) : NULL;
   if (record == NULL)
     return FALSE;
-  g_auto (GStrv) of_pool = dup_pool_hosts (provider_of (sandbox), NULL);
+  g_auto (GStrv) of_pool = dup_pool_hosts (dfs_sandbox_get_provider (sandbox), NULL);
   g_auto (GStrv) hosts = merge (record, of_pool, DFS_MEMBER_ALLOWED_HOSTS);
   if (!g_strv_contains ((const char *const *) hosts, rule))
     return dfs_fail (error, DFS_ERROR_INVALID_REQUEST,

@@ -160,6 +160,12 @@ dfs_sandbox_get_name (DfsSandbox *self)
   return dfs_gate_get_name (self->gate);
 }
 
+DfsProvider *
+dfs_sandbox_get_provider (DfsSandbox *self)
+{
+  return dfs_sandbox_get_context (self)->provider;
+}
+
 DfsPool *
 dfs_sandbox_get_pool (DfsSandbox *self)
 {
