@@ -14,6 +14,7 @@ typedef enum
   DFS_TOOL_BLOCK_SUMS = 1 << 5, /* split and cksum, in a sandbox that is distant */
   DFS_TOOL_EXACT_HEAD = 1 << 6, /* head -c reads no more than it prints; likewise */
   DFS_TOOL_ZSTD = 1 << 7,       /* likewise */
+  DFS_TOOL_Z85 = 1 << 8,        /* basenc decodes Z85; likewise */
 } DfsTool;
 
 /* What the probe found. Immutable. */

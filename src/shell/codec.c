@@ -115,3 +115,36 @@ dfs_append_call (GString *text, const char *function, ...)
   va_end (arguments);
   g_string_append_c (text, '\n');
 }
+
+static void
+append_z85 (GString *text, const guint8 *data, gsize size)
+{
+  static const char digits[] =
+      "0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ.-:+=^!/*?&<>()[]{}@%$#";
+  gsize start = text->len;
+  char *out = g_string_set_size (text, start + size / 4 * 5)->str + start;
+  for (gsize at = 0; at + 4 <= size; at += 4, out += 5)
+    {
+      guint32 value;
+      memcpy (&value, data + at, sizeof value);
+      value = GUINT32_FROM_BE (value);
+      for (int place = 4; place >= 0; place--, value /= 85)
+        out[place] = digits[value % 85];
+    }
+}
+
+void
+dfs_text_append_long_printer (GString *text, const void *data, gsize size, gboolean z85)
+{
+  gsize rest = z85 ? size % 4 : 0;
+  g_string_append_printf (text, "%s -d <<'_'", z85 ? "basenc --z85" : "base64");
+  if (rest > 0)
+    dfs_text_append_escaped (g_string_append (text, "&&"), (const char *) data + size - rest, rest);
+  g_string_append_c (text, '\n');
+  g_autofree char *base64 = z85 ? NULL : g_base64_encode (data, size);
+  if (z85)
+    append_z85 (text, data, size);
+  else
+    g_string_append (text, base64);
+  g_string_append (text, "\n_\n");
+}

@@ -14,6 +14,10 @@ gboolean dfs_text_is_plain (const char *text);
 /* Appends a pipeline that prints @data. */
 void dfs_text_append_printer (GString *text, const void *data, gsize size);
 
+/* Likewise, as lines with a here-document, which bash reads twice as fast but puts in $TMPDIR.
+ * @z85: five characters for four bytes, where base64 has four for three */
+void dfs_text_append_long_printer (GString *text, const void *data, gsize size, gboolean z85);
+
 /* Likewise, with printf alone: it starts no process, and takes up to four times the room. */
 void dfs_text_append_escaped (GString *text, const void *data, gsize size);
 

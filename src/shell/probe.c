@@ -95,7 +95,7 @@ dfs_probe_parse (GBytes *reply, const char *session, GError **error)
   self->uid = uid;
   self->gid = gid;
   /* In the order of DfsTool's bits. */
-  static const char letters[] = "gtfdnshz";
+  static const char letters[] = "gtfdnshz8";
   for (guint bit = 0; letters[bit] != '\0'; bit++)
     if (strchr (fields[FIELD_TOOLS], letters[bit]) != NULL)
       self->tools |= 1U << bit;

@@ -73,6 +73,8 @@ dfs_probe() {
   [ -z "$2" ] || true >"$session/turn.0"
   command -v gzip >/dev/null && printf g
   [ -n "$3" ] && zstd -V >/dev/null && printf z
+  [ -n "$3" ] && command -v basenc >/dev/null && [ "$(printf 'Dn)=m' | basenc --z85 -d)" = z85. ] &&
+    printf 8
   command -v tar >/dev/null && printf t
   # The format of record.sh. toybox has -printf, but not all of these.
   case $(find / -maxdepth 0 \( -newerct @0 -o -type d \) \

@@ -40,6 +40,22 @@ def test_data_travels_in_the_best_format_that_works(sandbox, workdir, program):
 
 
 @pytest.mark.backends("gcp")
+@pytest.mark.parametrize("variant, growth",
+                         [(Variant(), 5 / 4), (Variant(broken=("basenc",)), 4 / 3)],
+                         ids=["z85", "broken-basenc"])
+def test_pieces_travel_as_the_densest_text_that_works(sandbox, emulator, growth):
+    sandbox.sh("ls")
+    for size in range(1_000_000, 1_000_004):
+        data = random.Random(size).randbytes(size)
+        emulator.reset_log()
+        (sandbox.files / f"f{size}").write_bytes(data)
+        sandbox.sync()
+        assert (sandbox.root / f"f{size}").read_bytes() == data
+        sent = sum(request.request_bytes for request in emulator.requests()) * 3 / 4
+        assert growth * size < sent < (growth + 0.05) * size
+
+
+@pytest.mark.backends("gcp")
 def test_a_gzip_that_stops_after_one_member_is_noticed(sandbox, workdir):
     once = sandbox.guest.workspace.parent / "once"
     sandbox.guest.write_file(once, b"x")

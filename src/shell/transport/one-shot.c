@@ -267,7 +267,7 @@ begin_piece (DfsProbe *probe)
   dfs_shell_append (code, probe->scratch);
   GString *command = g_string_new ("export LC_ALL=C\n");
   append_code (command, code->str);
-  return g_string_append (command, "umask 77;[ -d \"$1\" ]||mkdir -p \"$1\"\n");
+  return g_string_append (command, "umask 77;[ -d \"$1\" ]||mkdir -p \"$1\";TMPDIR=$1\n");
 }
 
 static gsize
@@ -277,7 +277,8 @@ piece_room (DfsTransport *self, DfsProbe *probe)
     return NATIVE_PIECE_BYTES;
   g_autoptr (GString) start = begin_piece (probe);
   gsize fixed = start->len + PIECE_MARGIN;
-  return (MAX (self->provider->command_bytes, 2 * fixed) - fixed) / 4 * 3;
+  gsize room = MAX (self->provider->command_bytes, 2 * fixed) - fixed;
+  return (probe->tools & DFS_TOOL_Z85) != 0 ? room / 5 * 4 : room / 4 * 3;
 }
 
 static gboolean
@@ -285,10 +286,12 @@ send_by_command (DfsTransport *self, DfsPiece *piece, const char *file, GCancell
                  GError **error)
 {
   g_autoptr (GString) command = begin_piece (piece->probe);
-  g_string_append (command, "{ ");
-  dfs_text_append_printer (command, g_bytes_get_data (piece->data, NULL),
-                           g_bytes_get_size (piece->data));
-  g_string_append_printf (command, " >\"$1/%s\";} 2>&1&&printf '\\n%s done'", file, piece->name);
+  /* In braces, a command that is cut short does not run. */
+  g_string_append (command, "{ { ");
+  dfs_text_append_long_printer (command, g_bytes_get_data (piece->data, NULL),
+                                g_bytes_get_size (piece->data),
+                                (piece->probe->tools & DFS_TOOL_Z85) != 0);
+  g_string_append_printf (command, "} >\"$1/%s\";} 2>&1&&printf '\\n%s done'", file, piece->name);
 
   DfsRetry retry = dfs_retry_begin_command (self->provider);
   DfsDelivery delivery = piece->delivery;
