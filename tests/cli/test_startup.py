@@ -101,6 +101,19 @@ def test_it_follows_what_another_machine_did(user, make_mount, backend):
     assert done.returncode == 125 and "has no sandbox 'box'" in done.stderr
 
 
+@pytest.mark.backends("ssh")
+def test_streams_that_were_opened_to_a_replaced_sandbox_carry_nothing(user, make_mount, backend):
+    other = make_mount(backend, start=False)
+    run(user, "ssh/box", "echo saved >file")
+    other.cli("ctl", "ssh/box", "snapshot", "saved")
+    for steps in ([("ctl", "ssh/box", "restore", "saved")],
+                  [("rm", "ssh/box"), ("create", "ssh/box", "--from", "saved")]):
+        for step in steps:
+            other.cli(*step)
+        user.cli("cp", user.config_file, "ssh/box:sent")
+        assert run(other, "ssh/box", "ls").stdout == "file\nsent\n"
+
+
 @pytest.mark.backends("docker")
 @pytest.mark.variant(busybox=True, as_root=True)
 def test_on_docker_it_is_one_inspect_and_one_exec(make_mount, backend, workdir):

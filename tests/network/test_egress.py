@@ -191,6 +191,25 @@ def test_disallow_closes_what_another_process_serves(user, rig, origin):
         assert other.wait(60) == 0
 
 
+@pytest.mark.backends("bubblewrap", "gcp")
+def test_the_proxy_and_a_gateway_work_after_a_pause_a_restore_and_a_crash(user, backend, origin):
+    user.cli("create", f"{backend.name}/box", "--allow-host", origin.host, "--gateway", "anthropic")
+    box = user.start().pool().sandbox("box")
+    box.ctl("snapshot saved")
+    script = (f"curl -sSf --noproxy '' {origin.url}/hello; "
+              f"{ask_gateway(options='-o /dev/null -w %{http_code}')}")
+    for events in ([], ["pause", "resume"], ["restore saved"], ["crash"]):
+        for event in events:
+            if event == "crash":
+                user.kill()
+                user.start()
+            else:
+                box.ctl(event)
+        assert box.must(script) == "hello200", events
+    kinds = [each["event"] for each in network_events(user)]
+    assert kinds.count("gateway") == 4 and "connect" in kinds
+
+
 @jailed
 def test_a_started_job_follows_the_list_across_a_reload_and_a_remount(make_mount, backend, origin):
     def next_status():

@@ -40,9 +40,8 @@ typedef struct DfsTransport DfsTransport;
 
 typedef struct
 {
-  /* Bytes arrive unchanged or not at all, so they need no checksum. Pieces then go into
-   * a single file, NAME.0, one by one unless they have any_order; otherwise side by side into
-   * NAME.NUMBER. */
+  /* Bytes arrive unchanged or not at all, so they need no checksum. Pieces then go into a single
+   * file, NAME.0, one by one unless they have any_order. Otherwise each goes into NAME.NUMBER. */
   gboolean exact;
 
   /* A lost or damaged reply is %DFS_ERROR_OUTCOME_UNKNOWN or %DFS_ERROR_REPLY_TOO_BIG. */
