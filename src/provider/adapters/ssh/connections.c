@@ -26,7 +26,7 @@ enum
 
 /* The login's shell parses this, and it means the same to csh and fish. The script follows as a
  * line of stdin, which also keeps it out of ps on both machines. */
-#define BOOTSTRAP "exec sh -c '" DFS_SCRIPT_FROM_LINE "'"
+static const char bootstrap[] = "exec sh -c '" DFS_SCRIPT_FROM_LINE "'";
 
 /* The master's own session lasts until our end of its stdin closes, so that even a daemon that is
  * killed leaves no master. ControlPersist would, and would also hide a jump host's errors. */
@@ -146,7 +146,7 @@ start_ssh (DfsSshConnections *self, const Connection *connection, const char *ro
            gboolean terminal, GError **error)
 {
   const char *words[] = {
-    role, terminal ? "-tt" : "-T", "-S", connection->socket, "--", self->host, BOOTSTRAP, NULL
+    role, terminal ? "-tt" : "-T", "-S", connection->socket, "--", self->host, bootstrap, NULL
   };
   return dfs_driver_open (self->driver, words, terminal, error);
 }
