@@ -134,7 +134,8 @@ def test_appends_that_alternate(sandbox):
 @pytest.mark.parametrize("change, each", [("touch", 1), ("touch -d @1500000000.5", 1),
                                           ("echo more | tee -a", 2)])
 def test_a_touch_or_an_append_each(sandbox, paths, change, each):
-    with starts_at_most(sandbox, int((each + 0.2) * len(paths)), 2):
+    """A series of 32 files takes three more processes, and each request its own."""
+    with starts_at_most(sandbox, int((each + 3 / 32) * len(paths)) + 3, 0):
         sandbox.sh(f"{change} {' '.join(map(str, paths))}")
     for path in paths:
         here, there = sandbox.files / path, sandbox.root / path

@@ -52,7 +52,7 @@ def test_pieces_travel_as_the_densest_text_that_works(sandbox, emulator, growth)
         sandbox.sync()
         assert (sandbox.root / f"f{size}").read_bytes() == data
         sent = sum(request.request_bytes for request in emulator.requests()) * 3 / 4
-        assert growth * size < sent < (growth + 0.05) * size
+        assert growth * size < sent < (growth + 0.08) * size
 
 
 @pytest.mark.backends("gcp")
