@@ -189,6 +189,22 @@ dfs_git_take_success (GBytes *output)
   return taken != NULL;
 }
 
+GChecksum *
+dfs_git_begin_blob_id (gboolean uses_sha256, guint64 size)
+{
+  GChecksum *sum = g_checksum_new (uses_sha256 ? G_CHECKSUM_SHA256 : G_CHECKSUM_SHA1);
+  g_autofree char *header = g_strdup_printf ("blob %" G_GUINT64_FORMAT, size);
+  g_checksum_update (sum, (const guchar *) header, (gssize) strlen (header) + 1);
+  return sum;
+}
+
+const char *
+dfs_git_get_least_config (gboolean uses_sha256)
+{
+  return uses_sha256 ? "[core]\nrepositoryformatversion = 1\n[extensions]\nobjectformat = sha256\n"
+                     : "";
+}
+
 gboolean
 dfs_git_make_repository (const char *path, gboolean uses_sha256, GError **error)
 {
@@ -197,11 +213,8 @@ dfs_git_make_repository (const char *path, gboolean uses_sha256, GError **error)
   g_autofree char *config = g_build_filename (path, "config", NULL);
   g_autofree char *head = g_build_filename (path, "HEAD", NULL);
   return dfs_make_folder (objects, error) && dfs_make_folder (refs, error)
-         && g_file_set_contents_full (config,
-                                      uses_sha256 ? "[core]\nrepositoryformatversion = 1\n"
-                                                    "[extensions]\nobjectformat = sha256\n"
-                                                  : "",
-                                      -1, G_FILE_SET_CONTENTS_NONE, 0600, error)
+         && g_file_set_contents_full (config, dfs_git_get_least_config (uses_sha256), -1,
+                                      G_FILE_SET_CONTENTS_NONE, 0600, error)
          && g_file_set_contents_full (head, "ref: refs/heads/main\n", -1, G_FILE_SET_CONTENTS_NONE,
                                       0600, error);
 }

@@ -39,5 +39,11 @@ char *dfs_git_take_text (GBytes *output);
 GPtrArray *dfs_git_take_fields (GBytes *output);
 gboolean dfs_git_take_success (GBytes *output);
 
+/* Returns: (transfer full): a checksum that is a blob's id once it has its @size bytes of content
+ */
+GChecksum *dfs_git_begin_blob_id (gboolean uses_sha256, guint64 size);
+
+/* The shortest config file that a repository can have. */
+const char *dfs_git_get_least_config (gboolean uses_sha256);
 /* Makes an empty bare repository, with no process. */
 gboolean dfs_git_make_repository (const char *path, gboolean uses_sha256, GError **error);

@@ -8,6 +8,7 @@
 #include "base/config/files.h"
 #include "base/report.h"
 #include "cli/command.h"
+#include "cli/diff/git.h"
 
 #define NO_BLOB "0000000000000000000000000000000000000000"
 #define BASE85 G_CSET_DIGITS G_CSET_A_2_Z G_CSET_a_2_z "!#$%&()*+-;<=>?@^_`{|}~"
@@ -52,10 +53,8 @@ blob_id (const DfsDiffEntry *entry)
 {
   if (entry == NULL)
     return g_strdup (NO_BLOB);
-  g_autoptr (GChecksum) sum = g_checksum_new (G_CHECKSUM_SHA1);
   gsize size = g_bytes_get_size (entry->content);
-  g_autofree char *header = g_strdup_printf ("blob %zu", size);
-  g_checksum_update (sum, (guchar *) header, (gssize) strlen (header) + 1);
+  g_autoptr (GChecksum) sum = dfs_git_begin_blob_id (FALSE, size);
   g_checksum_update (sum, g_bytes_get_data (entry->content, NULL), (gssize) size);
   return g_strdup (g_checksum_get_string (sum));
 }

@@ -29,10 +29,7 @@ group_free (gpointer data)
 static gboolean
 equals_blob (const DfsRepository *repository, const char *place, off_t size, const char *id)
 {
-  g_autoptr (GChecksum) sum =
-      g_checksum_new (repository->uses_sha256 ? G_CHECKSUM_SHA256 : G_CHECKSUM_SHA1);
-  g_autofree char *header = g_strdup_printf ("blob %" G_GINT64_FORMAT, (gint64) size);
-  g_checksum_update (sum, (const guchar *) header, (gssize) strlen (header) + 1);
+  g_autoptr (GChecksum) sum = dfs_git_begin_blob_id (repository->uses_sha256, (guint64) size);
   return dfs_checksum_add_file (sum, place, NULL) && g_str_equal (g_checksum_get_string (sum), id);
 }
 
@@ -68,9 +65,7 @@ pack_repository (DfsPacker *packer, gboolean uses_sha256, const GString *entries
   g_autofree char *number = g_strdup_printf ("%u\n", count);
   const char *const texts[][2] = {
     { FOLDER "HEAD", "ref: refs/heads/none\n" },
-    { FOLDER "config", uses_sha256 ? "[core]\nrepositoryformatversion = 1\n"
-                                     "[extensions]\nobjectformat = sha256\n"
-                                   : "" },
+    { FOLDER "config", dfs_git_get_least_config (uses_sha256) },
     { FOLDER "refs/.keep", "" },
     { FOLDER "info/attributes", ATTRIBUTES },
     { FOLDER "count", number },

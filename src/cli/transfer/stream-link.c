@@ -1,13 +1,10 @@
 /* A link over a stream, with no spool in the sandbox. */
 #include "cli/transfer/link.h"
-#include "provider/lib/process/pipes.h"
+#include "provider/lib/process/script.h"
 
 #define CLEAN_UP_TIME DFS_SECONDS (3)
 /* With no byte in either direction. A script is silent while it puts a large tree in place. */
 #define STALL_MINUTES 10
-
-/* The script comes as the first line, since the one that opens a stream must be short. */
-#define LOADER "read -r line || exit; eval \"$(printf %s \"$line\" | base64 -d)\""
 
 enum
 {
@@ -145,11 +142,12 @@ start (StreamLink *self, DfsRemote *remote, const char *script, GCancellable *ca
                               dfs_gate_get_name (gate), DFS_LOCK_JOBS, LOCK_SH,
                               DFS_OPERATION_TIMEOUT, cancellable, error))
     return FALSE;
-  self->pipes = transport->kind->open (transport, LOADER, DFS_OPEN_PLAIN, cancellable, error);
+  /* The script comes as the first line, since the one that opens a stream must be short. */
+  self->pipes =
+      transport->kind->open (transport, DFS_SCRIPT_FROM_LINE, DFS_OPEN_PLAIN, cancellable, error);
   if (self->pipes == NULL)
     return FALSE;
-  g_autofree char *encoded = g_base64_encode ((const guchar *) script, strlen (script));
-  g_autofree char *line = g_strconcat (encoded, "\n", NULL);
+  g_autofree char *line = dfs_script_to_line (script);
   DfsExchange load = { line, strlen (line), .expected_size = BULK_BYTES, .max_size = G_MAXSIZE };
   g_autoptr (GBytes) nothing = dfs_pipes_exchange (self->pipes, &load, cancellable, error);
   return nothing != NULL;
