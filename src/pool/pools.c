@@ -155,20 +155,25 @@ open_ahead (gpointer data, GCancellable *cancellable)
   open_ahead_free (self);
 }
 
+static void
+start_opening (DfsPools *self, DfsProvider *provider, const DfsIntent *intent)
+{
+  if (!provider->opens_ahead || intent->sandbox == NULL || intent->streams == 0)
+    return;
+  OpenAhead *ahead = g_new (OpenAhead, 1);
+  *ahead = (OpenAhead){ dfs_provider_ref (provider), g_strdup (intent->sandbox), intent->streams };
+  if (!dfs_task_group_spawn (self->opening, open_ahead, ahead, NULL))
+    open_ahead_free (ahead);
+}
+
 /* A command's streams open while its pool is checked. */
 static void
 check_for (DfsPools *self, GPtrArray *pools, const DfsIntent *intent, GString *problems)
 {
   gboolean is_usable =
       pools->len == 1 && (intent->sandbox == NULL || dfs_name_is_valid (intent->sandbox));
-  if (is_usable && intent->sandbox != NULL && intent->streams > 0)
-    {
-      OpenAhead *ahead = g_new (OpenAhead, 1);
-      *ahead = (OpenAhead){ dfs_provider_ref (dfs_pool_get_provider (pools->pdata[0])),
-                            g_strdup (intent->sandbox), intent->streams };
-      if (!dfs_task_group_spawn (self->opening, open_ahead, ahead, NULL))
-        open_ahead_free (ahead);
-    }
+  if (is_usable)
+    start_opening (self, dfs_pool_get_provider (pools->pdata[0]), intent);
   if (!is_usable || !can_skip_check (pools->pdata[0], intent))
     check_all (self, pools, problems);
   dfs_task_group_wait (self->opening, OPEN_AHEAD_TIMEOUT);

@@ -136,15 +136,19 @@ append_z85 (GString *text, const guint8 *data, gsize size)
 void
 dfs_text_append_long_printer (GString *text, const void *data, gsize size, gboolean z85)
 {
-  gsize rest = z85 ? size % 4 : 0;
-  g_string_append_printf (text, "%s -d <<'_'", z85 ? "basenc --z85" : "base64");
-  if (rest > 0)
-    dfs_text_append_escaped (g_string_append (text, "&&"), (const char *) data + size - rest, rest);
-  g_string_append_c (text, '\n');
-  g_autofree char *base64 = z85 ? NULL : g_base64_encode (data, size);
   if (z85)
-    append_z85 (text, data, size);
+    {
+      gsize rest = size % 4;
+      g_string_append (text, "basenc --z85 -d <<'_'");
+      if (rest > 0)
+        dfs_text_append_escaped (g_string_append (text, "&&"), (const char *) data + size - rest,
+                                 rest);
+      append_z85 (g_string_append_c (text, '\n'), data, size);
+    }
   else
-    g_string_append (text, base64);
+    {
+      g_autofree char *encoded = g_base64_encode (data, size);
+      g_string_append (g_string_append (text, "base64 -d <<'_'\n"), encoded);
+    }
   g_string_append (text, "\n_\n");
 }

@@ -80,7 +80,7 @@ pause_unless_busy (DfsSandbox *sandbox, const char *id, GCancellable *cancellabl
 static void
 check_sandbox (DfsSandbox *sandbox, GHashTable *stopped, GCancellable *cancellable)
 {
-  DfsProvider *provider = dfs_sandbox_get_context (sandbox)->provider;
+  DfsProvider *provider = dfs_sandbox_get_provider (sandbox);
   DfsStanding standing = dfs_lifecycle_get_standing (dfs_sandbox_get_lifecycle (sandbox));
   g_auto (DfsFileLock) use = DFS_NO_LOCK;
   if (standing.pinned || standing.deleting || dfs_sandbox_is_attached (sandbox)

@@ -13,9 +13,8 @@ gboolean
 dfs_sandbox_wait_operations (DfsSandbox *self, GCancellable *cancellable, GError **error)
 {
   g_auto (DfsFileLock) lock = DFS_NO_LOCK;
-  return dfs_file_lock_take (&lock, dfs_sandbox_get_context (self)->provider,
-                             dfs_sandbox_get_name (self), DFS_LOCK_OPERATION, LOCK_EX,
-                             DFS_OPERATION_TIMEOUT, cancellable, error)
+  return dfs_file_lock_take (&lock, dfs_sandbox_get_provider (self), dfs_sandbox_get_name (self),
+                             DFS_LOCK_OPERATION, LOCK_EX, DFS_OPERATION_TIMEOUT, cancellable, error)
          && dfs_sandbox_catch_up (self, cancellable, error);
 }
 

@@ -300,6 +300,6 @@ dfs_list_open_ahead (DfsProvider *provider, const char *name, guint count,
 {
   g_autoptr (DfsSandboxRecord) record = dfs_sandbox_record_read (provider, name);
   const char *id = dfs_sandbox_record_get_string (record, DFS_MEMBER_ID);
-  if (provider->opens_ahead && id != NULL && !needs_list (record))
+  if (id != NULL && !needs_list (record))
     dfs_script_open_ahead (provider, id, count, cancellable);
 }

@@ -12,7 +12,7 @@ void dfs_list_expect (const DfsPoolContext *context, const char *name);
  * Returns %FALSE in any other case, which is left to a list. */
 gboolean dfs_list_recall (DfsRoster *roster, const char *name, GCancellable *cancellable);
 
-/* Opens @count streams to the sandbox in the record of @name, where that saves time. They are used
+/* With opens_ahead: opens @count streams to the sandbox in the record of @name. They are used
  * only if a get or a list then gives the same id. */
 void dfs_list_open_ahead (DfsProvider *provider, const char *name, guint count,
                           GCancellable *cancellable);

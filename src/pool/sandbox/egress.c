@@ -83,7 +83,7 @@ find_gateway (gpointer sandbox, const char *name, char **out_placeholder, GError
                 "This sandbox has no gateway '%.40s'", name);
       return NULL;
     }
-  GPtrArray *defined = dfs_sandbox_get_context (sandbox)->provider->config->gateways;
+  GPtrArray *defined = dfs_sandbox_get_provider (sandbox)->config->gateways;
   const DfsGateway *gateway = dfs_gateways_find (defined, name, error);
   g_autofree char *purpose = g_strconcat ("gateway ", name, NULL);
   g_autofree char *secret =
@@ -216,9 +216,8 @@ note (gpointer sandbox, const DfsProxyEvent *event)
     dfs_json_set_string (members, "path", event->path);
   if (event->status != 0)
     dfs_json_set_int (members, "status", event->status);
-  dfs_audit (dfs_sandbox_get_context (sandbox)->provider, dfs_sandbox_get_name (sandbox),
-             DFS_AUDIT_NETWORK, event->gateway != NULL ? "gateway" : "connect", members,
-             event->failure);
+  dfs_audit (dfs_sandbox_get_provider (sandbox), dfs_sandbox_get_name (sandbox), DFS_AUDIT_NETWORK,
+             event->gateway != NULL ? "gateway" : "connect", members, event->failure);
   if (event->failure != NULL)
     report (sandbox, event->failure);
 }

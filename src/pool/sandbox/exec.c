@@ -93,7 +93,7 @@ exclude_pauses (DfsSandbox *self, DfsJob *job, DfsFileLock *out_lock, GCancellab
                 GError **error)
 {
   return !dfs_job_get_traits (job)->bars_pause
-         || dfs_file_lock_take (out_lock, dfs_sandbox_get_context (self)->provider,
+         || dfs_file_lock_take (out_lock, dfs_sandbox_get_provider (self),
                                 dfs_sandbox_get_name (self), DFS_LOCK_JOBS, LOCK_SH,
                                 DFS_OPERATION_TIMEOUT, cancellable, error);
 }
@@ -115,8 +115,8 @@ describe_job (DfsJob *job)
 static void
 audit_job (DfsSandbox *self, const char *event, json_object *members, const GError *failure)
 {
-  dfs_audit (dfs_sandbox_get_context (self)->provider, dfs_sandbox_get_name (self),
-             DFS_AUDIT_ACTIONS, event, members, failure);
+  dfs_audit (dfs_sandbox_get_provider (self), dfs_sandbox_get_name (self), DFS_AUDIT_ACTIONS, event,
+             members, failure);
 }
 
 /* The first event stands alone if this process is killed before the command ends. */

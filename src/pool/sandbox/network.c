@@ -44,8 +44,8 @@ serve_reverse (DfsSandbox *self, DfsChannel *channel, guint port, guint local,
   json_object *members = json_object_new_object ();
   dfs_json_set_int (members, "port", port);
   dfs_json_set_int (members, "local", local);
-  dfs_audit (dfs_sandbox_get_context (self)->provider, dfs_sandbox_get_name (self),
-             DFS_AUDIT_NETWORK, "reverse-connection", members, error);
+  dfs_audit (dfs_sandbox_get_provider (self), dfs_sandbox_get_name (self), DFS_AUDIT_NETWORK,
+             "reverse-connection", members, error);
   if (server != NULL && !dfs_channel_carry (channel, g_socket_get_fd (server), cancellable, &error))
     dfs_loopback_reset (server);
   report (self, error);
@@ -297,8 +297,8 @@ audit_verb (DfsSandbox *self, const char *event, guint port, guint local)
   json_object *members = json_object_new_object ();
   dfs_json_set_int (members, "port", port);
   dfs_json_set_int (members, "local", local);
-  dfs_audit (dfs_sandbox_get_context (self)->provider, dfs_sandbox_get_name (self),
-             DFS_AUDIT_ACTIONS, event, members, NULL);
+  dfs_audit (dfs_sandbox_get_provider (self), dfs_sandbox_get_name (self), DFS_AUDIT_ACTIONS, event,
+             members, NULL);
 }
 
 gboolean

@@ -47,7 +47,7 @@ is_enforced (DfsProvider *provider)
 DfsNetwork
 dfs_own_network_peek (DfsSandbox *sandbox)
 {
-  DfsProvider *provider = dfs_sandbox_get_context (sandbox)->provider;
+  DfsProvider *provider = dfs_sandbox_get_provider (sandbox);
   g_autoptr (DfsSandboxInfo) info = dfs_sandbox_peek_info (sandbox);
   DfsNetwork network = provider->network_follows_keys ? provider->network : info->network;
   if (network != DFS_NETWORK_UNKNOWN)
@@ -62,7 +62,7 @@ dfs_own_network_peek (DfsSandbox *sandbox)
 gboolean
 dfs_own_network_learn (DfsSandbox *sandbox, GCancellable *cancellable, GError **error)
 {
-  DfsProvider *provider = dfs_sandbox_get_context (sandbox)->provider;
+  DfsProvider *provider = dfs_sandbox_get_provider (sandbox);
   g_autoptr (DfsSandboxInfo) info = dfs_sandbox_peek_info (sandbox);
   gboolean is_described =
       info->id != NULL && (info->template != NULL || info->state != DFS_STATE_PROVISIONING);

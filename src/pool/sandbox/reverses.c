@@ -70,8 +70,8 @@ dfs_reverses_store (DfsSandbox *sandbox, guint port, guint local, GError **error
 {
   dfs_sandbox_ensure_record (sandbox, TRUE);
   g_autofree char *id = dfs_sandbox_dup_id (sandbox);
-  g_autoptr (DfsSandboxRecord) record = dfs_sandbox_record_edit (
-      dfs_sandbox_get_context (sandbox)->provider, dfs_sandbox_get_name (sandbox));
+  g_autoptr (DfsSandboxRecord) record =
+      dfs_sandbox_record_edit (dfs_sandbox_get_provider (sandbox), dfs_sandbox_get_name (sandbox));
   if (!dfs_sandbox_record_is_about (record, id))
     return dfs_fail (error, DFS_ERROR_INVALID_STATE, "Check the state directory, and try again",
                      "Sandbox %s has no record to keep a reverse in",

@@ -29,8 +29,8 @@ note_job_ended (const DfsStarted *job, gboolean watched, gpointer self)
   dfs_json_set_string (members, "id", job->id);
   dfs_json_set_string (members, "name", job->name);
   dfs_json_set_int (members, "exit_code", job->exit_code);
-  dfs_audit (dfs_sandbox_get_context (self)->provider, dfs_sandbox_get_name (self),
-             DFS_AUDIT_ACTIONS, "exit", members, NULL);
+  dfs_audit (dfs_sandbox_get_provider (self), dfs_sandbox_get_name (self), DFS_AUDIT_ACTIONS,
+             "exit", members, NULL);
 }
 
 /* What the waker asks of us. */

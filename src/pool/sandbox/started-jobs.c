@@ -139,8 +139,8 @@ audit_kill (DfsSandbox *self, const char *which, int number)
   dfs_json_set_string (members, dfs_job_id_is_valid (which) ? "id" : "name", which);
   if (number != 0)
     dfs_json_set_int (members, "signal", number);
-  dfs_audit (dfs_sandbox_get_context (self)->provider, dfs_sandbox_get_name (self),
-             DFS_AUDIT_ACTIONS, "kill", members, NULL);
+  dfs_audit (dfs_sandbox_get_provider (self), dfs_sandbox_get_name (self), DFS_AUDIT_ACTIONS,
+             "kill", members, NULL);
 }
 
 gboolean
