@@ -9,6 +9,7 @@ import os
 import pytest
 
 from harness import make_source_tree, tree
+from harness.tools import wait_for_clock_tick
 
 pytestmark = [pytest.mark.backends("gcp"), pytest.mark.options("cache_timeout=600"),
               pytest.mark.variant(census=True), pytest.mark.no_quota]
@@ -147,6 +148,7 @@ def test_appends_to_many_files_meet_a_jobs_changes_as_single_ones_do(sandbox):
     sandbox.must("for name in a b c d e; do echo old >$name; done")
     sandbox.sh("cat *")
     sandbox.remote("echo job >>b; echo new >x; mv x d")
+    wait_for_clock_tick()
     sandbox.sh("echo ours | tee -a a b c d e; sync .")
     expected = "old ours old job ours old ours new ours old ours".split()
     assert sandbox.remote("cat *").split() == sandbox.sh("cat *").stdout.split() == expected

@@ -13,6 +13,8 @@ from pathlib import Path
 
 from emulators.variant import SYSTEM_PATH
 
+CLOCK_REALTIME_COARSE = 5  # Python has no name for it
+
 
 def wait_for(condition, timeout=30, what=None):
     """Returns the first true value of condition()."""
@@ -23,6 +25,15 @@ def wait_for(condition, timeout=30, what=None):
         time.sleep(pause)
         pause = min(pause * 1.5, 0.1)
     return value
+
+
+def wait_for_clock_tick():
+    """Returns once the clock that stamps files is past all that has happened so far.
+
+    The margin covers the error of a mount's estimate of its sandbox's clock.
+    """
+    later = time.time() + 0.1
+    wait_for(lambda: time.clock_gettime(CLOCK_REALTIME_COARSE) > later)
 
 
 @contextlib.contextmanager
