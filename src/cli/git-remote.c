@@ -6,6 +6,7 @@
 #include <stdio.h>
 
 #include "base/report.h"
+#include "cli/diff/git.h"
 #include "cli/interrupt.h"
 #include "cli/mount-link.h"
 #include "cli/target.h"
@@ -78,10 +79,11 @@ serve (const char *address, const char *service)
   return serve_target (&target, service, path, &error) ? EXIT_SUCCESS : dfs_complain (error);
 }
 
+/* The limit on git's memory is not meant for us and the provider's client. */
 static char *
 dup_upload_pack_flag (const Helper *self)
 {
-  GString *flag = g_string_new ("--upload-pack=exec");
+  GString *flag = g_string_new ("--upload-pack=ulimit -Sd \"$(ulimit -Hd)\"; exec");
   dfs_shell_append (flag, self->program);
   dfs_shell_append (flag, UPLOAD_PACK_OPTION);
   dfs_shell_append (flag, self->address);
@@ -93,8 +95,10 @@ static char *
 run_git (const char *const *argv, const char *input)
 {
   g_autoptr (GError) error = NULL;
-  g_autoptr (GSubprocess) git = g_subprocess_newv (
-      argv, G_SUBPROCESS_FLAGS_STDIN_PIPE | G_SUBPROCESS_FLAGS_STDOUT_PIPE, &error);
+  g_autoptr (GSubprocessLauncher) launcher =
+      g_subprocess_launcher_new (G_SUBPROCESS_FLAGS_STDIN_PIPE | G_SUBPROCESS_FLAGS_STDOUT_PIPE);
+  g_subprocess_launcher_set_child_setup (launcher, dfs_git_limit_memory, NULL, NULL);
+  g_autoptr (GSubprocess) git = g_subprocess_launcher_spawnv (launcher, argv, &error);
   g_autoptr (GBytes) bytes = g_bytes_new_static (input, strlen (input));
   g_autoptr (GBytes) output = NULL;
   if (git == NULL || !g_subprocess_communicate (git, bytes, NULL, &output, NULL, &error))
@@ -155,8 +159,8 @@ fetch (const Helper *self, const char *wanted)
 {
   g_autofree char *flag = dup_upload_pack_flag (self);
   g_autoptr (GStrvBuilder) builder = g_strv_builder_new ();
-  g_strv_builder_add_many (builder, "git", "-c", "fetch.fsckObjects=true", "fetch-pack", "--stdin",
-                           "--thin", flag, NULL);
+  g_strv_builder_add_many (builder, "git", "-c", "fetch.fsckObjects=true", "-c", "pack.threads=1",
+                           "fetch-pack", "--stdin", "--thin", flag, NULL);
   GHashTableIter iter;
   g_hash_table_iter_init (&iter, self->options);
   for (gpointer option; g_hash_table_iter_next (&iter, NULL, &option);)

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from harness import sh
+from harness.project import make_delta_bomb
 
 GIT = "git -c user.name=a -c user.email=a@example.com"
 
@@ -65,3 +66,14 @@ def test_a_forged_list_of_refs_cannot_answer_for_the_helper(sandbox, workdir):
     done = git(sandbox, workdir, "git fetch differently::gcp/box", check=False)
     assert (workdir / "mine").exists()
     assert done.returncode != 0 and "corrupt or forged" in done.stderr
+
+
+@pytest.mark.backends("gcp")
+def test_a_small_pack_cannot_take_the_hosts_memory(sandbox, workdir):
+    (workdir / "bomb").write_bytes(make_delta_bomb(3 << 30))
+    ref = f"{'1' * 40} refs/heads/main\n"
+    sandbox.guest.replace_program("git", f"""printf %s '{len(ref) + 4:04x}{ref}0000'
+        [ "$(head -c4)" != 0000 ] || exit 0
+        grep -q done; echo 0008NAK; cat {workdir}/bomb""")
+    done = git(sandbox, workdir, "git init -q; git fetch differently::gcp/box main", check=False)
+    assert done.returncode != 0 and "Out of memory" in done.stderr

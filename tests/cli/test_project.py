@@ -10,7 +10,7 @@ import pytest
 from emulators.variant import Variant
 from harness import sh, wait_for
 from harness.mount import program
-from harness.project import FIVE_FORKS, PROJECT, SECRET, Project
+from harness.project import FIVE_FORKS, PROJECT, SECRET, Project, make_delta_bomb
 from mcp_clients import WireClient
 
 pytestmark = [pytest.mark.backends("local"), pytest.mark.no_quota]
@@ -469,6 +469,15 @@ def test_corrupt_and_forged_objects_and_refs_are_refused_by_name(project):
     for name, script in FORGERIES.items():
         named = project.inside(f"rm -rf .git; cp -a $TMPDIR/.git .; echo work >a; {script}").strip()
         assert named and named in project.refusal(), name
+
+
+def test_a_small_pack_cannot_take_the_hosts_memory(project, workdir):
+    project.create()
+    (workdir / "bomb").write_bytes(make_delta_bomb(3 << 30))
+    name = f"pack-{'1' * 40}.pack"
+    project.inside(f"echo work >a; git commit -qam work; cp {workdir}/bomb .git/objects/pack/{name}")
+    said = project.refusal()
+    assert name in said and "Out of memory" in said
 
 
 @on_gcp

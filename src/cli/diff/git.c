@@ -9,7 +9,6 @@
 #include "base/config/files.h"
 #include "base/report.h"
 
-/* A few small objects can describe a tree of any size. */
 #define MAX_MEMORY_BYTES ((rlim_t) 2 << 30)
 #define MAX_OUTPUT_BYTES ((rlim_t) 256 << 20)
 
@@ -54,14 +53,27 @@ set_environment (GSubprocessLauncher *launcher, const DfsGitCall *call)
     g_subprocess_launcher_setenv (launcher, pair[0], pair[1], TRUE);
 }
 
-static void
-set_limits (G_GNUC_UNUSED gpointer data)
+void
+dfs_git_limit_memory (G_GNUC_UNUSED gpointer data)
 {
+  struct rlimit limit;
+  getrlimit (RLIMIT_DATA, &limit);
+  limit.rlim_cur = MIN (limit.rlim_cur, MAX_MEMORY_BYTES);
+  setrlimit (RLIMIT_DATA, &limit);
+}
+
+static void
+set_limits (gpointer data)
+{
+  const DfsGitCall *call = data;
+  if (call->limits_memory)
+    dfs_git_limit_memory (NULL);
+  if (!call->limits_time_and_output)
+    return;
   /* git would go on after a failed write. */
   signal (SIGXFSZ, SIG_DFL);
   setrlimit (RLIMIT_CPU, &(struct rlimit){ MAX_CPU_SECONDS, MAX_CPU_SECONDS + 1 });
   setrlimit (RLIMIT_CORE, &(struct rlimit){ 0, 0 });
-  setrlimit (RLIMIT_DATA, &(struct rlimit){ MAX_MEMORY_BYTES, MAX_MEMORY_BYTES });
   setrlimit (RLIMIT_FSIZE, &(struct rlimit){ MAX_OUTPUT_BYTES, MAX_OUTPUT_BYTES });
 }
 
@@ -85,8 +97,7 @@ spawn (const DfsGitCall *call, const char *const *argv, const int streams[3], GE
   g_autoptr (GSubprocessLauncher) launcher = g_subprocess_launcher_new (G_SUBPROCESS_FLAGS_NONE);
   g_subprocess_launcher_set_cwd (launcher, call->folder);
   set_environment (launcher, call);
-  if (call->limited)
-    g_subprocess_launcher_set_child_setup (launcher, set_limits, NULL, NULL);
+  g_subprocess_launcher_set_child_setup (launcher, set_limits, (gpointer) call, NULL);
   g_subprocess_launcher_take_stdin_fd (launcher, fcntl (streams[0], F_DUPFD_CLOEXEC, 0));
   g_subprocess_launcher_take_stdout_fd (launcher, fcntl (streams[1], F_DUPFD_CLOEXEC, 0));
   g_subprocess_launcher_take_stderr_fd (launcher, fcntl (streams[2], F_DUPFD_CLOEXEC, 0));

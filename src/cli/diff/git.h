@@ -19,7 +19,9 @@ typedef struct
   const char *const *env; /* more variables: a name, its value, and so on */
 
   gboolean may_say_none; /* exit code 1 is a success */
-  gboolean limited; /* it reads a sandbox's objects, so its time, memory and output have a limit */
+  /* For a git that reads a sandbox's objects: a few small ones can describe any size. */
+  gboolean limits_memory;
+  gboolean limits_time_and_output;
   const char *purpose; /* completes "git cannot ..." */
   const char *remedy;
   const char *way_around; /* for a machine with no git: completes "Install git, or ..." */
@@ -30,6 +32,10 @@ typedef struct
 /* Without git it fails with %DFS_ERROR_UNSUPPORTED. Returns: (transfer full): the output */
 GBytes *dfs_git_run (const DfsGitCall *call, const char *const *argv, GCancellable *cancellable,
                      GError **error);
+
+/* A #GSpawnChildSetupFunc that lowers the soft limit. Any pack that git itself has made can be read
+ * within it, by one thread. */
+void dfs_git_limit_memory (gpointer data);
 
 /* These take @output, and pass %NULL on. Returns: (transfer full) */
 

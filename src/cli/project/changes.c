@@ -51,7 +51,7 @@ dfs_project_diff (DfsSandbox *sandbox, DfsInventory *inventory, const DfsDiffOpt
                                  "--no-renames", NULL };
   g_auto (GStrv) argv = dfs_work_diff_argv (&work, format, pathspecs);
   DfsGitCall call = dfs_scratch_call (work.scratch, "compare the files");
-  call.limited = TRUE;
+  call.limits_time_and_output = TRUE;
   call.remedy = "Leave out large files with --exclude, or use 'differently pull'";
   return dfs_git_run (&call, (const char *const *) argv, cancellable, error);
 }

@@ -29,7 +29,7 @@ read_changes (Changes *self, const DfsWork *work, const char *const *argv, GByte
 {
   DfsGitCall call = dfs_scratch_call (work->scratch, "compare the sandbox's commits");
   call.input = input;
-  call.limited = TRUE;
+  call.limits_time_and_output = TRUE;
   g_autoptr (GPtrArray) fields =
       dfs_git_take_fields (dfs_git_run (&call, argv, work->cancellable, error));
   self->written = g_hash_table_new_full (g_str_hash, g_str_equal, g_free, NULL);
@@ -59,7 +59,7 @@ list_comparisons (const DfsWork *work, GError **error)
 {
   const char *base = work->manifest->base;
   DfsGitCall call = dfs_scratch_call (work->scratch, "follow the sandbox's history");
-  call.limited = TRUE;
+  call.limits_time_and_output = TRUE;
   g_autofree char *commits =
       g_str_equal (work->head, base)
           ? g_strdup ("")

@@ -10,6 +10,8 @@
 #include "cli/project/inventory.h"
 #include "provider/notes.h"
 
+/* With these, git needs less than its limit of memory for any pack that git itself has made. */
+#define SCRATCH_CONFIG "[core]\nbigFileThreshold = 128m\n[pack]\nthreads = 1\nwindowMemory = 256m\n"
 #define NOTES "projects"
 
 enum
@@ -273,7 +275,10 @@ dfs_scratch_new (const DfsRepository *repository, GError **error)
   g_autofree char *packs = g_build_filename (self->objects, "pack", NULL);
   g_autofree char *alternate = g_strconcat (repository->common_dir, "/objects\n", NULL);
   g_autofree char *shallow = dfs_repository_read_file (repository, "shallow");
+  g_autofree char *config =
+      g_strconcat (dfs_git_get_least_config (repository->uses_sha256), SCRATCH_CONFIG, NULL);
   return dfs_git_make_repository (self->path, repository->uses_sha256, error)
+                 && dfs_scratch_write (self, "config", config, error)
                  && dfs_make_folder (packs, error)
                  && dfs_scratch_write (self, "objects/info/alternates", alternate, error)
                  && (*shallow == '\0' || dfs_scratch_write (self, "shallow", shallow, error))
@@ -296,6 +301,7 @@ dfs_scratch_call (const DfsScratch *self, const char *purpose)
   return (DfsGitCall){ .folder = self->path,
                        .clean_home = self->path,
                        .git_dir = self->path,
+                       .limits_memory = TRUE,
                        .purpose = purpose,
                        .remedy = "Repair the sandbox's repository, or remove its .git to get the "
                                  "files without the commits" };
@@ -316,7 +322,7 @@ dfs_scratch_list_tree (const DfsScratch *self, const char *commit, GCancellable 
 {
   g_autofree char *purpose = g_strconcat ("list the files of the commit ", commit, NULL);
   DfsGitCall call = dfs_scratch_call (self, purpose);
-  call.limited = TRUE;
+  call.limits_time_and_output = TRUE;
   g_autofree char *typed = g_strconcat (commit, "^{commit}", NULL);
   g_autoptr (GPtrArray) lines = dfs_git_take_fields (
       dfs_git_run (&call, DFS_GIT_ARGV ("ls-tree", "-r", "-t", "-z", typed), cancellable, error));

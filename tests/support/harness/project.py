@@ -1,6 +1,8 @@
 """A user with a git repository, for the tests of push and pull."""
 
 import hashlib
+import struct
+import zlib
 from pathlib import Path
 
 from .tools import sh
@@ -52,6 +54,22 @@ FIVE_FORKS = rf"""set -eu; pool=$1
     done
     git log --format=%s sandbox/f1 | paste -sd,
 """
+
+
+def make_delta_bomb(size):
+    """A valid pack of some 200 bytes, whose second blob repeats the first up to `size` bytes."""
+    def varint(number):
+        return bytes([number & 127 | 128]) + varint(number >> 7) if number > 127 else bytes([number])
+
+    def entry(kind, data, base_id=b""):
+        head = bytes([128 | kind << 4 | len(data) & 15]) + varint(len(data) >> 4)
+        return head + base_id + zlib.compress(data)
+
+    base = bytes(1 << 16)
+    delta = varint(len(base)) + varint(size) + b"\x80" * (size // len(base))
+    base_id = hashlib.sha1(b"blob %d\0%s" % (len(base), base)).digest()
+    pack = struct.pack(">4sII", b"PACK", 2, 2) + entry(3, base) + entry(7, delta, base_id)
+    return pack + hashlib.sha1(pack).digest()
 
 
 class Project:
