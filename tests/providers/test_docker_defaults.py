@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from harness import SOURCE_DIR, wait_for
+from harness import SOURCE_DIR, sh, wait_for
 from servers.docker import write_program
 
 pytestmark = pytest.mark.variant(busybox=True, as_root=True)
@@ -70,6 +70,48 @@ def test_a_change_of_context_hides_no_sandbox(make_mount, backend, engine, workd
     mount.remount()
     pool.sandbox("box").delete()
     assert engine.containers() == []
+
+
+@pytest.mark.backends("podman")
+@pytest.mark.options("retry_timeout=2")
+def test_a_change_of_connection_hides_no_sandbox(make_mount, backend, engine, workdir):
+    def connection(*words):
+        subprocess.run([engine.binary, "system", "connection", *words], env=mount.env, check=True,
+                       capture_output=True)
+
+    (workdir / "conf").write_text("[engine]\nremote = true\n")
+    mount = make_mount(backend, keys={"host": None}, start=False)
+    mount.env["CONTAINERS_CONF"] = str(workdir / "conf")  # or root's Podman writes to /etc
+    connection("add", "--default", "first", engine.host)
+    connection("add", "second", f"unix://{workdir}/absent.sock")
+    pool = mount.start().pool()
+    pool.create("box")
+    connection("default", "second")
+    pool.ctl("refresh")
+    assert pool.names() == ["box"] and "box" in mount.cli("ls").stdout
+    mount.remount()
+    assert pool.sandbox("box").must("echo here") == "here\n"
+
+    connection("add", "--default", "third", engine.host)
+    connection("remove", "first")
+    mount.cli("rm", "podman/box")
+    assert engine.containers() == []
+
+
+@pytest.mark.backends("podman")
+def test_a_local_podman_is_not_sent_to_its_default_connection(make_mount, backend, engine, workdir):
+    write_program(workdir / "podman", *engine.box.prefix, f"CONTAINERS_CONF={workdir}/conf",
+                  "podman")
+    path = workdir / "outer/podman"
+    write_program(path, "sh", "-c", '[ -z "$CONTAINER_CONNECTION" ] && exec "$0" "$@"',
+                  workdir / "podman")
+    (workdir / "conf").write_text(
+        engine.box.run("sed", r's/\[engine\]/&\nactive_service = "far"/',
+                       "/etc/containers/containers.conf").stdout
+        + f'\n[engine.service_destinations.far]\nuri = "unix://{workdir}/absent.sock"\n')
+    assert "far" in sh(f"{path} system connection list").stdout
+    mount = make_mount(backend, keys={"binary": path, "host": None})
+    assert mount.pool().create().must("echo here") == "here\n"
 
 
 @on_docker

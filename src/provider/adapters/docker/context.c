@@ -28,25 +28,39 @@ is_distant (const char *host)
   return host != NULL && !g_str_has_prefix (host, "unix:");
 }
 
+static const char *
+get_context_variable (DfsDocker *self)
+{
+  return self->is_podman ? "CONTAINER_CONNECTION" : "DOCKER_CONTEXT";
+}
+
+/* Returns: (transfer full) (nullable) */
+static json_object *
+ask (DfsDocker *self, const char *const *words, GError **error)
+{
+  DfsDriverCall call = { .words = words, .timeout = ASK_SECONDS };
+  g_autofree char *text = dfs_driver_try (&self->driver, &call, NULL, error);
+  return text != NULL ? dfs_json_parse (text, strlen (text)) : NULL;
+}
+
 static void
 pin_context (DfsDocker *self, const char *name)
 {
   self->context = g_strdup (name);
   if (name != NULL)
-    self->driver.envp = g_environ_setenv (self->driver.envp, "DOCKER_CONTEXT", name, TRUE);
+    self->driver.envp =
+        g_environ_setenv (self->driver.envp, get_context_variable (self), name, TRUE);
 }
 
 /* @name: %NULL for the current one. Returns %FALSE if Docker has no such context. */
 static gboolean
 use_context (DfsDocker *self, const char *name)
 {
-  DfsDriverCall call = { .words = DFS_DOCKER_WORDS ("context", "inspect", name),
-                         .timeout = ASK_SECONDS };
   g_autoptr (GError) failure = NULL;
-  g_autofree char *text = dfs_driver_try (&self->driver, &call, NULL, &failure);
+  g_autoptr (json_object) found =
+      ask (self, DFS_DOCKER_WORDS ("context", "inspect", name), &failure);
   if (dfs_error_is (failure, DFS_ERROR_SANDBOX_FAILED))
     return FALSE;
-  g_autoptr (json_object) found = text != NULL ? dfs_json_parse (text, strlen (text)) : NULL;
   json_object *context = dfs_json_length (found) > 0 ? json_object_array_get_idx (found, 0) : NULL;
   json_object *endpoints = dfs_json_get (context, "Endpoints", json_type_object);
   const char *host =
@@ -54,6 +68,43 @@ use_context (DfsDocker *self, const char *name)
   self->driver.parent.distant = is_distant (host);
   pin_context (self, host != NULL ? dfs_json_get_string (context, "Name") : name);
   return TRUE;
+}
+
+/* @name: %NULL for the default one. Returns: (transfer none) (nullable) */
+static json_object *
+find_connection (json_object *connections, const char *name)
+{
+  for (gsize i = 0; i < dfs_json_length (connections); i++)
+    {
+      json_object *one = json_object_array_get_idx (connections, i);
+      if (name != NULL ? g_strcmp0 (dfs_json_get_string (one, "Name"), name) == 0
+                       : dfs_json_get_bool (one, "Default"))
+        return one;
+    }
+  return NULL;
+}
+
+/* Only a remote Podman uses its default connection, and naming one would make any Podman remote. */
+static gboolean
+is_remote_podman (DfsDocker *self)
+{
+  g_autoptr (json_object) version = ask (self, DFS_DOCKER_WORDS ("version", "--format=json"), NULL);
+  return dfs_json_get (version, "Server", json_type_object) != NULL;
+}
+
+/* @wanted: (nullable) */
+static void
+use_connection (DfsDocker *self, const char *wanted)
+{
+  g_autoptr (json_object) connections =
+      ask (self, DFS_DOCKER_WORDS ("system", "connection", "list", "--format=json"), NULL);
+  json_object *chosen = wanted != NULL ? find_connection (connections, wanted) : NULL;
+  json_object *usual = find_connection (connections, NULL);
+  if (chosen == NULL && get_variable (self, get_context_variable (self)) == NULL && usual != NULL
+      && is_remote_podman (self))
+    chosen = usual;
+  self->driver.parent.distant = is_distant (dfs_json_get_string (chosen, "URI"));
+  pin_context (self, connections != NULL ? dfs_json_get_string (chosen, "Name") : wanted);
 }
 
 static char *
@@ -73,12 +124,14 @@ dfs_docker_choose_engine (DfsDocker *self, const char *host)
   if (host != NULL)
     use_host (&self->driver, host);
   /* Only a configured pool has an image. */
-  if (chosen != NULL || self->is_podman || self->image == NULL)
+  if (chosen != NULL || self->image == NULL)
     return;
-  g_autofree char *remembered =
-      get_variable (self, "DOCKER_CONTEXT") == NULL ? dup_remembered_context (self) : NULL;
+  g_autofree char *named = g_strdup (get_variable (self, get_context_variable (self)));
+  g_autofree char *remembered = named == NULL ? dup_remembered_context (self) : NULL;
+  if (self->is_podman)
+    use_connection (self, named ?: remembered);
   /* This one always exists, and with no DOCKER_HOST it is the local socket. */
-  if (g_strcmp0 (remembered, "default") == 0)
+  else if (g_strcmp0 (remembered, "default") == 0)
     pin_context (self, remembered);
   else if (remembered == NULL || !use_context (self, remembered))
     use_context (self, NULL);

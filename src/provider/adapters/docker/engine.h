@@ -15,8 +15,8 @@ typedef struct
   const char *pids;
   gboolean allow_egress;
   gboolean is_podman; /* by the program's name, so %FALSE where docker is a link to it */
-  char *context;      /* nullable: Docker's, if that chose the engine */
-  char *scope;        /* stands for the installation and the pool in names and labels */
+  char *context; /* nullable: Docker's context or Podman's connection, if that chose the engine */
+  char *scope;   /* stands for the installation and the pool in names and labels */
 } DfsDocker;
 
 #define DFS_DOCKER(provider) ((DfsDocker *) (provider))
