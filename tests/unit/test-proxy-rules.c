@@ -1,11 +1,13 @@
-/* The proxy's pure parts: host rules, addresses, a gateway's paths and the redactor. Nothing here
- * resolves a name or makes a connection. */
+/* The proxy's pure parts: host rules, addresses, a gateway's paths and the redactor. Also its
+ * deadlines, on a clock that the tests advance. Nothing here resolves a name. */
+#include <arpa/inet.h>
+#include <errno.h>
 #include <sys/socket.h>
 
 #include "base/config/files.h"
 #include "base/error.h"
 #include "base/wait.h"
-#include "network/proxy/client.h"
+#include "network/proxy/connect.h"
 #include "network/proxy/gateway.h"
 #include "network/proxy/hosts.h"
 #include "network/proxy/redactor.h"
@@ -250,6 +252,67 @@ test_a_slow_head_times_out (void)
   g_assert_error (error, DFS_ERROR, DFS_ERROR_PROTOCOL);
 }
 
+typedef struct
+{
+  DfsClient *client;
+  CURL *server;
+} Connect;
+
+static gpointer
+carry_and_hang_up (gpointer data)
+{
+  Connect *self = data;
+  dfs_connect_carry (self->client, self->server);
+  shutdown (self->client->fd, SHUT_RDWR);
+  return NULL;
+}
+
+/* Each time that @fd is full, a whole deadline passes. Returns whether the other end hung up. */
+static gboolean
+flood (int fd)
+{
+  static const char zeros[DFS_CLIENT_BUFFER_BYTES];
+  for (guint stalls = 0; stalls < 20;
+       stalls += poll (&(struct pollfd){ fd, POLLOUT, 0 }, 1, 1000) == 0)
+    {
+      while (send (fd, zeros, sizeof zeros, MSG_DONTWAIT | MSG_NOSIGNAL) > 0)
+        continue;
+      if (errno == EPIPE)
+        return TRUE;
+      dfs_clock_advance (DFS_SECONDS (DFS_UPSTREAM_SILENCE_SECONDS));
+    }
+  return FALSE;
+}
+
+static void
+test_an_upload_that_nobody_reads_times_out (void)
+{
+  struct sockaddr_in address = { AF_INET, 0, { htonl (INADDR_LOOPBACK) }, { 0 } };
+  socklen_t size = sizeof address;
+  g_auto (DfsFd) listener = socket (AF_INET, SOCK_STREAM, 0);
+  g_assert_no_errno (bind (listener, (struct sockaddr *) &address, size));
+  g_assert_no_errno (getsockname (listener, (struct sockaddr *) &address, &size));
+  g_assert_no_errno (listen (listener, 1));
+  g_autofree char *url = g_strdup_printf ("http://127.0.0.1:%u", ntohs (address.sin_port));
+  CURL *server = curl_easy_init ();
+  curl_easy_setopt (server, CURLOPT_URL, url);
+  curl_easy_setopt (server, CURLOPT_PROXY, "");
+  curl_easy_setopt (server, CURLOPT_CONNECT_ONLY, 1L);
+  g_assert_cmpint (curl_easy_perform (server), ==, CURLE_OK);
+
+  int ends[2];
+  g_assert_no_errno (socketpair (AF_UNIX, SOCK_STREAM, 0, ends));
+  g_auto (DfsFd) ours = ends[0];
+  g_auto (DfsFd) sandbox = ends[1];
+  dfs_clock_freeze ();
+  g_autoptr (DfsClient) client = dfs_client_new (ours, NULL);
+  Connect connection = { client, server };
+  GThread *thread = g_thread_new ("connect", carry_and_hang_up, &connection);
+  g_assert_true (flood (sandbox));
+  g_thread_join (thread);
+  curl_easy_cleanup (server);
+}
+
 int
 main (int argc, char **argv)
 {
@@ -262,5 +325,6 @@ main (int argc, char **argv)
   g_test_add_func ("/proxy/redactor", test_redactor);
   g_test_add_func ("/proxy/redactor-confirms-no-guess", test_redactor_confirms_no_guess);
   g_test_add_func ("/proxy/slow-head", test_a_slow_head_times_out);
+  g_test_add_func ("/proxy/unread-upload", test_an_upload_that_nobody_reads_times_out);
   return g_test_run ();
 }

@@ -2,12 +2,15 @@
 
 #include <sys/socket.h>
 
+#include "base/wait.h"
+
 typedef struct
 {
   DfsClient *client;
   CURL *server;
   curl_socket_t socket;
   gboolean has_moved;
+  gint64 moved_at;
   gboolean upload_ended;
   gboolean download_ended;
   gsize start; /* of what the sandbox has yet to take */
@@ -79,6 +82,10 @@ await_either (Pump *self)
   DfsClient *client = self->client;
   gboolean has_upload = !self->upload_ended && client->start < client->end;
   gboolean has_download = self->start < self->end;
+  /* Nothing else ends this wait, even if the sandbox has gone. An idle connection may stay. */
+  if (has_upload
+      && dfs_monotonic_time () - self->moved_at >= DFS_SECONDS (DFS_UPSTREAM_SILENCE_SECONDS))
+    return FALSE;
   short of_client =
       (short) ((has_download ? POLLOUT : 0) | (self->upload_ended || has_upload ? 0 : POLLIN));
   short of_server =
@@ -95,13 +102,17 @@ dfs_connect_carry (DfsClient *client, CURL *server)
   g_autofree Pump *self = g_new0 (Pump, 1);
   self->client = client;
   self->server = server;
+  self->moved_at = dfs_monotonic_time ();
   if (curl_easy_getinfo (server, CURLINFO_ACTIVESOCKET, &self->socket) != CURLE_OK)
     return;
   do
     {
+      gboolean was_idle = client->start == client->end;
       self->has_moved = FALSE;
       if (!upload (self) || !download (self) || (self->upload_ended && self->download_ended))
         return;
+      if (self->has_moved || was_idle)
+        self->moved_at = dfs_monotonic_time ();
     }
   while (self->has_moved ? dfs_client_check (client, NULL) : await_either (self));
 }

@@ -11,7 +11,6 @@
 enum
 {
   CONNECT_SECONDS = 30,
-  SILENCE_SECONDS = 30 * 60, /* a model may think for long before its first byte */
   WAIT_MILLISECONDS = 1000,
   MAX_ABANDONED = 64,
 };
@@ -164,7 +163,7 @@ dfs_upstream_prepare (DfsUpstream *self, const char *url, const char *scheme, ch
   curl_easy_setopt (easy, CURLOPT_TCP_KEEPALIVE, 1L);
   curl_easy_setopt (easy, CURLOPT_CONNECTTIMEOUT, (long) CONNECT_SECONDS);
   curl_easy_setopt (easy, CURLOPT_LOW_SPEED_LIMIT, 1L);
-  curl_easy_setopt (easy, CURLOPT_LOW_SPEED_TIME, (long) SILENCE_SECONDS);
+  curl_easy_setopt (easy, CURLOPT_LOW_SPEED_TIME, (long) DFS_UPSTREAM_SILENCE_SECONDS);
   curl_easy_setopt (easy, CURLOPT_BUFFERSIZE, (long) DFS_CLIENT_BUFFER_BYTES);
   curl_easy_setopt (easy, CURLOPT_ERRORBUFFER, self->reason);
   curl_easy_setopt (easy, CURLOPT_OPENSOCKETFUNCTION, open_socket);

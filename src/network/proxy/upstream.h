@@ -7,6 +7,11 @@
 #include "network/proxy/client.h"
 #include "network/proxy/hosts.h"
 
+enum
+{
+  DFS_UPSTREAM_SILENCE_SECONDS = 30 * 60, /* a model may think for long before its first byte */
+};
+
 typedef struct DfsUpstream DfsUpstream;
 
 DfsUpstream *dfs_upstream_new (DfsClient *client);
