@@ -157,9 +157,10 @@ replace (const Restore *self, GCancellable *cancellable, GError **error)
   return g_steal_pointer (&stand_in);
 }
 
-/* Any other operation finds out by its own request. A restore would bring the sandbox back. */
+/* Asks the provider whether the sandbox still exists, and whether it is still a stand-in. Any other
+ * operation finds out by its own request, but a restore would bring a deleted one back. */
 static gboolean
-check_not_deleted (const Restore *self, GCancellable *cancellable, GError **error)
+reconcile_with_provider (const Restore *self, GCancellable *cancellable, GError **error)
 {
   DfsProvider *provider = self->context->provider;
   /* A restore that failed halfway may have deleted it, and can be tried again. */
@@ -224,7 +225,7 @@ dfs_restore (DfsSandbox *sandbox, const char *snapshot, const DfsRestoreCalls *c
       dfs_snapshots_find (context->parts->snapshots, snapshot, cancellable, error);
   const Restore self = { context, calls, old, from, find_ttl_end (context, old) };
   g_auto (DfsFileLock) lock = DFS_NO_LOCK;
-  if (from == NULL || !check_not_deleted (&self, cancellable, error)
+  if (from == NULL || !reconcile_with_provider (&self, cancellable, error)
       || !dfs_file_lock_take (&lock, context->provider, old->name, DFS_LOCK_RESTORE, LOCK_EX,
                               DFS_OPERATION_TIMEOUT, cancellable, error)
       || !record_begin (&self, error))
