@@ -347,7 +347,7 @@ def test_a_sandbox_with_no_network_has_no_relay(sandbox):
     assert not sandbox.relays()
 
 
-@run_on([("docker", "writeback", "node")])
+@run_on([(server, "writeback", "node") for server in ("docker", "podman", "kubernetes")])
 def test_a_real_server_s_stream_comes_back(sandbox, server):
     sandbox.ctl(f"reverse 5432 {server.port}")
     client = "bash -c 'exec 3<>/dev/tcp/127.0.0.1/5432 && echo Ehello >&3 && head -1 <&3'"

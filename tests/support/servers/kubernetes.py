@@ -104,7 +104,7 @@ def _write_images(path, machine):
             archive.addfile(entry, io.BytesIO(content))
 
         manifest = []
-        for kind in ("busybox", "gnu"):
+        for kind in ("busybox", "gnu", "node"):
             layer = root_archive(kind)
             archive.add(layer, f"{kind}.tar")
             digest = hashlib.sha256(layer.read_bytes()).hexdigest()

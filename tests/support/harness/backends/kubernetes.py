@@ -19,7 +19,9 @@ class Kubernetes(Backend):
         self.cluster = kubernetes.cluster()
         self.namespace = f"test-{uuid.uuid4().hex[:12]}"
         self.cluster.add_namespace(self.namespace)
-        self.image = kubernetes.image_name("busybox" if variant.busybox else "gnu", variant.as_root)
+        self.image = kubernetes.image_name(
+            "busybox" if variant.busybox else "node" if variant.with_node else "gnu",
+            variant.as_root)
         self.binary = self.directory / "kubectl"
         self.wrap_kubectl("")
 
