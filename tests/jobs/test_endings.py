@@ -4,6 +4,7 @@ import base64
 import concurrent.futures
 import hashlib
 import json
+import secrets
 import shlex
 import signal
 import subprocess
@@ -224,15 +225,16 @@ def test_ending_a_job_costs_no_more_among_many(sandbox):
 def test_a_job_of_an_earlier_release_is_listed_read_and_killed(sandbox):
     """The fixture is the supervisor as 0.1 sent it; later ones before 0.2 differ only in names."""
     tag = hashlib.sha256(sandbox.info()["id"].encode()).hexdigest()[:8]
+    id_ = secrets.token_hex(8)
     command = "echo old; timeout 600 sleep 600; echo done"
     sandbox.must("true")
     sandbox.remote(f"""
         export dfs_supervisor={shlex.quote(OLD_SUPERVISOR.read_text())} dfs_setup=: \
             dfs_command='{command}'
-        cd "${{TMPDIR:-/tmp}}"/.differently~v1.* && mkdir -m 700 k.{tag}.0123456789abcdef &&
-        ln -s "$PWD/k.{tag}.0123456789abcdef" n.{tag}.old && cd -P n.{tag}.old && mkfifo bell &&
+        cd "${{TMPDIR:-/tmp}}"/.differently~v1.* && mkdir -m 700 k.{tag}.{id_} &&
+        ln -s "$PWD/k.{tag}.{id_}" n.{tag}.old && cd -P n.{tag}.old && mkfifo bell &&
         echo 1 1700000000 {base64.b64encode(command.encode()).decode()} >meta &&
-        setsid -f sh -c 'eval "$dfs_supervisor"' job 0123456789abcdef 0 131073 / /none \
+        setsid -f sh -c 'eval "$dfs_supervisor"' job {id_} 0 131073 / /none \
             >/dev/null 2>&1 5<>bell 6>>out 7>>err""")
     job = sandbox.path / "jobs/old"
     wait_for(lambda: job.exists() and (job / "stdout").read_text() == "old\n")

@@ -203,7 +203,8 @@ def start_named_shell(scripts, holder, command):
 class Client:
     """One that has entered the named shell."""
 
-    def __init__(self, scripts, id_):
+    def __init__(self, scripts):
+        id_ = secrets.token_hex(8)  # a takeover hangs up on all that have it, in any worker
         self.id, self.file = id_, scripts.guest.workspace / id_
         self.process = scripts.guest.spawn([scripts.shell, "-c", (
             f"exec >{id_}\n" + assembled("job/enter.sh")
@@ -227,9 +228,9 @@ def test_a_named_shell_is_handed_over_with_no_byte_lost_or_repeated(scripts, hol
                       "stty raw -echo; echo ready; dd bs=1 count=60 2>/dev/null; stty size; exit 3")
     wait_for(lambda: "ready" in (scripts.spools / STARTED / "out").read_text())
     keys = [f"k{number}" for number in range(10)]
-    first = Client(scripts, "a" * 16)
+    first = Client(scripts)
     first.echo(keys)
-    second = Client(scripts, "b" * 16)
+    second = Client(scripts)
     assert first.wait_for("code").startswith(f"{first.id} 6\n{' '.join(keys)} <reset>")
     second.echo(keys)
     assert second.wait_for("code") == f"{second.id} 36\n{' '.join(keys)} 30 100\n<reset>code 3\n"
@@ -242,7 +243,7 @@ def test_a_named_shell_keeps_its_modes_and_a_checkpoint(scripts):
         printf '\033[2Jtitle'; more; printf '\033[?1h\033[?25l\033[6n\033[?1l\033[?1h'; more; more
         touch done; exec sleep 600""")
     wait_for((scripts.guest.workspace / "done").exists)
-    end = Client(scripts, "a" * 16).offset
+    end = Client(scripts).offset
     header, output = scripts.run("screen/replay", call("dfs_replay", LINK, end)).split("\n\n")
     start, *sizes = header.splitlines()
     assert sizes[0] == "0 24 80" and sizes[1].endswith(" 30 100")
