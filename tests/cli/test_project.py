@@ -475,7 +475,7 @@ def test_a_small_pack_cannot_take_the_hosts_memory(project, workdir):
     project.create()
     (workdir / "bomb").write_bytes(make_delta_bomb(3 << 30))
     name = f"pack-{'1' * 40}.pack"
-    project.inside(f"echo work >a; git commit -qam work; cp {workdir}/bomb .git/objects/pack/{name}")
+    project.inside(f"cp {workdir}/bomb .git/objects/pack/{name}; echo 1 >a; git commit -qam work")
     said = project.refusal()
     assert name in said and "Out of memory" in said
 

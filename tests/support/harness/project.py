@@ -59,7 +59,8 @@ FIVE_FORKS = rf"""set -eu; pool=$1
 def make_delta_bomb(size):
     """A valid pack of some 200 bytes, whose second blob repeats the first up to `size` bytes."""
     def varint(number):
-        return bytes([number & 127 | 128]) + varint(number >> 7) if number > 127 else bytes([number])
+        rest = number >> 7
+        return bytes([number & 127 | 128]) + varint(rest) if rest else bytes([number])
 
     def entry(kind, data, base_id=b""):
         head = bytes([128 | kind << 4 | len(data) & 15]) + varint(len(data) >> 4)
