@@ -99,6 +99,9 @@ dfs_cache_close (DfsCache *self, DfsCloseMode mode)
   if (tree->closed)
     return FALSE;
   tree->closed = TRUE;
+  self->closed_with_all_landed = mode == DFS_CLOSE_KEEP && self->queue->changes.length == 0
+                                 && g_hash_table_size (self->queue->dirty) == 0
+                                 && dfs_refusals_count (self->refusals) == 0;
   dfs_forest_remove (tree);
   g_cond_broadcast (&tree->changed);
   guint left = dfs_writeback_close (self->writeback, fates[mode]);
@@ -123,6 +126,17 @@ dfs_cache_ref_root (DfsCache *self)
                                   : dfs_node_new (self->tree, S_IFDIR | 0755);
 }
 
+static gboolean
+await_all_changes (DfsCache *self, GCancellable *cancellable, GError **error)
+{
+  if (self->tree->closed)
+    return dfs_fail (error, DFS_ERROR_NOT_FOUND, NULL, "The sandbox %s is gone",
+                     self->tree->options.name);
+  return dfs_dirty_commit_below (self->queue, NULL, error)
+         && dfs_writeback_wait_for (self->writeback, self->queue->last_seq, cancellable, error)
+         && dfs_refusals_check (self->refusals, NULL, TRUE, error);
+}
+
 gboolean
 dfs_cache_sync (DfsCache *self, GCancellable *cancellable, GError **error)
 {
@@ -130,12 +144,10 @@ dfs_cache_sync (DfsCache *self, GCancellable *cancellable, GError **error)
     return FALSE;
   dfs_tree_invalidate_open (self->tree, TRUE);
   DFS_LOCK (&self->tree->lock);
-  if (self->tree->closed)
-    return dfs_fail (error, DFS_ERROR_NOT_FOUND, NULL, "The sandbox %s is gone",
-                     self->tree->options.name);
-  return dfs_dirty_commit_below (self->queue, NULL, error)
-         && dfs_writeback_wait_for (self->writeback, self->queue->last_seq, cancellable, error)
-         && dfs_refusals_check (self->refusals, NULL, TRUE, error);
+  g_autoptr (GError) failure = NULL;
+  /* An unmount waits for the same changes, and may close the cache before this thread wakes. */
+  return await_all_changes (self, cancellable, &failure) || self->closed_with_all_landed
+         || dfs_propagate (error, &failure);
 }
 
 void

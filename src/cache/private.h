@@ -35,6 +35,7 @@ struct DfsCache
   struct statvfs space;
   gint64 space_expires_at;
   DfsWatching watching;
+  gboolean closed_with_all_landed;
 };
 
 struct DfsFile

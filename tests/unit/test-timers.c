@@ -212,6 +212,32 @@ test_no_pause_under_an_open_file_or_a_pending_change (void)
   g_assert_cmpstr (text, ==, "late");
 }
 
+static gboolean
+close_and_sync (gpointer data, GCancellable *cancellable, GError **error)
+{
+  Files *self = data;
+  dfs_cache_close (self->cache, DFS_CLOSE_KEEP);
+  return dfs_cache_sync (self->cache, cancellable, error);
+}
+
+/* A command's barrier waits beside the unmount's own, and may be the second to wake. */
+static void
+test_a_barrier_that_an_unmount_overtakes_tells_whether_all_landed (void)
+{
+  for (gboolean lands = FALSE; lands <= TRUE; lands++)
+    {
+      DfsPool *mount;
+      g_autoptr (Testbench) bench = new_idle_bench (TRUE, &mount);
+      g_auto (Files) files = { .pool = mount };
+      g_assert_cmpint (task_run (create_file, &files), ==, 0);
+      backend_fail (bench->backend, lands ? NULL : "exec");
+      g_assert_cmpint (task_run (write_and_close, &files), ==, 0);
+      pass_seconds (2);
+      g_assert_cmpint (task_run (close_and_sync, &files) == 0, ==, lands);
+      backend_fail (bench->backend, NULL);
+    }
+}
+
 static void
 test_a_watcher_is_no_use (void)
 {
@@ -380,6 +406,8 @@ main (int argc, char **argv)
             DFS_JOB_CONNECTION);
   g_test_add_func ("/idle/files", test_no_pause_under_an_open_file_or_a_pending_change);
   g_test_add_func ("/idle/watcher", test_a_watcher_is_no_use);
+  g_test_add_func ("/idle/barrier-at-unmount",
+                   test_a_barrier_that_an_unmount_overtakes_tells_whether_all_landed);
   g_test_add_func ("/idle/race", test_uses_that_race_with_the_pause_wait);
   g_test_add_func ("/ttl/later-mount", test_a_later_mount_warns_and_deletes);
   g_test_add_func ("/ttl/moved", test_another_process_moves_the_ttl);
