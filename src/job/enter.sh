@@ -18,7 +18,9 @@ dfs_pump_runs() { [ -p keys ] && [ ! -e pump.out.0 ] && { dfs_job_alive || ! dfs
 dfs_show_output() {
   trap exit HUP TERM
   dfs_idle=0
-  mkfifo "tap.$dfs_id" && exec 3<>"tap.$dfs_id" && exec 4<"tap.$dfs_id" || return
+  # The pump renames it as soon as it is offered, so it is opened first.
+  mkfifo "new.$dfs_id" && exec 3<>"new.$dfs_id" && exec 4<"new.$dfs_id" &&
+    mv "new.$dfs_id" "tap.$dfs_id" || return
   while :; do
     dfs_pump_runs
     dfs_has_ended=$?
@@ -54,7 +56,7 @@ dfs_enter_shell() {
   wait "$dfs_viewer" || kill "$dfs_viewer"
   kill -USR1 $!
   wait
-  rm -f "tap.$dfs_id"
+  rm -f "new.$dfs_id" "tap.$dfs_id"
   printf %s "$4"
   if read -r dfs_guest <guest && [ "$dfs_guest" != "$dfs_id" ]; then
     printf '\r\n[differently: the shell was entered from elsewhere]\r\n'

@@ -237,6 +237,18 @@ def test_a_named_shell_is_handed_over_with_no_byte_lost_or_repeated(scripts, hol
     scripts.wait_until_empty()
 
 
+@pytest.mark.parametrize("scripts", ["dash", "bash"], indirect=True)
+def test_a_client_that_is_slow_to_open_its_fifo_stays_in_the_shell(scripts):
+    start_named_shell(scripts, "python3", "while :; do printf t; sleep 0.02; done")
+    wait_for(lambda: "t" in (scripts.spools / STARTED / "out").read_text())
+    # The pump ends several passes between the client's mkfifo and its next command.
+    scripts.guest.replace_program("mkfifo", '"$real" "$@"; sleep 1')
+    client = Client(scripts)
+    client.wait_for("tt")
+    os.write(client.process.stdin.fileno(), b"Z")
+    assert "code" not in client.wait_for("Z")
+
+
 def test_a_named_shell_keeps_its_modes_and_a_checkpoint(scripts):
     start_named_shell(scripts, "python3", r"""
         more() { for _ in 1 2 3 4 5 6 7 8; do printf %0999d 0; sleep 0.02; done; }
