@@ -1,11 +1,11 @@
 /* The proxy's pure parts: host rules, addresses, a gateway's paths and the redactor. Also its
  * deadlines, on a clock that the tests advance. Nothing here resolves a name. */
-#include <arpa/inet.h>
 #include <errno.h>
 #include <sys/socket.h>
 
 #include "base/config/files.h"
 #include "base/error.h"
+#include "base/loopback.h"
 #include "base/wait.h"
 #include "network/proxy/connect.h"
 #include "network/proxy/gateway.h"
@@ -226,6 +226,17 @@ test_redactor_confirms_no_guess (void)
     }
 }
 
+static DfsClient *
+new_client_on_frozen_clock (DfsFd *out_ours, DfsFd *out_sandbox)
+{
+  int ends[2];
+  g_assert_no_errno (socketpair (AF_UNIX, SOCK_STREAM, 0, ends));
+  *out_ours = ends[0];
+  *out_sandbox = ends[1];
+  dfs_clock_freeze ();
+  return dfs_client_new (*out_ours, NULL);
+}
+
 /* The client calls this after each wait. */
 static gboolean
 drip (gpointer fd, GError **error G_GNUC_UNUSED)
@@ -237,12 +248,9 @@ drip (gpointer fd, GError **error G_GNUC_UNUSED)
 static void
 test_a_slow_head_times_out (void)
 {
-  int ends[2];
-  g_assert_no_errno (socketpair (AF_UNIX, SOCK_STREAM, 0, ends));
-  g_auto (DfsFd) ours = ends[0];
-  g_auto (DfsFd) sandbox = ends[1];
-  dfs_clock_freeze ();
-  g_autoptr (DfsClient) client = dfs_client_new (ours, NULL);
+  g_auto (DfsFd) ours = -1;
+  g_auto (DfsFd) sandbox = -1;
+  g_autoptr (DfsClient) client = new_client_on_frozen_clock (&ours, &sandbox);
   g_assert_true (dfs_write_all (sandbox, "GET /", strlen ("GET /")));
   client->recheck = drip;
   client->recheck_data = &sandbox;
@@ -287,25 +295,18 @@ flood (int fd)
 static void
 test_an_upload_that_nobody_reads_times_out (void)
 {
-  struct sockaddr_in address = { AF_INET, 0, { htonl (INADDR_LOOPBACK) }, { 0 } };
-  socklen_t size = sizeof address;
-  g_auto (DfsFd) listener = socket (AF_INET, SOCK_STREAM, 0);
-  g_assert_no_errno (bind (listener, (struct sockaddr *) &address, size));
-  g_assert_no_errno (getsockname (listener, (struct sockaddr *) &address, &size));
-  g_assert_no_errno (listen (listener, 1));
-  g_autofree char *url = g_strdup_printf ("http://127.0.0.1:%u", ntohs (address.sin_port));
+  g_autoptr (DfsListeningSocket) listener = dfs_loopback_listen (0, NULL);
+  g_assert_nonnull (listener);
+  g_autofree char *url = g_strdup_printf ("http://127.0.0.1:%u", dfs_loopback_get_port (listener));
   CURL *server = curl_easy_init ();
   curl_easy_setopt (server, CURLOPT_URL, url);
   curl_easy_setopt (server, CURLOPT_PROXY, "");
   curl_easy_setopt (server, CURLOPT_CONNECT_ONLY, 1L);
   g_assert_cmpint (curl_easy_perform (server), ==, CURLE_OK);
 
-  int ends[2];
-  g_assert_no_errno (socketpair (AF_UNIX, SOCK_STREAM, 0, ends));
-  g_auto (DfsFd) ours = ends[0];
-  g_auto (DfsFd) sandbox = ends[1];
-  dfs_clock_freeze ();
-  g_autoptr (DfsClient) client = dfs_client_new (ours, NULL);
+  g_auto (DfsFd) ours = -1;
+  g_auto (DfsFd) sandbox = -1;
+  g_autoptr (DfsClient) client = new_client_on_frozen_clock (&ours, &sandbox);
   Connect connection = { client, server };
   GThread *thread = g_thread_new ("connect", carry_and_hang_up, &connection);
   g_assert_true (flood (sandbox));

@@ -1,10 +1,5 @@
 #include "provider/adapters/docker/context.h"
 
-enum
-{
-  ASK_SECONDS = 10,
-};
-
 /* By variables, since the programs' options differ, and docker may be Podman by another name. */
 static void
 use_host (DfsDriver *driver, const char *host)
@@ -34,15 +29,6 @@ get_context_variable (DfsDocker *self)
   return self->is_podman ? "CONTAINER_CONNECTION" : "DOCKER_CONTEXT";
 }
 
-/* Returns: (transfer full) (nullable) */
-static json_object *
-ask (DfsDocker *self, const char *const *words, GError **error)
-{
-  DfsDriverCall call = { .words = words, .timeout = ASK_SECONDS };
-  g_autofree char *text = dfs_driver_try (&self->driver, &call, NULL, error);
-  return text != NULL ? dfs_json_parse (text, strlen (text)) : NULL;
-}
-
 static void
 pin_context (DfsDocker *self, const char *name)
 {
@@ -58,7 +44,7 @@ use_context (DfsDocker *self, const char *name)
 {
   g_autoptr (GError) failure = NULL;
   g_autoptr (json_object) found =
-      ask (self, DFS_DOCKER_WORDS ("context", "inspect", name), &failure);
+      dfs_docker_try_json (self, DFS_DOCKER_WORDS ("context", "inspect", name), &failure);
   if (dfs_error_is (failure, DFS_ERROR_SANDBOX_FAILED))
     return FALSE;
   json_object *context = dfs_json_length (found) > 0 ? json_object_array_get_idx (found, 0) : NULL;
@@ -88,7 +74,8 @@ find_connection (json_object *connections, const char *name)
 static gboolean
 is_remote_podman (DfsDocker *self)
 {
-  g_autoptr (json_object) version = ask (self, DFS_DOCKER_WORDS ("version", "--format=json"), NULL);
+  g_autoptr (json_object) version =
+      dfs_docker_try_json (self, DFS_DOCKER_WORDS ("version", "--format=json"), NULL);
   return dfs_json_get (version, "Server", json_type_object) != NULL;
 }
 
@@ -96,8 +83,8 @@ is_remote_podman (DfsDocker *self)
 static void
 use_connection (DfsDocker *self, const char *wanted)
 {
-  g_autoptr (json_object) connections =
-      ask (self, DFS_DOCKER_WORDS ("system", "connection", "list", "--format=json"), NULL);
+  g_autoptr (json_object) connections = dfs_docker_try_json (
+      self, DFS_DOCKER_WORDS ("system", "connection", "list", "--format=json"), NULL);
   json_object *chosen = wanted != NULL ? find_connection (connections, wanted) : NULL;
   json_object *usual = find_connection (connections, NULL);
   if (chosen == NULL && get_variable (self, get_context_variable (self)) == NULL && usual != NULL

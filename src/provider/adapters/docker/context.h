@@ -4,7 +4,8 @@
 
 #include "provider/adapters/docker/engine.h"
 
-/* For init; it asks no engine. @host: (nullable): the pool's key */
+/* For init. Only a Podman with a default connection may ask its engine. @host: (nullable): the
+ * pool's key */
 void dfs_docker_choose_engine (DfsDocker *self, const char *host);
 
 /* Before the pool makes anything there: has later mounts and commands use the same context. */

@@ -9,7 +9,6 @@
 enum
 {
   SCOPE_DIGITS = 12,
-  CHECK_SECONDS = 10,
 };
 
 static gboolean
@@ -85,20 +84,12 @@ docker_finalize (DfsProvider *provider)
   g_free (DFS_DOCKER (provider)->context);
 }
 
-static char *
-query_with_short_timeout (DfsDocker *self, const char *const *words, GError **error)
-{
-  DfsDriverCall call = { .words = words, .timeout = CHECK_SECONDS };
-  return dfs_driver_try (&self->driver, &call, NULL, error);
-}
-
 /* Only Docker lists its runtimes. */
 static void
 check_runtime (DfsDocker *self, GPtrArray *requirements)
 {
-  g_autofree char *text = query_with_short_timeout (
-      self, DFS_DOCKER_WORDS ("info", "--format={{json .Runtimes}}"), NULL);
-  g_autoptr (json_object) runtimes = text != NULL ? dfs_json_parse (text, strlen (text)) : NULL;
+  g_autoptr (json_object) runtimes =
+      dfs_docker_try_json (self, DFS_DOCKER_WORDS ("info", "--format={{json .Runtimes}}"), NULL);
   /* A name with a dot is a shim of containerd, which needs no entry. */
   if (!json_object_is_type (runtimes, json_type_object) || strchr (self->runtime, '.') != NULL)
     return;
@@ -120,7 +111,7 @@ docker_check (DfsProvider *provider, GPtrArray *requirements)
     return;
 
   g_autoptr (GError) failure = NULL;
-  g_autofree char *id = query_with_short_timeout (
+  g_autofree char *id = dfs_docker_try (
       self, DFS_DOCKER_WORDS ("image", "inspect", "--format={{.Id}}", "--", self->image), &failure);
   /* An engine that is slow or stopped does not stop a mount, and the first list tells of it. */
   if (dfs_error_is (failure, DFS_ERROR_OUTCOME_UNKNOWN)

@@ -5,6 +5,7 @@
 
 enum
 {
+  TRY_SECONDS = 10,
   CHANGE_SECONDS = 600,
   INSPECTED_AT_ONCE = 100,
   MAX_SHOWN_BYTES = 600,
@@ -102,6 +103,20 @@ dfs_docker_make (DfsDocker *self, const char *const *words, GCancellable *cancel
   DfsDriverCall call = { .words = words, .timeout = CHANGE_SECONDS, .repeatable = TRUE };
   char *output = dfs_driver_run (&self->driver, &call, cancellable, error);
   return output != NULL ? g_strchomp (output) : NULL;
+}
+
+char *
+dfs_docker_try (DfsDocker *self, const char *const *words, GError **error)
+{
+  DfsDriverCall call = { .words = words, .timeout = TRY_SECONDS };
+  return dfs_driver_try (&self->driver, &call, NULL, error);
+}
+
+json_object *
+dfs_docker_try_json (DfsDocker *self, const char *const *words, GError **error)
+{
+  g_autofree char *text = dfs_docker_try (self, words, error);
+  return text != NULL ? dfs_json_parse (text, strlen (text)) : NULL;
 }
 
 gboolean

@@ -37,6 +37,10 @@ gboolean dfs_docker_lacks_image (const GError *failure);
 /* Each repeats the call through an outage. Returns: (transfer full): its stdout */
 char *dfs_docker_ask (DfsDocker *self, const char *const *words, GCancellable *cancellable,
                       GError **error);
+/* One short attempt, for init and the checks. Returns: (transfer full): its stdout */
+char *dfs_docker_try (DfsDocker *self, const char *const *words, GError **error);
+/* Likewise. Returns: (transfer full) (nullable): also %NULL, with no error, if it is not JSON */
+json_object *dfs_docker_try_json (DfsDocker *self, const char *const *words, GError **error);
 /* For a call that changes something, which a busy engine may take minutes over. */
 gboolean dfs_docker_do (DfsDocker *self, const char *const *words, GCancellable *cancellable,
                         GError **error);
